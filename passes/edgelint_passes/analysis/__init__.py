@@ -1,0 +1,1 @@
+"""The hard questions that rules ask of a graph."""

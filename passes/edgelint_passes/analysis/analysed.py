@@ -1,0 +1,112 @@
+"""A graph together with the answers that rules need."""
+
+from functools import cached_property
+
+from edgelint_passes.analysis import quantization
+from edgelint_passes.analysis.aliasing import NEVER, Aliasing, returns_its_input
+from edgelint_passes.analysis.constants import Constants
+from edgelint_passes.analysis.gradients import differentiable_values
+from edgelint_passes.analysis.ranges import Ranges
+from edgelint_passes.dtypes import FLOAT32
+from edgelint_passes.graph import Graph, Node, Value
+from edgelint_passes.model import Dialect, Model, Program
+from edgelint_passes.options import Options
+
+
+class Analysed:
+    """Each analysis runs when it is first asked for, and stays conservative under edits."""
+
+    def __init__(self, graph: Graph, program: Program, model: Model, options: Options) -> None:
+        self.graph = graph
+        self.program = program
+        self.model = model
+        self.options = options
+        self.target = options.target
+        self.dialect = program.dialect
+        self.memo: dict[object, object] = {}  # for a rule that remembers what it has passed
+
+    @cached_property
+    def aliasing(self) -> Aliasing:
+        return Aliasing(self.graph)
+
+    @cached_property
+    def range_of(self) -> Ranges:
+        return Ranges(self.aliasing, self.program.weights)
+
+    @cached_property
+    def constants(self) -> Constants:
+        return Constants(self.graph, self.aliasing)
+
+    @cached_property
+    def is_quantized(self) -> bool:
+        return any(node.op == "quantize" for node in self.program.nodes)
+
+    @cached_property
+    def _differentiable(self) -> set[Value]:
+        is_subgraph = self.graph is not self.program.graph
+        return differentiable_values(self.graph, self.aliasing, is_subgraph)
+
+    def carries_gradient(self, value: Value) -> bool:
+        if self.dialect is Dialect.EDGE or value.dtype.is_discrete:
+            return False
+        is_written = self.aliasing[value].last_write != NEVER
+        return value in self._differentiable or (is_written and bool(self._differentiable))
+
+    def note_inserted(self, node: Node) -> None:
+        self.aliasing.add(node)
+        known = self.__dict__.get("_differentiable")
+        if known is not None and any(value in known for value in node.inputs):
+            known.update(node.outputs)
+
+    def is_noop(self, node: Node) -> bool:
+        """For a node that gives its input's elements: whether its readers can read the input."""
+        source, result = node.input, node.output
+        if any(extra.users or extra.pinned for extra in node.outputs[1:]):
+            return False
+        return self.can_stand_in(source, result, since=node, shared=returns_its_input(node))
+
+    def can_stand_in(self, source: Value, result: Value, since: Node, shared: bool = False) -> bool:
+        """Whether no one could tell if `source` took the place of `result`.
+
+        The caller knows that `result` has the elements that `source` has when `since` runs.
+        `shared` says that the two are already one piece of memory.
+        """
+        if result.pinned or not source.type.matches(result.type) or self.aliasing.switches_mode:
+            return False
+        kept, dropped = self.aliasing[source], self.aliasing[result]
+        if "reshapes" in kept.marks | dropped.marks:
+            return False
+        same_strides = source.type.strides == result.type.strides
+        if result.is_output and (source.is_output or not source.producer or not same_strides):
+            return False
+        if "strides" in dropped.marks and not (shared and same_strides):
+            return False
+        if shared:
+            return not any(user.subgraphs for user in result.users) if dropped.exits > 1 else True
+        if max(kept.last_write, dropped.last_write) >= since.position:
+            return False
+        if "written_back" in kept.marks:  # lowering turns that into a write in place
+            return False
+        if not dropped.exits:
+            return True
+        others = kept.exits - (kept is dropped)
+        return not (others or kept.is_external or kept.is_partial)
+
+    def can_read_later(self, value: Value, since: Node) -> bool:
+        """Whether a later node would find in `value` what `since` finds in it."""
+        return self.aliasing.is_steady_from(value, since) and not self.aliasing.switches_mode
+
+    def is_intact(self, *path: Node) -> bool:
+        """Whether nothing writes the values along a path of nodes, from its input to its result."""
+        return all(
+            self.can_read_later(value, node) for node in path for value in (node.input, node.output)
+        )
+
+    def survives_requantizing(self, dequantize: Node, quantize: Node) -> bool:
+        """Whether `quantize` gives back exactly the codes that `dequantize` was given."""
+        found = quantization.parameters(dequantize)
+        if not found or found != quantization.parameters(quantize):
+            return False
+        codes = self.range_of(dequantize.input)
+        in_range = found.quant_min <= codes.low and codes.high <= found.quant_max
+        return in_range and dequantize.output.dtype is FLOAT32

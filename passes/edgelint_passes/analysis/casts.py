@@ -1,0 +1,38 @@
+"""Pairs of consecutive casts."""
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.dtypes import BFLOAT16, FLOAT32, FLOAT64
+from edgelint_passes.graph import Node
+
+
+def chain_ending_at(second: Node, graph: Analysed) -> Node | None:
+    """The cast before `second`, if both change the dtype and `second` could read its input."""
+    first = second.input.made_by("cast")
+    if first is None or first.args.get("pin_memory"):
+        return None
+    source, middle, result = first.input.type, first.output.type, second.output.type
+    if middle.dtype in (source.dtype, result.dtype) or not (source.strided and middle.strided):
+        return None
+    if not source.device == middle.device == result.device:
+        return None
+    keeps_layout = source.same_layout(middle) or not _names_a_layout(first)
+    if not (keeps_layout or _names_a_layout(second)):
+        return None
+    return first if graph.is_intact(first) else None
+
+
+def is_exact(first: Node, second: Node, graph: Analysed) -> bool:
+    """Whether casting straight from the first type to the last gives what the two casts give."""
+    source, middle, result = first.input.dtype, first.output.dtype, second.output.dtype
+    if not middle.holds(source) or result.kind == "other":
+        return False
+    if middle.is_float and result.is_integer:
+        return result.holds(source) or graph.range_of(first.input).fits(result)
+    # Kernels differ in whether they round to float32 on the way to a narrower float.
+    rounds_twice = middle is FLOAT64 and result is BFLOAT16 and not FLOAT32.holds(source)
+    return not rounds_twice and (result is source or not result.is_float or result.bits > 8)
+
+
+def _names_a_layout(cast: Node) -> bool:
+    named = cast.args.get("memory_format") not in (None, "preserve")
+    return named or cast.args.get("dim_order") is not None

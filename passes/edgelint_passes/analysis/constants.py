@@ -1,0 +1,45 @@
+"""Which values are the same on every call."""
+
+from edgelint_passes.analysis.aliasing import NEVER, Aliasing
+from edgelint_passes.graph import Graph, Node, Role, Value
+
+_STATE = (Role.PARAMETER, Role.BUFFER, Role.CONSTANT)
+_READS_ONLY_THE_SHAPE = (
+    "full_like",
+    "zeros_like",
+    "ones_like",
+    "new_full",
+    "new_zeros",
+    "new_ones",
+)
+
+
+class Constants:
+    def __init__(self, graph: Graph, aliasing: Aliasing) -> None:
+        self._aliasing = aliasing
+        self._known: dict[Value, bool] = {}
+        for node in graph:
+            self._learn(node)
+
+    def __contains__(self, value: Value) -> bool:
+        if value.producer is None:
+            is_steady = self._aliasing[value].last_write == NEVER and not value.is_mutated
+            return value.role in _STATE and is_steady
+        if value not in self._known:  # inserted by a fix, after the nodes that it reads
+            self._learn(value.producer)
+        return self._known[value]
+
+    def _learn(self, node: Node) -> None:
+        is_constant = node.operator.is_pure and all(v in self for v in needed_by(node))
+        for value in node.outputs:
+            self._known[value] = (
+                is_constant
+                and value.is_tensor
+                and value.type.is_static
+                and self._aliasing[value].last_write == NEVER
+            )
+
+
+def needed_by(node: Node) -> list[Value]:
+    """The inputs whose elements a node reads."""
+    return node.inputs[1:] if node.op in _READS_ONLY_THE_SHAPE else node.inputs

@@ -1,0 +1,38 @@
+"""Which values a gradient can flow through."""
+
+from edgelint_passes.analysis.aliasing import NEVER, Aliasing
+from edgelint_passes.graph import Graph, Value
+from edgelint_passes.operators import MOVES
+
+_ZERO_GRADIENT_AT_FLOOR = ("relu", "relu6", "hardtanh", "abs", "sigmoid", "exp")
+_MAX_DEPTH = 32
+
+
+def differentiable_values(graph: Graph, aliasing: Aliasing, is_subgraph: bool) -> set[Value]:
+    """Traced from the inputs, since files record `requires_grad` wrongly on other values."""
+    found = {v for v in graph.inputs if _can_carry(v) and (v.requires_grad or is_subgraph)}
+    for node in graph:
+        if node.op == "detach":
+            continue
+        # A write can bring a gradient into a tensor by way of another view of it.
+        reached = any(
+            value in found or (found and aliasing[value].last_write != NEVER)
+            for value in node.inputs
+        )
+        if reached or not node.operator.is_known or node.op == "requires_grad_":
+            found.update(filter(_can_carry, node.outputs))
+    return found
+
+
+def _can_carry(value: Value) -> bool:
+    return value.is_tensor and not value.dtype.is_discrete
+
+
+def passes_no_gradient_at_floor(value: Value) -> bool:
+    """Whether an element at the bottom of its range, such as a ReLU's zero, gets no gradient."""
+    for _ in range(_MAX_DEPTH):
+        node = value.producer
+        if node is None or node.op not in MOVES | {"max_pool", "cast"}:
+            return node is not None and node.op.rstrip("_") in _ZERO_GRADIENT_AT_FLOOR
+        value = node.input
+    return False

@@ -1,0 +1,64 @@
+"""A constant pad whose value is never greater than an element that it pads."""
+
+import math
+from typing import NamedTuple
+
+from edgelint_passes.analysis import quantization
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.gradients import passes_no_gradient_at_floor
+from edgelint_passes.graph import Node, Value
+
+
+class Padding(NamedTuple):
+    pad: Node
+    source: Value  # has the very elements that the reader finds inside the border
+    margins: list[int]  # for each dimension, on both sides
+    is_negative_infinity: bool
+
+
+def padding_before(reader: Node, graph: Analysed) -> Padding | None:
+    """Matches `pad` and, in a quantized graph, `dq, pad, q, dq` with one set of parameters."""
+    dequantize = quantization.dequantized_by(reader.input)
+    quantize = dequantize.input.made_by("quantize") if dequantize else None
+    pad = (quantize or reader).input.made_by("pad")
+    if pad is None or pad.args.get("mode", "constant") != "constant":
+        return None
+    source, fill, margins = pad.input, pad.args["value"] or 0, _margins(pad)
+    if not margins or isinstance(fill, Value) or not graph.is_intact(pad):
+        return None
+    if dequantize and quantize:
+        if not _is_lowest_code(fill, source, quantize, dequantize, graph):
+            return None
+        return Padding(pad, source, margins, is_negative_infinity=False)
+    fill = source.dtype.nearest(fill) if source.dtype.is_float else fill
+    if fill == -math.inf:
+        return Padding(pad, source, margins, is_negative_infinity=True)
+    floor = graph.range_of(source).low
+    # In a tie, the pad would take a gradient that belongs to the element.
+    ties_matter = graph.carries_gradient(source) and not passes_no_gradient_at_floor(source)
+    wraps = source.dtype.is_discrete and fill < source.dtype.low
+    if not fill <= floor or (fill == floor and ties_matter) or wraps:
+        return None
+    return Padding(pad, source, margins, is_negative_infinity=False)
+
+
+def _margins(pad: Node) -> list[int] | None:
+    amounts, rank = pad.args["pad"], len(pad.input.shape)
+    if not all(isinstance(amount, int) and amount >= 0 for amount in amounts) or not any(amounts):
+        return None
+    before, after = amounts[::2], amounts[1::2]
+    return [0] * (rank - len(before)) + before[::-1] if before == after else None
+
+
+def _is_lowest_code(
+    fill: float, source: Value, quantize: Node, dequantize: Node, graph: Analysed
+) -> bool:
+    first, using = quantization.dequantized_by(source), quantization.parameters(dequantize)
+    if not first or not using or using != quantization.parameters(first) or fill != fill:
+        return False
+    return (
+        graph.survives_requantizing(first, quantize)
+        and dequantize.output.dtype is source.dtype
+        and graph.is_intact(first, quantize, dequantize)
+        and quantization.quantize(fill, using) <= graph.range_of(first.input).low
+    )

@@ -1,0 +1,79 @@
+"""The geometry of a max-pool."""
+
+from typing import Any, NamedTuple
+
+from edgelint_passes import sizes
+from edgelint_passes.graph import Node
+from edgelint_passes.sizes import Size
+
+_MAX_SPAN = 512
+
+
+class Window(NamedTuple):
+    """A pool along one dimension."""
+
+    kernel: int
+    stride: int
+    padding: int
+    dilation: int
+    ceil_mode: bool
+
+    @property
+    def reach(self) -> int:
+        return self.dilation * (self.kernel - 1) + 1
+
+    def count(self, size: int) -> int:
+        """How many windows torch fits on an input of that size."""
+        slack = size + 2 * self.padding - self.reach + (self.stride - 1 if self.ceil_mode else 0)
+        count = slack // self.stride + 1
+        starts_in_padding = (count - 1) * self.stride >= size + self.padding
+        return count - 1 if self.ceil_mode and starts_in_padding else count
+
+    def always_meets(self, size: Size) -> bool:
+        """Whether every window holds an element of the input, and not only padding."""
+        return sizes.bounds(size)[0] >= self.dilation or self.dilation == 1
+
+    def is_same_pool(self, size: Size, unpadded: "Window", margin: int) -> bool:
+        """Whether it has the windows that `unpadded` has on an input `margin` wider a side."""
+        low, high = sizes.bounds(size)
+        first = int(max(low, 1))
+        # The counts repeat with the stride, so a short run of sizes stands for them all.
+        last = int(min(high, first + self.reach + 2 * self.stride))
+        return all(
+            self.count(n) == unpadded.count(n + 2 * margin)
+            for n in range(first, last + 1)
+            if unpadded.count(n + 2 * margin) > 0
+        )
+
+
+def windows(pool: Node) -> list[Window] | None:
+    """One for each spatial dimension, or None unless all the arguments are sane literals."""
+    rank = int(pool.operator.title[len("max_pool")])
+    kernel = _per_dimension(pool.args["kernel_size"], rank)
+    columns = [kernel, _per_dimension(pool.args["stride"], rank) or kernel]
+    columns += [_per_dimension(pool.args[name], rank) for name in ("padding", "dilation")]
+    if len(pool.input.shape) - rank not in (1, 2) or any(len(c) != rank for c in columns):
+        return None
+    ceil_mode = bool(pool.args["ceil_mode"])
+    found = [Window(k, s, p, d, ceil_mode) for k, s, p, d in zip(*columns, strict=True)]
+    sane = all(
+        min(w.kernel, w.stride, w.dilation) > 0 <= w.padding and w.reach + w.stride < _MAX_SPAN
+        for w in found
+    )
+    return found if sane else None
+
+
+def geometry_arguments(found: list[Window]) -> dict[str, list[int]]:
+    """The stride is always spelled out, because XNNPACK's partitioner fails without it."""
+    return {"stride": [w.stride for w in found], "padding": [w.padding for w in found]}
+
+
+def reads_indices(pool: Node) -> bool:
+    return any(indices.users or indices.pinned for indices in pool.outputs[1:])
+
+
+def _per_dimension(argument: Any, rank: int) -> list[int]:
+    numbers = argument if isinstance(argument, list) else [argument]
+    if not all(isinstance(number, int) for number in numbers):
+        return [0] * (rank + 1)
+    return numbers * rank if len(numbers) == 1 else numbers

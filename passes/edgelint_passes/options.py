@@ -1,0 +1,18 @@
+"""What the user has chosen, as far as the rules care."""
+
+from typing import NamedTuple
+
+
+class Budgets(NamedTuple):
+    """Limits for a lowered model. The last three hold for each method."""
+
+    file_size: int | None = None
+    arena_size: int | None = None
+    delegate_calls: int | None = None
+    cpu_operators: int | None = None
+
+
+class Options(NamedTuple):
+    target: str = "generic"
+    budgets: Budgets = Budgets()
+    custom_kernels: tuple[str, ...] = ()

@@ -1,0 +1,112 @@
+"""What each finding costs on each target. Data only: targets.py interprets it.
+
+A key is a rule, or `rule:variant`. A rule is off for a target that it has no cost for.
+tests/lowering/test_profiles.py proves the portable, xnnpack and ethos-u columns.
+"""
+
+from typing import NamedTuple
+
+from edgelint_passes.findings import Severity
+
+
+class Target(NamedTuple):
+    backend: str | None  # the id of its delegate in a lowered model
+    is_measured: bool  # lowered for real in the tests, and not only read from source
+
+
+TARGETS = {
+    "generic": Target(None, False),
+    "portable": Target(None, True),
+    "xnnpack": Target("XnnpackBackend", True),
+    "qnn": Target("QnnBackend", False),
+    "ethos-u": Target("EthosUBackend", True),
+    "vulkan": Target("VulkanBackend", False),
+    "coreml": Target("CoreMLBackend", False),
+}
+
+
+class Cost(NamedTuple):
+    severity: Severity
+    sentence: str
+    releases: str | None = None  # of ExecuTorch, where narrower than the target's own evidence
+
+
+def note(sentence: str, releases: str | None = None) -> Cost:
+    return Cost(Severity.NOTE, sentence, releases)
+
+
+def warning(sentence: str, releases: str | None = None) -> Cost:
+    return Cost(Severity.WARNING, sentence, releases)
+
+
+def error(sentence: str, releases: str | None = None) -> Cost:
+    return Cost(Severity.ERROR, sentence, releases)
+
+
+WORST = note("the worst of the other targets")
+FREE = note("lowering removes it")
+ABSORBED = note("the delegate absorbs it")
+COPIES = warning("each one is a kernel that copies the tensor")
+KERNEL = warning("each one is a kernel")
+SPLITS = warning("each one runs on the CPU and splits the delegate")
+KEPT = warning("each one stays in the delegate as an operator")
+LEFT_ON_CPU = warning("lowering left it on the CPU, where it runs on every call")
+
+
+def on(**costs: Cost) -> dict[str, Cost]:
+    return {target.replace("_", "-"): cost for target, cost in costs.items()}
+
+
+def everywhere(usual: Cost, **exceptions: Cost | None) -> dict[str, Cost]:
+    costs = dict.fromkeys(TARGETS, usual) | {"generic": WORST}
+    chosen = costs | {target.replace("_", "-"): cost for target, cost in exceptions.items()}
+    return {target: cost for target, cost in chosen.items() if cost}
+
+
+_NARROWED = warning("the backend narrows it to 32 bits without a check, or leaves it to the CPU")
+_STRANDED = warning("the product and its neighbours are not delegated as integer operators")
+
+COSTS: dict[str, dict[str, Cost]] = {
+    "noop-cast": everywhere(FREE),
+    "cast-chain": everywhere(KEPT, portable=KERNEL, xnnpack=SPLITS, qnn=FREE, coreml=FREE),
+    "lossy-cast-chain": on(qnn=error("lowering merges the two casts, so the results differ")),
+    "int64-cast": on(
+        qnn=_NARROWED,
+        ethos_u=warning("it and its readers run on the CPU"),
+        vulkan=_NARROWED,
+        coreml=_NARROWED,
+    ),
+    "noop-clone": everywhere(FREE, portable=COPIES),
+    "noop-clone:integer": everywhere(FREE, portable=COPIES, xnnpack=SPLITS),
+    "noop-alias": everywhere(FREE, portable=COPIES, xnnpack=SPLITS),
+    "noop-alias:dropout": everywhere(FREE, portable=COPIES),
+    "noop-shape:expand": everywhere(FREE, portable=COPIES, xnnpack=SPLITS),
+    "noop-shape:repeat": everywhere(
+        FREE, portable=COPIES, xnnpack=SPLITS, ethos_u=KEPT, vulkan=KEPT
+    ),
+    "noop-shape:slice": everywhere(FREE),
+    "noop-shape:view": everywhere(FREE),
+    "leftover-assert": everywhere(FREE),
+    "unfused-pad-maxpool": everywhere(
+        KEPT,
+        portable=warning("the pad is a kernel that copies the tensor"),
+        xnnpack=warning("the pad copies the tensor, and one of -inf fails to serialize", "1.4"),
+        qnn=None,
+    ),
+    "padded-maxpool": on(
+        qnn=note("the backend pads with zero, and lowering makes up for that", "1.1 and later")
+    ),
+    "matmul-qdq-layout": on(
+        generic=note("ethos-u and qnn need them moved and xnnpack does not: pass --target"),
+        ethos_u=_STRANDED,
+        qnn=_STRANDED,
+    ),
+    "float-io": everywhere(
+        note("the caller's buffer is float, and is converted on every call"),
+        generic=note("it is converted on every call, which matters most with --target ethos-u"),
+        ethos_u=warning("each conversion is a float kernel on the microcontroller"),
+    ),
+}
+
+# Whatever the table says that lowering does with these, one that it left behind is paid for.
+PAID_IF_LEFT = frozenset(("noop-cast", "cast-chain", "noop-clone", "noop-alias", "noop-shape"))

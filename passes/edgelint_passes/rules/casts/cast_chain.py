@@ -1,0 +1,42 @@
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.casts import chain_ending_at, is_exact
+from edgelint_passes.dtypes import BOOL, FLOAT32
+from edgelint_passes.edits import Redirect, Remove, SetArgument, keep_copying
+from edgelint_passes.findings import Finding, Fix
+from edgelint_passes.graph import Node
+from edgelint_passes.rule import Rule
+
+
+class CastChain(Rule):
+    """Two casts in a row where one would do, or none.
+
+        y = x.double().float()  # x is float32: y = x
+        y = x.int().float()     # x is int8: y = x.float()
+
+    The middle type has to hold every value of the first, so a chain that rounds or wraps is left
+    alone. So is one that goes from a float to an integer that might not hold it, since that result
+    is undefined. Other readers of the middle value keep it.
+    """
+
+    name = "cast-chain"
+    roots = ("cast",)
+    advice = "cast once, straight to the last type"
+
+    def check(self, node: Node, graph: Analysed) -> Finding | None:
+        first = chain_ending_at(node, graph)
+        if first is None or not is_exact(first, node, graph):
+            return None
+        source, result = first.input, node.output
+        if graph.target == "ethos-u" and (source.dtype, result.dtype) == (BOOL, FLOAT32):
+            return None  # Arm has no such cast, and goes through an integer on purpose
+        route = f"casts {source.dtype} to {first.output.dtype} and then to {result.dtype}"
+        if graph.can_stand_in(source, result, since=first):
+            fix = Fix.safe([Redirect(result, source), Remove(node)])
+            return self.finding(node, f"{route}, which changes nothing", fix)
+        edits = [SetArgument(node, node.input_name, source)]
+        if source.dtype is not result.dtype:
+            return self.finding(node, f"{route}, where one cast would do", Fix.safe(edits))
+        if node.operator.aliases and not keep_copying(node):
+            return None
+        fix = Fix.safe([*keep_copying(node), *edits])
+        return self.finding(node, f"{route}, where one copy would do", fix)

@@ -1,0 +1,1 @@
+"""Nodes that hand on what they were given."""

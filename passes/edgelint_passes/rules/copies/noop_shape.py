@@ -1,0 +1,46 @@
+from edgelint_passes import sizes
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.edits import bypass
+from edgelint_passes.findings import Finding, Fix
+from edgelint_passes.graph import Node, Value
+from edgelint_passes.rule import Rule
+
+
+class NoopShape(Rule):
+    """An `expand`, `repeat`, `view`, `reshape` or `slice` that keeps the shape.
+
+    Most are not in your source: `to_edge` puts two expands in front of every batched `matmul`.
+
+        y = x.expand(3, 4)  # x is [3, 4] already
+
+    With dynamic shapes, the shape has to hold for every size that the export allows.
+    """
+
+    name = "noop-shape"
+    roots = ("expand", "repeat", "view", "slice", "squeeze")
+    advice = "drop it, or make it only when the shape differs"
+
+    def check(self, node: Node, graph: Analysed) -> Finding | None:
+        if node.input.shape != node.output.shape or not graph.is_noop(node):
+            return None
+        if node.op == "slice" and not _takes_everything(node):
+            return None
+        message = f"{node.operator.title} keeps the shape {list(node.output.shape)}"
+        variant = "view" if node.op == "squeeze" else node.op
+        return self.finding(node, message, Fix.safe(bypass(node)), variant=variant)
+
+
+def _takes_everything(node: Node) -> bool:
+    """Export may have recorded the size under a guard that the file does not keep."""
+    size = node.input.shape[node.args["dim"]]
+    if isinstance(size, int):
+        return True
+    start, end = (
+        n.size if isinstance(n, Value) else n for n in (node.args["start"], node.args["end"])
+    )
+    largest = min(sizes.bounds(size)[1], 2**62)
+    from_first = node.args["start"] is None or start in (0, size * -1)
+    from_first |= start is not None and sizes.bounds(start)[1] <= -largest
+    to_last = node.args["end"] is None or end == size
+    to_last |= end is not None and sizes.bounds(end)[0] >= largest
+    return from_first and to_last and node.args["step"] == 1

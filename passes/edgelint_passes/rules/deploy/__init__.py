@@ -1,0 +1,1 @@
+"""What stops a model from lowering, loading or giving right results."""

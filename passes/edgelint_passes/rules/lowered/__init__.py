@@ -1,0 +1,1 @@
+"""What lowering left in a .pte or a lowered program."""

@@ -1,0 +1,1 @@
+"""Max-pools and their padding."""

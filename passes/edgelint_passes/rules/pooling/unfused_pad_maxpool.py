@@ -1,0 +1,49 @@
+from edgelint_passes.analysis import pooling
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.padding import Padding, padding_before
+from edgelint_passes.edits import SetArgument, set_arguments
+from edgelint_passes.findings import Finding, Fix
+from edgelint_passes.graph import Node
+from edgelint_passes.rule import Rule
+
+
+class UnfusedPadMaxpool(Rule):
+    """A constant pad before a max-pool that the pool can do itself.
+
+        y = F.max_pool2d(F.pad(x, (1, 1, 1, 1), value=-inf), 3, 2)  # F.max_pool2d(x, 3, 2, 1)
+
+    The pad's value must never win: -inf, zero after a ReLU, or the lowest quantized code. The pad
+    must be spatial, symmetric and at most half the kernel, the output must keep its shape under
+    `ceil_mode`, and the pool's indices must go unread.
+    """
+
+    name = "unfused-pad-maxpool"
+    roots = ("max_pool",)
+    advice = "pass `padding` to the pool and drop the pad"
+
+    def check(self, node: Node, graph: Analysed) -> Finding | None:
+        windows, padding = pooling.windows(node), padding_before(node, graph)
+        if not windows or not padding or pooling.reads_indices(node):
+            return None
+        fused = _absorb(padding, windows)
+        if fused is None or padding.source.type.suggested_order != node.input.type.suggested_order:
+            return None
+        edits = set_arguments(node, pooling.geometry_arguments(fused))
+        edits.append(SetArgument(node, node.input_name, padding.source))
+        message = f"pads {padding.source.type} for a max-pool that can pad by itself"
+        return self.finding(padding.pad, message, Fix.safe(edits))
+
+
+def _absorb(padding: Padding, windows: list[pooling.Window]) -> list[pooling.Window] | None:
+    rank, fused = len(windows), []
+    if any(padding.margins[:-rank]):
+        return None
+    spatial = zip(windows, padding.margins[-rank:], padding.source.shape[-rank:], strict=True)
+    for window, margin, size in spatial:
+        wider = window._replace(padding=window.padding + margin)
+        if wider.padding > window.kernel // 2 or not wider.is_same_pool(size, window, margin):
+            return None
+        if size == 0 or not (padding.is_negative_infinity or wider.always_meets(size)):
+            return None
+        fused.append(wider)
+    return fused

@@ -1,0 +1,1 @@
+"""Where quantize and dequantize nodes stand."""

@@ -1,0 +1,1 @@
+"""Work that a model can do without."""

@@ -1,0 +1,44 @@
+"""Which rules a target runs, and how severe their findings are there."""
+
+from edgelint_passes.findings import Finding, Severity
+from edgelint_passes.model import Medium, Model
+from edgelint_passes.profiles import COSTS, LEFT_ON_CPU, PAID_IF_LEFT, WORST, Cost
+
+
+def variants(rule: str) -> dict[str, dict[str, Cost]]:
+    """A rule's costs by variant and target."""
+    return {
+        key.partition(":")[2]: row for key, row in COSTS.items() if key.partition(":")[0] == rule
+    }
+
+
+def runs_on(rule: str, target: str) -> bool:
+    return any(target in row for row in variants(rule).values())
+
+
+def resolve(row: dict[str, Cost], target: str) -> Cost:
+    """A target's cost, with a sentence that says where it is paid."""
+    cost = row[target]
+    if cost is not WORST:
+        return (
+            cost if target == "generic" else cost._replace(sentence=f"on {target} {cost.sentence}")
+        )
+    others = {name: each for name, each in row.items() if name != "generic"}
+    # Of equally severe costs, the last of portable and xnnpack is the one that most users meet.
+    worst = max(others, key=lambda name: (others[name].severity, name == "xnnpack"))
+    return others[worst] if len(set(others.values())) == 1 else resolve(row, worst)
+
+
+def assess(finding: Finding, target: str, model: Model) -> Cost:
+    key = f"{finding.rule}:{finding.variant}" if finding.variant else finding.rule
+    cost = resolve(COSTS[key], target)
+    if model.is_lowered and finding.rule in PAID_IF_LEFT:
+        cost = LEFT_ON_CPU
+    is_removable = finding.fix and not finding.fix.risk and model.medium is not Medium.RECORD
+    if target == "generic" and cost.severity is Severity.WARNING and not is_removable:
+        return cost._replace(severity=Severity.NOTE)
+    return cost
+
+
+def worst_severity(rule: str) -> Severity:
+    return max(cost.severity for row in variants(rule).values() for cost in row.values())
