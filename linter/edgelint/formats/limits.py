@@ -1,0 +1,14 @@
+"""How much a model file may ask of the reader. docs/formats.md sets them beside real models."""
+
+MIB = 2**20
+
+GRAPH_BYTES = 1024 * MIB  # the JSON of all of a file's programs
+SIDE_MEMBER_BYTES = 256 * MIB  # sample inputs, and tables of weights
+SUBGRAPH_DEPTH = 32
+RANK = 64
+MEMBERS = 100_000
+DIRECTORY_BYTES = 16 * MIB
+INFLATION = 500
+INFLATION_APPLIES_FROM = 16 * MIB  # small members of zeros compress better, harmlessly
+WEIGHT_INFLATION_APPLIES_FROM = 1024 * MIB
+PTE_ITEMS = 5_000_000  # tables and vector elements visited in a .pte
