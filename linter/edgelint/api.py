@@ -1,0 +1,44 @@
+"""The check, for programs."""
+
+import os
+from collections.abc import Iterable
+
+from edgelint import runner
+from edgelint.config import Configs
+from edgelint.errors import EdgelintError
+from edgelint.results import Finding
+from edgelint.settings import combine, layer_of
+
+StrPath = str | os.PathLike[str]
+
+
+def check(
+    path: StrPath,
+    *,
+    target: str | None = None,
+    select: Iterable[str] | None = None,
+    extend_select: Iterable[str] | None = None,
+    ignore: Iterable[str] | None = None,
+    config: StrPath | None = None,
+    isolated: bool = False,
+    baseline: StrPath | None = None,
+) -> list[Finding]:
+    """The findings of `edgelint check PATH`, for a file or a folder. It never writes to one.
+
+    Raises EdgelintError if a model or the configuration cannot be read, and ValueError for an
+    unknown rule or target.
+    """
+    layer = layer_of(
+        target=target,
+        select=select,
+        extend_select=extend_select,
+        ignore=ignore,
+        baseline=None if baseline is None else os.fspath(baseline),
+        fix=False,
+    )
+    combine([layer])  # a wrong name is an error even where there is no model
+    configs = Configs(layer, None if config is None else os.fspath(config), isolated)
+    report = runner.run([os.fspath(path)], configs, python_models=False)
+    if report.problems:
+        raise EdgelintError("\n".join(f"{where}: {message}" for where, message in report.problems))
+    return report.findings

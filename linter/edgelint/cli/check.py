@@ -1,0 +1,140 @@
+"""`edgelint check`."""
+
+import os
+from typing import Any
+
+import click
+
+from edgelint import baseline, paths, runner
+from edgelint.cli import options
+from edgelint.cli.streams import complain, emit
+from edgelint.config import Configs
+from edgelint.errors import EdgelintError, describe
+from edgelint.report import FORMATS, render
+from edgelint.report.escaping import printable
+from edgelint.report.text import render_statistics
+from edgelint.report.wording import notices, what_was_done
+from edgelint.results import Report
+from edgelint.settings import layer_of
+from edgelint_passes.findings import Severity
+from edgelint_passes.wording import counted
+
+
+@click.command()
+@click.argument("named", metavar="[PATH]...", nargs=-1)
+@options.target
+@options.rules_option("--select", "Run only these. Each is a rule, a family or ALL.")
+@options.rules_option("--extend-select", "Run these as well.")
+@options.rules_option("--ignore", "Do not run these.")
+@click.option("--fix/--no-fix", default=None, help="Apply the safe fixes to each .pt2.")
+@click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Apply unsafe fixes too.")
+@options.rules_option("--extend-safe-fixes", "Apply these rules' unsafe fixes too.")
+@click.option("--diff", is_flag=True, help="Print what --fix would change, and write nothing.")
+@click.option(
+    "--verify/--no-verify",
+    default=None,
+    help="Require, or skip, running each model before and after its fix. "
+    "By default that happens where torch is installed.",
+)
+@click.option(
+    "--as-edge/--no-as-edge", default=None, help="Lint what to_edge would make. Needs torch."
+)
+@click.option(
+    "--python-models/--no-python-models",
+    default=None,
+    help="Run, or skip, the Python models in the configuration. Without PATH, run only those.",
+)
+@click.option("--python", metavar="FILE", help="The interpreter that exports Python models.")
+@click.option("--output-format", type=click.Choice(FORMATS), default="text")
+@click.option("-o", "--output-file", metavar="FILE", help="Write the report here.")
+@click.option(
+    "--fail-on",
+    type=click.Choice([severity.label for severity in Severity]),
+    help="The least severity that gives exit code 1.  [default: warning]",
+)
+@click.option("--exit-zero", is_flag=True, help="Exit with 0 whatever is found.")
+@click.option("--statistics", is_flag=True, help="Print only the number of nodes for each rule.")
+@options.config
+@options.isolated
+@click.option("--baseline", metavar="FILE", help="Leave out the findings listed in this file.")
+@click.option("--write-baseline", metavar="FILE", help="Accept the findings by listing them here.")
+@click.option("--hide-unused-silences", is_flag=True, help="For a run on only some of the models.")
+@click.pass_context
+def check(
+    ctx: click.Context,
+    /,
+    named: tuple[str, ...],
+    python_models: bool | None,
+    python: str | None,
+    output_format: str,
+    output_file: str | None,
+    exit_zero: bool,
+    statistics: bool,
+    config: str | None,
+    isolated: bool,
+    write_baseline: str | None,
+    hide_unused_silences: bool,
+    **choices: Any,
+) -> None:
+    """Lint model files, folders of them, or FILE.py:FUNCTION. The default is the current folder.
+
+    Exits with 1 if a finding at or above --fail-on remains, and with 2 if a file or a setting
+    could not be used.
+    """
+    if config and isolated:
+        raise click.UsageError("--config and --isolated contradict each other")
+    if statistics and output_format != "text":
+        raise click.UsageError("--statistics goes with the text format")
+    for destination in filter(None, (output_file, write_baseline)):
+        _refuse_to_overwrite_a_model(destination, named)
+    if write_baseline:
+        choices["baseline"] = ""
+    configs = Configs(layer_of(**choices), config, isolated)
+    report = runner.run(
+        named, configs, python_models=python_models, python=python, in_parallel=True, progress=True
+    )
+    if hide_unused_silences:
+        report.unused_silences = []
+    diffs = "".join(outcome.diff for outcome in report.outcomes)
+    if output_format == "text" and choices["diff"]:
+        _deliver(diffs, output_file)
+        report.notices += [] if diffs or report.problems else ["--fix would change nothing"]
+    else:
+        _deliver(
+            render_statistics(report) if statistics else render(report, output_format), output_file
+        )
+        emit(diffs, err=True)
+    _print_diagnostics(
+        report, shows_fixes=output_format == "text" and not (output_file or choices["diff"])
+    )
+    if write_baseline:
+        count = baseline.write(write_baseline, report)
+        emit(f"Wrote {counted(count, 'finding')} to {printable(write_baseline)}.\n", err=True)
+    ctx.exit(0 if (exit_zero or write_baseline) and report.exit_code == 1 else report.exit_code)
+
+
+def _refuse_to_overwrite_a_model(destination: str, named: tuple[str, ...]) -> None:
+    real = os.path.realpath(destination)
+    if real.lower().endswith(paths.MODEL_SUFFIXES) or real in map(os.path.realpath, named):
+        raise EdgelintError(f"{destination}: a report must not take the place of a model")
+
+
+def _deliver(text: str, file: str | None) -> None:
+    if file is None:
+        emit(text)
+        return
+    try:
+        os.makedirs(os.path.dirname(os.path.abspath(file)), exist_ok=True)
+        with open(file, "w", encoding="utf-8", newline="\n") as out:
+            out.write(click.unstyle(text))
+    except OSError as error:
+        raise EdgelintError(f"{file}: {describe(error)}") from None
+
+
+def _print_diagnostics(report: Report, shows_fixes: bool) -> None:
+    for outcome in () if shows_fixes else report.outcomes:
+        emit("".join(f"{printable(line)}\n" for line in what_was_done(outcome)), err=True)
+    for notice in notices(report):
+        complain("warning", notice)
+    for path, message in report.problems:
+        complain("error", f"{path}: {message}")

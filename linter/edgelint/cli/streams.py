@@ -1,0 +1,25 @@
+"""Standard output and standard error."""
+
+import os
+import sys
+
+import click
+
+from edgelint.errors import EdgelintError, describe
+from edgelint.report.escaping import printable
+
+
+def emit(text: str, err: bool = False) -> None:
+    """A reader that has left, such as `head`, does not change the exit code."""
+    stream = sys.stderr if err else sys.stdout
+    try:
+        click.echo(text, nl=False, err=err, color=False if os.environ.get("NO_COLOR") else None)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError) and not err:
+            raise EdgelintError(f"cannot write the report: {describe(error)}") from None
+
+
+def complain(level: str, message: str) -> None:
+    label = click.style(level, fg="red" if level == "error" else "yellow", bold=True)
+    emit(f"{label}: {printable(message)}\n", err=True)

@@ -1,0 +1,80 @@
+"""Small things that several modules need to know about paths and text files."""
+
+import codecs
+import os
+from collections.abc import Iterable, Iterator
+
+from edgelint.errors import EdgelintError, describe
+
+MODEL_SUFFIXES = (".pt2", ".pte", ".etrecord")
+_NEVER_ENTERED = frozenset((".git", ".hg", "__pycache__", "node_modules", "site-packages"))
+
+
+def ancestors(folder: str) -> Iterator[str]:
+    """An absolute folder, then each one above it."""
+    while True:
+        yield folder
+        if (parent := os.path.dirname(folder)) == folder:
+            return
+        folder = parent
+
+
+def relative(path: str, folder: str) -> str | None:
+    """With forward slashes, or None if the path is not inside the folder."""
+    try:
+        found = os.path.relpath(path, folder).replace(os.sep, "/")
+    except ValueError:  # on another drive
+        return None
+    return None if found == ".." or found.startswith("../") else found
+
+
+def for_display(path: str) -> str:
+    try:
+        return os.path.relpath(path).replace(os.sep, "/")
+    except ValueError:
+        return path
+
+
+def git_root(folder: str) -> str | None:
+    found = (each for each in ancestors(folder) if os.path.exists(os.path.join(each, ".git")))
+    return next(found, None)
+
+
+def repository_of(path: str) -> str:
+    """The folder in which a model's source is sought, and to which reports for GitHub refer."""
+    here, folder = git_root(os.getcwd()), os.path.dirname(os.path.abspath(path))
+    if here and relative(folder, here):
+        return here
+    return git_root(folder) or here or os.getcwd()
+
+
+def is_worth_entering(folder: os.DirEntry[str]) -> bool:
+    markers = (os.path.join(folder.path, name) for name in ("pyvenv.cfg", "conda-meta"))
+    return folder.name not in _NEVER_ENTERED and not any(map(os.path.exists, markers))
+
+
+def read_text(path: str) -> str:
+    """A file that a person may have saved in any editor."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16" if is_wide else "utf-8-sig")
+    except OSError as error:
+        raise EdgelintError(f"{for_display(path)}: {describe(error)}") from None
+    except UnicodeError:
+        raise EdgelintError(f"{for_display(path)}: not UTF-8 text; save it as UTF-8") from None
+
+
+class Globs:
+    """Patterns in the style of .gitignore, relative to a folder."""
+
+    def __init__(self, patterns: Iterable[str], folder: str) -> None:
+        import pathspec
+
+        self._spec, self._folder = pathspec.GitIgnoreSpec.from_lines(patterns), folder
+
+    def verdict(self, path: str, is_folder: bool = False) -> bool | None:
+        """True if a pattern matches, False if a negated one does, and None if none speaks of it."""
+        inside = relative(path, self._folder)
+        return self._spec.check_file(inside + "/" * is_folder).include if inside else None

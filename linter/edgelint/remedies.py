@@ -1,0 +1,32 @@
+"""The way out of a finding, which depends on what holds the model."""
+
+import shlex
+
+from edgelint.results import FixOffer
+from edgelint.settings import Settings
+from edgelint_passes.edits import Precompute, Record
+from edgelint_passes.findings import Finding
+from edgelint_passes.model import Medium, Model
+from edgelint_passes.rules import RULES
+
+
+def offer_and_help(
+    finding: Finding, path: str, model: Model, settings: Settings
+) -> tuple[FixOffer | None, str]:
+    advice = finding.advice or RULES[finding.rule].advice
+    fix, target, is_safe = finding.fix, settings.options.target, settings.counts_as_safe(finding)
+    if fix is None:
+        return None, advice
+    offer = FixOffer("safe" if is_safe else "unsafe", fix.risk)
+    kinds = {type(edit) for edit in fix.edits}
+    if model.medium is Medium.ARCHIVE and Precompute not in kinds:
+        command = ["edgelint", "--fix", *(["--target", target] if target != "generic" else [])]
+        command += ["--extend-safe-fixes", finding.rule] if fix.risk else []
+        command.append(f"./{path}" if path.startswith("-") else path)
+        label = "safe fix" if is_safe else f"unsafe fix, since {fix.risk}"
+        return offer, f"{label}: {shlex.join(command)}"
+    if Record not in kinds:
+        opt_in = f', extend_safe_fixes=["{finding.rule}"]' if fix.risk else ""
+        advice += f', or lower with edgelint.pytorch.transform_passes("{target}"{opt_in})'
+        advice += f", which is unsafe since {fix.risk}" if fix.risk else ""
+    return offer if model.medium is Medium.LIVE else None, advice

@@ -1,0 +1,40 @@
+"""Workflow commands, which GitHub Actions shows as annotations."""
+
+from collections import Counter
+
+from edgelint.report import locations
+from edgelint.report.escaping import printable
+from edgelint.report.wording import in_full, tally
+from edgelint.results import Report
+
+MAX_ANNOTATIONS = 10  # of each level, for a step; GitHub drops the rest without a word
+_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
+
+
+def render(report: Report) -> str:
+    annotations = [
+        ("error", locations.in_repository(path), 1, "edgelint", f"{path}: {message}")
+        for path, message in report.problems
+    ]
+    annotations += [
+        (_LEVELS[each.severity], *locations.primary(each), f"edgelint ({each.rule})", in_full(each))
+        for each in sorted(report.findings, key=lambda finding: -finding.rank)
+    ]
+    lines = [
+        f"::{level} file={_property(path)},line={line},title={_property(title)}::{_data(text)}"
+        for level, path, line, title, text in annotations
+    ]
+    by_level = Counter(annotation[0] for annotation in annotations)
+    if hidden := sum(max(count - MAX_ANNOTATIONS, 0) for count in by_level.values()):
+        lines.append(
+            f"GitHub shows {MAX_ANNOTATIONS} annotations a level, so {hidden} are only in this log."
+        )
+    return "".join(f"{line}\n" for line in [*lines, tally(report)])
+
+
+def _data(text: str) -> str:
+    return printable(text).replace("%", "%25")
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")

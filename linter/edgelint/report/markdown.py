@@ -1,0 +1,38 @@
+"""A job summary, or a comment for a pull request."""
+
+from edgelint.report.escaping import code_span, markdown
+from edgelint.report.wording import notices, tally, what_was_done
+from edgelint.results import Finding, Report
+
+MAX_BYTES = 1_000_000  # GitHub refuses a step's summary above 1 MiB
+_TABLE_HEAD = ["", "| Severity | Rule | Where | Finding |", "|---|---|---|---|"]
+
+
+def render(report: Report) -> str:
+    remarks = [
+        f"**Error** in {code_span(path)}: {markdown(text)}" for path, text in report.problems
+    ]
+    done = (line for outcome in report.outcomes for line in what_was_done(outcome))
+    remarks += [markdown(line) for line in (*done, *notices(report))]
+    body = [f"- {remark}" for remark in remarks]
+    ranked = sorted(report.findings, key=lambda finding: -finding.rank)
+    body += [*_TABLE_HEAD, *map(_row, ranked)] if ranked else []
+    lines, size = ["## edgelint", "", tally(report), ""], 0
+    for index, line in enumerate(body):
+        size += len(line.encode()) + 1
+        if size > MAX_BYTES:
+            lines += ["", f"{len(body) - index} more rows, the least severe, were left out."]
+            break
+        lines.append(line)
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _row(finding: Finding) -> str:
+    where, line = [code_span(finding.path)], finding.source or finding.recorded
+    what = [markdown(finding.message), markdown(finding.cost), markdown(finding.help)]
+    if line:
+        where.append(
+            "exported from " * (not finding.source) + code_span(f"{line.path}:{line.line}")
+        )
+        what[1:1] = [code_span(line.text)] if line.text else []
+    return f"| {finding.severity} | `{finding.rule}` | {'<br>'.join(where)} | {'<br>'.join(what)} |"

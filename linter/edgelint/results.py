@@ -1,0 +1,102 @@
+"""What a run produces: plain data, which the reports render."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from edgelint_passes.findings import Severity
+
+
+class Source(NamedTuple):
+    """A line of Python."""
+
+    path: str
+    line: int
+    text: str
+
+
+class FixOffer(NamedTuple):
+    safety: str  # "safe" or "unsafe"
+    risk: str | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """All that one rule finds on one line of Python in one model."""
+
+    rule: str
+    severity: str
+    path: str
+    message: str
+    cost: str
+    help: str
+    nodes: tuple[str, ...]
+    modules: tuple[str, ...]
+    programs: tuple[str, ...]
+    count: int
+    source: Source | None  # the line in this repository, where it is confirmed
+    recorded: Source | None  # the line as the model remembers it, with its path cut short
+    fix: FixOffer | None
+    fingerprint: str
+
+    @property
+    def rank(self) -> Severity:
+        return Severity[self.severity.upper()]
+
+
+class Problem(NamedTuple):
+    path: str
+    message: str
+
+
+class Silence(NamedTuple):
+    """One way in which the user has silenced a rule."""
+
+    where: str
+    what: str
+
+
+class Outcome:
+    """For one model. Without `problems`, what `fixed` lists has been written."""
+
+    def __init__(self, path: str, fail_on: Severity) -> None:
+        self.path = path
+        self.fail_on = fail_on
+        self.was_checked = False
+        self.findings: list[Finding] = []
+        self.problems: list[str] = []
+        self.fixed: dict[str, int] = {}
+        self.verification: Verification | None = None
+        self.remarks: list[str] = []
+        self.diff = ""
+        self.silenced = 0
+        self.silences: dict[Silence, bool] = {}  # each that applies, and whether it matched
+
+
+class Verification(NamedTuple):
+    outcome: str  # "matched", "differed" or "unchecked"
+    detail: str
+
+
+@dataclass
+class Report:
+    outcomes: list[Outcome] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    unused_silences: list[Silence] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for outcome in self.outcomes for finding in outcome.findings]
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [Problem(each.path, text) for each in self.outcomes for text in each.problems]
+
+    @property
+    def fixed_count(self) -> int:
+        return sum(sum(outcome.fixed.values()) for outcome in self.outcomes)
+
+    @property
+    def exit_code(self) -> int:
+        if self.problems:
+            return 2
+        return int(any(f.rank >= each.fail_on for each in self.outcomes for f in each.findings))

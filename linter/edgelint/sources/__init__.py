@@ -1,0 +1,1 @@
+"""From a node to the line of Python that made it."""

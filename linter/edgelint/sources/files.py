@@ -1,0 +1,58 @@
+"""A Python file of the repository."""
+
+import io
+import re
+from contextlib import suppress
+from functools import cached_property
+
+from edgelint.sources.traces import Frame, code_of
+
+_IGNORE = r"#\s*edgelint:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w\[-]))"
+_DEFINITION = r"(\s*)(?:async\s+)?def\s+(\w+)"
+
+
+class SourceFile:
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.lines = text.split("\n")
+
+    @cached_property
+    def _numbers_by_code(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for number, line in enumerate(self.lines, 1):
+            found.setdefault(code_of(line), []).append(number)
+        return found
+
+    def find(self, frame: Frame) -> int | None:
+        """Where the frame's line is now. None if it is gone, or could be one of several."""
+        code = code_of(frame.text)
+        numbers = self._numbers_by_code.get(code, []) if code else []
+        if len(numbers) > 1 and frame.function.isidentifier():
+            numbers = [n for n in numbers if self._function_at(n) == frame.function] or numbers
+        if frame.line in numbers:
+            return frame.line
+        return numbers[0] if len(numbers) == 1 else None
+
+    def _function_at(self, number: int) -> str | None:
+        line = self.lines[number - 1]
+        indent = len(line) - len(line.lstrip())
+        for earlier in reversed(self.lines[: number - 1]):
+            match = re.match(_DEFINITION, earlier)
+            if match and len(match[1]) < indent:
+                return match[2]
+        return None
+
+    @cached_property
+    def ignores(self) -> dict[int, list[str]]:
+        """The selectors in each `# edgelint: ignore[...]` comment, by line."""
+        text, found = "\n".join(self.lines), {}
+        if "edgelint:" not in text:
+            return {}
+        import tokenize
+
+        with suppress(tokenize.TokenError, SyntaxError):
+            for token in tokenize.generate_tokens(io.StringIO(text).readline):
+                if token.type == tokenize.COMMENT and (match := re.search(_IGNORE, token.string)):
+                    selectors = "ALL" if match[1] is None else match[1]
+                    found[token.start[0]] = selectors.replace(",", " ").split()
+        return found
