@@ -1,0 +1,32 @@
+import importlib.util
+import logging
+import shutil
+
+import pytest
+
+from helpers import DATA
+
+if not importlib.util.find_spec("executorch"):
+    collect_ignore = ["rules", "pytorch", "lowering"]
+
+logging.disable(logging.WARNING)
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """Each test works in an empty repository of its own."""
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def model(project):
+    """A model with a clone on line 11 of models/net.py, a cast chain on 12 and a pad on 13."""
+    return shutil.copyfile(DATA / "torch-2.13.pt2", project / "model.pt2").relative_to(project)
+
+
+@pytest.fixture
+def source(project):
+    (project / "models").mkdir()
+    return shutil.copyfile(DATA / "net.py", project / "models/net.py")
