@@ -97,12 +97,16 @@ def run(
     *,
     python_models: bool | None = None,
     python: str | None = None,
+    may_run_python: bool = True,
     in_parallel: bool = False,
     progress: bool = False,
 ) -> Report:
     discovery = Discovery(configs)
     discovery.add(named, python_models)
     jobs, report = discovery.jobs, Report()
+    if not may_run_python:
+        refusal = "a Python model runs only if the action is given its `python` input"
+        jobs = [job._replace(problem=refusal) if job.python else job for job in jobs]
     with closing(Runner(python)) as runner:
         for job in jobs:
             runner.project.baseline(job.settings.baseline)  # a bad one stops the run before any fix

@@ -10,7 +10,7 @@ import click
 from edgelint import __version__
 from edgelint.cli.check import check
 from edgelint.cli.inspect import diff, rule, show
-from edgelint.cli.streams import complain
+from edgelint.cli.streams import complain, configure_streams
 from edgelint.errors import EdgelintError
 
 
@@ -45,9 +45,7 @@ for command in (check, rule, show, diff):
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    configure_streams()
     gc.disable()
     try:
         cli(prog_name="edgelint")

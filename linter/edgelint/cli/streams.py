@@ -1,5 +1,6 @@
 """Standard output and standard error."""
 
+import io
 import os
 import sys
 
@@ -7,6 +8,13 @@ import click
 
 from edgelint.errors import EdgelintError, describe
 from edgelint.report.escaping import printable
+
+
+def configure_streams() -> None:
+    """A terminal that cannot show a character gets its escape."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def emit(text: str, err: bool = False) -> None:
