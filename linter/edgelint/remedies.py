@@ -29,4 +29,6 @@ def offer_and_help(
         opt_in = f', extend_safe_fixes=["{finding.rule}"]' if fix.risk else ""
         advice += f', or lower with edgelint.pytorch.transform_passes("{target}"{opt_in})'
         advice += f", which is unsafe since {fix.risk}" if fix.risk else ""
+    if model.medium is Medium.RECORD and not advice.startswith("lower "):
+        advice = f"before lowering, {advice}"
     return offer if model.medium is Medium.LIVE else None, advice

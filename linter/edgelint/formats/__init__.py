@@ -30,10 +30,16 @@ def read_model(file: IO[bytes]) -> ModelFile:
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     head = file.read(64)
-    if not head.startswith(b"PK"):
+    archive = None
+    if head[4:6] == b"ET" and head[6:8].isdigit():
+        from edgelint.formats.pte import read_pte
+
+        model = read_pte(file)
+    elif head.startswith(b"PK"):
+        archive = Archive(file)
+        model = read_archive(archive)
+    else:
         raise ModelError(_what_it_is(head))
-    archive = Archive(file)
-    model = read_archive(archive)
     model.file_bytes = size
     return ModelFile(model, archive)
 

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._guards import detect_fake_mode
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import _pytree as pytree
@@ -137,7 +138,8 @@ class _Writer:
         fake_args, fake_kwargs = torch.fx.node.map_arg(
             (args, kwargs), lambda each: each.meta["val"]
         )
-        with self._mode:
+        # Without the Python dispatcher, some operators fix a dynamic size at its sample value.
+        with self._mode, enable_python_dispatcher():
             new.meta["val"] = target(*fake_args, **fake_kwargs)
 
     def _arguments(self, node: Node, old: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 from click import style
 
@@ -10,22 +11,20 @@ from edgelint.report.wording import tally, what_was_done
 from edgelint.results import Finding, Report
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_LONG_REPORT = 12  # findings in one model, beyond which a note gets a single line
 
 
 def render(report: Report) -> str:
     lines: list[str] = []
     for outcome in report.outcomes:
-        previous = None
-        for finding in outcome.findings:
-            repeats = previous and (previous.rule, previous.cost, previous.help) == (
-                finding.rule,
-                finding.cost,
-                finding.help,
-            )
-            # One rule's findings share their cost and remedy, which close the run of them.
-            footer = _footer(finding)
-            lines[len(lines) - len(footer) * bool(repeats) :] = [*_heading(finding), *footer]
-            previous = finding
+        is_long = len(outcome.findings) > _LONG_REPORT
+        # Neighbours with one cost and remedy are told them once.
+        for footer, run in groupby(outcome.findings, lambda each: (each.cost, each.help)):
+            for finding in run:
+                lines += (
+                    [_brief(finding)] if is_long and finding.severity == "note" else _full(finding)
+                )
+            lines += [*(f"{_gutter('=')} {printable(text)}" for text in footer), ""]
         lines += map(printable, what_was_done(outcome))
     if any(outcome.was_checked for outcome in report.outcomes):
         lines.append(tally(report))
@@ -45,9 +44,18 @@ def render_statistics(report: Report) -> str:
     return "".join(f"{row}\n" for row in [*rows, tally(report)])
 
 
-def _heading(finding: Finding) -> Iterator[str]:
-    label = style(f"{finding.severity}[{finding.rule}]", fg=_COLOURS[finding.severity], bold=True)
-    yield f"{label}: {style(printable(finding.message), bold=True)}"
+def _label(finding: Finding) -> str:
+    return style(f"{finding.severity}[{finding.rule}]", fg=_COLOURS[finding.severity], bold=True)
+
+
+def _brief(finding: Finding) -> str:
+    line = finding.source or finding.recorded
+    place = f"{line.path}:{line.line}" if line else finding.path
+    return f"{_label(finding)}: {printable(f'{finding.message}, at {place}')}"
+
+
+def _full(finding: Finding) -> Iterator[str]:
+    yield f"{_label(finding)}: {style(printable(finding.message), bold=True)}"
     place, line = finding.path, finding.source or finding.recorded
     if finding.source:
         place = f"{finding.source.path}:{finding.source.line}, in {place}"
@@ -58,10 +66,6 @@ def _heading(finding: Finding) -> Iterator[str]:
     yield f"{_gutter('-->')} {printable(place)}"
     if line and line.text:
         yield f"{_gutter(f'{line.line} |')} {printable(line.text)}"
-
-
-def _footer(finding: Finding) -> list[str]:
-    return [*(f"{_gutter('=')} {printable(text)}" for text in (finding.cost, finding.help)), ""]
 
 
 def _gutter(mark: str) -> str:

@@ -1,0 +1,244 @@
+"""Recovers a graph from the instructions of one method of a .pte.
+
+A call's arguments mix what it reads with what it writes, a static view has no instruction, and both
+branches of a condition move their result into one value.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+from edgelint.formats.flat_tables import INT, LONG, Fields
+from edgelint.formats.pte_values import References, Tensor, dtype_of, read_value
+from edgelint_passes import operators, sizes
+from edgelint_passes.binding import make_node
+from edgelint_passes.graph import Graph, Node, Role, Value
+from edgelint_passes.layouts import SCALAR, TensorType, dense_strides
+from edgelint_passes.model import Delegate, Dialect, Program
+from edgelint_passes.operators import Operator
+
+# Fields of the table ExecutionPlan, and members of the union of instructions, in program.fbs.
+_NAME, _VALUES, _INPUTS, _OUTPUTS, _CHAINS, _OPERATORS, _ARENAS = 0, 2, 3, 4, 5, 6, 8
+_KERNEL, _DELEGATE, _MOVE, _JUMP = 1, 2, 3, 4
+_MEMORY_FORMATS = ("contiguous", "preserve", "channels_last", "channels_last_3d")
+
+_SHARES = {"parameters": [["self", "tensor"]], "aliases": ["self"], "flags": ["free"]}
+ELIDED_VIEW = Operator("pte.elided_view", "elided_view", _SHARES)
+MOVE = Operator("pte.move", "move", {"flags": ["free", "effect", "exit"]})
+JUMP = Operator("pte.jump_if_false", "jump", {"flags": ["free", "effect"]})
+
+
+@lru_cache(maxsize=4096)
+def _kernel(spelling: str) -> Operator:
+    operator = operators.lookup(spelling)
+    if operator.is_known or spelling.startswith("executorch_prim.et_"):
+        return operator
+    if spelling.startswith("executorch_prim."):
+        return Operator(spelling, operator.name, {"flags": ["scalar"]})
+    # By the runtime's convention, a kernel writes what it returns. Those that keep a cache write
+    # a mutable buffer too, and a copy of one of those is never called idle.
+    return (
+        Operator(spelling, operator.name, {"flags": ["effect"]})
+        if "out" in spelling.split(".")[-1]
+        else operator
+    )
+
+
+def read_method(plan: Fields, delegates: list[Delegate]) -> Program:
+    graph = _Method(plan, delegates).read()
+    program = Program(plan.text(_NAME), graph, Dialect.EDGE)
+    program.is_lowered = True
+    program.user_inputs = [value for value in graph.inputs if value.role is Role.USER]
+    program.user_outputs = list(range(len(graph.outputs)))
+    program.arena_bytes = sum(plan.numbers(_ARENAS, LONG)[1:])
+    return program
+
+
+class _Method:
+    def __init__(self, plan: Fields, delegates: list[Delegate]) -> None:
+        self._plan, self._delegates, self._graph = plan, delegates, Graph()
+        self._table = [read_value(each, index) for index, each in enumerate(plan.children(_VALUES))]
+        self._kernels = [
+            _kernel(f"{each.text(0).replace('::', '.')}.{each.text(1) or 'default'}")
+            for each in plan.children(_OPERATORS)
+        ]
+        self._current: dict[int, Value] = {}
+        self._tenants: dict[tuple[int, int], int] = {}  # the value last written at each place
+        self._last_read: dict[int, int] = {}
+        self._step = 0
+
+    def read(self) -> Graph:
+        for index in self._plan.numbers(_INPUTS, INT):
+            self._add_input(index, Role.USER)
+        steps = [step for chain in self._plan.children(_CHAINS) for step in _steps(chain)]
+        outputs = self._plan.numbers(_OUTPUTS, INT)
+        for number, (_, _, arguments, _) in enumerate(steps):
+            self._last_read.update(dict.fromkeys(self._flat(arguments), number))
+        self._last_read.update(dict.fromkeys(outputs, len(steps)))
+        for self._step, (kind, subject, arguments, meta) in enumerate(steps):
+            if kind == _KERNEL:
+                self._call_kernel(self._kernels[subject], arguments, meta)
+            elif kind == _DELEGATE:
+                self._call_delegate(self._delegates[subject], arguments, meta)
+            elif kind == _MOVE:
+                earlier = (
+                    [("otherwise", self._current[subject])] if subject in self._current else []
+                )
+                self._add(MOVE, [("source", self._read(arguments[0])), *earlier], [subject], meta)
+            elif kind == _JUMP:
+                self._add(
+                    JUMP, [("condition", self._read(arguments[0])), ("to", subject)], [], meta
+                )
+        self._graph.close([self._read(index) for index in outputs])
+        return self._graph
+
+    def _call_kernel(self, operator: Operator, arguments: list[int], meta: dict[str, str]) -> None:
+        *given, returned = arguments
+        results = self._flat([returned])
+        # The out arguments come last, and then again as the result. An in-place operator has none.
+        while (
+            given[1:]
+            and not operator.title.endswith("_")
+            and set(self._flat(given[-1:]) or [-1]) <= set(results)
+        ):
+            given.pop()
+        values = [self._read(index) for index in given]
+        for place, parameter in enumerate(operator.parameters[: len(values)]):
+            if type(values[place]) is int and parameter.kind.startswith("dtype"):
+                values[place] = dtype_of(values[place])
+            elif type(values[place]) is int and parameter.kind.startswith("memory_format"):
+                values[place] = _MEMORY_FORMATS[values[place]]
+        node = self._add(operator, [("", value) for value in values], results, meta)
+        if node.op in ("cast", "clone", "alias") and not node.input.type.is_static:
+            _inherit_shape(node)
+
+    def _call_delegate(
+        self, delegate: Delegate, arguments: list[int], meta: dict[str, str]
+    ) -> None:
+        split = len(arguments)
+        if (
+            delegate.outputs is not None
+            and len(delegate.inputs or ()) + len(delegate.outputs) == split
+        ):
+            split -= len(delegate.outputs)
+        else:
+            while split and self._is_unwritten(
+                arguments[split - 1], is_last=split == len(arguments)
+            ):
+                split -= 1
+        inputs = [("", self._read(index)) for index in arguments[:split]]
+        self._add(operators.DELEGATE, [("delegate", delegate), *inputs], arguments[split:], meta)
+
+    def _is_unwritten(self, index: int, is_last: bool) -> bool:
+        """Whether a trailing argument of an opaque delegate is an output, and not a view or state."""
+        entry = self._entry(index)
+        if index in self._current or not isinstance(entry, Tensor) or entry.has_data:
+            return False
+        base = self._viewed_by(entry)
+        if is_last or base is None:
+            return is_last or self._last_read[index] > self._step
+        return (
+            bool(self._current[base].users)
+            and self._last_read.get(base, 0) < self._step < self._last_read[index]
+        )
+
+    def _viewed_by(self, tensor: Tensor) -> int | None:
+        base = self._tenants.get(tensor.place) if tensor.place else None
+        if base is None or self._current[base].dtype is not tensor.type.dtype:
+            return None
+        return (
+            base
+            if sizes.example(self._current[base].type.numel) == sizes.example(tensor.type.numel)
+            else None
+        )
+
+    def _entry(self, index: int) -> Any:
+        if not 0 <= index < len(self._table):
+            raise ValueError(f"there is no value {index}")
+        return self._table[index]
+
+    def _flat(self, indices: list[int]) -> list[int]:
+        flat: list[int] = []
+        for index in indices:
+            entry = self._entry(index)
+            self._plan.spend(len(entry.indices) if isinstance(entry, References) else 0)
+            flat += (
+                [n for n in entry.indices if n >= 0] if isinstance(entry, References) else [index]
+            )
+        return flat
+
+    def _read(self, index: int, is_item: bool = False) -> Any:
+        entry = self._entry(index)
+        if index in self._current:
+            return self._current[index]
+        if isinstance(entry, References):
+            if is_item:
+                raise ValueError("a list holds a list")
+            return [None if n < 0 else self._read(n, is_item=True) for n in entry.indices]
+        if not isinstance(entry, Tensor):
+            return entry
+        if (base := self._viewed_by(entry)) is not None and not entry.has_data:
+            return self._add(ELIDED_VIEW, [("self", self._current[base])], [index], {}).output
+        is_constant = entry.has_data and not entry.place
+        return self._add_input(index, Role.CONSTANT if is_constant else Role.BUFFER)
+
+    def _add_input(self, index: int, role: Role) -> Value:
+        value, entry = self._define(index), self._entry(index)
+        value.role, value.is_mutated = role, role is Role.BUFFER
+        value.state_name = entry.name if isinstance(entry, Tensor) else ""
+        self._graph.inputs.append(value)
+        return value
+
+    def _define(self, index: int) -> Value:
+        entry = self._entry(index)
+        name = f"v{index}" if index not in self._current else f"v{index}_{self._step}"
+        value = self._current[index] = Value(
+            name, entry.type if isinstance(entry, Tensor) else SCALAR
+        )
+        if isinstance(entry, Tensor) and entry.place:
+            self._tenants[entry.place] = index
+        return value
+
+    def _add(
+        self,
+        operator: Operator,
+        arguments: list[tuple[str, Any]],
+        results: list[int],
+        meta: dict[str, str],
+    ) -> Node:
+        number = f"v{results[0]}" if operator is ELIDED_VIEW else self._step
+        outputs = [self._define(index) for index in results]
+        node = make_node(f"{operator.title}_{number}", operator, arguments, outputs, meta)
+        self._graph.append(node)
+        return node
+
+
+def _inherit_shape(node: Node) -> None:
+    source, result = node.input.type, node.output.type
+    if len(source.shape) == len(result.shape):
+        node.output.type = TensorType(
+            result.dtype, source.shape, dense_strides(source.shape, result.dim_order)
+        )
+
+
+def _steps(chain: Fields) -> list[tuple[int, int, list[int], dict[str, str]]]:
+    """Each instruction's kind, what it calls or targets, the values that it names, and its origin."""
+    instructions, traces = chain.children(2), chain.children(3)
+    steps = []
+    for number, instruction in enumerate(instructions):
+        kind, call = instruction.union(0)
+        meta = {"stack_trace": _trace(traces[number])} if len(traces) == len(instructions) else {}
+        if kind in (_KERNEL, _DELEGATE):
+            steps.append((kind, call.number(0, INT), call.numbers(1, INT), meta))
+        else:
+            subject = call.number(1, INT) if kind in (_MOVE, _JUMP) else 0
+            steps.append((kind, subject, [call.number(0, INT)], meta))
+        if steps[-1][1] < 0 or (kind == _KERNEL and not steps[-1][2]):
+            raise ValueError(f"instruction {number} is malformed")
+    return steps
+
+
+def _trace(frames: Fields) -> str:
+    return "\n".join(
+        f'File "{frame.text(0)}", line {frame.number(1, INT)}, in {frame.text(2)}\n    {frame.text(3).strip()}'
+        for frame in frames.children(0)
+    )

@@ -1,0 +1,42 @@
+from collections.abc import Iterator, Sequence
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.findings import Finding
+from edgelint_passes.graph import Node, Value
+from edgelint_passes.model import Delegate, Port
+from edgelint_passes.rule import Rule
+from edgelint_passes.wording import counted
+
+
+class DelegateIoMismatch(Rule):
+    """A delegate call whose tensors are not of the dtype or size that it was compiled for.
+
+    It happens when inputs and outputs are retagged as quantized after lowering, and the call's
+    `meta["spec"]` is not rebuilt: the runtime then plans a float buffer for integers, or the reverse.
+
+    A lowered program records what every delegate expects. A .pte has only each backend's own blob, and
+    of those edgelint reads XNNPACK's. Sizes are compared where they are static.
+    """
+
+    name = "delegate-io-mismatch"
+    roots = ("delegate",)
+    advice = "change a lowered program's I/O with edgelint.pytorch.quantized_io_pass(), or lower it again"
+
+    def check(self, node: Node, graph: Analysed) -> Finding | None:
+        delegate: Delegate = node.args["delegate"]
+        faults = [
+            *_faults("input", delegate.inputs, node.inputs),
+            *_faults("output", delegate.outputs, node.outputs),
+        ]
+        return self.finding(node, f"{delegate.backend} {faults[0]}") if faults else None
+
+
+def _faults(side: str, ports: Sequence[Port] | None, values: list[Value]) -> Iterator[str]:
+    tensors = [value for value in values if value.is_tensor]
+    if ports is None or len(ports) != len(tensors):
+        return
+    for position, (port, tensor) in enumerate(zip(ports, tensors, strict=True)):
+        if port.dtype and port.dtype is not tensor.dtype:
+            yield f"expects {port.dtype} as {side} {position}, and the tensor is {tensor.type}"
+        elif port.numel and tensor.type.is_static and port.numel != tensor.type.numel:
+            yield f"expects {counted(port.numel, 'element')} as {side} {position}, and the tensor is {tensor.type}"

@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.findings import Finding
+from edgelint_passes.graph import Value
+from edgelint_passes.rule import Rule
+
+
+class MissingQuantParams(Rule):
+    """Quantized inputs or outputs whose scale the file does not record.
+
+    The app has to quantize and dequantize them, and numbers that are copied into its source go stale
+    at the next calibration. ExecuTorch's convention is a constant method for each, such as
+    `input0_scale`, or `encode_input0_scale` for the method `encode`.
+    """
+
+    name = "missing-quant-params"
+    advice = (
+        "store them as constant methods, such as those of quantized_io_pass().constant_methods()"
+    )
+
+    def check_program(self, graph: Analysed) -> Iterator[Finding]:
+        program = graph.program
+        missing = [
+            f"{side} {position} ({value.dtype})"
+            for side, position, value in (program.boundary() if program.is_lowered else ())
+            if (side, position) not in program.recorded_scales and _holds_codes(value, side)
+        ]
+        if missing:
+            named = ", ".join(missing[:3]) + (
+                f" and {len(missing) - 3} more" if missing[3:] else ""
+            )
+            yield self.finding(
+                None, f"{program.name} records no scale for {named}", topic=program.name
+            )
+
+
+def _holds_codes(value: Value, side: str) -> bool:
+    if not value.dtype.is_integer or value.dtype.bits > 16:
+        return False
+    nodes = value.readers if side == "input" else [value.producer] if value.producer else []
+    if side == "input":
+        nodes += [
+            user
+            for view in nodes
+            if view.op in ("view", "elided_view")
+            for user in view.output.users
+        ]
+    elif nodes and nodes[0].op in ("view", "elided_view") and nodes[0].input.producer:
+        nodes = [nodes[0].input.producer]
+    return any(node.op == "delegate" or "quantize" in node.operator.title for node in nodes)
