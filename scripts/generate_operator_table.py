@@ -6,6 +6,7 @@ Each line is a spelling, a tab, and its facts as JSON.
 import importlib
 import json
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -146,16 +147,13 @@ def out_arguments(operator: Any) -> list[str]:
     return [argument.name for argument in operator._schema.arguments if argument.is_out]
 
 
-def signature(operator: Any) -> tuple[str, ...]:
-    """What an operator and its `.out` variant have in common."""
-    factory = ("dtype", "layout", "device", "pin_memory")
-    kept = (
-        argument.name
-        for argument in operator._schema.arguments
-        if not argument.is_out and not (argument.kwarg_only and argument.name in factory)
-    )
-    kinds = (str(a.type) for a in operator._schema.arguments if not a.kwarg_only)
-    return (operator._schema.name, *kept, *kinds)
+def out_variant(operator: Any) -> str:
+    """The operator that `to_executorch` calls in its place."""
+    edge = importlib.import_module("executorch.exir.dialects._ops").ops.edge
+    try:
+        return str(reduce(getattr, str(operator).split("."), edge).to_out_variant())
+    except (RuntimeError, AssertionError, AttributeError):
+        return str(operator)
 
 
 def kernels() -> set[str]:
@@ -177,7 +175,6 @@ def delegated_by_xnnpack() -> set[str]:
 
 def lines() -> Iterator[str]:
     operators, implemented, delegated = list(overloads()), kernels(), delegated_by_xnnpack()
-    with_kernel = {signature(op) for op in operators if str(op) in implemented}
     names = " ".join(implemented)
     decomposed = set(torch.export.default_decompositions().keys())
     for operator in operators:
@@ -188,7 +185,7 @@ def lines() -> Iterator[str]:
         arguments = [argument for argument in schema.arguments if not argument.is_out]
         aliases, writes = sharing(operator, arguments)
         lowering = {
-            "portable": signature(operator) in with_kernel
+            "portable": bool({spelling, out_variant(operator)} & implemented)
             or (spelling.startswith("quantized_") and f"{operator.overloadpacket}." in names),
             "xnnpack": spelling.partition(".")[2] in delegated,
             "decomposes": operator in decomposed or is_composite(operator),

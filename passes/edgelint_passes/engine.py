@@ -9,6 +9,7 @@ from edgelint_passes.edits import Edit, Editor
 from edgelint_passes.findings import Finding
 from edgelint_passes.graph import Node
 from edgelint_passes.model import Model, Program
+from edgelint_passes.operators import EVERY_OPERATOR
 from edgelint_passes.options import Options
 from edgelint_passes.rule import Rule
 
@@ -73,7 +74,7 @@ class Engine:
     def _walk(self, graph: Analysed) -> Iterator[Finding]:
         """Lazy, so that each check sees the graph as the fixes before it have left it."""
         by_root = self._by_root
-        everywhere = by_root.get("*", [])
+        everywhere = by_root.get(EVERY_OPERATOR, [])
         for node in list(graph.graph):
             for rule in by_root.get(node.op, []) + everywhere:
                 if node.removed:

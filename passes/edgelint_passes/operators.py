@@ -124,7 +124,7 @@ def lookup(spelling: str) -> Operator:
         facts = _facts(spelling)
     if facts is None:
         return unknown(spelling)
-    if "view_copy" in facts.get("flags", ()):
+    if "view_copy" in facts.get("flags", ()) and base not in _NAMES:
         base = base.removesuffix("_copy")
     if "scalar" in facts.get("flags", ()) and namespace != "aten":
         return Operator(spelling, f"scalar_{base}", facts)
@@ -138,6 +138,7 @@ def unknown(spelling: str) -> Operator:
     return Operator(spelling, f"?{spelling}")
 
 
+EVERY_OPERATOR = "*"  # as a rule's root
 RESHAPES = frozenset(("view", "squeeze", "unsqueeze"))
 # Each element of the result is an element of the first argument.
 MOVES = RESHAPES | {"alias", "clone", "detach", "expand", "narrow", "permute", "repeat", "select"}

@@ -63,6 +63,11 @@ def everywhere(usual: Cost, **exceptions: Cost | None) -> dict[str, Cost]:
     return {target: cost for target, cost in chosen.items() if cost}
 
 
+def _with_a_backend(cost: Cost) -> dict[str, Cost]:
+    return {name: cost for name, target in TARGETS.items() if target.backend}
+
+
+_FAILS_TO_LOAD = error("the method fails to load on the device", "1.4")
 _NARROWED = warning("the backend narrows it to 32 bits without a check, or leaves it to the CPU")
 _STRANDED = warning("the product and its neighbours are not delegated as integer operators")
 
@@ -106,7 +111,77 @@ COSTS: dict[str, dict[str, Cost]] = {
         generic=note("it is converted on every call, which matters most with --target ethos-u"),
         ethos_u=warning("each conversion is a float kernel on the microcontroller"),
     ),
+    "softmax-guard": everywhere(
+        warning("it is six kernels over tensors as large as the scores"),
+        xnnpack=warning("it is six kernels over tensors as large as the scores, and a split"),
+    ),
+    "softmax-guard:ahead": everywhere(
+        note("the guard is six kernels over tensors as large as the scores")
+    ),
+    "softmax-guard:needed": everywhere(
+        note("the guard is six kernels over tensors as large as the scores")
+    ),
+    "view-chain": everywhere(note("lowering turns a static view into no kernel")),
+    "permute-chain": everywhere(ABSORBED, portable=COPIES),
+    "qdq-round-trip": everywhere(ABSORBED, portable=warning("each pair is two kernels")),
+    "identity-arithmetic": everywhere(ABSORBED, portable=KERNEL),
+    "identity-arithmetic:scalar": everywhere(ABSORBED, portable=KERNEL, xnnpack=SPLITS),
+    "scalar-multiply": on(xnnpack=SPLITS),
+    "inner-unsqueeze": on(xnnpack=SPLITS),
+    "repeated-computation": everywhere(ABSORBED, portable=KERNEL, xnnpack=KERNEL),
+    "constant-computation": everywhere(
+        note("it runs on every call, unless lowering computes it ahead")
+    ),
+    "delegate-split": everywhere(
+        warning("each split is one more delegate call, and a trip through the arena")
+    ),
+    "delegate-split:stuck": everywhere(
+        note("each split is one more delegate call, and a trip through the arena")
+    ),
+    "not-delegated": _with_a_backend(warning("the model does not run where it is meant to")),
+    "not-delegated:mixed": _with_a_backend(
+        note("the model loads only where both backends are present")
+    ),
+    "delegate-io-mismatch": everywhere(
+        error("the delegate reads or writes its buffer as something else")
+    ),
+    "missing-quant-params": everywhere(note("the app has to get the scales from somewhere else")),
+    "over-budget": everywhere(error("the configuration sets this limit")),
+    "training-mode:dropout": everywhere(error("the results change at random from call to call")),
+    "training-mode:batch-norm": everywhere(error("to_executorch fails, for want of a kernel")),
+    "unbounded-dynamic-dim:input": everywhere(
+        error("the runtime rejects any input larger than the sample")
+    ),
+    "unbounded-dynamic-dim:data": everywhere(error("to_executorch fails to plan its memory")),
+    "lost-buffer-state": everywhere(
+        error("the .pte does not hold its contents, so results are wrong")
+    ),
+    "missing-kernel": everywhere(
+        note("the method fails to load, unless the backend takes the operator"),
+        generic=note(
+            "the method fails to load, unless a backend takes the operator: pass --target"
+        ),
+        portable=_FAILS_TO_LOAD,
+        xnnpack=_FAILS_TO_LOAD,
+    ),
+    "missing-kernel:left": everywhere(_FAILS_TO_LOAD),
+    "unloadable-edge-archive": everywhere(
+        error("neither torch.export.load nor exir.load can load it")
+    ),
+    "unsupported-maxpool": on(
+        xnnpack=SPLITS, ethos_u=warning("it runs on the CPU, as a float kernel")
+    ),
+    "unsupported-maxpool:crash": on(xnnpack=error("lowering crashes", "1.4")),
+    "float-island": on(
+        ethos_u=error("it cuts the delegate in two, and needs a float kernel on the CPU")
+    ),
 }
 
 # Whatever the table says that lowering does with these, one that it left behind is paid for.
-PAID_IF_LEFT = frozenset(("noop-cast", "cast-chain", "noop-clone", "noop-alias", "noop-shape"))
+PAID_IF_LEFT = frozenset(
+    (
+        *("noop-cast", "cast-chain", "noop-clone", "noop-alias", "noop-shape", "view-chain"),
+        *("permute-chain", "qdq-round-trip", "identity-arithmetic", "repeated-computation"),
+        "constant-computation",
+    )
+)

@@ -16,13 +16,14 @@ _TYPICAL_SIZE = 97
 class Atom:
     """A symbol, or a function of symbols that is not a polynomial."""
 
-    __slots__ = ("bounds", "hint", "name", "text")
+    __slots__ = ("bounds", "hint", "is_declared", "name", "text")
 
-    def __init__(self, name: str, text: str, bounds: Bounds) -> None:
+    def __init__(self, name: str, text: str, bounds: Bounds, hint: int | None) -> None:
         self.name = name
         self.text = text  # as the file spells it
         self.bounds = bounds
-        self.hint: int | None = None  # its value in the sample inputs
+        self.is_declared = False  # a symbol whose range the program states
+        self.hint = hint  # its value in the sample inputs
 
     @property
     def example(self) -> int:
@@ -80,7 +81,7 @@ class Symbolic:
     def spell(self, as_in_file: bool) -> str:
         products = []
         for atoms, factor in self.terms.items():
-            parts = [f"({atom.text})" if as_in_file else atom.name for atom in atoms]
+            parts = [atom.text if as_in_file else atom.name for atom in atoms]
             products.append("*".join(parts if factor == 1 and parts else [str(factor), *parts]))
         return " + ".join(sorted(products, key=lambda text: (text.lstrip("-").isdigit(), text)))
 
@@ -94,8 +95,8 @@ def _normal(terms: Terms) -> Size:
     return Symbolic(terms) if any(terms) else terms.get((), 0)
 
 
-def symbol(name: str, bounds: Bounds, text: str | None = None) -> Symbolic:
-    return Symbolic({(Atom(name, text or name, bounds),): 1})
+def symbol(name: str, bounds: Bounds, text: str = "", hint: int | None = None) -> Symbolic:
+    return Symbolic({(Atom(name, text or name, bounds, hint),): 1})
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -164,6 +165,7 @@ class SizeParser:
     def _atom(self, name: str, text: str, limits: Bounds) -> Symbolic:
         if name not in self._atoms:
             self._atoms[name] = symbol(name, self._ranges.get(name, limits), text)
+            self._atoms[name].atoms[0].is_declared = name in self._ranges and name.isidentifier()
         return self._atoms[name]
 
     def _size(self, tree: ast.expr, is_stride: bool) -> Size:
@@ -198,7 +200,8 @@ class SizeParser:
                 # In a stride this only guards empty tensors, whose strides mean nothing.
                 return other
         name = f"{function}({', '.join(map(repr, sizes))})"
-        return self._atom(name, ast.unparse(tree), _function_bounds(function, sizes))
+        text = f"({ast.unparse(tree)})" if isinstance(tree, ast.BinOp) else ast.unparse(tree)
+        return self._atom(name, text, _function_bounds(function, sizes))
 
 
 def _checked(size: Size) -> Size:

@@ -2,7 +2,7 @@
 
 from edgelint_passes.findings import Finding, Severity
 from edgelint_passes.model import Medium, Model
-from edgelint_passes.profiles import COSTS, LEFT_ON_CPU, PAID_IF_LEFT, WORST, Cost
+from edgelint_passes.profiles import COSTS, LEFT_ON_CPU, PAID_IF_LEFT, TARGETS, WORST, Cost
 
 
 def variants(rule: str) -> dict[str, dict[str, Cost]]:
@@ -17,16 +17,16 @@ def runs_on(rule: str, target: str) -> bool:
 
 
 def resolve(row: dict[str, Cost], target: str) -> Cost:
-    """A target's cost, with a sentence that says where it is paid."""
+    """A target's cost. Its sentence names the target where others pay differently."""
+    others = {name: cost for name, cost in row.items() if name != "generic"}
+    if row[target] is WORST:
+        # Of equally severe costs, xnnpack's is the one that most users meet.
+        target = max(others, key=lambda name: (others[name].severity, name == "xnnpack"))
+    is_universal = len(others) == len(TARGETS) - 1 and len(set(others.values())) == 1
     cost = row[target]
-    if cost is not WORST:
-        return (
-            cost if target == "generic" else cost._replace(sentence=f"on {target} {cost.sentence}")
-        )
-    others = {name: each for name, each in row.items() if name != "generic"}
-    # Of equally severe costs, the last of portable and xnnpack is the one that most users meet.
-    worst = max(others, key=lambda name: (others[name].severity, name == "xnnpack"))
-    return others[worst] if len(set(others.values())) == 1 else resolve(row, worst)
+    if is_universal or target == "generic":
+        return cost
+    return cost._replace(sentence=f"on {target} {cost.sentence}")
 
 
 def assess(finding: Finding, target: str, model: Model) -> Cost:

@@ -58,6 +58,8 @@ class Aliasing:
                         self.merge(source, output)
                         if output.type.numel != source.type.numel:
                             self[source].is_partial = True
+        if "exit" in operator.flags:
+            self.add_exits(node.inputs)
         if operator.writes:
             for value in written_by(node):
                 self._write(self[value], node)

@@ -23,7 +23,7 @@ class Analysed:
         self.options = options
         self.target = options.target
         self.dialect = program.dialect
-        self.memo: dict[object, object] = {}  # for a rule that remembers what it has passed
+        self.seen: dict[object, Node] = {}  # for a rule that remembers the nodes it has passed
 
     @cached_property
     def aliasing(self) -> Aliasing:
@@ -101,6 +101,28 @@ class Analysed:
         return all(
             self.can_read_later(value, node) for node in path for value in (node.input, node.output)
         )
+
+    def can_skip(self, first: Node, second: Node) -> bool:
+        """Whether the second of two views, or of two copies, could read the first one's input."""
+        if bool(first.operator.aliases) != bool(second.operator.aliases):
+            return False
+        if not first.operator.aliases:
+            return self.is_intact(first)
+        return not self.aliasing[first.input].marks and not self.aliasing.switches_mode
+
+    def can_respell(self, node: Node) -> bool:
+        """Whether the dialect's own view operators share memory exactly when this node does."""
+        return (
+            bool(node.operator.aliases) != (self.dialect is Dialect.EDGE) and not node.output.pinned
+        )
+
+    def could_join_xnnpack(self, node: Node) -> bool:
+        """Whether another spelling of a float node would join the call that makes its input."""
+        before = node.input.producer
+        if self.dialect is not Dialect.EDGE or before is None or node.output.pinned:
+            return False
+        is_taken = "xnnpack" in before.operator.flags and before.op not in ("dequantize", "cast")
+        return is_taken and node.input not in self.constants and not self.is_quantized
 
     def survives_requantizing(self, dequantize: Node, quantize: Node) -> bool:
         """Whether `quantize` gives back exactly the codes that `dequantize` was given."""

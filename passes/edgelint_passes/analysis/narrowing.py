@@ -8,52 +8,69 @@ from edgelint_passes.dtypes import INT32, INT64
 from edgelint_passes.graph import Node, Value
 from edgelint_passes.operators import MOVES
 
-# Given int32, these answer in int32, and the others answer as they did. Indexing operators other
-# than `embedding` are absent because ExecuTorch's portable kernels insist on int64 indices.
+# Given int32, the first answer in int32. Comparisons, casts and `embedding` answer as they did.
+# Other indexing is left out, because ExecuTorch's portable kernels insist on int64 indices.
 _CARRY_THE_TYPE = MOVES | {"add", "sub", "rsub", "mul", "neg", "abs", "clamp", "cat"}
-_END_THE_TYPE = frozenset(("cast", "eq", "ne", "lt", "le", "gt", "ge", "embedding"))
-_MAX_VALUES = 256
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_MAX_VALUES = 64
 
 
 class Narrowing(NamedTuple):
     values: list[Value]  # those that become int32
+    casts: list[Node]  # those that make them, from other types
     idle_casts: list[Node]  # those that would then convert nothing
-    fits: bool  # whether int32 is proven to hold all of them
+    fits: bool  # whether int32 is proven to hold all of the values
 
 
 def narrow_to_int32(cast: Node, graph: Analysed) -> Narrowing | None:
     """None if some reader, or the caller, has to be given int64."""
-    if "dtype" not in cast.args:
+    narrowed = _connected(cast.output, graph)
+    if narrowed is None:
         return None
-    narrowed = [cast.output]
-    readers: dict[Node, None] = {}
-    for value in narrowed:
-        if value.pinned or not value.producer or not graph.can_read_later(value, value.producer):
+    readers = {reader: None for value in narrowed for reader in value.readers}
+    if not all(_takes_int32(reader, narrowed, graph) for reader in readers):
+        return None
+    casts = [node for node in narrowed.values() if node.op == "cast"]
+    idle = [node for node in casts if node.input.dtype is INT32]
+    idle += [node for node in readers if node.op == "cast" and node.output.dtype is INT32]
+    ranges = (before_wrapping(node, graph.range_of) for node in narrowed.values())
+    return Narrowing(list(narrowed), casts, idle, all(each and each.fits(INT32) for each in ranges))
+
+
+def _connected(start: Value, graph: Analysed) -> dict[Value, Node] | None:
+    """The int64 values that have to change type together, each with its producer."""
+    found: dict[Value, Node] = {}
+    pending = [start]
+    while pending:
+        value = pending.pop()
+        node = value.made_by("cast", *_CARRY_THE_TYPE)
+        if value in found or value.dtype is not INT64:
+            continue
+        if node is None or not graph.can_read_later(value, node) or graph.aliasing[value].marks:
             return None
-        if len(narrowed) + len(value.users) > _MAX_VALUES or graph.aliasing[value].marks:
+        if len(found) + len(value.users) > _MAX_VALUES or not all(map(_is_small, value.users)):
             return None
+        if node.op == "cast" and "dtype" not in node.args:
+            return None
+        found[value] = node
+        pending += [] if node.op == "cast" else node.inputs
         for reader in value.readers:
-            if reader.op not in _CARRY_THE_TYPE | _END_THE_TYPE or len(reader.inputs) > _MAX_VALUES:
-                return None
-            if reader not in readers and reader.op in _CARRY_THE_TYPE:
-                narrowed += [result for result in reader.outputs if result.dtype is INT64]
-            readers[reader] = None
-    members = set(narrowed)
-    if not all(_takes_int32(reader, members, graph) for reader in readers):
-        return None
-    idle = [node for node in readers if node.op == "cast" and node.output.dtype is INT32]
-    ranges = (
-        value.producer and before_wrapping(value.producer, graph.range_of) for value in narrowed
-    )
-    fits = all(found and found.fits(INT32) for found in ranges)
-    return Narrowing(narrowed, idle + [cast] * (cast.input.dtype is INT32), fits)
+            pending += reader.inputs + reader.outputs if reader.op in _CARRY_THE_TYPE else []
+            pending += reader.inputs if reader.op in _COMPARISONS else []
+    return found
 
 
-def _takes_int32(reader: Node, narrowed: set[Value], graph: Analysed) -> bool:
+def _is_small(node: Node) -> bool:
+    return all(type(each) is not list or len(each) < _MAX_VALUES for each in node.args.values())
+
+
+def _takes_int32(reader: Node, narrowed: dict[Value, Node], graph: Analysed) -> bool:
     if reader.op == "embedding":
         return reader.input not in narrowed
     if reader.op == "cast":
         return "dtype" in reader.args and reader.output.dtype is not INT64
+    if reader.op not in _CARRY_THE_TYPE and reader.op not in _COMPARISONS:
+        return False
     tensors = [value for value in reader.inputs if value.is_tensor]
     if not all(value in narrowed for value in tensors):
         return False

@@ -33,6 +33,6 @@ class Int64Cast(Rule):
             return self.finding(node, message)
         edits: list[Edit] = [Retype(value, INT32) for value in narrowing.values]
         edits += [edit for cast in narrowing.idle_casts for edit in keep_copying(cast)]
-        edits.append(SetArgument(node, "dtype", INT32))
+        edits += [SetArgument(cast, "dtype", INT32) for cast in narrowing.casts]
         risk = None if narrowing.fits else "a value beyond int32 would wrap"
         return self.finding(node, message, Fix(edits, risk))

@@ -1,0 +1,128 @@
+"""Latency on XNNPACK with and without edgelint's passes: python benchmarks/lowering.py CORPUS [NAME...]
+
+Each model is lowered three ways, and their runs are interleaved so that drift hits all alike.
+"""
+
+import argparse
+import logging
+import statistics
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from executorch import exir
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.backends.xnnpack.utils.configs import get_transform_passes
+from executorch.runtime import Runtime
+
+from edgelint.pytorch import transform_passes
+
+TRANSFORMERS = ("minilm", "whisper", "smollm2")
+SOFTMAX_GUARD = ["softmax-guard"]
+
+
+class Lowered(NamedTuple):
+    method: Any
+    delegate_calls: int
+    cpu_operators: int
+    arena_bytes: int
+
+
+def lower(model: Path, passes: list[Any], destination: Path) -> Lowered:
+    executable = exir.to_edge_transform_and_lower(
+        torch.export.load(model),
+        transform_passes=passes,
+        partitioner=[XnnpackPartitioner()],
+        compile_config=exir.EdgeCompileConfig(_check_ir_validity=False),
+    ).to_executorch()
+    destination.write_bytes(executable.buffer)
+    plan = executable.executorch_program.execution_plan[0]
+    calls = [each.instr_args for each in plan.chains[0].instructions]
+    counts = (
+        sum(hasattr(call, field) for call in calls) for field in ("delegate_index", "op_index")
+    )
+    method = Runtime.get().load_program(destination).load_method("forward")
+    return Lowered(method, next(counts), next(counts), sum(plan.non_const_buffer_sizes))
+
+
+def latencies(
+    ways: dict[str, Lowered], inputs: list[Any], seconds: float
+) -> dict[str, list[float]]:
+    found: dict[str, list[float]] = {name: [] for name in ways}
+    deadline, order = time.perf_counter() + seconds, list(ways)
+    while time.perf_counter() < deadline or len(found[order[0]]) < 7:
+        order = order[1:] + order[:1]
+        for name in order:
+            start = time.perf_counter()
+            ways[name].method.execute(inputs)
+            found[name].append(time.perf_counter() - start)
+    return found
+
+
+def measure(model: Path, seconds: float, without: list[str]) -> dict[str, float]:
+    """Prints a row for each way, and returns each one's speed-up."""
+    passes = {
+        "default": [],
+        "ExecuTorch opt-in": get_transform_passes(),
+        "edgelint": transform_passes("xnnpack", extend_safe_fixes=SOFTMAX_GUARD),
+    }
+    for rule in without:
+        passes[f"edgelint without {rule}"] = transform_passes(
+            "xnnpack", extend_safe_fixes=SOFTMAX_GUARD, ignore=[rule]
+        )
+    inputs = list(torch.export.load(model).example_inputs[0])
+    with tempfile.TemporaryDirectory() as folder:
+        ways = {
+            name: lower(model, each, Path(folder, f"{n}.pte"))
+            for n, (name, each) in enumerate(passes.items())
+        }
+        outputs = {name: way.method.execute(inputs)[0].clone() for name, way in ways.items()}
+        times = latencies(ways, inputs, seconds)
+    speedups = {}
+    for name, way in ways.items():
+        ratios = [
+            before / after for before, after in zip(times["default"], times[name], strict=True)
+        ]
+        low, speedups[name], high = statistics.quantiles(ratios, n=4)
+        print(
+            f"| {model.name.split('.')[0]} | {name} | {statistics.median(times[name]) * 1000:.1f} ms "
+            f"| {speedups[name]:.2f} ({low:.2f} to {high:.2f}) | {way.delegate_calls} | {way.cpu_operators} "
+            f"| {way.arena_bytes / 1e6:.2f} MB | {(outputs[name] - outputs['default']).abs().max():.1e} |",
+            flush=True,
+        )
+    return speedups
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("names", nargs="*", default=[*TRANSFORMERS, "resnet50"])
+    parser.add_argument("--seconds", type=float, default=30, help="how long to time each model")
+    parser.add_argument(
+        "--without",
+        action="append",
+        default=[],
+        metavar="RULE",
+        help="also lower without this rule",
+    )
+    arguments = parser.parse_args()
+    warnings.filterwarnings("ignore")
+    logging.disable(logging.WARNING)
+    print(
+        "| Model | Passes | Latency | Speed-up (quartiles) | Delegate calls | CPU operators | Arena | Largest difference |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
+    speedups = {
+        name: measure(arguments.corpus / f"{name}.aten.pt2", arguments.seconds, arguments.without)
+        for name in arguments.names
+    }
+    for way in ("ExecuTorch opt-in", "edgelint") if set(TRANSFORMERS) <= set(speedups) else ():
+        mean = statistics.geometric_mean(speedups[name][way] for name in TRANSFORMERS)
+        print(f"\nGeometric mean over the transformers, {way}: {mean:.2f}")
+
+
+if __name__ == "__main__":
+    main()

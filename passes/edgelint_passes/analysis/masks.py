@@ -1,0 +1,80 @@
+"""Whether attention can mask a whole row.
+
+A row is open if its first column is, which holds with no mask, a finite one and a causal one.
+"""
+
+import math
+from typing import Any
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.ranges import Range, before_wrapping, of_numbers, of_type
+from edgelint_passes.dtypes import BOOL
+from edgelint_passes.graph import Node, Value
+from edgelint_passes.operators import RESHAPES
+
+_PRODUCTS = ("bmm", "mm", "matmul")
+_SCORES = Range(-1, 1)  # stands for any product that does not overflow
+_ELEMENTWISE = frozenset(
+    """
+    __and__ __or__ add alias bitwise_and bitwise_not bitwise_or cast clamp clone detach expand ge gt
+    le logical_and logical_not logical_or lt masked_fill mul neg repeat rsub sub where
+    """.split()  # noqa: SIM905
+)
+_MAX_DEPTH = 48
+
+
+def leaves_every_row_open(value: Value, graph: Analysed) -> bool:
+    """For masked scores, a mask to add to them, or a mask that is true where attention may look."""
+    found = _FirstColumn(graph)(value)
+    return found.low > 0 if value.dtype is BOOL else found.low > -math.inf
+
+
+class _FirstColumn:
+    def __init__(self, graph: Analysed) -> None:
+        self._graph, self._depth = graph, 0
+        self._known: dict[Value, Range] = {}
+
+    def __call__(self, argument: Any) -> Range:
+        if not isinstance(argument, Value) or not argument.shape or self._depth > _MAX_DEPTH:
+            return self._graph.range_of(argument)
+        if argument not in self._known:
+            self._depth += 1
+            found = self._of(argument.recipe or argument)
+            self._depth -= 1
+            is_valid = found and (argument.dtype.is_float or found.fits(argument.dtype))
+            self._known[argument] = found if found and is_valid else self._graph.range_of(argument)
+        return self._known[argument]
+
+    def _of(self, value: Value) -> Range | None:
+        node, width = value.producer, value.shape[-1]
+        if node is None:
+            is_fixed = value in self._graph.constants and isinstance(width, int)
+            elements = self._graph.program.weights.elements(value) if is_fixed else None
+            return of_numbers(elements[::width]) if elements else None  # type: ignore[misc]
+        if not self._graph.aliasing.is_steady_after(value, node):
+            return of_type(value.dtype)
+        if node.op in _PRODUCTS:
+            return _SCORES
+        if node.op == "arange":
+            return self._graph.range_of(node.args.get("start", 0))
+        if node.op == "triu" and self(node.args["diagonal"]).low > 0:
+            return Range(0, 0)
+        if node.op in ("mul", "div") and self(node.input) == _SCORES:
+            other = node.args.get("other")
+            return _SCORES if not isinstance(other, Value) or not other.shape else None
+        if _keeps_the_first_column(node):
+            return self(node.input)
+        return before_wrapping(node, self) if node.op in _ELEMENTWISE else None
+
+
+def _keeps_the_first_column(node: Node) -> bool:
+    if node.op in RESHAPES or node.op == "elided_view":
+        return node.input.shape[-1:] == node.output.shape[-1:]
+    if node.op == "slice":
+        return node.args["dim"] not in (-1, len(node.input.shape) - 1) or node.args["start"] in (
+            0,
+            None,
+        )
+    return (
+        node.op == "tril" and isinstance(node.args["diagonal"], int) and node.args["diagonal"] >= 0
+    )

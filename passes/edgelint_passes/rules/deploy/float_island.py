@@ -1,0 +1,86 @@
+from collections.abc import Iterator
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.findings import Finding
+from edgelint_passes.graph import Node, Value
+from edgelint_passes.operators import MOVES
+from edgelint_passes.rule import Rule
+
+_ARM_MARK = "_arm_annotation_info"
+_COMPUTES_NOTHING = MOVES | {
+    "quantize",
+    "dequantize",
+    "elided_view",
+    "delegate",
+    "assert_metadata",
+    "dropout",
+}
+_FUSED_INTO_ITS_INPUT = ("relu", "relu6", "hardtanh", "clamp", "batch_norm")
+
+
+class FloatIsland(Rule):
+    """A float operator between the quantized parts of a model, on a target that has only integers.
+
+    The delegate ends before it and starts again after it, and it needs a float kernel on the
+    microcontroller.
+
+    Where a file carries Arm's quantizer marks, it is an operator without one. `exir.save` drops them,
+    and then it is one whose result goes to another operator without being quantized. In a lowered model
+    it is any float kernel between a dequantize and a quantize.
+    """
+
+    name = "float-island"
+    advice = (
+        "write it with operators that the target's quantizer annotates, or move it out of the model"
+    )
+
+    def check_program(self, graph: Analysed) -> Iterator[Finding]:
+        nodes = list(graph.graph)
+        is_marked = any(_ARM_MARK in str(node.meta.get("custom")) for node in nodes)
+        for node in _between_conversions(nodes, graph):
+            if node.op in _COMPUTES_NOTHING:
+                continue
+            if graph.program.is_lowered or (
+                not _has_mark(node) if is_marked else _feeds_floats(node)
+            ):
+                yield self.finding(
+                    node,
+                    f"{node.operator.title} computes {node.output.type} between quantized operators",
+                )
+
+
+def _between_conversions(nodes: list[Node], graph: Analysed) -> list[Node]:
+    after: set[Value] = set()
+    for node in nodes:
+        starts = node.op == "dequantize" and node.input not in graph.constants
+        if starts or any(value in after for value in node.inputs):
+            after.update(value for value in node.outputs if value.dtype.is_float)
+    before: set[Value] = set()
+    for node in reversed(nodes):
+        if node.op in ("quantize", "delegate") or any(value in before for value in node.outputs):
+            before.update(value for value in node.inputs if value in after)
+    return [node for node in nodes if node.outputs and node.output in before]
+
+
+def _has_mark(node: Node) -> bool:
+    marks = str(node.meta.get("custom"))
+    return (
+        _ARM_MARK in marks
+        and "false" not in marks.partition(_ARM_MARK)[2].partition("}")[0].lower()
+    )
+
+
+def _feeds_floats(node: Node) -> bool:
+    """The parts of one decomposed operator, and an activation with its layer, are quantized as one."""
+    origin, pending = node.meta.get("torch_fn"), node.output.readers
+    for reader in pending:
+        is_same_call = origin and reader.meta.get("torch_fn") == origin
+        if reader.op in MOVES and len(pending) < 64:
+            pending += reader.output.readers
+        elif not (
+            is_same_call
+            or reader.op in _COMPUTES_NOTHING
+            or reader.op.rstrip("_") in _FUSED_INTO_ITS_INPUT
+        ):
+            return True
+    return False

@@ -1,0 +1,81 @@
+from collections.abc import Iterator
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.constants import needed_by
+from edgelint_passes.dtypes import BOOL, INT32
+from edgelint_passes.edits import Precompute
+from edgelint_passes.findings import Finding, Fix
+from edgelint_passes.graph import Value
+from edgelint_passes.model import Dialect
+from edgelint_passes.operators import MOVES, RESHAPES
+from edgelint_passes.rule import Rule
+
+MAX_BYTES = 8 * 2**20
+_PACKED_FROM = 4096  # an int32 weight of this many elements probably packs smaller codes
+
+
+class ConstantComputation(Rule):
+    """Work that depends on no input, and runs on every call.
+
+    Position ids, causal masks and interpolated embeddings are the usual ones. `--fix` adds no weights
+    to a file, so it leaves these; `transform_passes` stores each result of up to 8 MiB as a constant.
+
+    A weight's permute or dequantize is no finding, since delegates absorb it, and nothing is computed
+    ahead from a quantized or half-precision weight in a wider type. Nor is a lone number.
+    """
+
+    name = "constant-computation"
+    advice = "compute it in __init__ and keep it with register_buffer"
+
+    def check_program(self, graph: Analysed) -> Iterator[Finding]:
+        foldable = _foldable(graph)
+        for value, work in foldable.items():
+            node = value.producer
+            if not node or not work or value.type.numel == 1:
+                continue
+            if all(user.outputs and user.output in foldable for user in value.readers):
+                continue
+            is_private = not (
+                graph.aliasing[value].exits or graph.aliasing[value].marks or value.pinned
+            )
+            fix = (
+                Fix.safe([Precompute(value)])
+                if is_private and graph.dialect is Dialect.EDGE
+                else None
+            )
+            yield self.finding(node, f"computes the same {value.type} on every call", fix)
+
+
+def _foldable(graph: Analysed) -> dict[Value, bool]:
+    """The values that could be stored, and whether any work goes into each."""
+    found = {value: False for value in graph.graph.inputs if value in graph.constants}
+    narrow = {value for value in found if _is_compressed(value)}
+    for node in graph.graph:
+        if not node.outputs or node.output not in graph.constants:
+            continue
+        sources = needed_by(node)
+        if node.op in ("quantize", "dequantize") or not all(value in found for value in sources):
+            continue
+        compressed = [value for value in sources if value in narrow]
+        if any(
+            node.op not in MOVES or value.dtype is not node.output.dtype for value in compressed
+        ):
+            continue
+        is_free = node.op in (*RESHAPES, "permute") or not node.operator.is_kernel
+        is_free = is_free or (
+            node.op in (*MOVES, "cast") and node.input.type.matches(node.output.type)
+        )
+        if is_free or all(value.type.nbytes <= MAX_BYTES for value in node.outputs):
+            work = not is_free or any(found[value] for value in sources)
+            found.update(dict.fromkeys(node.outputs, work))
+            narrow.update(node.outputs if compressed else ())
+    return found
+
+
+def _is_compressed(value: Value) -> bool:
+    count = value.type.numel
+    if value.recipe or not isinstance(count, int) or value.dtype is BOOL:
+        return False
+    return (count > 1 and value.dtype.bits <= 16) or (
+        value.dtype is INT32 and count >= _PACKED_FROM
+    )

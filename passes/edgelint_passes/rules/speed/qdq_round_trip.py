@@ -1,0 +1,32 @@
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.edits import Redirect, Remove
+from edgelint_passes.findings import Finding, Fix
+from edgelint_passes.graph import Node
+from edgelint_passes.rule import Rule
+
+
+class QdqRoundTrip(Rule):
+    """A dequantize and then a quantize with the same parameters.
+
+    They give back the codes that they were given. Such a pair is often left where dropout or a copy
+    stood between two quantized layers.
+
+    Scale, zero point, range and dtype all have to match, and the codes must lie in that range
+    already. The other order, quantize and then dequantize, rounds, and is no finding.
+    """
+
+    name = "qdq-round-trip"
+    roots = ("quantize",)
+    advice = "remove what stood between the two before you quantize"
+
+    def check(self, node: Node, graph: Analysed) -> Finding | None:
+        dequantize = node.input.made_by("dequantize")
+        if dequantize is None or not graph.survives_requantizing(dequantize, node):
+            return None
+        codes = dequantize.input
+        if not graph.is_intact(dequantize) or not graph.can_stand_in(
+            codes, node.output, since=dequantize
+        ):
+            return None
+        fix = Fix.safe([Redirect(node.output, codes), Remove(node)])
+        return self.finding(node, f"dequantizes {codes.type} only to quantize it again", fix)

@@ -1,0 +1,79 @@
+import math
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.masks import leaves_every_row_open
+from edgelint_passes.analysis.ranges import Range
+from edgelint_passes.edits import Redirect, Remove
+from edgelint_passes.findings import Finding, Fix
+from edgelint_passes.graph import Node, Value
+from edgelint_passes.rule import Rule
+
+_RISK = "results differ only if scores overflow or inputs are infinite"
+_OPT_IN = 'lower with edgelint.pytorch.transform_passes("{}", extend_safe_fixes=["softmax-guard"])'
+_NEEDED = "pass no mask, is_causal=True or a mask of finite numbers, and the guard can go"
+
+
+class SoftmaxGuard(Rule):
+    """The check for wholly masked rows that decomposed attention puts around its softmax.
+
+    `scaled_dot_product_attention` answers such a row with zeros, and to find one it makes five more
+    tensors as large as the scores. No row is wholly masked where there is no mask, a causal one or a
+    finite one. Without the guard, results then differ only if scores overflow or inputs are infinite,
+    so the fix is unsafe. Opt in with `--extend-safe-fixes softmax-guard`.
+
+    Where a mask could blank a row there is no fix. An ATen file does not hold the guard yet, so there
+    the finding is at the attention, and the fix is in `transform_passes`.
+    """
+
+    name = "softmax-guard"
+    roots = ("where", "scaled_dot_product_attention")
+    advice = "write the attention as matmul, softmax and matmul"
+
+    def check(self, node: Node, graph: Analysed) -> Finding | None:
+        if node.op != "where":
+            return self._check_attention(node, graph)
+        softmax = _guarded_softmax(node, graph)
+        if softmax is None or not graph.can_stand_in(softmax.output, node.output, since=softmax):
+            return None
+        subject = f"guards the softmax of {softmax.input.type} against wholly masked rows"
+        if not leaves_every_row_open(softmax.input, graph):
+            return self.finding(
+                node, f"{subject}, which its mask may make", variant="needed", advice=_NEEDED
+            )
+        fix = Fix.unsafe([Redirect(node.output, softmax.output), Remove(node)], _RISK)
+        return self.finding(node, f"{subject}, and there can be none", fix)
+
+    def _check_attention(self, node: Node, graph: Analysed) -> Finding:
+        mask, subject = (
+            node.args["attn_mask"],
+            "lowering will guard this attention against wholly masked rows",
+        )
+        if mask is not None and not leaves_every_row_open(mask, graph):
+            return self.finding(
+                node, f"{subject}, which its mask may make", variant="needed", advice=_NEEDED
+            )
+        advice = f"{_OPT_IN.format(graph.target)}, which is unsafe since {_RISK}"
+        return self.finding(
+            node, f"{subject}, and there can be none", variant="ahead", advice=advice
+        )
+
+
+def _guarded_softmax(where: Node, graph: Analysed) -> Node | None:
+    """Matches `where(~(scores != -inf).any(-1, keepdim=True), 0, softmax(scores, -1))`."""
+    if len(where.args) != 3 or not isinstance(where.args["other"], Value):
+        return None
+    softmax, path, value = where.args["other"].made_by("softmax"), [], where.input
+    for op in ("logical_not", "any", "logical_not", "eq"):
+        step = value.made_by(op)
+        if step is None or softmax is None:
+            return None
+        path.append(step)
+        value = step.input
+    if softmax is None or value is not softmax.input or path[3].args.get("other") != -math.inf:
+        return None
+    last = (-1, len(value.shape) - 1)
+    is_by_row = (
+        softmax.args["dim"] in last and path[1].args.get("dim") in last and path[1].args["keepdim"]
+    )
+    fills_zero = graph.range_of(where.args["self"]) == Range(0, 0)
+    return softmax if is_by_row and fills_zero and graph.is_intact(softmax, *path) else None
