@@ -1,0 +1,104 @@
+"""Ways to damage a model, and the promise that is held against each: a report, or one clear line."""
+
+import io
+import json
+import random
+import zipfile
+from contextlib import suppress
+from typing import Any
+
+from edgelint.checking import Check, Project
+from edgelint.errors import ModelError
+from edgelint.formats import read_model
+from edgelint.formats.program_reader import parse_json, read_program
+from edgelint.formats.program_writer import write_program
+from edgelint.report import render
+from edgelint.report.graph_text import graph_lines
+from edgelint.report.summary import summary_lines
+from edgelint.results import Report
+from edgelint.settings import Settings
+from edgelint_passes.model import Medium
+from edgelint_passes.options import Options
+from edgelint_passes.profiles import TARGETS
+
+_ODD: list[Any] = [
+    None,
+    True,
+    -1,
+    0,
+    2,
+    7,
+    2**63,
+    10**400,
+    -0.5,
+    float("nan"),
+    "",
+    "x",
+    "s0**99",
+    [],
+    [[]],
+    {},
+]
+
+
+def exercise(file: Any, choice: int) -> str:
+    """Read, show, check and fix in memory. Anything but a ModelError is a fault, and is raised."""
+    try:
+        model = read_model(file).model
+        summary_lines(model), graph_lines(model, by_module=True)
+        settings = Settings(Options(list(TARGETS)[choice % len(TARGETS)]))
+        check = Check("model", model, settings, Project())
+        outcome = check.run()
+        render(Report([outcome]), "text")
+        if model.medium is Medium.ARCHIVE:
+            check.engine.fix(lambda finding: finding.rule != "constant-computation")
+    except ModelError as error:
+        return str(error)
+    assert not check.engine.faults, check.engine.faults
+    for program in model.programs:
+        if program.is_edited:
+            read_program("", parse_json(write_program(program, True), ""))
+    return "a report"
+
+
+def damage_bytes(data: bytes, draw: random.Random) -> bytes:
+    damaged = bytearray(data)
+    for _ in range(draw.randint(1, 4)):
+        start = draw.randrange(len(damaged))
+        damaged[start : start + 4] = draw.choice(
+            [draw.randbytes(4), b"\xff\xff\xff\x7f", bytes([draw.randrange(64), 0, 0, 0])]
+        )
+    return bytes(damaged if draw.random() < 0.9 else damaged[: draw.randrange(len(damaged))])
+
+
+def damage_structure(data: bytes, draw: random.Random) -> bytes:
+    """A valid archive around a graph with a missing value, a cycle, a wrong type or a repeat."""
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(out, "w") as damaged:
+        for name in source.namelist():
+            content = source.read(name)
+            if content.startswith(b'{"graph_module"'):
+                document = json.loads(content)
+                for _ in range(draw.randint(1, 3)):
+                    _damage(document, draw)
+                content = json.dumps(document).encode()
+            damaged.writestr(name, content)
+    return out.getvalue()
+
+
+def _damage(document: Any, draw: random.Random) -> None:
+    places, pending = [], [document]
+    for parent in pending:
+        for key in list(parent) if isinstance(parent, dict) else range(len(parent)):
+            places.append((parent, key))
+            pending += [parent[key]] if isinstance(parent[key], dict | list) else []
+    parent, key = draw.choice(places)
+    alike = [other[key] for other, other_key in places if other_key == key]
+    action = draw.randrange(6)
+    if action == 0:
+        del parent[key]
+    elif action == 1:
+        with suppress(AttributeError):
+            parent.append(json.loads(json.dumps(parent[key])))
+    else:  # another place's value makes cycles, repeated names and operators that do not fit
+        parent[key] = json.loads(json.dumps(draw.choice(_ODD if action == 2 else alike)))

@@ -1,0 +1,218 @@
+import errno
+import os
+import shutil
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import synthetic
+from edgelint import fixing
+from edgelint_passes.edits import SetArgument
+from edgelint_passes.findings import Fix
+from edgelint_passes.rules import RULES
+from helpers import (
+    COMMAND,
+    DATA,
+    FIX,
+    NET_RULES,
+    assert_one_line_error,
+    edgelint,
+    in_subprocess,
+    operators,
+    report,
+    rules,
+)
+
+ORIGINAL = (DATA / "torch-2.13.pt2").read_bytes()
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
+
+
+def assert_untouched(model):
+    assert model.read_bytes() == ORIGINAL
+    assert sorted(os.listdir()) == [".git", "model.pt2"]
+
+
+def test_the_same_input_gives_the_same_bytes(model):
+    twin = Path(shutil.copyfile(model, "twin.pt2"))
+    for path, seed in ((model, "1"), (twin, "2")):
+        assert in_subprocess(path, *FIX, env=os.environ | {"PYTHONHASHSEED": seed}).code == 0
+    assert model.read_bytes() == twin.read_bytes() != ORIGINAL
+
+
+def test_a_clean_file_is_not_rewritten(model):
+    edgelint(model, *FIX)
+    before = model.stat()
+    assert edgelint(model, *FIX).code == 0
+    assert (model.stat().st_ino, model.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
+def test_only_the_selected_rules_are_fixed(model):
+    assert report(model, *FIX, "--select", "noop-clone")["models"][0]["fixed"] == {"noop-clone": 1}
+    assert rules(model) >= NET_RULES - {"noop-clone"}
+
+
+def test_diff_prints_the_change_and_writes_nothing(model):
+    run = edgelint(model, "--diff")
+    assert "-  %clone: float32[1, 4, 6, 6] = aten.clone.default(%conv2d)" in run.out
+    assert "+  %max_pool2d: float32[1, 4, 3, 3] = aten.max_pool2d.default(%conv2d," in run.out
+    assert run.code == 1
+    assert_untouched(model)
+
+
+@posix_only
+def test_mode_and_symlink_are_kept(model):
+    model.chmod(0o640)
+    Path("link.pt2").symlink_to(model)
+    assert not rules("link.pt2", *FIX)
+    assert Path("link.pt2").is_symlink()
+    assert (stat.S_IMODE(model.stat().st_mode), rules(model)) == (0o640, set())
+
+
+def test_a_weight_that_fails_its_checksum_is_refused(model):
+    corrupt = bytearray(ORIGINAL)
+    corrupt[200] ^= 1
+    model.write_bytes(corrupt)
+    assert_one_line_error(edgelint(model, *FIX), "weight_0 fails its checksum")
+    assert model.read_bytes() == corrupt
+
+
+@pytest.mark.parametrize(
+    ("call", "number"), [("fsync", errno.ENOSPC), ("open", errno.EROFS), ("replace", errno.EACCES)]
+)
+def test_a_failed_write_loses_nothing(model, call, number, monkeypatch):
+    def fail(*arguments, **options):
+        raise OSError(number, os.strerror(number))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, call, fail)
+        run = edgelint(model, *FIX)
+    assert_one_line_error(run, model, "not fixed", os.strerror(number).lower())
+    assert "noop-clone" in run.out, "what is reported is what is still in the file"
+    assert_untouched(model)
+
+
+@posix_only
+def test_a_real_limit_on_file_size_loses_nothing(model):
+    import resource
+
+    run = in_subprocess(
+        model, *FIX, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+    )
+    assert_one_line_error(run, "file too large")
+    assert_untouched(model)
+
+
+def test_a_file_that_changes_meanwhile_is_kept(model, monkeypatch):
+    rewrite = fixing.rewrite
+
+    def rewrite_then_change(*arguments):
+        rewrite(*arguments)
+        model.write_bytes(ORIGINAL + b"\0")
+
+    monkeypatch.setattr(fixing, "rewrite", rewrite_then_change)
+    assert_one_line_error(edgelint(model, *FIX), "changed while")
+    assert model.read_bytes() == ORIGINAL + b"\0"
+
+
+KILLED_AT = """
+import os, sys
+from edgelint.cli import main
+remaining = int(sys.argv.pop(1))
+def count(frame, event, function):
+    global remaining
+    if event == "c_call" and function.__name__ in ("write", "writelines", "fsync", "chmod", "replace"):
+        remaining -= function.__name__ != "replace" or function is os.replace
+        if remaining < 0:
+            os.kill(os.getpid(), 9)
+sys.setprofile(count)
+main()
+"""
+
+
+@posix_only
+def test_a_kill_at_any_point_leaves_a_whole_model(model):
+    edgelint(model, *FIX)
+    fixed, seen = model.read_bytes(), set()
+    for calls in range(0, 200, 4):
+        model.write_bytes(ORIGINAL)
+        done = subprocess.run(
+            [sys.executable, "-c", KILLED_AT, str(calls), model, *FIX], capture_output=True
+        )
+        seen.add((model.read_bytes(), len(os.listdir())))
+        assert [each["path"] for each in report()["models"]] == ["model.pt2"]
+        if done.returncode == 0:
+            break
+    assert seen == {(ORIGINAL, 3), (fixed, 2)}, "a later run clears the leftover away"
+
+
+def test_fixes_at_once_agree():
+    path = synthetic.write("chain", 4000, Path("model.pt2"))
+    runs = [
+        subprocess.Popen([*COMMAND, path, *FIX], stdout=subprocess.PIPE, text=True)
+        for _ in range(3)
+    ]
+    reports = [run.communicate()[0] for run in runs]
+    assert [run.returncode for run in runs] == [0, 0, 0]
+    assert sum("Fixed" in each for each in reports) == 1
+    assert (rules(path), sorted(os.listdir())) == (set(), [".git", "model.pt2"])
+
+
+def test_a_crash_in_a_rule_stops_only_that_rule_and_that_write(model, monkeypatch):
+    monkeypatch.setattr(RULES["noop-clone"], "check", lambda node, graph: 1 / 0)
+    other = synthetic.write("chain", 0, Path("../other.pt2"))
+    run = edgelint(model, other, *FIX)
+    assert run.code == 2
+    assert "internal error" in run.err
+    assert "rule noop-clone failed at node clone: ZeroDivisionError" in run.err
+    assert "cast-chain" in run.out
+    assert "Checked 2 models" in run.out
+    assert_untouched(model)
+
+
+def test_fixes_that_never_settle_are_not_written(model, monkeypatch):
+    rule = RULES["noop-clone"]
+    monkeypatch.setattr(
+        rule,
+        "check",
+        lambda node, graph: rule.finding(
+            node, "", Fix.safe([SetArgument(node, "self", node.input)])
+        ),
+    )
+    assert "do not settle" in edgelint(model, *FIX).err
+    assert_untouched(model)
+
+
+def test_a_fix_that_breaks_the_graph_is_not_written(model, monkeypatch):
+    rule = RULES["noop-clone"]
+
+    def use_before_definition(node, graph):
+        last = graph.graph.outputs[0]
+        return (
+            None
+            if node.input is last
+            else rule.finding(node, "", Fix.safe([SetArgument(node, "self", last)]))
+        )
+
+    monkeypatch.setattr(rule, "check", use_before_definition)
+    assert "cannot be read back" in edgelint(model, *FIX, "--select", "noop-clone").err
+    assert_untouched(model)
+
+
+@pytest.mark.parametrize(("shape", "left"), [("chain", 2002), ("fan-out", 2), ("writes", 6000)])
+def test_large_graphs_meet_no_recursion_limit(shape, left):
+    path = synthetic.write(shape, 8000, Path("model.pt2"))
+    assert not rules(path, *FIX)
+    assert len(operators(path)) == left
+
+
+def test_without_torch_a_fix_says_that_it_is_unverified(model, monkeypatch):
+    monkeypatch.setattr(fixing.importlib.util, "find_spec", lambda name: None)
+    assert_one_line_error(
+        edgelint(model, "--fix", "--verify"), "could not check", "edgelint[torch]"
+    )
+    assert_untouched(model)
+    assert "Not verified" in edgelint(model, "--fix").out
+    assert not rules(model)
