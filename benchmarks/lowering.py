@@ -1,10 +1,11 @@
-"""Latency on XNNPACK with and without edgelint's passes: python benchmarks/lowering.py CORPUS [NAME...]
+"""Latency on XNNPACK with and without the passes: python benchmarks/lowering.py CORPUS [NAME...]
 
 Each model is lowered three ways, and their runs are interleaved so that drift hits all alike.
 """
 
 import argparse
 import logging
+import random
 import statistics
 import tempfile
 import time
@@ -53,8 +54,9 @@ def latencies(
 ) -> dict[str, list[float]]:
     found: dict[str, list[float]] = {name: [] for name in ways}
     deadline, order = time.perf_counter() + seconds, list(ways)
+    shuffle = random.Random(0).shuffle
     while time.perf_counter() < deadline or len(found[order[0]]) < 7:
-        order = order[1:] + order[:1]
+        shuffle(order)  # a run finds in the caches what the one before it left
         for name in order:
             start = time.perf_counter()
             ways[name].method.execute(inputs)
@@ -87,12 +89,13 @@ def measure(model: Path, seconds: float, without: list[str]) -> dict[str, float]
             before / after for before, after in zip(times["default"], times[name], strict=True)
         ]
         low, speedups[name], high = statistics.quantiles(ratios, n=4)
-        print(
-            f"| {model.name.split('.')[0]} | {name} | {statistics.median(times[name]) * 1000:.1f} ms "
-            f"| {speedups[name]:.2f} ({low:.2f} to {high:.2f}) | {way.delegate_calls} | {way.cpu_operators} "
-            f"| {way.arena_bytes / 1e6:.2f} MB | {(outputs[name] - outputs['default']).abs().max():.1e} |",
-            flush=True,
+        cells = (
+            *(model.name.split(".")[0], name, f"{statistics.median(times[name]) * 1000:.1f} ms"),
+            f"{speedups[name]:.2f} ({low:.2f} to {high:.2f})",
+            *(way.delegate_calls, way.cpu_operators, f"{way.arena_bytes / 1e6:.2f} MB"),
+            f"{(outputs[name] - outputs['default']).abs().max():.2g}",
         )
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
     return speedups
 
 
@@ -112,7 +115,8 @@ def main() -> None:
     warnings.filterwarnings("ignore")
     logging.disable(logging.WARNING)
     print(
-        "| Model | Passes | Latency | Speed-up (quartiles) | Delegate calls | CPU operators | Arena | Largest difference |"
+        "| Model | Passes | Latency | Speed-up (quartiles) | Delegate calls | CPU operators "
+        "| Arena | Largest difference |"
     )
     print("|---|---|---|---|---|---|---|---|")
     speedups = {

@@ -1,4 +1,4 @@
-"""Ways to damage a model, and the promise that is held against each: a report, or one clear line."""
+"""Ways to damage a model, and the promise held against each: a report, or one clear line."""
 
 import io
 import json

@@ -1,13 +1,15 @@
 import importlib.util
 import logging
+import os
 import shutil
 
 import pytest
 
 from helpers import DATA
 
+collect_ignore = [] if os.environ.get("EDGELINT_CORPUS") else ["corpus"]
 if not importlib.util.find_spec("executorch"):
-    collect_ignore = ["rules", "pytorch", "lowering"]
+    collect_ignore += ["rules", "pytorch", "lowering"]
 
 logging.disable(logging.WARNING)
 

@@ -1,6 +1,7 @@
 """Drives the command line, and takes archives apart. No torch."""
 
 import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -113,3 +114,14 @@ def assert_one_line_error(run, *words):
     assert "internal error" not in line
     for word in words:
         assert str(word) in line
+
+
+def git(*arguments, cwd=None):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    return subprocess.run(
+        ["git", *identity, *arguments], cwd=cwd, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def tool(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed; .ci/run installs it")

@@ -67,7 +67,7 @@ def _run(environment: Mapping[str, str]) -> Report:
     if given("FAIL_ON") not in (None, *(severity.label for severity in Severity)):
         raise ValueError("the input fail-on takes note, warning or error")
     flag("UPLOAD_SARIF")
-    # A pull request can edit the configuration, so whatever writes or runs a model is not left to it.
+    # A pull request can edit the configuration, so it has no say in writing or running a model.
     layer = layer_of(
         target=given("TARGET"),
         baseline=given("BASELINE"),

@@ -73,7 +73,8 @@ def _read(file: str) -> list[Entry]:
         document = json.loads(text)
         if document["version"] != VERSION:
             raise EdgelintError(
-                f"{shown}: baseline version {document['version']!r} is unknown; this edgelint reads {VERSION}"
+                f"{shown}: baseline version {document['version']!r} is unknown; "
+                f"this edgelint reads {VERSION}"
             )
         if not isinstance(document["findings"], list):
             raise TypeError("`findings` is not a list")

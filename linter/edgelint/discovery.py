@@ -37,7 +37,7 @@ class Discovery:
         self._seen: set[str] = set()
 
     def add(self, named: Sequence[str], python_models: bool | None = None) -> None:
-        """`python_models` says whether those in the configuration run. None leaves that to `named`."""
+        """`python_models` says whether the configuration's run. None leaves that to `named`."""
         here = self._configs.governing(os.getcwd())
         for path in named or ([] if python_models else ["."]):
             if not os.path.lexists(path) and _PYTHON_MODEL.fullmatch(path):

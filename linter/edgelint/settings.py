@@ -54,7 +54,7 @@ def combine(layers: Iterable[Layer]) -> Settings:
 
 
 def layer_of(**options: Any) -> Layer:
-    """From keyword arguments, of which None means "not given". A string stands for a list of one."""
+    """From keyword arguments, of which None means "not given". A string may stand for a list."""
     layer = {name.replace("_", "-"): value for name, value in options.items() if value is not None}
     for key in ("select", "extend-select", "ignore", "extend-safe-fixes", "custom-kernels"):
         if key in layer:

@@ -86,7 +86,7 @@ _SPELLINGS = {
 
 
 def draft(op: str, graph: Analysed, like: Node, result: TensorType, /, **arguments: Any) -> Node:
-    """A node, yet to be inserted, in the graph's dialect and with the origin and marks of `like`."""
+    """A node, yet to be inserted, in the graph's dialect, with the origin and marks of `like`."""
     spelling = _SPELLINGS[op].format(copy="_copy" if graph.dialect is Dialect.EDGE else "")
     operator = operators.lookup(spelling)
     node = Node(

@@ -212,7 +212,13 @@ def test_many_large_models_give_the_report_of_one_at_a_time():
     assert_one_line_error(together, "bad.pt2")
 
 
-SLOWLY = "import time, edgelint.runner as r; from edgelint.cli import main; r.Runner._lint = lambda *a, f=r.Runner._lint: time.sleep(1) or f(*a); main()"
+SLOWLY = """
+import time
+from edgelint.cli import main
+from edgelint.runner import Runner
+Runner._lint = lambda *arguments, lint=Runner._lint: time.sleep(1) or lint(*arguments)
+main()
+"""
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

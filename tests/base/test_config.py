@@ -50,7 +50,8 @@ def test_the_nearest_configuration_governs_each_model():
 def test_overrides_ship_one_repository_to_several_targets():
     put(
         "edgelint.toml",
-        'target = "portable"\nselect = ["noop-clone"]\n[[overrides]]\npaths = ["android/"]\ntarget = "xnnpack"',
+        'target = "portable"\nselect = ["noop-clone"]\n'
+        '[[overrides]]\npaths = ["android/"]\ntarget = "xnnpack"',
     )
     put("android/model.pt2"), put("mcu/model.pt2")
     assert [each["severity"] for each in findings()] == ["note", "warning"]

@@ -123,7 +123,8 @@ from edgelint.cli import main
 remaining = int(sys.argv.pop(1))
 def count(frame, event, function):
     global remaining
-    if event == "c_call" and function.__name__ in ("write", "writelines", "fsync", "chmod", "replace"):
+    steps = ("write", "writelines", "fsync", "chmod", "replace")
+    if event == "c_call" and function.__name__ in steps:
         remaining -= function.__name__ != "replace" or function is os.replace
         if remaining < 0:
             os.kill(os.getpid(), 9)

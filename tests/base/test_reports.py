@@ -102,7 +102,8 @@ def test_annotations(model, source):
     )
 
 
-HOSTILE = "\x1b[2J\x9b\u202e\r::set-output name=a::b ##[error]c <img src=x> [link](http://e.example) @all `|"
+HOSTILE = "\x1b[2J\x9b\u202e\r::set-output name=a::b ##[error]c"
+HOSTILE += " <img src=x> [link](http://e.example) @all `|"
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,6 @@
 """The command line."""
 
 import gc
-import io
-import sys
 from typing import Any
 
 import click

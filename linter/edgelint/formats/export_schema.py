@@ -9,7 +9,8 @@ _COMMON = "- uint8 int8 int16 int32 int64 float16 float32 float64 complex32 comp
 _LATER = {
     TORCH_MAJOR: (
         28,
-        "uint16 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu uint32 uint64",
+        "uint16 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu "
+        "uint32 uint64",
     ),
     EXIR_MAJOR: (14, "uint16 float8_e5m2 float8_e4m3fn"),
 }

@@ -1,4 +1,4 @@
-"""Brings a program's JSON up to date with its edited graph. What no edit touched stays as it was."""
+"""Brings a program's JSON up to date with its graph. What no edit touched stays as it was."""
 
 import json
 import math

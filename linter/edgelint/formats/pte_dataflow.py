@@ -129,7 +129,7 @@ class _Method:
         self._add(operators.DELEGATE, [("delegate", delegate), *inputs], arguments[split:], meta)
 
     def _is_unwritten(self, index: int, is_last: bool) -> bool:
-        """Whether a trailing argument of an opaque delegate is an output, and not a view or state."""
+        """Whether an opaque delegate's trailing argument is an output, and no view or state."""
         entry = self._entry(index)
         if index in self._current or not isinstance(entry, Tensor) or entry.has_data:
             return False
@@ -221,7 +221,7 @@ def _inherit_shape(node: Node) -> None:
 
 
 def _steps(chain: Fields) -> list[tuple[int, int, list[int], dict[str, str]]]:
-    """Each instruction's kind, what it calls or targets, the values that it names, and its origin."""
+    """Each instruction's kind, what it calls or targets, the values it names, and its origin."""
     instructions, traces = chain.children(2), chain.children(3)
     steps = []
     for number, instruction in enumerate(instructions):
@@ -239,6 +239,7 @@ def _steps(chain: Fields) -> list[tuple[int, int, list[int], dict[str, str]]]:
 
 def _trace(frames: Fields) -> str:
     return "\n".join(
-        f'File "{frame.text(0)}", line {frame.number(1, INT)}, in {frame.text(2)}\n    {frame.text(3).strip()}'
+        f'File "{frame.text(0)}", line {frame.number(1, INT)}, in {frame.text(2)}\n'
+        f"    {frame.text(3).strip()}"
         for frame in frames.children(0)
     )

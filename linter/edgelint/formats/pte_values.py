@@ -8,7 +8,8 @@ from edgelint_passes import dtypes, sizes
 from edgelint_passes.dtypes import DType
 from edgelint_passes.layouts import TensorType, dense_strides
 
-_DTYPES = dict(enumerate("uint8 int8 int16 int32 int64 float16 float32 float64".split()))  # noqa: SIM905
+_DTYPES = {0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64"}
+_DTYPES |= {5: "float16", 6: "float32", 7: "float64"}
 _DTYPES |= {8: "complex32", 9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16"}
 _DTYPES |= {23: "float8_e5m2", 24: "float8_e4m3fn", 25: "float8_e5m2fnuz", 26: "float8_e4m3fnuz"}
 _DTYPES |= {27: "uint16", 28: "uint32", 29: "uint64"}

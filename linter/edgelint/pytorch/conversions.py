@@ -13,7 +13,7 @@ from edgelint_passes.model import Boundary
 
 
 def across_boundary(tensors: list[Any], boundaries: Iterable[Boundary], side: str) -> list[Any]:
-    """What a caller does around a model with integer I/O: quantize inputs, or dequantize outputs."""
+    """What a caller of a model with integer I/O does: quantize inputs, or dequantize outputs."""
     operators = torch.ops.quantized_decomposed
     convert = operators.quantize_per_tensor if side == "input" else operators.dequantize_per_tensor
     converted = list(tensors)

@@ -63,13 +63,10 @@ def _export(model: PythonModel, destination: str, as_edge: bool, python: str | N
         raise ModelError(f"there is no interpreter {python}")
     script = os.path.join(os.path.dirname(__file__), "export_script.py")
     arguments = [script, model.module, model.function, destination, "edge" if as_edge else "aten"]
-    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    command, quiet = [os.path.abspath(interpreter), "-B", *arguments], subprocess.DEVNULL
     try:
-        done = subprocess.run(  # type: ignore[call-overload]
-            [os.path.abspath(interpreter), "-B", *arguments],
-            cwd=model.folder,
-            timeout=time_limit(),
-            **quiet,
+        done = subprocess.run(
+            command, cwd=model.folder, timeout=time_limit(), stdin=quiet, stdout=quiet, stderr=quiet
         )
     except subprocess.TimeoutExpired as error:
         raise ModelError(

@@ -58,7 +58,7 @@ class LiveWeights(Weights):
         return None if tensor is None else not tensor.any()
 
     def _real(self, value: Value) -> Any:
-        tensor = self.state.get(value.state_name)
+        tensor: Any = self.state.get(value.state_name)
         return (
             tensor
             if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta
@@ -143,7 +143,9 @@ class _Reader:
         return graph
 
     def _source(self, node: Any, graph: Graph) -> Any:
-        held = operator.attrgetter(node.target)(graph.raw.module) if node.op == "get_attr" else None
+        held: Any = (
+            operator.attrgetter(node.target)(graph.raw.module) if node.op == "get_attr" else None
+        )
         if hasattr(held, "backend_id"):
             inner = read_exported(held.original_module).boundary()
             ports = [

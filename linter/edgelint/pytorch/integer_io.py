@@ -70,8 +70,8 @@ class QuantizedIoPass(ExportedProgramPassBase):  # type: ignore[misc]
                     live.rebuilt(program, lowered.module, inner),
                     boundaries + inner,
                 )
-        for side, position, _, (*numbers, dtype) in boundaries:
-            found = QuantizationParameters(*numbers, getattr(torch, dtype.name))  # type: ignore[arg-type, call-arg]
+        for side, position, _, (scale, zero_point, low, high, dtype) in boundaries:
+            found = QuantizationParameters(scale, zero_point, low, high, getattr(torch, dtype.name))
             (self.inputs if side == "input" else self.outputs)[position] = found
         return ExportedProgramPassResult(program, program is not exported_program)
 
@@ -189,6 +189,8 @@ def _offers(program: Any) -> dict[Place, Quantization]:
 
 def _tagged_parameters(node: Any) -> Quantization | None:
     folded = node.meta.get("quant_attrs") or {}
-    keys = ("scale", "zero_point", "quant_min", "quant_max")
-    dtype = dtypes.named(str(node.meta[_QNN_TAG]).removeprefix("torch."))
-    return Quantization(*(folded[key] for key in keys), dtype) if set(keys) <= set(folded) else None  # type: ignore[call-arg]
+    match folded:
+        case {"scale": scale, "zero_point": zero_point, "quant_min": low, "quant_max": high}:
+            dtype = dtypes.named(str(node.meta[_QNN_TAG]).removeprefix("torch."))
+            return Quantization(scale, zero_point, low, high, dtype)
+    return None

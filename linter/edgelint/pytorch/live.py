@@ -51,7 +51,7 @@ def mend(program: Program, settings: Settings, wanted: Callable[[Finding], bool]
 def fixed(
     exported: Any, settings: Settings, wanted: Callable[[Finding], bool]
 ) -> tuple[Any, list[Boundary]]:
-    """A new program and the I/O that turned integer, or the very same program if nothing changed."""
+    """A new program and the I/O that turned integer, or the same program if nothing changed."""
     if has_folded_quantization(exported.graph_module):
         return exported, []
     module = copy_of(exported.graph_module)

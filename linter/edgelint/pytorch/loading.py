@@ -108,7 +108,8 @@ def _spec(tree: Any) -> str:
 
 
 def _split_state(specs: list[tuple[str, Any]], state: dict[str, Any]) -> tuple[Any, Any]:
-    state_dict, constants = {}, {}
+    state_dict: dict[str, Any] = {}
+    constants: dict[str, Any] = {}
     for kind, spec in specs:
         name = spec.get(f"{kind}_name")
         if kind == "parameter":

@@ -18,14 +18,18 @@ _SYMBOL = re.compile(r"(s|u|zf|zuf)\d+|True|False|true|false|oo|int_oo")
 _NUMBER = re.compile(r"[-+]?\d+\.?\d*(e[-+]?\d+)?")
 _SIZE_FUNCTIONS = frozenset(
     """
-    Abs Add And CeilDiv CeilToInt CleanDiv Eq Equality Float FloatPow FloatTrueDiv FloorDiv FloorToInt
+    Abs Add And CeilDiv CeilToInt CleanDiv Eq Equality Float FloatPow FloatTrueDiv FloorDiv
+    FloorToInt
     GreaterThan Identity Integer IntTrueDiv LessThan Max Min Mod ModularIndexing Mul Ne Not Or Pow
     PowByNatural PythonMod Rational RoundToInt StrictGreaterThan StrictLessThan Symbol ToFloat
     TruncToFloat TruncToInt Unequality ceiling floor
     """.split()  # noqa: SIM905
 )
 _GUARD_WORDS = frozenset(
-    "L abs ceil float floor int math max min round size sqrt storage_offset stride sym_float torch trunc".split()  # noqa: SIM905
+    """
+    L abs ceil float floor int math max min round size sqrt storage_offset stride sym_float torch
+    trunc
+    """.split()  # noqa: SIM905
 )
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Load)
 _OPERATIONS = (ast.operator, ast.unaryop, ast.boolop, ast.cmpop)

@@ -98,7 +98,7 @@ class _Maker:
                 0 if kind == "negative" and dtype.low < 0 else min(int(dtype.high) + 1, 2**63 - 1)
             )
             elements = torch.randint(int(dtype.low), high, (count,), generator=generator)
-        else:  # these are most often indices, so they are drawn from ones that are known to be valid
+        else:  # these are most often indices, so they are drawn from ones known to be valid
             pool = (
                 sample.flatten() if sample is not None and sample.numel() else torch.tensor([0, 1])
             )

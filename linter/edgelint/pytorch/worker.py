@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import sys
+from contextlib import suppress
 from typing import Any
 
 from edgelint.errors import describe
@@ -13,9 +14,10 @@ from edgelint.pytorch import NEEDS_TORCH
 def serve() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # torch and its libraries print
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        task, *arguments = pickle.load(sys.stdin.buffer)
-        print(json.dumps(_answer(task, arguments)), file=replies, flush=True)
+    with suppress(EOFError):
+        while True:
+            task, *arguments = pickle.load(sys.stdin.buffer)
+            print(json.dumps(_answer(task, arguments)), file=replies, flush=True)
 
 
 def _answer(task: str, arguments: list[Any]) -> dict[str, Any]:

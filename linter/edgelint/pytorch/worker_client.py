@@ -97,7 +97,7 @@ class Worker:
         timer.start()
         try:
             with suppress(OSError):
-                # Requests are our own objects. Replies come from where a model ran, so they are JSON.
+                # Requests are our own objects. Replies come from where a model ran: JSON.
                 pickle.dump(request, process.stdin)
                 process.stdin.flush()
                 line = process.stdout.readline()

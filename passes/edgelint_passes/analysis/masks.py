@@ -48,9 +48,10 @@ class _FirstColumn:
     def _of(self, value: Value) -> Range | None:
         node, width = value.producer, value.shape[-1]
         if node is None:
-            is_fixed = value in self._graph.constants and isinstance(width, int)
-            elements = self._graph.program.weights.elements(value) if is_fixed else None
-            return of_numbers(elements[::width]) if elements else None  # type: ignore[misc]
+            if value not in self._graph.constants or not isinstance(width, int):
+                return None
+            elements = self._graph.program.weights.elements(value)
+            return of_numbers(elements[::width]) if elements else None
         if not self._graph.aliasing.is_steady_after(value, node):
             return of_type(value.dtype)
         if node.op in _PRODUCTS:

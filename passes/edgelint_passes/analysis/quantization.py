@@ -11,15 +11,14 @@ def parameters(node: Node | None) -> Quantization | None:
     """The parameters of a quantize or dequantize node, if they are sane literals for one tensor."""
     if node is None or node.op not in ("quantize", "dequantize"):
         return None
-    scale = node.args.get("scale")
-    integers = [node.args.get(name) for name in ("zero_point", "quant_min", "quant_max")]
-    codes = node.output if node.op == "quantize" else node.input
-    if not isinstance(scale, int | float) or not all(isinstance(n, int) for n in integers):
-        return None
-    # Beyond these, float32 cannot tell neighbouring codes apart.
-    is_sane = 1e-30 < scale < 1e30 and codes.dtype.is_integer and codes.dtype.bits <= 16
-    found = Quantization(float(scale), *integers, codes.dtype)  # type: ignore[call-arg, arg-type]
-    return found if is_sane and abs(found.zero_point) <= 2**16 else None
+    codes = (node.output if node.op == "quantize" else node.input).dtype
+    match [node.args.get(name) for name in ("scale", "zero_point", "quant_min", "quant_max")]:
+        case [int(scale) | float(scale), int(zero_point), int(low), int(high)]:
+            # Beyond these, float32 cannot tell neighbouring codes apart.
+            is_sane = 1e-30 < scale < 1e30 and abs(zero_point) <= 2**16 and low <= high
+            if is_sane and codes.is_integer and codes.bits <= 16:
+                return Quantization(float(scale), zero_point, low, high, codes)
+    return None
 
 
 def dequantized_by(value: Value) -> Node | None:

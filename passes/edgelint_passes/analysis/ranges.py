@@ -134,17 +134,17 @@ def _cast(node: Node, range_of: RangeOf) -> Range:
         never_zero = found.low > 0 or found.high < 0
         return Range(int(never_zero), int(found != Range(0, 0)))
     if dtype.is_integer and not node.input.dtype.is_discrete:
-        ends = (math.trunc(end) if math.isfinite(end) else end for end in found[:2])
-        return Range(*ends, nan=found.nan)  # type: ignore[misc]
+        low, high = (math.trunc(end) if math.isfinite(end) else end for end in found[:2])
+        return Range(low, high, found.nan)
     if node.input.dtype.kind == "other" or (dtype.is_float and dtype.bits < 16):
         return ANYTHING
     # torch narrows by way of float32.
     return found.rounded(FLOAT32) if dtype.is_float and dtype.bits < 32 else found
 
 
-def _limited(found: Range, low: Range, high: Range) -> Range:
-    ends = (min(max(x, lo), hi) for x, lo, hi in zip(found[:2], low[:2], high[:2], strict=True))
-    return Range(*ends, nan=found.nan or low.nan or high.nan)  # type: ignore[misc]
+def _limited(found: Range, floor: Range, ceiling: Range) -> Range:
+    low, high = (min(max(found[end], floor[end]), ceiling[end]) for end in (0, 1))
+    return Range(low, high, found.nan or floor.nan or ceiling.nan)
 
 
 def _clamped(low: Any = None, high: Any = None) -> Callable[[Node, RangeOf], Range]:
@@ -272,7 +272,8 @@ def _dequantized(node: Node, range_of: RangeOf) -> Range | None:
     if found is None or node.output.dtype is not FLOAT32:
         return None
     codes = range_of(node.input)
-    return Range(*(quantization.dequantize(code, found) for code in codes[:2]))  # type: ignore[arg-type]
+    low, high = (quantization.dequantize(code, found) for code in codes[:2])
+    return Range(low, high)
 
 
 def _between(low: float, high: float) -> Callable[[Node, RangeOf], Range]:

@@ -21,7 +21,8 @@ def carried_state(graph: Graph) -> dict[Value, Node]:
 
 def _written_inputs(graph: Graph) -> set[Value]:
     """Those that are surely written, which is narrower than what the alias analysis fears."""
-    bases, written = {value: value for value in graph.inputs}, set()
+    bases = {value: value for value in graph.inputs}
+    written: set[Value] = set()
     for node in graph:
         targets = written_by(node) if node.operator.writes else []
         for subgraph in node.subgraphs:

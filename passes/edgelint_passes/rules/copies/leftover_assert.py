@@ -10,8 +10,8 @@ class LeftoverAssert(Rule):
     """A runtime check that export left in the graph.
 
     Export puts `_assert_tensor_metadata` in front of every `.to()`, and turns `torch._check` into
-    `_assert_scalar`. Lowering drops both, so they never protect a device; before that they keep dead
-    values alive and stand in the way of pattern matching.
+    `_assert_scalar`. Lowering drops both, so they never protect a device; before that they keep
+    dead values alive and stand in the way of pattern matching.
 
     Removing one is safe where the graph proves it true. Otherwise it is unsafe, since PyTorch would
     no longer reject the inputs that fail it.

@@ -24,9 +24,9 @@ class FloatIsland(Rule):
     The delegate ends before it and starts again after it, and it needs a float kernel on the
     microcontroller.
 
-    Where a file carries Arm's quantizer marks, it is an operator without one. `exir.save` drops them,
-    and then it is one whose result goes to another operator without being quantized. In a lowered model
-    it is any float kernel between a dequantize and a quantize.
+    Where a file carries Arm's quantizer marks, it is an operator without one. `exir.save` drops
+    them, and then it is one whose result goes to another operator without being quantized. In a
+    lowered model it is any float kernel between a dequantize and a quantize.
     """
 
     name = "float-island"
@@ -45,7 +45,7 @@ class FloatIsland(Rule):
             ):
                 yield self.finding(
                     node,
-                    f"{node.operator.title} computes {node.output.type} between quantized operators",
+                    f"{node.operator.title} computes {node.output.type} amid quantized operators",
                 )
 
 
@@ -71,7 +71,7 @@ def _has_mark(node: Node) -> bool:
 
 
 def _feeds_floats(node: Node) -> bool:
-    """The parts of one decomposed operator, and an activation with its layer, are quantized as one."""
+    """The parts of one decomposed operator, or a layer and its activation, are quantized as one."""
     origin, pending = node.meta.get("torch_fn"), node.output.readers
     for reader in pending:
         is_same_call = origin and reader.meta.get("torch_fn") == origin

@@ -10,8 +10,8 @@ from edgelint_passes.rule import Rule
 class LostBufferState(Rule):
     """A buffer that the model updates, and whose initial contents are not zero.
 
-    A .pte reserves memory for such a buffer and stores nothing in it, so the device does not start from
-    the values that you set. A buffer that is overwritten before it is read is no finding.
+    A .pte reserves memory for such a buffer and stores nothing in it, so the device does not start
+    from the values that you set. A buffer that is overwritten before it is read is no finding.
 
     If you lower with `InitializedMutableBufferPass`, which does store them, silence this rule.
     """

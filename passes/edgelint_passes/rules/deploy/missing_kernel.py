@@ -23,12 +23,13 @@ _OTHER_LIBRARIES = (*VENDOR_NAMESPACES, "llama", "et_copy")  # they ship with Ex
 class MissingKernel(Rule):
     """An operator that has no portable kernel, and that the target does not delegate.
 
-    Lowering succeeds, and the method fails to load on the device. The list of kernels is generated from
-    ExecuTorch 1.4. Name those that you link yourself in the configuration:
+    Lowering succeeds, and the method fails to load on the device. The list of kernels is generated
+    from ExecuTorch 1.4. Name those that you link yourself in the configuration:
 
         custom-kernels = ["my_ops::*", "aten::cumprod"]
 
-    In an ATen file, an operator that decomposes is not judged by its parts; `--as-edge` shows those.
+    In an ATen file, an operator that decomposes is not judged by its parts; `--as-edge` shows
+    those.
     """
 
     name = "missing-kernel"

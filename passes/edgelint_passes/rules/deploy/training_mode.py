@@ -8,8 +8,8 @@ class TrainingMode(Rule):
     """Dropout that is active, or batch norm that updates its statistics.
 
     The model was exported without `model.eval()`. Its dropout makes every result on the device a
-    different one, and its batch norm does not lower at all. A norm that keeps no running statistics is
-    no finding.
+    different one, and its batch norm does not lower at all. A norm that keeps no running statistics
+    is no finding.
     """
 
     name = "training-mode"

@@ -12,9 +12,9 @@ _NO_BOUND = 2**62
 class UnboundedDynamicDim(Rule):
     """A dynamic size with no upper bound.
 
-    Memory is planned ahead, for the largest tensors. With no bound on an input, ExecuTorch plans for
-    the sample, and the runtime rejects anything larger. With none on a size that depends on data,
-    lowering fails.
+    Memory is planned ahead, for the largest tensors. With no bound on an input, ExecuTorch plans
+    for the sample, and the runtime rejects anything larger. With none on a size that depends on
+    data, lowering fails.
 
         Dim("batch")  # Dim("batch", max=8)
     """

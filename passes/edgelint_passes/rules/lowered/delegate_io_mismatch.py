@@ -12,15 +12,16 @@ class DelegateIoMismatch(Rule):
     """A delegate call whose tensors are not of the dtype or size that it was compiled for.
 
     It happens when inputs and outputs are retagged as quantized after lowering, and the call's
-    `meta["spec"]` is not rebuilt: the runtime then plans a float buffer for integers, or the reverse.
+    `meta["spec"]` is not rebuilt: the runtime then plans a float buffer for integers, or the
+    reverse.
 
-    A lowered program records what every delegate expects. A .pte has only each backend's own blob, and
-    of those edgelint reads XNNPACK's. Sizes are compared where they are static.
+    A lowered program records what every delegate expects. A .pte has only each backend's own blob,
+    and of those edgelint reads XNNPACK's. Sizes are compared where they are static.
     """
 
     name = "delegate-io-mismatch"
     roots = ("delegate",)
-    advice = "change a lowered program's I/O with edgelint.pytorch.quantized_io_pass(), or lower it again"
+    advice = "lower it again, and change its I/O only with edgelint.pytorch.quantized_io_pass()"
 
     def check(self, node: Node, graph: Analysed) -> Finding | None:
         delegate: Delegate = node.args["delegate"]
@@ -39,4 +40,5 @@ def _faults(side: str, ports: Sequence[Port] | None, values: list[Value]) -> Ite
         if port.dtype and port.dtype is not tensor.dtype:
             yield f"expects {port.dtype} as {side} {position}, and the tensor is {tensor.type}"
         elif port.numel and tensor.type.is_static and port.numel != tensor.type.numel:
-            yield f"expects {counted(port.numel, 'element')} as {side} {position}, and the tensor is {tensor.type}"
+            elements = counted(port.numel, "element")
+            yield f"expects {elements} as {side} {position}, and the tensor is {tensor.type}"

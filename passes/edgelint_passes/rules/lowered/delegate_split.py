@@ -1,37 +1,21 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.analysis.splits import Split, removed_by, splits_in
+from edgelint_passes.analysis.splits import Split, splits_in
 from edgelint_passes.findings import Finding
 from edgelint_passes.graph import Node
 from edgelint_passes.rule import Rule
-from edgelint_passes.rules.casts.cast_chain import CastChain
-from edgelint_passes.rules.casts.noop_cast import NoopCast
-from edgelint_passes.rules.copies.noop_alias import NoopAlias
-from edgelint_passes.rules.copies.noop_clone import NoopClone
-from edgelint_passes.rules.copies.noop_shape import NoopShape
-from edgelint_passes.rules.speed.identity_arithmetic import IdentityArithmetic
-from edgelint_passes.rules.speed.softmax_guard import SoftmaxGuard
+from edgelint_passes.rules.lowered.removable import removable_nodes
 from edgelint_passes.wording import counted
-
-_REMOVERS = (
-    NoopCast(),
-    CastChain(),
-    NoopClone(),
-    NoopAlias(),
-    NoopShape(),
-    IdentityArithmetic(),
-    SoftmaxGuard(),
-)
 
 
 class DelegateSplit(Rule):
     """Operators that run on the CPU between two calls of one backend.
 
     Each split ends one delegate call and starts another, so tensors go through the arena and the
-    backend cannot fuse across it. There is one finding for each kind of operator. It says how many of
-    them another rule's fix removes before lowering, and how many splits then close. It is a note where
-    edgelint knows of no remedy.
+    backend cannot fuse across it. There is one finding for each kind of operator. It says how many
+    of them another rule's fix removes before lowering, and how many splits then close. It is a note
+    where edgelint knows of no remedy.
     """
 
     name = "delegate-split"
@@ -43,20 +27,15 @@ class DelegateSplit(Rule):
         splits = list(splits_in(graph.graph)) if graph.program.is_lowered else []
         if not splits:
             return
-        findings = (
-            rule.check(node, graph)
-            for node in graph.graph
-            for rule in _REMOVERS
-            if node.op in rule.roots
-        )
-        gone = removed_by(filter(None, findings), graph.graph)
+        gone = removable_nodes(graph)
         by_kind: dict[tuple[str, str], list[tuple[Node, int]]] = {}
         for number, split in enumerate(splits):
             for node in split.operators:
                 by_kind.setdefault((split.backend, node.operator.title), []).append((node, number))
         for (backend, title), members in by_kind.items():
             involved = [splits[number] for number in dict.fromkeys(number for _, number in members)]
-            message = f"{len(members)} {title} on the CPU, in {len(involved)} of the {counted(len(splits), 'split')} of {backend}"
+            share = f"{len(involved)} of the {counted(len(splits), 'split')} of {backend}"
+            message = f"{len(members)} {title} on the CPU, in {share}"
             yield self._finding([node for node, _ in members], message, involved, gone, graph)
 
     def _finding(
@@ -75,7 +54,8 @@ class DelegateSplit(Rule):
         closed = sum(
             all(node in gone for node in split.blockers or split.operators) for split in involved
         )
-        message += f"; fixing {' and '.join(rules)} removes {removed} {title} from the method, and the fixes close {closed} of these splits"
+        message += f"; fixing {' and '.join(rules)} removes {removed} {title} from the method"
+        message += f", and the fixes close {closed} of these splits"
         opt_in = ', extend_safe_fixes=["softmax-guard"]' if "softmax-guard" in rules else ""
         advice = f'lower with edgelint.pytorch.transform_passes("{graph.target}"{opt_in})'
         return Finding(self.name, nodes, message, advice=advice, topic=title)

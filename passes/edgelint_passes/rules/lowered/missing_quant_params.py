@@ -9,8 +9,8 @@ from edgelint_passes.rule import Rule
 class MissingQuantParams(Rule):
     """Quantized inputs or outputs whose scale the file does not record.
 
-    The app has to quantize and dequantize them, and numbers that are copied into its source go stale
-    at the next calibration. ExecuTorch's convention is a constant method for each, such as
+    The app has to quantize and dequantize them, and numbers that are copied into its source go
+    stale at the next calibration. ExecuTorch's convention is a constant method for each, such as
     `input0_scale`, or `encode_input0_scale` for the method `encode`.
     """
 

@@ -10,8 +10,8 @@ from edgelint_passes.rule import Rule
 class NotDelegated(Rule):
     """A lowered model that does not call the target's backend, or calls another.
 
-    A partitioner that is left out, or that takes no node, gives a valid .pte that runs on the portable
-    kernels. A model that calls a second backend beside the target's gets a note.
+    A partitioner that is left out, or that takes no node, gives a valid .pte that runs on the
+    portable kernels. A model that calls a second backend beside the target's gets a note.
     """
 
     name = "not-delegated"

@@ -15,8 +15,8 @@ class OverBudget(Rule):
         delegate-calls = 1
         cpu-operators = 2
 
-    With these, a change that breaks delegation fails its pull request. All but the file's size hold for
-    each method, and only a .pte has an arena.
+    With these, a change that breaks delegation fails its pull request. All but the file's size hold
+    for each method, and only a .pte has an arena.
     """
 
     name = "over-budget"

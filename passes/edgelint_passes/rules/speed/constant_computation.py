@@ -17,11 +17,12 @@ _PACKED_FROM = 4096  # an int32 weight of this many elements probably packs smal
 class ConstantComputation(Rule):
     """Work that depends on no input, and runs on every call.
 
-    Position ids, causal masks and interpolated embeddings are the usual ones. `--fix` adds no weights
-    to a file, so it leaves these; `transform_passes` stores each result of up to 8 MiB as a constant.
+    Position ids, causal masks and interpolated embeddings are the usual ones. `--fix` adds no
+    weights to a file, so it leaves these; `transform_passes` stores each result of up to 8 MiB as a
+    constant.
 
-    A weight's permute or dequantize is no finding, since delegates absorb it, and nothing is computed
-    ahead from a quantized or half-precision weight in a wider type. Nor is a lone number.
+    A weight's permute or dequantize is no finding, since delegates absorb it, and nothing is
+    computed ahead from a quantized or half-precision weight in a wider type. Nor is a lone number.
     """
 
     name = "constant-computation"

@@ -14,8 +14,8 @@ MAX_BYTES = 2**20
 class RepeatedComputation(Rule):
     """The same operator on the same arguments, a second time.
 
-    Each layer of a transformer turns the one attention mask into floats anew. The fix keeps the first
-    result, if that is at most 1 MiB, since it then stays in memory until its last use.
+    Each layer of a transformer turns the one attention mask into floats anew. The fix keeps the
+    first result, if that is at most 1 MiB, since it then stays in memory until its last use.
 
     It looks at edge graphs, and leaves alone what backends match patterns on: views, quantize and
     dequantize nodes with their neighbours, and the operators that XNNPACK takes.

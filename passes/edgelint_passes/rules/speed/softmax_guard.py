@@ -17,12 +17,12 @@ class SoftmaxGuard(Rule):
     """The check for wholly masked rows that decomposed attention puts around its softmax.
 
     `scaled_dot_product_attention` answers such a row with zeros, and to find one it makes five more
-    tensors as large as the scores. No row is wholly masked where there is no mask, a causal one or a
-    finite one. Without the guard, results then differ only if scores overflow or inputs are infinite,
-    so the fix is unsafe. Opt in with `--extend-safe-fixes softmax-guard`.
+    tensors as large as the scores. No row is wholly masked where there is no mask, a causal one or
+    a finite one. Without the guard, results then differ only if scores overflow or inputs are
+    infinite, so the fix is unsafe. Opt in with `--extend-safe-fixes softmax-guard`.
 
-    Where a mask could blank a row there is no fix. An ATen file does not hold the guard yet, so there
-    the finding is at the attention, and the fix is in `transform_passes`.
+    Where a mask could blank a row there is no fix. An ATen file does not hold the guard yet, so
+    there the finding is at the attention, and the fix is in `transform_passes`.
     """
 
     name = "softmax-guard"

@@ -1,0 +1,74 @@
+"""Time and memory against a floor and a baseline: python benchmarks/speed.py CORPUS"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from processes import EDGELINT, FIX, measure, side_by_side
+
+FLOOR = """
+import json, sys, zipfile, click
+json.loads(zipfile.ZipFile(sys.argv[1]).read("serialized_exported_program.json"))
+"""
+COPY = """
+import os, sys, zlib
+with open(sys.argv[1], "rb") as source, open(sys.argv[2], "wb") as copy:
+    checksum = 0
+    while chunk := source.read(2**20):
+        checksum = zlib.crc32(chunk, checksum)
+        copy.write(chunk)
+    copy.flush()
+    os.fsync(copy.fileno())
+"""
+# The passes are loaded by path, because importing Qualcomm's package downloads an SDK.
+BASELINE = """
+import runpy, sys, executorch
+from executorch import exir
+module = exir.load(sys.argv[1]).graph_module
+folder = next(iter(executorch.__path__)) + "/backends/qualcomm/_passes"
+for file, name in (
+    ("remove_redundancy", "RemoveRedundancy"),
+    ("fuse_consecutive_cast", "FuseConsecutiveCast"),
+    ("recompose_pad_maxpool2d", "RecomposePadMaxPool2d"),
+):
+    module = runpy.run_path(f"{folder}/{file}.py")[name]()(module).graph_module
+"""
+
+
+def report(model: Path, scratch: Path) -> None:
+    python, victim, copy = [sys.executable, "-c"], scratch / "fixed.pt2", scratch / "copy"
+    checks = side_by_side(
+        {"floor": [*python, FLOOR, model], "check": [*EDGELINT, model]}, rounds=21
+    )
+
+    def prepare() -> None:
+        copy.unlink(missing_ok=True)
+        shutil.copyfile(model, victim)
+
+    writes = side_by_side(
+        {"copy": [*python, COPY, model, copy], "fix": [*EDGELINT, *FIX, victim]}, 7, prepare
+    )
+    found = checks | writes | {"baseline": measure([*python, BASELINE, model])}
+    check, allowance = (
+        found["check"].seconds,
+        2 * found["check"].seconds + 1.3 * found["copy"].seconds,
+    )
+    ratios = {
+        "check": f"{check / found['floor'].seconds:.2f} times the floor",
+        "fix": f"{found['fix'].seconds / allowance:.2f} of two checks and 1.3 copies",
+        "baseline": f"{found['baseline'].seconds / check:.0f} times the check",
+    }
+    for name, (seconds, megabytes) in found.items():
+        print(
+            f"| {model.name} | {name} | {seconds:.3f} s | {megabytes:.0f} MB "
+            f"| {ratios.get(name, '')} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    print("| File | Process | Time | Peak memory | Ratio |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("minilm", "smollm2"):
+            report(Path(sys.argv[1], f"{name}.edge.pt2"), Path(folder))

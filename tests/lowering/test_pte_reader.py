@@ -1,0 +1,139 @@
+from pathlib import Path
+
+import pytest
+import torch
+from executorch import exir
+from executorch.exir._serialize._program import deserialize_pte_binary
+from executorch.exir.schema import DelegateCall, KernelCall, Tensor
+from torch.export import Dim
+
+from edgelint.formats import read_model
+from edgelint_passes import sizes
+from edgelint_passes.graph import Role
+from exporting import Function, dequantize, dynamic, export, int8, noise, quantize
+from helpers import DATA, ROOT, findings, only, rules, third_party
+from toolchain import lower
+
+ROWS = noise(3, 4)
+
+
+def written(model, *inputs, target="portable", config=None, **options):
+    Path("model.pte").write_bytes(
+        lower(export(model, *inputs, **options), target).to_executorch(config).buffer
+    )
+    return Path("model.pte")
+
+
+def read(path):
+    with open(path, "rb") as file:
+        return read_model(file).model
+
+
+def stateful(module, x):
+    module.count.add_(1)
+    a, b = (x.sin().view(-1, 2, 2).cos().view(-1, 4) + module.count).split(2, 1)
+    return torch.cond(a.sum() > 0, lambda y: y.sin().clone().cos(), lambda y: y.clone(), (a + b,))
+
+
+def with_views(x):
+    y = x.sin().erf().view(2, 6)
+    return y.cos().erf().view(12).sin(), y.exp()
+
+
+MADE = {
+    "control flow and state": lambda: written(Function(stateful, count=torch.zeros(4)), ROWS),
+    "map": lambda: written(lambda x: torch._higher_order_ops.map(lambda row: row.sin(), x), ROWS),
+    "dynamic": lambda: written(
+        lambda x: x.sin().view(x.shape[0] * 2, 2).cos(), ROWS, **dynamic({0: Dim("n", max=9)})
+    ),
+    "delegates and views": lambda: written(with_views, ROWS, target="xnnpack"),
+    **{name: lambda name=name: DATA / name for name in ("portable-1.6.pte", "xnnpack-1.6.pte")},
+    **{
+        name: lambda name=name: third_party(f"{name}.pte")
+        for name in ("keyword-spotting", "stories260k-qnn", "linear-inline-constants")
+    },
+}
+
+
+@pytest.mark.parametrize("name", MADE)
+def test_the_reader_agrees_with_executorchs_deserializer(name):
+    path = MADE[name]()
+    plans = deserialize_pte_binary(path.read_bytes()).program.execution_plan
+    for program, plan in zip(read(path).programs, plans, strict=True):
+        expected = []
+        for call in (each.instr_args for each in plan.chains[0].instructions):
+            if isinstance(call, KernelCall):
+                operator = plan.operators[call.op_index]
+                expected.append(
+                    f"{operator.name.replace('::', '.')}.{operator.overload or 'default'}"
+                )
+            elif isinstance(call, DelegateCall):
+                expected.append(plan.delegates[call.delegate_index].id)
+        calls = [node for node in program.nodes if node.operator.namespace != "pte"]
+        assert [str(node.args.get("delegate", node.operator)) for node in calls] == expected
+        assert (program.name, program.arena_bytes) == (plan.name, sum(plan.non_const_buffer_sizes))
+        tensors = [plan.values[index].val for index in plan.inputs + plan.outputs]
+        shapes = [
+            [sizes.example(size) for size in value.shape] for _, _, value in program.boundary()
+        ]
+        assert shapes == [each.sizes for each in tensors if isinstance(each, Tensor)]
+        has_state = name in ("control flow and state", "map", "keyword-spotting")
+        assert has_state or all(value.role is not Role.BUFFER for value in program.graph.inputs), (
+            "every value has a source"
+        )
+
+
+def test_an_opaque_delegates_arguments_are_split_as_its_blob_would_split_them():
+    def dataflow(path):
+        return [
+            (node.op, [v.name for v in node.inputs], [v.name for v in node.outputs])
+            for node in read(path).programs[0].nodes
+        ]
+
+    path = MADE["delegates and views"]()
+    Path("opaque.pte").write_bytes(path.read_bytes().replace(b"XnnpackBackend", b"MysteryBackend"))
+    assert dataflow("opaque.pte") == dataflow(path)
+
+
+def test_a_copy_in_a_branch_is_found_and_one_that_the_branch_returns_is_not():
+    assert only("noop-clone", MADE["control flow and state"]())["count"] == 1
+
+
+def test_equal_upper_bounds_do_not_make_equal_shapes():
+    def model(x, y):
+        return x[:1].sin().clone().expand(y.shape[0], 4).cos(), x.erf().clone()[: y.shape[0]].sin()
+
+    bounds = dynamic({0: Dim("a", min=9, max=12)}, {0: Dim("b", max=9)})
+    path = written(model, noise(10, 4), ROWS, **bounds)
+    assert rules(path) == {"noop-clone"}
+    assert only("noop-clone", path)["count"] == 2
+
+
+def test_stack_frames_give_source_lines(source, monkeypatch):
+    monkeypatch.syspath_prepend(source.parent)
+    from net import Net
+
+    path = written(
+        Net(), noise(1, 3, 8, 8), config=exir.ExecutorchBackendConfig(emit_stacktrace=True)
+    )
+    assert only("noop-clone", path)["source"] == {"path": "models/net.py", "line": 11}
+
+
+def test_recorded_scales_answer_missing_quant_params():
+    program = export(lambda a: quantize(dequantize(a).sin()), int8(3))
+    for methods, missing in (
+        ({}, "input 0 (int8), output 0"),
+        ({"forward_input0_scale": 0.05}, "for output 0"),
+        ({"input0_scale": 0.05, "output0_scale": 0.05}, None),
+    ):
+        Path("model.pte").write_bytes(
+            exir.to_edge(program, constant_methods=methods or None).to_executorch().buffer
+        )
+        messages = [each["message"] for each in findings("model.pte")]
+        assert [missing in each for each in messages] == [True] * bool(missing)
+
+
+def test_the_example_is_what_its_script_makes():
+    assert {"cast-chain", "delegate-split"} == rules(
+        ROOT / "examples/stem-xnnpack.pte", "--isolated"
+    )

@@ -1,0 +1,155 @@
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from executorch import exir
+
+from edgelint.pytorch import lint, quantized_io_pass, transform_passes
+from exporting import Function, dequantize, export, int8, load, noise, quantize, save
+from helpers import FIX, only, rules
+from toolchain import lower, lowered_cost, quantized, run
+
+IMAGE = noise(1, 3, 8, 8)
+
+
+def marked_matmul():
+    program = export(
+        lambda a, b: quantize(dequantize(a) @ dequantize(b, 0.02, -1), 0.2),
+        int8(2, 3, 4, 5),
+        int8(2, 3, 5, 6),
+        form="core",
+    )
+    for node in program.graph.nodes:
+        if node.op == "call_function" and "quantize" not in node.name:
+            node.meta["custom"] = {"_arm_annotation_info": {"quantized": True}}
+    return program
+
+
+def test_the_matmul_becomes_one_ethos_u_call_through_the_passes_and_through_a_file():
+    assert lowered_cost(marked_matmul(), "ethos-u") == (0, 9)
+    assert lowered_cost(marked_matmul(), "ethos-u", transform_passes("ethos-u")) == (1, 0)
+    path = save(marked_matmul())
+    assert not rules(path, "--target", "ethos-u", *FIX)
+    assert lowered_cost(load(path), "ethos-u") == (1, 0)
+
+
+def wasteful(module, x):
+    y = F.dropout(module.first(x).relu().clone(), 0.1, False).float()
+    y = F.max_pool2d(F.pad(y, [1] * 4), 3, 2).expand(1, 4, 4, 4).contiguous()
+    y = module.second(y).flatten(2).transpose(1, 2).transpose(0, 1).reshape(16, 4).view(2, 8, 4)
+    return module.third((y @ y.mT.clone()) * 1.0)
+
+
+def quantized_net(target, function=wasteful, **options):
+    torch.manual_seed(0)
+    layers = {
+        "first": torch.nn.Conv2d(3, 4, 1),
+        "second": torch.nn.Conv2d(4, 4, 1),
+        "third": torch.nn.Linear(8, 2),
+    }
+    return quantized(target, Function(function, **layers), IMAGE, **options)
+
+
+@pytest.mark.parametrize("form", ["aten", "core"])
+@pytest.mark.parametrize(
+    ("target", "fixed_for"),
+    [
+        ("ethos-u", "ethos-u"),
+        ("ethos-u", "generic"),
+        ("xnnpack", "xnnpack"),
+        ("xnnpack", "generic"),
+    ],
+)
+def test_a_safe_fix_does_not_make_quantized_lowering_worse(target, fixed_for, form):
+    program = quantized_net(target)
+    path = save(program.run_decompositions() if form == "core" else program)
+    before, original = lowered_cost(load(path), target), path.read_bytes()
+    rules(path, "--target", fixed_for, *FIX)
+    assert path.read_bytes() != original
+    after = lowered_cost(load(path), target)
+    assert after.delegate_calls <= before.delegate_calls
+    assert after.cpu_operators <= before.cpu_operators
+    assert target != "ethos-u" or form != "aten" or after.delegate_calls == 1
+
+
+def test_the_pre_quantization_pass_fits_before_calibration():
+    (remove,) = transform_passes("xnnpack", pre_quantization=True)
+    program = quantized_net(
+        "xnnpack", before_calibration=lambda module: remove(module).graph_module
+    )
+    assert torch.equal(program.module()(IMAGE), quantized_net("xnnpack").module()(IMAGE))
+
+
+def two_delegates(module, x):
+    y = module.first(x)
+    return module.second(y.erf()), y, module.second(y.relu())
+
+
+@pytest.mark.parametrize("when", ["before lowering", "after lowering"])
+def test_integer_io_runs_and_agrees_with_its_float_twin(when):
+    program, to_integers = quantized_net("xnnpack", two_delegates), quantized_io_pass()
+    twin = lower(program, "xnnpack").to_executorch()
+    if when == "before lowering":
+        lowered = lower(program, "xnnpack", [to_integers])
+    else:
+        lowered = lower(program, "xnnpack").transform([to_integers])
+    executable = lowered.to_executorch()
+    QD = torch.ops.quantized_decomposed
+    codes = run(executable, QD.quantize_per_tensor(IMAGE, *to_integers.inputs[0]))
+    assert [each.dtype for each in codes] == [torch.int8] * 3
+    for position, expected in enumerate(run(twin, IMAGE)):
+        using = to_integers.outputs[position]
+        torch.testing.assert_close(
+            QD.dequantize_per_tensor(codes[position], *using),
+            expected,
+            rtol=0,
+            atol=using.scale * 1.01,
+        )
+    Path("model.pte").write_bytes(executable.buffer)
+    assert not {"delegate-io-mismatch", "float-io"} & rules("model.pte")
+    assert to_integers.constant_methods()["output2_zp"] == to_integers.outputs[2].zero_point
+
+
+def test_integer_io_on_ethos_u_leaves_nothing_on_the_cpu():
+    program = quantized_net("ethos-u", lambda m, x: m.first(x))
+    assert {each.rule: each.severity for each in lint(program, "ethos-u")} == {
+        "float-io": "warning"
+    }
+    assert lowered_cost(program, "ethos-u") == (1, 2)
+    executable = lower(program, "ethos-u").transform([quantized_io_pass()]).to_executorch()
+    assert len(executable.executorch_program.execution_plan[0].chains[0].instructions) == 1
+
+
+def retagged():
+    """As Qualcomm's lowering leaves a program: its outputs are tagged with their real dtype."""
+    lowered = lower(export(lambda x: (x.sin(), x.cos().erf().sin()), IMAGE), "xnnpack")
+    for node in lowered.exported_program().graph.find_nodes(op="output")[0].args[0]:
+        node.meta.update(
+            q_tensor_io=torch.uint8,
+            quant_attrs={"scale": 0.5, "zero_point": 1, "quant_min": 0, "quant_max": 255},
+        )
+    return lowered
+
+
+def test_tagged_outputs_get_a_val_and_a_spec_of_their_dtype():
+    to_integers = quantized_io_pass()
+    lowered = retagged().transform([to_integers])
+    calls = [
+        node for node in lowered.exported_program().graph.nodes if "call_delegate" in node.name
+    ]
+    specs = [spec for call in calls for spec in call.meta["spec"]]
+    assert [spec.dtype for spec in specs] == [
+        val.dtype for call in calls for val in call.meta["val"]
+    ]
+    assert sorted(spec.nbytes() for spec in specs) == [192, 192, 768]
+    assert to_integers.outputs == dict.fromkeys((0, 1), (0.5, 1, 0, 255, torch.uint8))
+    executable = lowered.to_executorch()
+    plan = executable.executorch_program.execution_plan[0]
+    assert [plan.values[index].val.scalar_type for index in plan.outputs] == [
+        exir.schema.ScalarType.BYTE
+    ] * 2
+
+    # XNNPACK compiled these for floats, so here the tags lie, and the file shows it.
+    Path("model.pte").write_bytes(executable.buffer)
+    assert "expects float32 as output" in only("delegate-io-mismatch", "model.pte")["message"]

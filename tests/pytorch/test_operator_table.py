@@ -1,0 +1,92 @@
+import subprocess
+import sys
+from contextlib import suppress
+from itertools import islice
+
+import pytest
+import torch
+from executorch.runtime import Runtime
+from torch.utils import _pytree as pytree
+
+from edgelint_passes import operators
+from helpers import ROOT
+
+TABLE = ROOT / "passes/edgelint_passes/operator_table.txt"
+
+
+def test_the_table_is_current():
+    # In a process of its own, because other tests register operators.
+    script = "import generate_operator_table as g, sys; sys.exit(g.table() != g.TABLE.read_text())"
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT / "scripts", capture_output=True)
+    assert done.returncode == 0, "run scripts/generate_operator_table.py"
+
+
+def test_the_runtime_has_every_kernel_that_the_table_lists():
+    registered = {
+        name.replace("::", ".") for name in Runtime.get().operator_registry.operator_names
+    }
+    rows = (line.split("\t") for line in TABLE.read_text().splitlines()[1:])
+    listed = {name for name, facts in rows if '"portable"' in facts and name.endswith("out")}
+    assert len(listed) > 150
+    assert {
+        name for name in listed if name.startswith("aten.") and ".default" not in name
+    } <= registered
+
+
+def sample_calls():
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    for info in op_db:
+        name = info.aten_name or info.name.rpartition(".")[2]
+        dtypes = [
+            each for each in (torch.float32, torch.int64) if each in info.supported_dtypes("cpu")
+        ]
+        if dtypes and hasattr(torch.ops.aten, name):
+            for sample in islice(info.sample_inputs("cpu", dtypes[0]), 12):
+                yield name, (sample.input, *sample.args), sample.kwargs
+    x = torch.ones(2, 3)
+    yield from (
+        ("dropout", (x, 0.5, False), {}),
+        ("type_as", (x, x + 1), {}),
+        ("_unsafe_view", (x, [6]), {}),
+    )
+    yield from (("einsum", ("ij->ji", [x]), {}), ("pad", (x, [0, 0]), {}), ("concat", ([x],), {}))
+
+
+def memory(argument):
+    tensors = [
+        each
+        for each in pytree.tree_leaves(argument)
+        if torch.is_tensor(each) and each.layout is torch.strided
+    ]
+    return {each.untyped_storage().data_ptr(): each for each in tensors if each.numel()}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_operator_aliases_or_writes_more_than_the_table_says():
+    checked, understated = set(), set()
+    for name, args, kwargs in sample_calls():
+        with suppress(RuntimeError, TypeError, ValueError, IndexError):
+            overload = torch._C._jit_resolve_packet(f"aten::{name}", *args, **kwargs)
+            operator = operators.lookup(f"aten.{name}.{overload}")
+            given = {
+                key: memory(each)
+                for key, each in (dict(zip(operator.defaults, args, strict=False)) | kwargs).items()
+            }
+            before = {
+                address: each.clone() for found in given.values() for address, each in found.items()
+            }
+            results = memory(getattr(getattr(torch.ops.aten, name), overload)(*args, **kwargs))
+            allowed = {address for key in operator.aliases for address in given.get(key, ())}
+            for key, found in given.items() if operator.is_known else ():
+                is_written = any(
+                    not torch.equal(each.nan_to_num(), before[a].nan_to_num())
+                    for a, each in found.items()
+                )
+                if (found.keys() & results.keys()) - allowed or (
+                    is_written and key not in operator.writes
+                ):
+                    understated.add(f"{operator.spelling} {key}")
+            checked.add(operator.spelling)
+    assert len(checked) > 450
+    assert not understated
