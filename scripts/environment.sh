@@ -11,6 +11,8 @@ use_environment() {
     "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --editable . "$@" >&2
     echo "$wanted" >"$folder/installed"
   fi
+  # pip compiles what it copies, and an editable install is not copied.
+  "$folder/bin/python" -m compileall -q linter passes
   PATH="$PWD/$folder/bin:$PATH"
 }
 

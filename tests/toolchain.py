@@ -1,5 +1,6 @@
 """Real lowering, and the real runtime."""
 
+import copy
 from typing import NamedTuple
 
 import torch
@@ -61,7 +62,9 @@ def lower(program, target, passes=None):
             partitioner=partitioners(target),
             compile_config=UNCHECKED,
         )
-    manager = exir.EdgeProgramManager(program, compile_config=UNCHECKED).transform(passes or [])
+    manager = exir.EdgeProgramManager(copy.deepcopy(program), compile_config=UNCHECKED).transform(
+        passes or []
+    )
     for partitioner in partitioners(target):
         manager = manager.to_backend(partitioner)
     return manager
@@ -79,14 +82,14 @@ def cost(executable):
 
 
 def lowered_cost(program, target, passes=None):
+    return cost_of(lower(program, target, passes), target)
+
+
+def cost_of(lowered, target):
     if target != "ethos-u":
-        return cost(lower(program, target, passes).to_executorch())
+        return cost(lowered.to_executorch())
     # The q/dq left at Ethos-U's boundary have no kernels here, so it stops short of a .pte.
-    nodes = [
-        n
-        for n in lower(program, target, passes).exported_program().graph.nodes
-        if n.op == "call_function"
-    ]
+    nodes = [node for node in lowered.exported_program().graph.nodes if node.op == "call_function"]
     names = [getattr(node.target, "__name__", "") for node in nodes]
     calls = names.count("executorch_call_delegate")
     return Cost(calls, len(names) - calls - names.count("getitem"))

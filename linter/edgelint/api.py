@@ -7,7 +7,7 @@ from edgelint import runner
 from edgelint.config import Configs
 from edgelint.errors import EdgelintError
 from edgelint.results import Finding
-from edgelint.settings import combine, layer_of
+from edgelint.settings import layer_of
 
 StrPath = str | os.PathLike[str]
 
@@ -36,7 +36,6 @@ def check(
         baseline=None if baseline is None else os.fspath(baseline),
         fix=False,
     )
-    combine([layer])  # a wrong name is an error even where there is no model
     configs = Configs(layer, None if config is None else os.fspath(config), isolated)
     report = runner.run([os.fspath(path)], configs, python_models=False)
     if report.problems:

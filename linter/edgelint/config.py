@@ -75,6 +75,7 @@ class Configs:
     def __init__(
         self, command_line: Layer, file: str | None = None, isolated: bool = False
     ) -> None:
+        combine([command_line])  # a wrong name is an error even where there is no model
         self._command_line = command_line
         self._nothing = Config(os.path.join(os.getcwd(), FILE_NAMES[1]), {})
         self._chosen = self._nothing if isolated else None
@@ -110,7 +111,7 @@ def _config_in(folder: str) -> Config | None:
 
 def _load(path: str, is_named: bool = False) -> Config | None:
     text, is_shared = paths.read_text(path), os.path.basename(path) == "pyproject.toml"
-    if is_shared and not is_named and "tool.edgelint" not in text.replace('"', "").replace(" ", ""):
+    if is_shared and not is_named and "edgelint" not in text:
         return None
     from edgelint.config_schema import KEYS, check_table
 

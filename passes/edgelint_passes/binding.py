@@ -36,8 +36,13 @@ _ACCEPTS: dict[str, Callable[[Any], bool]] = {
     "number": _is_number,
     "dtype": lambda argument: type(argument) is DType,
 }
-# torch takes a number for these, although the schema says tensor.
-_TAKE_NUMBERS = ("other", "src", "exponent")
+
+
+def _takes_a_number(operator: Operator, name: str) -> bool:
+    """Although its schema says tensor. `1 - x` decomposes to `sub(1, x)`."""
+    return name in ("other", "src", "exponent") or (
+        name == "self" and operator.name in ("sub", "div")
+    )
 
 
 def make_node(
@@ -80,7 +85,7 @@ def _bind(operator: Operator, arguments: Arguments) -> dict[str, Any] | None:
         elif (accepts := _ACCEPTS.get(kind.rstrip("?"))) and not accepts(argument):
             if kind.startswith("ints") and _is_int(argument):
                 argument = [argument]
-            elif not (name in _TAKE_NUMBERS and _is_number(argument)):
+            elif not (_takes_a_number(operator, name) and _is_number(argument)):
                 return None
         args[name] = argument
     return None if any(argument is REQUIRED for argument in args.values()) else args

@@ -160,7 +160,7 @@ class Node:
 
     @property
     def input(self) -> Value:
-        """The first argument, for an operator whose schema makes that a tensor."""
+        """The first argument, if the schema says tensor. In `sub` and `div` it may be a number."""
         first: Value = next(iter(self.args.values()))
         return first
 

@@ -72,12 +72,14 @@ _NARROWED = warning("the backend narrows it to 32 bits without a check, or leave
 _STRANDED = warning("the product and its neighbours are not delegated as integer operators")
 
 COSTS: dict[str, dict[str, Cost]] = {
-    "noop-cast": everywhere(FREE),
+    "noop-cast": everywhere(
+        FREE, ethos_u=note("lowering removes it, but its quantizer adds a rescale")
+    ),
     "cast-chain": everywhere(KEPT, portable=KERNEL, xnnpack=SPLITS, qnn=FREE, coreml=FREE),
     "lossy-cast-chain": on(qnn=error("lowering merges the two casts, so the results differ")),
     "int64-cast": on(
         qnn=_NARROWED,
-        ethos_u=warning("it and its readers run on the CPU"),
+        ethos_u=warning("it and its readers run on the CPU, unless the quantizer narrows them"),
         vulkan=_NARROWED,
         coreml=_NARROWED,
     ),
@@ -125,7 +127,9 @@ COSTS: dict[str, dict[str, Cost]] = {
     "permute-chain": everywhere(ABSORBED, portable=COPIES),
     "qdq-round-trip": everywhere(ABSORBED, portable=warning("each pair is two kernels")),
     "identity-arithmetic": everywhere(ABSORBED, portable=KERNEL),
-    "identity-arithmetic:scalar": everywhere(ABSORBED, portable=KERNEL, xnnpack=SPLITS),
+    "identity-arithmetic:scalar": everywhere(
+        ABSORBED, portable=KERNEL, xnnpack=SPLITS, ethos_u=KEPT
+    ),
     "scalar-multiply": on(xnnpack=SPLITS),
     "inner-unsqueeze": on(xnnpack=SPLITS),
     "repeated-computation": everywhere(ABSORBED, portable=KERNEL, xnnpack=KERNEL),

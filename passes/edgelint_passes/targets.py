@@ -1,5 +1,7 @@
 """Which rules a target runs, and how severe their findings are there."""
 
+from functools import cache
+
 from edgelint_passes.findings import Finding, Severity
 from edgelint_passes.model import Medium, Model
 from edgelint_passes.profiles import COSTS, LEFT_ON_CPU, PAID_IF_LEFT, TARGETS, WORST, Cost
@@ -16,14 +18,16 @@ def runs_on(rule: str, target: str) -> bool:
     return any(target in row for row in variants(rule).values())
 
 
-def resolve(row: dict[str, Cost], target: str) -> Cost:
+@cache
+def _resolve(key: str, target: str) -> Cost:
     """A target's cost. Its sentence names the target where others pay differently."""
+    row = COSTS[key]
     others = {name: cost for name, cost in row.items() if name != "generic"}
     if row[target] is WORST:
         # Of equally severe costs, xnnpack's is the one that most users meet.
         target = max(others, key=lambda name: (others[name].severity, name == "xnnpack"))
-    is_universal = len(others) == len(TARGETS) - 1 and len(set(others.values())) == 1
     cost = row[target]
+    is_universal = sum(each == cost for each in others.values()) == len(TARGETS) - 1
     if is_universal or target == "generic":
         return cost
     return cost._replace(sentence=f"on {target} {cost.sentence}")
@@ -31,7 +35,7 @@ def resolve(row: dict[str, Cost], target: str) -> Cost:
 
 def assess(finding: Finding, target: str, model: Model) -> Cost:
     key = f"{finding.rule}:{finding.variant}" if finding.variant else finding.rule
-    cost = resolve(COSTS[key], target)
+    cost = _resolve(key, target)
     if model.is_lowered and finding.rule in PAID_IF_LEFT:
         cost = LEFT_ON_CPU
     is_removable = finding.fix and not finding.fix.risk and model.medium is not Medium.RECORD

@@ -107,6 +107,17 @@ def test_a_buffer_that_is_written_through_a_view_or_without_grad():
     }
 
 
+@pytest.mark.parametrize("form", ["aten", "edge"])
+def test_a_buffer_is_found_in_storage_that_it_shares(form):
+    both = torch.tensor([1.0, 1, 1, 1, 0, 0, 0, 0])
+    for count, expected in ((both[:4], {"lost-buffer-state"}), (both[4:], set())):
+        model = Function(lambda m, x: m.count.add_(1) + x, both=both, count=count)
+        model.count = count.clone()  # torch decomposes no program whose written buffer has a twin
+        program = export(model, ROWS, form=form)
+        program.state_dict.update(both=both, count=count)
+        assert errors(program) == expected
+
+
 def test_the_advice_for_a_lost_buffer_works():
     config = exir.ExecutorchBackendConfig(passes=[InitializedMutableBufferPass(["count"])])
     executable = lower(export(counter(5.0), ROWS), "portable").to_executorch(config)

@@ -1,38 +1,41 @@
 """Proves profiles.py: a warning costs a kernel or a split, and a note costs neither."""
 
+from functools import cache
+from subprocess import CalledProcessError
+
 import pytest
 import torch
 import torch.nn.functional as F
 
+from edgelint.pytorch import transform_passes
 from edgelint_passes.findings import Severity
 from edgelint_passes.profiles import COSTS, TARGETS
-from exporting import Function, dequantize, export, noise, quantize
-from toolchain import lowered_cost, quantized
+from exporting import NEG_INF, Function, dequantize, export, noise, quantize
+from toolchain import cost, cost_of, lower, lowered_cost, quantized, run
 
 IMAGE, aten = noise(1, 4, 8, 8), torch.ops.aten
 
 
-def attention(x):
-    return F.scaled_dot_product_attention(x, x, x)
+def unchanged(x):
+    return x
 
 
 # Each is the wasteful step, and the same step without the waste.
 PAIRS = {
-    "noop-cast": (lambda x: x.to(torch.float32), lambda x: x),
+    "noop-cast": (lambda x: x.to(torch.float32), unchanged),
     "cast-chain": (
         lambda x: (x > 0).to(torch.int8).short().int().float(),
         lambda x: (x > 0).to(torch.int8).float(),
     ),
-    "int64-cast": (lambda x: ((x > 0).long() > 0).float(), lambda x: ((x > 0).int() > 0).float()),
-    "noop-clone": (torch.clone, lambda x: x),
+    "noop-clone": (torch.clone, unchanged),
     "noop-clone:integer": (lambda x: (x > 0).clone().float(), lambda x: (x > 0).float()),
-    "noop-alias": (aten.alias, lambda x: x),
-    "noop-alias:dropout": (lambda x: F.dropout(x, 0.5, False), lambda x: x),
-    "noop-shape:expand": (lambda x: x.expand(x.shape), lambda x: x),
-    "noop-shape:repeat": (lambda x: x.repeat(1, 1, 1, 1), lambda x: x),
-    "noop-shape:slice": (lambda x: aten.slice(x, 1, 0, 4), lambda x: x),
-    "noop-shape:view": (lambda x: x.view(x.shape), lambda x: x),
-    "leftover-assert": (lambda x: aten._assert_tensor_metadata(x, dtype=x.dtype) or x, lambda x: x),
+    "noop-alias": (aten.alias, unchanged),
+    "noop-alias:dropout": (lambda x: F.dropout(x, 0.5, False), unchanged),
+    "noop-shape:expand": (lambda x: x.expand(x.shape), unchanged),
+    "noop-shape:repeat": (lambda x: x.repeat(1, 1, 1, 1), unchanged),
+    "noop-shape:slice": (lambda x: aten.slice(x, 1, 0, 4), unchanged),
+    "noop-shape:view": (lambda x: x.view(x.shape), unchanged),
+    "leftover-assert": (lambda x: aten._assert_tensor_metadata(x, dtype=x.dtype) or x, unchanged),
     "unfused-pad-maxpool": (
         lambda x: F.max_pool2d(F.pad(x.relu(), [1] * 4), 3, 1),
         lambda x: F.max_pool2d(x.relu(), 3, 1, 1),
@@ -42,8 +45,8 @@ PAIRS = {
         lambda x: x.permute(0, 2, 3, 1).permute(0, 3, 2, 1),
         lambda x: x.permute(0, 1, 3, 2),
     ),
-    "identity-arithmetic": (lambda x: x * 1.0, lambda x: x),
-    "identity-arithmetic:scalar": (lambda x: aten.mul.Scalar(x, 1.0), lambda x: x),
+    "identity-arithmetic": (lambda x: x * 1.0, unchanged),
+    "identity-arithmetic:scalar": (lambda x: aten.mul.Scalar(x, 1.0), unchanged),
     "scalar-multiply": (lambda x: aten.mul.Scalar(x, 0.5), lambda x: x * 0.5),
     "inner-unsqueeze": (
         lambda x: x.unsqueeze(1).sigmoid().view(x.shape),
@@ -55,24 +58,60 @@ PAIRS = {
         lambda x: dequantize(quantize(x)),
     ),
 }
-# Proven by tests of their own, or stating no cost of lowering.
-ELSEWHERE = {"matmul-qdq-layout", "float-io", "softmax-guard", "constant-computation"}
 MEASURED = [name for name, target in TARGETS.items() if target.is_measured]
 
 
-def program_with(step, target):
+@cache
+def measured(step, target):
+    """Kernels and delegate calls, and the size of what the NPU is told to do."""
     torch.manual_seed(0)
     layers = {name: torch.nn.Conv2d(4, 4, 1) for name in ("first", "last")}
     model = Function(lambda m, x: m.last(step(m.first(x))), **layers)
-    return quantized(target, model, IMAGE) if target == "ethos-u" else export(model, IMAGE)
+    is_npu = target == "ethos-u"
+    lowered = lower(quantized(target, model, IMAGE) if is_npu else export(model, IMAGE), target)
+    delegates = lowered.exported_program().graph_module.children() if is_npu else ()
+    return sum(len(each.processed_bytes) for each in delegates), sum(cost_of(lowered, target))
 
 
-@pytest.mark.parametrize(
-    ("key", "target"),
-    [(key, target) for key in PAIRS for target in MEASURED if target in COSTS[key]],
-)
-def test_a_severity_is_what_real_lowering_shows(key, target):
-    wasteful, lean = (lowered_cost(program_with(step, target), target) for step in PAIRS[key])
-    print(">>>", key, target, tuple(wasteful), tuple(lean), COSTS[key][target].severity.label)
-    costs_more = sum(wasteful) > sum(lean)
-    assert costs_more == (COSTS[key][target].severity is Severity.WARNING)
+CLAIMS = [(target, key) for target in MEASURED for key in PAIRS if target in COSTS[key]]
+CLAIMS.remove(("xnnpack", "unfused-pad-maxpool"))  # has a test of its own
+
+
+@pytest.mark.parametrize(("target", "key"), CLAIMS)
+def test_a_severity_is_what_real_lowering_shows(target, key):
+    (commands, calls), (lean_commands, lean_calls) = (measured(step, target) for step in PAIRS[key])
+    # An operator is over 100 bytes of commands. The cast's are its quantizer's, as its cost says.
+    has_more_commands = commands > lean_commands + 32 and key != "noop-cast"
+    is_warning = COSTS[key][target].severity is Severity.WARNING
+    assert (calls > lean_calls or has_more_commands) == is_warning
+
+
+def test_xnnpack_fails_on_a_pad_of_negative_infinity_and_takes_the_fused_pool():
+    program = export(lambda x: F.max_pool2d(F.pad(x, [1] * 4, value=NEG_INF), 3, 1), IMAGE)
+    with pytest.raises(CalledProcessError):
+        lower(program, "xnnpack")
+    assert lowered_cost(program, "xnnpack", transform_passes("xnnpack")) == (1, 0)
+
+
+def test_int64_runs_on_the_cpu_beside_ethos_u():
+    program = export(lambda a: (a.long() * a.long()).int() + a, torch.arange(8, dtype=torch.int32))
+    narrowing = transform_passes("ethos-u", extend_safe_fixes=["int64-cast"])
+    assert lowered_cost(program, "ethos-u").cpu_operators > 0
+    assert lowered_cost(program, "ethos-u", narrowing).cpu_operators == 0
+
+
+@pytest.mark.parametrize("target", ["portable", "xnnpack"])
+def test_the_softmax_guard_is_six_kernels(target):
+    program = export(lambda x: F.scaled_dot_product_attention(x, x, x), IMAGE)
+    both = (transform_passes(target, extend_safe_fixes=rules) for rules in ([], ["softmax-guard"]))
+    guarded, bare = (lowered_cost(program, target, passes) for passes in both)
+    assert guarded.cpu_operators - bare.cpu_operators == 6 - 1, "the passes fold its zeros"
+    assert guarded.delegate_calls - bare.delegate_calls == (target == "xnnpack")
+
+
+def test_attention_becomes_one_xnnpack_call():
+    program = export(lambda x: F.scaled_dot_product_attention(x.sin(), x.cos(), x), IMAGE)
+    passes = transform_passes("xnnpack", extend_safe_fixes=["softmax-guard"])
+    default, mended = (lower(program, "xnnpack", each).to_executorch() for each in (None, passes))
+    assert (cost(default).delegate_calls > 2, cost(mended).delegate_calls) == (True, 1)
+    assert torch.equal(run(mended, IMAGE)[0], run(default, IMAGE)[0])

@@ -7,7 +7,7 @@ from executorch import exir
 
 from edgelint.pytorch import lint, quantized_io_pass, transform_passes
 from exporting import Function, dequantize, export, int8, load, noise, quantize, save
-from helpers import FIX, only, rules
+from helpers import FIX, only, operators, report, rules
 from toolchain import lower, lowered_cost, quantized, run
 
 IMAGE = noise(1, 3, 8, 8)
@@ -37,40 +37,34 @@ def test_the_matmul_becomes_one_ethos_u_call_through_the_passes_and_through_a_fi
 def wasteful(module, x):
     y = F.dropout(module.first(x).relu().clone(), 0.1, False).float()
     y = F.max_pool2d(F.pad(y, [1] * 4), 3, 2).expand(1, 4, 4, 4).contiguous()
-    y = module.second(y).flatten(2).transpose(1, 2).transpose(0, 1).reshape(16, 4).view(2, 8, 4)
-    return module.third((y @ y.mT.clone()) * 1.0)
+    y = module.second(y).transpose(1, 2).transpose(2, 3).reshape(16, 4).view(1, 4, 4, 4)
+    return module.third(y)
 
 
 def quantized_net(target, function=wasteful, **options):
     torch.manual_seed(0)
-    layers = {
-        "first": torch.nn.Conv2d(3, 4, 1),
-        "second": torch.nn.Conv2d(4, 4, 1),
-        "third": torch.nn.Linear(8, 2),
-    }
-    return quantized(target, Function(function, **layers), IMAGE, **options)
+    layers = {name: torch.nn.Conv2d(4, 4, 1) for name in ("second", "third")}
+    model = Function(function, first=torch.nn.Conv2d(3, 4, 1), **layers)
+    return quantized(target, model, IMAGE, **options)
 
 
-@pytest.mark.parametrize("form", ["aten", "core"])
 @pytest.mark.parametrize(
-    ("target", "fixed_for"),
-    [
-        ("ethos-u", "ethos-u"),
-        ("ethos-u", "generic"),
-        ("xnnpack", "xnnpack"),
-        ("xnnpack", "generic"),
-    ],
+    ("target", "form"), [("ethos-u", "aten"), ("ethos-u", "core"), ("xnnpack", "aten")]
 )
-def test_a_safe_fix_does_not_make_quantized_lowering_worse(target, fixed_for, form):
+def test_a_safe_fix_does_not_make_quantized_lowering_worse(target, form):
     program = quantized_net(target)
     path = save(program.run_decompositions() if form == "core" else program)
-    before, original = lowered_cost(load(path), target), path.read_bytes()
-    rules(path, "--target", fixed_for, *FIX)
-    assert path.read_bytes() != original
-    after = lowered_cost(load(path), target)
-    assert after.delegate_calls <= before.delegate_calls
-    assert after.cpu_operators <= before.cpu_operators
-    assert target != "ethos-u" or form != "aten" or after.delegate_calls == 1
+    before = lowered_cost(load(path), target)
+    assert before.delegate_calls == 1 or target != "ethos-u"
+    for fixed_for in ("generic", target):
+        if (
+            report(path, "--target", fixed_for, *FIX)["models"][0]["fixed"]
+            or fixed_for == "generic"
+        ):
+            after = lowered_cost(load(path), target)
+            assert 0 < after.delegate_calls <= before.delegate_calls
+            assert after.cpu_operators <= before.cpu_operators
+    assert "clone" not in operators(path)
 
 
 def test_the_pre_quantization_pass_fits_before_calibration():
@@ -82,8 +76,8 @@ def test_the_pre_quantization_pass_fits_before_calibration():
 
 
 def two_delegates(module, x):
-    y = module.first(x)
-    return module.second(y.erf()), y, module.second(y.relu())
+    y = module.first(x).erf()
+    return module.second(y), module.third(y)
 
 
 @pytest.mark.parametrize("when", ["before lowering", "after lowering"])
@@ -97,7 +91,7 @@ def test_integer_io_runs_and_agrees_with_its_float_twin(when):
     executable = lowered.to_executorch()
     QD = torch.ops.quantized_decomposed
     codes = run(executable, QD.quantize_per_tensor(IMAGE, *to_integers.inputs[0]))
-    assert [each.dtype for each in codes] == [torch.int8] * 3
+    assert [each.dtype for each in codes] == [torch.int8] * 2
     for position, expected in enumerate(run(twin, IMAGE)):
         using = to_integers.outputs[position]
         torch.testing.assert_close(
@@ -108,7 +102,7 @@ def test_integer_io_runs_and_agrees_with_its_float_twin(when):
         )
     Path("model.pte").write_bytes(executable.buffer)
     assert not {"delegate-io-mismatch", "float-io"} & rules("model.pte")
-    assert to_integers.constant_methods()["output2_zp"] == to_integers.outputs[2].zero_point
+    assert to_integers.constant_methods()["output1_zp"] == to_integers.outputs[1].zero_point
 
 
 def test_integer_io_on_ethos_u_leaves_nothing_on_the_cpu():

@@ -86,7 +86,7 @@ test_identity_arithmetic = verdicts(
     "identity-arithmetic",
     times_one=fixed(lambda x: (x.sin() * 1.0 / 1 - 0).cos(), ROWS),
     integer_plus_zero=fixed(lambda x: (x + 0).float(), int8(3).long()),
-    float_plus_zero=silent(lambda x: 1 / (x + 0), -torch.zeros(3)),
+    float_plus_zero=silent(lambda x: (x + 0).reciprocal(), -torch.zeros(3)),
     promotes=silent(lambda x: (x * 1.0).sin(), int8(3), forms=ATEN),
     floors=silent(lambda x: torch.div(x, 1, rounding_mode="floor").sin(), ROWS, forms=ATEN),
     is_the_only_copy=silent(lambda x: x * 1, ROWS),
@@ -249,6 +249,11 @@ def test_the_passes_fold_constant_work_and_drop_its_weights():
 )
 def test_what_is_no_constant_work(model):
     assert findings(saved(model, ROWS, form="edge"), "--select", "constant-computation") == []
+
+
+def test_xnnpack_keeps_the_functions_that_it_approximates():
+    result = transform_passes("xnnpack")[0](export(POSITIONS, ROWS, form="edge")).exported_program
+    assert ("sin" in str(result.graph), "embedding" in str(result.graph)) == (True, False)
 
 
 def test_a_result_past_the_size_limit_is_not_stored():

@@ -1,8 +1,8 @@
 """Finds a tensor's bytes in an archive. A pickle is scanned for names, and never loaded."""
 
+import io
 import struct
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from typing import IO
 
 from edgelint.errors import ModelError
@@ -17,6 +17,8 @@ _CODES = {"bool": "?", "int8": "b", "uint8": "B", "int16": "h", "int32": "i", "i
 _CODES |= {"float16": "e", "float32": "f", "float64": "d"}
 
 Place = tuple[Archive, str, int]  # archive, member, and offset in elements
+Finder = Callable[[str], Place | None]
+_PERSISTENT_ID = object()
 
 
 class StoredWeights(Weights):
@@ -24,7 +26,9 @@ class StoredWeights(Weights):
 
     def __init__(self, archive: Archive, tables: list[str]) -> None:
         self._archive = archive
-        self._tables = [name for name in tables if name in archive.members]
+        present = (archive.members.get(name) for name in tables)
+        self._tables = [info.filename for info in present if info and info.file_size]
+        self._finders: dict[str, Finder] = {}
 
     def elements(self, value: Value) -> Sequence[float] | None:
         count, code = value.type.numel, _CODES.get(value.dtype.name)
@@ -47,55 +51,70 @@ class StoredWeights(Weights):
         return True if stream else None
 
     def _open(self, value: Value) -> IO[bytes] | None:
-        if value.state_name not in self._places:
-            return None
-        archive, member, offset = self._places[value.state_name]
-        stream = archive.open(member)
-        with reading_zip(member):
-            stream.seek(offset * value.dtype.bits // 8)
-        return stream
-
-    @cached_property
-    def _places(self) -> dict[str, Place]:
-        places: dict[str, Place] = {}
         for table in self._tables:
             try:
-                places.update(self._raw(table) if table.endswith(".json") else self._pickled(table))
+                place = self._finder(table)(value.state_name)
             except (KeyError, TypeError, AttributeError, ValueError, IndexError):
                 raise ModelError(f"{table} is malformed") from None
-        return places
+            if place:
+                archive, member, offset = place
+                stream = archive.open(member)
+                with reading_zip(member):
+                    stream.seek(offset * value.dtype.bits // 8)
+                return stream
+        return None
 
-    def _raw(self, table: str) -> Iterator[tuple[str, Place]]:
-        folder = table.rpartition("/")[0]
-        for name, entry in parse_json(self._archive.read(table), table)["config"].items():
-            if not entry["use_pickle"]:
-                offset = int(entry["tensor_meta"]["storage_offset"]["as_int"])
-                yield name, (self._archive, f"{folder}/{entry['path_name']}", offset)
-
-    def _pickled(self, table: str) -> Iterator[tuple[str, Place]]:
-        if self._archive.members[table].file_size:
-            inner = Archive(self._archive.open(table))
-            root = next(iter(inner.members), "").partition("/")[0]
-            for name, key, offset in _scan(inner.read(f"{root}/data.pkl")):
-                yield name, (inner, f"{root}/data/{key}", offset)
+    def _finder(self, table: str) -> Finder:
+        if table not in self._finders:
+            make = _raw_finder if table.endswith(".json") else _pickled_finder
+            self._finders[table] = make(self._archive, table)
+        return self._finders[table]
 
 
-def _scan(pickle: bytes) -> Iterator[tuple[str, str, int]]:
-    """torch writes each tensor as: name, "storage", key, device, a persistent id, the offset."""
+def _raw_finder(archive: Archive, table: str) -> Finder:
+    entries = parse_json(archive.read(table), table)["config"]
+
+    def find(name: str) -> Place | None:
+        if name not in entries or entries[name]["use_pickle"]:
+            return None
+        offset = int(entries[name]["tensor_meta"]["storage_offset"]["as_int"])
+        return archive, f"{table.rpartition('/')[0]}/{entries[name]['path_name']}", offset
+
+    return find
+
+
+def _pickled_finder(archive: Archive, table: str) -> Finder:
+    inner = Archive(archive.open(table))
+    root = next(iter(inner.members), "").partition("/")[0]
+    pickle = inner.read(f"{root}/data.pkl")
+
+    def find(name: str) -> Place | None:
+        encoded = name.encode(errors="replace")
+        position = pickle.find(b"X" + len(encoded).to_bytes(4, "little") + encoded)
+        # A key that an earlier tensor shares is only referred to, and takes a scan from the top.
+        for start in (position, 0) if position >= 0 else ():
+            key, offset = _next_storage(pickle, start, position)
+            if isinstance(key, str) and isinstance(offset, int):
+                return inner, f"{root}/data/{key}", offset
+        return None
+
+    return find
+
+
+def _next_storage(pickle: bytes, start: int, after: int) -> tuple[object, object]:
+    """torch writes a tensor as: key, device, length, tuple, persistent id, offset."""
     import pickletools
 
-    strings: list[str] = []
-    memo: dict[object, str | None] = {}
-    latest, after_id = None, False
-    for opcode, argument, _ in pickletools.genops(pickle):
+    stream, memo = io.BytesIO(pickle), {}
+    items: list[object] = []
+    stream.seek(start)
+    for opcode, argument, position in pickletools.genops(stream):
         if opcode.name.endswith("PUT"):
-            memo[argument] = latest
-            continue
-        if after_id and isinstance(argument, int) and len(strings) >= 4:
-            yield strings[-4], strings[-2], argument
-        after_id = opcode.name == "BINPERSID"
-        latest = memo.get(argument) if opcode.name.endswith("GET") else None
-        if "UNICODE" in opcode.name:
-            latest = str(argument)
-        if latest is not None:
-            strings.append(latest)
+            memo[argument] = items[-1]
+        elif items[-1:] == [_PERSISTENT_ID] and (position or 0) > after:
+            return items[-5], argument
+        elif opcode.name == "BINPERSID":
+            items.append(_PERSISTENT_ID)
+        else:
+            items.append(memo.get(argument) if opcode.name.endswith("GET") else argument)
+    return None, None

@@ -77,7 +77,8 @@ def screened(document: dict[str, Any], keep_origins: bool = False) -> dict[str, 
                 # A value may well be called `name` or `target`, and is then a table.
                 _check_field(key, value)
                 pending.append(value)
-    return {**document, "graph_module": module, "guards_code": []}
+    document.pop("guards_code", None)
+    return {**document, "graph_module": module}
 
 
 def _check_field(key: str, value: Any) -> None:

@@ -122,7 +122,7 @@ class Analysed:
         if self.dialect is not Dialect.EDGE or before is None or node.output.pinned:
             return False
         is_taken = "xnnpack" in before.operator.flags and before.op not in ("dequantize", "cast")
-        return is_taken and node.input not in self.constants and not self.is_quantized
+        return is_taken and not self.is_quantized
 
     def survives_requantizing(self, dequantize: Node, quantize: Node) -> bool:
         """Whether `quantize` gives back exactly the codes that `dequantize` was given."""

@@ -60,7 +60,7 @@ class _FirstColumn:
             return self._graph.range_of(node.args.get("start", 0))
         if node.op == "triu" and self(node.args["diagonal"]).low > 0:
             return Range(0, 0)
-        if node.op in ("mul", "div") and self(node.input) == _SCORES:
+        if node.op in ("mul", "div") and self(node.input) is _SCORES:
             other = node.args.get("other")
             return _SCORES if not isinstance(other, Value) or not other.shape else None
         if _keeps_the_first_column(node):

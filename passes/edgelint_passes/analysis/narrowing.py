@@ -74,6 +74,6 @@ def _takes_int32(reader: Node, narrowed: dict[Value, Node], graph: Analysed) -> 
     tensors = [value for value in reader.inputs if value.is_tensor]
     if not all(value in narrowed for value in tensors):
         return False
-    numbers = (reader.args.get(name) for name in ("other", "alpha", "min", "max"))
+    numbers = (reader.args.get(name) for name in ("self", "other", "alpha", "min", "max"))
     scalars = [n for n in numbers if n is not None and n not in tensors]
     return all(graph.range_of(scalar).fits(INT32) for scalar in scalars)

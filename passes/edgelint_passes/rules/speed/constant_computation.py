@@ -11,6 +11,7 @@ from edgelint_passes.operators import MOVES, RESHAPES
 from edgelint_passes.rule import Rule
 
 MAX_BYTES = 8 * 2**20
+_APPROXIMATED = ("cos", "elu", "exp", "gelu", "log", "rsqrt", "sigmoid", "sin", "tanh")
 _PACKED_FROM = 4096  # an int32 weight of this many elements probably packs smaller codes
 
 
@@ -23,6 +24,10 @@ class ConstantComputation(Rule):
 
     A weight's permute or dequantize is no finding, since delegates absorb it, and nothing is
     computed ahead from a quantized or half-precision weight in a wider type. Nor is a lone number.
+
+    torch computes the stored result, which can differ from a device's own in the last bit. On
+    xnnpack, functions such as `sin` stay in the delegate: deep models amplify that bit, and they
+    cost little.
     """
 
     name = "constant-computation"
@@ -56,6 +61,12 @@ def _foldable(graph: Analysed) -> dict[Value, bool]:
             continue
         sources = needed_by(node)
         if node.op in ("quantize", "dequantize") or not all(value in found for value in sources):
+            continue
+        if (
+            graph.target == "xnnpack"
+            and node.op in _APPROXIMATED
+            and "xnnpack" in node.operator.flags
+        ):
             continue
         compressed = [value for value in sources if value in narrow]
         if any(

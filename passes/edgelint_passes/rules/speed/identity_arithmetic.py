@@ -24,7 +24,8 @@ class IdentityArithmetic(Rule):
         other, neutral = node.args.get("other"), _NEUTRAL[node.op]
         if isinstance(other, Value) and (other.shape or other not in graph.constants):
             return None
-        if node.args.get("rounding_mode") or node.args.get("alpha", 1) != 1:
+        is_plain = not node.args.get("rounding_mode") and node.args.get("alpha", 1) == 1
+        if not is_plain or not isinstance(node.input, Value):
             return None
         dtype = node.output.dtype
         if not (dtype.is_integer or (dtype.is_float and node.op != "add")):
