@@ -109,9 +109,15 @@ def _config_in(folder: str) -> Config | None:
     return next(filter(None, (_load(path) for path in candidates if os.path.isfile(path))), None)
 
 
+def _may_configure_edgelint(pyproject: str) -> bool:
+    """Spares most runs the import of a TOML parser, and the errors of a file that is not ours."""
+    text = pyproject.translate(dict.fromkeys(map(ord, "\"' \t")))
+    return "tool.edgelint" in text or ("edgelint" in text and ("[tool]" in text or "tool=" in text))
+
+
 def _load(path: str, is_named: bool = False) -> Config | None:
     text, is_shared = paths.read_text(path), os.path.basename(path) == "pyproject.toml"
-    if is_shared and not is_named and "edgelint" not in text:
+    if is_shared and not is_named and not _may_configure_edgelint(text):
         return None
     from edgelint.config_schema import KEYS, check_table
 

@@ -88,7 +88,7 @@ def _bind(operator: Operator, arguments: Arguments) -> dict[str, Any] | None:
             elif not (_takes_a_number(operator, name) and _is_number(argument)):
                 return None
         args[name] = argument
-    return None if any(argument is REQUIRED for argument in args.values()) else args
+    return None if REQUIRED in args.values() else args
 
 
 def _fits(operator: Operator, args: dict[str, Any], outputs: list[Value]) -> bool:

@@ -33,6 +33,9 @@ class Engine:
         for rule in rules:
             for root in rule.roots:
                 self._by_root.setdefault(root, []).append(rule)
+        self._everywhere = self._by_root.pop(EVERY_OPERATOR, [])
+        for matching in self._by_root.values():
+            matching += self._everywhere
 
     def analyse(self) -> list[Found]:
         return self.fix(lambda finding: False)
@@ -73,10 +76,8 @@ class Engine:
 
     def _walk(self, graph: Analysed) -> Iterator[Finding]:
         """Lazy, so that each check sees the graph as the fixes before it have left it."""
-        by_root = self._by_root
-        everywhere = by_root.get(EVERY_OPERATOR, [])
         for node in list(graph.graph):
-            for rule in by_root.get(node.op, []) + everywhere:
+            for rule in self._by_root.get(node.op, self._everywhere):
                 if node.removed:
                     break
                 try:

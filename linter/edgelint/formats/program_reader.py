@@ -2,6 +2,7 @@
 
 import json
 import math
+from operator import itemgetter
 from typing import Any
 
 from edgelint.errors import ModelError
@@ -24,6 +25,7 @@ STATE_SPECS = {
 _LITERALS = {"as_int": int, "as_bool": bool, "as_string": str, "as_layout": int, "as_operator": str}
 _LITERAL_LISTS = ("as_ints", "as_bools", "as_strings")
 _SYMBOLS = ("as_sym_int", "as_sym_bool", "as_sym_float")
+_AS_INT = itemgetter("as_int")
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
 
 
@@ -71,7 +73,7 @@ class _ProgramReader:
         )
         self.has_edge_operators = self.has_delegates = False
         self.operators: dict[str, operators.Operator] = {}
-        self._types: dict[TensorType, TensorType] = {}
+        self._static_types: dict[tuple[Any, ...], TensorType] = {}
 
     def program(self, name: str) -> Program:
         module = self.document["graph_module"]
@@ -111,6 +113,25 @@ class _ProgramReader:
         return self.sizes.parse(_typed(expression["expr_str"], str), hint, is_stride)
 
     def tensor_type(self, raw: Json) -> TensorType:
+        """Thousands of values share a few dozen static types, so each is worked out once."""
+        try:
+            key = (
+                *map(_AS_INT, raw["sizes"]),
+                None,
+                *map(_AS_INT, raw["strides"]),
+                raw["storage_offset"]["as_int"],
+                raw["dtype"],
+                raw["layout"],
+                *raw["device"].values(),
+            )
+        except KeyError:
+            return self._tensor_type(raw)
+        found = self._static_types.get(key)
+        if found is None:
+            found = self._static_types[key] = self._tensor_type(raw)
+        return found
+
+    def _tensor_type(self, raw: Json) -> TensorType:
         size = self.size
         shape = tuple([size(each) for each in raw["sizes"]])
         strides = tuple([size(each, True) for each in raw["strides"]])
@@ -119,10 +140,9 @@ class _ProgramReader:
             raise ValueError("a tensor's sizes and strides do not agree")
         offset = size(raw["storage_offset"])
         strides = strides if strided else (0,) * len(shape)
-        found = TensorType(
+        return TensorType(
             self.dtype(raw["dtype"]), shape, strides, offset, _device(raw["device"]), strided
         )
-        return self._types.setdefault(found, found)
 
     def delegate(self, text: str) -> Delegate:
         self.has_delegates = True

@@ -18,16 +18,19 @@ class Constants:
     def __init__(self, graph: Graph, aliasing: Aliasing) -> None:
         self._aliasing = aliasing
         self._known: dict[Value, bool] = {}
+        fixed = {value for value in graph.inputs if value in self}
         for node in graph:
-            self._learn(node)
+            if fixed.issuperset(needed_by(node)):
+                self._learn(node)
+                fixed.update(filter(self._known.get, node.outputs))
 
     def __contains__(self, value: Value) -> bool:
         if value.producer is None:
             is_steady = self._aliasing[value].last_write == NEVER and not value.is_mutated
             return value.role in _STATE and is_steady
-        if value not in self._known:  # inserted by a fix, after the nodes that it reads
+        if value.producer.is_new and value not in self._known:
             self._learn(value.producer)
-        return self._known[value]
+        return self._known.get(value, False)
 
     def _learn(self, node: Node) -> None:
         is_constant = node.operator.is_pure and all(v in self for v in needed_by(node))
