@@ -16,6 +16,7 @@ _LATER = {
 }
 MEMORY_FORMATS = {1: "contiguous", 2: "channels_last", 3: "channels_last_3d", 4: "preserve"}
 STRIDED = 7
+VALUE_TABLES = ("tensor_values", "sym_int_values", "sym_bool_values", "sym_float_values")
 
 TORCH_PREFIX = "torch.ops."
 EDGE_PREFIX = "executorch.exir.dialects.edge.ops."

@@ -175,6 +175,8 @@ class _GraphReader:
 
     def read(self) -> Graph:
         graph = self._graph
+        for table in schema.VALUE_TABLES:
+            _typed(self._raw.get(table, {}), dict)
         self.inputs = [
             next(iter(self._define(raw)), None) for raw in _typed(self._raw["inputs"], list)
         ]

@@ -13,7 +13,6 @@ from edgelint_passes.sizes import Size
 
 Json = dict[str, Any]
 _POSITIONAL, _KEYWORD = 1, 2
-_VALUE_TABLES = ("tensor_values", "sym_int_values", "sym_bool_values", "sym_float_values")
 
 
 def write_program(program: Program, quotes_infinity: bool) -> bytes:
@@ -50,7 +49,7 @@ class _Writer:
         ]
         gone = graph.names.difference(value.name for value in graph.inputs)
         gone.difference_update(value.name for node in nodes for value in node.outputs)
-        for table in (raw[key] for key in _VALUE_TABLES if key in raw):
+        for table in (raw[key] for key in schema.VALUE_TABLES if key in raw):
             for name in gone:
                 table.pop(name, None)
         tensors = raw["tensor_values"]

@@ -2,7 +2,8 @@
 
 import io
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from edgelint.errors import ModelError
@@ -32,35 +33,29 @@ class StoredWeights(Weights):
 
     def elements(self, value: Value) -> Sequence[float] | None:
         count, code = value.type.numel, _CODES.get(value.dtype.name)
-        if not (isinstance(count, int) and 0 < count <= _MAX_ELEMENTS and value.type.is_contiguous):
-            return None
-        stream = self._open(value) if code else None
-        with reading_zip(value.state_name):
-            return (
-                struct.unpack(f"<{count}{code}", stream.read(value.type.nbytes)) if stream else None
-            )
+        is_small = isinstance(count, int) and 0 < count <= _MAX_ELEMENTS
+        with _unknown_if_corrupt():
+            if code and is_small and value.type.is_contiguous and (stream := self._open(value)):
+                return struct.unpack(f"<{count}{code}", stream.read(value.type.nbytes))
+        return None
 
     def is_all_zero(self, value: Value) -> bool | None:
-        stream = self._open(value) if value.type.is_dense else None
-        remaining = value.type.nbytes
-        with reading_zip(value.state_name):
-            while stream and (chunk := stream.read(min(_CHUNK, max(remaining, 0)))):
-                if chunk.count(0) != len(chunk):
-                    return False
-                remaining -= len(chunk)
-        return True if stream else None
+        with _unknown_if_corrupt():
+            if value.type.is_dense and (stream := self._open(value)):
+                remaining = value.type.nbytes
+                while chunk := stream.read(min(_CHUNK, max(remaining, 0))):
+                    if chunk.count(0) != len(chunk):
+                        return False
+                    remaining -= len(chunk)
+                return True
+        return None
 
     def _open(self, value: Value) -> IO[bytes] | None:
         for table in self._tables:
-            try:
-                place = self._finder(table)(value.state_name)
-            except (KeyError, TypeError, AttributeError, ValueError, IndexError):
-                raise ModelError(f"{table} is malformed") from None
-            if place:
+            if place := self._finder(table)(value.state_name):
                 archive, member, offset = place
                 stream = archive.open(member)
-                with reading_zip(member):
-                    stream.seek(offset * value.dtype.bits // 8)
+                stream.seek(offset * value.dtype.bits // 8)
                 return stream
         return None
 
@@ -69,6 +64,13 @@ class StoredWeights(Weights):
             make = _raw_finder if table.endswith(".json") else _pickled_finder
             self._finders[table] = make(self._archive, table)
         return self._finders[table]
+
+
+@contextmanager
+def _unknown_if_corrupt() -> Iterator[None]:
+    """A check does not vouch for weights. A rule that cannot read one assumes the worst."""
+    with suppress(ModelError, LookupError, TypeError, AttributeError), reading_zip("a weight"):
+        yield
 
 
 def _raw_finder(archive: Archive, table: str) -> Finder:
