@@ -125,9 +125,7 @@ KINDS = [
         lambda x, y: x + y,
         lambda x, y: x > 0,
         lambda x, y: torch.cat([x, y]),
-        lambda x, y: quantize(
-            dequantize(quantize(x)) @ dequantize(quantize(y)).mT.contiguous(), 0.3
-        ),
+        lambda x, y: quantize(dequantize(quantize(x)) @ dequantize(quantize(y)).mT, 0.3),
     ),
 ]
 

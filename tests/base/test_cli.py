@@ -174,7 +174,8 @@ def test_diff_notices_other_weights_and_other_arguments(model):
 def test_odd_paths_are_found_and_fixed(model, name):
     model.rename(name)
     assert {each["path"] for each in findings()} == {name}
-    assert edgelint(*FIX, "--", name).code == 0
+    assert edgelint("--", name).code == 1
+    assert edgelint(*FIX, name).code == 0
 
 
 def test_a_terminal_that_is_not_utf8(model):

@@ -100,6 +100,17 @@ def test_int64_runs_on_the_cpu_beside_ethos_u():
     assert lowered_cost(program, "ethos-u", narrowing).cpu_operators == 0
 
 
+def test_the_portable_lookups_take_int32_indices():
+    table, indices = noise(8, 4), torch.tensor([1, 7], dtype=torch.int32)
+    for read in (
+        lambda t, i: F.embedding(i, t),
+        lambda t, i: t.index_select(0, i),
+        lambda t, i: t[i],
+    ):
+        executable = lower(export(read, table, indices), "portable").to_executorch()
+        assert torch.equal(run(executable, table, indices)[0], table[indices])
+
+
 @pytest.mark.parametrize("target", ["portable", "xnnpack"])
 def test_the_softmax_guard_is_six_kernels(target):
     program = export(lambda x: F.scaled_dot_product_attention(x, x, x), IMAGE)

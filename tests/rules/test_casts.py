@@ -108,6 +108,8 @@ test_int64_cast = verdicts(
     "int64-cast",
     embedding=fixed(TABLE, INDICES, **QNN),
     small_sum=fixed(lambda x: (x.long() + x.long().neg() * 3).float(), int8(4), forms=ATEN, **QNN),
+    index=fixed(lambda x, i: x[i.long()], noise(8), INDICES, forms=ATEN, **QNN),
+    with_numbers=fixed(lambda x: (x.long() * 1000 + 7).float(), int8(3, 4), **QNN),
     through_views=fixed(lambda x: x.long().t().unsqueeze(0) > 3, int8(3, 4), **QNN),
     must_stay_a_copy=fixed(lambda x: x.long().view(-1).int(), INDICES, **QNN),
     overflows=kept(lambda x: (x.long() * 1_000_000_000).float(), int8(4), **QNN),

@@ -52,6 +52,9 @@ test_unfused_pad_maxpool = verdicts(
     zero_after_relu6_in_place=fixed(
         lambda x: pool(F.pad(F.relu6(x * 2, True), [1] * 4)), IMAGE, forms=ATEN
     ),
+    zero_after_dropout=fixed(
+        lambda x: pool(F.pad(F.dropout(x.relu(), 0.5, False), [1] * 4)), IMAGE, forms=ATEN
+    ),
     adds_to_the_pools_own=fixed(lambda x: pool(pad(x), 5, 1, 1), IMAGE),
     width_only=fixed(lambda x: pool(F.pad(x, (1, 1), value=NEG_INF)), IMAGE, forms=ATEN),
     one_dimension=fixed(

@@ -5,7 +5,19 @@ import torch
 from torch.export import Dim
 
 from cases import fixed, kept, silent, verdicts
-from exporting import DECOMPOSED, FORMS, QD, dequantize, dynamic, int8, load, noise, quantize, saved
+from exporting import (
+    DECOMPOSED,
+    FORMS,
+    QD,
+    Function,
+    dequantize,
+    dynamic,
+    int8,
+    load,
+    noise,
+    quantize,
+    saved,
+)
 from helpers import FIX, edgelint, findings, members, operators, rules
 
 ARM = {"target": "ethos-u", "forms": DECOMPOSED}
@@ -40,6 +52,14 @@ test_matmul_qdq_layout = verdicts(
     broadcast_and_copied=fixed(product, A, int8(1, 3, 5, 6), **ARM),
     broadcast_in_place=fixed(product, int8(3, 4, 5), int8(1, 5, 6), **ARM),
     transposed_codes=fixed(lambda a, b: product(a, b.mT), A, int8(2, 3, 6, 5), **ARM),
+    transposed_floats=fixed(
+        lambda a, b: quantize((dequantize(a) @ dequantize(b).mT).mT), A, int8(2, 3, 6, 5), **ARM
+    ),
+    linear=silent(
+        Function(lambda m, a: quantize(dequantize(a) @ dequantize(m.codes).t()), codes=int8(6, 5)),
+        A,
+        **ARM,
+    ),
     other_readers=fixed(other_readers, A, B, **ARM),
     dynamic_batch=fixed(
         product,

@@ -1,6 +1,7 @@
 """The command line."""
 
 import gc
+import os
 from typing import Any
 
 import click
@@ -10,12 +11,16 @@ from edgelint.cli.check import check
 from edgelint.cli.inspect import diff, rule, show
 from edgelint.cli.streams import complain, configure_streams
 from edgelint.errors import EdgelintError
+from edgelint.paths import MODEL_SUFFIXES
 
 
 class _Commands(click.Group):
     """`check` is the default, and a known failure is one line."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # pre-commit passes files with no `--` before them.
+        end = args.index("--") if "--" in args else len(args)
+        args = [f"./{each}" if _is_dashed_model(each) else each for each in args[:end]] + args[end:]
         is_named = args and args[0] in (*self.commands, "--help", "-h", "--version")
         return super().parse_args(ctx, args if is_named else ["check", *args])
 
@@ -27,6 +32,11 @@ class _Commands(click.Group):
             ctx.exit(2)
         except KeyboardInterrupt:
             ctx.exit(130)
+
+
+def _is_dashed_model(argument: str) -> bool:
+    is_model = argument.lower().endswith(MODEL_SUFFIXES)
+    return argument.startswith("-") and is_model and os.path.lexists(argument)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -32,7 +32,7 @@ def passes_no_gradient_at_floor(value: Value) -> bool:
     """Whether an element at the bottom of its range, such as a ReLU's zero, gets no gradient."""
     for _ in range(_MAX_DEPTH):
         node = value.producer
-        if node is None or node.op not in MOVES | {"max_pool", "cast"}:
+        if node is None or node.op not in MOVES | {"max_pool", "cast", "dropout"}:
             return node is not None and node.op.rstrip("_") in _ZERO_GRADIENT_AT_FLOOR
         value = node.input
     return False

@@ -5,13 +5,13 @@ from typing import NamedTuple
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.ranges import before_wrapping
 from edgelint_passes.dtypes import INT32, INT64
-from edgelint_passes.graph import Node, Value
+from edgelint_passes.graph import Node, Role, Value
 from edgelint_passes.operators import MOVES
 
-# Given int32, the first answer in int32. Comparisons, casts and `embedding` answer as they did.
-# Other indexing is left out, because ExecuTorch's portable kernels insist on int64 indices.
+# Given int32, the first answer in int32. The others, and casts, answer as they did.
 _CARRY_THE_TYPE = MOVES | {"add", "sub", "rsub", "mul", "neg", "abs", "clamp", "cat"}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_LOOKUPS = ("embedding", "index", "index_select")  # their portable kernels take int32 too
 _MAX_VALUES = 64
 
 
@@ -19,6 +19,7 @@ class Narrowing(NamedTuple):
     values: list[Value]  # those that become int32
     casts: list[Node]  # those that make them, from other types
     idle_casts: list[Node]  # those that would then convert nothing
+    literals: list[Node]  # readers whose `other` is a number that `to_edge` has made a tensor of
     fits: bool  # whether int32 is proven to hold all of the values
 
 
@@ -33,8 +34,16 @@ def narrow_to_int32(cast: Node, graph: Analysed) -> Narrowing | None:
     casts = [node for node in narrowed.values() if node.op == "cast"]
     idle = [node for node in casts if node.input.dtype is INT32]
     idle += [node for node in readers if node.op == "cast" and node.output.dtype is INT32]
+    literals = [node for node in readers if _is_literal(node.args.get("other"))]
     ranges = (before_wrapping(node, graph.range_of) for node in narrowed.values())
-    return Narrowing(list(narrowed), casts, idle, all(each and each.fits(INT32) for each in ranges))
+    fits = all(each and each.fits(INT32) for each in ranges)
+    return Narrowing(list(narrowed), casts, idle, literals, fits)
+
+
+def _is_literal(argument: object) -> bool:
+    if not isinstance(argument, Value) or argument.dtype is not INT64 or argument.shape:
+        return False
+    return argument.role in (Role.BUFFER, Role.CONSTANT) and not argument.is_mutated
 
 
 def _connected(start: Value, graph: Analysed) -> dict[Value, Node] | None:
@@ -44,7 +53,7 @@ def _connected(start: Value, graph: Analysed) -> dict[Value, Node] | None:
     while pending:
         value = pending.pop()
         node = value.made_by("cast", *_CARRY_THE_TYPE)
-        if value in found or value.dtype is not INT64:
+        if value in found or value.dtype is not INT64 or _is_literal(value):
             continue
         if node is None or not graph.can_read_later(value, node) or graph.aliasing[value].marks:
             return None
@@ -65,15 +74,15 @@ def _is_small(node: Node) -> bool:
 
 
 def _takes_int32(reader: Node, narrowed: dict[Value, Node], graph: Analysed) -> bool:
-    if reader.op == "embedding":
+    if reader.op in _LOOKUPS:
         return reader.input not in narrowed
     if reader.op == "cast":
         return "dtype" in reader.args and reader.output.dtype is not INT64
     if reader.op not in _CARRY_THE_TYPE and reader.op not in _COMPARISONS:
         return False
-    tensors = [value for value in reader.inputs if value.is_tensor]
-    if not all(value in narrowed for value in tensors):
+    numbers = [reader.args.get(name) for name in ("self", "other", "alpha", "min", "max")]
+    numbers = [each for each in numbers if each is not None and each not in narrowed]
+    literal = reader.args.get("other") if _is_literal(reader.args.get("other")) else None
+    if not all(value in narrowed or value is literal for value in reader.inputs if value.is_tensor):
         return False
-    numbers = (reader.args.get(name) for name in ("self", "other", "alpha", "min", "max"))
-    scalars = [n for n in numbers if n is not None and n not in tensors]
-    return all(graph.range_of(scalar).fits(INT32) for scalar in scalars)
+    return all(graph.range_of(number).fits(INT32) for number in numbers)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from edgelint_passes import sizes
 from edgelint_passes.analysis import quantization
-from edgelint_passes.analysis.aliasing import NEVER, Aliasing
+from edgelint_passes.analysis.aliasing import NEVER, Aliasing, is_idle_dropout
 from edgelint_passes.dtypes import BOOL, FLOAT32, FLOAT64, DType
 from edgelint_passes.graph import Node, Role, Value
 from edgelint_passes.model import Weights
@@ -285,6 +285,10 @@ def _keeps_sign(node: Node, range_of: RangeOf) -> Range | None:
     return Range(0, math.inf, nan=True) if plain and range_of(node.input).low >= 0 else None
 
 
+def _dropped(node: Node, range_of: RangeOf) -> Range | None:
+    return range_of(node.input) if is_idle_dropout(node) else None
+
+
 def _position(node: Node, range_of: RangeOf) -> Range:
     return Range(0, sizes.bounds(node.input.type.numel)[1])
 
@@ -300,6 +304,7 @@ _TRANSFERS: dict[str, Callable[[Node, RangeOf], Range | None]] = {
     **dict.fromkeys(("exp", "sqrt", "square"), _between(0, math.inf)),
     **dict.fromkeys(("tanh", "sin", "cos"), _between(-1, 1)),
     **dict.fromkeys(("avg_pool2d", "adaptive_avg_pool2d", "upsample_nearest2d"), _keeps_sign),
+    "dropout": _dropped,
     **dict.fromkeys(("zeros", "zeros_like", "new_zeros"), _filled(0)),
     **dict.fromkeys(("ones", "ones_like", "new_ones"), _filled(1)),
     **dict.fromkeys(("full", "full_like", "new_full"), _filled("fill_value")),

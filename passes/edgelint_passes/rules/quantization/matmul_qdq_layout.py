@@ -6,7 +6,7 @@ from edgelint_passes.graph import Node, Value
 from edgelint_passes.operators import RESHAPES
 from edgelint_passes.rule import Rule
 
-_BETWEEN = (*RESHAPES, "expand", "repeat", "clone")
+_BETWEEN = (*RESHAPES, "permute", "expand", "repeat", "clone")
 _MAX_STEPS = 16
 
 
@@ -25,7 +25,7 @@ class MatmulQdqLayout(Rule):
     advice = "reshape the operands to three dimensions and call torch.bmm before you quantize"
 
     def check(self, node: Node, graph: Analysed) -> Finding | None:
-        before = {name: _path_from_dequantize(node.args[name]) for name in ("self", "mat2")}
+        before = {name: _path_from_dequantize(node.args[name], graph) for name in ("self", "mat2")}
         if not all(before.values()):
             return None
         before = {name: path for name, path in before.items() if len(path) > 1}
@@ -42,13 +42,15 @@ class MatmulQdqLayout(Rule):
         return self.finding(node, message, Fix(edits, risk))
 
 
-def _path_from_dequantize(operand: Value) -> list[Node]:
+def _path_from_dequantize(operand: Value, graph: Analysed) -> list[Node]:
     path: list[Node] = []
     while (step := operand.made_by(*_BETWEEN)) and len(path) < _MAX_STEPS:
         path.insert(0, step)
         operand = step.input
     start = quantization.dequantized_by(operand) if path else operand.made_by("dequantize")
-    return [start, *path] if start else []
+    # Backends recognize a decomposed Linear by the permute of its weight.
+    is_linear = any(step.op == "permute" for step in path) and operand in graph.constants
+    return [start, *path] if start and not is_linear else []
 
 
 def _paths_to_quantize(product: Value) -> list[list[Node]]:
