@@ -12,6 +12,7 @@ if not importlib.util.find_spec("executorch"):
     collect_ignore += ["rules", "pytorch", "lowering"]
 
 logging.disable(logging.WARNING)
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and the tests run side by side
 
 
 @pytest.fixture(autouse=True)

@@ -140,7 +140,7 @@ def _carry_out(
         raise ModelError(verification.detail)
     if verification and verification.outcome == "unchecked" and settings.verify:
         raise ModelError(f"could not check the fix: {verification.detail}")
-    gc.collect()  # the first graph, before the second is read
+    gc.collect(0)  # frees the first graph before the second is read
     with original.replacement() as out:
         rewrite(archive, replacements, out)
         _validate(out, plan)

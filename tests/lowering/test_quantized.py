@@ -38,7 +38,8 @@ def wasteful(module, x):
     y = F.dropout(module.first(x).relu().clone(), 0.1, False).float()
     y = F.max_pool2d(F.pad(y, [1] * 4), 3, 2).expand(1, 4, 4, 4).contiguous()
     y = module.second(y).transpose(1, 2).transpose(2, 3).reshape(16, 4).view(1, 4, 4, 4)
-    return module.third(y)
+    y = module.third(y)
+    return y @ y.sigmoid()
 
 
 def quantized_net(target, function=wasteful, **options):

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.constants import needed_by
+from edgelint_passes.analysis.linears import is_part_of_linear
 from edgelint_passes.dtypes import BOOL, INT32
 from edgelint_passes.edits import Precompute
 from edgelint_passes.findings import Finding, Fix
@@ -57,7 +58,7 @@ def _foldable(graph: Analysed) -> dict[Value, bool]:
     found = {value: False for value in graph.graph.inputs if value in graph.constants}
     narrow = {value for value in found if _is_compressed(value)}
     for node in graph.graph:
-        if not node.outputs or node.output not in graph.constants:
+        if not node.outputs or node.output not in graph.constants or is_part_of_linear(node):
             continue
         sources = needed_by(node)
         if node.op in ("quantize", "dequantize") or not all(value in found for value in sources):

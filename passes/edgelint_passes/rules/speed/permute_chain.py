@@ -1,4 +1,5 @@
 from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.linears import is_part_of_linear
 from edgelint_passes.edits import Redirect, Remove, draft, replace
 from edgelint_passes.findings import Finding, Fix
 from edgelint_passes.graph import Node
@@ -19,7 +20,9 @@ class PermuteChain(Rule):
 
     def check(self, node: Node, graph: Analysed) -> Finding | None:
         first = node.input.made_by("permute")
-        if first is None or not graph.can_skip(first, node) or first.input in graph.constants:
+        if first is None or is_part_of_linear(node) or not graph.can_skip(first, node):
+            return None
+        if first.input in graph.constants:
             return None
         source, result, before = first.input, node.output, _order(first)
         order = [before[dim] for dim in _order(node)]

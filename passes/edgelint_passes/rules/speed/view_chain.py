@@ -1,4 +1,5 @@
 from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.linears import is_part_of_linear
 from edgelint_passes.edits import Redirect, Remove, SetArgument, draft, replace
 from edgelint_passes.findings import Finding, Fix
 from edgelint_passes.graph import Node
@@ -12,7 +13,8 @@ class ViewChain(Rule):
         y = x.view(2, 6).view(12)  # y = x.view(12)
 
     `to_edge` leaves one wherever a decomposed `Linear` or `matmul` meets a reshape of yours. Only a
-    contiguous tensor's reshapes are merged, since those of others may copy.
+    contiguous tensor's reshapes are merged, since those of others may copy, and never into the view
+    that opens a decomposed `Linear`, which XNNPACK relies on.
     """
 
     name = "view-chain"
@@ -21,11 +23,15 @@ class ViewChain(Rule):
 
     def check(self, node: Node, graph: Analysed) -> Finding | None:
         first = node.input.made_by(*RESHAPES)
-        if first is None or not graph.can_skip(first, node):
+        if first is None or is_part_of_linear(node) or not graph.can_skip(first, node):
             return None
         source, middle, result = first.input, first.output, node.output
         if middle.shape in (source.shape, result.shape) or not source.type.is_contiguous:
             return None
+        if is_part_of_linear(source.producer) and (
+            result.shape == source.shape or len(middle.users) > 1
+        ):
+            return None  # the layer's result has to reach one view, whatever its shape then is
         route = f"reshapes {list(source.shape)} to {list(middle.shape)} and then"
         if graph.can_stand_in(source, result, since=first, shared=bool(node.operator.aliases)):
             return self.finding(
