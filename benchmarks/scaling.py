@@ -22,7 +22,7 @@ def with_nodes(folder: Path) -> None:
             commands: dict[str, Command] = {
                 each.name: [*EDGELINT, *options, each.with_suffix(".pt2")] for each in originals
             }
-            small, large = side_by_side(commands, 3, partial(_restore, originals)).values()
+            small, large = side_by_side(commands, 2, partial(_restore, originals)).values()
             cells = [f"{each.seconds:.2f} s, {each.megabytes:.0f} MB" for each in (small, large)]
             cells += [f"{after / before:.1f}" for before, after in zip(small, large, strict=True)]
             print(f"| {shape} | {command} | {' | '.join(cells)} |", flush=True)

@@ -40,7 +40,7 @@ def test_a_split_names_the_fix_that_closes_it(name):
     split = only("delegate-split", DATA / name, *XNNPACK)
     assert (split["severity"], split["count"]) == ("warning", 2)
     assert "fixing cast-chain removes 2" in split["message"]
-    assert "close 1 of" in split["message"]
+    assert "close 1 such split" in split["message"]
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,8 @@ class DelegateSplit(Rule):
                 by_kind.setdefault((split.backend, node.operator.title), []).append((node, number))
         for (backend, title), members in by_kind.items():
             involved = [splits[number] for number in dict.fromkeys(number for _, number in members)]
-            share = f"{len(involved)} of the {counted(len(splits), 'split')} of {backend}"
-            message = f"{len(members)} {title} on the CPU, in {share}"
+            share = f"{len(involved)} of the {len(splits)} splits" if splits[1:] else "the split"
+            message = f"{len(members)} {title} on the CPU, in {share} between calls of {backend}"
             yield self._finding([node for node, _ in members], message, involved, gone, graph)
 
     def _finding(
@@ -54,8 +54,8 @@ class DelegateSplit(Rule):
         closed = sum(
             all(node in gone for node in split.blockers or split.operators) for split in involved
         )
-        message += f"; fixing {' and '.join(rules)} removes {removed} {title} from the method"
-        message += f", and the fixes close {closed} of these splits"
+        message += f"; fixing {' and '.join(rules)} removes {removed} {title} in all"
+        message += f", and all fixes together close {counted(closed, 'such split')}"
         opt_in = ', extend_safe_fixes=["softmax-guard"]' if "softmax-guard" in rules else ""
         advice = f'lower with edgelint.pytorch.transform_passes("{graph.target}"{opt_in})'
         return Finding(self.name, nodes, message, advice=advice, topic=title)
