@@ -41,7 +41,7 @@ class Original:
         if not os.access(self.path, os.W_OK):
             raise ModelError("the file is read-only")
         folder, name = os.path.split(self.path)
-        prefix = f".{zlib.crc32(os.fsencode(name)):08x}{self._status.st_ino:x}-"
+        prefix = f".{zlib.crc32(os.fsencode(name)):08x}-"
         self._remove_leftovers(folder, prefix)
         temporary = os.path.join(folder, prefix + os.urandom(6).hex() + TEMPORARY_SUFFIX)
         try:

@@ -11,17 +11,20 @@ from edgelint_passes.findings import Severity
 
 class Target(NamedTuple):
     backend: str | None  # the id of its delegate in a lowered model
-    is_measured: bool  # lowered for real in the tests, and not only read from source
+    evidence: str  # for which release of ExecuTorch its costs hold, and how that is known
 
+
+MEASURED = "measured on ExecuTorch 1.4.1"
+READ = "read from ExecuTorch's source at cff6f4dd, not run"
 
 TARGETS = {
-    "generic": Target(None, False),
-    "portable": Target(None, True),
-    "xnnpack": Target("XnnpackBackend", True),
-    "qnn": Target("QnnBackend", False),
-    "ethos-u": Target("EthosUBackend", True),
-    "vulkan": Target("VulkanBackend", False),
-    "coreml": Target("CoreMLBackend", False),
+    "generic": Target(None, "derived from the others"),
+    "portable": Target(None, MEASURED),
+    "xnnpack": Target("XnnpackBackend", MEASURED),
+    "qnn": Target("QnnBackend", READ),
+    "ethos-u": Target("EthosUBackend", MEASURED),
+    "vulkan": Target("VulkanBackend", READ),
+    "coreml": Target("CoreMLBackend", READ),
 }
 
 

@@ -1,6 +1,8 @@
 import shutil
 import struct
+import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -247,14 +249,34 @@ def test_a_file_that_cannot_be_read_is_never_called_clean():
     assert edgelint("model.pt2").out == ""
 
 
-@pytest.mark.parametrize(
-    ("limit", "cause"), [("MEMBERS", "members"), ("GRAPH_BYTES", "larger than the limit")]
-)
-def test_limits_are_refusals(model, limit, cause, monkeypatch):
-    monkeypatch.setattr(limits, limit, 5)
-    assert_one_line_error(edgelint(model), model, cause)
-
-
 def test_findings_of_several_programs_are_one_for_each_line():
     finding = only("noop-clone", copy("two-programs.pt2"))
     assert (finding["programs"], finding["count"]) == (["encode", "decode"], 2)
+
+
+def too_many_members(path):
+    write_zip(path, dict.fromkeys(map(str, range(limits.MEMBERS + 1)), ""))
+
+
+def too_large_a_graph(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("serialized_exported_program.json", "{}")
+        archive.infolist()[0].file_size = limits.GRAPH_BYTES + 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (too_many_members, "members"),
+        (too_large_a_graph, "larger than the limit"),
+        (BAD_INPUTS["would inflate"], "would inflate"),
+        (BAD_INPUTS["nested too deeply"], "nested too deeply"),
+    ],
+)
+def test_limits_are_refusals_within_a_gigabyte(make, cause):
+    import resource
+
+    make(Path("model.pt2"))
+    capped = partial(resource.setrlimit, resource.RLIMIT_AS, (10**9, 10**9))
+    assert_one_line_error(in_subprocess("model.pt2", preexec_fn=capped), "model.pt2", cause)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from edgelint.pytorch import transform_passes
 from edgelint_passes.findings import Severity
-from edgelint_passes.profiles import COSTS, TARGETS
+from edgelint_passes.profiles import COSTS, MEASURED, TARGETS
 from exporting import NEG_INF, Function, dequantize, export, noise, quantize
 from toolchain import cost, cost_of, lower, lowered_cost, quantized, run
 
@@ -58,7 +58,7 @@ PAIRS = {
         lambda x: dequantize(quantize(x)),
     ),
 }
-MEASURED = [name for name, target in TARGETS.items() if target.is_measured]
+RUN_HERE = [name for name, target in TARGETS.items() if target.evidence == MEASURED]
 
 
 @cache
@@ -73,7 +73,7 @@ def measured(step, target):
     return sum(len(each.processed_bytes) for each in delegates), sum(cost_of(lowered, target))
 
 
-CLAIMS = [(target, key) for target in MEASURED for key in PAIRS if target in COSTS[key]]
+CLAIMS = [(target, key) for target in RUN_HERE for key in PAIRS if target in COSTS[key]]
 CLAIMS.remove(("xnnpack", "unfused-pad-maxpool"))  # has a test of its own
 
 

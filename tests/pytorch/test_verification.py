@@ -68,6 +68,18 @@ def test_state_indices_branches_and_other_sizes_are_all_tried(form):
     }
 
 
+@pytest.mark.parametrize("form", ["core", "edge"])
+def test_a_size_that_depends_on_data_is_checked(form):
+    def model(x, n):
+        torch._check(n.item() > 0)
+        return x.clone().sum() + torch.ones(n.item())
+
+    assert (
+        verification(saved(model, ROWS, torch.tensor(3), form=form), *VERIFY)["outcome"]
+        == "matched"
+    )
+
+
 def break_rule(monkeypatch, op):
     """Makes noop-alias take any `op` for a no-op."""
     rule = RULES["noop-alias"]

@@ -46,7 +46,7 @@ _CONTROL_FLOW = {
 }
 # Other operators whose names start with an underscore trust their caller with raw memory.
 _CHECKED_PRIVATE = re.compile(
-    r"__|_(assert|unsafe_view|upsample|adaptive|native_batch|safe_softmax|scaled_dot|weight_norm)"
+    r"__|_(assert|local_scalar|unsafe_view|upsample|adaptive|native_batch|safe_softmax|scaled_dot|weight_norm)"
 )
 _UNCHECKED_PUBLIC = re.compile(r"sparse|mkldnn|fbgemm|unsafe_|resize|^set_")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgelint_passes.profiles import WORST, Cost
+from edgelint_passes.profiles import MEASURED, READ, TARGETS, WORST, Cost
 from edgelint_passes.rule import Rule
 from edgelint_passes.rules import RULES
 from edgelint_passes.targets import variants
@@ -24,7 +24,15 @@ def _rows(rule: Rule) -> Iterator[tuple[str, str, str]]:
 
 def rule_text(rule: Rule) -> str:
     costs = [f"  {severity} on {targets}\n      {cost}" for targets, severity, cost in _rows(rule)]
-    return "\n".join([f"{rule.name} ({rule.family})", "", rule.manual, "", "Cost:", *costs, ""])
+    return "\n".join(
+        [f"{rule.name} ({rule.family})", "", rule.manual, "", "Cost:", *costs, "", *evidence(), ""]
+    )
+
+
+def evidence() -> Iterator[str]:
+    for kind in (MEASURED, READ):
+        names = ", ".join(name for name, target in TARGETS.items() if target.evidence == kind)
+        yield f"Costs on {names} are {kind}."
 
 
 def rule_markdown(rule: Rule) -> str:
