@@ -8,6 +8,7 @@ from edgelint_passes.dtypes import NOT_A_TENSOR, DType
 from edgelint_passes.sizes import Size
 
 Shape = tuple[Size, ...]
+STRIDED = 7  # an operator's `layout` argument, as the export schema numbers it
 
 
 class TensorType(NamedTuple):

@@ -102,6 +102,16 @@ def test_annotations(model, source):
     )
 
 
+def test_markdown(model, source):
+    summary = edgelint(
+        model.rename("my_model.pt2"), "--output-format", "markdown", "--select", "noop-clone"
+    ).out
+    assert summary.splitlines()[-1].startswith(
+        "| warning | `noop-clone` | `my_model.pt2`<br>`models/net.py:11` "
+        r"| copies float32\[1, 4, 6, 6\] for nothing<br>`y = F.conv2d(x, self.weight).clone()`<br>"
+    )
+
+
 HOSTILE = "\x1b[2J\x9b\u202e\r::set-output name=a::b ##[error]c"
 HOSTILE += " <img src=x> [link](http://e.example) @all `|"
 

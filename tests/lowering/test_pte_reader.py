@@ -99,6 +99,13 @@ def test_a_copy_in_a_branch_is_found_and_one_that_the_branch_returns_is_not():
     assert only("noop-clone", MADE["control flow and state"]())["count"] == 1
 
 
+def test_two_branches_do_not_repeat_each_other():
+    def model(x):
+        return torch.cond(x.sum() > 0, lambda y: y.erf().sin(), lambda y: y.erf().cos(), (x,))
+
+    assert not rules(written(model, ROWS))
+
+
 def test_equal_upper_bounds_do_not_make_equal_shapes():
     def model(x, y):
         return x[:1].sin().clone().expand(y.shape[0], 4).cos(), x.erf().clone()[: y.shape[0]].sin()

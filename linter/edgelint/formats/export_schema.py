@@ -15,7 +15,6 @@ _LATER = {
     EXIR_MAJOR: (14, "uint16 float8_e5m2 float8_e4m3fn"),
 }
 MEMORY_FORMATS = {1: "contiguous", 2: "channels_last", 3: "channels_last_3d", 4: "preserve"}
-STRIDED = 7
 VALUE_TABLES = ("tensor_values", "sym_int_values", "sym_bool_values", "sym_float_values")
 
 TORCH_PREFIX = "torch.ops."

@@ -11,7 +11,7 @@ from edgelint.formats import limits
 from edgelint_passes import dtypes, operators, sizes
 from edgelint_passes.binding import make_node
 from edgelint_passes.graph import Graph, Node, Opaque, Role, Value, values_in
-from edgelint_passes.layouts import TensorType
+from edgelint_passes.layouts import STRIDED, TensorType
 from edgelint_passes.model import Delegate, Dialect, Port, Program
 from edgelint_passes.sizes import Size, SizeParser
 
@@ -135,7 +135,7 @@ class _ProgramReader:
         size = self.size
         shape = tuple([size(each) for each in raw["sizes"]])
         strides = tuple([size(each, True) for each in raw["strides"]])
-        strided = raw["layout"] == schema.STRIDED
+        strided = raw["layout"] == STRIDED
         if len(shape) > limits.RANK or (strided and len(strides) != len(shape)):
             raise ValueError("a tensor's sizes and strides do not agree")
         offset = size(raw["storage_offset"])

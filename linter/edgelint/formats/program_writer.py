@@ -8,6 +8,7 @@ from edgelint.formats import export_schema as schema
 from edgelint_passes import sizes
 from edgelint_passes.dtypes import DType
 from edgelint_passes.graph import Graph, Node, Value
+from edgelint_passes.layouts import STRIDED
 from edgelint_passes.model import Dialect, Program
 from edgelint_passes.sizes import Size
 
@@ -142,7 +143,7 @@ class _Writer:
             "device": device if self._is_torch or index else {"type": kind},
             "strides": [_size(stride) for stride in value.type.strides],
             "storage_offset": _size(value.type.offset),
-            "layout": schema.STRIDED,
+            "layout": STRIDED,
         }
 
 

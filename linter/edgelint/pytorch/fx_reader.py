@@ -11,10 +11,9 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from edgelint_passes import dtypes, operators, sizes
-from edgelint_passes.analysis.assertions import STRIDED
 from edgelint_passes.binding import make_node
 from edgelint_passes.graph import Graph, Opaque, Role, Value
-from edgelint_passes.layouts import TensorType
+from edgelint_passes.layouts import STRIDED, TensorType
 from edgelint_passes.model import Delegate, Dialect, Port, Program, Weights
 from edgelint_passes.sizes import Size, SizeParser
 

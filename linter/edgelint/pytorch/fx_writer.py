@@ -12,9 +12,9 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import _pytree as pytree
 
 from edgelint.pytorch.fx_reader import MEMORY_FORMATS, Origins, spelling_of
-from edgelint_passes.analysis.assertions import STRIDED
 from edgelint_passes.dtypes import DType
 from edgelint_passes.graph import Graph, Node, Value
+from edgelint_passes.layouts import STRIDED
 from edgelint_passes.model import Dialect, Program
 
 _DESCRIBES_THE_RESULT = ("val", "tensor_meta", "spec", "example_value", "unbacked_bindings")

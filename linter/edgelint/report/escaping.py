@@ -14,13 +14,16 @@ def printable(text: str) -> str:
 
 
 def markdown(text: str) -> str:
-    """Entities, because a backslash does not stop GitHub from linking an address or a mention."""
-    return re.sub(r"[\\`*_\[\]<>&|~#@!$:]", lambda match: f"&#{ord(match[0])};", printable(text))
+    """For the middle of a line or of a table's cell. Ordinary names stay readable as they are."""
+    text = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    # What starts HTML or a link becomes an entity. A zero-width space keeps a mention from pinging.
+    starts = r"[<>&]|(?<=\])\(|:(?=//)|(?<=www)\."
+    return re.sub(starts, lambda match: f"&#{ord(match[0])};", text).replace("@", "@&#8203;")
 
 
 def code_span(text: str) -> str:
-    """In a table, where a bar ends the cell even inside code."""
-    return f"<code>{markdown(text)}</code>"
+    is_plain = re.fullmatch(r"[\w ./:,=+*()'\"-]+", text) and "//" not in text
+    return f"`{text}`" if is_plain else f"<code>{markdown(text)}</code>"
 
 
 def json_text(document: Any) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 from edgelint_passes import sizes
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.graph import Node, Value
+from edgelint_passes.layouts import STRIDED
 from edgelint_passes.sizes import Size
 
-STRIDED = 7
 _MAX_DEPTH = 8
 
 

@@ -27,6 +27,8 @@ class RepeatedComputation(Rule):
 
     def check(self, node: Node, graph: Analysed) -> Finding | None:
         operator = node.operator
+        if node.op == "jump":  # in a .pte, what came before may have been another branch
+            graph.seen.clear()
         if "xnnpack" in operator.flags or graph.dialect is not Dialect.EDGE or node.op in MOVES:
             return None
         if not operator.is_pure or operator.results != 1 or not operator.is_kernel:
