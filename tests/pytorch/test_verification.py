@@ -275,7 +275,7 @@ def test_a_hostile_model_runs_no_code(payload, container, project):
 
 def test_the_payloads_do_run_under_the_stock_loader(model, project):
     PAYLOADS["size"](model, str(project / "marker"))
-    with suppress(RuntimeError):
+    with suppress(AttributeError):  # by then it has run
         torch.export.load(model)
     assert (project / "marker").exists()
 

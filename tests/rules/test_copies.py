@@ -254,7 +254,7 @@ def test_a_fix_removes_no_dead_code_of_the_users_and_no_random_draw():
     path = saved(
         lambda x: (x.cos(), torch.rand_like(x).clone(), x.clone() + torch.rand_like(x))[2], ROWS
     )
-    assert not rules(path, *FIX)
+    assert not rules(path, *FIX, "--select", "copies")
     assert operators(path) == ["cos", "rand_like", "rand_like", "add"]
 
 

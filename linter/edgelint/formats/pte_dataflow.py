@@ -80,16 +80,20 @@ class _Method:
             elif kind == _DELEGATE:
                 self._call_delegate(self._delegates[subject], arguments, meta)
             elif kind == _MOVE:
-                earlier = (
-                    [("otherwise", self._current[subject])] if subject in self._current else []
-                )
-                self._add(MOVE, [("source", self._read(arguments[0])), *earlier], [subject], meta)
+                self._move(arguments[0], subject, meta)
             elif kind == _JUMP:
                 self._add(
                     JUMP, [("condition", self._read(arguments[0])), ("to", subject)], [], meta
                 )
         self._graph.close([self._read(index) for index in outputs])
         return self._graph
+
+    def _move(self, source: int, target: int, meta: dict[str, str]) -> None:
+        moved = self._read(source)
+        if isinstance(moved, Value):
+            moved.pinned = True  # in the source, a branch may not return what it was given
+        earlier = [("otherwise", self._current[target])] if target in self._current else []
+        self._add(MOVE, [("source", moved), *earlier], [target], meta)
 
     def _call_kernel(self, operator: Operator, arguments: list[int], meta: dict[str, str]) -> None:
         *given, returned = arguments
