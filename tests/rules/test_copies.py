@@ -7,6 +7,7 @@ from exporting import Function, dynamic, load, noise, saved
 from helpers import FIX, edit, findings, only, operators, rules
 
 ROWS, IMAGE, ATEN = noise(3, 4), noise(1, 3, 6, 6), ["aten"]
+CHANNELS_LAST = torch.channels_last
 TRAINABLE = ROWS.clone().requires_grad_()
 
 
@@ -200,6 +201,20 @@ test_noop_shape = verdicts(
         lambda x: x[:, :64].sin(), noise(2, 8), forms=ATEN, also=[(noise(2, 63),)], **WIDTH
     ),
     slice_cuts_some_sizes=silent(lambda x: x[:, :64].sin(), noise(2, 100), forms=ATEN, **WIDTH),
+    view_forgets_channels_last=silent(
+        lambda x: (
+            (y := x.clone(memory_format=CHANNELS_LAST)),
+            y.reshape(1, 1, -1, 5).to(memory_format=CHANNELS_LAST),
+        ),
+        noise(1, 1, 4, 5),
+        forms=ATEN,
+    ),
+    view_decides_a_convolutions_layout=silent(
+        lambda x, w: F.conv2d(x.view(x.shape), w),
+        IMAGE.to(memory_format=CHANNELS_LAST),
+        noise(4, 3, 1, 1),
+        forms=ATEN,
+    ),
     broadcasts=silent(lambda x: x.expand(3, 4).sum(0), ROWS[:1]),
     repeat_is_a_copy=silent(lambda x: x.repeat(1, 1), ROWS),
     repeat_is_written=silent(lambda x: x.repeat(1, 1).add_(1) * x, ROWS, forms=ATEN),

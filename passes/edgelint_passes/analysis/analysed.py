@@ -73,6 +73,8 @@ class Analysed:
         """
         if result.pinned or not source.type.matches(result.type) or self.aliasing.switches_mode:
             return False
+        if self._may_change_format(result, since):
+            return False
         kept, dropped = self.aliasing[source], self.aliasing[result]
         if "reshapes" in kept.marks | dropped.marks:
             return False
@@ -91,6 +93,17 @@ class Analysed:
             return True
         others = kept.exits - (kept is dropped)
         return not (others or kept.is_external or kept.is_partial)
+
+    def _may_change_format(self, result: Value, since: Node) -> bool:
+        """Export can record the stride of a dimension of size 1 wrongly after a view.
+
+        Out of the usual order, that stride decides whether a tensor counts as channels-last. So
+        there, only a node that passes strides on as they are may go. An edge graph has no views.
+        """
+        if self.dialect is Dialect.EDGE or 1 not in result.shape:
+            return False
+        order = result.type.dim_order
+        return order != sorted(order) and not all(map(_passes_strides_on, (since, result.producer)))
 
     def can_read_later(self, value: Value, since: Node) -> bool:
         """Whether a later node would find in `value` what `since` finds in it."""
@@ -132,3 +145,9 @@ class Analysed:
         codes = self.range_of(dequantize.input)
         in_range = found.quant_min <= codes.low and codes.high <= found.quant_max
         return in_range and dequantize.output.dtype is FLOAT32
+
+
+def _passes_strides_on(node: Node | None) -> bool:
+    if node and node.op in ("cast", "clone"):
+        return node.args.get("memory_format") in (None, "preserve")
+    return bool(node and node.op in ("alias", "detach", "dropout", "permute", "slice"))
