@@ -88,15 +88,12 @@ class Discovery:
                 self.jobs.append(Job(folder, Settings(), problem=describe(error)))
                 continue
             inner = []
-            for entry in entries:
+            for entry in () if folder != top and paths.is_environment(entries) else entries:
                 path, full = os.path.normpath(entry.path), os.path.abspath(entry.path)
                 if entry.is_dir(follow_symlinks=False):
-                    is_hidden = _is_ignored(full, ignores, True) or config.excludes(full, True)
-                    inner += (
-                        [(path, ignores)]
-                        if not is_hidden and paths.is_worth_entering(entry)
-                        else []
-                    )
+                    is_hidden = entry.name in paths.NEVER_ENTERED or config.excludes(full, True)
+                    if not is_hidden and not _is_ignored(full, ignores, True):
+                        inner.append((path, ignores))
                 elif entry.name.lower().endswith(paths.MODEL_SUFFIXES):
                     if _is_ignored(full, ignores, False):
                         self.skipped.append(path)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from edgelint.errors import EdgelintError, describe
 
 MODEL_SUFFIXES = (".pt2", ".pte", ".etrecord")
-_NEVER_ENTERED = frozenset((".git", ".hg", "__pycache__", "node_modules", "site-packages"))
+NEVER_ENTERED = frozenset((".git", ".hg", "__pycache__", "node_modules", "site-packages"))
 
 
 def ancestors(folder: str) -> Iterator[str]:
@@ -48,9 +48,8 @@ def repository_of(path: str) -> str:
     return git_root(folder) or here or os.getcwd()
 
 
-def is_worth_entering(folder: os.DirEntry[str]) -> bool:
-    markers = (os.path.join(folder.path, name) for name in ("pyvenv.cfg", "conda-meta"))
-    return folder.name not in _NEVER_ENTERED and not any(map(os.path.exists, markers))
+def is_environment(listing: Iterable[os.DirEntry[str]]) -> bool:
+    return any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in listing)
 
 
 def read_text(path: str) -> str:

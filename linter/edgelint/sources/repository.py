@@ -76,24 +76,21 @@ class Repository:
         folders: list[list[str]] = [[]]
         seen = 0
         for folder in folders:
-            with suppress(OSError), os.scandir(os.path.join(self._root or "", *folder)) as entries:
-                for entry in entries:
-                    seen += 1
-                    if seen > _MAX_INDEXED_ENTRIES:
-                        return found
+            with suppress(OSError):
+                entries = list(os.scandir(os.path.join(self._root or "", *folder)))
+                seen += len(entries)
+                if seen > _MAX_INDEXED_ENTRIES:
+                    break
+                for entry in () if folder and paths.is_environment(entries) else entries:
                     if entry.name.endswith(".py"):
                         found.setdefault(entry.name, []).append([*folder, entry.name])
-                    elif entry.is_dir(follow_symlinks=False) and _holds_sources(entry):
+                    elif entry.is_dir(follow_symlinks=False) and _may_hold_sources(entry.name):
                         folders.append([*folder, entry.name])
         return found
 
 
-def _holds_sources(folder: os.DirEntry[str]) -> bool:
-    return (
-        not folder.name.startswith(".")
-        and folder.name != "build"
-        and paths.is_worth_entering(folder)
-    )
+def _may_hold_sources(folder: str) -> bool:
+    return not folder.startswith(".") and folder != "build" and folder not in paths.NEVER_ENTERED
 
 
 def _nearest(parts: list[str], candidates: list[list[str]]) -> list[list[str]]:
