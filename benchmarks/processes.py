@@ -38,12 +38,12 @@ def measure(command: Command) -> Usage:
 def side_by_side(
     commands: Mapping[str, Command], rounds: int, prepare: Callable[[], object] = lambda: None
 ) -> dict[str, Usage]:
-    """The median of each, with the runs interleaved."""
+    """The median of each, with the runs interleaved and each prepared alike."""
     runs: dict[str, list[Usage]] = {name: [] for name in commands}
     for _ in range(rounds):
-        prepare()
-        os.sync()
         for name, command in commands.items():
+            prepare()
+            os.sync()
             runs[name].append(measure(command))
     return {
         name: Usage(*map(statistics.median, zip(*found, strict=True)))

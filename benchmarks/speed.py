@@ -43,8 +43,9 @@ def report(model: Path, scratch: Path) -> None:
     )
 
     def prepare() -> None:
-        copy.unlink(missing_ok=True)
         shutil.copyfile(model, victim)
+        # Either process then writes into memory that was just freed, which can be much faster.
+        shutil.copyfile(model, copy).unlink()
 
     writes = side_by_side(
         {"copy": [*python, COPY, model, copy], "fix": [*EDGELINT, *FIX, victim]}, 7, prepare

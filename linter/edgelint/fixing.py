@@ -15,7 +15,7 @@ from edgelint.formats.program_writer import write_program
 from edgelint.formats.pt2 import locate_programs
 from edgelint.pytorch import NEEDS_TORCH
 from edgelint.pytorch.worker_client import Stage, Worker
-from edgelint.replacing import Original
+from edgelint.replacing import Original, syncing
 from edgelint.report.graph_text import graph_lines, unified_diff
 from edgelint.results import Outcome, Verification
 from edgelint.settings import Settings
@@ -143,7 +143,8 @@ def _carry_out(
     gc.collect(0)  # frees the first graph before the second is read
     with original.replacement() as out:
         rewrite(archive, replacements, out)
-        _validate(out, plan)
+        with syncing(out):
+            _validate(out, plan)
     plan.outcome.remarks += [
         f"{side} {position} ({name}) is now {using.dtype}, with scale {using.scale!r} "
         f"and zero point {using.zero_point}"

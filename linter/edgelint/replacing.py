@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -75,6 +76,28 @@ class Original:
             with suppress(OSError):
                 os.chown(temporary, self._status.st_uid, self._status.st_gid)
         os.chmod(temporary, stat.S_IMODE(self._status.st_mode))
+
+
+@contextmanager
+def syncing(file: IO[bytes]) -> Iterator[None]:
+    """Lets the disk take a large file while the block does other work."""
+    failures: list[OSError] = []
+
+    def sync() -> None:
+        try:
+            os.fsync(file.fileno())
+        except OSError as error:  # the system may report it only once
+            failures.append(error)
+
+    file.flush()
+    thread = threading.Thread(target=sync)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+    if failures:
+        raise failures[0]
 
 
 def _lock(file: IO[bytes]) -> bool:
