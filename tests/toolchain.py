@@ -3,6 +3,7 @@
 import copy
 from typing import NamedTuple
 
+import executorch.kernels.quantized  # noqa: F401  (q/dq left on the CPU need its out variants)
 import torch
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
@@ -88,7 +89,7 @@ def lowered_cost(program, target, passes=None):
 def cost_of(lowered, target):
     if target != "ethos-u":
         return cost(lowered.to_executorch())
-    # The q/dq left at Ethos-U's boundary have no kernels here, so it stops short of a .pte.
+    # Counted in the graph, so that a view which the NPU did not take shows too.
     nodes = [node for node in lowered.exported_program().graph.nodes if node.op == "call_function"]
     names = [getattr(node.target, "__name__", "") for node in nodes]
     calls = names.count("executorch_call_delegate")
