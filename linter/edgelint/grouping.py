@@ -65,6 +65,8 @@ def _merge(
         details.append(f"{len(findings)} times" if are_alike else f"and {len(findings) - 1} more")
     if modules:
         details.append(f"in {modules[0]}" + " and elsewhere" * (len(modules) > 1))
+    if origin.library and all(each.library == origin.library for _, _, each in members):
+        details.append(f"made inside {origin.library}")
     message = worst.message + (f" ({', '.join(details)})" if details else "")
     source = recorded = None
     if origin.frame:

@@ -69,6 +69,16 @@ def test_the_innermost_frame_in_the_repository_wins(model, source):
         ("/home/dev/.venv/lib/site-packages/layers/net.py", 11, LINE),
     ]
     assert located(set_metadata(model, stack_trace=trace(*frames))) == ("models/net.py", 12)
+    assert only("noop-clone", model)["message"].endswith("made inside layers)")
+
+
+@pytest.mark.parametrize(
+    "inner", ["/lib/site-packages/torch/nn/modules/conv.py", "/home/dev/elsewhere/other.py"]
+)
+def test_only_an_installed_package_other_than_torch_is_named_as_the_maker(model, source, inner):
+    set_metadata(model, stack_trace=trace(("/home/dev/models/net.py", 11, LINE), (inner, 1, "f()")))
+    assert located(model) == ("models/net.py", 11)
+    assert "made inside" not in only("noop-clone", model)["message"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs symlinks")

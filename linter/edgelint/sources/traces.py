@@ -36,6 +36,12 @@ class Frame(NamedTuple):
         return parts[max(stops, default=-1) + 1 :][-32:]
 
     @property
+    def package(self) -> str:
+        """The installed package that it belongs to, if any."""
+        name = "".join(self.parts[:1]).removesuffix(".py")
+        return name[:80] if self.is_library and name.isidentifier() else ""
+
+    @property
     def short_path(self) -> str:
         """Names the file without giving away a folder of the author's."""
         return "/".join(self.parts[-4:] if self.is_library else self.parts[-1:])
