@@ -223,6 +223,7 @@ def test_constant_work_is_a_note_that_a_file_keeps(form):
         "constant-computation", saved(POSITIONS, ROWS, form=form), *FIX, "--target", "portable"
     )
     assert (finding["severity"], finding["fix"], len(finding["nodes"])) == ("note", None, 1)
+    assert finding["help"].count('transform_passes("portable")') == 1
 
 
 def test_the_passes_fold_constant_work_and_drop_its_weights():

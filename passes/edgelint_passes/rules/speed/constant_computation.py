@@ -42,15 +42,14 @@ class ConstantComputation(Rule):
                 continue
             if all(user.outputs and user.output in foldable for user in value.readers):
                 continue
-            is_private = not (
-                graph.aliasing[value].exits or graph.aliasing[value].marks or value.pinned
-            )
-            fix = (
-                Fix.safe([Precompute(value)])
-                if is_private and graph.dialect is Dialect.EDGE
-                else None
-            )
-            yield self.finding(node, f"computes the same {value.type} on every call", fix)
+            message = f"computes the same {value.type} on every call"
+            if graph.aliasing[value].exits or graph.aliasing[value].marks or value.pinned:
+                yield self.finding(node, message)
+            elif graph.dialect is Dialect.EDGE:
+                yield self.finding(node, message, Fix.safe([Precompute(value)]))
+            else:
+                passes = f'edgelint.pytorch.transform_passes("{graph.target}")'
+                yield self.finding(node, message, advice=f"{self.advice}, or lower with {passes}")
 
 
 def _foldable(graph: Analysed) -> dict[Value, bool]:
