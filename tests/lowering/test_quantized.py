@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from executorch import exir
 
 from edgelint.pytorch import lint, quantized_io_pass, transform_passes
-from exporting import Function, dequantize, export, int8, load, noise, quantize, save
+from exporting import QD, Function, dequantize, export, int8, load, noise, quantize, save
 from helpers import FIX, only, operators, report, rules
 from toolchain import lower, lowered_cost, quantized, run
 
@@ -90,7 +90,6 @@ def test_integer_io_runs_and_agrees_with_its_float_twin(when):
     else:
         lowered = lower(program, "xnnpack").transform([to_integers])
     executable = lowered.to_executorch()
-    QD = torch.ops.quantized_decomposed
     codes = run(executable, QD.quantize_per_tensor(IMAGE, *to_integers.inputs[0]))
     assert [each.dtype for each in codes] == [torch.int8] * 2
     for position, expected in enumerate(run(twin, IMAGE)):
@@ -104,6 +103,21 @@ def test_integer_io_runs_and_agrees_with_its_float_twin(when):
     Path("model.pte").write_bytes(executable.buffer)
     assert not {"delegate-io-mismatch", "float-io"} & rules("model.pte")
     assert to_integers.constant_methods()["output1_zp"] == to_integers.outputs[1].zero_point
+
+
+@pytest.mark.parametrize("when", ["before lowering", "after lowering"])
+def test_integer_io_behind_views_runs_too(when):
+    model = Function(lambda m, x: m.fc(x.view(12, 16)).t(), fc=torch.nn.Linear(16, 4))
+    program, to_integers = quantized("xnnpack", model, IMAGE), quantized_io_pass()
+    (expected,) = run(lower(program, "xnnpack").to_executorch(), IMAGE)
+    if when == "after lowering":  # the views are inside the delegate by then
+        executable = lower(program, "xnnpack").transform([to_integers]).to_executorch()
+        assert (to_integers.inputs, to_integers.outputs) == ({}, {})
+        assert torch.equal(run(executable, IMAGE)[0], expected)
+        return
+    executable = lower(program, "xnnpack", [to_integers]).to_executorch()
+    (codes,) = run(executable, QD.quantize_per_tensor(IMAGE, *to_integers.inputs[0]))
+    assert torch.equal(QD.dequantize_per_tensor(codes, *to_integers.outputs[0]), expected)
 
 
 def test_integer_io_on_ethos_u_leaves_nothing_on_the_cpu():

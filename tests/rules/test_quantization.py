@@ -10,6 +10,7 @@ from exporting import (
     FORMS,
     QD,
     Function,
+    assert_metadata_is_right,
     dequantize,
     dynamic,
     int8,
@@ -18,7 +19,7 @@ from exporting import (
     quantize,
     saved,
 )
-from helpers import FIX, edgelint, findings, members, operators, rules
+from helpers import FIX, edgelint, findings, members, operators, report, rules
 
 ARM = {"target": "ethos-u", "forms": DECOMPOSED}
 A, B, ROWS = int8(2, 3, 4, 5), int8(2, 3, 5, 6), noise(3, 4)
@@ -118,6 +119,28 @@ def test_float_io_makes_the_boundary_integer_and_records_it(form):
     assert recorded["version"] == 1
     assert taken == {"name": "inputs_1", "scale": 0.05, "zero_point": 3, **limits}
     assert given == {"name": given["name"], "scale": 0.03, "zero_point": -7, **limits}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_float_io_reaches_through_views(form):
+    def model(x):
+        return float_io(x.view(2, 6).unsqueeze(0)).squeeze(0).t()
+
+    path = saved(model, ROWS, form=form)
+    assert report(path, "--fix", "--extend-safe-fixes", "float-io", "--select", "float-io")[
+        "models"
+    ][0]["fixed"] == {"float-io": 2}
+    program, codes = load(path), quantize(ROWS)
+    assert torch.equal(dequantize(program.module()(codes), 0.03, -7), model(ROWS))
+    assert_metadata_is_right(program, (codes,))
+
+
+@pytest.mark.parametrize(
+    "outputs", [lambda y: (y, y), lambda y: (y, y.sin()), lambda y: (y.t(), y.sin())]
+)
+def test_a_view_that_is_also_needed_as_a_float_has_no_fix(outputs):
+    path = saved(lambda a: outputs(dequantize(a + 1).view(2, 6)), int8(3, 4))
+    assert {each["fix"] for each in findings(path, "--select", "float-io")} == {None}
 
 
 def test_float_io_is_deterministic():

@@ -19,7 +19,7 @@ from edgelint.pytorch.fx_reader import read_exported
 from edgelint.pytorch.fx_writer import copy_of, retype
 from edgelint.settings import Settings
 from edgelint_passes import dtypes
-from edgelint_passes.edits import Record
+from edgelint_passes.edits import Record, Retype
 from edgelint_passes.findings import Finding
 from edgelint_passes.model import Boundary, Quantization
 
@@ -183,8 +183,14 @@ def _offers(program: Any) -> dict[Place, Quantization]:
     """Which of a delegate's own inputs and outputs could be integers."""
     trial = read_exported(program)
     if not live.has_folded_quantization(program.graph_module):
-        live.mend(trial, _SETTINGS, lambda finding: True)  # edits the rules' graph, and not FX's
+        live.mend(trial, _SETTINGS, _passes_no_view)  # edits the rules' graph, and not FX's
     return {(side, position): using for side, position, _, using in trial.new_boundaries}
+
+
+def _passes_no_view(finding: Finding) -> bool:
+    """Inside a delegate, a view of bare codes would have no scale to be compiled with."""
+    edits = finding.fix.edits if finding.fix else ()
+    return not any(isinstance(edit, Retype) and edit.value.producer for edit in edits)
 
 
 def _tagged_parameters(node: Any) -> Quantization | None:

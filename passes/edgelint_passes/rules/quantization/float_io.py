@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER
@@ -7,15 +8,26 @@ from edgelint_passes.edits import Edit, Record, Retype, SetArgument, bypass
 from edgelint_passes.findings import Finding, Fix
 from edgelint_passes.graph import Node, Value
 from edgelint_passes.model import Boundary
+from edgelint_passes.operators import RESHAPES
 from edgelint_passes.rule import Rule
 
 _RISK = "callers must then pass and expect integers"
+_VIEWS = RESHAPES | {"permute", "elided_view"}
+_MAX_VIEWS = 8
+
+
+class Route(NamedTuple):
+    """From an input to what quantizes it, or from a dequantize to an output."""
+
+    views: list[Node]  # in between, in the order in which they run
+    conversions: list[Node]
 
 
 class FloatIo(Rule):
     """A quantized model that takes or returns floats.
 
-    The conversions at its edge run on the CPU, and its buffers are four times as large.
+    The conversions at its edge run on the CPU, and its buffers are four times as large. Reshapes
+    and permutes may stand between the edge and a conversion.
 
     The fix makes the boundary integer, so it is unsafe: the caller has to quantize the inputs and
     dequantize the outputs. It prints each scale and zero point, stores them in the archive as
@@ -27,46 +39,66 @@ class FloatIo(Rule):
 
     def check_program(self, graph: Analysed) -> Iterator[Finding]:
         for side, position, value in graph.program.boundary():
-            nodes = _conversions(side, value)
-            using = quantization.parameters(nodes[0]) if nodes else None
+            route = (_route_in if side == "input" else _route_out)(value)
+            using = quantization.parameters(route.conversions[0]) if route.conversions else None
             if using is None or not value.dtype.is_float:
                 continue
             boundary = Boundary(side, position, value.name, using)
-            edits = (_take if side == "input" else _give)(value, nodes, boundary, graph)
+            edits = (_take if side == "input" else _give)(value, route, boundary, graph)
             message = (
                 f"{side} {position} is {value.dtype}, where the model computes in {using.dtype} "
                 f"(scale {using.scale!r}, zero point {using.zero_point})"
             )
             fix = Fix.unsafe([*edits, Record(boundary)], _RISK) if edits else None
-            yield self.finding(nodes[0], message, fix, topic=f"{side} {position}")
+            yield self.finding(route.conversions[0], message, fix, topic=f"{side} {position}")
 
 
-def _conversions(side: str, value: Value) -> list[Node]:
-    if side == "input":
-        return [reader for reader in value.readers if reader.op == "quantize"]
-    return [value.producer] if value.producer and value.producer.op == "dequantize" else []
+def _route_in(value: Value) -> Route:
+    views: list[Node] = []
+    while len(value.readers) == 1 and value.readers[0].op in _VIEWS and len(views) < _MAX_VIEWS:
+        views += value.readers
+        value = views[-1].output
+    return Route(views, [reader for reader in value.readers if reader.op == "quantize"])
 
 
-def _take(value: Value, nodes: list[Node], boundary: Boundary, graph: Analysed) -> list[Edit]:
-    if len(nodes) != len(value.readers) or value.pinned or value.is_mutated:
+def _route_out(value: Value) -> Route:
+    views: list[Node] = []
+    while (node := value.producer) and node.op in _VIEWS and len(views) < _MAX_VIEWS:
+        views.insert(0, node)
+        value = node.input
+    return Route(views, [node] if node and node.op == "dequantize" else [])
+
+
+def _take(value: Value, route: Route, boundary: Boundary, graph: Analysed) -> list[Edit]:
+    floats = [value, *(view.output for view in route.views)]
+    if len(route.conversions) != len(floats[-1].readers) or value.is_mutated:
         return []
-    if not all(
+    if any(each.pinned for each in floats) or not all(
         quantization.parameters(node) == boundary.quantization
-        and value.type.same_layout(node.output.type)
+        and node.input.type.same_layout(node.output.type)
         and not (node.output.pinned or node.output.is_output)
         and graph.aliasing[node.output].last_write == NEVER
-        for node in nodes
+        for node in route.conversions
     ):
         return []
-    return [
-        Retype(value, boundary.quantization.dtype),
-        *(e for node in nodes for e in bypass(node)),
-    ]
+    retypes = [Retype(each, boundary.quantization.dtype) for each in floats]
+    return [*retypes, *(edit for node in route.conversions for edit in bypass(node))]
 
 
-def _give(value: Value, nodes: list[Node], boundary: Boundary, graph: Analysed) -> list[Edit]:
-    codes, results = nodes[0].input, list(graph.graph.outputs)
-    if value.pinned or codes.producer is None or not graph.is_intact(nodes[0]):
+def _give(value: Value, route: Route, boundary: Boundary, graph: Analysed) -> list[Edit]:
+    views, (dequantize,) = route
+    codes = dequantize.input
+    if value.pinned or codes.producer is None or not graph.is_intact(dequantize, *views):
         return []
-    results[graph.program.user_outputs[boundary.position]] = codes
-    return [SetArgument(graph.graph.output, "values", results)]
+    if not views:
+        results = list(graph.graph.outputs)
+        results[graph.program.user_outputs[boundary.position]] = codes
+        return [SetArgument(graph.graph.output, "values", results)]
+    floats = [view.output for view in views]
+    is_private = all(len(each.readers) == 1 and not each.pinned for each in floats)
+    if not is_private or graph.aliasing[value].exits > 1:
+        return []
+    if not codes.type.same_layout(dequantize.output.type):
+        return []
+    retypes = [Retype(each, codes.dtype) for each in floats]
+    return [SetArgument(views[0], views[0].input_name, codes), *retypes]
