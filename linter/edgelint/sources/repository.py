@@ -41,8 +41,8 @@ class Repository:
             if files := self._matches[frame.path]:
                 confirmed = [(file, line) for file in files if (line := file.find(frame))]
                 # If its line has changed, its caller is no more to blame than before.
-                place = confirmed[0] if len(confirmed) == 1 else (None, 0)
-                return Origin(frame, *place, "" if frame is frames[0] else frames[0].package)
+                origin = Origin(frame, *confirmed[0]) if len(confirmed) == 1 else Origin(frame)
+                return origin._replace(library="" if frame is frames[0] else frames[0].package)
         return Origin(frames[0] if frames else None)
 
     def _files_like(self, frame: Frame) -> list[SourceFile]:
