@@ -22,6 +22,7 @@ from executorch.runtime import Runtime
 from edgelint.pytorch import transform_passes
 
 TRANSFORMERS = ("minilm", "whisper", "smollm2")
+OPT_IN = "ExecuTorch opt-in"
 SOFTMAX_GUARD = ["softmax-guard"]
 
 
@@ -64,11 +65,16 @@ def latencies(
     return found
 
 
+def quartiles(before: list[float], after: list[float]) -> list[float]:
+    """Of the speed-up in each turn."""
+    return statistics.quantiles((old / new for old, new in zip(before, after, strict=True)), n=4)
+
+
 def measure(model: Path, seconds: float, without: list[str]) -> dict[str, float]:
     """Prints a row for each way, and returns each one's speed-up."""
     passes = {
         "default": [],
-        "ExecuTorch opt-in": get_transform_passes(),
+        OPT_IN: get_transform_passes(),
         "edgelint": transform_passes("xnnpack", extend_safe_fixes=SOFTMAX_GUARD),
     }
     for rule in without:
@@ -85,13 +91,11 @@ def measure(model: Path, seconds: float, without: list[str]) -> dict[str, float]
         times = latencies(ways, inputs, seconds)
     speedups = {}
     for name, way in ways.items():
-        ratios = [
-            before / after for before, after in zip(times["default"], times[name], strict=True)
-        ]
-        low, speedups[name], high = statistics.quantiles(ratios, n=4)
+        low, speedups[name], high = quartiles(times["default"], times[name])
         cells = (
             *(model.name.split(".")[0], name, f"{statistics.median(times[name]) * 1000:.1f} ms"),
             f"{speedups[name]:.2f} ({low:.2f} to {high:.2f})",
+            f"{quartiles(times[OPT_IN], times[name])[1]:.2f}",
             *(way.delegate_calls, way.cpu_operators, f"{way.arena_bytes / 1e6:.2f} MB"),
             f"{(outputs[name] - outputs['default']).abs().max():.2g}",
         )
@@ -115,15 +119,15 @@ def main() -> None:
     warnings.filterwarnings("ignore")
     logging.disable(logging.WARNING)
     print(
-        "| Model | Passes | Latency | Speed-up (quartiles) | Delegate calls | CPU operators "
-        "| Arena | Largest difference |"
+        "| Model | Passes | Latency | Speed-up (quartiles) | Over opt-in | Delegate calls "
+        "| CPU operators | Arena | Largest difference |"
     )
-    print("|---|---|---|---|---|---|---|---|")
+    print("|---" * 9 + "|")
     speedups = {
         name: measure(arguments.corpus / f"{name}.aten.pt2", arguments.seconds, arguments.without)
         for name in arguments.names
     }
-    for way in ("ExecuTorch opt-in", "edgelint") if set(TRANSFORMERS) <= set(speedups) else ():
+    for way in (OPT_IN, "edgelint") if set(TRANSFORMERS) <= set(speedups) else ():
         mean = statistics.geometric_mean(speedups[name][way] for name in TRANSFORMERS)
         print(f"\nGeometric mean over the transformers, {way}: {mean:.2f}")
 
