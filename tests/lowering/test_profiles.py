@@ -126,3 +126,13 @@ def test_attention_becomes_one_xnnpack_call():
     default, mended = (lower(program, "xnnpack", each).to_executorch() for each in (None, passes))
     assert (cost(default).delegate_calls > 2, cost(mended).delegate_calls) == (True, 1)
     assert torch.equal(run(mended, IMAGE)[0], run(default, IMAGE)[0])
+
+
+def test_a_normalized_convolution_joins_xnnpack_once_its_weight_is_stored():
+    convolution = torch.nn.utils.parametrizations.weight_norm(torch.nn.Conv2d(4, 4, 3))
+    program = export(convolution, IMAGE)
+    passes = transform_passes("xnnpack", select=["constant-computation"])
+    default, mended = (lower(program, "xnnpack", each).to_executorch() for each in (None, passes))
+    on_cpu = [each.name for each in default.executorch_program.execution_plan[0].operators]
+    assert ("aten::convolution" in on_cpu, cost(mended)) == (True, (1, 0))
+    torch.testing.assert_close(run(mended, IMAGE), run(default, IMAGE))

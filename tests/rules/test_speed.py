@@ -264,6 +264,35 @@ def test_a_result_past_the_size_limit_is_not_stored():
     assert sum(each.numel() for each in result.constants.values()) == 2048
 
 
+LARGE = noise(2**19 + 1, 4)  # just over the limit
+
+
+@pytest.mark.parametrize(
+    "weight",
+    [lambda m: m.large * (m.gain / m.large.norm(dim=0)), lambda m: torch.cat([m.large, m.gain])],
+    ids=["normalized", "joined"],
+)
+def test_a_larger_result_may_take_the_place_of_its_weights(weight):
+    model = Function(lambda m, x: x @ weight(m).t(), large=LARGE, gain=noise(1, 4))
+    names, result = folded(model, ROWS)
+    assert names == ["mm"]
+    assert len(result.state_dict | result.constants) == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, x: x @ (m.large * 2).t() + x @ m.large.t(),
+        lambda m, x: x @ (m.large * 2).t() + x @ (m.large * 3).t(),
+    ],
+    ids=["still read", "two results"],
+)
+def test_but_is_only_reported_where_the_file_would_grow(function):
+    names, result = folded(Function(function, large=LARGE), ROWS)
+    assert ("mul" in names, result.constants.keys() - {"large"}) == (True, set())
+    assert [each.fix for each in lint(result, select=["constant-computation"])] == [None]
+
+
 test_constant_computation = verdicts(
     "constant-computation", in_aten=kept(POSITIONS, ROWS, forms=["aten", "core"])
 )

@@ -12,6 +12,7 @@ _READS_ONLY_THE_SHAPE = (
     "new_zeros",
     "new_ones",
 )
+_MAX_STEPS = 256
 
 
 class Constants:
@@ -46,3 +47,19 @@ class Constants:
 def needed_by(node: Node) -> list[Value]:
     """The inputs whose elements a node reads."""
     return node.inputs[1:] if node.op in _READS_ONLY_THE_SHAPE else node.inputs
+
+
+def bytes_freed_by(stored: Value) -> int:
+    """The size of the weights that nothing would need, were this value stored."""
+    dead: set[Node] = set()
+    unneeded, pending = {stored}, [stored]
+    for value in pending:  # a value comes up again for each of its users that goes
+        if not value.pinned and all(user in dead for user in value.users):
+            unneeded.add(value)
+        node = value.producer
+        if node is None or node in dead or len(pending) > _MAX_STEPS:
+            continue
+        if all(each in unneeded or not (each.users or each.pinned) for each in node.outputs):
+            dead.add(node)
+            pending += node.inputs
+    return sum(each.type.nbytes for each in unneeded if each.is_tensor and not each.producer)

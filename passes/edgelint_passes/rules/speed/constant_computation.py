@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.analysis.constants import needed_by
+from edgelint_passes.analysis.constants import bytes_freed_by, needed_by
 from edgelint_passes.analysis.linears import is_part_of_linear
 from edgelint_passes.dtypes import BOOL, INT32
 from edgelint_passes.edits import Precompute
@@ -19,9 +19,10 @@ _PACKED_FROM = 4096  # an int32 weight of this many elements probably packs smal
 class ConstantComputation(Rule):
     """Work that depends on no input, and runs on every call.
 
-    Position ids, causal masks and interpolated embeddings are the usual ones. `--fix` adds no
-    weights to a file, so it leaves these; `transform_passes` stores each result of up to 8 MiB as a
-    constant.
+    Position ids, causal masks, interpolated embeddings and weight normalization are the usual ones.
+    XNNPACK also leaves on the CPU a convolution whose weight is computed. `--fix` adds no weights
+    to a file, so it leaves these. `transform_passes` stores each result of up to 8 MiB as a
+    constant, and a larger one if it takes the place of weights that are as large.
 
     A weight's permute or dequantize is no finding, since delegates absorb it, and nothing is
     computed ahead from a quantized or half-precision weight in a wider type. Nor is a lone number.
@@ -43,13 +44,19 @@ class ConstantComputation(Rule):
             if all(user.outputs and user.output in foldable for user in value.readers):
                 continue
             message = f"computes the same {value.type} on every call"
-            if graph.aliasing[value].exits or graph.aliasing[value].marks or value.pinned:
+            if not _can_be_stored(value, graph):
                 yield self.finding(node, message)
             elif graph.dialect is Dialect.EDGE:
                 yield self.finding(node, message, Fix.safe([Precompute(value)]))
             else:
                 passes = f'edgelint.pytorch.transform_passes("{graph.target}")'
                 yield self.finding(node, message, advice=f"{self.advice}, or lower with {passes}")
+
+
+def _can_be_stored(value: Value, graph: Analysed) -> bool:
+    if graph.aliasing[value].exits or graph.aliasing[value].marks or value.pinned:
+        return False
+    return value.type.nbytes <= MAX_BYTES or value.type.nbytes <= bytes_freed_by(value)
 
 
 def _foldable(graph: Analysed) -> dict[Value, bool]:
@@ -77,7 +84,8 @@ def _foldable(graph: Analysed) -> dict[Value, bool]:
         is_free = is_free or (
             node.op in (*MOVES, "cast") and node.input.type.matches(node.output.type)
         )
-        if is_free or all(value.type.nbytes <= MAX_BYTES for value in node.outputs):
+        limit = max(MAX_BYTES, sum(value.type.nbytes for value in sources))
+        if is_free or all(value.type.nbytes <= limit for value in node.outputs):
             work = not is_free or any(found[value] for value in sources)
             found.update(dict.fromkeys(node.outputs, work))
             narrow.update(node.outputs if compressed else ())
