@@ -293,6 +293,11 @@ def test_but_is_only_reported_where_the_file_would_grow(function):
     assert [each.fix for each in lint(result, select=["constant-computation"])] == [None]
 
 
+def test_a_large_result_is_not_grouped_with_a_small_one():
+    model = Function(lambda m, x: (x + torch.arange(4.0)) @ (m.large * 2).t(), large=LARGE)
+    assert [each.count for each in lint(export(model, ROWS))] == [1, 1]
+
+
 test_constant_computation = verdicts(
     "constant-computation", in_aten=kept(POSITIONS, ROWS, forms=["aten", "core"])
 )

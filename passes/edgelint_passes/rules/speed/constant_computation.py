@@ -44,13 +44,15 @@ class ConstantComputation(Rule):
             if all(user.outputs and user.output in foldable for user in value.readers):
                 continue
             message = f"computes the same {value.type} on every call"
+            # A large one must not hide in a group behind a small mask.
+            found = self.finding(node, message, topic="large" * (value.type.nbytes > MAX_BYTES))
             if not _can_be_stored(value, graph):
-                yield self.finding(node, message)
+                yield found
             elif graph.dialect is Dialect.EDGE:
-                yield self.finding(node, message, Fix.safe([Precompute(value)]))
+                yield found._replace(fix=Fix.safe([Precompute(value)]))
             else:
                 passes = f'edgelint.pytorch.transform_passes("{graph.target}")'
-                yield self.finding(node, message, advice=f"{self.advice}, or lower with {passes}")
+                yield found._replace(advice=f"{self.advice}, or lower with {passes}")
 
 
 def _can_be_stored(value: Value, graph: Analysed) -> bool:
