@@ -133,7 +133,11 @@ def returns_its_input(node: Node) -> bool:
     if not node.operator.aliases or node.args.get("copy"):
         return False
     # `to` copies when the format it is asked for is not the one that it infers.
-    return node.op != "cast" or node.args.get("memory_format") in (None, "preserve")
+    return node.op != "cast" or not names_a_format(node)
+
+
+def names_a_format(node: Node) -> bool:
+    return node.args.get("memory_format") not in (None, "preserve")
 
 
 def _is_surely_new(node: Node) -> bool:

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from edgelint_passes.analysis import quantization
-from edgelint_passes.analysis.aliasing import NEVER, Aliasing, returns_its_input
+from edgelint_passes.analysis.aliasing import NEVER, Aliasing, names_a_format, returns_its_input
 from edgelint_passes.analysis.constants import Constants
 from edgelint_passes.analysis.gradients import differentiable_values
 from edgelint_passes.analysis.ranges import Ranges
@@ -149,5 +149,5 @@ class Analysed:
 
 def _passes_strides_on(node: Node | None) -> bool:
     if node and node.op in ("cast", "clone"):
-        return node.args.get("memory_format") in (None, "preserve")
+        return not names_a_format(node)
     return bool(node and node.op in ("alias", "detach", "dropout", "permute", "slice"))

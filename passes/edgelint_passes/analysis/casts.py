@@ -1,5 +1,6 @@
 """Pairs of consecutive casts."""
 
+from edgelint_passes.analysis.aliasing import names_a_format
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.dtypes import BFLOAT16, FLOAT32, FLOAT64
 from edgelint_passes.graph import Node
@@ -34,5 +35,4 @@ def is_exact(first: Node, second: Node, graph: Analysed) -> bool:
 
 
 def _names_a_layout(cast: Node) -> bool:
-    named = cast.args.get("memory_format") not in (None, "preserve")
-    return named or cast.args.get("dim_order") is not None
+    return names_a_format(cast) or cast.args.get("dim_order") is not None
