@@ -8,6 +8,7 @@ from edgelint_passes.edits import Precompute, Record
 from edgelint_passes.findings import Finding
 from edgelint_passes.model import Medium, Model
 from edgelint_passes.rules import RULES
+from edgelint_passes.wording import lower_with_passes
 
 
 def offer_and_help(
@@ -26,8 +27,7 @@ def offer_and_help(
         label = "safe fix" if is_safe else f"unsafe fix, since {fix.risk}"
         return offer, f"{label}: {shlex.join(command)}"
     if Record not in kinds:
-        opt_in = f', extend_safe_fixes=["{finding.rule}"]' if fix.risk else ""
-        advice += f', or lower with edgelint.pytorch.transform_passes("{target}"{opt_in})'
+        advice += f", or {lower_with_passes(target, finding.rule if fix.risk else None)}"
         advice += f", which is unsafe since {fix.risk}" if fix.risk else ""
     if model.medium is Medium.RECORD and not advice.startswith("lower "):
         advice = f"before lowering, {advice}"

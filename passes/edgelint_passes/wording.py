@@ -1,4 +1,4 @@
-"""Numbers as they read in a message."""
+"""Phrases that several messages share."""
 
 
 def counted(number: int, noun: str) -> str:
@@ -10,3 +10,8 @@ def in_bytes(count: int) -> str:
         if count >= scale:
             return f"{count // scale:,}.{count * 10 // scale % 10} {unit}"
     return f"{count} B"
+
+
+def lower_with_passes(target: str, unsafe_rule: str | None = None) -> str:
+    opt_in = f', extend_safe_fixes=["{unsafe_rule}"]' if unsafe_rule else ""
+    return f'lower with edgelint.pytorch.transform_passes("{target}"{opt_in})'

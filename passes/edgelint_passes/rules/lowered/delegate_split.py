@@ -6,7 +6,7 @@ from edgelint_passes.findings import Finding
 from edgelint_passes.graph import Node
 from edgelint_passes.rule import Rule
 from edgelint_passes.rules.lowered.removable import removable_nodes
-from edgelint_passes.wording import counted
+from edgelint_passes.wording import counted, lower_with_passes
 
 
 class DelegateSplit(Rule):
@@ -56,6 +56,6 @@ class DelegateSplit(Rule):
         )
         message += f"; fixing {' and '.join(rules)} removes {removed} {title} in all"
         message += f", and all fixes together close {counted(closed, 'such split')}"
-        opt_in = ', extend_safe_fixes=["softmax-guard"]' if "softmax-guard" in rules else ""
-        advice = f'lower with edgelint.pytorch.transform_passes("{graph.target}"{opt_in})'
+        unsafe_rule = "softmax-guard" if "softmax-guard" in rules else None
+        advice = lower_with_passes(graph.target, unsafe_rule)
         return Finding(self.name, nodes, message, advice=advice, topic=title)

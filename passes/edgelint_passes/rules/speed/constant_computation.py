@@ -10,6 +10,7 @@ from edgelint_passes.graph import Value
 from edgelint_passes.model import Dialect
 from edgelint_passes.operators import MOVES, RESHAPES
 from edgelint_passes.rule import Rule
+from edgelint_passes.wording import lower_with_passes
 
 MAX_BYTES = 8 * 2**20
 _APPROXIMATED = ("cos", "elu", "exp", "gelu", "log", "rsqrt", "sigmoid", "sin", "tanh")
@@ -51,8 +52,7 @@ class ConstantComputation(Rule):
             elif graph.dialect is Dialect.EDGE:
                 yield found._replace(fix=Fix.safe([Precompute(value)]))
             else:
-                passes = f'edgelint.pytorch.transform_passes("{graph.target}")'
-                yield found._replace(advice=f"{self.advice}, or lower with {passes}")
+                yield found._replace(advice=f"{self.advice}, or {lower_with_passes(graph.target)}")
 
 
 def _can_be_stored(value: Value, graph: Analysed) -> bool:

@@ -7,9 +7,9 @@ from edgelint_passes.edits import Redirect, Remove
 from edgelint_passes.findings import Finding, Fix
 from edgelint_passes.graph import Node, Value
 from edgelint_passes.rule import Rule
+from edgelint_passes.wording import lower_with_passes
 
 _RISK = "results differ only if scores overflow or inputs are infinite"
-_OPT_IN = 'lower with edgelint.pytorch.transform_passes("{}", extend_safe_fixes=["softmax-guard"])'
 _NEEDED = "pass no mask, is_causal=True or a mask of finite numbers, and the guard can go"
 
 
@@ -52,7 +52,7 @@ class SoftmaxGuard(Rule):
             return self.finding(
                 node, f"{subject}, which its mask may make", variant="needed", advice=_NEEDED
             )
-        advice = f"{_OPT_IN.format(graph.target)}, which is unsafe since {_RISK}"
+        advice = f"{lower_with_passes(graph.target, self.name)}, which is unsafe since {_RISK}"
         return self.finding(
             node, f"{subject}, and there can be none", variant="ahead", advice=advice
         )
