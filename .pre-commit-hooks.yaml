@@ -6,6 +6,7 @@
   entry: edgelint check --no-fix --hide-unused-silences
   language: python
   files: (?i)\.(pt2|pte)$
+  exclude: (^|/)\._[^/]*$
   require_serial: true
   verbose: true
 
@@ -15,6 +16,7 @@
   entry: edgelint check --fix --hide-unused-silences
   language: python
   files: (?i)\.(pt2|pte)$
+  exclude: (^|/)\._[^/]*$
   require_serial: true
   verbose: true
 

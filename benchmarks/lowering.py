@@ -10,6 +10,7 @@ import statistics
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,15 +73,19 @@ def quartiles(before: list[float], after: list[float]) -> list[float]:
 
 def measure(model: Path, seconds: float, without: list[str]) -> dict[str, float]:
     """Prints a row for each way, and returns each one's speed-up."""
+    ours = partial(
+        transform_passes,
+        "xnnpack",
+        extend_safe_fixes=SOFTMAX_GUARD,
+        methods=torch.export.load(model),
+    )
     passes = {
         "default": [],
         OPT_IN: get_transform_passes(),
-        "edgelint": transform_passes("xnnpack", extend_safe_fixes=SOFTMAX_GUARD),
+        "edgelint": ours(),
     }
     for rule in without:
-        passes[f"edgelint without {rule}"] = transform_passes(
-            "xnnpack", extend_safe_fixes=SOFTMAX_GUARD, ignore=[rule]
-        )
+        passes[f"edgelint without {rule}"] = ours(ignore=[rule])
     inputs = list(torch.export.load(model).example_inputs[0])
     with tempfile.TemporaryDirectory() as folder:
         ways = {

@@ -1,6 +1,7 @@
 """Drives the command line, and takes archives apart. No torch."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -55,6 +56,12 @@ def rules(*arguments):
 def only(rule, *arguments):
     (finding,) = findings("--select", rule, *arguments)
     return finding
+
+
+def seeds(usual, share=1):
+    """EDGELINT_RANDOM_PROGRAMS asks for a long run, of which a slow test takes only a share."""
+    total = os.environ.get("EDGELINT_RANDOM_PROGRAMS")
+    return range(int(int(total) * share) if total else usual)
 
 
 def third_party(name):

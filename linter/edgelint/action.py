@@ -13,6 +13,7 @@ from edgelint import runner
 from edgelint.cli.streams import configure_streams, emit
 from edgelint.config import Configs
 from edgelint.errors import EdgelintError
+from edgelint.replacing import write_text
 from edgelint.report import render
 from edgelint.report.escaping import printable
 from edgelint.report.wording import notices, what_was_done
@@ -44,7 +45,7 @@ def main() -> None:
         "fixed": report.fixed_count,
         "exit-code": report.exit_code,
     }
-    _append(sarif, render(report, "sarif"))
+    write_text(sarif, lambda: render(report, "sarif"))
     _append(os.environ.get("GITHUB_STEP_SUMMARY"), render(report, "markdown"))
     _append(
         os.environ.get("GITHUB_OUTPUT"),

@@ -5,7 +5,7 @@ import os
 from typing import NamedTuple
 
 from edgelint import paths
-from edgelint.errors import EdgelintError, describe
+from edgelint.errors import EdgelintError
 from edgelint.results import Report, Silence
 
 VERSION = 1
@@ -41,6 +41,20 @@ class Baseline:
 
 def write(file: str, report: Report) -> int:
     """Record the report's findings, and keep the entries of models that it did not cover."""
+    from edgelint.replacing import write_text
+
+    entries: set[Entry] = set()
+
+    def compose() -> str:
+        entries.update(_entries_to_write(file, report))
+        findings = [entry._asdict() for entry in sorted(entries)]
+        return json.dumps({"version": VERSION, "findings": findings}, indent=2) + "\n"
+
+    write_text(file, compose)
+    return len(entries)
+
+
+def _entries_to_write(file: str, report: Report) -> set[Entry]:
     checked = {_key(each.path, file) for each in report.outcomes if each.was_checked}
     is_new = not os.path.exists(file) or not os.path.getsize(file)
     entries = {e for e in ([] if is_new else _read(file)) if e.path not in checked}
@@ -48,13 +62,7 @@ def write(file: str, report: Report) -> int:
     for finding in report.findings:
         about = finding.recorded.text if finding.recorded else ""
         entries.add(Entry(_key(finding.path, file), finding.rule, finding.fingerprint, about))
-    document = {"version": VERSION, "findings": [entry._asdict() for entry in sorted(entries)]}
-    try:
-        with open(file, "w", encoding="utf-8", newline="\n") as out:
-            out.write(json.dumps(document, indent=2) + "\n")
-    except OSError as error:
-        raise EdgelintError(f"{file}: {describe(error)}") from None
-    return len(entries)
+    return entries
 
 
 def _key(model: str, file: str) -> str:

@@ -49,6 +49,7 @@ class Check:
         outcome.was_checked = True
         outcome.findings = group(heard, self._path, self._model, self._settings, self._repository)
         outcome.silenced, outcome.silences = len(found) - len(heard), self.silencer.silences
+        outcome.notices = self.silencer.notices
         outcome.problems = [own_fault(fault) for fault in self.engine.faults.values()]
         return outcome
 

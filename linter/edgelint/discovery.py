@@ -94,7 +94,7 @@ class Discovery:
                     is_hidden = entry.name in paths.NEVER_ENTERED or config.excludes(full, True)
                     if not is_hidden and not _is_ignored(full, ignores, True):
                         inner.append((path, ignores))
-                elif entry.name.lower().endswith(paths.MODEL_SUFFIXES):
+                elif paths.is_model_name(entry.name):
                     if _is_ignored(full, ignores, False):
                         self.skipped.append(path)
                     else:

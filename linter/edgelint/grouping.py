@@ -24,7 +24,9 @@ def origin_of(finding: Finding, repository: Repository) -> Origin:
 def fingerprint(finding: Finding, origin: Origin) -> str:
     """Leaves out whatever a re-export changes: node names, line numbers, folders and counts."""
     frame = origin.frame
-    site = (*frame.parts[-1:], frame.function, code_of(frame.text)) if frame else ()
+    # Version 1 of the baseline leaves out a file's name if that holds a colon.
+    name = [part for part in frame.parts[-1:] if ":" not in part] if frame else []
+    site = (*name, frame.function, code_of(frame.text)) if frame else ()
     text = "\n".join((finding.rule, finding.topic, *site)).encode(errors="replace")
     # Two cheap checksums: importing hashlib takes longer than checking a small model.
     return f"{zlib.crc32(text):08x}{zlib.adler32(text):08x}"

@@ -10,6 +10,11 @@ MODEL_SUFFIXES = (".pt2", ".pte", ".etrecord")
 NEVER_ENTERED = frozenset((".git", ".hg", "__pycache__", "node_modules", "site-packages"))
 
 
+def is_model_name(name: str) -> bool:
+    """On a foreign disk, macOS keeps a file's attributes in `._NAME` beside it."""
+    return name.lower().endswith(MODEL_SUFFIXES) and not name.startswith("._")
+
+
 def ancestors(folder: str) -> Iterator[str]:
     """An absolute folder, then each one above it."""
     while True:

@@ -67,6 +67,7 @@ class Outcome:
         self.fixed: dict[str, int] = {}
         self.verification: Verification | None = None
         self.remarks: list[str] = []
+        self.notices: list[str] = []  # about the project, so that models may repeat them
         self.diff = ""
         self.silenced = 0
         self.silences: dict[Silence, bool] = {}  # each that applies, and whether it matched

@@ -116,6 +116,7 @@ def run(
                 meter.advance(job.path)
                 report.outcomes.append(next(outcomes))
     report.unused_silences = _unused_silences(report, discovery, runner.project)
+    report.notices += dict.fromkeys(text for each in report.outcomes for text in each.notices)
     if not jobs:
         hidden = len(discovery.skipped)
         why = f" ({hidden} excluded by the configuration or a .gitignore)" if hidden else ""

@@ -8,6 +8,7 @@ from edgelint.baseline import Baseline
 from edgelint.grouping import fingerprint, origin_of
 from edgelint.results import Silence
 from edgelint.settings import Settings
+from edgelint.sources.comments import EXPECTED
 from edgelint.sources.files import SourceFile
 from edgelint.sources.repository import Repository
 from edgelint.sources.traces import module_of, trace_of
@@ -20,6 +21,7 @@ class Silencer:
     def __init__(
         self, path: str, settings: Settings, repository: Repository, baseline: Baseline | None
     ) -> None:
+        self.notices: list[str] = []
         self._repository = repository
         self._active = {rule.name for rule in settings.rules}
         self._ignores = settings.ignores
@@ -39,7 +41,10 @@ class Silencer:
         files = {self._repository.origin(trace).file for trace in traces}
         for file in sorted(filter(None, files), key=lambda file: file.path):
             for line, selectors in file.ignores.items():
-                for selector in selectors:
+                if selectors is None:
+                    where = f"{paths.for_display(file.path)}:{line}"
+                    self.notices.append(f"the comment at {where} silences nothing; {EXPECTED}")
+                for selector in selectors or ():
                     self.silences.setdefault(
                         _comment(file, line, selector), self._did_not_run(selector)
                     )
@@ -61,7 +66,7 @@ class Silencer:
             ):
                 yield ignore.silence
         if origin.file:
-            for selector in origin.file.ignores.get(origin.line, ()):
+            for selector in origin.file.ignores.get(origin.line) or ():
                 if selector in ("ALL", finding.rule, RULES[finding.rule].family):
                     yield _comment(origin.file, origin.line, selector)
         if self._accepted and (

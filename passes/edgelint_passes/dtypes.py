@@ -39,6 +39,10 @@ class DType:
         return self.kind == "int"
 
     @property
+    def is_complex(self) -> bool:
+        return self.name.startswith("complex")
+
+    @property
     def is_discrete(self) -> bool:
         return self.kind in ("bool", "int")
 

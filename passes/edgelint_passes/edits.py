@@ -114,7 +114,7 @@ class Editor:
             match edit:
                 case Redirect(old, new):
                     self._redirect(old, new)
-                    aliasing.merge(new, old)
+                    self._analysed.note_redirected(old, new)
                     released.append(old)
                 case Insert(node, before):
                     self._insert(node, before)

@@ -12,6 +12,7 @@ from edgelint_passes.model import Model, Program
 from edgelint_passes.operators import EVERY_OPERATOR
 from edgelint_passes.options import Options
 from edgelint_passes.rule import Rule
+from edgelint_passes.vetting import is_allowed
 
 # One walk mends a whole chain, so real models settle in three or four. More means a cycle.
 MAX_ROUNDS = 24
@@ -53,10 +54,18 @@ class Engine:
     def _settle(self, program: Program, wanted: Callable[[Finding], bool]) -> list[Found]:
         for _ in range(MAX_ROUNDS):
             remaining, already = [], len(self.fixed)
-            for graph in program.graph.with_subgraphs():
-                analysed = Analysed(graph, program, self._model, self._options)
+            graphs = [Analysed(program.graph, program, self._model, self._options)]
+            for analysed in graphs:
+                graphs += [
+                    Analysed(inner, program, self._model, self._options, analysed)
+                    for inner in analysed.graph.subgraphs
+                ]
                 editor = Editor(analysed)
                 for finding in self._walk(analysed):
+                    if finding.fix and not is_allowed(finding.fix.edits, analysed):
+                        if finding.variant == "crash":
+                            remaining.append(Found(finding._replace(fix=None), program))
+                        continue
                     if finding.fix and not self.faults and wanted(finding):
                         self._apply(finding, finding.fix.edits, editor)
                         self.fixed.append(finding.rule)

@@ -1,5 +1,6 @@
 """The graph that every reader produces and every rule looks at."""
 
+import re
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import Any
@@ -8,6 +9,8 @@ from edgelint_passes.dtypes import NOT_A_TENSOR, DType
 from edgelint_passes.layouts import SCALAR, Shape, TensorType
 from edgelint_passes.operators import OUTPUT, Operator
 from edgelint_passes.sizes import Size
+
+_LIFTED = re.compile(r"_?lifted_tensor_(constant)?\d+")
 
 
 class Role(Enum):
@@ -26,6 +29,7 @@ class Value:
     __slots__ = (
         "is_mutated",
         "is_output",
+        "is_shared",
         "name",
         "pinned",
         "producer",
@@ -49,6 +53,7 @@ class Value:
         self.role: Role | None = None
         self.state_name = ""  # the attribute path of a parameter, buffer or constant
         self.is_mutated = False  # an input that a functional graph overwrites when it returns
+        self.is_shared = False  # state that another method may write between calls
         self.pinned = False  # named where edits do not reach, so it has to stay as it is
         self.recipe: Value | None = None  # for a new constant, the value to compute it from
 
@@ -66,6 +71,12 @@ class Value:
     @property
     def is_tensor(self) -> bool:
         return self.type.dtype is not NOT_A_TENSOR
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether export lifted it from the source code, so that nobody can load another."""
+        is_state = self.role in (Role.BUFFER, Role.CONSTANT)
+        return is_state and bool(_LIFTED.fullmatch(self.state_name.rpartition(".")[2]))
 
     @property
     def readers(self) -> list["Node"]:

@@ -136,6 +136,7 @@ class Model:
         self.file_bytes: int | None = None
         self.weight_bytes: int | None = None
         self.weights_checksum: int | None = None
+        self.stray_members: list[str] = []  # of the archive, at which torch.export.load stops
         self.delegate_bytes = 0  # what delegates keep, which includes their own weights
 
     @property

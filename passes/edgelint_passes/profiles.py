@@ -175,6 +175,7 @@ COSTS: dict[str, dict[str, Cost]] = {
     "unloadable-edge-archive": everywhere(
         error("neither torch.export.load nor exir.load can load it")
     ),
+    "repacked-archive": everywhere(error("torch.export.load fails on it")),
     "unsupported-maxpool": on(
         xnnpack=SPLITS, ethos_u=warning("it runs on the CPU, as a float kernel")
     ),

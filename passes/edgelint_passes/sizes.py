@@ -135,6 +135,11 @@ def bounds(size: Size) -> Bounds:
     return low, high
 
 
+def may_be_one(size: Size) -> bool:
+    low, high = bounds(size)
+    return low <= 1 <= high
+
+
 class SizeParser:
     """Reads the sympy text of one program's sizes. The text is parsed, never evaluated."""
 

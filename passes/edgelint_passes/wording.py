@@ -14,4 +14,4 @@ def in_bytes(count: int) -> str:
 
 def lower_with_passes(target: str, unsafe_rule: str | None = None) -> str:
     opt_in = f', extend_safe_fixes=["{unsafe_rule}"]' if unsafe_rule else ""
-    return f'lower with edgelint.pytorch.transform_passes("{target}"{opt_in})'
+    return f'lower with edgelint.pytorch.transform_passes("{target}", methods=program{opt_in})'

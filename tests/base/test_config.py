@@ -204,3 +204,45 @@ def test_what_is_not_a_baseline_is_neither_used_nor_overwritten(model, content):
     assert_one_line_error(edgelint("--baseline", path), path)
     assert_one_line_error(edgelint("--write-baseline", path), path)
     assert json.loads(path.read_text()) == content
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "(cast-chain)",
+        ": cast-chain",
+        "=cast-chain",
+        " cast-chain",
+        "[cast-chain",
+        "[]",
+        "-file",
+        " - cast-chain",
+    ],
+)
+def test_a_malformed_comment_silences_nothing_and_says_so(model, source, rest):
+    comment(source, 11, f"# edgelint: ignore{rest}")
+    run = edgelint(model, shutil.copyfile(model, "twin.pt2"), "--hide-unused-silences")
+    assert "noop-clone" in run.out
+    assert run.err.count("the comment at models/net.py:11 silences nothing") == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# edgelint: ignore  # it keeps a copy",
+        "# edgelint: ignore -- it keeps a copy",
+        "#edgelint:ignore [noop-clone] it keeps a copy",
+        "# Edgelint: IGNORE[Noop-Clone]",
+        "# edgelint: ignore[ALL]",
+    ],
+)
+def test_a_comment_may_give_a_reason_in_any_case(model, source, text):
+    comment(source, 11, text)
+    run = edgelint(model)
+    assert ("noop-clone" in run.out, run.err) == (False, "")
+
+
+def test_a_walk_passes_over_the_attribute_files_of_macos(model):
+    Path("._model.pt2").write_bytes(b"\0\5\x16\7\0\2\0\0Mac OS X")
+    assert checked() == ["model.pt2"]
+    assert_one_line_error(edgelint("._model.pt2"), "macOS's attributes")

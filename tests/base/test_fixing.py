@@ -217,3 +217,30 @@ def test_without_torch_a_fix_says_that_it_is_unverified(model, monkeypatch):
     assert_untouched(model)
     assert "Not verified" in edgelint(model, "--fix").out
     assert not rules(model)
+
+
+@posix_only
+@pytest.mark.parametrize("option", ["--write-baseline", "-o"])
+def test_a_full_disk_leaves_a_report_or_a_baseline_as_it_was(model, option):
+    import resource
+
+    edgelint(model, "--select", "noop-clone", option, "kept.json")
+    before = Path("kept.json").read_bytes()
+    run = in_subprocess(
+        model,
+        option,
+        "kept.json",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9)),
+    )
+    assert_one_line_error(run, "kept.json", "file too large")
+    assert Path("kept.json").read_bytes() == before
+    assert sorted(os.listdir()) == [".git", "kept.json", "model.pt2"]
+
+
+@posix_only
+def test_a_report_keeps_its_mode_and_link_and_can_go_to_a_stream(model):
+    Path("real.txt").touch(0o640)
+    Path("link.txt").symlink_to("real.txt")
+    edgelint(model, "-o", "link.txt")
+    assert stat.S_IMODE(Path("real.txt").stat().st_mode) == 0o640
+    assert Path("real.txt").read_text() == in_subprocess(model, "-o", "/dev/stdout").out != ""

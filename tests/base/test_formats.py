@@ -227,6 +227,11 @@ BAD_INPUTS = {
     "used before it is defined": break_graph(lambda graph: graph["nodes"].reverse()),
     "defined twice": break_graph(lambda graph: graph["nodes"].append(graph["nodes"][0])),
     "is not recorded": break_graph(lambda graph: graph["tensor_values"].pop("clone")),
+    "65 dimensions, and the limit is 64": break_graph(
+        lambda graph: graph["tensor_values"]["x"].update(
+            sizes=[{"as_int": 1}] * 65, strides=[{"as_int": 1}] * 65
+        )
+    ),
     "expected list": break_graph(lambda graph: graph.update(nodes=7)),
     "nested more than": break_graph(nested),
     "two members named": twin_members,

@@ -95,3 +95,14 @@ def test_no_file_outside_the_repository_is_read_or_named(model, named, tmp_path_
         output = edgelint(model, "--output-format", format).out
         assert "secret" not in output
         assert outside.name not in output
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a colon in a file's name")
+def test_a_colon_is_part_of_a_files_name(model):
+    set_metadata(model, stack_trace=trace(("/home/dev/net:v2.py", 11, LINE)))
+    assert "exported from net:v2.py:11" in edgelint(model).out
+    place("net:v2.py")
+    assert located(model) == ("net:v2.py", 11)
+    assert only("noop-clone", model)["fingerprint"] == "676ae237f9251269", (
+        "as released baselines have it"
+    )

@@ -1,5 +1,7 @@
 """Each error is first reproduced with real ExecuTorch, and its near miss is shown to work."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -9,7 +11,7 @@ from torch.export import Dim
 
 from edgelint.pytorch import lint
 from exporting import FORMS, Function, dynamic, export, load, noise, save, saved
-from helpers import FIX, edgelint, findings, only, rules
+from helpers import FIX, edgelint, findings, members, only, rules, write_zip
 from toolchain import lower, lowered_cost, quantized, run
 
 ROWS, IMAGE = noise(3, 4), noise(1, 3, 8, 8)
@@ -161,6 +163,16 @@ def test_an_edge_program_saved_by_torch_does_not_load():
     assert "exir.save" in only("unloadable-edge-archive", "model.pt2")["message"]
     with pytest.raises(RuntimeError):
         torch.export.load("model.pt2")
+
+
+@pytest.mark.parametrize(
+    "entry", ["model/", "model/data/", "model/models/", "model/models/.DS_Store", "__MACOSX/._a"]
+)
+def test_an_archive_that_was_zipped_again_is_an_error_where_torch_fails(entry):
+    path = saved(torch.sin, ROWS)
+    write_zip(path, members(path) | {entry: b""})
+    with pytest.raises(RuntimeError) if rules(path) == {"repacked-archive"} else nullcontext():
+        torch.export.load(path)
 
 
 def between(pool):

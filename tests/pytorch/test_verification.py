@@ -12,6 +12,7 @@ from torch.export import Dim
 
 from edgelint import fixing
 from edgelint.runner import Runner
+from edgelint_passes import engine
 from edgelint_passes.edits import bypass
 from edgelint_passes.findings import Fix
 from edgelint_passes.rules import RULES
@@ -64,7 +65,7 @@ def test_state_indices_branches_and_other_sizes_are_all_tried(form):
     path = saved(model, torch.tensor([1, 4, 2]), ROWS, 2, form=form, **dynamic(rows, rows, None))
     assert verification(path, *VERIFY) == {
         "outcome": "matched",
-        "detail": "the results matched exactly on 7 inputs",
+        "detail": "the results matched exactly on 10 inputs",
     }
 
 
@@ -84,6 +85,7 @@ def break_rule(monkeypatch, op):
     """Makes noop-alias take any `op` for a no-op."""
     rule = RULES["noop-alias"]
     monkeypatch.setattr(rule, "roots", (op,))
+    monkeypatch.setattr(engine, "is_allowed", lambda *arguments: True)
     monkeypatch.setattr(
         rule, "check", lambda node, graph: rule.finding(node, "", Fix.safe(bypass(node)))
     )
@@ -104,6 +106,12 @@ WRONG = {
         lambda x: x.clone().triu(-2).sum(0),
         dynamic({0: Dim("rows", max=9)}),
     ),
+    "= 1": (
+        "squeeze",
+        lambda x: x.clone().squeeze(0).sin(),
+        dynamic({0: Dim("rows", min=1, max=9)}),
+    ),
+    "= 40": ("triu", lambda x: x.clone().triu(-38).sum(0), dynamic({0: Dim("rows", max=40)})),
     "shares memory": ("clone", lambda x: x.clone(), {}),
     "another layout": ("clone", lambda x: x.t().contiguous() * 2, {}),
     "state count": ("abs", Function(remembers, count=ROWS * 0), {}),

@@ -280,3 +280,29 @@ def test_a_preserved_module_signature_keeps_its_values():
     assert len(findings(path)[0]["nodes"]) == 1
     assert not rules(path, *FIX)
     assert torch.equal(torch.export.unflatten(load(path))(ROWS), model(ROWS))
+
+
+ONE_ROW = {"also": [(ROWS[:1],)], **dynamic({0: Dim("rows", min=1, max=9)})}
+
+test_noop_shape_where_a_size_may_be_one = verdicts(
+    "noop-shape",
+    squeeze=silent(lambda x: x.squeeze(0).sin(), ROWS, **ONE_ROW),
+    squeeze_of_all=silent(lambda x: x.squeeze().sin(), ROWS, **ONE_ROW),
+    view_restores_it=silent(lambda x: x.squeeze(0).sin().view(x.shape).cos(), ROWS, **ONE_ROW),
+    squeeze_of_another=fixed(lambda x: x.sin().squeeze(1).cos(), ROWS, forms=ATEN, **ONE_ROW),
+    never_one=fixed(
+        lambda x: x.sin().squeeze(0).cos(), ROWS, forms=ATEN, **dynamic({0: Dim("rows", min=3)})
+    ),
+)
+
+test_noop_clone_of_a_lazy_view = verdicts(
+    "noop-clone",
+    conjugate=silent(
+        lambda x: torch.view_as_real(torch.complex(x, x).conj().clone()) + 1, ROWS, forms=ATEN
+    ),
+    negated=silent(lambda x: x._neg_view().clone().view(torch.int32) + 1, ROWS, forms=ATEN),
+    input_may_be_conjugate=silent(
+        lambda z: torch.view_as_real(z.clone()) + 1, torch.complex(ROWS, ROWS), forms=ATEN
+    ),
+    fresh_complex=fixed(lambda x: torch.complex(x, x).clone().abs(), ROWS, forms=ATEN),
+)

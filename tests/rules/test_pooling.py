@@ -72,6 +72,16 @@ test_unfused_pad_maxpool = verdicts(
     lowest_code=fixed(quantized(), CODES),
     below_the_lowest_code=fixed(quantized(-100.0), CODES, forms=ATEN),
     zero_on_negatives=silent(lambda x: pool(pad(x, value=0.0), 3, 1), NEGATIVE),
+    scalar_wraps=silent(
+        lambda a: pool(pad(torch.minimum(a.relu(), torch.tensor(200)).float(), value=0.0)), CODES
+    ),
+    fill_is_truncated=silent(
+        lambda a: pool(pad(a.clamp(min=1).masked_fill(a > 5, 0.9).float(), value=0.5)), CODES
+    ),
+    sign_of_zero_shows=silent(lambda x: 1 / pool(pad(x.relu(), value=0.0)), IMAGE),
+    sign_of_zero_is_lost=fixed(
+        lambda x: 1 / (pool(pad(x.relu(), value=0.0)) + 1), IMAGE, forms=ATEN
+    ),
     nan=silent(lambda x: pool(pad(x.relu(), value=float("nan"))), IMAGE, forms=ATEN),
     relu_is_overwritten=silent(written_after_the_relu, IMAGE, forms=ATEN),
     source_is_overwritten=silent(written_after_the_pad, IMAGE, forms=ATEN),

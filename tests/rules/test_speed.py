@@ -46,6 +46,9 @@ test_view_chain = verdicts(
         also=[(noise(7, 4),)],
         **dynamic({0: Dim.AUTO}),
     ),
+    squeezes_a_dynamic_size=silent(
+        lambda x: x.sin().unsqueeze(1).squeeze((0, 1)).cos(), ROWS, **dynamic({0: Dim.AUTO})
+    ),
     first_reshape_copies=silent(lambda x: x.t().reshape(12).view(2, 6), ROWS, forms=ATEN),
     reinterprets_bits=silent(lambda x: x.view(torch.int32).view(12), ROWS, forms=ATEN),
 )
@@ -87,6 +90,8 @@ test_identity_arithmetic = verdicts(
     times_one=fixed(lambda x: (x.sin() * 1.0 / 1 - 0).cos(), ROWS),
     integer_plus_zero=fixed(lambda x: (x + 0).float(), int8(3).long()),
     float_plus_zero=silent(lambda x: (x + 0).reciprocal(), -torch.zeros(3)),
+    minus_negative_zero=silent(lambda x: (x - (-0.0)).reciprocal(), -torch.zeros(3)),
+    minus_a_negated_zero=silent(lambda x: (x - (-torch.zeros(()))).reciprocal(), -torch.zeros(3)),
     promotes=silent(lambda x: (x * 1.0).sin(), int8(3), forms=ATEN),
     floors=silent(lambda x: torch.div(x, 1, rounding_mode="floor").sin(), ROWS, forms=ATEN),
     is_the_only_copy=silent(lambda x: x * 1, ROWS),
@@ -101,6 +106,9 @@ test_scalar_multiply = verdicts(
     "scalar-multiply",
     after_a_delegated_operator=fixed(
         lambda x: torch.ops.aten.mul.Scalar(x.sin(), 0.1).cos(), ROWS, **XNNPACK
+    ),
+    integer_would_round_twice=silent(
+        lambda x: torch.ops.aten.mul.Scalar(x.sin(), 2**60 + 2**36 + 1).cos(), ROWS, **XNNPACK
     ),
     after_a_cpu_operator=silent(
         lambda x: torch.ops.aten.mul.Scalar(x.erf(), 0.1).erf(), ROWS, **XNNPACK
@@ -202,7 +210,7 @@ def test_an_aten_file_points_to_the_passes_where_they_would_help(mask):
 
 def folded(model, *inputs):
     program = export(model, *inputs, form="edge")
-    result = transform_passes("portable")[0](program).exported_program
+    result = transform_passes("portable", methods=program)[0](program).exported_program
     assert_identical(result.module()(*inputs), program.module()(*inputs))
     names = [
         node.target.__name__.split(".")[1]
@@ -223,7 +231,7 @@ def test_constant_work_is_a_note_that_a_file_keeps(form):
         "constant-computation", saved(POSITIONS, ROWS, form=form), *FIX, "--target", "portable"
     )
     assert (finding["severity"], finding["fix"], len(finding["nodes"])) == ("note", None, 1)
-    assert finding["help"].count('transform_passes("portable")') == 1
+    assert finding["help"].count('transform_passes("portable", methods=program)') == 1
 
 
 def test_the_passes_fold_constant_work_and_drop_its_weights():
@@ -288,13 +296,15 @@ def test_a_larger_result_may_take_the_place_of_its_weights(weight):
     ids=["still read", "two results"],
 )
 def test_but_is_only_reported_where_the_file_would_grow(function):
-    names, result = folded(Function(function, large=LARGE), ROWS)
+    names, result = folded(Function(function, large=torch.nn.Parameter(LARGE)), ROWS)
     assert ("mul" in names, result.constants.keys() - {"large"}) == (True, set())
     assert [each.fix for each in lint(result, select=["constant-computation"])] == [None]
 
 
 def test_a_large_result_is_not_grouped_with_a_small_one():
-    model = Function(lambda m, x: (x + torch.arange(4.0)) @ (m.large * 2).t(), large=LARGE)
+    model = Function(
+        lambda m, x: (x + torch.arange(4.0)) @ (m.large * 2).t(), large=torch.nn.Parameter(LARGE)
+    )
     assert [each.count for each in lint(export(model, ROWS))] == [1, 1]
 
 

@@ -9,7 +9,7 @@ from edgelint import baseline, paths, runner
 from edgelint.cli import options
 from edgelint.cli.streams import complain, emit
 from edgelint.config import Configs
-from edgelint.errors import EdgelintError, describe
+from edgelint.errors import EdgelintError
 from edgelint.report import FORMATS, render
 from edgelint.report.escaping import printable
 from edgelint.report.text import render_statistics
@@ -123,12 +123,9 @@ def _deliver(text: str, file: str | None) -> None:
     if file is None:
         emit(text)
         return
-    try:
-        os.makedirs(os.path.dirname(os.path.abspath(file)), exist_ok=True)
-        with open(file, "w", encoding="utf-8", newline="\n") as out:
-            out.write(click.unstyle(text))
-    except OSError as error:
-        raise EdgelintError(f"{file}: {describe(error)}") from None
+    from edgelint.replacing import write_text
+
+    write_text(file, lambda: click.unstyle(text))
 
 
 def _print_diagnostics(report: Report, shows_fixes: bool) -> None:

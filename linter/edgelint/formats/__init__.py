@@ -49,6 +49,8 @@ def _what_it_is(head: bytes) -> str:
         return "the file is empty"
     if head.removeprefix(b"\xef\xbb\xbf").startswith(_LFS_POINTER):
         return "this is a Git LFS pointer and not the model; run `git lfs pull`"
+    if head.startswith(b"\0\5\x16\7"):
+        return "this holds macOS's attributes of another file, and no model; it can be deleted"
     if head[0] == 0x80 and head[1:2] in (b"\2", b"\3", b"\4", b"\5"):
         return f"this is a pickle, such as an old torch.save checkpoint; {HOW_TO_EXPORT}"
     return "not a model: it is neither a .pt2 archive, an ETRecord nor a .pte program"

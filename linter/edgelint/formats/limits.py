@@ -1,5 +1,7 @@
 """How much a model file may ask of the reader. docs/formats.md sets them beside real models."""
 
+from edgelint.errors import ModelError
+
 MIB = 2**20
 
 GRAPH_BYTES = 1024 * MIB  # the JSON of all of a file's programs
@@ -12,3 +14,8 @@ INFLATION = 500
 INFLATION_APPLIES_FROM = 16 * MIB  # small members of zeros compress better, harmlessly
 WEIGHT_INFLATION_APPLIES_FROM = 1024 * MIB
 PTE_ITEMS = 5_000_000  # tables and vector elements visited in a .pte
+
+
+def check_rank(rank: int) -> None:
+    if rank > RANK:
+        raise ModelError(f"a tensor has {rank:,} dimensions, and the limit is {RANK}")

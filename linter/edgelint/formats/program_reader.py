@@ -136,7 +136,8 @@ class _ProgramReader:
         shape = tuple([size(each) for each in raw["sizes"]])
         strides = tuple([size(each, True) for each in raw["strides"]])
         strided = raw["layout"] == STRIDED
-        if len(shape) > limits.RANK or (strided and len(strides) != len(shape)):
+        limits.check_rank(len(shape))
+        if strided and len(strides) != len(shape):
             raise ValueError("a tensor's sizes and strides do not agree")
         offset = size(raw["storage_offset"])
         strides = strides if strided else (0,) * len(shape)

@@ -8,6 +8,7 @@ from edgelint.formats import export_schema, limits
 from edgelint.formats.archive import Archive
 from edgelint.formats.program_reader import parse_json, read_program
 from edgelint.formats.stored_weights import StoredWeights
+from edgelint_passes.analysis.state import mark_shared_state
 from edgelint_passes.model import EXIR_SAVE, TORCH_SAVE, Medium, Model, Program
 
 HOW_TO_EXPORT = "export the model with torch.export.export and write it with torch.export.save"
@@ -80,6 +81,8 @@ def read_archive(archive: Archive) -> Model:
             f"its graphs are larger than the limit of {limits.GRAPH_BYTES // limits.MIB} MiB"
         )
     programs = [_read(archive, members) for members in located]
+    if len(programs) > 1:
+        mark_shared_state(programs, programs)
     is_exir = programs[0].raw["schema_version"]["major"] == export_schema.EXIR_MAJOR
     model = Model(programs, Medium.ARCHIVE, EXIR_SAVE if is_exir else TORCH_SAVE)
     if _ETRECORD_MARKER in archive.members:
@@ -88,7 +91,19 @@ def read_archive(archive: Archive) -> Model:
         model.medium = Medium.RECORD
     model.weight_bytes = sum(value.type.nbytes for each in programs for value in each.state)
     model.weights_checksum = _weights_checksum(archive, located)
+    model.stray_members = _stray_members(archive, located[0])
     return model
+
+
+def _stray_members(archive: Archive, first: Members) -> list[str]:
+    """torch wants one root folder, and takes all that is under `models/` for a program."""
+    root, is_package, _ = first.graph.partition("/models/")
+    return [
+        name
+        for name in (archive.members if is_package else ())
+        if not name.startswith(f"{root}/")
+        or (name.startswith(f"{root}/models/") and not name.endswith(".json"))
+    ]
 
 
 def _weights_checksum(archive: Archive, located: list[Members]) -> int:

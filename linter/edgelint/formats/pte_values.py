@@ -51,11 +51,8 @@ def read_value(table: Fields, index: int) -> Any:
 
 def _tensor(table: Fields, index: int) -> Tensor:
     extents, order = table.numbers(2, INT), table.numbers(3, UBYTE)
-    if (
-        len(extents) > limits.RANK
-        or sorted(order) != list(range(len(extents)))
-        or min(extents, default=0) < 0
-    ):
+    limits.check_rank(len(extents))
+    if sorted(order) != list(range(len(extents))) or min(extents, default=0) < 0:
         raise ValueError(f"tensor {index} has an impossible shape")
     shape: tuple[sizes.Size, ...] = tuple(extents)
     if table.number(8, BYTE):

@@ -1,6 +1,7 @@
 """Lints and fixes an ExportedProgram in memory."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,8 +14,9 @@ from edgelint.errors import EdgelintError
 from edgelint.pytorch.conversions import quantized_samples
 from edgelint.pytorch.fx_reader import read_exported
 from edgelint.pytorch.fx_writer import copy_of, fake_mode_of, write_back
-from edgelint.pytorch.precomputing import compute
+from edgelint.pytorch.precomputing import compute, name_by_contents
 from edgelint.settings import Settings, combine, layer_of
+from edgelint_passes.analysis.state import mark_shared_state
 from edgelint_passes.findings import Finding
 from edgelint_passes.graph import Role
 from edgelint_passes.model import Boundary, Medium, Model, Program
@@ -30,13 +32,21 @@ def lint(
     ignore: Iterable[str] | None = None,
 ) -> list[results.Finding]:
     """The findings in an ATen, core ATen, edge or lowered program, which is left as it is."""
-    if not isinstance(exported_program, torch.export.ExportedProgram):
-        raise TypeError(f"expected an ExportedProgram, and not {type(exported_program).__name__}")
     settings = combine([layer_of(target=target, select=select, ignore=ignore)])
-    outcome = _check(read_exported(exported_program), settings).run()
+    program = read_exported(expect_program(exported_program))
+    mark_shared_state([program], None)
+    outcome = _check(program, settings).run()
     if outcome.problems:
         raise EdgelintError(outcome.problems[0])
+    for notice in outcome.notices:
+        warnings.warn(notice, stacklevel=2)
     return outcome.findings
+
+
+def expect_program(given: Any) -> Any:
+    if not isinstance(given, torch.export.ExportedProgram):
+        raise TypeError(f"expected an ExportedProgram, and not {type(given).__name__}")
+    return given
 
 
 def mend(program: Program, settings: Settings, wanted: Callable[[Finding], bool]) -> bool:
@@ -45,18 +55,24 @@ def mend(program: Program, settings: Settings, wanted: Callable[[Finding], bool]
     check.engine.fix(lambda finding: wanted(finding) and not check.silencer.is_silenced(finding))
     for fault in check.engine.faults.values():
         raise EdgelintError(own_fault(fault))
+    for notice in check.silencer.notices:
+        warnings.warn(notice, stacklevel=2)
     return bool(check.engine.fixed)
 
 
 def fixed(
-    exported: Any, settings: Settings, wanted: Callable[[Finding], bool]
+    exported: Any,
+    settings: Settings,
+    wanted: Callable[[Finding], bool],
+    methods: list[Program] | None = None,
 ) -> tuple[Any, list[Boundary]]:
     """A new program and the I/O that turned integer, or the same program if nothing changed."""
     if has_folded_quantization(exported.graph_module):
         return exported, []
     module = copy_of(exported.graph_module)
     program = read_exported(exported, module)
-    was_used = {value for value in program.state if value.users}
+    mark_shared_state([program], None if methods is None else [program, *methods])
+    was_used = {value for value in program.state if value.users and not value.is_shared}
     if not mend(program, settings, wanted):
         return exported, []
     placeholders = module.graph.find_nodes(op="placeholder")
@@ -65,8 +81,9 @@ def fixed(
     write_back(program)
     if constants:  # weights that were only computed from would otherwise ship twice
         for value in was_used:
-            if not (value.users or value.is_mutated or value.pinned):
-                module.graph.erase_node(program.graph.raw.nodes[value])
+            placeholder = program.graph.raw.nodes[value]
+            if not (placeholder.users or value.is_mutated or value.pinned):
+                module.graph.erase_node(placeholder)
     inputs = [specs[node] for node in module.graph.find_nodes(op="placeholder")]
     return rebuilt(
         exported, module, program.new_boundaries, inputs, constants
@@ -133,11 +150,17 @@ def _add_constants(
     anchor = next(user_inputs, None) or next(
         node for node in graph.nodes if node.op != "placeholder"
     )
+    by_target = {spec.target: node for node, spec in specs.items()}
     for value in program.graph.inputs:
         if value.recipe and value.users:
-            with graph.inserting_before(anchor):
-                node = origins.nodes[value] = graph.placeholder(value.name)
-            tensor = constants[node.name] = compute(value, state)
-            node.meta["val"] = mode.from_tensor(tensor, static_shapes=True)
-            specs[node] = InputSpec(InputKind.CONSTANT_TENSOR, TensorArgument(node.name), node.name)
+            tensor = compute(value, state)
+            target = name_by_contents(tensor)
+            if target not in by_target:
+                with graph.inserting_before(anchor):
+                    node = by_target[target] = graph.placeholder(value.name)
+                node.meta["val"] = mode.from_tensor(tensor, static_shapes=True)
+                specs[node] = InputSpec(
+                    InputKind.CONSTANT_TENSOR, TensorArgument(node.name), target
+                )
+            origins.nodes[value], constants[target] = by_target[target], tensor
     return constants

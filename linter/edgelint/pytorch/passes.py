@@ -1,6 +1,6 @@
 """The rules as ExecuTorch passes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from executorch.exir.pass_base import (
@@ -11,10 +11,11 @@ from executorch.exir.pass_base import (
 )
 
 from edgelint.pytorch import live
-from edgelint.pytorch.fx_reader import read_module
+from edgelint.pytorch.fx_reader import read_exported, read_module
 from edgelint.pytorch.fx_writer import write_back
 from edgelint.settings import Settings, combine, layer_of
 from edgelint_passes.findings import Finding
+from edgelint_passes.model import Program
 
 
 def transform_passes(
@@ -24,8 +25,12 @@ def transform_passes(
     ignore: Iterable[str] | None = None,
     extend_safe_fixes: Iterable[str] | None = None,
     pre_quantization: bool = False,
+    methods: Any = None,
 ) -> list[Any]:
     """Passes that apply the safe fixes, for `to_edge_transform_and_lower(transform_passes=...)`.
+
+    `methods` is all that goes into the .pte: one program, or programs by name. Without it, no
+    buffer counts as a constant, because a pass sees one method and another may write the buffer.
 
     With `pre_quantization`, one pass for the graph module that goes to `prepare_pt2e`. It removes
     the metadata asserts, and nothing that a quantizer might have annotated.
@@ -34,17 +39,24 @@ def transform_passes(
         target=target, select=select, ignore=ignore, extend_safe_fixes=extend_safe_fixes
     )
     settings = combine([layer])
-    return [RemoveMetadataAsserts(settings) if pre_quantization else ApplyFixes(settings)]
+    if pre_quantization:
+        return [RemoveMetadataAsserts(settings)]
+    if methods is None:
+        return [ApplyFixes(settings, None)]
+    programs = methods.values() if isinstance(methods, Mapping) else [methods]
+    return [ApplyFixes(settings, [read_exported(live.expect_program(each)) for each in programs])]
 
 
 class ApplyFixes(ExportedProgramPassBase):  # type: ignore[misc]
     """All the rules in one pass, because one's fix often uncovers another's finding."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, methods: list[Program] | None) -> None:
+        self._settings, self._methods = settings, methods
 
     def call(self, exported_program: Any) -> Any:
-        program, _ = live.fixed(exported_program, self._settings, self._settings.counts_as_safe)
+        program, _ = live.fixed(
+            exported_program, self._settings, self._settings.counts_as_safe, self._methods
+        )
         return ExportedProgramPassResult(program, program is not exported_program)
 
 

@@ -1,5 +1,6 @@
 """Computes the constants that `constant-computation` asks for."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,6 +31,13 @@ def compute(constant: Value, state: Mapping[str, Any]) -> Any:
         elif value not in tensors:
             tensors.update(_run(value.producer, tensors))
     return _blank(constant).copy_(tensors[constant])
+
+
+def name_by_contents(tensor: Any) -> str:
+    """A .ptd file is keyed by name, so constants of two methods may share one only if equal."""
+    digest = hashlib.sha256(repr((tensor.dtype, tensor.shape, tensor.stride())).encode())
+    digest.update(tensor.reshape(-1).contiguous().view(torch.uint8).numpy())
+    return f"precomputed_{digest.hexdigest()[:24]}"
 
 
 def _blank(value: Value) -> Any:

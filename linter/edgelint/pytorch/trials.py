@@ -13,6 +13,7 @@ from edgelint_passes.graph import Value
 from edgelint_passes.model import Program
 
 _LARGE = 1e4
+_MAX_ELEMENTS = 2**26
 _FLOATS: dict[str, Callable[[Any], Any]] = {
     "random": lambda noise: noise,
     "negative": lambda noise: -noise.abs() - 0.1,
@@ -41,6 +42,8 @@ def trials(program: Program, samples: Any) -> Iterator[tuple[str, list[Any]]]:
 class _Maker:
     def __init__(self, program: Program, stored: list[Any]) -> None:
         self._inputs = list(zip(program.user_inputs, stored, strict=True))
+        values = [*program.graph.inputs, *(v for node in program.nodes for v in node.outputs)]
+        self._element_counts = {value.type.numel for value in values if not value.type.is_static}
         self._generator = torch.Generator().manual_seed(0)
         # An integer that becomes a size or a trip count could take all memory or all day.
         self.may_take_any_integer = any(
@@ -60,9 +63,27 @@ class _Maker:
         }
         usual = {atom.name: atom.example for atom in sorted(atoms, key=lambda atom: atom.name)}
         limits = {atom.name: atom.bounds for atom in atoms}
-        smaller = {name: int(min(max(limits[name][0], 2), size)) for name, size in usual.items()}
-        larger = {name: int(min(limits[name][1], size + 3)) for name, size in usual.items()}
-        yield from (chosen for chosen in (smaller, larger) if chosen != usual)
+        smallest = {name: int(max(limits[name][0], 0)) for name in usual}
+        tried = [
+            {name: int(min(max(limits[name][0], least), size)) for name, size in usual.items()}
+            for least in (2, 1)
+        ]
+        tried += [smallest, {name: int(min(limits[name][1], n + 3)) for name, n in usual.items()}]
+        # One size at its end beside others that are not, as well as all of them together.
+        tried += [usual | {name: max(smallest[name], 1)} for name in usual]
+        largest = {name: int(limits[name][1]) for name in usual if limits[name][1] < 2**31}
+        tried += [usual | largest, *(usual | {name: size} for name, size in largest.items())]
+        for index, chosen in enumerate(tried):
+            if chosen != usual and chosen not in tried[:index]:
+                yield self._affordable(chosen, usual)
+
+    def _affordable(self, chosen: dict[str, int], usual: dict[str, int]) -> dict[str, int]:
+        """The sizes, or smaller ones if some tensor would be too large to try."""
+        while any(size > usual[name] + 3 for name, size in chosen.items()) and any(
+            sizes.example(count, chosen) > _MAX_ELEMENTS for count in self._element_counts
+        ):
+            chosen = {name: min(n, max(n // 2, usual[name] + 3)) for name, n in chosen.items()}
+        return chosen
 
     def arguments(
         self, kind: str, chosen: Mapping[str, int], any_integer: bool = False
@@ -89,7 +110,10 @@ class _Maker:
             max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True)
         )
         dtype, generator = value.dtype, self._generator
-        if not dtype.is_discrete:
+        if dtype.is_complex:
+            parts = torch.randn(count, 2, generator=generator, dtype=torch.float64)
+            elements = torch.view_as_complex(_FLOATS[kind](parts))
+        elif not dtype.is_discrete:
             elements = _FLOATS[kind](torch.randn(count, generator=generator, dtype=torch.float64))
         elif kind == "zero":
             elements = torch.zeros(count)

@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from functools import cached_property
 
+from edgelint.sources.comments import is_directive, selectors_in
 from edgelint.sources.traces import Frame, code_of
 
-_IGNORE = r"#\s*edgelint:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w\[-]))"
 _DEFINITION = r"(\s*)(?:async\s+)?def\s+(\w+)"
 
 
@@ -43,16 +43,15 @@ class SourceFile:
         return None
 
     @cached_property
-    def ignores(self) -> dict[int, list[str]]:
-        """The selectors in each `# edgelint: ignore[...]` comment, by line."""
+    def ignores(self) -> dict[int, list[str] | None]:
+        """The selectors in each `# edgelint:` comment, by line. None for a malformed comment."""
         text, found = "\n".join(self.lines), {}
-        if "edgelint:" not in text:
+        if "edgelint" not in text.lower():
             return {}
         import tokenize
 
         with suppress(tokenize.TokenError, SyntaxError):
             for token in tokenize.generate_tokens(io.StringIO(text).readline):
-                if token.type == tokenize.COMMENT and (match := re.search(_IGNORE, token.string)):
-                    selectors = "ALL" if match[1] is None else match[1]
-                    found[token.start[0]] = selectors.replace(",", " ").split()
+                if token.type == tokenize.COMMENT and is_directive(token.string):
+                    found[token.start[0]] = selectors_in(token.string)
         return found

@@ -1,5 +1,6 @@
 """What a node's metadata says of its origin. All of it is text from a stranger."""
 
+import os
 import re
 from typing import NamedTuple
 
@@ -31,7 +32,9 @@ class Frame(NamedTuple):
         """The end of the path: what could be found again inside a repository."""
         parts = [part for part in self.path.split("/") if part not in ("", ".")]
         stops = (
-            i for i, part in enumerate(parts) if part in (*_LIBRARY_FOLDERS, "..") or ":" in part
+            i
+            for i, part in enumerate(parts)
+            if part in (*_LIBRARY_FOLDERS, "..") or _is_drive(part)
         )
         return parts[max(stops, default=-1) + 1 :][-32:]
 
@@ -45,6 +48,11 @@ class Frame(NamedTuple):
     def short_path(self) -> str:
         """Names the file without giving away a folder of the author's."""
         return "/".join(self.parts[-4:] if self.is_library else self.parts[-1:])
+
+
+def _is_drive(part: str) -> bool:
+    """On Windows, joining a path with `C:x` leaves the repository."""
+    return part.endswith(":") or bool(os.path.splitdrive(part)[0])
 
 
 def trace_of(node: Node) -> str:

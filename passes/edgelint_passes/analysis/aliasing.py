@@ -16,7 +16,7 @@ class Storage:
         self.is_external = is_external  # the caller or the module holds it
         self.exits = 0  # how often it is returned, or handed to a subgraph
         self.is_partial = False  # one of its values covers only a part of it
-        self.marks: frozenset[str] = frozenset()  # "reshapes", "strides" and "written_back"
+        self.marks: frozenset[str] = frozenset()  # "reshapes", "strides", "written_back", "lazy"
 
 
 class Aliasing:
@@ -27,13 +27,15 @@ class Aliasing:
         # A caller may pass one tensor twice, and a module may tie its parameters and buffers.
         shared = {Role.USER: Storage(True), Role.PARAMETER: Storage(True)}
         for value in graph.inputs:
-            if value.role is Role.CONSTANT and "lifted_tensor" in value.state_name:
+            if value.role is Role.CONSTANT and value.is_literal:
                 self._storages[value] = Storage(True)
             elif value.is_tensor:
                 is_state = value.role in (Role.PARAMETER, Role.BUFFER, Role.CONSTANT)
                 self._storages[value] = shared[Role.PARAMETER if is_state else Role.USER]
             if value.is_mutated:
                 self[value].marks |= {"written_back"}
+            if value.dtype.is_complex:  # a file does not record whether it is a conjugate view
+                self[value].marks |= {"lazy"}
         for node in graph:
             self.add(node)
         self.add_exits(values_in(graph.outputs))
@@ -58,6 +60,9 @@ class Aliasing:
                         self.merge(source, output)
                         if output.type.numel != source.type.numel:
                             self[source].is_partial = True
+        if node.op == "_neg_view" or (operator.aliases and _reads_complex(node)):
+            for output in node.outputs:
+                self[output].marks |= {"lazy"}
         if "exit" in operator.flags:
             self.add_exits(node.inputs)
         if operator.writes:
@@ -99,6 +104,8 @@ class Aliasing:
             self.merge(tensors[0], value)
         storage = self[tensors[0]]
         storage.is_partial = True
+        if any(value.dtype.is_complex for value in tensors):
+            storage.marks |= {"lazy"}
         if node.subgraphs and not any(map(_has_effects, node.subgraphs)):
             # Control flow rejects operands that share memory, as outputs must not either.
             storage.exits += len(operands)
@@ -138,6 +145,10 @@ def returns_its_input(node: Node) -> bool:
 
 def names_a_format(node: Node) -> bool:
     return node.args.get("memory_format") not in (None, "preserve")
+
+
+def _reads_complex(node: Node) -> bool:
+    return any(value.dtype.is_complex for value in node.inputs)
 
 
 def _is_surely_new(node: Node) -> bool:

@@ -2,11 +2,14 @@
 
 from functools import cached_property
 
+from edgelint_passes import sizes
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, names_a_format, returns_its_input
 from edgelint_passes.analysis.constants import Constants
 from edgelint_passes.analysis.gradients import differentiable_values
 from edgelint_passes.analysis.ranges import Ranges
+from edgelint_passes.analysis.shapes import unsure_shapes
+from edgelint_passes.analysis.zero_signs import sign_sensitive_values
 from edgelint_passes.dtypes import FLOAT32
 from edgelint_passes.graph import Graph, Node, Value
 from edgelint_passes.model import Dialect, Model, Program
@@ -16,7 +19,15 @@ from edgelint_passes.options import Options
 class Analysed:
     """Each analysis runs when it is first asked for, and stays conservative under edits."""
 
-    def __init__(self, graph: Graph, program: Program, model: Model, options: Options) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        program: Program,
+        model: Model,
+        options: Options,
+        parent: "Analysed | None" = None,
+    ) -> None:
+        self._parent = parent
         self.graph = graph
         self.program = program
         self.model = model
@@ -38,6 +49,14 @@ class Analysed:
         return Constants(self.graph, self.aliasing)
 
     @cached_property
+    def unsure_shapes(self) -> set[Value]:
+        return unsure_shapes(self.graph, bool(self._parent and self._parent.unsure_shapes))
+
+    @cached_property
+    def sign_sensitive(self) -> set[Value]:
+        return sign_sensitive_values(self.graph, self.graph is not self.program.graph)
+
+    @cached_property
     def is_quantized(self) -> bool:
         return any(node.op == "quantize" for node in self.program.nodes)
 
@@ -57,6 +76,11 @@ class Analysed:
         known = self.__dict__.get("_differentiable")
         if known is not None and any(value in known for value in node.inputs):
             known.update(node.outputs)
+
+    def note_redirected(self, old: Value, new: Value) -> None:
+        self.aliasing.merge(new, old)
+        if old in self.__dict__.get("sign_sensitive", ()):
+            self.sign_sensitive.add(new)
 
     def is_noop(self, node: Node) -> bool:
         """For a node that gives its input's elements: whether its readers can read the input."""
@@ -87,6 +111,8 @@ class Analysed:
             return not any(user.subgraphs for user in result.users) if dropped.exits > 1 else True
         if max(kept.last_write, dropped.last_write) >= since.position:
             return False
+        if "lazy" in kept.marks:  # a copy resolves a conjugate or negated view
+            return False
         if "written_back" in kept.marks:  # lowering turns that into a write in place
             return False
         if not dropped.exits:
@@ -100,7 +126,7 @@ class Analysed:
         Out of the usual order, that stride decides whether a tensor counts as channels-last. So
         there, only a node that passes strides on as they are may go. An edge graph has no views.
         """
-        if self.dialect is Dialect.EDGE or 1 not in result.shape:
+        if self.dialect is Dialect.EDGE or not any(map(sizes.may_be_one, result.shape)):
             return False
         order = result.type.dim_order
         return order != sorted(order) and not all(map(_passes_strides_on, (since, result.producer)))

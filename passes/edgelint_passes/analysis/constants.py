@@ -28,7 +28,7 @@ class Constants:
     def __contains__(self, value: Value) -> bool:
         if value.producer is None:
             is_steady = self._aliasing[value].last_write == NEVER and not value.is_mutated
-            return value.role in _STATE and is_steady
+            return value.role in _STATE and is_steady and not value.is_shared
         if value.producer.is_new and value not in self._known:
             self._learn(value.producer)
         return self._known.get(value, False)

@@ -36,7 +36,9 @@ def padding_before(reader: Node, graph: Analysed) -> Padding | None:
     floor = graph.range_of(source).low
     # In a tie, the pad would take a gradient that belongs to the element.
     ties_matter = graph.carries_gradient(source) and not passes_no_gradient_at_floor(source)
-    wraps = source.dtype.is_discrete and fill < source.dtype.low
+    # Or its zero would win over an element's -0.0.
+    ties_matter |= fill == 0 and source.dtype.is_float and reader.output in graph.sign_sensitive
+    wraps = source.dtype.is_discrete and not (source.dtype.low <= fill and fill % 1 == 0)
     if not fill <= floor or (fill == floor and ties_matter) or wraps:
         return None
     return Padding(pad, source, margins, is_negative_infinity=False)

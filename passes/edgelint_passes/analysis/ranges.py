@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from edgelint_passes import sizes
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, is_idle_dropout
 from edgelint_passes.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from edgelint_passes.graph import Node, Role, Value
+from edgelint_passes.graph import Node, Value
 from edgelint_passes.model import Weights
 from edgelint_passes.operators import MOVES
 
@@ -94,8 +95,7 @@ class Ranges:
 
     def _of_state(self, value: Value) -> Range | None:
         # Parameters and buffers can be loaded anew. A number written in the source cannot.
-        is_literal = value.role is not Role.PARAMETER and "lifted_tensor" in value.state_name
-        elements = self._weights.elements(value) if is_literal else None
+        elements = self._weights.elements(value) if value.is_literal else None
         return of_numbers(elements) if elements else None
 
     def _of_result(self, node: Node, dtype: DType) -> Range | None:
@@ -108,9 +108,23 @@ class Ranges:
 def before_wrapping(node: Node, range_of: RangeOf) -> Range | None:
     """The range of a node's first result, as if an integer type could not overflow."""
     transfer = _transfer_for(node)
-    found = transfer(node, range_of) if transfer else None
     dtype = node.output.dtype
+    if dtype.is_discrete and node.op.rstrip("_") in _CONVERTS_ITS_OPERANDS:
+        range_of = partial(_as_discrete, dtype, range_of)
+    found = transfer(node, range_of) if transfer else None
     return found.rounded(dtype) if found and dtype.is_float else found
+
+
+def _as_discrete(dtype: DType, range_of: RangeOf, argument: Any) -> Range:
+    """A number or a 0-dimensional tensor is cast to the other operand's dtype, and may wrap."""
+    found = range_of(argument)
+    is_whole = all(type(end) is not float or end.is_integer() for end in found[:2])
+    return found if found.fits(dtype) and is_whole else of_type(dtype)
+
+
+_CONVERTS_ITS_OPERANDS = frozenset(
+    ("clamp", "clamp_max", "clamp_min", "clip", "hardtanh", "maximum", "minimum")
+) | {"cat", "masked_fill", "pad", "where"}
 
 
 def _moved(node: Node, range_of: RangeOf) -> Range:
@@ -154,8 +168,8 @@ def _clamped(low: Any = None, high: Any = None) -> Callable[[Node, RangeOf], Ran
         floor, ceiling = (node.args[end] if isinstance(end, str) else end for end in (low, high))
         return _limited(
             range_of(node.input),
-            range_of(-math.inf if floor is None else floor),
-            range_of(math.inf if ceiling is None else ceiling),
+            Range(-math.inf, -math.inf) if floor is None else range_of(floor),
+            Range(math.inf, math.inf) if ceiling is None else range_of(ceiling),
         )
 
     return transfer

@@ -1,7 +1,10 @@
-"""Which inputs carry their contents from one call to the next."""
+"""Which inputs carry their contents from one call to the next, or to another method."""
+
+from collections.abc import Sequence
 
 from edgelint_passes.analysis.aliasing import written_by
-from edgelint_passes.graph import Graph, Node, Value
+from edgelint_passes.graph import Graph, Node, Role, Value
+from edgelint_passes.model import Program
 
 _OVERWRITE = ("copy", "copy_", "fill", "fill_", "zero_", "full_like", "zeros_like")
 
@@ -19,21 +22,37 @@ def carried_state(graph: Graph) -> dict[Value, Node]:
     return carried
 
 
-def _written_inputs(graph: Graph) -> set[Value]:
-    """Those that are surely written, which is narrower than what the alias analysis fears."""
+def mark_shared_state(programs: Sequence[Program], methods: Sequence[Program] | None) -> None:
+    """Mark the state that a method writes. Without the list of all methods, any buffer may be."""
+    written = {
+        value.state_name
+        for method in methods or ()
+        for value in _written_inputs(method.graph, with_unknown=True).union(
+            each for each in method.state if each.is_mutated
+        )
+    }
+    for value in (value for program in programs for value in program.state):
+        is_unknown = methods is None and value.role is Role.BUFFER
+        value.is_shared = not value.is_literal and (is_unknown or value.state_name in written)
+
+
+def _written_inputs(graph: Graph, with_unknown: bool = False) -> set[Value]:
+    """Those that are surely written, and if asked, those that a custom operator might write."""
     bases = {value: value for value in graph.inputs}
     written: set[Value] = set()
     for node in graph:
         targets = written_by(node) if node.operator.writes else []
+        if with_unknown and not node.operator.is_known and not node.subgraphs:
+            targets = node.inputs
         for subgraph in node.subgraphs:
-            inner, operands = _written_inputs(subgraph), reversed(node.inputs)
+            inner, operands = _written_inputs(subgraph, with_unknown), reversed(node.inputs)
             targets += [
                 a for a, b in zip(operands, reversed(subgraph.inputs), strict=False) if b in inner
             ]
         written.update(bases[value] for value in targets if value in bases)
         if (
             node.operator.aliases
-            and node.op not in ("clone", "cast")
+            and (with_unknown or node.op not in ("clone", "cast"))
             and node.inputs
             and node.inputs[0] in bases
         ):

@@ -12,6 +12,7 @@ from edgelint_passes.rules.copies.noop_shape import NoopShape
 from edgelint_passes.rules.deploy.float_island import FloatIsland
 from edgelint_passes.rules.deploy.lost_buffer_state import LostBufferState
 from edgelint_passes.rules.deploy.missing_kernel import MissingKernel
+from edgelint_passes.rules.deploy.repacked_archive import RepackedArchive
 from edgelint_passes.rules.deploy.training_mode import TrainingMode
 from edgelint_passes.rules.deploy.unbounded_dynamic_dim import UnboundedDynamicDim
 from edgelint_passes.rules.deploy.unloadable_edge_archive import UnloadableEdgeArchive
@@ -69,6 +70,7 @@ RULES: dict[str, Rule] = {
         LostBufferState(),
         MissingKernel(),
         UnloadableEdgeArchive(),
+        RepackedArchive(),
         UnsupportedMaxpool(),
         FloatIsland(),
     )

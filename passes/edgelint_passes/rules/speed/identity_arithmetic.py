@@ -1,5 +1,6 @@
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.ranges import Range
+from edgelint_passes.analysis.zero_signs import is_positive_zero
 from edgelint_passes.edits import bypass
 from edgelint_passes.findings import Finding, Fix
 from edgelint_passes.graph import Node, Value
@@ -13,7 +14,7 @@ class IdentityArithmetic(Rule):
 
     Attention with `scale=1.0` decomposes into two such multiplies, over its largest tensors.
 
-    Adding zero to a float is left alone, because it turns -0.0 into 0.0.
+    Adding zero to a float, or subtracting -0.0, is left alone, because it turns -0.0 into 0.0.
     """
 
     name = "identity-arithmetic"
@@ -31,7 +32,13 @@ class IdentityArithmetic(Rule):
         if not (dtype.is_integer or (dtype.is_float and node.op != "add")):
             return None
         found = graph.range_of(other)
-        if found != Range(neutral, neutral) or str(found.low) == "-0.0" or not graph.is_noop(node):
+        if found != Range(neutral, neutral) or not graph.is_noop(node):
+            return None
+        if (
+            node.op == "sub"
+            and dtype.is_float
+            and not is_positive_zero(other, graph.program.weights)
+        ):
             return None
         message = f"{node.op} by {neutral} leaves {node.output.type} as it is"
         variant = "scalar" if node.operator.kinds["other"] == "number" or dtype.is_integer else ""

@@ -26,6 +26,7 @@ class ScalarMultiply(Rule):
             source.dtype is not FLOAT32
             or not graph.could_join_xnnpack(node)
             or abs(factor) > FLOAT32.high
+            or (isinstance(factor, int) and abs(factor) > 2**53)  # it would round twice
         ):
             return None
         one = TensorType(FLOAT32, (), (), device=source.type.device)

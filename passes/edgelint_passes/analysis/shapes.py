@@ -1,0 +1,28 @@
+"""Where the shapes that export recorded do not hold for every allowed size."""
+
+from edgelint_passes import sizes
+from edgelint_passes.graph import Graph, Node, Value
+
+
+def unsure_shapes(graph: Graph, given: bool = False) -> set[Value]:
+    """What follows a `squeeze` of a dynamic size: export assumes that the size is never 1.
+
+    `given` says that the graph's own inputs are unsure, as those of a branch may be.
+    """
+    found = set(graph.inputs) if given else set()
+    for node in graph:
+        is_source = node.op in ("squeeze", "squeeze_") and _may_drop_a_dynamic_size(node)
+        is_source = is_source or any(map(unsure_shapes, node.subgraphs))
+        if is_source or (found and not found.isdisjoint(node.inputs)):
+            found.update(node.outputs)
+    return found
+
+
+def _may_drop_a_dynamic_size(squeeze: Node) -> bool:
+    shape, named = squeeze.input.shape, squeeze.args.get("dim")
+    dims = range(len(shape)) if named is None else named if type(named) is list else [named]
+    return any(
+        type(dim) is not int or not -len(shape) <= dim < len(shape) or sizes.may_be_one(shape[dim])
+        for dim in dims
+        if not squeeze.input.type.is_static and (type(dim) is not int or shape[dim:][:1] != (1,))
+    )

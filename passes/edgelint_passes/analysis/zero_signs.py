@@ -1,0 +1,65 @@
+"""Where -0.0 and 0.0, which are equal, give results that are not."""
+
+import math
+
+from edgelint_passes.graph import Graph, Node, Value
+from edgelint_passes.model import Weights
+from edgelint_passes.operators import MOVES
+
+# 1 / -0.0 is -inf. Each operator is listed with the arguments whose sign shows.
+_SHOWS_THE_SIGN = {
+    **dict.fromkeys(("div", "divide", "true_divide", "floor_divide", "copysign"), ("other",)),
+    **dict.fromkeys(("reciprocal", "rsqrt", "pow", "float_power", "signbit"), ("self",)),
+    **dict.fromkeys(("angle", "bitcast", "digamma", "polygamma", "view_as_complex"), ("self",)),
+    **dict.fromkeys(("atan2", "arctan2"), ("self", "other")),
+    "addcdiv": ("tensor2",),
+    "complex": ("real", "imag"),
+}
+_FORGETS_THE_SIGN = ("abs", "cos", "exp", "sigmoid", "softmax", "square")
+_MAX_DEPTH = 16
+
+
+def sign_sensitive_values(graph: Graph, is_subgraph: bool) -> set[Value]:
+    """The values in which the sign of a zero may change another element's value."""
+    found = set(graph.output.inputs) if is_subgraph else set()
+    for node in reversed(list(graph)):
+        if not node.operator.is_known:
+            found.update(node.inputs)
+        elif shown := _shown_by(node):
+            found.update(shown)
+        # What is written into a tensor can be read through any view of it.
+        is_written = bool(found and node.operator.writes)
+        if is_written or (not found.isdisjoint(node.outputs) and not _forgets_the_sign(node)):
+            found.update(node.inputs)
+    return found
+
+
+def _shown_by(node: Node) -> list[Value]:
+    exponent = node.args.get("exponent")
+    if isinstance(exponent, int | float) and exponent >= 0:
+        return []
+    arguments = map(node.args.get, _SHOWS_THE_SIGN.get(node.op.removesuffix("_"), ()))
+    return [each for each in arguments if isinstance(each, Value)]
+
+
+def _forgets_the_sign(node: Node) -> bool:
+    other = node.args.get("other")
+    adds_a_number = node.op == "add" and isinstance(other, int | float) and abs(other) > 1e-7
+    return node.op in _FORGETS_THE_SIGN or (adds_a_number and node.args["alpha"] == 1)
+
+
+def is_positive_zero(zero: object, weights: Weights) -> bool:
+    """For an argument that is known to equal zero."""
+    for _ in range(_MAX_DEPTH):
+        if not isinstance(zero, Value):
+            return isinstance(zero, int | float) and math.copysign(1, zero) > 0
+        node = zero.producer
+        if zero.dtype.is_discrete:
+            return True
+        if node is None:
+            zero = next(iter(weights.elements(zero) or ()), None)
+        elif node.op in (*MOVES, "cast"):
+            zero = node.input
+        else:
+            return node.op in ("zeros", "zeros_like", "new_zeros")
+    return False

@@ -1,0 +1,23 @@
+from collections.abc import Iterator
+
+from edgelint_passes.findings import Finding
+from edgelint_passes.model import Model
+from edgelint_passes.options import Options
+from edgelint_passes.rule import Rule
+
+
+class RepackedArchive(Rule):
+    """A .pt2 that was unzipped and zipped again, with entries that torch cannot load.
+
+    `zip -r` adds an entry for each folder, and macOS adds `__MACOSX` and `.DS_Store`.
+    `torch.export.load` fails on anything outside the root folder, and on anything under `models/`
+    that is not a program.
+    """
+
+    name = "repacked-archive"
+    advice = "save it again with torch.export.save, or delete those entries with `zip -d`"
+
+    def check_model(self, model: Model, options: Options) -> Iterator[Finding]:
+        if strays := model.stray_members:
+            more = f" and {len(strays) - 1} more" if strays[1:] else ""
+            yield self.finding(None, f"the archive has the stray entry {strays[0]}{more}")

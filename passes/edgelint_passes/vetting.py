@@ -1,0 +1,41 @@
+"""What no fix may do, whichever rule offers it."""
+
+from collections.abc import Iterator, Sequence
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.copies import would_leave_twin_copies
+from edgelint_passes.edits import Edit, Insert, Precompute, Redirect, Remove, Retype, SetArgument
+from edgelint_passes.graph import Value, values_in
+
+
+def is_allowed(edits: Sequence[Edit], graph: Analysed) -> bool:
+    # A delegate takes a buffer that this method only reads for a constant, and packs it.
+    if any(value.is_shared for value in _newly_read(edits)):
+        return False
+    if graph.unsure_shapes and not graph.unsure_shapes.isdisjoint(_touched(edits)):
+        return False
+    return not any(
+        would_leave_twin_copies(edit.old, edit.new) for edit in edits if type(edit) is Redirect
+    )
+
+
+def _newly_read(edits: Sequence[Edit]) -> Iterator[Value]:
+    for edit in edits:
+        match edit:
+            case Redirect(_, new):
+                yield new
+            case Insert(node, _):
+                yield from node.inputs
+            case SetArgument(node, name, argument):
+                yield from set(values_in(argument)).difference(values_in(node.args[name]))
+
+
+def _touched(edits: Sequence[Edit]) -> Iterator[Value]:
+    for edit in edits:
+        match edit:
+            case Redirect(old, new):
+                yield from (old, new)
+            case Insert(node, _) | SetArgument(node, _, _) | Remove(node):
+                yield from (*node.inputs, *node.outputs)
+            case Retype(value, _) | Precompute(value):
+                yield value
