@@ -27,4 +27,4 @@ python="$environment/bin/python"
 # The extra follows a relative path, which Git Bash leaves alone on Windows.
 (cd "$package" && "$python" -I -m pip install --quiet --disable-pip-version-check ".$extras")
 
-"$python" -I -m edgelint.action
+"$python" -I -m edgelint.cli.action

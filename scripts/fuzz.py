@@ -13,7 +13,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["edgelint", "edgelint_passes"]):
-    import edgelint.formats.pte  # noqa: F401
+    import edgelint.formats.pte.program  # noqa: F401
     import mutations
 
 ROOT = Path(__file__).parent.parent

@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 from edgelint.report.manual import rule_markdown
-from edgelint_passes.rules import RULES
+from edgelint_passes.rules.catalogue import RULES
 
 PAGE = Path(__file__).parent.parent / "docs/rules.md"
 INTRODUCTION = """\
 # Rules
 
-<!-- Written by scripts/generate_docs.py. Edit the rule's docstring, or profiles.py. -->
+<!-- Written by scripts/generate_docs.py. Edit the rule or the target. -->
 
 `edgelint rule NAME` prints the same text. A rule runs only on the targets in its table.
 [Targets](targets.md) says how `generic` gets its severities, and which costs are measured.

@@ -1,4 +1,4 @@
-"""Write passes/edgelint_passes/operator_table.txt from the installed torch and ExecuTorch.
+"""Write passes/edgelint_passes/ir/operator_table.txt from the installed torch and ExecuTorch.
 
 Each line is a spelling, a tab, and its facts as JSON.
 """
@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import yaml
 
-TABLE = Path(__file__).parent.parent / "passes/edgelint_passes/operator_table.txt"
+TABLE = Path(__file__).parent.parent / "passes/edgelint_passes/ir/operator_table.txt"
 NAMESPACES = ("aten", "quantized_decomposed", "dim_order_ops", "torchao")
 REGISTERING_MODULES = (
     "torch.ao.quantization.fx._decomposed",

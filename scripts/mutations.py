@@ -7,19 +7,19 @@ import zipfile
 from contextlib import suppress
 from typing import Any
 
-from edgelint.checking import Check, Project
+from edgelint.checks.checking import Check, Project
+from edgelint.config.settings import Settings
 from edgelint.errors import ModelError
-from edgelint.formats import read_model
-from edgelint.formats.program_reader import parse_json, read_program
-from edgelint.formats.program_writer import write_program
+from edgelint.formats.opening import open_model
+from edgelint.formats.pt2.program_reader import parse_json, read_program
+from edgelint.formats.pt2.program_writer import write_program
 from edgelint.report import render
-from edgelint.report.graph_text import graph_lines
 from edgelint.report.summary import summary_lines
 from edgelint.results import Report
-from edgelint.settings import Settings
-from edgelint_passes.model import Medium
-from edgelint_passes.options import Options
-from edgelint_passes.profiles import TARGETS
+from edgelint_passes.ir.model import Medium
+from edgelint_passes.ir.text import graph_lines
+from edgelint_passes.rules.options import Options
+from edgelint_passes.targets.catalogue import TARGETS
 
 _ODD: list[Any] = [
     None,
@@ -44,9 +44,10 @@ _ODD: list[Any] = [
 def exercise(file: Any, choice: int) -> str:
     """Read, show, check and fix in memory. Anything but a ModelError is a fault, and is raised."""
     try:
-        model = read_model(file).model
+        with open_model(file) as (model, _):
+            pass  # the file is the caller's, and stays open
         summary_lines(model), graph_lines(model, by_module=True)
-        settings = Settings(Options(list(TARGETS)[choice % len(TARGETS)]))
+        settings = Settings(Options(list(TARGETS.values())[choice % len(TARGETS)]))
         check = Check("model", model, settings, Project())
         outcome = check.run()
         render(Report([outcome]), "text")

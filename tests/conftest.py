@@ -1,4 +1,3 @@
-import importlib.util
 import logging
 import os
 import shutil
@@ -7,9 +6,8 @@ import pytest
 
 from helpers import DATA
 
+# Only tests/base and tests/text run without ExecuTorch. The others then fail to be collected.
 collect_ignore = [] if os.environ.get("EDGELINT_CORPUS") else ["corpus"]
-if not importlib.util.find_spec("executorch"):
-    collect_ignore += ["rules", "pytorch", "lowering"]
 
 logging.disable(logging.WARNING)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and the tests run side by side

@@ -1,13 +1,14 @@
 """The check, for programs."""
 
 import os
+import warnings
 from collections.abc import Iterable
 
-from edgelint import runner
-from edgelint.config import Configs
+from edgelint.config.lookup import Configs
+from edgelint.config.settings import layer_of
 from edgelint.errors import EdgelintError
 from edgelint.results import Finding
-from edgelint.settings import layer_of
+from edgelint.run import runner
 
 StrPath = str | os.PathLike[str]
 
@@ -40,4 +41,6 @@ def check(
     report = runner.run([os.fspath(path)], configs, python_models=False)
     if report.problems:
         raise EdgelintError("\n".join(f"{where}: {message}" for where, message in report.problems))
+    for notice in report.notices if report.outcomes else ():
+        warnings.warn(notice, stacklevel=2)
     return report.findings

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from edgelint_passes.findings import Severity
+from edgelint_passes.targets.costs import Severity
 
 
 class Source(NamedTuple):
@@ -68,7 +68,7 @@ class Outcome:
         self.verification: Verification | None = None
         self.remarks: list[str] = []
         self.notices: list[str] = []  # about the project, so that models may repeat them
-        self.diff = ""
+        self.diff: list[str] = []
         self.silenced = 0
         self.silences: dict[Silence, bool] = {}  # each that applies, and whether it matched
 

@@ -9,8 +9,7 @@ import pytest
 
 import edgelint as api
 import synthetic
-from edgelint_passes.profiles import COSTS
-from edgelint_passes.rules import RULES
+from edgelint_passes.rules.catalogue import RULES
 from helpers import (
     COMMAND,
     DATA,
@@ -113,8 +112,7 @@ def test_layers_that_repeat_a_line_are_one_finding():
     assert edgelint(path, "--statistics").out.split()[:2] == ["30", "noop-clone"]
 
 
-def test_every_rule_has_a_manual_and_a_cost():
-    assert set(RULES) == {key.partition(":")[0] for key in COSTS}
+def test_every_rule_has_a_manual():
     listed = edgelint("rule").out
     for name, rule in RULES.items():
         assert name in listed
@@ -216,7 +214,7 @@ def test_many_large_models_give_the_report_of_one_at_a_time():
 SLOWLY = """
 import time
 from edgelint.cli import main
-from edgelint.runner import Runner
+from edgelint.run.runner import Runner
 Runner._lint = lambda *arguments, lint=Runner._lint: time.sleep(1) or lint(*arguments)
 main()
 """
@@ -232,3 +230,14 @@ def test_progress_is_shown_on_a_terminal_and_not_in_a_log(model):
     )
     assert b"1/1 model.pt2" in os.read(screen, 2**16)
     assert subprocess.run([sys.executable, "-c", SLOWLY, model], capture_output=True).stderr == b""
+
+
+def test_a_selected_rule_that_the_target_lacks_is_mentioned(model):
+    assert edgelint(model, "--select", "int64-cast").err == (
+        "warning: int64-cast was not run, because it does not apply to generic; "
+        "it runs with --target qnn or ethos-u or vulkan or coreml\n"
+    )
+    assert edgelint(model, "--select", "int64-cast", "--target", "qnn").err == ""
+    assert edgelint(model, "--select", "casts").err == ""
+    with pytest.warns(UserWarning, match="int64-cast was not run"):
+        assert api.check(model, select=["int64-cast"]) == []

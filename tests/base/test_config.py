@@ -246,3 +246,28 @@ def test_a_walk_passes_over_the_attribute_files_of_macos(model):
     Path("._model.pt2").write_bytes(b"\0\5\x16\7\0\2\0\0Mac OS X")
     assert checked() == ["model.pt2"]
     assert_one_line_error(edgelint("._model.pt2"), "macOS's attributes")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[tool.edgelint]\nselect = ["casts"]',
+        '[tool]\n"edgelint".select = ["casts"]',
+        'tool = {edgelint = {select = ["casts"]}}',
+    ],
+)
+def test_every_spelling_of_the_table_is_found(model, text):
+    put("pyproject.toml", text)
+    assert rules() == {"cast-chain"}
+
+
+def test_a_broken_pyproject_is_an_error_only_if_it_configures_edgelint(model):
+    put("pyproject.toml", '[project]\ndependencies = ["edgelint"\n[tool.ruff]')
+    assert rules() >= NET_RULES
+    put("pyproject.toml", "[tool.edgelint]\nselect = [")
+    assert_one_line_error(edgelint(), "pyproject.toml")
+
+
+def test_a_version_1_configuration_still_opens(model):
+    shutil.copyfile(DATA / "config-v1.toml", "edgelint.toml")
+    assert rules("--no-python-models") == {"cast-chain", "unfused-pad-maxpool"}

@@ -1,4 +1,5 @@
 import errno
+import importlib.util
 import os
 import shutil
 import stat
@@ -9,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import synthetic
-from edgelint import fixing
-from edgelint_passes.edits import SetArgument
-from edgelint_passes.findings import Fix
-from edgelint_passes.rules import RULES
+from edgelint.fix import writing
+from edgelint_passes.rewrite.edits import SetArgument
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.match import Fix
 from helpers import (
     COMMAND,
     DATA,
@@ -106,13 +107,13 @@ def test_a_real_limit_on_file_size_loses_nothing(model):
 
 
 def test_a_file_that_changes_meanwhile_is_kept(model, monkeypatch):
-    rewrite = fixing.rewrite
+    rewrite = writing.rewrite
 
     def rewrite_then_change(*arguments):
         rewrite(*arguments)
         model.write_bytes(ORIGINAL + b"\0")
 
-    monkeypatch.setattr(fixing, "rewrite", rewrite_then_change)
+    monkeypatch.setattr(writing, "rewrite", rewrite_then_change)
     assert_one_line_error(edgelint(model, *FIX), "changed while")
     assert model.read_bytes() == ORIGINAL + b"\0"
 
@@ -178,9 +179,7 @@ def test_fixes_that_never_settle_are_not_written(model, monkeypatch):
     monkeypatch.setattr(
         rule,
         "check",
-        lambda node, graph: rule.finding(
-            node, "", Fix.safe([SetArgument(node, "self", node.input)])
-        ),
+        lambda node, graph: rule.match(node, "", Fix.safe([SetArgument(node, "self", node.input)])),
     )
     assert "do not settle" in edgelint(model, *FIX).err
     assert_untouched(model)
@@ -190,11 +189,11 @@ def test_a_fix_that_breaks_the_graph_is_not_written(model, monkeypatch):
     rule = RULES["noop-clone"]
 
     def use_before_definition(node, graph):
-        last = graph.graph.outputs[0]
+        last = graph.ir.outputs[0]
         return (
             None
             if node.input is last
-            else rule.finding(node, "", Fix.safe([SetArgument(node, "self", last)]))
+            else rule.match(node, "", Fix.safe([SetArgument(node, "self", last)]))
         )
 
     monkeypatch.setattr(rule, "check", use_before_definition)
@@ -210,7 +209,7 @@ def test_large_graphs_meet_no_recursion_limit(shape, left):
 
 
 def test_without_torch_a_fix_says_that_it_is_unverified(model, monkeypatch):
-    monkeypatch.setattr(fixing.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert_one_line_error(
         edgelint(model, "--fix", "--verify"), "could not check", "edgelint[torch]"
     )
@@ -244,3 +243,12 @@ def test_a_report_keeps_its_mode_and_link_and_can_go_to_a_stream(model):
     edgelint(model, "-o", "link.txt")
     assert stat.S_IMODE(Path("real.txt").stat().st_mode) == 0o640
     assert Path("real.txt").read_text() == in_subprocess(model, "-o", "/dev/stdout").out != ""
+
+
+def test_a_misspelt_variant_stops_only_its_own_rule(model, monkeypatch):
+    rule = RULES["noop-clone"]
+    monkeypatch.setattr(
+        rule, "check", lambda node, graph: rule.match(node, "", variant=rule.of_ints)
+    )
+    run = edgelint(model)
+    assert (run.code, "cast-chain" in run.out, "of_ints" in run.err) == (2, True, True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from edgelint.formats import limits
-from edgelint_passes.sizes import SizeParser, bounds
+from edgelint_passes.ir.sizes import SizeParser, bounds
 from helpers import (
     DATA,
     FIX,
@@ -173,8 +173,8 @@ def test_torch_and_pickle_stay_unimported(model, arguments, monkeypatch):
         line.rpartition("|")[2].strip()
         for line in in_subprocess(model, *arguments).err.splitlines()
     }
-    assert "edgelint.formats" in imported
-    assert not imported & {"torch", "executorch", "numpy", "sympy"}
+    assert "edgelint.formats.opening" in imported
+    assert not imported & {"torch", "executorch", "numpy", "sympy", "pickle"}
 
 
 def set_major(path):

@@ -61,6 +61,20 @@ def test_a_line_that_changed_or_is_ambiguous_falls_back_to_the_model(model, sour
     assert "--> model.pt2, exported from net.py:11" in edgelint(model).out
 
 
+def test_a_file_is_read_in_the_encoding_that_it_declares(model, source):
+    line = "y = F.conv2d(x, self.größe).clone()"
+    text = "# coding: latin-1\r\n" + source.read_text().replace(LINE, line)
+    source.write_bytes(text.encode("latin-1"))
+    set_metadata(model, stack_trace=trace(("/home/dev/models/net.py", 12, line)))
+    assert located(model) == ("models/net.py", 12)
+
+
+def test_a_nested_function_does_not_claim_the_lines_after_it(model, source):
+    nested = f"def inner():\n            {LINE}\n        if x:\n            {LINE}"
+    source.write_text(source.read_text().replace(LINE, nested))
+    assert located(model) == ("models/net.py", 14)
+
+
 def test_the_innermost_frame_in_the_repository_wins(model, source):
     place(".venv/lib/site-packages/layers/net.py")
     frames = [

@@ -119,7 +119,7 @@ def run_action(**inputs):
         os.environ | files | {f"EDGELINT_{name.upper()}": value for name, value in inputs.items()}
     )
     log = subprocess.run(
-        [sys.executable, "-I", "-m", "edgelint.action"],
+        [sys.executable, "-I", "-m", "edgelint.cli.action"],
         env=environment,
         capture_output=True,
         text=True,

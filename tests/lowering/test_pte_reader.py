@@ -1,3 +1,7 @@
+import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,11 +11,14 @@ from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.schema import DelegateCall, KernelCall, Tensor
 from torch.export import Dim
 
-from edgelint.formats import read_model
-from edgelint_passes import sizes
-from edgelint_passes.graph import Role
+from edgelint.formats.delegates import xnnpack
+from edgelint.formats.flat_tables import Field
+from edgelint.formats.opening import open_model
+from edgelint.formats.pte import schema
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Role
 from exporting import Function, dequantize, dynamic, export, int8, noise, quantize
-from helpers import DATA, ROOT, findings, only, rules, third_party
+from helpers import DATA, ROOT, edgelint, findings, only, rules, third_party
 from toolchain import lower
 
 ROWS = noise(3, 4)
@@ -25,8 +32,8 @@ def written(model, *inputs, target="portable", config=None, **options):
 
 
 def read(path):
-    with open(path, "rb") as file:
-        return read_model(file).model
+    with open_model(str(path)) as file:
+        return file.model
 
 
 def stateful(module, x):
@@ -141,6 +148,30 @@ def test_recorded_scales_answer_missing_quant_params():
 
 
 def test_the_example_is_what_its_script_makes():
-    assert {"cast-chain", "delegate-split"} == rules(
-        ROOT / "examples/stem-xnnpack.pte", "--isolated"
-    )
+    for name in ("models.py", "make_models.py"):
+        shutil.copyfile(ROOT / "examples" / name, name)
+    subprocess.run([sys.executable, "make_models.py"], check=True, capture_output=True)
+    for name in ("stem.pt2", "clean.pt2", "stem-xnnpack.pte"):
+        assert edgelint("diff", ROOT / "examples" / name, name).out == "No differences.\n"
+
+
+def test_each_field_has_the_slot_that_executorchs_schema_gives_it():
+    root = Path(exir.__file__).parent.parent
+    for module, path in (
+        (schema, "schema/program.fbs"),
+        (xnnpack, "backends/xnnpack/serialization/schema.fbs"),
+    ):
+        text = re.sub("//.*", "", (root / path).read_text())
+        unions, slots = re.findall(r"union (\w+)", text), {}
+        for table, body in re.findall(r"table (\w+) \{(.*?)\}", text, re.DOTALL):
+            fields = re.findall(r"(\w+)\s*:\s*([\w\[\]]+)[^;]*;", body)
+            names = [n for name, kind in fields for n in ([name, ""] if kind in unions else [name])]
+            slots |= {(table, name): slot for slot, name in enumerate(names)}
+        ours = {
+            (table, name): field.slot
+            for table, kind in vars(module).items()
+            for name, field in (vars(kind).items() if isinstance(kind, type) else ())
+            if isinstance(field, Field)
+        }
+        assert len(ours) > 5
+        assert ours.items() <= slots.items()

@@ -1,7 +1,7 @@
 import pytest
 
-from edgelint.pytorch.worker_client import Worker
-from edgelint.runner import Runner
+from edgelint.child.client import Worker
+from edgelint.run.runner import Runner
 
 
 @pytest.fixture(scope="session")

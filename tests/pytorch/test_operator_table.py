@@ -8,10 +8,10 @@ import torch
 from executorch.runtime import Runtime
 from torch.utils import _pytree as pytree
 
-from edgelint_passes import operators
+from edgelint_passes.ir import operators
 from helpers import ROOT
 
-TABLE = ROOT / "passes/edgelint_passes/operator_table.txt"
+TABLE = ROOT / "passes/edgelint_passes/ir/operator_table.txt"
 
 
 def test_the_table_is_current():

@@ -1,3 +1,4 @@
+import importlib.util
 import io
 import json
 import shutil
@@ -10,12 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch.export import Dim
 
-from edgelint import fixing
-from edgelint.runner import Runner
-from edgelint_passes import engine
-from edgelint_passes.edits import bypass
-from edgelint_passes.findings import Fix
-from edgelint_passes.rules import RULES
+from edgelint.run.runner import Runner
+from edgelint_passes.engine import walk as engine
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import bypass
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.match import Fix
 from exporting import FORMS, Function, dequantize, dynamic, noise, quantize, saved
 from helpers import (
     DATA,
@@ -84,10 +85,10 @@ def test_a_size_that_depends_on_data_is_checked(form):
 def break_rule(monkeypatch, op):
     """Makes noop-alias take any `op` for a no-op."""
     rule = RULES["noop-alias"]
-    monkeypatch.setattr(rule, "roots", (op,))
+    monkeypatch.setattr(rule, "roots", (Op(op),))
     monkeypatch.setattr(engine, "is_allowed", lambda *arguments: True)
     monkeypatch.setattr(
-        rule, "check", lambda node, graph: rule.finding(node, "", Fix.safe(bypass(node)))
+        rule, "check", lambda node, graph: rule.match(node, "", Fix.safe(bypass(node)))
     )
 
 
@@ -146,7 +147,7 @@ def test_float_io_is_compared_through_its_scales():
 def test_without_torch_float_io_leaves_the_file_alone(monkeypatch):
     path = saved(lambda x: quantize(x).clone() + 1, ROWS)
     before = path.read_bytes()
-    monkeypatch.setattr(fixing.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert_one_line_error(
         edgelint(path, "--fix", "--unsafe-fixes"), "sample inputs", "edgelint[torch]"
     )
@@ -179,10 +180,12 @@ def test_several_files_share_a_child_and_a_time_limit_ends_it(model, monkeypatch
     with monkeypatch.context() as patch:
         patch.setenv("EDGELINT_TIME_LIMIT", "0.05")
         assert_one_line_error(edgelint(model, *VERIFY), "took more than 0.05 s")
-    Path("torch.py").write_text("open('marker', 'w')")
+    marker = Path("marker").absolute()
+    Path("torch.py").write_text(f"open({str(marker)!r}, 'w')")
+    monkeypatch.syspath_prepend("")  # as `python -m edgelint` has it
     models = report(model, shutil.copyfile(model, "twin.pt2"), *VERIFY)["models"]
     assert [each["verification"]["outcome"] for each in models] == ["matched"] * 2
-    assert len(started) == 2
+    assert (len(started), marker.exists()) == (2, False)
 
 
 class Payload:

@@ -5,9 +5,10 @@ import torch
 import torch.nn.functional as F
 
 from cases import fixed, kept, silent, verdicts
-from edgelint_passes import dtypes
+from edgelint_passes.ir import dtypes
 from exporting import Function, assert_identical, int8, load, noise, saved
 from helpers import FIX, only, operators, rules
+from textual import matches
 
 ROWS, IMAGE, ATEN = noise(3, 4), noise(1, 3, 6, 6), ["aten"]
 
@@ -66,7 +67,7 @@ test_cast_chain = verdicts(
     round_trip=fixed(lambda x: x.sin().float().half().cos(), ROWS.half()),
     widens_twice=fixed(lambda x: x.int().float().sin(), int8(3, 4)),
     long_chain=fixed(lambda x: x.short().int().long().float(), int8(3, 4)),
-    from_bool=fixed(lambda x: x.int().float(), ROWS > 0, forms=ATEN),
+    from_bool=fixed(lambda x: x.int().float(), ROWS > 0, target="portable", forms=ATEN),
     shared_middle=fixed(shared_middle, ROWS.half()),
     result_must_stay_a_copy=fixed(lambda x: x.double().float(), ROWS),
     result_is_written=fixed(write_the_result, ROWS, forms=ATEN),
@@ -156,14 +157,20 @@ def test_containment_agrees_with_casting_every_value(small):
 
 
 @pytest.mark.parametrize("small", [dtype for dtype in REAL if dtype.bits <= 16], ids=repr)
-def test_a_middle_type_that_holds_the_source_changes_no_result(small):
-    values = every_value(small)
+def test_no_chain_that_the_rule_merges_changes_a_result(small):
+    values, merged = every_value(small), 0
     for middle, result in itertools.product(REAL, REAL):
-        is_defined = not (middle.is_float and result.is_integer) or result.holds(small)
-        if middle.holds(small) and is_defined and (result.bits > 8 or not result.is_float):
-            last = getattr(torch, result.name)
+        chain = f"""
+            input %x: {small}[3]
+            %y: {middle}[3] = aten._to_copy.default(%x, dtype={middle})
+            %z: {result}[3] = aten._to_copy.default(%y, dtype={result})
+            return %z
+        """
+        if matches("cast-chain", chain, target="portable"):
+            last, merged = getattr(torch, result.name), merged + 1
             chained = values.to(getattr(torch, middle.name)).to(last)
             assert_identical(chained.double(), values.to(last).double())
+    assert merged >= 5
 
 
 def test_nearest_rounds_as_torch_does():

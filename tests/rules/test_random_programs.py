@@ -55,3 +55,14 @@ def test_a_safe_fix_changes_nothing_that_a_caller_sees(seed):
         if gradients:  # they may be summed in another order, and in float16
             found = behaviour(candidate, seen[0][0], gradients=True)
             torch.testing.assert_close(found, gradients, rtol=1e-2, atol=1e-2, equal_nan=True)
+
+
+def test_most_programs_have_something_to_fix():
+    """A program that is left alone proves nothing."""
+    fixed = 0
+    for seed in range(10):
+        accepted_by_stock_torch(seed)
+        fixed += bool(
+            report("original.pt2", *FIX, "--ignore", "leftover-assert")["models"][0]["fixed"]
+        )
+    assert fixed >= 6

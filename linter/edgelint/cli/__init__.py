@@ -10,8 +10,8 @@ from edgelint import __version__
 from edgelint.cli.check import check
 from edgelint.cli.inspect import diff, rule, show
 from edgelint.cli.streams import complain, configure_streams
+from edgelint.disk.paths import MODEL_SUFFIXES
 from edgelint.errors import EdgelintError
-from edgelint.paths import MODEL_SUFFIXES
 
 
 class _Commands(click.Group):

@@ -5,18 +5,21 @@ from typing import Any
 
 import click
 
-from edgelint import baseline, paths, runner
+from edgelint.checks import baseline
 from edgelint.cli import options
 from edgelint.cli.streams import complain, emit
-from edgelint.config import Configs
+from edgelint.config.lookup import Configs
+from edgelint.config.settings import layer_of
+from edgelint.disk import paths
+from edgelint.disk.replacing import write_text
 from edgelint.errors import EdgelintError
 from edgelint.report import FORMATS, render
 from edgelint.report.escaping import printable
 from edgelint.report.text import render_statistics
 from edgelint.report.wording import notices, what_was_done
 from edgelint.results import Report
-from edgelint.settings import layer_of
-from edgelint_passes.findings import Severity
+from edgelint.run import runner
+from edgelint_passes.targets.costs import Severity
 from edgelint_passes.wording import counted
 
 
@@ -95,7 +98,7 @@ def check(
     )
     if hide_unused_silences:
         report.unused_silences = []
-    diffs = "".join(outcome.diff for outcome in report.outcomes)
+    diffs = "".join(f"{printable(line)}\n" for each in report.outcomes for line in each.diff)
     if output_format == "text" and choices["diff"]:
         _deliver(diffs, output_file)
         report.notices += [] if diffs or report.problems else ["--fix would change nothing"]
@@ -122,10 +125,8 @@ def _refuse_to_overwrite_a_model(destination: str, named: tuple[str, ...]) -> No
 def _deliver(text: str, file: str | None) -> None:
     if file is None:
         emit(text)
-        return
-    from edgelint.replacing import write_text
-
-    write_text(file, lambda: click.unstyle(text))
+    else:
+        write_text(file, lambda: click.unstyle(text))
 
 
 def _print_diagnostics(report: Report, shows_fixes: bool) -> None:

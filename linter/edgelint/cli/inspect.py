@@ -5,23 +5,25 @@ from contextlib import contextmanager
 
 import click
 
-from edgelint.checking import Check, Project
+from edgelint.checks.checking import Check, Project
 from edgelint.cli import options
 from edgelint.cli.streams import emit
-from edgelint.config import Configs
+from edgelint.config.lookup import Configs
+from edgelint.config.settings import layer_of
 from edgelint.errors import EdgelintError, ModelError, describe
-from edgelint.formats import open_regular, read_model
-from edgelint.settings import layer_of
-from edgelint_passes.model import Model
-from edgelint_passes.rules import RULES
-from edgelint_passes.selection import UnknownNameError
+from edgelint.formats.opening import open_model
+from edgelint.report.escaping import printable
+from edgelint_passes.engine.selection import UnknownNameError
+from edgelint_passes.ir.model import Model
+from edgelint_passes.ir.text import graph_lines
+from edgelint_passes.rules.catalogue import RULES
 
 
 @contextmanager
 def _opened(path: str) -> Iterator[Model]:
     try:
-        with open_regular(path) as file:
-            yield read_model(file).model
+        with open_model(path) as file:
+            yield file.model
     except (ModelError, OSError, MemoryError) as error:
         raise EdgelintError(f"{path}: {describe(error)}") from None
 
@@ -42,11 +44,10 @@ def rule(name: str | None) -> None:
 @click.option("--by-module", is_flag=True, help="Name values after their modules, for `git diff`.")
 def show(path: str, by_module: bool) -> None:
     """Print a model's summary and its graph as stable text."""
-    from edgelint.report.graph_text import graph_lines
     from edgelint.report.summary import summary_lines
 
     with _opened(path) as model:
-        lines = [*summary_lines(model), "", *graph_lines(model, by_module)]
+        lines = [*summary_lines(model), "", *map(printable, graph_lines(model, by_module))]
     if by_module and model.weights_checksum is not None:
         lines.insert(1, f"weights' checksum: {model.weights_checksum:08x}")
     emit("".join(f"{line}\n" for line in lines))

@@ -5,15 +5,15 @@ from typing import Any, TypeVar
 
 import click
 
-from edgelint_passes import selection
-from edgelint_passes.profiles import TARGETS
+from edgelint_passes.engine import selection
+from edgelint_passes.targets.catalogue import TARGETS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _target(ctx: click.Context, parameter: click.Parameter, given: str | None) -> str | None:
     try:
-        return None if given is None else selection.check_target(given)
+        return None if given is None else selection.target_named(given).name
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 

@@ -1,10 +1,14 @@
-"""FlatBuffer tables whose offsets and counts are not trusted."""
+"""FlatBuffer tables whose offsets and counts are not trusted.
+
+A table is a class with a field for each of the schema's that is read. A field's slot is its place
+in the schema, in which a union takes two places.
+"""
 
 import struct
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
-from flatbuffers import number_types
-from flatbuffers.table import Table
+from flatbuffers import number_types, table
 
 from edgelint.errors import ModelError
 from edgelint.formats import limits
@@ -16,6 +20,10 @@ DOUBLE, BOOL = number_types.Float64Flags, number_types.BoolFlags
 # What the library raises when an offset points outside the buffer.
 CORRUPTION = (struct.error, IndexError, TypeError, ValueError, OverflowError)
 _OFFSET_BYTES, _MAX_STRING = 4, 2**16
+
+Span = tuple[int, int]  # where a vector starts, and how many items it has
+T = TypeVar("T")
+Kind = TypeVar("Kind", bound="Table")
 
 
 class Source:
@@ -32,68 +40,97 @@ class Source:
                 f"it lists more items than its size allows, or than {limits.PTE_ITEMS:,}"
             )
 
-    def root(self, start: int = 0) -> "Fields":
-        return Fields(self, Table(self.buffer, start).Indirect(start))
+    def root(self, kind: type[Kind], start: int = 0) -> Kind:
+        return kind(self, table.Table(self.buffer, start).Indirect(start))
 
 
-class Fields:
-    """A table. A field is named by its place in the schema, in which a union takes two places."""
-
-    __slots__ = ("_source", "_table")
-
+class Table:
     def __init__(self, source: Source, position: int) -> None:
         source.spend(1)
-        self._source, self._table = source, Table(source.buffer, position)
+        self.source, self.raw = source, table.Table(source.buffer, position)
 
-    def spend(self, items: int) -> None:
-        self._source.spend(items)
 
-    def number(self, field: int, kind: Any) -> Any:
-        offset = self._offset(field)
-        return self._table.Get(kind, self._table.Pos + offset) if offset else kind.py_type(0)
+class Field(Generic[T]):
+    """`read` gets the table and the field's offset in it, which is 0 if the field is absent."""
 
-    def child(self, field: int) -> "Fields | None":
-        offset = self._offset(field)
-        return (
-            Fields(self._source, self._table.Indirect(self._table.Pos + offset)) if offset else None
-        )
+    def __init__(self, slot: int, read: Callable[[Table, int], T]) -> None:
+        self.slot, self.read = slot, read
 
-    def union(self, field: int) -> tuple[int, "Fields"]:
-        member = self.child(field + 1)
-        if member is None:
-            raise ValueError("a union has no value")
-        return self.number(field, UBYTE), member
+    def __get__(self, owner: Table, kind: object = None) -> T:
+        return self.read(owner, _offset(owner, self.slot))
 
-    def children(self, field: int) -> list["Fields"]:
-        start, count = self.span(field, _OFFSET_BYTES)
-        self._source.spend(count)
+
+def number(slot: int, kind: Any) -> Field[Any]:
+    def read(owner: Table, offset: int) -> Any:
+        return owner.raw.Get(kind, owner.raw.Pos + offset) if offset else kind.py_type(0)
+
+    return Field(slot, read)
+
+
+def numbers(slot: int, kind: Any) -> Field[list[Any]]:
+    def read(owner: Table, offset: int) -> list[Any]:
+        start, count = _span(owner, offset, kind.bytewidth)
+        owner.source.spend(count)
+        layout = f"<{count}{kind.packer_type.format[-1]}"
+        return list(struct.unpack_from(layout, owner.source.buffer, start))
+
+    return Field(slot, read)
+
+
+def text(slot: int) -> Field[str]:
+    def read(owner: Table, offset: int) -> str:
+        start, count = _span(owner, offset)
+        owner.source.spend(count // 64)
+        data = owner.source.buffer[start : start + min(count, _MAX_STRING)]
+        return bytes(data).decode(errors="replace")
+
+    return Field(slot, read)
+
+
+def span(slot: int) -> Field[Span]:
+    """A vector that is located, and not read."""
+    return Field(slot, _span)
+
+
+def child(slot: int, kind: type[Kind]) -> Field[Kind | None]:
+    return Field(slot, lambda owner, offset: _child(owner, offset, kind) if offset else None)
+
+
+def children(slot: int, kind: type[Kind]) -> Field[list[Kind]]:
+    def read(owner: Table, offset: int) -> list[Kind]:
+        start, count = _span(owner, offset, _OFFSET_BYTES)
+        owner.source.spend(count)
         positions = range(start, start + count * _OFFSET_BYTES, _OFFSET_BYTES)
-        return [Fields(self._source, self._table.Indirect(position)) for position in positions]
+        return [kind(owner.source, owner.raw.Indirect(position)) for position in positions]
 
-    def numbers(self, field: int, kind: Any) -> list[Any]:
-        start, count = self.span(field, kind.bytewidth)
-        self._source.spend(count)
-        return list(
-            struct.unpack_from(f"<{count}{kind.packer_type.format[-1]}", self._source.buffer, start)
-        )
+    return Field(slot, read)
 
-    def text(self, field: int) -> str:
-        start, count = self.span(field, 1)
-        self._source.spend(count // 64)
-        return bytes(self._source.buffer[start : start + min(count, _MAX_STRING)]).decode(
-            errors="replace"
-        )
 
-    def span(self, field: int, item_bytes: int = 1) -> tuple[int, int]:
-        """Where a vector starts and how many items it has, without reading them."""
-        offset = self._offset(field)
-        if not offset:
-            return 0, 0
-        start, count = self._table.Vector(offset), self._table.VectorLen(offset)
-        if start + count * item_bytes > len(self._source.buffer):
-            raise ValueError("a list runs past the end of the file")
-        return start, count
+def union(slot: int, *members: type[Table]) -> Field[Table]:
+    """A member that is newer than those listed is read as a bare table."""
+    tag, kinds = number(slot, UBYTE), dict(enumerate(members, 1))
 
-    def _offset(self, field: int) -> int:
-        offset: int = self._table.Offset(4 + 2 * field)
-        return offset
+    def read(owner: Table, offset: int) -> Table:
+        if not (place := _offset(owner, slot + 1)):
+            raise ValueError("a union has no value")
+        return _child(owner, place, kinds.get(tag.read(owner, offset), Table))
+
+    return Field(slot, read)
+
+
+def _offset(owner: Table, slot: int) -> int:
+    offset: int = owner.raw.Offset(4 + 2 * slot)
+    return offset
+
+
+def _child(owner: Table, offset: int, kind: type[Kind]) -> Kind:
+    return kind(owner.source, owner.raw.Indirect(owner.raw.Pos + offset))
+
+
+def _span(owner: Table, offset: int, item_bytes: int = 1) -> Span:
+    if not offset:
+        return 0, 0
+    start, count = owner.raw.Vector(offset), owner.raw.VectorLen(offset)
+    if start + count * item_bytes > len(owner.source.buffer):
+        raise ValueError("a list runs past the end of the file")
+    return start, count

@@ -2,34 +2,35 @@
 
 import json
 import os
-import pickle
 import sys
-from contextlib import suppress
 from typing import Any
 
+import msgspec
+
+from edgelint.child import requests
+from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.errors import describe
-from edgelint.pytorch import NEEDS_TORCH
 
 
 def serve() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # torch and its libraries print
-    with suppress(EOFError):
-        while True:
-            task, *arguments = pickle.load(sys.stdin.buffer)
-            print(json.dumps(_answer(task, arguments)), file=replies, flush=True)
+    while request := requests.receive(sys.stdin.buffer):
+        print(json.dumps(_answer(request)), file=replies, flush=True)
 
 
-def _answer(task: str, arguments: list[Any]) -> dict[str, Any]:
+def _answer(request: requests.Request) -> dict[str, Any]:
     try:
-        from edgelint.pytorch import conversions, verification
+        from edgelint.pytorch.load import conversions
+        from edgelint.pytorch.verify import verification
 
-        tasks: dict[str, Any] = {
-            "verify": verification.verify,
-            "quantize_samples": conversions.quantize_samples,
-            "save_as_edge": conversions.save_as_edge,
+        tasks: dict[type, Any] = {
+            requests.Verify: verification.verify,
+            requests.QuantizeSamples: conversions.quantize_samples,
+            requests.SaveAsEdge: conversions.save_as_edge,
         }
-        return {"result": tasks[task](*arguments)}
+        path, *arguments = msgspec.structs.astuple(request)
+        return {"result": tasks[type(request)](os.fsdecode(path), *arguments)}
     except ModuleNotFoundError as error:
         return {"refusal": f"{error.name} is missing, and this {NEEDS_TORCH}"}
     except Exception as error:

@@ -1,38 +1,111 @@
-"""The report for a program. Fields may be added, and none is ever removed."""
+"""The report for a program. These classes are its schema: fields are added, and never removed."""
 
-from typing import Any
+import msgspec
 
+from edgelint import results
 from edgelint.report.escaping import json_text
-from edgelint.results import Finding, Outcome, Report
 
 VERSION = 1
 
 
-def render(report: Report) -> str:
-    return json_text(
-        {
-            "version": VERSION,
-            "findings": [_finding(finding) for finding in report.findings],
-            "errors": [problem._asdict() for problem in report.problems],
-            "models": [_model(outcome) for outcome in report.outcomes if outcome.was_checked],
-            "unused_silences": [silence._asdict() for silence in report.unused_silences],
-        }
+class Place(msgspec.Struct):
+    path: str
+    line: int
+
+
+class RecordedLine(Place):
+    text: str
+
+
+class Fix(msgspec.Struct, omit_defaults=True):
+    safety: str
+
+
+class Entry(msgspec.Struct):
+    """One of `findings`."""
+
+    rule: str
+    severity: str
+    path: str
+    message: str
+    cost: str
+    help: str
+    nodes: list[str]
+    modules: list[str]
+    programs: list[str]
+    count: int
+    source: Place | None
+    recorded: RecordedLine | None
+    fix: Fix | None
+    fingerprint: str
+
+
+class Error(msgspec.Struct):
+    path: str
+    message: str
+
+
+class Verification(msgspec.Struct):
+    outcome: str
+    detail: str
+
+
+class Model(msgspec.Struct):
+    path: str
+    fixed: dict[str, int]
+    verification: Verification | None
+    remarks: list[str]
+
+
+class Silence(msgspec.Struct):
+    where: str
+    what: str
+
+
+class Document(msgspec.Struct):
+    version: int
+    findings: list[Entry]
+    errors: list[Error]
+    models: list[Model]
+    unused_silences: list[Silence]
+
+
+def render(report: results.Report) -> str:
+    document = Document(
+        VERSION,
+        findings=list(map(_entry, report.findings)),
+        errors=[Error(each.path, each.message) for each in report.problems],
+        models=[_model(outcome) for outcome in report.outcomes if outcome.was_checked],
+        unused_silences=[Silence(each.where, each.what) for each in report.unused_silences],
+    )
+    return json_text(msgspec.to_builtins(document))
+
+
+def _entry(finding: results.Finding) -> Entry:
+    source, recorded, fix = finding.source, finding.recorded, finding.fix
+    return Entry(
+        rule=finding.rule,
+        severity=finding.severity,
+        path=finding.path,
+        message=finding.message,
+        cost=finding.cost,
+        help=finding.help,
+        nodes=list(finding.nodes),
+        modules=list(finding.modules),
+        programs=list(finding.programs),
+        count=finding.count,
+        source=Place(source.path, source.line) if source else None,
+        recorded=RecordedLine(recorded.path, recorded.line, recorded.text) if recorded else None,
+        fix=Fix(fix.safety) if fix else None,
+        fingerprint=finding.fingerprint,
     )
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    return {
-        **vars(finding),
-        "source": finding.source and {"path": finding.source.path, "line": finding.source.line},
-        "recorded": finding.recorded and finding.recorded._asdict(),
-        "fix": finding.fix and {"safety": finding.fix.safety},
-    }
-
-
-def _model(outcome: Outcome) -> dict[str, Any]:
-    return {
-        "path": outcome.path,
-        "fixed": outcome.fixed,
-        "verification": outcome.verification and outcome.verification._asdict(),
-        "remarks": outcome.remarks,
-    }
+def _model(outcome: results.Outcome) -> Model:
+    verdict = outcome.verification
+    return Model(
+        path=outcome.path,
+        fixed=outcome.fixed,
+        verification=Verification(verdict.outcome, verdict.detail) if verdict else None,
+        remarks=outcome.remarks,
+    )

@@ -2,7 +2,7 @@
 
 import os
 
-from edgelint import paths
+from edgelint.disk import paths
 from edgelint.results import Finding
 
 

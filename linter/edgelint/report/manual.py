@@ -2,43 +2,48 @@
 
 from collections.abc import Iterator
 
-from edgelint_passes.profiles import MEASURED, READ, TARGETS, WORST, Cost
-from edgelint_passes.rule import Rule
-from edgelint_passes.rules import RULES
-from edgelint_passes.targets import variants
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.catalogue import BACKENDS, GENERIC
+from edgelint_passes.targets.costs import Cost
+from edgelint_passes.targets.target import Evidence
 
 
-def _rows(rule: Rule) -> Iterator[tuple[str, str, str]]:
-    """Targets, severity and cost, with the targets that agree on one row."""
-    by_variant = variants(rule.name)
-    for variant, row in by_variant.items():
+def _rows(rule: Rule) -> Iterator[tuple[str, str, str, str]]:
+    """Case, targets, severity and cost, with the targets that agree on one row."""
+    for variant in rule.variants:
         targets: dict[Cost, list[str]] = {}
-        for target, cost in row.items():
-            if cost is not WORST:
-                targets.setdefault(cost, []).append(target)
+        has_its_own = variant.basis in GENERIC.costs
+        for target in [GENERIC, *BACKENDS.values()] if has_its_own else BACKENDS.values():
+            if rule.runs_on(target) and (cost := variant.cost_on(target)):
+                targets.setdefault(cost, []).append(target.name)
         for cost, names in targets.items():
-            releases = f" (ExecuTorch {cost.releases})" if cost.releases else ""
-            case = f"{variant}: " if variant else ""
-            yield ", ".join(names), cost.severity.label, f"{case}{cost.sentence}{releases}"
+            remarks = f" (ExecuTorch {cost.releases})" if cost.releases else ""
+            remarks += " (assumed)" if cost.is_assumed else ""
+            where = "every target" if names == list(BACKENDS) else ", ".join(names)
+            yield variant.when, where, cost.severity.label, cost.sentence + remarks
 
 
 def rule_text(rule: Rule) -> str:
-    costs = [f"  {severity} on {targets}\n      {cost}" for targets, severity, cost in _rows(rule)]
+    costs = [
+        f"  {f'{case}: ' if case else ''}{severity} on {targets}\n      {cost}"
+        for case, targets, severity, cost in _rows(rule)
+    ]
     return "\n".join(
         [f"{rule.name} ({rule.family})", "", rule.manual, "", "Cost:", *costs, "", *evidence(), ""]
     )
 
 
 def evidence() -> Iterator[str]:
-    for kind in (MEASURED, READ):
-        names = ", ".join(name for name, target in TARGETS.items() if target.evidence == kind)
-        yield f"Costs on {names} are {kind}."
+    for kind in Evidence:
+        if names := [name for name, target in BACKENDS.items() if target.evidence is kind]:
+            yield f"Costs on {', '.join(names)} are {kind.value}."
 
 
 def rule_markdown(rule: Rule) -> str:
-    table = ["| Target | Severity | Cost |", "|---|---|---|"]
-    table += [f"| {' | '.join(row)} |" for row in _rows(rule)]
-    return "\n".join([rule.manual, "", *table, ""])
+    rows = [("Case", "Target", "Severity", "Cost"), ("---",) * 4, *_rows(rule)]
+    first = 0 if rule.variants[1:] else 1
+    return "\n".join([rule.manual, "", *(f"| {' | '.join(row[first:])} |" for row in rows), ""])
 
 
 def rule_list() -> str:

@@ -32,7 +32,7 @@ def _row(finding: Finding) -> str:
     what = [markdown(finding.message), markdown(finding.cost), markdown(finding.help)]
     if line:
         where.append(
-            "exported from " * (not finding.source) + code_span(f"{line.path}:{line.line}")
+            ("" if finding.source else "exported from ") + code_span(f"{line.path}:{line.line}")
         )
         what[1:1] = [code_span(line.text)] if line.text else []
     return f"| {finding.severity} | `{finding.rule}` | {'<br>'.join(where)} | {'<br>'.join(what)} |"

@@ -14,8 +14,8 @@ from edgelint.report.escaping import json_text, printable
 from edgelint.report.manual import rule_markdown
 from edgelint.report.wording import in_full, notices
 from edgelint.results import Finding, Report
-from edgelint_passes.rules import RULES
-from edgelint_passes.targets import worst_severity
+from edgelint_passes.engine.severity import worst_severity
+from edgelint_passes.rules.catalogue import RULES
 
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 MAX_RESULTS = 5_000  # GitHub accepts 25,000, but keeps this many and does not say which
@@ -81,7 +81,7 @@ def _rule(name: str) -> Any:
         short_description=om.MultiformatMessageString(text=rule.summary),
         full_description=om.MultiformatMessageString(text=rule.manual[:1024]),
         help=om.MultiformatMessageString(text=rule.manual, markdown=rule_markdown(rule)),
-        default_configuration=om.ReportingConfiguration(level=worst_severity(name).label),
+        default_configuration=om.ReportingConfiguration(level=worst_severity(rule).label),
         properties={"tags": [rule.family]},
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from edgelint.report.escaping import printable
 from edgelint.results import Finding
-from edgelint_passes.model import Model, Program
+from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.wording import in_bytes
 
 Facts = dict[str, str]
@@ -42,7 +42,7 @@ def summary_lines(model: Model) -> list[str]:
         if program.is_lowered and program.cpu_operators:
             common = Counter(node.operator.title for node in program.cpu_operators).most_common()
             named = ", ".join(f"{count} {title}" for title, count in common[:_MAX_NAMED])
-            lines.append(f"  on the CPU: {named}{', ...' * (len(common) > _MAX_NAMED)}")
+            lines.append(f"  on the CPU: {named}{', ...' if common[_MAX_NAMED:] else ''}")
     return [printable(line) for line in lines]
 
 
@@ -88,7 +88,7 @@ def _program_changes(old: Program, new: Program) -> Iterator[str]:
 def _calls(program: Program) -> Counter[str]:
     """Each node by all but its name and its inputs' names."""
     return Counter(
-        repr((node.op, [str(value.type) for value in node.outputs], node.literals))
+        repr((node.operator.name, [str(value.type) for value in node.outputs], node.literals))
         for node in program.nodes
     )
 
@@ -96,7 +96,10 @@ def _calls(program: Program) -> Counter[str]:
 def _rewired(old: Program, new: Program) -> int:
     def edges(program: Program) -> Counter[tuple[str, ...]]:
         return Counter(
-            (node.op, *(v.producer.op if v.producer else "" for v in node.inputs))
+            (
+                node.operator.name,
+                *(v.producer.operator.name if v.producer else "" for v in node.inputs),
+            )
             for node in program.nodes
         )
 

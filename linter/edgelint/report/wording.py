@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from edgelint.results import Finding, Outcome, Report
-from edgelint_passes.findings import Severity
+from edgelint_passes.targets.costs import Severity
 from edgelint_passes.wording import counted
 
 
@@ -48,7 +48,7 @@ def notices(report: Report) -> list[str]:
 
 def in_full(finding: Finding) -> str:
     """For a format that shows nothing but a message."""
-    names = ", ".join(finding.nodes[:3]) + ", ..." * (len(finding.nodes) > 3)
+    names = ", ".join(finding.nodes[:3]) + (", ..." if finding.nodes[3:] else "")
     where = f"In {finding.path}" + (f", at {names}" if names else "")
     if finding.recorded and not finding.source:
         where += f", exported from {finding.recorded.path}:{finding.recorded.line}"

@@ -1,6 +1,7 @@
 """Which values may share memory, and when that memory is written."""
 
-from edgelint_passes.graph import Graph, Node, Role, Value, values_in
+from edgelint_passes.ir.graph import Graph, Node, Role, Value, values_in
+from edgelint_passes.ir.op import Op
 
 NEVER = -1
 
@@ -60,7 +61,7 @@ class Aliasing:
                         self.merge(source, output)
                         if output.type.numel != source.type.numel:
                             self[source].is_partial = True
-        if node.op == "_neg_view" or (operator.aliases and _reads_complex(node)):
+        if node.op is Op.NEG_VIEW or (operator.aliases and _reads_complex(node)):
             for output in node.outputs:
                 self[output].marks |= {"lazy"}
         if "exit" in operator.flags:
@@ -69,7 +70,7 @@ class Aliasing:
             for value in written_by(node):
                 self._write(self[value], node)
         marks = operator.flags & _MARKS
-        if node.op == "assert_metadata" and node.args["stride"] is not None:
+        if node.op is Op.ASSERT_METADATA and node.args["stride"] is not None:
             marks = frozenset(("strides",))
         if marks and not _detaches_a_literal(node):
             for value in node.inputs:
@@ -123,9 +124,9 @@ _MARKS = frozenset(("reshapes", "strides"))
 
 def written_by(node: Node) -> list[Value]:
     """The arguments that a known operator writes in this call."""
-    if _detaches_a_literal(node) or (node.op == "dropout" and is_idle_dropout(node)):
+    if _detaches_a_literal(node) or (node.op is Op.DROPOUT and is_idle_dropout(node)):
         return []
-    if node.op == "batch_norm" and node.args.get("training") is False:
+    if node.op is Op.BATCH_NORM and node.args.get("training") is False:
         return []
     return [value for name in node.operator.writes for value in values_in(node.args[name])]
 
@@ -140,7 +141,7 @@ def returns_its_input(node: Node) -> bool:
     if not node.operator.aliases or node.args.get("copy"):
         return False
     # `to` copies when the format it is asked for is not the one that it infers.
-    return node.op != "cast" or not names_a_format(node)
+    return node.op is not Op.CAST or not names_a_format(node)
 
 
 def names_a_format(node: Node) -> bool:
@@ -152,17 +153,17 @@ def _reads_complex(node: Node) -> bool:
 
 
 def _is_surely_new(node: Node) -> bool:
-    if node.op != "cast":
+    if node.op is not Op.CAST:
         return False
     return bool(node.args.get("copy")) or node.output.dtype is not node.input.dtype
 
 
 def _detaches_a_literal(node: Node) -> bool:
     """`torch.tensor(...)` exports as a copy of a constant and an in-place detach of the copy."""
-    if node.op != "detach":
+    if node.op is not Op.DETACH:
         return False
     source = node.input
-    if copy := source.made_by("clone"):
+    if copy := source.made_by(Op.CLONE):
         source = copy.input
     return source.role is Role.CONSTANT and not source.requires_grad
 

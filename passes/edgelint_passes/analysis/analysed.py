@@ -1,8 +1,8 @@
-"""A graph together with the answers that rules need."""
+"""A graph with the facts that hold of it, whatever the backend."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
-from edgelint_passes import sizes
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, names_a_format, returns_its_input
 from edgelint_passes.analysis.constants import Constants
@@ -10,35 +10,38 @@ from edgelint_passes.analysis.gradients import differentiable_values
 from edgelint_passes.analysis.ranges import Ranges
 from edgelint_passes.analysis.shapes import unsure_shapes
 from edgelint_passes.analysis.zero_signs import sign_sensitive_values
-from edgelint_passes.dtypes import FLOAT32
-from edgelint_passes.graph import Graph, Node, Value
-from edgelint_passes.model import Dialect, Model, Program
-from edgelint_passes.options import Options
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.model import Dialect, Program
+from edgelint_passes.ir.op import Op
 
 
 class Analysed:
     """Each analysis runs when it is first asked for, and stays conservative under edits."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        program: Program,
-        model: Model,
-        options: Options,
-        parent: "Analysed | None" = None,
-    ) -> None:
-        self._parent = parent
-        self.graph = graph
+    def __init__(self, graph: Graph, program: Program, parent: "Analysed | None" = None) -> None:
+        self.ir = graph
         self.program = program
-        self.model = model
-        self.options = options
-        self.target = options.target
         self.dialect = program.dialect
-        self.seen: dict[object, Node] = {}  # for a rule that remembers the nodes it has passed
+        self.is_outermost = parent is None
+        self._parent = parent
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.ir)
+
+    @property
+    def inputs(self) -> list[Value]:
+        return self.ir.inputs
+
+    @property
+    def output(self) -> Node:
+        """The node that returns the graph's results."""
+        return self.ir.output
 
     @cached_property
     def aliasing(self) -> Aliasing:
-        return Aliasing(self.graph)
+        return Aliasing(self.ir)
 
     @cached_property
     def range_of(self) -> Ranges:
@@ -46,24 +49,24 @@ class Analysed:
 
     @cached_property
     def constants(self) -> Constants:
-        return Constants(self.graph, self.aliasing)
+        return Constants(self.ir, self.aliasing)
 
     @cached_property
     def unsure_shapes(self) -> set[Value]:
-        return unsure_shapes(self.graph, bool(self._parent and self._parent.unsure_shapes))
+        return unsure_shapes(self.ir, bool(self._parent and self._parent.unsure_shapes))
 
     @cached_property
     def sign_sensitive(self) -> set[Value]:
-        return sign_sensitive_values(self.graph, self.graph is not self.program.graph)
+        return sign_sensitive_values(self.ir, not self.is_outermost)
 
     @cached_property
     def is_quantized(self) -> bool:
-        return any(node.op == "quantize" for node in self.program.nodes)
+        return any(node.op is Op.QUANTIZE for node in self.program.nodes)
 
     @cached_property
     def _differentiable(self) -> set[Value]:
-        is_subgraph = self.graph is not self.program.graph
-        return differentiable_values(self.graph, self.aliasing, is_subgraph)
+        is_subgraph = not self.is_outermost
+        return differentiable_values(self.ir, self.aliasing, is_subgraph)
 
     def carries_gradient(self, value: Value) -> bool:
         if self.dialect is Dialect.EDGE or value.dtype.is_discrete:
@@ -155,14 +158,6 @@ class Analysed:
             bool(node.operator.aliases) != (self.dialect is Dialect.EDGE) and not node.output.pinned
         )
 
-    def could_join_xnnpack(self, node: Node) -> bool:
-        """Whether another spelling of a float node would join the call that makes its input."""
-        before = node.input.producer
-        if self.dialect is not Dialect.EDGE or before is None or node.output.pinned:
-            return False
-        is_taken = "xnnpack" in before.operator.flags and before.op not in ("dequantize", "cast")
-        return is_taken and not self.is_quantized
-
     def survives_requantizing(self, dequantize: Node, quantize: Node) -> bool:
         """Whether `quantize` gives back exactly the codes that `dequantize` was given."""
         found = quantization.parameters(dequantize)
@@ -174,6 +169,6 @@ class Analysed:
 
 
 def _passes_strides_on(node: Node | None) -> bool:
-    if node and node.op in ("cast", "clone"):
+    if node and node.op in (Op.CAST, Op.CLONE):
         return not names_a_format(node)
-    return bool(node and node.op in ("alias", "detach", "dropout", "permute", "slice"))
+    return bool(node and node.op in (Op.ALIAS, Op.DETACH, Op.DROPOUT, Op.PERMUTE, Op.SLICE))

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from edgelint_passes import sizes
 from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.layouts import STRIDED
-from edgelint_passes.sizes import Size
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.layouts import STRIDED
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.sizes import Size
 
 _MAX_DEPTH = 8
 
@@ -47,12 +48,12 @@ def always_holds(node: Node, graph: Analysed) -> bool:
         return False
     low, high = sizes.bounds(left - right)
     return {
-        "scalar_eq": low == high == 0,
-        "scalar_ne": low > 0 or high < 0,
-        "scalar_lt": high < 0,
-        "scalar_le": high <= 0,
-        "scalar_gt": low > 0,
-        "scalar_ge": low >= 0,
+        Op.SCALAR_EQ: low == high == 0,
+        Op.SCALAR_NE: low > 0 or high < 0,
+        Op.SCALAR_LT: high < 0,
+        Op.SCALAR_LE: high <= 0,
+        Op.SCALAR_GT: low > 0,
+        Op.SCALAR_GE: low >= 0,
     }.get(comparison.op, False)
 
 
@@ -64,11 +65,11 @@ def _input_size(operand: Any, graph: Analysed, depth: int = 0) -> Size | None:
     if isinstance(operand, int):
         return operand
     node = operand.producer if isinstance(operand, Value) else None
-    if node is None or depth > _MAX_DEPTH or graph.graph is not graph.program.graph:
+    if node is None or depth > _MAX_DEPTH or not graph.is_outermost:
         return None
-    if node.op == "sym_size":
+    if node.op is Op.SYM_SIZE:
         return node.output.size if node.input.producer is None else None
-    known = node.op.startswith("scalar_") and all(
+    known = node.operator.name.startswith("scalar_") and all(
         _input_size(argument, graph, depth + 1) is not None for argument in node.args.values()
     )
     return node.output.size if known else None

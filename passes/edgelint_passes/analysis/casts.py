@@ -2,13 +2,14 @@
 
 from edgelint_passes.analysis.aliasing import names_a_format
 from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.dtypes import BFLOAT16, FLOAT32, FLOAT64
-from edgelint_passes.graph import Node
+from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT32, FLOAT64
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
 
 
 def chain_ending_at(second: Node, graph: Analysed) -> Node | None:
     """The cast before `second`, if both change the dtype and `second` could read its input."""
-    first = second.input.made_by("cast")
+    first = second.input.made_by(Op.CAST)
     if first is None or first.args.get("pin_memory"):
         return None
     source, middle, result = first.input.type, first.output.type, second.output.type

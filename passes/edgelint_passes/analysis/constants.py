@@ -1,16 +1,16 @@
 """Which values are the same on every call."""
 
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing
-from edgelint_passes.graph import Graph, Node, Role, Value
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.op import Op
 
-_STATE = (Role.PARAMETER, Role.BUFFER, Role.CONSTANT)
 _READS_ONLY_THE_SHAPE = (
-    "full_like",
-    "zeros_like",
-    "ones_like",
-    "new_full",
-    "new_zeros",
-    "new_ones",
+    Op.FULL_LIKE,
+    Op.ZEROS_LIKE,
+    Op.ONES_LIKE,
+    Op.NEW_FULL,
+    Op.NEW_ZEROS,
+    Op.NEW_ONES,
 )
 _MAX_STEPS = 256
 
@@ -28,7 +28,7 @@ class Constants:
     def __contains__(self, value: Value) -> bool:
         if value.producer is None:
             is_steady = self._aliasing[value].last_write == NEVER and not value.is_mutated
-            return value.role in _STATE and is_steady and not value.is_shared
+            return value.is_stored and is_steady and not value.is_shared
         if value.producer.is_new and value not in self._known:
             self._learn(value.producer)
         return self._known.get(value, False)

@@ -1,10 +1,10 @@
 """Which values a gradient can flow through."""
 
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing
-from edgelint_passes.graph import Graph, Value
-from edgelint_passes.operators import MOVES
+from edgelint_passes.ir.graph import Graph, Value
+from edgelint_passes.ir.op import MOVES, Op
 
-_ZERO_GRADIENT_AT_FLOOR = ("relu", "relu6", "hardtanh", "abs", "sigmoid", "exp")
+_ZERO_GRADIENT_AT_FLOOR = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.ABS, Op.SIGMOID, Op.EXP)
 _MAX_DEPTH = 32
 
 
@@ -12,14 +12,14 @@ def differentiable_values(graph: Graph, aliasing: Aliasing, is_subgraph: bool) -
     """Traced from the inputs, since files record `requires_grad` wrongly on other values."""
     found = {v for v in graph.inputs if _can_carry(v) and (v.requires_grad or is_subgraph)}
     for node in graph:
-        if node.op == "detach":
+        if node.op is Op.DETACH:
             continue
         # A write can bring a gradient into a tensor by way of another view of it.
         reached = any(
             value in found or (found and aliasing[value].last_write != NEVER)
             for value in node.inputs
         )
-        if reached or not node.operator.is_known or node.op == "requires_grad_":
+        if reached or not node.operator.is_known or node.op is Op.REQUIRES_GRAD:
             found.update(filter(_can_carry, node.outputs))
     return found
 
@@ -32,7 +32,7 @@ def passes_no_gradient_at_floor(value: Value) -> bool:
     """Whether an element at the bottom of its range, such as a ReLU's zero, gets no gradient."""
     for _ in range(_MAX_DEPTH):
         node = value.producer
-        if node is None or node.op not in MOVES | {"max_pool", "cast", "dropout"}:
-            return node is not None and node.op.rstrip("_") in _ZERO_GRADIENT_AT_FLOOR
+        if node is None or node.op not in MOVES | {Op.MAX_POOL, Op.CAST, Op.DROPOUT}:
+            return node is not None and node.operator.functional_op in _ZERO_GRADIENT_AT_FLOOR
         value = node.input
     return False

@@ -1,11 +1,10 @@
-"""The views, permute and product that a `Linear` decomposes into.
+"""The views, permute and product that a `Linear` decomposes into."""
 
-XNNPACK puts them together again by their metadata, and takes it on trust that the group still reads
-the layer's input and its weight as they were.
-"""
-
-from edgelint_passes.graph import Node
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
 
 
 def is_part_of_linear(node: Node | None) -> bool:
-    return bool(node and node.op != "linear" and str(node.meta.get("torch_fn")).endswith(".linear"))
+    if node is None or node.op is Op.LINEAR:
+        return False
+    return str(node.meta.get("torch_fn")).endswith(".linear")

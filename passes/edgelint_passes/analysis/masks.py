@@ -8,17 +8,27 @@ from typing import Any
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.ranges import Range, before_wrapping, of_numbers, of_type
-from edgelint_passes.dtypes import BOOL
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.operators import RESHAPES
+from edgelint_passes.ir.dtypes import BOOL
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import RESHAPES, Op
 
-_PRODUCTS = ("bmm", "mm", "matmul")
+_PRODUCTS = (Op.BMM, Op.MM, Op.MATMUL)
 _SCORES = Range(-1, 1)  # stands for any product that does not overflow
 _ELEMENTWISE = frozenset(
-    """
-    __and__ __or__ add alias bitwise_and bitwise_not bitwise_or cast clamp clone detach expand ge gt
-    le logical_and logical_not logical_or lt masked_fill mul neg repeat rsub sub where
-    """.split()  # noqa: SIM905
+    (
+        Op.AND,
+        Op.OR,
+        Op.BITWISE_AND,
+        Op.BITWISE_NOT,
+        Op.BITWISE_OR,
+        Op.LOGICAL_AND,
+        Op.LOGICAL_NOT,
+        Op.LOGICAL_OR,
+    )
+).union(
+    (Op.ADD, Op.MUL, Op.NEG, Op.RSUB, Op.SUB, Op.CLAMP, Op.MASKED_FILL, Op.WHERE),
+    (Op.GE, Op.GT, Op.LE, Op.LT),
+    (Op.ALIAS, Op.CAST, Op.CLONE, Op.DETACH, Op.EXPAND, Op.REPEAT),
 )
 _MAX_DEPTH = 48
 
@@ -56,11 +66,11 @@ class _FirstColumn:
             return of_type(value.dtype)
         if node.op in _PRODUCTS:
             return _SCORES
-        if node.op == "arange":
+        if node.op is Op.ARANGE:
             return self._graph.range_of(node.args.get("start", 0))
-        if node.op == "triu" and self(node.args["diagonal"]).low > 0:
+        if node.op is Op.TRIU and self(node.args["diagonal"]).low > 0:
             return Range(0, 0)
-        if node.op in ("mul", "div") and self(node.input) is _SCORES:
+        if node.op in (Op.MUL, Op.DIV) and self(node.input) is _SCORES:
             other = node.args.get("other")
             return _SCORES if not isinstance(other, Value) or not other.shape else None
         if _keeps_the_first_column(node):
@@ -69,13 +79,13 @@ class _FirstColumn:
 
 
 def _keeps_the_first_column(node: Node) -> bool:
-    if node.op in RESHAPES or node.op == "elided_view":
+    if node.op in RESHAPES or node.op is Op.ELIDED_VIEW:
         return node.input.shape[-1:] == node.output.shape[-1:]
-    if node.op == "slice":
+    if node.op is Op.SLICE:
         return node.args["dim"] not in (-1, len(node.input.shape) - 1) or node.args["start"] in (
             0,
             None,
         )
     return (
-        node.op == "tril" and isinstance(node.args["diagonal"], int) and node.args["diagonal"] >= 0
+        node.op is Op.TRIL and isinstance(node.args["diagonal"], int) and node.args["diagonal"] >= 0
     )

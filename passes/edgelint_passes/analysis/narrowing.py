@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.ranges import before_wrapping
-from edgelint_passes.dtypes import INT32, INT64
-from edgelint_passes.graph import Node, Role, Value
-from edgelint_passes.operators import MOVES
+from edgelint_passes.ir.dtypes import INT32, INT64
+from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir.op import MOVES, Op
 
 # Given int32, the first answer in int32. The others, and casts, answer as they did.
-_CARRY_THE_TYPE = MOVES | {"add", "sub", "rsub", "mul", "neg", "abs", "clamp", "cat"}
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_LOOKUPS = ("embedding", "index", "index_select")  # their portable kernels take int32 too
+_CARRY_THE_TYPE = MOVES | {Op.ADD, Op.SUB, Op.RSUB, Op.MUL, Op.NEG, Op.ABS, Op.CLAMP, Op.CAT}
+_COMPARISONS = (Op.EQ, Op.NE, Op.LT, Op.LE, Op.GT, Op.GE)
+_LOOKUPS = (Op.EMBEDDING, Op.INDEX, Op.INDEX_SELECT)  # their portable kernels take int32 too
 _MAX_VALUES = 64
 
 
@@ -31,9 +31,9 @@ def narrow_to_int32(cast: Node, graph: Analysed) -> Narrowing | None:
     readers = {reader: None for value in narrowed for reader in value.readers}
     if not all(_takes_int32(reader, narrowed, graph) for reader in readers):
         return None
-    casts = [node for node in narrowed.values() if node.op == "cast"]
+    casts = [node for node in narrowed.values() if node.op is Op.CAST]
     idle = [node for node in casts if node.input.dtype is INT32]
-    idle += [node for node in readers if node.op == "cast" and node.output.dtype is INT32]
+    idle += [node for node in readers if node.op is Op.CAST and node.output.dtype is INT32]
     literals = [node for node in readers if _is_literal(node.args.get("other"))]
     ranges = (before_wrapping(node, graph.range_of) for node in narrowed.values())
     fits = all(each and each.fits(INT32) for each in ranges)
@@ -52,17 +52,17 @@ def _connected(start: Value, graph: Analysed) -> dict[Value, Node] | None:
     pending = [start]
     while pending:
         value = pending.pop()
-        node = value.made_by("cast", *_CARRY_THE_TYPE)
+        node = value.made_by(Op.CAST, *_CARRY_THE_TYPE)
         if value in found or value.dtype is not INT64 or _is_literal(value):
             continue
         if node is None or not graph.can_read_later(value, node) or graph.aliasing[value].marks:
             return None
         if len(found) + len(value.users) > _MAX_VALUES or not all(map(_is_small, value.users)):
             return None
-        if node.op == "cast" and "dtype" not in node.args:
+        if node.op is Op.CAST and "dtype" not in node.args:
             return None
         found[value] = node
-        pending += [] if node.op == "cast" else node.inputs
+        pending += [] if node.op is Op.CAST else node.inputs
         for reader in value.readers:
             pending += reader.inputs + reader.outputs if reader.op in _CARRY_THE_TYPE else []
             pending += reader.inputs if reader.op in _COMPARISONS else []
@@ -76,7 +76,7 @@ def _is_small(node: Node) -> bool:
 def _takes_int32(reader: Node, narrowed: dict[Value, Node], graph: Analysed) -> bool:
     if reader.op in _LOOKUPS:
         return reader.input not in narrowed
-    if reader.op == "cast":
+    if reader.op is Op.CAST:
         return "dtype" in reader.args and reader.output.dtype is not INT64
     if reader.op not in _CARRY_THE_TYPE and reader.op not in _COMPARISONS:
         return False

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.gradients import passes_no_gradient_at_floor
-from edgelint_passes.graph import Node, Value
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
 
 
 class Padding(NamedTuple):
@@ -19,8 +20,8 @@ class Padding(NamedTuple):
 def padding_before(reader: Node, graph: Analysed) -> Padding | None:
     """Matches `pad` and, in a quantized graph, `dq, pad, q, dq` with one set of parameters."""
     dequantize = quantization.dequantized_by(reader.input)
-    quantize = dequantize.input.made_by("quantize") if dequantize else None
-    pad = (quantize or reader).input.made_by("pad")
+    quantize = dequantize.input.made_by(Op.QUANTIZE) if dequantize else None
+    pad = (quantize or reader).input.made_by(Op.PAD)
     if pad is None or pad.args.get("mode", "constant") != "constant":
         return None
     source, fill, margins = pad.input, pad.args["value"] or 0, _margins(pad)

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from edgelint_passes import sizes
-from edgelint_passes.graph import Node
-from edgelint_passes.sizes import Size
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.sizes import Size
 
 _MAX_SPAN = 512
 
@@ -64,8 +64,13 @@ def windows(pool: Node) -> list[Window] | None:
 
 
 def geometry_arguments(found: list[Window]) -> dict[str, list[int]]:
-    """The stride is always spelled out, because XNNPACK's partitioner fails without it."""
+    """The stride is always spelled out, because a partitioner may fail without it."""
     return {"stride": [w.stride for w in found], "padding": [w.padding for w in found]}
+
+
+def is_spelled_out(pool: Node) -> bool:
+    """Whether a two-dimensional pool gives its kernel and its stride as two numbers each."""
+    return all(len(pool.args[name]) == 2 for name in ("kernel_size", "stride"))
 
 
 def reads_indices(pool: Node) -> bool:

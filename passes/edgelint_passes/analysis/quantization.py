@@ -2,16 +2,17 @@
 
 import math
 
-from edgelint_passes.dtypes import FLOAT32
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.model import Quantization
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Quantization
+from edgelint_passes.ir.op import Op
 
 
 def parameters(node: Node | None) -> Quantization | None:
     """The parameters of a quantize or dequantize node, if they are sane literals for one tensor."""
-    if node is None or node.op not in ("quantize", "dequantize"):
+    if node is None or node.op not in (Op.QUANTIZE, Op.DEQUANTIZE):
         return None
-    codes = (node.output if node.op == "quantize" else node.input).dtype
+    codes = (node.output if node.op is Op.QUANTIZE else node.input).dtype
     match [node.args.get(name) for name in ("scale", "zero_point", "quant_min", "quant_max")]:
         case [int(scale) | float(scale), int(zero_point), int(low), int(high)]:
             # Beyond these, float32 cannot tell neighbouring codes apart.
@@ -23,7 +24,7 @@ def parameters(node: Node | None) -> Quantization | None:
 
 def dequantized_by(value: Value) -> Node | None:
     """The per-tensor dequantize node that makes a value."""
-    node = value.made_by("dequantize")
+    node = value.made_by(Op.DEQUANTIZE)
     return node if parameters(node) else None
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
-from edgelint_passes import sizes
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, is_idle_dropout
-from edgelint_passes.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.model import Weights
-from edgelint_passes.operators import MOVES
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import BOOL, FLOAT32, FLOAT64, DType
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Weights
+from edgelint_passes.ir.op import MOVES, Op
 
 
 class Range(NamedTuple):
@@ -109,7 +109,7 @@ def before_wrapping(node: Node, range_of: RangeOf) -> Range | None:
     """The range of a node's first result, as if an integer type could not overflow."""
     transfer = _transfer_for(node)
     dtype = node.output.dtype
-    if dtype.is_discrete and node.op.rstrip("_") in _CONVERTS_ITS_OPERANDS:
+    if dtype.is_discrete and node.operator.functional_op in _CONVERTS_ITS_OPERANDS:
         range_of = partial(_as_discrete, dtype, range_of)
     found = transfer(node, range_of) if transfer else None
     return found.rounded(dtype) if found and dtype.is_float else found
@@ -123,8 +123,8 @@ def _as_discrete(dtype: DType, range_of: RangeOf, argument: Any) -> Range:
 
 
 _CONVERTS_ITS_OPERANDS = frozenset(
-    ("clamp", "clamp_max", "clamp_min", "clip", "hardtanh", "maximum", "minimum")
-) | {"cat", "masked_fill", "pad", "where"}
+    (Op.CLAMP, Op.CLAMP_MAX, Op.CLAMP_MIN, Op.CLIP, Op.HARDTANH, Op.MAXIMUM, Op.MINIMUM)
+) | {Op.CAT, Op.MASKED_FILL, Op.PAD, Op.WHERE}
 
 
 def _moved(node: Node, range_of: RangeOf) -> Range:
@@ -190,16 +190,16 @@ def _arithmetic(node: Node, range_of: RangeOf) -> Range | None:
     left, right, dtype = range_of(node.input), range_of(node.args["other"]), node.output.dtype
     if dtype.is_float:
         left, right = left.rounded(dtype), right.rounded(dtype)
-    op = node.op.rstrip("_")
+    op = node.op
     infinite = [math.isinf(found.low) or math.isinf(found.high) for found in (left, right)]
-    nan = left.nan or right.nan or (any(infinite) if op == "mul" else all(infinite))
-    if op == "mul":
+    nan = left.nan or right.nan or (any(infinite) if op is Op.MUL else all(infinite))
+    if op is Op.MUL:
         low, high = sizes.multiply_bounds(left[:2], right[:2])
         if node.input is node.args["other"]:
             low = max(low, 0)
     else:
-        left = _negated(left) if op == "rsub" else left
-        right = _negated(right) if op == "sub" else right
+        left = _negated(left) if op is Op.RSUB else left
+        right = _negated(right) if op is Op.SUB else right
         low, high = left.low + right.low, left.high + right.high
     if low != low or high != high:
         return None
@@ -219,9 +219,9 @@ def _compared(node: Node, range_of: RangeOf) -> Range | None:
         return None
     if max(map(abs, (*left[:2], *right[:2]))) > 2**24 and isinstance(other, float):
         return None
-    if node.op in ("ge", "gt"):
+    if node.op in (Op.GE, Op.GT):
         left, right = right, left
-    if node.op in ("le", "ge"):
+    if node.op in (Op.LE, Op.GE):
         return Range(int(left.high <= right.low), int(left.low <= right.high))
     return Range(int(left.high < right.low), int(left.low < right.high))
 
@@ -242,7 +242,13 @@ def _inverted(node: Node, range_of: RangeOf) -> Range | None:
 
 
 def _chosen(condition: Range, if_true: Range, if_false: Range) -> Range:
-    return spanning([if_true] * (condition.high > 0) + [if_false] * (condition.low < 1))
+    return spanning(
+        [if_true]
+        if condition.low >= 1
+        else [if_false]
+        if condition.high <= 0
+        else [if_true, if_false]
+    )
 
 
 def _where(node: Node, range_of: RangeOf) -> Range | None:
@@ -307,48 +313,49 @@ def _position(node: Node, range_of: RangeOf) -> Range:
     return Range(0, sizes.bounds(node.input.type.numel)[1])
 
 
-_TRANSFERS: dict[str, Callable[[Node, RangeOf], Range | None]] = {
-    **dict.fromkeys((*MOVES, "index", "index_select", "gather", "embedding"), _moved),
-    **dict.fromkeys(("add", "sub", "rsub", "mul"), _arithmetic),
-    **dict.fromkeys(("le", "lt", "ge", "gt"), _compared),
-    **dict.fromkeys(("logical_and", "bitwise_and", "__and__"), _logical(min)),
-    **dict.fromkeys(("logical_or", "bitwise_or", "__or__"), _logical(max)),
-    **dict.fromkeys(("logical_not", "bitwise_not"), _inverted),
-    **dict.fromkeys(("sigmoid", "hardsigmoid", "softmax"), _between(0, 1)),
-    **dict.fromkeys(("exp", "sqrt", "square"), _between(0, math.inf)),
-    **dict.fromkeys(("tanh", "sin", "cos"), _between(-1, 1)),
-    **dict.fromkeys(("avg_pool2d", "adaptive_avg_pool2d", "upsample_nearest2d"), _keeps_sign),
-    "dropout": _dropped,
-    **dict.fromkeys(("zeros", "zeros_like", "new_zeros"), _filled(0)),
-    **dict.fromkeys(("ones", "ones_like", "new_ones"), _filled(1)),
-    **dict.fromkeys(("full", "full_like", "new_full"), _filled("fill_value")),
-    **dict.fromkeys(("argmax", "argmin"), _position),
-    **dict.fromkeys(("clamp", "clip"), _clamped("min", "max")),
-    **dict.fromkeys(("tril", "triu"), lambda n, of: spanning([of(n.input), Range(0, 0)])),
-    "scalar_tensor": _filled("s"),
-    "arange": _counted,
-    "abs": _absolute,
-    "cast": _cast,
-    "cat": lambda node, of: spanning(map(of, node.args["tensors"] or [None])),
-    "clamp_min": _clamped("min"),
-    "clamp_max": _clamped(None, "max"),
-    "dequantize": _dequantized,
-    "hardtanh": _clamped("min_val", "max_val"),
-    "masked_fill": _masked,
-    "max_pool": _pooled,
-    "maximum": _clamped("other"),
-    "minimum": _clamped(None, "other"),
-    "neg": lambda node, of: _negated(of(node.input)),
-    "pad": _padded,
-    "quantize": _quantized,
-    "relu": _clamped(0),
-    "relu6": _clamped(0, 6),
-    "where": _where,
+_TRANSFERS: dict[Op, Callable[[Node, RangeOf], Range | None]] = {
+    **dict.fromkeys((*MOVES, Op.INDEX, Op.INDEX_SELECT, Op.GATHER, Op.EMBEDDING), _moved),
+    **dict.fromkeys((Op.ADD, Op.SUB, Op.RSUB, Op.MUL), _arithmetic),
+    **dict.fromkeys((Op.LE, Op.LT, Op.GE, Op.GT), _compared),
+    **dict.fromkeys((Op.LOGICAL_AND, Op.BITWISE_AND, Op.AND), _logical(min)),
+    **dict.fromkeys((Op.LOGICAL_OR, Op.BITWISE_OR, Op.OR), _logical(max)),
+    **dict.fromkeys((Op.LOGICAL_NOT, Op.BITWISE_NOT), _inverted),
+    **dict.fromkeys((Op.SIGMOID, Op.HARDSIGMOID, Op.SOFTMAX), _between(0, 1)),
+    **dict.fromkeys((Op.EXP, Op.SQRT, Op.SQUARE), _between(0, math.inf)),
+    **dict.fromkeys((Op.TANH, Op.SIN, Op.COS), _between(-1, 1)),
+    **dict.fromkeys((Op.AVG_POOL2D, Op.ADAPTIVE_AVG_POOL2D, Op.UPSAMPLE_NEAREST2D), _keeps_sign),
+    Op.DROPOUT: _dropped,
+    **dict.fromkeys((Op.ZEROS, Op.ZEROS_LIKE, Op.NEW_ZEROS), _filled(0)),
+    **dict.fromkeys((Op.ONES, Op.ONES_LIKE, Op.NEW_ONES), _filled(1)),
+    **dict.fromkeys((Op.FULL, Op.FULL_LIKE, Op.NEW_FULL), _filled("fill_value")),
+    **dict.fromkeys((Op.ARGMAX, Op.ARGMIN), _position),
+    **dict.fromkeys((Op.CLAMP, Op.CLIP), _clamped("min", "max")),
+    **dict.fromkeys((Op.TRIL, Op.TRIU), lambda n, of: spanning([of(n.input), Range(0, 0)])),
+    Op.SCALAR_TENSOR: _filled("s"),
+    Op.ARANGE: _counted,
+    Op.ABS: _absolute,
+    Op.CAST: _cast,
+    Op.CAT: lambda node, of: spanning(map(of, node.args["tensors"] or [None])),
+    Op.CLAMP_MIN: _clamped("min"),
+    Op.CLAMP_MAX: _clamped(None, "max"),
+    Op.DEQUANTIZE: _dequantized,
+    Op.HARDTANH: _clamped("min_val", "max_val"),
+    Op.MASKED_FILL: _masked,
+    Op.MAX_POOL: _pooled,
+    Op.MAXIMUM: _clamped("other"),
+    Op.MINIMUM: _clamped(None, "other"),
+    Op.NEG: lambda node, of: _negated(of(node.input)),
+    Op.PAD: _padded,
+    Op.QUANTIZE: _quantized,
+    Op.RELU: _clamped(0),
+    Op.RELU6: _clamped(0, 6),
+    Op.WHERE: _where,
 }
 # In place, these give what their twins do. The rest read an input that they have just overwritten.
-_TRANSFERS |= {f"{op}_": _TRANSFERS[op] for op in ("relu", "relu6", "hardtanh", "clamp", "abs")}
+_SAME_IN_PLACE = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.CLAMP, Op.ABS)
 
 
 def _transfer_for(node: Node) -> Callable[[Node, RangeOf], Range | None] | None:
     is_complex = any(value.is_tensor and value.dtype.kind == "other" for value in node.inputs[:2])
-    return None if is_complex else _TRANSFERS.get(node.op)
+    twin = node.operator.functional_op
+    return None if is_complex else _TRANSFERS.get(twin if twin in _SAME_IN_PLACE else node.op)

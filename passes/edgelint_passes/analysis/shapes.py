@@ -1,7 +1,8 @@
 """Where the shapes that export recorded do not hold for every allowed size."""
 
-from edgelint_passes import sizes
-from edgelint_passes.graph import Graph, Node, Value
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.op import Op
 
 
 def unsure_shapes(graph: Graph, given: bool = False) -> set[Value]:
@@ -11,7 +12,7 @@ def unsure_shapes(graph: Graph, given: bool = False) -> set[Value]:
     """
     found = set(graph.inputs) if given else set()
     for node in graph:
-        is_source = node.op in ("squeeze", "squeeze_") and _may_drop_a_dynamic_size(node)
+        is_source = node.operator.functional_op is Op.SQUEEZE and _may_drop_a_dynamic_size(node)
         is_source = is_source or any(map(unsure_shapes, node.subgraphs))
         if is_source or (found and not found.isdisjoint(node.inputs)):
             found.update(node.outputs)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from edgelint_passes.graph import Graph, Node, Value
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.op import Op
 
 
 class Split(NamedTuple):
@@ -16,7 +17,7 @@ def splits_in(graph: Graph) -> Iterator[Split]:
     backend, between = None, Split("", [], [])
     waiting: set[Value] = set()
     for node in graph:
-        if node.op == "delegate":
+        if node.op is Op.DELEGATE:
             if node.args["delegate"].backend == backend and between.operators:
                 yield between
             backend, waiting = node.args["delegate"].backend, set(node.outputs)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from edgelint_passes.analysis.aliasing import written_by
-from edgelint_passes.graph import Graph, Node, Role, Value
-from edgelint_passes.model import Program
+from edgelint_passes.ir.graph import Graph, Node, Role, Value
+from edgelint_passes.ir.model import Program
+from edgelint_passes.ir.op import Op
 
-_OVERWRITE = ("copy", "copy_", "fill", "fill_", "zero_", "full_like", "zeros_like")
+_OVERWRITE = (Op.COPY, Op.FILL, Op.ZERO, Op.FULL_LIKE, Op.ZEROS_LIKE)
 
 
 def carried_state(graph: Graph) -> dict[Value, Node]:
@@ -15,7 +16,7 @@ def carried_state(graph: Graph) -> dict[Value, Node]:
     carried = {}
     for value in filter(written.__contains__, graph.inputs):
         for reader in value.readers:
-            if reader.op not in _OVERWRITE or reader.input is not value:
+            if reader.operator.functional_op not in _OVERWRITE or reader.input is not value:
                 carried[value] = reader
             if value in carried or reader.operator.writes:
                 break
@@ -52,7 +53,7 @@ def _written_inputs(graph: Graph, with_unknown: bool = False) -> set[Value]:
         written.update(bases[value] for value in targets if value in bases)
         if (
             node.operator.aliases
-            and (with_unknown or node.op not in ("clone", "cast"))
+            and (with_unknown or node.op not in (Op.CLONE, Op.CAST))
             and node.inputs
             and node.inputs[0] in bases
         ):

@@ -2,20 +2,22 @@
 
 import math
 
-from edgelint_passes.graph import Graph, Node, Value
-from edgelint_passes.model import Weights
-from edgelint_passes.operators import MOVES
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.model import Weights
+from edgelint_passes.ir.op import MOVES, Op
 
 # 1 / -0.0 is -inf. Each operator is listed with the arguments whose sign shows.
 _SHOWS_THE_SIGN = {
-    **dict.fromkeys(("div", "divide", "true_divide", "floor_divide", "copysign"), ("other",)),
-    **dict.fromkeys(("reciprocal", "rsqrt", "pow", "float_power", "signbit"), ("self",)),
-    **dict.fromkeys(("angle", "bitcast", "digamma", "polygamma", "view_as_complex"), ("self",)),
-    **dict.fromkeys(("atan2", "arctan2"), ("self", "other")),
-    "addcdiv": ("tensor2",),
-    "complex": ("real", "imag"),
+    **dict.fromkeys((Op.DIV, Op.DIVIDE, Op.TRUE_DIVIDE, Op.FLOOR_DIVIDE, Op.COPYSIGN), ("other",)),
+    **dict.fromkeys((Op.RECIPROCAL, Op.RSQRT, Op.POW, Op.FLOAT_POWER, Op.SIGNBIT), ("self",)),
+    **dict.fromkeys(
+        (Op.ANGLE, Op.BITCAST, Op.DIGAMMA, Op.POLYGAMMA, Op.VIEW_AS_COMPLEX), ("self",)
+    ),
+    **dict.fromkeys((Op.ATAN2, Op.ARCTAN2), ("self", "other")),
+    Op.ADDCDIV: ("tensor2",),
+    Op.COMPLEX: ("real", "imag"),
 }
-_FORGETS_THE_SIGN = ("abs", "cos", "exp", "sigmoid", "softmax", "square")
+_FORGETS_THE_SIGN = (Op.ABS, Op.COS, Op.EXP, Op.SIGMOID, Op.SOFTMAX, Op.SQUARE)
 _MAX_DEPTH = 16
 
 
@@ -38,13 +40,13 @@ def _shown_by(node: Node) -> list[Value]:
     exponent = node.args.get("exponent")
     if isinstance(exponent, int | float) and exponent >= 0:
         return []
-    arguments = map(node.args.get, _SHOWS_THE_SIGN.get(node.op.removesuffix("_"), ()))
+    arguments = map(node.args.get, _SHOWS_THE_SIGN.get(node.operator.functional_op, ()))
     return [each for each in arguments if isinstance(each, Value)]
 
 
 def _forgets_the_sign(node: Node) -> bool:
     other = node.args.get("other")
-    adds_a_number = node.op == "add" and isinstance(other, int | float) and abs(other) > 1e-7
+    adds_a_number = node.op is Op.ADD and isinstance(other, int | float) and abs(other) > 1e-7
     return node.op in _FORGETS_THE_SIGN or (adds_a_number and node.args["alpha"] == 1)
 
 
@@ -58,8 +60,8 @@ def is_positive_zero(zero: object, weights: Weights) -> bool:
             return True
         if node is None:
             zero = next(iter(weights.elements(zero) or ()), None)
-        elif node.op in (*MOVES, "cast"):
+        elif node.op in (*MOVES, Op.CAST):
             zero = node.input
         else:
-            return node.op in ("zeros", "zeros_like", "new_zeros")
+            return node.op in (Op.ZEROS, Op.ZEROS_LIKE, Op.NEW_ZEROS)
     return False

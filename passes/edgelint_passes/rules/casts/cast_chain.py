@@ -1,10 +1,11 @@
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.casts import chain_ending_at, is_exact
-from edgelint_passes.dtypes import BOOL, FLOAT32
-from edgelint_passes.edits import Redirect, Remove, SetArgument, keep_copying
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import Redirect, Remove, SetArgument, keep_copying
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class CastChain(Rule):
@@ -19,24 +20,25 @@ class CastChain(Rule):
     """
 
     name = "cast-chain"
-    roots = ("cast",)
+    usual = Variant(Pattern.CAST_CHAIN)
+    is_waste = True
+    closes_splits = True
+    roots = (Op.CAST,)
     advice = "cast once, straight to the last type"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         first = chain_ending_at(node, graph)
         if first is None or not is_exact(first, node, graph):
             return None
         source, result = first.input, node.output
-        if graph.target == "ethos-u" and (source.dtype, result.dtype) == (BOOL, FLOAT32):
-            return None  # Arm has no such cast, and goes through an integer on purpose
         route = f"casts {source.dtype} to {first.output.dtype} and then to {result.dtype}"
         if graph.can_stand_in(source, result, since=first):
             fix = Fix.safe([Redirect(result, source), Remove(node)])
-            return self.finding(node, f"{route}, which changes nothing", fix)
+            return self.match(node, f"{route}, which changes nothing", fix)
         edits = [SetArgument(node, node.input_name, source)]
         if source.dtype is not result.dtype:
-            return self.finding(node, f"{route}, where one cast would do", Fix.safe(edits))
+            return self.match(node, f"{route}, where one cast would do", Fix.safe(edits))
         if node.operator.aliases and not keep_copying(node):
             return None
         fix = Fix.safe([*keep_copying(node), *edits])
-        return self.finding(node, f"{route}, where one copy would do", fix)
+        return self.match(node, f"{route}, where one copy would do", fix)

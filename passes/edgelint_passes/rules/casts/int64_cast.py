@@ -1,18 +1,18 @@
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.narrowing import narrow_to_int32
-from edgelint_passes.dtypes import INT32, INT64
-from edgelint_passes.edits import (
+from edgelint_passes.ir.dtypes import INT32, INT64
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.rewrite.edits import (
     Edit,
-    Insert,
     Retype,
     SetArgument,
     keep_copying,
-    replay,
-    set_arguments,
 )
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class Int64Cast(Rule):
@@ -26,32 +26,29 @@ class Int64Cast(Rule):
     """
 
     name = "int64-cast"
-    roots = ("cast",)
+    usual = Variant(Pattern.INT64, only_where_stated=True)
+    roots = (Op.CAST,)
     advice = "cast to int32 if the values fit"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         result = node.output
         if result.dtype is not INT64 or node.input.dtype is INT64:
             return None
-        if all(reader is graph.graph.output for reader in result.readers):
+        if all(reader is graph.output for reader in result.readers):
             return None
         message = f"casts {node.input.type} to int64"
         narrowing = narrow_to_int32(node, graph)
         if narrowing is None:
-            return self.finding(node, message)
+            return self.match(node, message)
         edits: list[Edit] = [Retype(value, INT32) for value in narrowing.values]
         edits += [edit for cast in narrowing.idle_casts for edit in keep_copying(cast)]
         edits += [SetArgument(cast, "dtype", INT32) for cast in narrowing.casts]
-        edits += [edit for reader in narrowing.literals for edit in _narrow_other(reader, node)]
+        for reader in narrowing.literals:
+            edits += _narrow_other(reader, graph.builder(like=node))
         risk = None if narrowing.fits else "a value beyond int32 would wrap"
-        return self.finding(node, message, Fix(edits, risk))
+        return self.match(node, message, Fix(edits, risk))
 
 
-def _narrow_other(reader: Node, template: Node) -> list[Edit]:
-    number = reader.args["other"]
-    cast = replay(template, number, number.type._replace(dtype=INT32))
-    layout: dict[str, object] = (
-        {"dim_order": []} if "dim_order" in cast.args else {"memory_format": None}
-    )
-    edits: list[Edit] = [Insert(cast, reader), *set_arguments(cast, {"dtype": INT32, **layout})]
-    return [*edits, SetArgument(reader, "other", cast.output)]
+def _narrow_other(reader: Node, build: Builder) -> list[Edit]:
+    narrow = build.cast(reader.args["other"], INT32)
+    return [*build.insert(before=reader), SetArgument(reader, "other", narrow)]

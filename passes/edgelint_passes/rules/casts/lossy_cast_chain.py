@@ -1,8 +1,10 @@
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.casts import chain_ending_at
-from edgelint_passes.findings import Finding
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class LossyCastChain(Rule):
@@ -15,10 +17,11 @@ class LossyCastChain(Rule):
     """
 
     name = "lossy-cast-chain"
-    roots = ("cast",)
+    usual = Variant(Pattern.LOSSY_CAST_CHAIN, only_where_stated=True)
+    roots = (Op.CAST,)
     advice = "write the rounding as arithmetic, such as torch.trunc(x), or drop the middle cast"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         first = chain_ending_at(node, graph)
         if first is None:
             return None
@@ -33,4 +36,4 @@ class LossyCastChain(Rule):
             and (middle.is_integer or middle.holds(result))
         ):
             return None  # the last cast loses all that the first one does
-        return self.finding(node, f"relies on the loss in {source} to {middle} to {result}")
+        return self.match(node, f"relies on the loss in {source} to {middle} to {result}")

@@ -1,8 +1,10 @@
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import bypass
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import bypass
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class NoopCast(Rule):
@@ -16,11 +18,14 @@ class NoopCast(Rule):
     """
 
     name = "noop-cast"
-    roots = ("cast",)
+    usual = Variant(Pattern.IDLE_CAST)
+    is_waste = True
+    closes_splits = True
+    roots = (Op.CAST,)
     advice = "drop the cast, or make it only when the dtype differs"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         if node.args.get("pin_memory") or not graph.is_noop(node):
             return None
         message = f"casts {node.input.type} to the type that it already has"
-        return self.finding(node, message, Fix.safe(bypass(node)))
+        return self.match(node, message, Fix.safe(bypass(node)))

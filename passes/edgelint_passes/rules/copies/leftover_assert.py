@@ -1,9 +1,11 @@
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.assertions import always_holds, metadata_holds
-from edgelint_passes.edits import Remove
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import Remove
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import FREE
 
 
 class LeftoverAssert(Rule):
@@ -18,16 +20,17 @@ class LeftoverAssert(Rule):
     """
 
     name = "leftover-assert"
-    roots = ("assert_metadata", "assert")
+    usual = Variant(FREE)
+    roots = (Op.ASSERT_METADATA, Op.ASSERT)
     advice = "check the condition in the caller, since the device will not"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
-        if node.op == "assert_metadata":
+    def check(self, node: Node, graph: Context) -> Match | None:
+        if node.op is Op.ASSERT_METADATA:
             subject, holds = f"the type of {node.input.type}", metadata_holds(node, graph)
         else:
             subject, holds = "a condition", always_holds(node, graph)
         if holds:
             message = f"asserts {subject}, which the graph guarantees"
-            return self.finding(node, message, Fix.safe([Remove(node)]))
+            return self.match(node, message, Fix.safe([Remove(node)]))
         fix = Fix.unsafe([Remove(node)], "inputs that fail the check would no longer be rejected")
-        return self.finding(node, f"asserts {subject}, which a device does not check", fix)
+        return self.match(node, f"asserts {subject}, which a device does not check", fix)

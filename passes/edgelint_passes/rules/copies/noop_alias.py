@@ -1,9 +1,11 @@
 from edgelint_passes.analysis.aliasing import is_idle_dropout
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import bypass
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import bypass
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class NoopAlias(Rule):
@@ -16,16 +18,20 @@ class NoopAlias(Rule):
     """
 
     name = "noop-alias"
-    roots = ("alias", "detach", "dropout")
+    usual = Variant(Pattern.ALIAS, "An alias or a detach")
+    dropout = Variant(Pattern.FLOAT_COPY, "Dropout")
+    is_waste = True
+    closes_splits = True
+    roots = (Op.ALIAS, Op.DETACH, Op.DROPOUT)
     advice = "drop it from the model that you export"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
-        if node.op == "dropout" and not is_idle_dropout(node):
+    def check(self, node: Node, graph: Context) -> Match | None:
+        if node.op is Op.DROPOUT and not is_idle_dropout(node):
             return None
-        if node.op == "detach" and graph.carries_gradient(node.input):
+        if node.op is Op.DETACH and graph.carries_gradient(node.input):
             return None
         if not graph.is_noop(node):
             return None
         message = f"{node.operator.title} passes {node.input.type} on unchanged"
-        variant = "dropout" if node.op == "dropout" else ""
-        return self.finding(node, message, Fix.safe(bypass(node)), variant=variant)
+        variant = self.dropout if node.op is Op.DROPOUT else self.usual
+        return self.match(node, message, Fix.safe(bypass(node)), variant=variant)

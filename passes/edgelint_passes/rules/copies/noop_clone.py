@@ -1,8 +1,10 @@
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import bypass
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import bypass
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class NoopClone(Rule):
@@ -17,12 +19,16 @@ class NoopClone(Rule):
     """
 
     name = "noop-clone"
-    roots = ("clone",)
+    usual = Variant(Pattern.FLOAT_COPY, "Floats")
+    of_integers = Variant(Pattern.INTEGER_COPY, "Integers or booleans")
+    is_waste = True
+    closes_splits = True
+    roots = (Op.CLONE,)
     advice = "drop the copy"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         if not graph.is_noop(node):
             return None
-        variant = "" if node.output.dtype.is_float else "integer"
+        variant = self.usual if node.output.dtype.is_float else self.of_integers
         message = f"copies {node.output.type} for nothing"
-        return self.finding(node, message, Fix.safe(bypass(node)), variant=variant)
+        return self.match(node, message, Fix.safe(bypass(node)), variant=variant)

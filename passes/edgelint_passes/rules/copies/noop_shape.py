@@ -1,9 +1,11 @@
-from edgelint_passes import sizes
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import bypass
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import bypass
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import FREE, Pattern
 
 
 class NoopShape(Rule):
@@ -17,17 +19,22 @@ class NoopShape(Rule):
     """
 
     name = "noop-shape"
-    roots = ("expand", "repeat", "view", "slice", "squeeze")
+    usual = Variant(FREE, "A view, a squeeze or a slice")
+    expand = Variant(Pattern.IDLE_EXPAND, "An expand")
+    repeat = Variant(Pattern.IDLE_REPEAT, "A repeat")
+    is_waste = True
+    closes_splits = True
+    roots = (Op.EXPAND, Op.REPEAT, Op.VIEW, Op.SLICE, Op.SQUEEZE)
     advice = "drop it, or make it only when the shape differs"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         if node.input.shape != node.output.shape or not graph.is_noop(node):
             return None
-        if node.op == "slice" and not _takes_everything(node):
+        if node.op is Op.SLICE and not _takes_everything(node):
             return None
         message = f"{node.operator.title} keeps the shape {list(node.output.shape)}"
-        variant = "view" if node.op == "squeeze" else node.op
-        return self.finding(node, message, Fix.safe(bypass(node)), variant=variant)
+        variant = {Op.EXPAND: self.expand, Op.REPEAT: self.repeat}.get(node.op)
+        return self.match(node, message, Fix.safe(bypass(node)), variant=variant)
 
 
 def _takes_everything(node: Node) -> bool:

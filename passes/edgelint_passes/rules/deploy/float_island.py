@@ -1,21 +1,22 @@
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.findings import Finding
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.operators import MOVES
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 _ARM_MARK = "_arm_annotation_info"
 _COMPUTES_NOTHING = MOVES | {
-    "quantize",
-    "dequantize",
-    "elided_view",
-    "delegate",
-    "assert_metadata",
-    "dropout",
+    Op.QUANTIZE,
+    Op.DEQUANTIZE,
+    Op.ELIDED_VIEW,
+    Op.DELEGATE,
+    Op.ASSERT_METADATA,
+    Op.DROPOUT,
 }
-_FUSED_INTO_ITS_INPUT = ("relu", "relu6", "hardtanh", "clamp", "batch_norm")
+_FUSED_INTO_ITS_INPUT = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.CLAMP, Op.BATCH_NORM)
 
 
 class FloatIsland(Rule):
@@ -30,12 +31,13 @@ class FloatIsland(Rule):
     """
 
     name = "float-island"
+    usual = Variant(Pattern.FLOAT_OPERATOR, only_where_stated=True)
     advice = (
         "write it with operators that the target's quantizer annotates, or move it out of the model"
     )
 
-    def check_program(self, graph: Analysed) -> Iterator[Finding]:
-        nodes = list(graph.graph)
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        nodes = list(graph)
         is_marked = any(_ARM_MARK in str(node.meta.get("custom")) for node in nodes)
         for node in _between_conversions(nodes, graph):
             if node.op in _COMPUTES_NOTHING:
@@ -43,21 +45,21 @@ class FloatIsland(Rule):
             if graph.program.is_lowered or (
                 not _has_mark(node) if is_marked else _feeds_floats(node)
             ):
-                yield self.finding(
+                yield self.match(
                     node,
                     f"{node.operator.title} computes {node.output.type} amid quantized operators",
                 )
 
 
-def _between_conversions(nodes: list[Node], graph: Analysed) -> list[Node]:
+def _between_conversions(nodes: list[Node], graph: Context) -> list[Node]:
     after: set[Value] = set()
     for node in nodes:
-        starts = node.op == "dequantize" and node.input not in graph.constants
+        starts = node.op is Op.DEQUANTIZE and node.input not in graph.constants
         if starts or any(value in after for value in node.inputs):
             after.update(value for value in node.outputs if value.dtype.is_float)
     before: set[Value] = set()
     for node in reversed(nodes):
-        if node.op in ("quantize", "delegate") or any(value in before for value in node.outputs):
+        if node.op in (Op.QUANTIZE, Op.DELEGATE) or any(value in before for value in node.outputs):
             before.update(value for value in node.inputs if value in after)
     return [node for node in nodes if node.outputs and node.output in before]
 
@@ -80,7 +82,7 @@ def _feeds_floats(node: Node) -> bool:
         elif not (
             is_same_call
             or reader.op in _COMPUTES_NOTHING
-            or reader.op.rstrip("_") in _FUSED_INTO_ITS_INPUT
+            or reader.operator.functional_op in _FUSED_INTO_ITS_INPUT
         ):
             return True
     return False

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.state import carried_state
-from edgelint_passes.findings import Finding
-from edgelint_passes.graph import Role
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Role
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import error
 
 
 class LostBufferState(Rule):
@@ -17,13 +18,14 @@ class LostBufferState(Rule):
     """
 
     name = "lost-buffer-state"
+    usual = Variant(error("the .pte does not hold its contents, so results are wrong"))
     advice = (
         "start it at zero, or lower with ExecuTorch's InitializedMutableBufferPass and silence this"
     )
 
-    def check_program(self, graph: Analysed) -> Iterator[Finding]:
-        for buffer, node in carried_state(graph.graph).items():
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        for buffer, node in carried_state(graph.ir).items():
             if buffer.role is Role.BUFFER and graph.program.weights.is_all_zero(buffer) is False:
-                yield self.finding(
+                yield self.match(
                     node, f"buffer {buffer.state_name} is updated, and does not start at zero"
                 )

@@ -1,12 +1,14 @@
 from fnmatch import fnmatchcase
 
-from edgelint_passes import operators
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.findings import Finding
-from edgelint_passes.graph import Node
-from edgelint_passes.model import Dialect
-from edgelint_passes.operators import EVERY_OPERATOR, VENDOR_NAMESPACES, Operator
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir import operators
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.model import Dialect
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.operators import VENDOR_NAMESPACES, Operator
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import EVERY_OPERATOR, Rule
+from edgelint_passes.targets.costs import Pattern, error
 
 _NEEDS_NO_KERNEL = (
     "higher_order",
@@ -33,11 +35,15 @@ class MissingKernel(Rule):
     """
 
     name = "missing-kernel"
-    roots = (EVERY_OPERATOR,)
+    usual = Variant(Pattern.MISSING_KERNEL, "Before lowering")
+    left_on_the_cpu = Variant(
+        error("the method fails to load on the device", "1.4"), "After lowering"
+    )
+    roots = EVERY_OPERATOR
     advice = "write it with other operators, or link a kernel and list it in custom-kernels"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
-        if "portable" in node.operator.flags or not node.operator.is_kernel or node.op == "item":
+    def check(self, node: Node, graph: Context) -> Match | None:
+        if "portable" in node.operator.flags or not node.operator.is_kernel or node.op is Op.ITEM:
             return None
         operator, is_lowered = operators.lookup(node.operator.spelling), graph.model.is_lowered
         if (
@@ -51,16 +57,15 @@ class MissingKernel(Rule):
         if any(fnmatchcase(name, _without_overload(each)) for each in graph.options.custom_kernels):
             return None
         is_certain = is_lowered and operator.namespace == "aten"
-        return self.finding(
-            node, f"{name} has no portable kernel", variant="left" * is_certain, topic=name
-        )
+        variant = self.left_on_the_cpu if is_certain else self.usual
+        return self.match(node, f"{name} has no portable kernel", variant=variant, topic=name)
 
 
-def _may_vanish(operator: Operator, graph: Analysed) -> bool:
+def _may_vanish(operator: Operator, graph: Context) -> bool:
     """Whether lowering may turn it into something that runs."""
     if not operator.is_known:
         return operator.namespace == "aten"  # from a newer torch
-    if graph.target == "xnnpack" and "xnnpack" in operator.flags:
+    if graph.target.takes(operator):
         return True
     namespace, name, overload = operator.spelling.split(".")
     if graph.dialect is Dialect.EDGE and not (operator.aliases or operator.writes):

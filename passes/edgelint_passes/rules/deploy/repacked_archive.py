@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
-from edgelint_passes.findings import Finding
-from edgelint_passes.model import Model
-from edgelint_passes.options import Options
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.model import Model
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import error
 
 
 class RepackedArchive(Rule):
@@ -15,9 +16,10 @@ class RepackedArchive(Rule):
     """
 
     name = "repacked-archive"
+    usual = Variant(error("torch.export.load fails on it"))
     advice = "save it again with torch.export.save, or delete those entries with `zip -d`"
 
-    def check_model(self, model: Model, options: Options) -> Iterator[Finding]:
+    def check_model(self, model: Model, options: Options) -> Iterator[Match]:
         if strays := model.stray_members:
             more = f" and {len(strays) - 1} more" if strays[1:] else ""
-            yield self.finding(None, f"the archive has the stray entry {strays[0]}{more}")
+            yield self.match(None, f"the archive has the stray entry {strays[0]}{more}")

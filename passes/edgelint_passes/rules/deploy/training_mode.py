@@ -1,7 +1,9 @@
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.findings import Finding
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import error
 
 
 class TrainingMode(Rule):
@@ -13,15 +15,17 @@ class TrainingMode(Rule):
     """
 
     name = "training-mode"
-    roots = ("dropout", "batch_norm", "scaled_dot_product_attention")
+    usual = Variant(error("the results change at random from call to call"), "Dropout")
+    batch_norm = Variant(error("to_executorch fails, because it has no kernel"), "Batch norm")
+    roots = (Op.DROPOUT, Op.BATCH_NORM, Op.SCALED_DOT_PRODUCT_ATTENTION)
     advice = "call model.eval() before you export, and pass training=self.training to F.dropout"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
-        if node.op == "batch_norm":
+    def check(self, node: Node, graph: Context) -> Match | None:
+        if node.op is Op.BATCH_NORM:
             is_training = node.args.get("training") and node.args.get("running_mean") is not None
             message = "batch norm uses each batch's own statistics, and updates its running ones"
-            return self.finding(node, message, variant="batch-norm") if is_training else None
-        chance = node.args["p" if node.op == "dropout" else "dropout_p"]
+            return self.match(node, message, variant=self.batch_norm) if is_training else None
+        chance = node.args["p" if node.op is Op.DROPOUT else "dropout_p"]
         if not chance or node.args.get("train") is False:
             return None
-        return self.finding(node, f"dropout is active, with p={chance}", variant="dropout")
+        return self.match(node, f"dropout is active, with p={chance}")

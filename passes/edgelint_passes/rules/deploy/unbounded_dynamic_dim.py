@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.findings import Finding
-from edgelint_passes.graph import Value
-from edgelint_passes.rule import Rule
-from edgelint_passes.sizes import Atom, Symbolic
+from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.sizes import Atom, Symbolic
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import error
 
 _NO_BOUND = 2**62
 
@@ -20,22 +21,28 @@ class UnboundedDynamicDim(Rule):
     """
 
     name = "unbounded-dynamic-dim"
+    usual = Variant(
+        error("the runtime rejects any input larger than the sample"), "An input's size"
+    )
+    from_data = Variant(
+        error("to_executorch fails to plan its memory"), "A size that depends on data"
+    )
     advice = 'export with Dim("name", max=...)'
 
-    def check_program(self, graph: Analysed) -> Iterator[Finding]:
+    def check_program(self, graph: Context) -> Iterator[Match]:
         seen: set[Atom] = set()
-        for value in graph.graph.inputs:
+        for value in graph.inputs:
             for dim in _unbounded(value, seen):
                 message = f"dimension {dim} of input {value.name} has no upper bound"
-                yield self.finding(None, message, variant="input", topic=f"{value.name} {dim}")
-        for node in graph.graph:
+                yield self.match(None, message, topic=f"{value.name} {dim}")
+        for node in graph:
             for value in node.outputs:
                 for dim in _unbounded(value, seen):
                     message = (
                         f"dimension {dim} of {value.type} depends on data, and has no upper bound"
                     )
                     advice = "bound it with torch._check(size <= ...)"
-                    yield self.finding(node, message, variant="data", advice=advice)
+                    yield self.match(node, message, variant=self.from_data, advice=advice)
 
 
 def _unbounded(value: Value, seen: set[Atom]) -> Iterator[int]:

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
-from edgelint_passes.findings import Finding
-from edgelint_passes.model import TORCH_SAVE, Dialect, Model
-from edgelint_passes.options import Options
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.model import TORCH_SAVE, Dialect, Model
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import error
 
 
 class UnloadableEdgeArchive(Rule):
@@ -15,12 +16,13 @@ class UnloadableEdgeArchive(Rule):
     """
 
     name = "unloadable-edge-archive"
+    usual = Variant(error("neither torch.export.load nor exir.load can load it"))
     advice = "save it with executorch.exir.save"
 
-    def check_model(self, model: Model, options: Options) -> Iterator[Finding]:
+    def check_model(self, model: Model, options: Options) -> Iterator[Match]:
         if model.container == TORCH_SAVE and any(
             each.dialect is Dialect.EDGE for each in model.programs
         ):
-            yield self.finding(
+            yield self.match(
                 None, "this edge program was written by torch.export.save; use exir.save"
             )

@@ -1,9 +1,11 @@
 from edgelint_passes.analysis import pooling
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import set_arguments
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import set_arguments
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern, error
 
 
 class UnsupportedMaxpool(Rule):
@@ -19,30 +21,21 @@ class UnsupportedMaxpool(Rule):
     """
 
     name = "unsupported-maxpool"
-    roots = ("max_pool",)
+    usual = Variant(Pattern.REFUSED_MAXPOOL, "Refused", only_where_stated=True)
+    crash = Variant(error("lowering crashes", "1.4"), "Crashed on")
+    roots = (Op.MAX_POOL,)
     advice = "pool a batch of images, with a stride no larger than the kernel and without indices"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
-        windows = pooling.windows(node)
-        if pooling.reads_indices(node):
-            return self.finding(node, "max-pool's indices are read")
-        if graph.target != "xnnpack" or not windows:
+    def check(self, node: Node, graph: Context) -> Match | None:
+        refusal = graph.target.refusal(node, graph)
+        if refusal is None:
             return None
-        is_offered = node.operator.title == "max_pool2d"  # its decomposition is never delegated
-        if is_offered and any(len(node.args[name]) != 2 for name in ("kernel_size", "stride")):
-            spelled = {
-                "kernel_size": [w.kernel for w in windows],
-                "dilation": [w.dilation for w in windows],
-            }
-            fix = Fix.safe(set_arguments(node, spelled | pooling.geometry_arguments(windows)))
-            message = "max-pool does not spell out its kernel and stride for both dimensions"
-            return self.finding(node, message, fix, variant="crash", advice="pass the stride")
-        if len(windows) != 2:
-            return self.finding(node, f"max-pool is {len(windows)}-dimensional")
-        if any(window.stride > window.kernel for window in windows):
-            return self.finding(node, "max-pool's stride is larger than its kernel")
-        if len(node.input.shape) != 4:
-            return self.finding(
-                node, "max-pool's input has no batch dimension", variant="crash" * is_offered
-            )
-        return None
+        variant, windows = self.crash if refusal.crashes else self.usual, pooling.windows(node)
+        if not (refusal.crashes and windows) or pooling.is_spelled_out(node):
+            return self.match(node, refusal.reason, variant=variant)
+        spelled = {
+            "kernel_size": [w.kernel for w in windows],
+            "dilation": [w.dilation for w in windows],
+        }
+        fix = Fix.safe(set_arguments(node, spelled | pooling.geometry_arguments(windows)))
+        return self.match(node, refusal.reason, fix, variant=variant, advice="pass the stride")

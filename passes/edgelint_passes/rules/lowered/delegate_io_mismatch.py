@@ -1,10 +1,12 @@
 from collections.abc import Iterator, Sequence
 
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.findings import Finding
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.model import Delegate, Port
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Delegate, Port
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import error
 from edgelint_passes.wording import counted
 
 
@@ -20,16 +22,17 @@ class DelegateIoMismatch(Rule):
     """
 
     name = "delegate-io-mismatch"
-    roots = ("delegate",)
+    usual = Variant(error("the delegate reads or writes its buffer as something else"))
+    roots = (Op.DELEGATE,)
     advice = "lower it again, and change its I/O only with edgelint.pytorch.quantized_io_pass()"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         delegate: Delegate = node.args["delegate"]
         faults = [
             *_faults("input", delegate.inputs, node.inputs),
             *_faults("output", delegate.outputs, node.outputs),
         ]
-        return self.finding(node, f"{delegate.backend} {faults[0]}") if faults else None
+        return self.match(node, f"{delegate.backend} {faults[0]}") if faults else None
 
 
 def _faults(side: str, ports: Sequence[Port] | None, values: list[Value]) -> Iterator[str]:

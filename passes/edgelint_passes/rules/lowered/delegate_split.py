@@ -1,12 +1,15 @@
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.splits import Split, splits_in
-from edgelint_passes.findings import Finding
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.lowered.removable import removable_nodes
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.wording import counted, lower_with_passes
+
+_COST = "each split is one more delegate call, and its tensors go through the arena"
 
 
 class DelegateSplit(Rule):
@@ -19,12 +22,14 @@ class DelegateSplit(Rule):
     """
 
     name = "delegate-split"
+    usual = Variant(warning(_COST), "Another rule's fix closes it")
+    without_a_fix = Variant(note(_COST), "No fix is known")
     advice = (
         "the backend does not take this operator here; another way to write it may be delegated"
     )
 
-    def check_program(self, graph: Analysed) -> Iterator[Finding]:
-        splits = list(splits_in(graph.graph)) if graph.program.is_lowered else []
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        splits = list(splits_in(graph.ir)) if graph.program.is_lowered else []
         if not splits:
             return
         gone = removable_nodes(graph)
@@ -36,26 +41,27 @@ class DelegateSplit(Rule):
             involved = [splits[number] for number in dict.fromkeys(number for _, number in members)]
             share = f"{len(involved)} of the {len(splits)} splits" if splits[1:] else "the split"
             message = f"{len(members)} {title} on the CPU, in {share} between calls of {backend}"
-            yield self._finding([node for node, _ in members], message, involved, gone, graph)
+            yield self._describe([node for node, _ in members], message, involved, gone, graph)
 
-    def _finding(
+    def _describe(
         self,
         nodes: list[Node],
         message: str,
         involved: list[Split],
-        gone: dict[Node, str],
-        graph: Analysed,
-    ) -> Finding:
+        gone: dict[Node, Match],
+        graph: Context,
+    ) -> Match:
         title = nodes[0].operator.title
-        rules = sorted({gone[node] for node in nodes if node in gone})
+        rules = sorted({gone[node].rule for node in nodes if node in gone})
         if not rules:
-            return Finding(self.name, nodes, message, variant="stuck", topic=title)
+            return self.match(nodes, message, variant=self.without_a_fix, topic=title)
         removed = sum(node.operator.title == title for node in gone)
         closed = sum(
             all(node in gone for node in split.blockers or split.operators) for split in involved
         )
         message += f"; fixing {' and '.join(rules)} removes {removed} {title} in all"
         message += f", and all fixes together close {counted(closed, 'such split')}"
-        unsafe_rule = "softmax-guard" if "softmax-guard" in rules else None
-        advice = lower_with_passes(graph.target, unsafe_rule)
-        return Finding(self.name, nodes, message, advice=advice, topic=title)
+        causes = (gone[node] for node in nodes if node in gone)
+        unsafe_rule = next((each.rule for each in causes if each.fix and each.fix.risk), None)
+        advice = lower_with_passes(graph.target.name, unsafe_rule)
+        return self.match(nodes, message, advice=advice, topic=title)

@@ -1,9 +1,11 @@
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.findings import Finding
-from edgelint_passes.graph import Value
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import note
 
 
 class MissingQuantParams(Rule):
@@ -15,11 +17,12 @@ class MissingQuantParams(Rule):
     """
 
     name = "missing-quant-params"
+    usual = Variant(note("the app has to get the scales from somewhere else"))
     advice = (
         "store them as constant methods, such as those of quantized_io_pass().constant_methods()"
     )
 
-    def check_program(self, graph: Analysed) -> Iterator[Finding]:
+    def check_program(self, graph: Context) -> Iterator[Match]:
         program = graph.program
         missing = [
             f"{side} {position} ({value.dtype})"
@@ -30,7 +33,7 @@ class MissingQuantParams(Rule):
             named = ", ".join(missing[:3]) + (
                 f" and {len(missing) - 3} more" if missing[3:] else ""
             )
-            yield self.finding(
+            yield self.match(
                 None, f"{program.name} records no scale for {named}", topic=program.name
             )
 
@@ -43,9 +46,9 @@ def _holds_codes(value: Value, side: str) -> bool:
         nodes += [
             user
             for view in nodes
-            if view.op in ("view", "elided_view")
+            if view.op in (Op.VIEW, Op.ELIDED_VIEW)
             for user in view.output.users
         ]
-    elif nodes and nodes[0].op in ("view", "elided_view") and nodes[0].input.producer:
+    elif nodes and nodes[0].op in (Op.VIEW, Op.ELIDED_VIEW) and nodes[0].input.producer:
         nodes = [nodes[0].input.producer]
-    return any(node.op == "delegate" or "quantize" in node.operator.title for node in nodes)
+    return any(node.op is Op.DELEGATE or "quantize" in node.operator.title for node in nodes)

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
-from edgelint_passes.findings import Finding
-from edgelint_passes.model import Model
-from edgelint_passes.options import Options
-from edgelint_passes.profiles import TARGETS
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.model import Model
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import note, warning
+from edgelint_passes.targets.target import Target
 
 
 class NotDelegated(Rule):
@@ -15,20 +16,29 @@ class NotDelegated(Rule):
     """
 
     name = "not-delegated"
+    usual = Variant(
+        warning("the model does not run where it is meant to"), "It never calls the backend"
+    )
+    mixed = Variant(
+        note("the model loads only where both backends are present"), "It also calls another"
+    )
     advice = "pass the target's partitioner to to_edge_transform_and_lower, or correct the target"
 
-    def check_model(self, model: Model, options: Options) -> Iterator[Finding]:
+    def runs_on(self, target: Target) -> bool:
+        return target.delegate is not None
+
+    def check_model(self, model: Model, options: Options) -> Iterator[Match]:
         if not model.is_lowered:
             return
-        wanted = TARGETS[options.target].backend
+        wanted = options.target.delegate
         calls = (node for program in model.programs for node in program.delegate_calls)
         backends = {node.args["delegate"].backend for node in calls}
         others = " and ".join(sorted(backends - {wanted}))
         if wanted not in backends:
             instead = f"it calls {others}" if others else "all of it runs on the CPU"
-            yield self.finding(None, f"the model never calls {wanted}; {instead}")
+            yield self.match(None, f"the model never calls {wanted}; {instead}")
         elif others:
             advice = f"link {others} into the app as well"
-            yield self.finding(
-                None, f"the model calls {others} beside {wanted}", variant="mixed", advice=advice
+            yield self.match(
+                None, f"the model calls {others} beside {wanted}", variant=self.mixed, advice=advice
             )

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
-from edgelint_passes.findings import Finding
-from edgelint_passes.model import Model
-from edgelint_passes.options import Options
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.model import Model
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import error
 
 
 class OverBudget(Rule):
@@ -20,9 +21,10 @@ class OverBudget(Rule):
     """
 
     name = "over-budget"
+    usual = Variant(error("the configuration sets this limit"))
     advice = "`edgelint diff OLD NEW` shows what grew; raise the budget if that is meant"
 
-    def check_model(self, model: Model, options: Options) -> Iterator[Finding]:
+    def check_model(self, model: Model, options: Options) -> Iterator[Match]:
         if not model.is_lowered:
             return
         budgets = options.budgets
@@ -42,4 +44,4 @@ class OverBudget(Rule):
             if used is not None and limit is not None and used > limit:
                 unit = " bytes" if budget.endswith("size") else ""
                 message = f"{budget} of {subject} is {used:,}{unit}, and the budget is {limit:,}"
-                yield self.finding(None, message, topic=f"{budget} {subject}")
+                yield self.match(None, message, topic=f"{budget} {subject}")

@@ -1,37 +1,22 @@
 """What other rules would remove from a lowered graph. Not itself a rule."""
 
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import Insert, Redirect, Remove
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.rules.casts.cast_chain import CastChain
-from edgelint_passes.rules.casts.noop_cast import NoopCast
-from edgelint_passes.rules.copies.noop_alias import NoopAlias
-from edgelint_passes.rules.copies.noop_clone import NoopClone
-from edgelint_passes.rules.copies.noop_shape import NoopShape
-from edgelint_passes.rules.speed.identity_arithmetic import IdentityArithmetic
-from edgelint_passes.rules.speed.softmax_guard import SoftmaxGuard
-
-_REMOVERS = (
-    NoopCast(),
-    CastChain(),
-    NoopClone(),
-    NoopAlias(),
-    NoopShape(),
-    IdentityArithmetic(),
-    SoftmaxGuard(),
-)
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.rewrite.edits import Insert, Redirect, Remove
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match
 
 
-def removable_nodes(graph: Analysed) -> dict[Node, str]:
-    """The nodes that a fix before lowering would take away, each with the rule that does it."""
-    gone: dict[Node, str] = {}
+def removable_nodes(graph: Context) -> dict[Node, Match]:
+    """The nodes that a fix before lowering would take away, each with the match that has it."""
+    gone: dict[Node, Match] = {}
     still_read: set[Value] = set()
-    nodes = list(graph.graph)
-    found = (rule.check(n, graph) for n in nodes for rule in _REMOVERS if n.op in rule.roots)
-    for finding in filter(None, found):
-        for edit in finding.fix.edits if finding.fix else ():
+    nodes = list(graph)
+    removers = [rule for rule in graph.all_rules if rule.closes_splits]
+    found = (rule.check(n, graph) for n in nodes for rule in removers if n.op in rule.roots)
+    for match in filter(None, found):
+        for edit in match.fix.edits if match.fix else ():
             if isinstance(edit, Remove):
-                gone.setdefault(edit.node, finding.rule)
+                gone.setdefault(edit.node, match)
             elif isinstance(edit, Redirect | Insert):
                 still_read.update([edit.new] if isinstance(edit, Redirect) else edit.node.inputs)
     for node in reversed(nodes):

@@ -1,13 +1,15 @@
 import math
 
 from edgelint_passes.analysis import pooling, quantization
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import Edit, Insert, SetArgument, draft, replay, set_arguments
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.layouts import TensorType
-from edgelint_passes.model import Dialect
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Dialect
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.rewrite.edits import SetArgument, set_arguments
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class PaddedMaxpool(Rule):
@@ -24,10 +26,11 @@ class PaddedMaxpool(Rule):
     """
 
     name = "padded-maxpool"
-    roots = ("max_pool",)
+    usual = Variant(Pattern.PADDED_MAXPOOL, only_where_stated=True)
+    roots = (Op.MAX_POOL,)
     advice = "pad with -inf first, and pool without padding"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         windows = pooling.windows(node)
         if (
             not windows
@@ -36,10 +39,10 @@ class PaddedMaxpool(Rule):
         ):
             return None
         message = f"max-pool pads {node.input.type}, which may be negative"
-        return self.finding(node, message, _split(node, windows, graph))
+        return self.match(node, message, _split(node, windows, graph))
 
 
-def _split(pool: Node, windows: list[pooling.Window], graph: Analysed) -> Fix | None:
+def _split(pool: Node, windows: list[pooling.Window], graph: Context) -> Fix | None:
     source, rank = pool.input, len(windows)
     spatial = list(zip(windows, source.shape[-rank:], strict=True))
     if pooling.reads_indices(pool) or not all(
@@ -47,33 +50,30 @@ def _split(pool: Node, windows: list[pooling.Window], graph: Analysed) -> Fix | 
         for w, size in spatial
     ):
         return None
-    shape = (*source.shape[:-rank], *(size + 2 * w.padding for w, size in spatial))
-    padded = source.type._replace(shape=shape).packed(source.type.suggested_order)
-    amounts = [w.padding for w in reversed(windows) for _ in range(2)]
-    nodes = _pad(pool, padded, amounts, graph)
-    if not nodes or padded.suggested_order != source.type.suggested_order:
+    build = graph.builder(like=pool)
+    padded = _pad(source, [w.padding for w in reversed(windows) for _ in range(2)], build, graph)
+    if not padded or padded.type.suggested_order != source.type.suggested_order:
         return None
-    edits: list[Edit] = [Insert(new, pool) for new in nodes]
+    is_float = len(build.nodes) == 1 and source.dtype.is_float
+    edits = build.insert(before=pool)
     edits += set_arguments(
         pool, pooling.geometry_arguments([w._replace(padding=0) for w in windows])
     )
-    edits.append(SetArgument(pool, pool.input_name, nodes[-1].output))
-    may_calibrate = len(nodes) == 1 and source.dtype.is_float and graph.dialect is not Dialect.EDGE
+    edits.append(SetArgument(pool, pool.input_name, padded))
+    may_calibrate = is_float and graph.dialect is not Dialect.EDGE
     return Fix(edits, "a later calibration would see the -inf" if may_calibrate else None)
 
 
-def _pad(pool: Node, padded: TensorType, amounts: list[int], graph: Analysed) -> list[Node]:
-    source, dequantize = pool.input, pool.input.producer
-    if dequantize is None or dequantize.op != "dequantize":
-        lowest = -math.inf if source.dtype.is_float else source.dtype.low
-        return [draft("pad", graph, pool, padded, self=source, pad=amounts, value=lowest)]
+def _pad(source: Value, amounts: list[int], build: Builder, graph: Context) -> Value | None:
+    dequantize = source.producer
+    if dequantize is None or dequantize.op is not Op.DEQUANTIZE:
+        return build.pad(source, amounts, -math.inf if source.dtype.is_float else source.dtype.low)
     using = quantization.parameters(dequantize)
     if using is None:
-        return []
-    lowest = (using.quant_min - using.zero_point) * using.scale
-    pad = draft("pad", graph, pool, padded, self=source, pad=amounts, value=lowest)
-    codes = padded._replace(dtype=using.dtype)
-    quantize = draft("quantize", graph, dequantize, codes, input=pad.output, **using._asdict())
-    if not (graph.is_intact(dequantize) and graph.survives_requantizing(dequantize, quantize)):
-        return []
-    return [pad, quantize, replay(dequantize, quantize.output, padded)]
+        return None
+    padded = build.pad(source, amounts, (using.quant_min - using.zero_point) * using.scale)
+    build.like = dequantize
+    codes = build.quantize(padded, using)
+    if graph.is_intact(dequantize) and graph.survives_requantizing(dequantize, build.nodes[-1]):
+        return build.again(dequantize, codes)
+    return None

@@ -1,10 +1,12 @@
 from edgelint_passes.analysis import pooling
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.padding import Padding, padding_before
-from edgelint_passes.edits import SetArgument, set_arguments
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import SetArgument, set_arguments
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class UnfusedPadMaxpool(Rule):
@@ -18,10 +20,11 @@ class UnfusedPadMaxpool(Rule):
     """
 
     name = "unfused-pad-maxpool"
-    roots = ("max_pool",)
+    usual = Variant(Pattern.PAD_BEFORE_MAXPOOL)
+    roots = (Op.MAX_POOL,)
     advice = "pass `padding` to the pool and drop the pad"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         windows, padding = pooling.windows(node), padding_before(node, graph)
         if not windows or not padding or pooling.reads_indices(node):
             return None
@@ -31,7 +34,7 @@ class UnfusedPadMaxpool(Rule):
         edits = set_arguments(node, pooling.geometry_arguments(fused))
         edits.append(SetArgument(node, node.input_name, padding.source))
         message = f"pads {padding.source.type} for a max-pool that can pad by itself"
-        return self.finding(padding.pad, message, Fix.safe(edits))
+        return self.match(padding.pad, message, Fix.safe(edits))
 
 
 def _absorb(padding: Padding, windows: list[pooling.Window]) -> list[pooling.Window] | None:

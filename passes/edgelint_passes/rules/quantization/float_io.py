@@ -3,16 +3,17 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import Edit, Record, Retype, SetArgument, bypass
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.model import Boundary
-from edgelint_passes.operators import RESHAPES
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Boundary
+from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.rewrite.edits import Edit, Record, Retype, SetArgument, bypass
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 _RISK = "callers must then pass and expect integers"
-_VIEWS = RESHAPES | {"permute", "elided_view"}
+_VIEWS = RESHAPES | {Op.PERMUTE, Op.ELIDED_VIEW}
 _MAX_VIEWS = 8
 
 
@@ -35,9 +36,10 @@ class FloatIo(Rule):
     """
 
     name = "float-io"
+    usual = Variant(Pattern.FLOAT_IO)
     advice = "lower with edgelint.pytorch.quantized_io_pass(), and convert in the caller"
 
-    def check_program(self, graph: Analysed) -> Iterator[Finding]:
+    def check_program(self, graph: Context) -> Iterator[Match]:
         for side, position, value in graph.program.boundary():
             route = (_route_in if side == "input" else _route_out)(value)
             using = quantization.parameters(route.conversions[0]) if route.conversions else None
@@ -50,7 +52,7 @@ class FloatIo(Rule):
                 f"(scale {using.scale!r}, zero point {using.zero_point})"
             )
             fix = Fix.unsafe([*edits, Record(boundary)], _RISK) if edits else None
-            yield self.finding(route.conversions[0], message, fix, topic=f"{side} {position}")
+            yield self.match(route.conversions[0], message, fix, topic=f"{side} {position}")
 
 
 def _route_in(value: Value) -> Route:
@@ -58,7 +60,7 @@ def _route_in(value: Value) -> Route:
     while len(value.readers) == 1 and value.readers[0].op in _VIEWS and len(views) < _MAX_VIEWS:
         views += value.readers
         value = views[-1].output
-    return Route(views, [reader for reader in value.readers if reader.op == "quantize"])
+    return Route(views, [reader for reader in value.readers if reader.op is Op.QUANTIZE])
 
 
 def _route_out(value: Value) -> Route:
@@ -66,10 +68,10 @@ def _route_out(value: Value) -> Route:
     while (node := value.producer) and node.op in _VIEWS and len(views) < _MAX_VIEWS:
         views.insert(0, node)
         value = node.input
-    return Route(views, [node] if node and node.op == "dequantize" else [])
+    return Route(views, [node] if node and node.op is Op.DEQUANTIZE else [])
 
 
-def _take(value: Value, route: Route, boundary: Boundary, graph: Analysed) -> list[Edit]:
+def _take(value: Value, route: Route, boundary: Boundary, graph: Context) -> list[Edit]:
     floats = [value, *(view.output for view in route.views)]
     if len(route.conversions) != len(floats[-1].readers) or value.is_mutated:
         return []
@@ -85,15 +87,15 @@ def _take(value: Value, route: Route, boundary: Boundary, graph: Analysed) -> li
     return [*retypes, *(edit for node in route.conversions for edit in bypass(node))]
 
 
-def _give(value: Value, route: Route, boundary: Boundary, graph: Analysed) -> list[Edit]:
+def _give(value: Value, route: Route, boundary: Boundary, graph: Context) -> list[Edit]:
     views, (dequantize,) = route
     codes = dequantize.input
     if value.pinned or codes.producer is None or not graph.is_intact(dequantize, *views):
         return []
     if not views:
-        results = list(graph.graph.outputs)
+        results = list(graph.ir.outputs)
         results[graph.program.user_outputs[boundary.position]] = codes
-        return [SetArgument(graph.graph.output, "values", results)]
+        return [SetArgument(graph.output, "values", results)]
     floats = [view.output for view in views]
     is_private = all(len(each.readers) == 1 and not each.pinned for each in floats)
     if not is_private or graph.aliasing[value].exits > 1:

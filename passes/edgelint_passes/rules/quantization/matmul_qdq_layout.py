@@ -1,12 +1,14 @@
 from edgelint_passes.analysis import quantization
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import Edit, Insert, SetArgument, replace, replay
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.operators import RESHAPES
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.rewrite.edits import SetArgument
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
-_BETWEEN = (*RESHAPES, "permute", "expand", "repeat", "clone")
+_BETWEEN = (*RESHAPES, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE)
 _MAX_STEPS = 16
 
 
@@ -21,10 +23,11 @@ class MatmulQdqLayout(Rule):
     """
 
     name = "matmul-qdq-layout"
-    roots = ("mm", "bmm")
+    usual = Variant(Pattern.VIEWS_AROUND_MATMUL, only_where_stated=True)
+    roots = (Op.MM, Op.BMM)
     advice = "reshape the operands to three dimensions and call torch.bmm before you quantize"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         before = {name: _path_from_dequantize(node.args[name], graph) for name in ("self", "mat2")}
         if not all(before.values()):
             return None
@@ -35,21 +38,24 @@ class MatmulQdqLayout(Rule):
             return None
         message = f"{node.operator.title} is kept apart from its quantize and dequantize nodes"
         if not all(graph.is_intact(*path) and _can_swap(path) for path in paths):
-            return self.finding(node, message)
-        edits = [edit for name, path in before.items() for edit in _sink(path, node, name)]
-        edits += [edit for path in after for edit in _hoist(path)]
-        risk = "it splits XNNPACK's delegates" if graph.target == "generic" else None
-        return self.finding(node, message, Fix(edits, risk))
+            return self.match(node, message)
+        build, edits = graph.builder(like=node), []
+        for name, (dequantize, *views) in before.items():
+            operand = _in_turn([*views, dequantize], dequantize.input, build)
+            edits += [*build.insert(before=node), SetArgument(node, name, operand)]
+        for *views, quantize in after:
+            edits += build.replace(quantize, _in_turn([quantize, *views], node.output, build))
+        return self.match(node, message, Fix.safe(edits))
 
 
-def _path_from_dequantize(operand: Value, graph: Analysed) -> list[Node]:
+def _path_from_dequantize(operand: Value, graph: Context) -> list[Node]:
     path: list[Node] = []
     while (step := operand.made_by(*_BETWEEN)) and len(path) < _MAX_STEPS:
         path.insert(0, step)
         operand = step.input
-    start = quantization.dequantized_by(operand) if path else operand.made_by("dequantize")
+    start = quantization.dequantized_by(operand) if path else operand.made_by(Op.DEQUANTIZE)
     # Backends recognize a decomposed Linear by the permute of its weight.
-    is_linear = any(step.op == "permute" for step in path) and operand in graph.constants
+    is_linear = any(step.op is Op.PERMUTE for step in path) and operand in graph.constants
     return [start, *path] if start and not is_linear else []
 
 
@@ -60,37 +66,18 @@ def _paths_to_quantize(product: Value) -> list[list[Node]]:
         for user in [] if reached.pinned or len(path) > _MAX_STEPS else reached.users:
             if user.op in _BETWEEN and user.input is reached:
                 paths.append([*path, user])
-            elif user.op == "quantize" and quantization.parameters(user) and user.output.users:
+            elif user.op is Op.QUANTIZE and quantization.parameters(user) and user.output.users:
                 found.append([*path, user])
     return [path for path in found if path[0].input is product]
 
 
 def _can_swap(path: list[Node]) -> bool:
     """The views get the strides that they had only if the conversion keeps strides."""
-    convert = path[0] if path[0].op == "dequantize" else path[-1]
+    convert = path[0] if path[0].op is Op.DEQUANTIZE else path[-1]
     return convert.input.type.same_layout(convert.output.type) and not path[-1].output.pinned
 
 
-def _on_codes(steps: list[Node], codes: Value) -> list[Node]:
-    nodes: list[Node] = []
+def _in_turn(steps: list[Node], value: Value, build: Builder) -> Value:
     for step in steps:
-        source = nodes[-1].output if nodes else codes
-        nodes.append(replay(step, source, step.output.type._replace(dtype=codes.dtype)))
-    return nodes
-
-
-def _sink(path: list[Node], product: Node, operand: str) -> list[Edit]:
-    dequantize, *steps = path
-    moved = _on_codes(steps, dequantize.input)
-    moved.append(replay(dequantize, moved[-1].output, steps[-1].output.type.densified()))
-    return [
-        *(Insert(new, product) for new in moved),
-        SetArgument(product, operand, moved[-1].output),
-    ]
-
-
-def _hoist(path: list[Node]) -> list[Edit]:
-    *steps, quantize = path
-    product = steps[0].input
-    moved = replay(quantize, product, product.type._replace(dtype=quantize.output.dtype))
-    return replace(quantize, moved, *_on_codes(steps, moved.output))
+        value = build.again(step, value)
+    return value

@@ -1,19 +1,18 @@
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.constants import bytes_freed_by, needed_by
-from edgelint_passes.analysis.linears import is_part_of_linear
-from edgelint_passes.dtypes import BOOL, INT32
-from edgelint_passes.edits import Precompute
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Value
-from edgelint_passes.model import Dialect
-from edgelint_passes.operators import MOVES, RESHAPES
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.dtypes import BOOL, INT32
+from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.model import Dialect
+from edgelint_passes.ir.op import MOVES, RESHAPES, Op
+from edgelint_passes.rewrite.edits import Precompute
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import note
 from edgelint_passes.wording import lower_with_passes
 
 MAX_BYTES = 8 * 2**20
-_APPROXIMATED = ("cos", "elu", "exp", "gelu", "log", "rsqrt", "sigmoid", "sin", "tanh")
 _PACKED_FROM = 4096  # an int32 weight of this many elements probably packs smaller codes
 
 
@@ -34,9 +33,11 @@ class ConstantComputation(Rule):
     """
 
     name = "constant-computation"
+    usual = Variant(note("it runs on every call, unless lowering computes it ahead"))
+    is_waste = True
     advice = "compute it in __init__ and keep it with register_buffer"
 
-    def check_program(self, graph: Analysed) -> Iterator[Finding]:
+    def check_program(self, graph: Context) -> Iterator[Match]:
         foldable = _foldable(graph)
         for value, work in foldable.items():
             node = value.producer
@@ -46,45 +47,45 @@ class ConstantComputation(Rule):
                 continue
             message = f"computes the same {value.type} on every call"
             # A large one must not hide in a group behind a small mask.
-            found = self.finding(node, message, topic="large" * (value.type.nbytes > MAX_BYTES))
+            found = self.match(
+                node, message, topic="large" if value.type.nbytes > MAX_BYTES else ""
+            )
             if not _can_be_stored(value, graph):
                 yield found
             elif graph.dialect is Dialect.EDGE:
                 yield found._replace(fix=Fix.safe([Precompute(value)]))
             else:
-                yield found._replace(advice=f"{self.advice}, or {lower_with_passes(graph.target)}")
+                yield found._replace(
+                    advice=f"{self.advice}, or {lower_with_passes(graph.target.name)}"
+                )
 
 
-def _can_be_stored(value: Value, graph: Analysed) -> bool:
+def _can_be_stored(value: Value, graph: Context) -> bool:
     if graph.aliasing[value].exits or graph.aliasing[value].marks or value.pinned:
         return False
     return value.type.nbytes <= MAX_BYTES or value.type.nbytes <= bytes_freed_by(value)
 
 
-def _foldable(graph: Analysed) -> dict[Value, bool]:
+def _foldable(graph: Context) -> dict[Value, bool]:
     """The values that could be stored, and whether any work goes into each."""
-    found = {value: False for value in graph.graph.inputs if value in graph.constants}
+    found = {value: False for value in graph.inputs if value in graph.constants}
     narrow = {value for value in found if _is_compressed(value)}
-    for node in graph.graph:
-        if not node.outputs or node.output not in graph.constants or is_part_of_linear(node):
+    for node in graph:
+        if not node.outputs or node.output not in graph.constants or graph.target.may_rebuild(node):
             continue
         sources = needed_by(node)
-        if node.op in ("quantize", "dequantize") or not all(value in found for value in sources):
+        if node.op in (Op.QUANTIZE, Op.DEQUANTIZE) or not all(value in found for value in sources):
             continue
-        if (
-            graph.target == "xnnpack"
-            and node.op in _APPROXIMATED
-            and "xnnpack" in node.operator.flags
-        ):
+        if graph.target.approximates(node):
             continue
         compressed = [value for value in sources if value in narrow]
         if any(
             node.op not in MOVES or value.dtype is not node.output.dtype for value in compressed
         ):
             continue
-        is_free = node.op in (*RESHAPES, "permute") or not node.operator.is_kernel
+        is_free = node.op in (*RESHAPES, Op.PERMUTE) or not node.operator.is_kernel
         is_free = is_free or (
-            node.op in (*MOVES, "cast") and node.input.type.matches(node.output.type)
+            node.op in (*MOVES, Op.CAST) and node.input.type.matches(node.output.type)
         )
         limit = max(MAX_BYTES, sum(value.type.nbytes for value in sources))
         if is_free or all(value.type.nbytes <= limit for value in node.outputs):

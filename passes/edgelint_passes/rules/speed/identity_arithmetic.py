@@ -1,12 +1,14 @@
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.analysis.zero_signs import is_positive_zero
-from edgelint_passes.edits import bypass
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import bypass
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
-_NEUTRAL = {"mul": 1, "div": 1, "add": 0, "sub": 0}
+_NEUTRAL = {Op.MUL: 1, Op.DIV: 1, Op.ADD: 0, Op.SUB: 0}
 
 
 class IdentityArithmetic(Rule):
@@ -18,10 +20,14 @@ class IdentityArithmetic(Rule):
     """
 
     name = "identity-arithmetic"
+    usual = Variant(Pattern.FLOAT_ARITHMETIC, "Float tensors")
+    with_a_scalar = Variant(Pattern.SCALAR_ARITHMETIC, "Integers, or a Scalar overload")
+    is_waste = True
+    closes_splits = True
     roots = tuple(_NEUTRAL)
     advice = "skip the operation when its operand is neutral"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         other, neutral = node.args.get("other"), _NEUTRAL[node.op]
         if isinstance(other, Value) and (other.shape or other not in graph.constants):
             return None
@@ -29,17 +35,18 @@ class IdentityArithmetic(Rule):
         if not is_plain or not isinstance(node.input, Value):
             return None
         dtype = node.output.dtype
-        if not (dtype.is_integer or (dtype.is_float and node.op != "add")):
+        if not (dtype.is_integer or (dtype.is_float and node.op is not Op.ADD)):
             return None
         found = graph.range_of(other)
         if found != Range(neutral, neutral) or not graph.is_noop(node):
             return None
         if (
-            node.op == "sub"
+            node.op is Op.SUB
             and dtype.is_float
             and not is_positive_zero(other, graph.program.weights)
         ):
             return None
-        message = f"{node.op} by {neutral} leaves {node.output.type} as it is"
-        variant = "scalar" if node.operator.kinds["other"] == "number" or dtype.is_integer else ""
-        return self.finding(node, message, Fix.safe(bypass(node)), variant=variant)
+        message = f"{node.op.value} by {neutral} leaves {node.output.type} as it is"
+        has_a_scalar = node.operator.kinds["other"] == "number" or dtype.is_integer
+        variant = self.with_a_scalar if has_a_scalar else self.usual
+        return self.match(node, message, Fix.safe(bypass(node)), variant=variant)

@@ -1,9 +1,10 @@
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.dtypes import FLOAT32
-from edgelint_passes.edits import draft, replace
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class InnerUnsqueeze(Rule):
@@ -16,15 +17,17 @@ class InnerUnsqueeze(Rule):
     """
 
     name = "inner-unsqueeze"
-    roots = ("unsqueeze", "squeeze")
+    usual = Variant(Pattern.INNER_UNSQUEEZE, only_where_stated=True)
+    roots = (Op.UNSQUEEZE, Op.SQUEEZE)
     advice = "reshape with `view`"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         source, result = node.input.type, node.output.type
         if result.shape in (source.shape, (*source.shape, 1)) or source.dtype is not FLOAT32:
             return None
-        if not (result.is_static and source.is_contiguous and graph.could_join_xnnpack(node)):
+        if not (result.is_static and source.is_contiguous and graph.could_join_a_delegate(node)):
             return None
-        view = draft("view", graph, node, result, self=node.input, size=list(result.shape))
+        build = graph.builder(like=node)
+        fix = Fix.safe(build.replace(node, build.view(node.input, result.shape)))
         message = f"{node.operator.title} makes {list(result.shape)}, as a view could"
-        return self.finding(node, message, Fix.safe(replace(node, view)))
+        return self.match(node, message, fix)

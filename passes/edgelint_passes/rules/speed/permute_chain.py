@@ -1,9 +1,10 @@
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.analysis.linears import is_part_of_linear
-from edgelint_passes.edits import Redirect, Remove, draft, replace
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import Redirect, Remove
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class PermuteChain(Rule):
@@ -15,12 +16,14 @@ class PermuteChain(Rule):
     """
 
     name = "permute-chain"
-    roots = ("permute",)
+    usual = Variant(Pattern.PERMUTE)
+    is_waste = True
+    roots = (Op.PERMUTE,)
     advice = "permute once, straight to the last order"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
-        first = node.input.made_by("permute")
-        if first is None or is_part_of_linear(node) or not graph.can_skip(first, node):
+    def check(self, node: Node, graph: Context) -> Match | None:
+        first = node.input.made_by(Op.PERMUTE)
+        if first is None or graph.target.may_rebuild(node) or not graph.can_skip(first, node):
             return None
         if first.input in graph.constants:
             return None
@@ -32,11 +35,12 @@ class PermuteChain(Rule):
             source, result, since=first, shared=shared
         ):
             fix = Fix.safe([Redirect(result, source), Remove(node)])
-            return self.finding(node, f"{route}, which changes nothing", fix)
+            return self.match(node, f"{route}, which changes nothing", fix)
         if not graph.can_respell(node):
             return None
-        merged = draft("permute", graph, node, result.type, self=source, dims=order)
-        return self.finding(node, f"{route}, where once would do", Fix.safe(replace(node, merged)))
+        build = graph.builder(like=node)
+        fix = Fix.safe(build.replace(node, build.permute(source, order)))
+        return self.match(node, f"{route}, where once would do", fix)
 
 
 def _order(node: Node) -> list[int]:

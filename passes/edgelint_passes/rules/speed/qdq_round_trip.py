@@ -1,8 +1,10 @@
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import Redirect, Remove
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import Redirect, Remove
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class QdqRoundTrip(Rule):
@@ -16,11 +18,13 @@ class QdqRoundTrip(Rule):
     """
 
     name = "qdq-round-trip"
-    roots = ("quantize",)
+    usual = Variant(Pattern.REQUANTIZING)
+    is_waste = True
+    roots = (Op.QUANTIZE,)
     advice = "remove what stood between the two before you quantize"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
-        dequantize = node.input.made_by("dequantize")
+    def check(self, node: Node, graph: Context) -> Match | None:
+        dequantize = node.input.made_by(Op.DEQUANTIZE)
         if dequantize is None or not graph.survives_requantizing(dequantize, node):
             return None
         codes = dequantize.input
@@ -29,4 +33,4 @@ class QdqRoundTrip(Rule):
         ):
             return None
         fix = Fix.safe([Redirect(node.output, codes), Remove(node)])
-        return self.finding(node, f"dequantizes {codes.type} only to quantize it again", fix)
+        return self.match(node, f"dequantizes {codes.type} only to quantize it again", fix)

@@ -1,12 +1,14 @@
 from typing import Any
 
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.edits import Redirect, Remove
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.model import Dialect
-from edgelint_passes.operators import EVERY_OPERATOR, MOVES
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Dialect
+from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.rewrite.edits import Redirect, Remove
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import EVERY_OPERATOR, Rule
+from edgelint_passes.targets.catalogue import some_backend_takes
+from edgelint_passes.targets.costs import Pattern
 
 MAX_BYTES = 2**20
 
@@ -18,18 +20,20 @@ class RepeatedComputation(Rule):
     first result, if that is at most 1 MiB, since it then stays in memory until its last use.
 
     It looks at edge graphs, and leaves alone what backends match patterns on: views, quantize and
-    dequantize nodes with their neighbours, and the operators that XNNPACK takes.
+    dequantize nodes with their neighbours, and the operators that a partitioner is known to take.
     """
 
     name = "repeated-computation"
-    roots = (EVERY_OPERATOR,)
+    usual = Variant(Pattern.REPEATED_OPERATOR)
+    is_waste = True
+    roots = EVERY_OPERATOR
     advice = "compute it once, and pass it to each layer"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         operator = node.operator
-        if node.op == "jump":  # in a .pte, what came before may have been another branch
+        if node.op is Op.JUMP:  # in a .pte, what came before may have been another branch
             graph.seen.clear()
-        if "xnnpack" in operator.flags or graph.dialect is not Dialect.EDGE or node.op in MOVES:
+        if graph.dialect is not Dialect.EDGE or node.op in MOVES or some_backend_takes(operator):
             return None
         if not operator.is_pure or operator.results != 1 or not operator.is_kernel:
             return None
@@ -50,7 +54,7 @@ class RepeatedComputation(Rule):
         if first.output.pinned or not graph.can_stand_in(first.output, result, since=first):
             return None
         fix = Fix.safe([Redirect(result, first.output), Remove(node)])
-        return self.finding(node, f"{operator.title} computes the same {result.type} again", fix)
+        return self.match(node, f"{operator.title} computes the same {result.type} again", fix)
 
 
 def _identity(argument: Any) -> Any:
@@ -61,4 +65,7 @@ def _identity(argument: Any) -> Any:
 
 def _is_near_quantization(node: Node) -> bool:
     neighbours = [node, *node.output.users, *filter(None, (each.producer for each in node.inputs))]
-    return any(each.op in ("quantize", "dequantize") or "qparams" in each.op for each in neighbours)
+    return any(
+        each.op in (Op.QUANTIZE, Op.DEQUANTIZE) or "qparams" in each.operator.name
+        for each in neighbours
+    )

@@ -1,10 +1,10 @@
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.dtypes import FLOAT32
-from edgelint_passes.edits import draft, replace
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.layouts import TensorType
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern
 
 
 class ScalarMultiply(Rule):
@@ -15,22 +15,21 @@ class ScalarMultiply(Rule):
     """
 
     name = "scalar-multiply"
-    roots = ("mul",)
+    usual = Variant(Pattern.SCALAR_MULTIPLY, only_where_stated=True)
+    roots = (Op.MUL,)
     advice = "multiply with `*`, which exports as mul.Tensor"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         factor, source = node.args["other"], node.input
         if node.operator.kinds.get("other") != "number" or isinstance(factor, Value) or factor == 1:
             return None
         if (
             source.dtype is not FLOAT32
-            or not graph.could_join_xnnpack(node)
+            or not graph.could_join_a_delegate(node)
             or abs(factor) > FLOAT32.high
             or (isinstance(factor, int) and abs(factor) > 2**53)  # it would round twice
         ):
             return None
-        one = TensorType(FLOAT32, (), (), device=source.type.device)
-        constant = draft("full", graph, node, one, size=[], fill_value=float(factor), dtype=FLOAT32)
-        product = draft("mul", graph, node, node.output.type, self=source, other=constant.output)
-        fix = Fix.safe(replace(node, constant, product))
-        return self.finding(node, f"multiplies {source.type} by a scalar", fix)
+        build = graph.builder(like=node)
+        fix = Fix.safe(build.replace(node, build.mul(source, float(factor))))
+        return self.match(node, f"multiplies {source.type} by a scalar", fix)

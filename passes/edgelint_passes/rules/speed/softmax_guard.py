@@ -1,14 +1,17 @@
 import math
 
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.masks import leaves_every_row_open
 from edgelint_passes.analysis.ranges import Range
-from edgelint_passes.edits import Redirect, Remove
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node, Value
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import Redirect, Remove
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern, note
 from edgelint_passes.wording import lower_with_passes
 
+_GUARD = note("the guard is six kernels over tensors as large as the scores")
 _RISK = "results differ only if scores overflow or inputs are infinite"
 _NEEDED = "pass no mask, is_causal=True or a mask of finite numbers, and the guard can go"
 
@@ -26,44 +29,48 @@ class SoftmaxGuard(Rule):
     """
 
     name = "softmax-guard"
-    roots = ("where", "scaled_dot_product_attention")
+    usual = Variant(Pattern.SOFTMAX_GUARD, "A guard that can go")
+    needed = Variant(_GUARD, "A guard that the mask may need")
+    ahead = Variant(_GUARD, "Attention that is not decomposed yet")
+    closes_splits = True
+    roots = (Op.WHERE, Op.SCALED_DOT_PRODUCT_ATTENTION)
     advice = "write the attention as matmul, softmax and matmul"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
-        if node.op != "where":
+    def check(self, node: Node, graph: Context) -> Match | None:
+        if node.op is not Op.WHERE:
             return self._check_attention(node, graph)
         softmax = _guarded_softmax(node, graph)
         if softmax is None or not graph.can_stand_in(softmax.output, node.output, since=softmax):
             return None
         subject = f"guards the softmax of {softmax.input.type} against wholly masked rows"
         if not leaves_every_row_open(softmax.input, graph):
-            return self.finding(
-                node, f"{subject}, which its mask may make", variant="needed", advice=_NEEDED
+            return self.match(
+                node, f"{subject}, which its mask may make", variant=self.needed, advice=_NEEDED
             )
         fix = Fix.unsafe([Redirect(node.output, softmax.output), Remove(node)], _RISK)
-        return self.finding(node, f"{subject}, and there can be none", fix)
+        return self.match(node, f"{subject}, and there can be none", fix)
 
-    def _check_attention(self, node: Node, graph: Analysed) -> Finding:
+    def _check_attention(self, node: Node, graph: Context) -> Match:
         mask, subject = (
             node.args["attn_mask"],
             "lowering will guard this attention against wholly masked rows",
         )
         if mask is not None and not leaves_every_row_open(mask, graph):
-            return self.finding(
-                node, f"{subject}, which its mask may make", variant="needed", advice=_NEEDED
+            return self.match(
+                node, f"{subject}, which its mask may make", variant=self.needed, advice=_NEEDED
             )
-        advice = f"{lower_with_passes(graph.target, self.name)}, which is unsafe since {_RISK}"
-        return self.finding(
-            node, f"{subject}, and there can be none", variant="ahead", advice=advice
+        advice = f"{lower_with_passes(graph.target.name, self.name)}, which is unsafe since {_RISK}"
+        return self.match(
+            node, f"{subject}, and there can be none", variant=self.ahead, advice=advice
         )
 
 
-def _guarded_softmax(where: Node, graph: Analysed) -> Node | None:
+def _guarded_softmax(where: Node, graph: Context) -> Node | None:
     """Matches `where(~(scores != -inf).any(-1, keepdim=True), 0, softmax(scores, -1))`."""
     if len(where.args) != 3 or not isinstance(where.args["other"], Value):
         return None
-    softmax, path, value = where.args["other"].made_by("softmax"), [], where.input
-    for op in ("logical_not", "any", "logical_not", "eq"):
+    softmax, path, value = where.args["other"].made_by(Op.SOFTMAX), [], where.input
+    for op in (Op.LOGICAL_NOT, Op.ANY, Op.LOGICAL_NOT, Op.EQ):
         step = value.made_by(op)
         if step is None or softmax is None:
             return None

@@ -1,10 +1,10 @@
-from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.analysis.linears import is_part_of_linear
-from edgelint_passes.edits import Redirect, Remove, SetArgument, draft, replace
-from edgelint_passes.findings import Finding, Fix
-from edgelint_passes.graph import Node
-from edgelint_passes.operators import RESHAPES
-from edgelint_passes.rule import Rule
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.rewrite.edits import Redirect, Remove, SetArgument
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import note
 
 
 class ViewChain(Rule):
@@ -18,30 +18,32 @@ class ViewChain(Rule):
     """
 
     name = "view-chain"
-    roots = tuple(sorted(RESHAPES))
+    usual = Variant(note("lowering turns a static view into no kernel"))
+    is_waste = True
+    roots = tuple(RESHAPES)
     advice = "reshape once, straight to the last shape"
 
-    def check(self, node: Node, graph: Analysed) -> Finding | None:
+    def check(self, node: Node, graph: Context) -> Match | None:
         first = node.input.made_by(*RESHAPES)
-        if first is None or is_part_of_linear(node) or not graph.can_skip(first, node):
+        if first is None or graph.target.may_rebuild(node) or not graph.can_skip(first, node):
             return None
         source, middle, result = first.input, first.output, node.output
         if middle.shape in (source.shape, result.shape) or not source.type.is_contiguous:
             return None
-        if is_part_of_linear(source.producer) and (
+        if graph.target.may_rebuild(source.producer) and (
             result.shape == source.shape or len(middle.users) > 1
         ):
             return None  # the layer's result has to reach one view, whatever its shape then is
         route = f"reshapes {list(source.shape)} to {list(middle.shape)} and then"
         if graph.can_stand_in(source, result, since=first, shared=bool(node.operator.aliases)):
-            return self.finding(
+            return self.match(
                 node, f"{route} back", Fix.safe([Redirect(result, source), Remove(node)])
             )
         if "size" in node.args or "shape" in node.args:
             fix = Fix.safe([SetArgument(node, node.input_name, source)])
-        elif "view" in (first.op, node.op) and result.type.is_static and graph.can_respell(node):
-            view = draft("view", graph, node, result.type, self=source, size=list(result.shape))
-            fix = Fix.safe(replace(node, view))
+        elif Op.VIEW in (first.op, node.op) and result.type.is_static and graph.can_respell(node):
+            build = graph.builder(like=node)
+            fix = Fix.safe(build.replace(node, build.view(source, result.shape)))
         else:
             return None
-        return self.finding(node, f"{route} to {list(result.shape)}", fix)
+        return self.match(node, f"{route} to {list(result.shape)}", fix)

@@ -1,0 +1,1 @@
+"""From matches on nodes to findings on lines of Python."""

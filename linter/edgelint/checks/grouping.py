@@ -1,0 +1,115 @@
+"""Turns a match for each node into a finding for each rule and line of Python."""
+
+import zlib
+from collections.abc import Iterable
+
+from edgelint import results
+from edgelint.checks.remedies import offer_and_help
+from edgelint.config.settings import Settings
+from edgelint.disk import paths
+from edgelint.project.repository import Origin, Repository
+from edgelint.project.traces import code_of, trace_of
+from edgelint_passes.engine.severity import assess
+from edgelint_passes.engine.walk import Located
+from edgelint_passes.ir.model import Model
+from edgelint_passes.rules.match import Match
+from edgelint_passes.targets.costs import Cost
+
+_MAX_MESSAGE, _MAX_SOURCE_TEXT = 600, 160
+
+
+def origin_of(match: Match, repository: Repository) -> Origin:
+    return repository.origin(trace_of(match.nodes[0])) if match.nodes else Origin()
+
+
+def fingerprint(match: Match, origin: Origin) -> str:
+    """Leaves out whatever a re-export changes: node names, line numbers, folders and counts."""
+    frame = origin.frame
+    # Version 1 of the baseline leaves out a file's name if that holds a colon.
+    name = [part for part in frame.parts[-1:] if ":" not in part] if frame else []
+    site = (*name, frame.function, code_of(frame.text)) if frame else ()
+    text = "\n".join((match.rule, match.topic, *site)).encode(errors="replace")
+    # Two cheap checksums: importing hashlib takes longer than checking a small model.
+    return f"{zlib.crc32(text):08x}{zlib.adler32(text):08x}"
+
+
+def group(
+    found: Iterable[Located], path: str, model: Model, settings: Settings, repository: Repository
+) -> list[results.Finding]:
+    groups: dict[object, list[tuple[Located, Cost, Origin]]] = {}
+    for each in found:
+        match = each.match
+        origin, cost = (
+            origin_of(match, repository),
+            assess(match, settings.options.target, model),
+        )
+        line = (origin.file, origin.line) if origin.file else origin.frame
+        # Nodes that a fix would treat differently are never passed off as one.
+        fixability = match.fix and settings.counts_as_safe(match)
+        groups.setdefault((match.rule, match.topic, line, fixability), []).append(
+            (each, cost, origin)
+        )
+    merged = [_merge(members, path, model, settings) for members in groups.values()]
+    return sorted(
+        merged, key=lambda each: (-each.rank, each.rule, each.source or each.recorded or ())
+    )
+
+
+def _merge(
+    members: list[tuple[Located, Cost, Origin]], path: str, model: Model, settings: Settings
+) -> results.Finding:
+    (worst, _), cost, origin = max(members, key=lambda member: member[1].severity)
+    matches = [found.match for found, _, _ in members]
+    nodes = [node for match in matches for node in match.nodes]
+    modules = module_patterns(node.module for node in nodes)
+    details = []
+    if len(matches) > 1:
+        are_alike = all(match.message == worst.message for match in matches)
+        details.append(f"{len(matches)} times" if are_alike else f"and {len(matches) - 1} more")
+    if modules:
+        details.append(f"in {modules[0]}" + (" and elsewhere" if modules[1:] else ""))
+    if origin.library and all(each.library == origin.library for _, _, each in members):
+        details.append(f"made inside {origin.library}")
+    message = worst.message + (f" ({', '.join(details)})" if details else "")
+    source = recorded = None
+    if origin.frame:
+        frame = origin.frame
+        recorded = results.Source(
+            frame.short_path[-200:], frame.line, frame.text[:_MAX_SOURCE_TEXT]
+        )
+    if origin.file:
+        text = origin.file.lines[origin.line - 1].strip()[:_MAX_SOURCE_TEXT]
+        source = results.Source(paths.for_display(origin.file.path), origin.line, text)
+    fix, help = offer_and_help(worst, path, model, settings)
+    return results.Finding(
+        rule=worst.rule,
+        severity=cost.severity.label,
+        path=path,
+        message=message[:_MAX_MESSAGE],
+        cost=cost.sentence,
+        help=help,
+        nodes=tuple(node.name for node in nodes),
+        modules=tuple(modules),
+        programs=tuple(dict.fromkeys(each.program.name for each, _, _ in members if each.program)),
+        count=max(len(nodes), len(matches)),
+        source=source,
+        recorded=recorded,
+        fix=fix,
+        fingerprint=fingerprint(worst, origin),
+    )
+
+
+def module_patterns(modules: Iterable[str]) -> list[str]:
+    """`layers.0.mlp` and `layers.1.mlp` become `layers.*.mlp`."""
+    families: dict[tuple[str, ...], list[list[str]]] = {}
+    for module in dict.fromkeys(filter(None, modules)):
+        parts = module.split(".")
+        families.setdefault(tuple("*" if part.isdigit() else part for part in parts), []).append(
+            parts
+        )
+    return [
+        ".".join(
+            column[0] if len(set(column)) == 1 else "*" for column in zip(*family, strict=True)
+        )
+        for family in families.values()
+    ]

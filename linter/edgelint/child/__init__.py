@@ -1,0 +1,1 @@
+"""Talks to the process that has torch. Nothing here imports torch."""

@@ -1,0 +1,98 @@
+"""The child process in which models are loaded and run, as its parent sees it."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from edgelint.child.protocol import TIME_LIMIT_VARIABLE, Stage, time_limit
+from edgelint.child.requests import QuantizeSamples, Request, SaveAsEdge, Verify, send
+from edgelint.errors import ModelError
+from edgelint.results import Verification
+from edgelint_passes.ir.model import Boundary
+
+# The working directory may be a stranger's checkout, so it must never be on the child's path.
+_START = (
+    "import sys; sys.path[:] = sys.argv[1:]; from edgelint.pytorch.worker import serve; serve()"
+)
+
+
+class Worker:
+    """Started when first needed, shared by every file, and started anew if it dies."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def verify(self, path: str, stages: list[Stage]) -> tuple[Verification, int]:
+        """The verdict, and the stage that differed if one did."""
+        try:
+            outcome, detail, stage = self._ask(Verify(_absolute(path), stages))
+        except ModelError as error:
+            return Verification("unchecked", str(error)), 0
+        return Verification(outcome, detail), stage
+
+    def quantize_samples(self, path: str, program: str, inputs: list[Boundary]) -> bytes:
+        try:
+            return bytes.fromhex(self._ask(QuantizeSamples(_absolute(path), program, inputs)))
+        except ModelError as error:
+            raise ModelError(f"float-io could not convert the sample inputs: {error}") from None
+
+    def save_as_edge(self, path: str, program: str, destination: str) -> None:
+        try:
+            self._ask(SaveAsEdge(_absolute(path), program, destination))
+        except ModelError as error:
+            raise ModelError(f"could not convert it to edge: {error}") from None
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()
+            with suppress(OSError, ValueError):
+                self._process.communicate()
+            self._process = None
+
+    def _ask(self, request: Request) -> Any:
+        if self._process is None:
+            search_path = [
+                os.path.abspath(each) for each in sys.path if each not in ("", os.getcwd())
+            ]
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _START, *search_path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                cwd=os.path.dirname(__file__),
+            )
+        process, limit, line = self._process, time_limit(), b""
+        assert process.stdin and process.stdout
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            process.kill()
+
+        timer = threading.Timer(limit, expire)
+        timer.start()
+        try:
+            with suppress(OSError):
+                send(request, process.stdin)
+                line = process.stdout.readline()
+        finally:
+            timer.cancel()
+        if not line.endswith(b"\n"):
+            self.close()
+            if expired.is_set():
+                raise ModelError(
+                    f"it took more than {limit:g} s; {TIME_LIMIT_VARIABLE} sets the limit"
+                )
+            raise ModelError(f"torch died with status {process.returncode}, perhaps out of memory")
+        reply = json.loads(line)
+        if "refusal" in reply:
+            raise ModelError(reply["refusal"])
+        return reply["result"]
+
+
+def _absolute(path: str) -> bytes:
+    return os.fsencode(os.path.abspath(path))

@@ -1,0 +1,26 @@
+"""What the command and the process that has torch both know."""
+
+import os
+from typing import NamedTuple
+
+from edgelint.errors import EdgelintError
+from edgelint_passes.ir.model import Boundary
+
+NEEDS_TORCH = "needs torch and executorch: install edgelint with its `torch` extra, edgelint[torch]"
+TIME_LIMIT_VARIABLE, DEFAULT_TIME_LIMIT = "EDGELINT_TIME_LIMIT", 600
+
+
+class Stage(NamedTuple):
+    """A model after some of its fixes."""
+
+    rules: list[str]
+    is_risky: bool
+    graphs: dict[str, bytes]  # by member
+    boundaries: dict[str, list[Boundary]]  # by program
+
+
+def time_limit() -> float:
+    try:
+        return float(os.environ.get(TIME_LIMIT_VARIABLE) or DEFAULT_TIME_LIMIT)
+    except ValueError:
+        raise EdgelintError(f"{TIME_LIMIT_VARIABLE} is not a number of seconds") from None

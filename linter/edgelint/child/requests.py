@@ -1,0 +1,43 @@
+"""What the child can be asked to do, and how a request crosses the pipe."""
+
+from typing import IO, Any
+
+import msgspec
+
+from edgelint.child.protocol import Stage
+from edgelint_passes.ir import dtypes
+from edgelint_passes.ir.model import Boundary
+
+
+class _Request(msgspec.Struct, tag=True):
+    path: bytes  # as the system has it, which may not be text
+
+
+class Verify(_Request):
+    stages: list[Stage]
+
+
+class QuantizeSamples(_Request):
+    program: str
+    inputs: list[Boundary]
+
+
+class SaveAsEdge(_Request):
+    program: str
+    destination: str
+
+
+Request = Verify | QuantizeSamples | SaveAsEdge
+
+
+def send(request: Request, pipe: IO[bytes]) -> None:
+    data = msgspec.msgpack.encode(request, enc_hook=lambda dtype: dtype.name)
+    pipe.writelines([len(data).to_bytes(8, "little"), data])
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> Any:
+    """None once the parent has gone."""
+    data = pipe.read(int.from_bytes(pipe.read(8), "little"))
+    decoder = msgspec.msgpack.Decoder(Request, dec_hook=lambda _, name: dtypes.named(name))
+    return decoder.decode(data) if data else None

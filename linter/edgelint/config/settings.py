@@ -1,0 +1,105 @@
+"""The choices that hold for one model, and how layers of them combine."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from edgelint.results import Silence
+from edgelint_passes.engine import selection
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.match import Match
+from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.catalogue import TARGETS
+from edgelint_passes.targets.costs import Severity
+
+# Options by their names in the configuration. The command line makes the last layer.
+Layer = Mapping[str, Any]
+
+
+class Ignore(NamedTuple):
+    """Rules that are silenced in the modules that match a glob."""
+
+    silence: Silence
+    rules: frozenset[str]
+    modules: str = "*"
+
+
+class Settings(NamedTuple):
+    options: Options = Options()
+    selected: frozenset[str] = frozenset(RULES)
+    named: frozenset[str] = frozenset()  # selected by their own names, and not by a family
+    fail_on: Severity = Severity.WARNING
+    fix: bool = False
+    diff: bool = False
+    unsafe_fixes: bool = False
+    trusted_fixes: frozenset[str] = frozenset()
+    verify: bool | None = None  # None verifies where torch is installed
+    as_edge: bool = False
+    baseline: str | None = None
+    ignores: tuple[Ignore, ...] = ()
+
+    @property
+    def rules(self) -> list[Rule]:
+        return selection.rules_for(self.options.target, self.selected)
+
+    def counts_as_safe(self, match: Match) -> bool:
+        return bool(match.fix and (not match.fix.risk or match.rule in self.trusted_fixes))
+
+    def allows_fix(self, match: Match) -> bool:
+        return self.counts_as_safe(match) or bool(match.fix and self.unsafe_fixes)
+
+
+def idle_rules(runs: Sequence[Settings]) -> list[str]:
+    """A notice for each rule that was selected by name, and that none of the targets has."""
+    idle = {name for each in runs for name in each.named}
+    idle -= {rule.name for each in runs if each.named for rule in each.rules}
+    targets = " or ".join(dict.fromkeys(each.options.target.name for each in runs))
+    return [
+        f"{name} was not run, because it does not apply to {targets}; it runs with --target "
+        + " or ".join(target.name for target in TARGETS.values() if RULES[name].runs_on(target))
+        for name in sorted(idle)
+    ]
+
+
+def combine(layers: Iterable[Layer]) -> Settings:
+    settings = Settings()
+    for layer in layers:
+        settings = _apply(settings, layer)
+    return settings
+
+
+def layer_of(**options: Any) -> Layer:
+    """From keyword arguments, of which None means "not given". A string may stand for a list."""
+    layer = {name.replace("_", "-"): value for name, value in options.items() if value is not None}
+    for key in ("select", "extend-select", "ignore", "extend-safe-fixes", "custom-kernels"):
+        if key in layer:
+            layer[key] = layer[key].split(",") if isinstance(layer[key], str) else list(layer[key])
+    return layer
+
+
+def _apply(settings: Settings, layer: Layer) -> Settings:
+    options = settings.options
+    budgets = {key.replace("-", "_"): limit for key, limit in layer.get("budgets", {}).items()}
+    options = Options(
+        target=selection.target_named(layer.get("target", options.target.name)),
+        budgets=options.budgets._replace(**budgets),
+        custom_kernels=(*options.custom_kernels, *layer.get("custom-kernels", ())),
+    )
+    chosen = [*layer.get("select", ()), *layer.get("extend-select", ())]
+    selected = selection.refine(
+        frozenset() if "select" in layer else settings.selected, chosen, layer.get("ignore", ())
+    )
+    return Settings(
+        options=options,
+        selected=selected,
+        named=selected & settings.named.union(chosen),
+        fail_on=Severity[layer.get("fail-on", settings.fail_on.name).upper()],
+        fix=layer.get("fix", settings.fix),
+        diff=layer.get("diff", settings.diff),
+        unsafe_fixes=layer.get("unsafe-fixes", settings.unsafe_fixes),
+        trusted_fixes=settings.trusted_fixes | selection.expand(layer.get("extend-safe-fixes", ())),
+        verify=layer.get("verify", settings.verify),
+        as_edge=layer.get("as-edge", settings.as_edge),
+        baseline=layer.get("baseline", settings.baseline) or None,
+        ignores=(*settings.ignores, *layer.get("ignores", ())),
+    )

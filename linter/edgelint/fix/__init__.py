@@ -1,0 +1,1 @@
+"""Plans the fixes of a file, verifies them, and writes it."""

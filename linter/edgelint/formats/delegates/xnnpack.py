@@ -1,0 +1,80 @@
+"""The inputs and outputs that an XNNPACK delegate was compiled for."""
+
+import math
+import struct
+
+from edgelint.formats.flat_tables import (
+    CORRUPTION,
+    SHORT,
+    UINT,
+    Source,
+    Table,
+    child,
+    children,
+    number,
+    numbers,
+    union,
+)
+from edgelint_passes.ir import dtypes
+from edgelint_passes.ir.model import Delegate, Port
+
+BACKEND = "XnnpackBackend"
+_HEADER = struct.Struct("<4x4s2xI")
+_DTYPES = {
+    1: dtypes.FLOAT32,
+    2: dtypes.FLOAT16,
+    3: dtypes.INT8,
+    4: dtypes.UINT8,
+    12: dtypes.INT32,
+    14: dtypes.BFLOAT16,
+}
+_IS_INPUT, _IS_OUTPUT = 1, 2
+
+
+# The parts of the backend's schema.fbs that are read.
+class XNNTensorValue(Table):
+    datatype = number(0, SHORT)
+    dims = numbers(2, UINT)
+    external_id = number(4, UINT)
+    flags = number(5, UINT)
+
+
+class XNNQuantizedTensorValue(Table):
+    tensor_value = child(0, XNNTensorValue)
+
+
+class XValue(Table):
+    xvalue_union = union(0, XNNTensorValue, XNNQuantizedTensorValue)
+
+
+class XNNGraph(Table):
+    xvalues = children(2, XValue)
+
+
+def describe(source: Source, start: int) -> Delegate:
+    """Opaque unless the blob is laid out as ExecuTorch 1.x does it."""
+    try:
+        magic, offset = _HEADER.unpack_from(source.buffer, start)
+        if magic != b"XH00" or source.buffer[start + offset + 4 : start + offset + 8] not in (
+            b"XN00",
+            b"XN01",
+        ):
+            return Delegate(BACKEND)
+        external: dict[int, dict[int, Port]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
+        for value in source.root(XNNGraph, start + offset).xvalues:
+            member = value.xvalue_union
+            tensor = member.tensor_value if isinstance(member, XNNQuantizedTensorValue) else member
+            if not isinstance(tensor, XNNTensorValue):
+                continue
+            if (flags := tensor.flags) in external:
+                external[flags][tensor.external_id] = _port(tensor)
+            elif flags:
+                return Delegate(BACKEND)
+    except CORRUPTION:
+        return Delegate(BACKEND)
+    inputs, outputs = ([ports[number] for number in sorted(ports)] for ports in external.values())
+    return Delegate(BACKEND, inputs, outputs)
+
+
+def _port(tensor: XNNTensorValue) -> Port:
+    return Port(_DTYPES.get(tensor.datatype), math.prod(tensor.dims[:64]) or None)

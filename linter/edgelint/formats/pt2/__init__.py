@@ -1,0 +1,1 @@
+"""The zip containers of torch.export.save and exir.save, and ETRecords."""

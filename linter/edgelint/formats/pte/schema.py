@@ -1,0 +1,195 @@
+"""The parts of ExecuTorch's program.fbs that are read, under its own names."""
+
+from edgelint.formats.flat_tables import (
+    BOOL,
+    BYTE,
+    DOUBLE,
+    INT,
+    LONG,
+    UBYTE,
+    UINT,
+    ULONG,
+    Table,
+    child,
+    children,
+    number,
+    numbers,
+    span,
+    text,
+    union,
+)
+
+
+class AllocationDetails(Table):
+    memory_id = number(0, UINT)
+    memory_offset_low = number(1, UINT)
+    memory_offset_high = number(2, UINT)
+
+
+class ExtraTensorInfo(Table):
+    fully_qualified_name = text(1)
+    location = number(2, BYTE)
+
+
+class Tensor(Table):
+    scalar_type = number(0, BYTE)
+    sizes = numbers(2, INT)
+    dim_order = numbers(3, UBYTE)
+    data_buffer_idx = number(5, UINT)
+    allocation_info = child(6, AllocationDetails)
+    shape_dynamism = number(8, BYTE)
+    extra_tensor_info = child(9, ExtraTensorInfo)
+
+
+class Null(Table):
+    pass
+
+
+class Int(Table):
+    int_val = number(0, LONG)
+
+
+class Bool(Table):
+    bool_val = number(0, BOOL)
+
+
+class Double(Table):
+    double_val = number(0, DOUBLE)
+
+
+class String(Table):
+    string_val = text(0)
+
+
+class IntList(Table):
+    items = numbers(0, LONG)
+
+
+class DoubleList(Table):
+    items = numbers(0, DOUBLE)
+
+
+class BoolList(Table):
+    items = numbers(0, BOOL)
+
+
+class TensorList(Table):
+    items = numbers(0, INT)
+
+
+class OptionalTensorList(Table):
+    items = numbers(0, INT)
+
+
+class EValue(Table):
+    val = union(
+        0,
+        Null,
+        Int,
+        Bool,
+        Double,
+        Tensor,
+        String,
+        IntList,
+        DoubleList,
+        BoolList,
+        TensorList,
+        OptionalTensorList,
+    )
+
+
+class Operator(Table):
+    name = text(0)
+    overload = text(1)
+
+
+class KernelCall(Table):
+    op_index = number(0, INT)
+    args = numbers(1, INT)
+
+
+class DelegateCall(Table):
+    delegate_index = number(0, INT)
+    args = numbers(1, INT)
+
+
+class MoveCall(Table):
+    move_from = number(0, INT)
+    move_to = number(1, INT)
+
+
+class JumpFalseCall(Table):
+    cond_value_index = number(0, INT)
+    destination_instruction = number(1, INT)
+
+
+class FreeCall(Table):
+    value_index = number(0, INT)
+
+
+class Instruction(Table):
+    instr_args = union(0, KernelCall, DelegateCall, MoveCall, JumpFalseCall, FreeCall)
+
+
+class Frame(Table):
+    filename = text(0)
+    lineno = number(1, INT)
+    name = text(2)
+    context = text(3)
+
+
+class FrameList(Table):
+    items = children(0, Frame)
+
+
+class BackendDelegateDataReference(Table):
+    location = number(0, BYTE)
+    index = number(1, UINT)
+
+
+class BackendDelegate(Table):
+    id = text(0)
+    processed = child(1, BackendDelegateDataReference)
+
+
+class Chain(Table):
+    instructions = children(2, Instruction)
+    stacktrace = children(3, FrameList)
+
+
+class ExecutionPlan(Table):
+    name = text(0)
+    values = children(2, EValue)
+    inputs = numbers(3, INT)
+    outputs = numbers(4, INT)
+    chains = children(5, Chain)
+    operators = children(6, Operator)
+    delegates = children(7, BackendDelegate)
+    non_const_buffer_sizes = numbers(8, LONG)
+
+
+class Buffer(Table):
+    storage = span(0)
+
+
+class BackendDelegateInlineData(Table):
+    data = span(0)
+
+
+class DataSegment(Table):
+    offset = number(0, ULONG)
+    size = number(1, ULONG)
+
+
+class SubsegmentOffsets(Table):
+    segment_index = number(0, UINT)
+    offsets = span(1)
+
+
+class Program(Table):
+    execution_plan = children(1, ExecutionPlan)
+    constant_buffer = children(2, Buffer)
+    backend_delegate_data = children(3, BackendDelegateInlineData)
+    segments = children(4, DataSegment)
+    constant_segment = child(5, SubsegmentOffsets)
+    mutable_data_segments = children(6, SubsegmentOffsets)

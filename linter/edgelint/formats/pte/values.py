@@ -1,0 +1,69 @@
+"""The table of values of one method of a .pte."""
+
+from typing import Any, NamedTuple
+
+from edgelint.formats import limits
+from edgelint.formats.pte import schema
+from edgelint_passes.ir import dtypes, sizes
+from edgelint_passes.ir.dtypes import DType
+from edgelint_passes.ir.layouts import TensorType, dense_strides
+
+_DTYPES = {0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64"}
+_DTYPES |= {5: "float16", 6: "float32", 7: "float64"}
+_DTYPES |= {8: "complex32", 9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16"}
+_DTYPES |= {23: "float8_e5m2", 24: "float8_e4m3fn", 25: "float8_e5m2fnuz", 26: "float8_e4m3fnuz"}
+_DTYPES |= {27: "uint16", 28: "uint32", 29: "uint64"}
+_EXTERNAL = 1
+
+
+class Tensor(NamedTuple):
+    type: TensorType
+    place: tuple[int, int] | None  # arena and offset, if memory planning gave it one
+    has_data: bool
+    name: str
+
+
+class References(NamedTuple):
+    """A list whose items are other values. A negative one stands for None."""
+
+    indices: list[int]
+
+
+def dtype_of(number: int) -> DType:
+    return dtypes.named(_DTYPES.get(number, f"dtype{number}"))
+
+
+def read_value(value: schema.EValue, index: int) -> Any:
+    match value.val:
+        case schema.Tensor() as tensor:
+            return _tensor(tensor, index)
+        case schema.Int(int_val=literal) | schema.Bool(bool_val=literal):
+            return literal
+        case schema.Double(double_val=literal) | schema.String(string_val=literal):
+            return literal
+        case schema.IntList() | schema.TensorList() | schema.OptionalTensorList() as references:
+            return References(references.items)
+        case schema.DoubleList() | schema.BoolList() as literals:
+            return literals.items
+    return None
+
+
+def _tensor(table: schema.Tensor, index: int) -> Tensor:
+    extents, order = table.sizes, table.dim_order
+    limits.check_rank(len(extents))
+    if sorted(order) != list(range(len(extents))) or min(extents, default=0) < 0:
+        raise ValueError(f"tensor {index} has an impossible shape")
+    shape: tuple[sizes.Size, ...] = tuple(extents)
+    if table.shape_dynamism:
+        # The file has only each size's upper bound, so no two dynamic tensors are known to agree.
+        shape = tuple(n if n < 2 else sizes.symbol(f"<={n}", (0, n), hint=n) for n in extents)
+    allocation, extra = table.allocation_info, table.extra_tensor_info
+    place = None
+    if allocation:
+        place = (
+            allocation.memory_id,
+            allocation.memory_offset_low + (allocation.memory_offset_high << 32),
+        )
+    has_data = bool(table.data_buffer_idx or (extra and extra.location == _EXTERNAL))
+    found = TensorType(dtype_of(table.scalar_type), shape, dense_strides(shape, order))
+    return Tensor(found, place, has_data, extra.fully_qualified_name if extra else "")

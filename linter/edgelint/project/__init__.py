@@ -1,0 +1,1 @@
+"""The user's repository: its models, and the Python lines that made them."""

@@ -1,0 +1,1 @@
+"""The rules on live programs, as ExecuTorch passes."""

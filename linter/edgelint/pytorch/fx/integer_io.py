@@ -1,0 +1,202 @@
+"""`float-io`'s fix as a pass, for programs before and after lowering."""
+
+import copy
+import operator
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from executorch.exir.backend.backend_api import to_backend
+from executorch.exir.delegate import executorch_call_delegate
+from executorch.exir.pass_base import ExportedProgramPassBase, ExportedProgramPassResult
+from executorch.exir.passes.spec_prop_pass import make_spec
+from executorch.exir.tensor import scalar_type_enum
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
+
+from edgelint.config.settings import Settings
+from edgelint.pytorch.fx import live
+from edgelint.pytorch.fx.reader import read_exported
+from edgelint.pytorch.fx.writer import copy_of, retype
+from edgelint_passes.ir import dtypes
+from edgelint_passes.ir.model import Boundary, Quantization
+from edgelint_passes.rewrite.edits import Record, Retype
+from edgelint_passes.rules.match import Match
+
+_SETTINGS = Settings(selected=frozenset(["float-io"]))
+_QNN_TAG = "q_tensor_io"  # the dtype that Qualcomm's lowering has compiled a tensor for
+Place = tuple[str, int]  # side and position
+
+
+class QuantizationParameters(NamedTuple):
+    """real = (code - zero_point) * scale"""
+
+    scale: float
+    zero_point: int
+    quant_min: int
+    quant_max: int
+    dtype: torch.dtype
+
+
+def quantized_io_pass() -> "QuantizedIoPass":
+    """A pass that makes a quantized program take and return integers. Use one for each method."""
+    return QuantizedIoPass()
+
+
+class QuantizedIoPass(ExportedProgramPassBase):  # type: ignore[misc]
+    """Once it has run, `inputs` and `outputs` hold the parameters by position."""
+
+    def __init__(self) -> None:
+        self.inputs: dict[int, QuantizationParameters] = {}
+        self.outputs: dict[int, QuantizationParameters] = {}
+
+    def constant_methods(self) -> dict[str, Any]:
+        """The parameters under ExecuTorch's own names, to store in the .pte."""
+        keys = ("scale", "zp", "quant_min", "quant_max", "dtype")
+        return {
+            f"{side}{position}_{key}": number
+            for side, found in (("input", self.inputs), ("output", self.outputs))
+            for position, (*numbers, dtype) in found.items()
+            for key, number in zip(keys, (*numbers, int(scalar_type_enum(dtype))), strict=True)
+        }
+
+    def call(self, exported_program: Any) -> Any:
+        program, boundaries = live.fixed(exported_program, _SETTINGS, lambda match: True)
+        if any(node.target is executorch_call_delegate for node in program.graph.nodes):
+            lowered = _Lowered(program)
+            inner = lowered.make_boundary_integer()
+            if lowered.is_changed:
+                program, boundaries = (
+                    live.rebuilt(program, lowered.module, inner),
+                    boundaries + inner,
+                )
+        for side, position, _, (scale, zero_point, low, high, dtype) in boundaries:
+            found = QuantizationParameters(scale, zero_point, low, high, getattr(torch, dtype.name))
+            (self.inputs if side == "input" else self.outputs)[position] = found
+        return ExportedProgramPassResult(program, program is not exported_program)
+
+
+class _Lowered:
+    """A program whose conversions are inside its delegates, which are then compiled again."""
+
+    def __init__(self, program: Any) -> None:
+        self.module, self.is_changed = copy_of(program.graph_module), False
+        self._signature = program.graph_signature
+        self._calls = self.module.graph.find_nodes(
+            op="call_function", target=executorch_call_delegate
+        )
+        self._output = self.module.graph.find_nodes(op="output")[0]
+
+    def make_boundary_integer(self) -> list[Boundary]:
+        offers = {call: _offers(self._lowered_module(call).original_module) for call in self._calls}
+        chosen: dict[Any, set[Place]] = {}
+        boundaries = []
+        for side, position, node in self._boundary():
+            ports = self._ports(side, node)
+            agreed = {offers[call].get(place) for call, place in ports}
+            if _QNN_TAG in node.meta:
+                using = _tagged_parameters(node)
+                self._retype(node, node.meta[_QNN_TAG])
+            elif len(agreed) == 1 and (using := agreed.pop()):
+                for call, place in ports:
+                    chosen.setdefault(call, set()).add(place)
+                self._retype(node, getattr(torch, using.dtype.name))
+            else:
+                continue
+            boundaries += [Boundary(side, position, node.name, using)] if using else []
+        for call, places in chosen.items():
+            self._compile_again(call, places)
+        for node in self.module.graph.nodes:
+            self._refresh_description(node)
+        return boundaries
+
+    def _boundary(self) -> Iterator[tuple[str, int, Any]]:
+        inputs = zip(
+            self._signature.input_specs, self.module.graph.find_nodes(op="placeholder"), strict=True
+        )
+        outputs = zip(self._signature.output_specs, self._output.args[0], strict=True)
+        for side, pairs, kind in (
+            ("input", inputs, InputKind.USER_INPUT),
+            ("output", outputs, OutputKind.USER_OUTPUT),
+        ):
+            nodes = [node for spec, node in pairs if spec.kind is kind]
+            yield from (
+                (side, n, node) for n, node in enumerate(nodes) if isinstance(node, torch.fx.Node)
+            )
+
+    def _ports(self, side: str, node: Any) -> list[tuple[Any, Place]]:
+        """Where delegates take or give a node. None, if anything else needs it as a float."""
+        if side == "output":
+            is_given = (
+                node.target is operator.getitem
+                and node.args[0] in self._calls
+                and len(node.users) == 1
+            )
+            return [(node.args[0], (side, node.args[1]))] if is_given else []
+        if not all(user in self._calls for user in node.users):
+            return []
+        return [
+            (call, (side, n))
+            for call in node.users
+            for n, each in enumerate(call.args[1:])
+            if each is node
+        ]
+
+    def _lowered_module(self, call: Any) -> Any:
+        return getattr(self.module, call.args[0].target)
+
+    def _retype(self, node: Any, dtype: Any) -> None:
+        if node.meta["val"].dtype != dtype:
+            retype(node, dtype)
+            self.is_changed = True
+
+    def _compile_again(self, call: Any, places: set[Place]) -> None:
+        old = self._lowered_module(call)
+        inner, _ = live.fixed(
+            old.original_module, _SETTINGS, lambda match: _boundary_of(match)[:2] in places
+        )
+        new = to_backend(old.backend_id, inner, old.compile_specs)
+        new.meta = copy.copy(old.meta) | new.meta
+        setattr(self.module, call.args[0].target, new)
+
+    def _refresh_description(self, node: Any) -> None:
+        """Memory planning trusts a delegate call's spec over its `val`."""
+        if node is self._output and "val" in node.meta:
+            node.meta["val"] = torch.fx.node.map_arg(
+                node.args[0], lambda each: each.meta.get("val")
+            )
+        if node not in self._calls:
+            return
+        for pick in node.users:
+            retype(pick, pick.meta["val"].dtype)
+        old = [spec.dtype for spec in pytree.tree_leaves(node.meta.get("spec", ()))]
+        node.meta["spec"] = pytree.tree_map(make_spec, tuple(node.meta["val"]))
+        self.is_changed |= bool(old) and old != [spec.dtype for spec in node.meta["spec"]]
+
+
+def _boundary_of(match: Match) -> Boundary:
+    edits = match.fix.edits if match.fix else ()
+    return next(edit.boundary for edit in edits if isinstance(edit, Record))
+
+
+def _offers(program: Any) -> dict[Place, Quantization]:
+    """Which of a delegate's own inputs and outputs could be integers."""
+    trial = read_exported(program)
+    if not live.has_folded_quantization(program.graph_module):
+        live.mend(trial, _SETTINGS, _passes_no_view)  # edits the rules' graph, and not FX's
+    return {(side, position): using for side, position, _, using in trial.new_boundaries}
+
+
+def _passes_no_view(match: Match) -> bool:
+    """Inside a delegate, a view of bare codes would have no scale to be compiled with."""
+    edits = match.fix.edits if match.fix else ()
+    return not any(isinstance(edit, Retype) and edit.value.producer for edit in edits)
+
+
+def _tagged_parameters(node: Any) -> Quantization | None:
+    folded = node.meta.get("quant_attrs") or {}
+    match folded:
+        case {"scale": scale, "zero_point": zero_point, "quant_min": low, "quant_max": high}:
+            dtype = dtypes.named(str(node.meta[_QNN_TAG]).removeprefix("torch."))
+            return Quantization(scale, zero_point, low, high, dtype)
+    return None

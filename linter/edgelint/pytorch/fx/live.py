@@ -1,0 +1,166 @@
+"""Lints and fixes an ExportedProgram in memory."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch.export.graph_signature import InputKind, InputSpec, TensorArgument
+
+from edgelint import results
+from edgelint.checks.checking import Check, Project, own_fault
+from edgelint.config.settings import Settings, combine, idle_rules, layer_of
+from edgelint.errors import EdgelintError
+from edgelint.pytorch.fx.precomputing import compute, name_by_contents
+from edgelint.pytorch.fx.reader import read_exported
+from edgelint.pytorch.fx.writer import copy_of, fake_mode_of, write_back
+from edgelint.pytorch.load.conversions import quantized_samples
+from edgelint_passes.analysis.state import mark_shared_state
+from edgelint_passes.ir.graph import Role
+from edgelint_passes.ir.model import Boundary, Medium, Model, Program
+from edgelint_passes.rules.match import Match
+
+PATH = "<program>"
+
+
+def lint(
+    exported_program: torch.export.ExportedProgram,
+    target: str = "generic",
+    *,
+    select: Iterable[str] | None = None,
+    ignore: Iterable[str] | None = None,
+) -> list[results.Finding]:
+    """The findings in an ATen, core ATen, edge or lowered program, which is left as it is."""
+    settings = combine([layer_of(target=target, select=select, ignore=ignore)])
+    program = read_exported(expect_program(exported_program))
+    mark_shared_state([program], None)
+    outcome = _check(program, settings).run()
+    if outcome.problems:
+        raise EdgelintError(outcome.problems[0])
+    for notice in [*outcome.notices, *idle_rules([settings])]:
+        warnings.warn(notice, stacklevel=2)
+    return outcome.findings
+
+
+def expect_program(given: Any) -> Any:
+    if not isinstance(given, torch.export.ExportedProgram):
+        raise TypeError(f"expected an ExportedProgram, and not {type(given).__name__}")
+    return given
+
+
+def mend(program: Program, settings: Settings, wanted: Callable[[Match], bool]) -> bool:
+    """Apply the wanted fixes to a program's graph, and say whether there were any."""
+    check = _check(program, settings)
+    check.engine.fix(lambda match: wanted(match) and not check.silencer.is_silenced(match))
+    for fault in check.engine.faults.values():
+        raise EdgelintError(own_fault(fault))
+    for notice in check.silencer.notices:
+        warnings.warn(notice, stacklevel=2)
+    return bool(check.engine.fixed)
+
+
+def fixed(
+    exported: Any,
+    settings: Settings,
+    wanted: Callable[[Match], bool],
+    methods: list[Program] | None = None,
+) -> tuple[Any, list[Boundary]]:
+    """A new program and the I/O that turned integer, or the same program if nothing changed."""
+    if has_folded_quantization(exported.graph_module):
+        return exported, []
+    module = copy_of(exported.graph_module)
+    program = read_exported(exported, module)
+    mark_shared_state([program], None if methods is None else [program, *methods])
+    was_used = {value for value in program.state if value.users and not value.is_shared}
+    if not mend(program, settings, wanted):
+        return exported, []
+    placeholders = module.graph.find_nodes(op="placeholder")
+    specs = dict(zip(placeholders, exported.graph_signature.input_specs, strict=True))
+    constants = _add_constants(program, exported.state_dict | exported.constants, specs)
+    write_back(program)
+    if constants:  # weights that were only computed from would otherwise ship twice
+        for value in was_used:
+            placeholder = program.graph.raw.nodes[value]
+            if not (placeholder.users or value.is_mutated or value.pinned):
+                module.graph.erase_node(placeholder)
+    inputs = [specs[node] for node in module.graph.find_nodes(op="placeholder")]
+    return rebuilt(
+        exported, module, program.new_boundaries, inputs, constants
+    ), program.new_boundaries
+
+
+def rebuilt(
+    exported: Any,
+    module: Any,
+    boundaries: list[Boundary],
+    input_specs: list[Any] | None = None,
+    new_constants: dict[str, Any] | None = None,
+) -> Any:
+    """The program with another graph module, and a signature and state to match."""
+    module.recompile()
+    signature = copy.deepcopy(exported.graph_signature)
+    signature.input_specs = (
+        signature.input_specs if input_specs is None else copy.deepcopy(input_specs)
+    )
+    returned = module.graph.find_nodes(op="output")[0].args[0]
+    for spec, result in zip(signature.output_specs, returned, strict=True):
+        if isinstance(result, torch.fx.Node):
+            spec.arg = copy.copy(spec.arg)
+            spec.arg.name = result.name
+    dropped = {spec.target for spec in exported.graph_signature.input_specs}
+    dropped -= {spec.target for spec in signature.input_specs}
+    constants = exported.constants | (new_constants or {})
+    samples = exported.example_inputs
+    return torch.export.ExportedProgram(
+        root=module,
+        graph=module.graph,
+        graph_signature=signature,
+        state_dict={
+            name: each for name, each in exported.state_dict.items() if name not in dropped
+        },
+        range_constraints=exported.range_constraints,
+        module_call_graph=copy.deepcopy(exported.module_call_graph),
+        example_inputs=quantized_samples(samples, boundaries) if samples else samples,
+        constants={name: each for name, each in constants.items() if name not in dropped},
+        verifiers=exported.verifiers,
+    )
+
+
+def has_folded_quantization(module: Any) -> bool:
+    """Backends move q/dq into metadata, and then a node that looks idle may be requantizing."""
+    graphs = (each.graph for each in module.modules() if isinstance(each, torch.fx.GraphModule))
+    keys = ("quant_attrs", "input_qparams", "output_qparams")
+    return any(node.meta.get(key) for graph in graphs for node in graph.nodes for key in keys)
+
+
+def _check(program: Program, settings: Settings) -> Check:
+    return Check(PATH, Model([program], Medium.LIVE, "memory"), settings, Project())
+
+
+def _add_constants(
+    program: Program, state: dict[str, Any], specs: dict[Any, Any]
+) -> dict[str, Any]:
+    origins, constants = program.graph.raw, {}
+    graph, mode = origins.module.graph, fake_mode_of(origins.module)
+    user_inputs = (
+        origins.nodes[value] for value in program.graph.inputs if value.role is Role.USER
+    )
+    # A signature lists state before the caller's inputs.
+    anchor = next(user_inputs, None) or next(
+        node for node in graph.nodes if node.op != "placeholder"
+    )
+    by_target = {spec.target: node for node, spec in specs.items()}
+    for value in program.graph.inputs:
+        if value.recipe and value.users:
+            tensor = compute(value, state)
+            target = name_by_contents(tensor)
+            if target not in by_target:
+                with graph.inserting_before(anchor):
+                    node = by_target[target] = graph.placeholder(value.name)
+                node.meta["val"] = mode.from_tensor(tensor, static_shapes=True)
+                specs[node] = InputSpec(
+                    InputKind.CONSTANT_TENSOR, TensorArgument(node.name), target
+                )
+            origins.nodes[value], constants[target] = by_target[target], tensor
+    return constants

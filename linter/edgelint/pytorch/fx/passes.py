@@ -1,0 +1,79 @@
+"""The rules as ExecuTorch passes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from executorch.exir.pass_base import (
+    ExportedProgramPassBase,
+    ExportedProgramPassResult,
+    ExportPass,
+    PassResult,
+)
+
+from edgelint.config.settings import Settings, combine, layer_of
+from edgelint.pytorch.fx import live
+from edgelint.pytorch.fx.reader import read_exported, read_module
+from edgelint.pytorch.fx.writer import write_back
+from edgelint_passes.ir.model import Program
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.match import Match
+
+
+def transform_passes(
+    target: str = "generic",
+    *,
+    select: Iterable[str] | None = None,
+    ignore: Iterable[str] | None = None,
+    extend_safe_fixes: Iterable[str] | None = None,
+    pre_quantization: bool = False,
+    methods: Any = None,
+) -> list[Any]:
+    """Passes that apply the safe fixes, for `to_edge_transform_and_lower(transform_passes=...)`.
+
+    `methods` is all that goes into the .pte: one program, or programs by name. Without it, no
+    buffer counts as a constant, because a pass sees one method and another may write the buffer.
+
+    With `pre_quantization`, one pass for the graph module that goes to `prepare_pt2e`. It removes
+    the metadata asserts, and nothing that a quantizer might have annotated.
+    """
+    layer = layer_of(
+        target=target, select=select, ignore=ignore, extend_safe_fixes=extend_safe_fixes
+    )
+    settings = combine([layer])
+    if pre_quantization:
+        return [RemoveMetadataAsserts(settings)]
+    if methods is None:
+        return [ApplyFixes(settings, None)]
+    programs = methods.values() if isinstance(methods, Mapping) else [methods]
+    return [ApplyFixes(settings, [read_exported(live.expect_program(each)) for each in programs])]
+
+
+class ApplyFixes(ExportedProgramPassBase):  # type: ignore[misc]
+    """All the rules in one pass, because one's fix often uncovers another's match."""
+
+    def __init__(self, settings: Settings, methods: list[Program] | None) -> None:
+        self._settings, self._methods = settings, methods
+
+    def call(self, exported_program: Any) -> Any:
+        program, _ = live.fixed(
+            exported_program, self._settings, self._settings.counts_as_safe, self._methods
+        )
+        return ExportedProgramPassResult(program, program is not exported_program)
+
+
+class RemoveMetadataAsserts(ExportPass):  # type: ignore[misc]
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._settings = settings._replace(selected=settings.selected & {"leftover-assert"})
+
+    def call(self, graph_module: Any) -> Any:
+        program = read_module(graph_module)
+        for graph in program.graph.with_subgraphs():
+            for value in graph.raw.nodes:
+                value.pinned = True  # so that no node goes with the assert that was its last user
+        modified = live.mend(program, self._settings, self._is_wanted)
+        write_back(program)
+        return PassResult(graph_module, modified)
+
+    def _is_wanted(self, match: Match) -> bool:
+        return match.nodes[0].op is Op.ASSERT_METADATA and self._settings.counts_as_safe(match)

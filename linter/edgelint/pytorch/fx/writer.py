@@ -1,0 +1,177 @@
+"""Carries a graph's edits over to the FX graph that it was read from."""
+
+import copy
+import operator
+from functools import reduce
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._guards import detect_fake_mode
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils import _pytree as pytree
+
+from edgelint.pytorch.fx.reader import MEMORY_FORMATS, Origins, spelling_of
+from edgelint_passes.ir.dtypes import DType
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.layouts import STRIDED
+from edgelint_passes.ir.model import Dialect, Program
+
+_DESCRIBES_THE_RESULT = ("val", "tensor_meta", "spec", "example_value", "unbacked_bindings")
+
+
+def copy_of(module: Any) -> Any:
+    """New graphs and nodes, around the same weights and lowered modules."""
+    twin = torch.fx.GraphModule(module, copy.deepcopy(module.graph))
+    twin.meta.update(module.meta)
+    for name, child in twin.named_children():
+        if isinstance(child, torch.fx.GraphModule):
+            setattr(twin, name, copy_of(child))
+    return twin
+
+
+def fake_mode_of(module: Any) -> Any:
+    examples = pytree.tree_leaves([node.meta.get("val") for node in module.graph.nodes])
+    fakes = [each for each in examples if hasattr(each, "fake_mode")]
+    return detect_fake_mode(fakes[:1]) or FakeTensorMode(allow_non_fake_inputs=True)
+
+
+def retype(node: Any, dtype: Any) -> None:
+    """Give an FX node's result another dtype, in all the places that describe it."""
+    old = node.meta["val"]
+    node.meta["val"] = old.new_empty_strided(old.shape, old.stride(), dtype=dtype)
+    node.meta.pop("tensor_meta", None)
+    if node.target is operator.getitem:
+        parent, index = node.args
+        results = list(parent.meta["val"])
+        results[index] = node.meta["val"]
+        parent.meta["val"] = type(parent.meta["val"])(results)
+
+
+def torch_operator(spelling: str, namespace: Any = torch.ops) -> Any:
+    return reduce(getattr, spelling.split("."), namespace)
+
+
+def torch_argument(argument: Any, kind: str, tensors: Any) -> Any:
+    """`tensors` maps each value to what stands for it."""
+    if isinstance(argument, Value):
+        return tensors[argument]
+    if isinstance(argument, list):
+        return [torch_argument(item, "", tensors) for item in argument]
+    if isinstance(argument, DType):
+        return getattr(torch, argument.name)
+    if kind.startswith("memory_format") and argument:
+        return MEMORY_FORMATS[argument]
+    if kind.startswith("device") and argument:
+        return torch.device(argument)
+    return torch.strided if kind.startswith("layout") and argument == STRIDED else argument
+
+
+def write_back(program: Program) -> None:
+    """Constants that a fix added need their placeholders before this."""
+    for graph in program.graph.with_subgraphs():
+        if graph.is_edited:
+            _Writer(graph, program.dialect).write()
+
+
+class _Writer:
+    def __init__(self, graph: Graph, dialect: Dialect) -> None:
+        origins: Origins = graph.raw
+        self._graph, self._dialect = graph, dialect
+        self._module, self._fx, self._nodes = origins.module, origins.module.graph, origins.nodes
+        self._mode = fake_mode_of(self._module)
+
+    def write(self) -> None:
+        output = self._fx.find_nodes(op="output")[0]
+        calls = [node for node in self._fx.nodes if node.op.startswith("call_")]
+        for value in self._graph.retyped:
+            if value in self._nodes:
+                retype(self._nodes[value], getattr(torch, value.dtype.name))
+        waiting: list[Node] = []
+        kept = set()
+        for node in [*self._graph, self._graph.output]:
+            if node.is_new:
+                waiting.append(node)
+                continue
+            with self._fx.inserting_before(node.raw or output):
+                for new in waiting:
+                    self._create(new)
+            waiting = []
+            kept.add(node.raw)
+            if node.changed and node.raw:
+                node.raw.args, node.raw.kwargs = self._arguments(node, node.raw)
+        self._update_output(output)
+        picks = {node for node in calls if node.target is operator.getitem and node.args[0] in kept}
+        self._merge_twin_picks(picks)
+        for node in reversed(calls):
+            if node not in kept and not (node in picks and node.users):
+                self._fx.erase_node(node)
+        self._module.recompile()
+
+    def _merge_twin_picks(self, picks: set[Any]) -> None:
+        """Two `getitem`s of one result were read as one value."""
+        first: dict[Any, Any] = {}
+        for node in [node for node in self._fx.nodes if node in picks]:
+            if first.setdefault(node.args, node) is not node:
+                node.replace_all_uses_with(first[node.args])
+
+    def _create(self, node: Node) -> None:
+        template, spelling = node.raw, node.operator.spelling
+        is_same = spelling_of(template.target) == spelling
+        if is_same:
+            target = template.target
+        elif self._dialect is Dialect.EDGE and node.output.is_tensor:
+            from executorch.exir.dialects._ops import ops
+
+            target = torch_operator(spelling, ops.edge)
+        else:
+            target = torch_operator(spelling)
+        args, kwargs = self._arguments(node, template if is_same else None)
+        new = self._nodes[node.output] = self._fx.create_node(
+            "call_function", target, args, kwargs, node.name
+        )
+        new.meta = {
+            key: each for key, each in template.meta.items() if key not in _DESCRIBES_THE_RESULT
+        }
+        if "custom" in new.meta:
+            new.meta["custom"] = copy.deepcopy(new.meta["custom"])
+        fake_args, fake_kwargs = torch.fx.node.map_arg(
+            (args, kwargs), lambda each: each.meta["val"]
+        )
+        # Without the Python dispatcher, some operators fix a dynamic size at its sample value.
+        with self._mode, enable_python_dispatcher():
+            new.meta["val"] = target(*fake_args, **fake_kwargs)
+        for index, result in enumerate(node.outputs if node.operator.results != 1 else ()):
+            if result.is_tensor:
+                pick = self._fx.create_node("call_function", operator.getitem, (new, index))
+                pick.meta, self._nodes[result] = new.meta | {"val": new.meta["val"][index]}, pick
+
+    def _arguments(self, node: Node, old: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        names, kinds = list(node.args), node.operator.kinds
+
+        def now(name: str) -> Any:
+            return torch_argument(node.args[name], kinds.get(name, ""), self._nodes)
+
+        if not kinds:
+            given = zip(names, [*old.args, *old.kwargs.values()], strict=True)
+            values = [now(name) if name in node.changed else each for name, each in given]
+            return tuple(values[: len(old.args)]), dict(
+                zip(old.kwargs, values[len(old.args) :], strict=True)
+            )
+        present = {*node.changed, *([*names[: len(old.args)], *old.kwargs] if old else ())}
+        count = max(
+            (n + 1 for n, name in enumerate(names[: node.operator.positional]) if name in present),
+            default=0,
+        )
+        return tuple(map(now, names[:count])), {
+            name: now(name) for name in names[count:] if name in present
+        }
+
+    def _update_output(self, output: Any) -> None:
+        structure = pytree.tree_structure(output.args[0])
+        results = [torch_argument(result, "", self._nodes) for result in self._graph.outputs]
+        output.args = (pytree.tree_unflatten(results, structure),)
+        if "val" in output.meta:
+            output.meta["val"] = torch.fx.node.map_arg(
+                output.args[0], lambda each: each.meta.get("val")
+            )

@@ -1,0 +1,1 @@
+"""Loads a model file into torch without unpickling or evaluating any of it."""

@@ -1,0 +1,117 @@
+"""Runs a program twice, notes all that a caller could see, and compares such notes."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+
+from edgelint.errors import ModelError
+from edgelint.pytorch.load.conversions import across_boundary
+from edgelint_passes.ir.model import Boundary
+
+_CALLS = 2  # the second shows what the first did to the state
+
+
+class Sight(NamedTuple):
+    value: Any
+    strides: list[int] | None = None  # of the dimensions that have more than one element
+    shares_with: str | None = None
+
+
+Observation = dict[str, Sight]
+
+
+def observe(program: Any, arguments: list[Any], boundaries: list[Boundary]) -> Observation:
+    signature = program.graph_signature
+    arguments = across_boundary(
+        copy.deepcopy([_detached(each) for each in arguments]), boundaries, "input"
+    )
+    stored = {
+        name: tensor.detach() for name, tensor in (program.state_dict | program.constants).items()
+    }
+    # Parameters can be gigabytes, so they are shared and only watched.
+    parameters = {name: stored.pop(name) for name in signature.parameters}
+    versions = [tensor._version for tensor in parameters.values()]
+    state = copy.deepcopy(stored)
+    given, held = iter(arguments), state | parameters
+    inputs = {
+        (spec.kind is InputKind.USER_INPUT, spec.target or spec.arg.name or place): next(given)
+        if spec.kind is InputKind.USER_INPUT
+        else held[spec.target]
+        for place, spec in enumerate(signature.input_specs)
+    }
+    seen: Observation = {}
+    torch.manual_seed(0)
+    for call in range(1, _CALLS + 1):
+        outputs = across_boundary(_call(program, inputs), boundaries, "output")
+        visible = {f"input {position}": each for position, each in enumerate(arguments)}
+        visible |= {f"state {name}": tensor for name, tensor in state.items()}
+        visible |= {f"output {position}": each for position, each in enumerate(outputs)}
+        owners = {_address(tensor): "a parameter" for tensor in parameters.values()}
+        seen |= {
+            f"{name} of call {call}": _sight(name, each, owners) for name, each in visible.items()
+        }
+    if versions != [tensor._version for tensor in parameters.values()]:
+        raise ModelError("it writes its own parameters")
+    return seen
+
+
+def _detached(argument: Any) -> Any:
+    return argument.detach() if isinstance(argument, torch.Tensor) else argument
+
+
+def _call(program: Any, inputs: dict[tuple[bool, Any], Any]) -> list[Any]:
+    with torch.no_grad():
+        results = program.graph_module(*inputs.values())
+        outputs = []
+        for spec, result in zip(program.graph_signature.output_specs, results, strict=True):
+            if spec.kind is OutputKind.USER_OUTPUT:
+                outputs.append(result)
+            else:
+                inputs[spec.kind is OutputKind.USER_INPUT_MUTATION, spec.target].copy_(result)
+    return outputs
+
+
+def _address(tensor: Any) -> int:
+    return int(tensor.untyped_storage().data_ptr())
+
+
+def _sight(name: str, value: Any, owners: dict[int, str]) -> Sight:
+    if not isinstance(value, torch.Tensor):
+        return Sight(value)
+    strides = [step for size, step in zip(value.shape, value.stride(), strict=True) if size > 1]
+    owner = owners.setdefault(_address(value), name) if value.numel() else name
+    return Sight(value.detach().clone(), strides if value.numel() else None, owner)
+
+
+def differences(expected: Observation, found: Observation) -> Iterator[str]:
+    for name, before in expected.items():
+        after = found[name]
+        if gap := distance(before.value, after.value):
+            yield f"{name} is off by {gap:.3g}"
+        elif getattr(before.value, "dtype", None) != getattr(after.value, "dtype", None):
+            yield f"{name} has another dtype"
+        elif before.strides != after.strides:
+            yield f"{name} has another layout"
+        elif before.shares_with != after.shares_with:
+            yield f"{name} shares memory differently"
+
+
+def distance(before: Any, after: Any) -> float:
+    """The largest difference between elements. NaN equals NaN, and nothing else."""
+    if not (isinstance(before, torch.Tensor) and isinstance(after, torch.Tensor)):
+        return 0 if repr(before) == repr(after) else math.inf
+    if before.shape != after.shape:
+        return math.inf
+    if before.dtype == after.dtype and before.element_size() > 1 and torch.equal(before, after):
+        return 0
+    wide = torch.complex128 if before.is_complex() else torch.float64
+    left, right = before.to(wide), after.to(wide)
+    unequal = (left != right) & ~(left.isnan() & right.isnan())
+    if unequal.any():
+        return float((left - right)[unequal].abs().nan_to_num(math.inf, math.inf).max())
+    # float64 cannot tell large neighbouring integers apart.
+    return float(before.dtype == after.dtype == torch.int64 and not torch.equal(before, after))

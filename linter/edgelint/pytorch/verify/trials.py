@@ -1,0 +1,131 @@
+"""The inputs on which a fix is tried."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from edgelint.errors import ModelError
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import INT16
+from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.model import Program
+from edgelint_passes.ir.op import Op
+
+_LARGE = 1e4
+_MAX_ELEMENTS = 2**26
+_FLOATS: dict[str, Callable[[Any], Any]] = {
+    "random": lambda noise: noise,
+    "negative": lambda noise: -noise.abs() - 0.1,
+    "zero": lambda noise: noise * 0,
+    "large": lambda noise: noise * _LARGE,
+}
+
+
+def trials(program: Program, samples: Any) -> Iterator[tuple[str, list[Any]]]:
+    """A description and flat arguments for each."""
+    stored = None if samples is None else pytree.tree_leaves(samples)
+    if stored is not None:
+        if len(stored) != len(program.user_inputs):
+            raise ModelError("its sample inputs do not match its signature")
+        yield "the stored sample inputs", stored
+    maker = _Maker(program, stored or [None] * len(program.user_inputs))
+    for kind in _FLOATS:
+        yield f"{kind} inputs", maker.arguments(kind, {})
+    if maker.may_take_any_integer:
+        yield "integers from all of their range", maker.arguments("random", {}, any_integer=True)
+    for chosen in maker.other_sizes():
+        described = ", ".join(f"{symbol} = {size}" for symbol, size in chosen.items())
+        yield f"random inputs with {described}", maker.arguments("random", chosen)
+
+
+class _Maker:
+    def __init__(self, program: Program, stored: list[Any]) -> None:
+        self._inputs = list(zip(program.user_inputs, stored, strict=True))
+        values = [*program.graph.inputs, *(v for node in program.nodes for v in node.outputs)]
+        self._element_counts = {value.type.numel for value in values if not value.type.is_static}
+        self._generator = torch.Generator().manual_seed(0)
+        # An integer that becomes a size or a trip count could take all memory or all day.
+        self.may_take_any_integer = any(
+            value and value.dtype.is_integer and value.dtype.bits > 16
+            for value in program.user_inputs
+        ) and not any(
+            node.subgraphs or node.op in (Op.ITEM, Op.REPEAT_INTERLEAVE, Op.ONE_HOT, Op.BINCOUNT)
+            for node in program.nodes
+        )
+
+    def other_sizes(self) -> Iterator[dict[str, int]]:
+        dimensions = (
+            size for value, _ in self._inputs if value for size in (*value.shape, value.size)
+        )
+        atoms = {
+            atom for size in dimensions if isinstance(size, sizes.Symbolic) for atom in size.atoms
+        }
+        usual = {atom.name: atom.example for atom in sorted(atoms, key=lambda atom: atom.name)}
+        limits = {atom.name: atom.bounds for atom in atoms}
+        smallest = {name: int(max(limits[name][0], 0)) for name in usual}
+        tried = [
+            {name: int(min(max(limits[name][0], least), size)) for name, size in usual.items()}
+            for least in (2, 1)
+        ]
+        tried += [smallest, {name: int(min(limits[name][1], n + 3)) for name, n in usual.items()}]
+        # One size at its end beside others that are not, as well as all of them together.
+        tried += [usual | {name: max(smallest[name], 1)} for name in usual]
+        largest = {name: int(limits[name][1]) for name in usual if limits[name][1] < 2**31}
+        tried += [usual | largest, *(usual | {name: size} for name, size in largest.items())]
+        for index, chosen in enumerate(tried):
+            if chosen != usual and chosen not in tried[:index]:
+                yield self._affordable(chosen, usual)
+
+    def _affordable(self, chosen: dict[str, int], usual: dict[str, int]) -> dict[str, int]:
+        """The sizes, or smaller ones if some tensor would be too large to try."""
+        while any(size > usual[name] + 3 for name, size in chosen.items()) and any(
+            sizes.example(count, chosen) > _MAX_ELEMENTS for count in self._element_counts
+        ):
+            chosen = {name: min(n, max(n // 2, usual[name] + 3)) for name, n in chosen.items()}
+        return chosen
+
+    def arguments(
+        self, kind: str, chosen: Mapping[str, int], any_integer: bool = False
+    ) -> list[Any]:
+        arguments = []
+        for value, sample in self._inputs:
+            if value and value.is_tensor:
+                arguments.append(self._tensor(value, sample, kind, chosen, any_integer))
+            else:
+                arguments.append(
+                    sample
+                    if value is None or value.size is None
+                    else sizes.example(value.size, chosen)
+                )
+        return arguments
+
+    def _tensor(
+        self, value: Value, sample: Any, kind: str, chosen: Mapping[str, int], any_integer: bool
+    ) -> Any:
+        shape, strides = (
+            [sizes.example(n, chosen) for n in part] for part in (value.shape, value.type.strides)
+        )
+        count = 1 + sum(
+            max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True)
+        )
+        dtype, generator = value.dtype, self._generator
+        if dtype.is_complex:
+            parts = torch.randn(count, 2, generator=generator, dtype=torch.float64)
+            elements = torch.view_as_complex(_FLOATS[kind](parts))
+        elif not dtype.is_discrete:
+            elements = _FLOATS[kind](torch.randn(count, generator=generator, dtype=torch.float64))
+        elif kind == "zero":
+            elements = torch.zeros(count)
+        elif dtype.bits <= INT16.bits or any_integer:
+            high = (
+                0 if kind == "negative" and dtype.low < 0 else min(int(dtype.high) + 1, 2**63 - 1)
+            )
+            elements = torch.randint(int(dtype.low), high, (count,), generator=generator)
+        else:  # these are most often indices, so they are drawn from ones known to be valid
+            pool = (
+                sample.flatten() if sample is not None and sample.numel() else torch.tensor([0, 1])
+            )
+            elements = pool[torch.randint(len(pool), (count,), generator=generator)]
+        return elements.to(getattr(torch, dtype.name)).as_strided(shape, strides)

@@ -1,1 +1,0 @@
-"""From a node to the line of Python that made it."""

@@ -1,0 +1,1 @@
+"""Chooses the rules, and runs them to report or to fix."""

@@ -1,0 +1,59 @@
+"""Rule names, families and targets as a user writes them."""
+
+from collections.abc import Iterable
+
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.catalogue import TARGETS
+from edgelint_passes.targets.target import Target
+
+FAMILIES = tuple(dict.fromkeys(rule.family for rule in RULES.values()))
+
+
+class UnknownNameError(ValueError):
+    def __init__(self, kind: str, name: str, known: Iterable[str]) -> None:
+        import difflib
+
+        known = list(known)
+        by_spelling = {each.lower(): each for each in known}
+        nearest = difflib.get_close_matches(name.lower().replace("_", "-"), by_spelling, 1, 0.5)
+        hint = (
+            f"did you mean '{by_spelling[nearest[0]]}'?"
+            if nearest
+            else "choose from " + ", ".join(known)
+        )
+        super().__init__(f"unknown {kind} '{name}'; {hint}")
+
+
+def target_named(target: str) -> Target:
+    if target not in TARGETS:
+        raise UnknownNameError("target", target, TARGETS)
+    return TARGETS[target]
+
+
+def expand(selectors: Iterable[str]) -> frozenset[str]:
+    """The names of the rules that the selectors cover. Each is a rule, a family or ALL."""
+    names: set[str] = set()
+    for selector in selectors:
+        covered = {name for name, rule in RULES.items() if selector in ("ALL", name, rule.family)}
+        if not covered:
+            raise UnknownNameError("rule", selector, [*RULES, *FAMILIES, "ALL"])
+        names |= covered
+    return frozenset(names)
+
+
+def refine(names: frozenset[str], select: Iterable[str], ignore: Iterable[str]) -> frozenset[str]:
+    """The more specific selector wins, as in ruff. Between equals, `ignore` does."""
+    select, ignore = list(select), list(ignore)
+    for specificity in range(3):
+        names |= expand(each for each in select if _specificity(each) == specificity)
+        names -= expand(each for each in ignore if _specificity(each) == specificity)
+    return names
+
+
+def rules_for(target: Target, names: frozenset[str]) -> list[Rule]:
+    return [rule for name, rule in RULES.items() if name in names and rule.runs_on(target)]
+
+
+def _specificity(selector: str) -> int:
+    return 0 if selector == "ALL" else 1 if selector in FAMILIES else 2

@@ -1,0 +1,38 @@
+"""How severe a match is on a target, and the sentence that says why."""
+
+from functools import lru_cache
+
+from edgelint_passes.ir.model import Medium, Model
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.catalogue import BACKENDS, GENERIC
+from edgelint_passes.targets.costs import UNKNOWN, Cost, Pattern, Severity, warning
+from edgelint_passes.targets.target import Target
+
+_LEFT_ON_CPU = warning("lowering left it on the CPU, where it runs on every call")
+
+
+def assess(match: Match, target: Target, model: Model) -> Cost:
+    cost = _worded(match.variant, target)
+    if model.is_lowered and RULES[match.rule].is_waste:
+        cost = _LEFT_ON_CPU
+    is_removable = match.fix and not match.fix.risk and model.medium is not Medium.RECORD
+    if target is GENERIC and cost.severity is Severity.WARNING and not is_removable:
+        return cost._replace(severity=Severity.NOTE)
+    return cost
+
+
+@lru_cache(maxsize=1024)
+def _worded(variant: Variant, target: Target) -> Cost:
+    """The sentence names the target where backends differ."""
+    cost = variant.cost_on(target) or UNKNOWN
+    speaker = target.speaker_for(variant.basis) if isinstance(variant.basis, Pattern) else GENERIC
+    return (
+        cost if speaker is GENERIC else cost._replace(sentence=f"on {speaker.name} {cost.sentence}")
+    )
+
+
+def worst_severity(rule: Rule) -> Severity:
+    costs = (variant.cost_on(target) for variant in rule.variants for target in BACKENDS.values())
+    return max(cost.severity for cost in costs if cost)

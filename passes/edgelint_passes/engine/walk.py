@@ -1,0 +1,124 @@
+"""Runs rules over a model: once to report, or until no fix is left."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.editor import Editor
+from edgelint_passes.rewrite.edits import Edit
+from edgelint_passes.rewrite.vetting import is_allowed
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match
+from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern, Severity
+
+# One walk fixes a whole chain, so real models need three or four. More means that fixes cycle.
+MAX_ROUNDS = 24
+
+
+class Located(NamedTuple):
+    match: Match
+    program: Program | None  # None for a fact about the file
+
+
+class Engine:
+    """A rule that raises is recorded in `faults`, and the others go on."""
+
+    def __init__(self, model: Model, rules: Sequence[Rule], options: Options) -> None:
+        self.faults: dict[str, str] = {}
+        self.fixed: list[str] = []  # the rule of each fix, in order
+        self._model, self._rules, self._options = model, rules, options
+        self._by_root: dict[Op, list[Rule]] = {}
+        for rule in sorted(rules, key=lambda rule: Op.OTHER in rule.roots):
+            for root in rule.roots:
+                self._by_root.setdefault(root, []).append(rule)
+
+    def analyse(self) -> list[Located]:
+        return self.fix(lambda match: False)
+
+    def fix(self, wanted: Callable[[Match], bool]) -> list[Located]:
+        """Apply the fix of each wanted match, to a fixed point. Returns what remains."""
+        remaining: list[Located] = []
+        for program in self._model.programs:
+            remaining += self._to_fixed_point(program, wanted)
+        for rule in self._rules:
+            matches = self._guarded(rule, partial(rule.check_model, self._model, self._options))
+            remaining += [Located(match, None) for match in matches]
+        return remaining
+
+    def _to_fixed_point(self, program: Program, wanted: Callable[[Match], bool]) -> list[Located]:
+        for _ in range(MAX_ROUNDS):
+            remaining, already = [], len(self.fixed)
+            graphs = [
+                Context(program.graph, program, self._model, self._options, [*RULES.values()])
+            ]
+            for graph in graphs:
+                graphs += map(graph.inner, graph.ir.subgraphs)
+                editor = Editor(graph)
+                for match in self._walk(graph):
+                    if match.fix and not self.faults and wanted(match):
+                        self._apply(match, match.fix.edits, editor)
+                        self.fixed.append(match.rule)
+                    else:
+                        remaining.append(Located(match, program))
+            if len(self.fixed) == already:
+                return remaining
+        rule = self.fixed[-1]
+        self.faults[rule] = f"the fixes of {rule} do not settle"
+        return remaining
+
+    def _apply(self, match: Match, edits: Iterable[Edit], editor: Editor) -> None:
+        try:
+            editor.apply(edits)
+        except Exception as error:
+            self._record(match.rule, next(iter(match.nodes), None), error)
+
+    def _walk(self, graph: Context) -> Iterator[Match]:
+        """Lazy, so that each check sees the graph as the fixes before it have left it."""
+        for node in list(graph):
+            for rule in self._by_root.get(node.op, ()):
+                if node.removed:
+                    break
+                try:
+                    match = rule.check(node, graph)
+                    match = match and _vetted(match, graph)
+                except Exception as error:
+                    self._record(rule.name, node, error)
+                    continue
+                if match:
+                    yield match
+        for rule in self._rules if graph.is_outermost else ():
+            yield from self._guarded(rule, partial(_check_program, rule, graph))
+
+    def _guarded(self, rule: Rule, check: Callable[[], Iterable[Match]]) -> Iterator[Match]:
+        try:
+            yield from check()
+        except Exception as error:
+            self._record(rule.name, None, error)
+
+    def _record(self, rule: str, node: Node | None, error: Exception) -> None:
+        if isinstance(error, MemoryError):
+            raise error
+        place = f" at node {node.name}" if node else ""
+        self.faults.setdefault(rule, f"rule {rule} failed{place}: {type(error).__name__}: {error}")
+
+
+def _check_program(rule: Rule, graph: Context) -> Iterator[Match]:
+    return filter(None, (_vetted(match, graph) for match in rule.check_program(graph)))
+
+
+def _vetted(match: Match, graph: Context) -> Match | None:
+    """What may not be fixed is doing something, and so is no finding unless it is an error."""
+    if match.fix is None:
+        return match
+    edits, basis = match.fix.edits, match.variant.basis
+    veto = graph.target.veto(basis if isinstance(basis, Pattern) else None, edits, graph)
+    if is_allowed(edits, graph) and (veto is None or veto.is_only_slower):
+        return match._replace(fix=Fix.unsafe(edits, veto.reason)) if veto else match
+    cost = match.variant.cost_on(graph.target)
+    return match._replace(fix=None) if cost and cost.severity is Severity.ERROR else None

@@ -1,0 +1,1 @@
+"""What lowering will make of a program, and where its time will go."""

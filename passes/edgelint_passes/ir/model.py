@@ -1,0 +1,144 @@
+"""A model: its programs, and what is known of them beyond their graphs."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any, NamedTuple
+
+from edgelint_passes.ir.dtypes import DType
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.op import Op
+
+TORCH_SAVE, EXIR_SAVE = "torch.export.save", "exir.save"
+
+
+class Dialect(Enum):
+    ATEN = "ATen"
+    CORE = "core ATen"
+    EDGE = "edge"
+
+
+class Medium(Enum):
+    """What holds the model, which decides how a finding can be mended."""
+
+    ARCHIVE = "archive"  # a .pt2 that `--fix` rewrites
+    LIVE = "live"  # a program in memory, which the passes mend
+    DERIVED = "derived"  # exported or converted for this check alone
+    RECORD = "record"  # a .pte, a lowered program or an ETRecord: never rewritten
+
+
+class Quantization(NamedTuple):
+    """Per-tensor parameters: real = (code - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
+    quant_min: int
+    quant_max: int
+    dtype: DType
+
+
+class Boundary(NamedTuple):
+    """An input or output that a fix turned from float to integer."""
+
+    side: str  # "input" or "output"
+    position: int  # among the caller's flattened inputs or outputs
+    name: str
+    quantization: Quantization
+
+
+class Port(NamedTuple):
+    """What a delegate expects of one of its inputs or outputs. None is unknown."""
+
+    dtype: DType | None
+    numel: int | None
+
+
+class Delegate(NamedTuple):
+    """The first argument of a delegate call. The ports are None where its blob is opaque."""
+
+    backend: str
+    inputs: Sequence[Port] | None = None
+    outputs: Sequence[Port] | None = None
+
+    def __repr__(self) -> str:
+        return self.backend
+
+
+class Weights:
+    """The contents of a program's state, for the few questions that need them."""
+
+    def elements(self, value: Value) -> Sequence[float] | None:
+        """The elements of a small contiguous tensor, or None if they cannot be had."""
+        return None
+
+    def is_all_zero(self, value: Value) -> bool | None:
+        return None
+
+
+class Program:
+    """One exported function, or one method of a .pte."""
+
+    def __init__(self, name: str, graph: Graph, dialect: Dialect, raw: Any = None) -> None:
+        self.name = name
+        self.graph = graph
+        self.dialect = dialect
+        self.raw = raw
+        self.weights = Weights()
+        self.user_inputs: list[Value | None] = []  # None stands for a literal
+        self.user_outputs: list[int] = []  # places in `graph.outputs`; the rest are mutations
+        self.is_lowered = False
+        self.arena_bytes: int | None = None
+        self.recorded_scales: set[tuple[str, int]] = set()  # side and position
+        self.new_boundaries: list[Boundary] = []
+
+    @property
+    def is_edited(self) -> bool:
+        return any(graph.is_edited for graph in self.graph.with_subgraphs())
+
+    @property
+    def is_getter(self) -> bool:
+        """Whether it only returns constants, as the methods that describe a .pte do."""
+        return not self.user_inputs and next(iter(self.graph), None) is None
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for graph in self.graph.with_subgraphs() for node in graph]
+
+    @property
+    def delegate_calls(self) -> list[Node]:
+        return [node for node in self.nodes if node.op is Op.DELEGATE]
+
+    @property
+    def cpu_operators(self) -> list[Node]:
+        return [node for node in self.nodes if node.operator.is_kernel]
+
+    @property
+    def state(self) -> list[Value]:
+        return [value for value in self.graph.inputs if value.is_stored]
+
+    def boundary(self) -> list[tuple[str, int, Value]]:
+        """Side, position and value of each tensor that the caller passes or receives."""
+        outputs = [self.graph.outputs[place] for place in self.user_outputs]
+        return [
+            (side, position, value)
+            for side, values in (("input", self.user_inputs), ("output", outputs))
+            for position, value in enumerate(values)
+            if isinstance(value, Value) and value.is_tensor
+        ]
+
+
+class Model:
+    """Everything in one file."""
+
+    def __init__(self, programs: list[Program], medium: Medium, container: str) -> None:
+        self.programs = programs
+        self.medium = medium
+        self.container = container  # what wrote it, such as "exir.save"
+        self.file_bytes: int | None = None
+        self.weight_bytes: int | None = None
+        self.weights_checksum: int | None = None
+        self.stray_members: list[str] = []  # of the archive, at which torch.export.load stops
+        self.delegate_bytes = 0  # what delegates keep, which includes their own weights
+
+    @property
+    def is_lowered(self) -> bool:
+        return any(program.is_lowered for program in self.programs)

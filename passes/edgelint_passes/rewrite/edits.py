@@ -1,0 +1,63 @@
+"""The ways in which a fix may change a graph."""
+
+from typing import Any, NamedTuple
+
+from edgelint_passes.ir.dtypes import DType
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Boundary
+
+
+class Redirect(NamedTuple):
+    """Make every user of `old` use `new`."""
+
+    old: Value
+    new: Value
+
+
+class Insert(NamedTuple):
+    node: Node
+    before: Node
+
+
+class SetArgument(NamedTuple):
+    node: Node
+    name: str
+    argument: Any
+
+
+class Remove(NamedTuple):
+    node: Node
+
+
+class Retype(NamedTuple):
+    value: Value
+    dtype: DType
+
+
+class Record(NamedTuple):
+    """Tell the caller how an input or output is now quantized."""
+
+    boundary: Boundary
+
+
+class Precompute(NamedTuple):
+    """Replace a value by a constant. Only a live program can compute and store one."""
+
+    value: Value
+
+
+Edit = Redirect | Insert | SetArgument | Remove | Retype | Record | Precompute
+
+
+def bypass(node: Node) -> list[Edit]:
+    """Remove a node, and give its input to the users of its result."""
+    return [Redirect(node.output, node.input), Remove(node)]
+
+
+def set_arguments(node: Node, arguments: dict[str, Any]) -> list[Edit]:
+    return [SetArgument(node, name, argument) for name, argument in arguments.items()]
+
+
+def keep_copying(cast: Node) -> list[Edit]:
+    """`to` hands back its input when there is nothing to convert, unless it is told not to."""
+    return [SetArgument(cast, "copy", True)] if "copy" in cast.args else []

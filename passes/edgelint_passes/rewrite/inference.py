@@ -1,0 +1,143 @@
+"""The dtype, sizes and strides of an operator's result, as torch gives them."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT16, INT64, DType
+from edgelint_passes.ir.layouts import Shape, TensorType, dense_strides
+from edgelint_passes.ir.sizes import Size
+
+Operand = TensorType | bool | int | float
+_CATEGORIES = {"bool": 0, "int": 1, "float": 2}
+
+
+def fresh(like: TensorType, shape: Sequence[Size], dtype: DType | None = None) -> TensorType:
+    """A new contiguous tensor on the same device."""
+    return TensorType(
+        dtype or like.dtype, tuple(shape), dense_strides(tuple(shape)), 0, like.device
+    )
+
+
+def broadcast(shapes: Sequence[Shape]) -> Shape:
+    rank, result = max(map(len, shapes)), []
+    for dim in range(-rank, 0):
+        found = {shape[dim] for shape in shapes if len(shape) >= -dim} - {1}
+        if len(found) > 1:
+            raise ValueError(f"the shapes {shapes} do not broadcast")
+        result.append(found.pop() if found else 1)
+    return tuple(result)
+
+
+def promoted(operands: Sequence[Operand]) -> DType:
+    """A 0-dimensional tensor, and then a number, counts only if it is of a higher category."""
+    tensors = [each for each in operands if isinstance(each, TensorType)]
+    numbers = [
+        {bool: BOOL, int: INT64, float: FLOAT32}[type(n)] for n in operands if n not in tensors
+    ]
+    tiers = (
+        [each.dtype for each in tensors if each.shape],
+        [each.dtype for each in tensors if not each.shape],
+        numbers,
+    )
+    widest = [reduce(_wider, tier) for tier in tiers if tier]
+    return max(widest, key=lambda dtype: _CATEGORIES[dtype.kind])
+
+
+def _wider(first: DType, second: DType) -> DType:
+    if first.kind != second.kind:
+        return max(first, second, key=lambda dtype: _CATEGORIES[dtype.kind])
+    if first.holds(second) or second.holds(first):
+        return first if first.holds(second) else second
+    return FLOAT32 if first in (FLOAT16, BFLOAT16) else INT16
+
+
+def elementwise(operands: Sequence[Operand], dtype: DType) -> TensorType:
+    """The result keeps the order in memory that the operands agree on, the first one first."""
+    tensors = [each for each in operands if isinstance(each, TensorType)]
+    shape = broadcast([each.shape for each in tensors])
+    result = fresh(tensors[0], shape, dtype)
+    if all(each.is_contiguous for each in tensors):
+        return result
+    strides = [[sizes.example(n) for n in expanded(each, shape).strides] for each in tensors]
+    extents = [sizes.example(size) for size in shape]
+
+    def comparison(first: int, second: int) -> int:
+        for each in strides:
+            if each[first] and each[second] and each[first] != each[second]:
+                return 1 if each[first] > each[second] else -1
+            if each[first] and each[second] and extents[first] > extents[second]:
+                return 1
+        return 0
+
+    innermost_first = list(reversed(range(len(shape))))
+    for start in range(1, len(shape)):  # an insertion sort, since some pairs have no order
+        moving = start
+        for other in reversed(range(start)):
+            verdict = comparison(innermost_first[other], innermost_first[moving])
+            if verdict < 0:
+                break
+            if verdict > 0:
+                order = innermost_first
+                order[other], order[moving], moving = order[moving], order[other], other
+    return result.packed(innermost_first[::-1])
+
+
+def viewed(source: TensorType, shape: Sequence[Size]) -> TensorType | None:
+    """None if the elements would have to be copied."""
+    if source.is_contiguous:
+        return fresh(source, shape)._replace(offset=source.offset)
+    # Runs of dimensions that are contiguous among themselves, each with its count and its step.
+    runs: list[tuple[Size, Size]] = []
+    for size, stride in zip(reversed(source.shape), reversed(source.strides), strict=True):
+        if size != 1 and runs and stride == runs[-1][0] * runs[-1][1]:
+            runs[-1] = (runs[-1][0] * size, runs[-1][1])
+        elif size != 1:
+            runs.append((size, stride))
+    strides: list[Size] = []
+    taken: Size = 1
+    for size in reversed(shape):
+        if size != 1 and taken == runs[0][0] and runs[1:]:
+            runs, taken = runs[1:], 1
+        strides.insert(0, taken * runs[0][1])
+        taken *= size
+    if runs[1:] or taken != runs[0][0]:
+        return None
+    return source._replace(shape=tuple(shape), strides=tuple(strides))
+
+
+def permuted(source: TensorType, order: Sequence[int]) -> TensorType:
+    shape, strides = (tuple(part[dim] for dim in order) for part in (source.shape, source.strides))
+    return source._replace(shape=shape, strides=strides)
+
+
+def expanded(source: TensorType, shape: Sequence[Size]) -> TensorType:
+    added = len(shape) - len(source.shape)
+    kept = zip(source.shape, source.strides, shape[added:], strict=True)
+    strides = [0] * added + [stride if old == new else 0 for old, stride, new in kept]
+    return source._replace(shape=tuple(shape), strides=tuple(strides))
+
+
+def narrowed(source: TensorType, dim: int, start: int, length: Size) -> TensorType:
+    offset = source.offset + source.strides[dim] * start
+    return source._replace(shape=with_size(source.shape, dim, length), offset=offset)
+
+
+def joined(parts: Sequence[TensorType], dim: int) -> TensorType:
+    total = sum(part.shape[dim] for part in parts)
+    result = fresh(parts[0], with_size(parts[0].shape, dim, total), promoted(parts))
+    orders = {tuple(part.suggested_order) for part in parts}
+    return result.packed(orders.pop()) if len(orders) == 1 else result
+
+
+def padded(source: TensorType, amounts: Sequence[int]) -> TensorType:
+    shape = list(source.shape)
+    for index in range(len(amounts) // 2):
+        shape[-1 - index] += amounts[2 * index] + amounts[2 * index + 1]
+    return source._replace(shape=tuple(shape)).packed(source.suggested_order)
+
+
+def with_size(shape: Shape, dim: int, size: Size) -> Shape:
+    changed = list(shape)
+    changed[dim] = size
+    return tuple(changed)

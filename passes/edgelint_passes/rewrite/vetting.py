@@ -1,0 +1,44 @@
+"""What no fix may do, whichever rule offers it and whatever the target."""
+
+from collections.abc import Iterator, Sequence
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.ir.graph import Value, values_in
+from edgelint_passes.rewrite.edits import (
+    Edit,
+    Insert,
+    Precompute,
+    Redirect,
+    Remove,
+    Retype,
+    SetArgument,
+)
+
+
+def is_allowed(edits: Sequence[Edit], graph: Analysed) -> bool:
+    # A delegate takes a buffer that this method only reads for a constant, and packs it.
+    if any(value.is_shared for value in _newly_read(edits)):
+        return False
+    return not graph.unsure_shapes or graph.unsure_shapes.isdisjoint(_touched(edits))
+
+
+def _newly_read(edits: Sequence[Edit]) -> Iterator[Value]:
+    for edit in edits:
+        match edit:
+            case Redirect(_, new):
+                yield new
+            case Insert(node, _):
+                yield from node.inputs
+            case SetArgument(node, name, argument):
+                yield from set(values_in(argument)).difference(values_in(node.args[name]))
+
+
+def _touched(edits: Sequence[Edit]) -> Iterator[Value]:
+    for edit in edits:
+        match edit:
+            case Redirect(old, new):
+                yield from (old, new)
+            case Insert(node, _) | SetArgument(node, _, _) | Remove(node):
+                yield from (*node.inputs, *node.outputs)
+            case Retype(value, _) | Precompute(value):
+                yield value

@@ -1,0 +1,48 @@
+"""What a rule has found at some nodes. The linter groups matches into findings, by source line."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.rewrite.edits import Edit
+from edgelint_passes.targets.costs import Cost, Pattern
+from edgelint_passes.targets.target import Target
+
+
+class Variant(NamedTuple):
+    """One case of a rule, and what its severity rests on."""
+
+    basis: Cost | Pattern  # a cost on every target, or a pattern whose cost the target knows
+    when: str = ""  # for the manual, where a rule has several variants
+    only_where_stated: bool = False  # it is no finding on a target that says nothing of it
+
+    def cost_on(self, target: Target) -> Cost | None:
+        """None where it is no finding."""
+        if isinstance(self.basis, Cost):
+            return self.basis
+        if self.only_where_stated and self.basis not in target.costs:
+            return None
+        return target.cost(self.basis)
+
+
+class Fix(NamedTuple):
+    edits: Sequence[Edit]
+    risk: str | None = None  # what a caller could notice; None for a safe fix
+
+    @classmethod
+    def safe(cls, edits: Sequence[Edit]) -> "Fix":
+        return cls(edits)
+
+    @classmethod
+    def unsafe(cls, edits: Sequence[Edit], risk: str) -> "Fix":
+        return cls(edits, risk)
+
+
+class Match(NamedTuple):
+    rule: str
+    variant: Variant
+    nodes: Sequence[Node]  # the first gives the source line; none for a fact about the file
+    message: str
+    fix: Fix | None = None
+    advice: str | None = None  # replaces the rule's usual advice
+    topic: str = ""  # matches of one rule and line are grouped unless this differs

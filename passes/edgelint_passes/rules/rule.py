@@ -1,0 +1,76 @@
+"""The base of every rule."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import ClassVar
+
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.model import Model
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.options import Options
+from edgelint_passes.targets.target import Target
+
+EVERY_OPERATOR = tuple(Op)
+
+
+class Rule:
+    """A subclass's docstring is its manual, and its folder is its family.
+
+    It overrides one of the three checks. `usual` is its variant, and it may have more of them as
+    further attributes.
+    """
+
+    name: ClassVar[str]
+    usual: ClassVar[Variant]
+    advice: ClassVar[str]  # what to change in the source, for when no fix applies
+    roots: ClassVar[tuple[Op, ...]] = ()  # the operators that `check` is called for
+    is_waste: ClassVar[bool] = False  # it finds kernels that a lowered model could do without
+    closes_splits: ClassVar[bool] = False  # `delegate-split` may name its fix as the way out
+
+    def check(self, node: Node, graph: Context) -> Match | None:
+        return None
+
+    def check_program(self, graph: Context) -> Iterable[Match]:
+        """Called for each program's outermost graph."""
+        return ()
+
+    def check_model(self, model: Model, options: Options) -> Iterable[Match]:
+        """Called once a file. Its matches carry no fix."""
+        return ()
+
+    def runs_on(self, target: Target) -> bool:
+        return self.usual.cost_on(target) is not None
+
+    def match(
+        self,
+        at: Node | list[Node] | None,
+        message: str,
+        fix: Fix | None = None,
+        *,
+        variant: Variant | None = None,
+        advice: str | None = None,
+        topic: str = "",
+    ) -> Match:
+        nodes = [at] if isinstance(at, Node) else at or []
+        return Match(self.name, variant or self.usual, nodes, message, fix, advice, topic)
+
+    @cached_property
+    def variants(self) -> list[Variant]:
+        return [each for each in vars(type(self)).values() if isinstance(each, Variant)]
+
+    @property
+    def family(self) -> str:
+        return type(self).__module__.split(".")[-2]
+
+    @property
+    def manual(self) -> str:
+        summary, _, rest = (self.__doc__ or "").partition("\n")
+        return "\n".join(
+            [summary, *(line.removeprefix("    ") for line in rest.splitlines())]
+        ).strip()
+
+    @property
+    def summary(self) -> str:
+        return self.manual.partition("\n")[0]

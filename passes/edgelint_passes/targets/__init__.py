@@ -1,0 +1,1 @@
+"""What is known of each backend, one file each. catalogue.py lists them."""

@@ -1,0 +1,76 @@
+"""Arm's Ethos-U, an NPU for microcontrollers that computes only in integers."""
+
+from collections.abc import Sequence
+
+from edgelint_passes.analysis import pooling
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.ir.dtypes import BOOL, FLOAT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import Edit, Insert, SetArgument
+from edgelint_passes.targets.costs import (
+    ABSORBED,
+    FREE,
+    GUARDED,
+    KEPT,
+    NOT_INTEGER,
+    Pattern,
+    assumed,
+    error,
+    note,
+    warning,
+)
+from edgelint_passes.targets.target import Evidence, Refusal, Target, Veto
+
+
+class EthosU(Target):
+    name = "ethos-u"
+    evidence = Evidence.MEASURED
+    delegate = "EthosUBackend"
+    costs = {
+        Pattern.IDLE_CAST: note("lowering removes it, but its quantizer adds a rescale"),
+        Pattern.CAST_CHAIN: KEPT,
+        Pattern.INT64: warning(
+            "it and its readers run on the CPU, unless the quantizer narrows them"
+        ),
+        Pattern.FLOAT_COPY: FREE,
+        Pattern.INTEGER_COPY: FREE,
+        Pattern.ALIAS: FREE,
+        Pattern.IDLE_EXPAND: FREE,
+        Pattern.IDLE_REPEAT: KEPT,
+        Pattern.PERMUTE: ABSORBED,
+        Pattern.FLOAT_ARITHMETIC: ABSORBED,
+        Pattern.SCALAR_ARITHMETIC: KEPT,
+        Pattern.REPEATED_OPERATOR: ABSORBED,
+        Pattern.SOFTMAX_GUARD: assumed(GUARDED),
+        Pattern.PAD_BEFORE_MAXPOOL: KEPT,
+        Pattern.REFUSED_MAXPOOL: warning("it runs on the CPU, as a float kernel"),
+        Pattern.REQUANTIZING: ABSORBED,
+        Pattern.VIEWS_AROUND_MATMUL: NOT_INTEGER,
+        Pattern.FLOAT_IO: warning("each conversion is a float kernel on the microcontroller"),
+        Pattern.FLOAT_OPERATOR: error(
+            "it cuts the delegate in two, and needs a float kernel on the CPU"
+        ),
+        Pattern.MISSING_KERNEL: note(
+            "the method fails to load, unless the backend takes the operator"
+        ),
+    }
+
+    def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
+        if any(map(_casts_bool_to_float, edits)):
+            return Veto("Ethos-U has no cast from bool to float32, and goes through an integer")
+        return None
+
+    def refusal(self, node: Node, graph: Analysed) -> Refusal | None:
+        if node.op is Op.MAX_POOL and pooling.reads_indices(node):
+            return Refusal("max-pool's indices are read")
+        return None
+
+
+def _casts_bool_to_float(edit: Edit) -> bool:
+    match edit:
+        case Insert(node, _) if node.op is Op.CAST:
+            return (node.input.dtype, node.output.dtype) == (BOOL, FLOAT32)
+        case SetArgument(node, _, Value() as source) if node.op is Op.CAST:
+            return (source.dtype, node.output.dtype) == (BOOL, FLOAT32)
+    return False

@@ -1,0 +1,42 @@
+"""No backend in particular: the worst cost of any, and the vetoes of all."""
+
+from collections.abc import Sequence
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.rewrite.edits import Edit
+from edgelint_passes.targets.costs import Pattern, note
+from edgelint_passes.targets.target import Evidence, Target, Veto
+
+
+class Generic(Target):
+    name = "generic"
+    evidence = Evidence.DERIVED
+    # Where the way out depends on the backend.
+    costs = {
+        Pattern.VIEWS_AROUND_MATMUL: note(
+            "ethos-u and qnn need them moved and xnnpack does not: pass --target"
+        ),
+        Pattern.FLOAT_IO: note(
+            "it is converted on every call, which matters most with --target ethos-u"
+        ),
+        Pattern.MISSING_KERNEL: note(
+            "the method fails to load, unless a backend takes the operator: pass --target"
+        ),
+    }
+
+    def __init__(self, members: Sequence[Target], most_used: Target) -> None:
+        self.members, self._most_used = members, most_used
+
+    def speaker_for(self, pattern: Pattern) -> Target:
+        stating = [(cost, each) for each in self.members if (cost := each.costs.get(pattern))]
+        if pattern in self.costs or not stating:
+            return self
+        return max(stating, key=lambda pair: (pair[0].severity, pair[1] is self._most_used))[1]
+
+    def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
+        vetoes = filter(None, [each.veto(pattern, edits, graph) for each in self.members])
+        return min(vetoes, key=lambda veto: veto.is_only_slower, default=None)
+
+    def approximates(self, node: Node) -> bool:
+        return any(each.approximates(node) for each in self.members)

@@ -1,0 +1,47 @@
+"""Qualcomm's AI Engine Direct (QNN)."""
+
+from edgelint_passes.targets.costs import (
+    ABSORBED,
+    CONVERTED,
+    FREE,
+    GUARDED,
+    NARROWED,
+    NOT_INTEGER,
+    Pattern,
+    assumed,
+    error,
+    note,
+)
+from edgelint_passes.targets.target import Evidence, Target
+
+
+class Qnn(Target):
+    name = "qnn"
+    evidence = Evidence.READ
+    delegate = "QnnBackend"
+    costs = {
+        Pattern.IDLE_CAST: FREE,
+        Pattern.CAST_CHAIN: FREE,
+        Pattern.LOSSY_CAST_CHAIN: error("lowering merges the two casts, so the results differ"),
+        Pattern.INT64: NARROWED,
+        Pattern.FLOAT_COPY: FREE,
+        Pattern.INTEGER_COPY: FREE,
+        Pattern.ALIAS: FREE,
+        Pattern.IDLE_EXPAND: FREE,
+        Pattern.IDLE_REPEAT: FREE,
+        Pattern.PAD_BEFORE_MAXPOOL: None,
+        Pattern.PADDED_MAXPOOL: note(
+            "the backend pads with zero, and lowering makes up for that", "1.1 and later"
+        ),
+        Pattern.VIEWS_AROUND_MATMUL: NOT_INTEGER,
+        Pattern.PERMUTE: assumed(ABSORBED),
+        Pattern.FLOAT_ARITHMETIC: assumed(ABSORBED),
+        Pattern.SCALAR_ARITHMETIC: assumed(ABSORBED),
+        Pattern.REPEATED_OPERATOR: assumed(ABSORBED),
+        Pattern.SOFTMAX_GUARD: assumed(GUARDED),
+        Pattern.REQUANTIZING: assumed(ABSORBED),
+        Pattern.FLOAT_IO: assumed(CONVERTED),
+        Pattern.MISSING_KERNEL: note(
+            "the method fails to load, unless the backend takes the operator"
+        ),
+    }

@@ -1,0 +1,1 @@
+"""Finds out what lowering does with each operator, by doing it."""

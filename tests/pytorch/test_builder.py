@@ -1,0 +1,129 @@
+"""Random programs from the builder, written to a file and to FX, and held against torch's types."""
+
+import random
+
+import pytest
+import torch
+from torch.export import Dim
+
+from edgelint.pytorch import transform_passes
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
+from edgelint_passes.ir.model import Quantization
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.parsing import parse_program
+from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.rewrite.edits import SetArgument
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.match import Fix
+from exporting import (
+    FORMS,
+    assert_identical,
+    assert_metadata_is_right,
+    dynamic,
+    export,
+    load,
+    noise,
+    save,
+)
+from helpers import FIX, report
+
+DTYPES = [FLOAT32, FLOAT32, FLOAT16, FLOAT64, INT32, INT64, INT8, UINT8, BOOL]
+
+
+def random_step(build, x, y, draw):
+    rank, dim = len(x.shape), draw.randrange(len(x.shape))
+    size, is_float = x.shape[dim], x.dtype is FLOAT32
+    order = draw.sample(range(rank), rank)
+    merged = [*x.shape[:dim], sizes.product(x.shape[dim : dim + 2]), *x.shape[dim + 2 :]]
+    steps = [
+        lambda: build.view(x, merged),
+        lambda: build.permute(x, order),
+        lambda: build.permute(x, order),
+        lambda: build.expand(x, [3 if each == 1 else each for each in x.shape]),
+        lambda: build.clone(x),
+        lambda: build.cast(x, draw.choice(DTYPES)),
+        lambda: build.cat([x, x], dim),
+        lambda: build.pad(x, [1, 2], 0),
+        lambda: build.compare(draw.choice([Op.LE, Op.EQ]), x, draw.choice([y, 1])),
+        lambda: build.where(build.logical_not(x), x, y),
+        lambda: build.any(build.logical_or(x, y), dim),
+        lambda: draw.choice([build.add, build.mul])(x, draw.choice([y, y, 2, 0.5])),
+        lambda: build.mul(x, build.full([], 2, draw.choice(DTYPES))),
+        lambda: build.div(x, 3),
+        lambda: build.add(x, build.arange(x.shape[-1])),
+    ]
+    if rank < 5:
+        steps.append(lambda: build.view(x, [*x.shape[:dim], 1, *x.shape[dim:]]))
+    if isinstance(size, int) and size > 1:
+        steps.append(lambda: build.narrow(x, dim, 1, size - 1))
+        steps.append(lambda: draw.choice(build.split(x, [1, size - 1], dim)))
+    if is_float:
+        steps += [
+            lambda: build.softmax(x),
+            lambda: build.unary(Op.TANH, build.sub(x, 1)),
+            lambda: build.gelu(x, "tanh"),
+            lambda: build.mean(x, [dim]),
+            lambda: draw.choice(build.max(x, dim)),
+            lambda: build.quantize(x, Quantization(0.1, 0, -128, 127, INT8)),
+            lambda: build.linear(x, build.full([2, x.shape[-1]], 1, FLOAT32)),
+        ]
+    if is_float and rank == 3:
+        steps.append(lambda: build.bmm(x, build.permute(x, [0, 2, 1])))
+    return draw.choice(steps)()
+
+
+def grow(seed):
+    """A check whose fix puts a random program, and all of its values, before a `stack` of sums."""
+
+    def check(node, graph):
+        if node.args["tensors"][0].producer:
+            return None
+        draw, build, values = random.Random(seed), graph.builder(like=node), node.inputs[:1]
+        while len(values) < 14:
+            made = len(build.nodes)
+            try:
+                values.append(
+                    random_step(build, draw.choice(values[-3:]), draw.choice(values), draw)
+                )
+            except ValueError:  # such as shapes that do not broadcast
+                del build.nodes[made:]
+        result = build.clone(values[0])
+        for value in values[1:]:
+            number = build.mean(build.cast(value, FLOAT32), range(len(value.shape)))
+            result = build.add(result, build.view(number, [1]))
+        edits = [*build.insert(before=node), SetArgument(node, "tensors", [result, result])]
+        return RULES["noop-alias"].match(node, "", Fix.safe(edits))
+
+    return check
+
+
+@pytest.mark.parametrize("seed", range(45))
+def test_inferred_types_are_torchs(seed, monkeypatch):
+    monkeypatch.setattr(RULES["noop-alias"], "roots", (Op.CAT,))
+    monkeypatch.setattr(RULES["noop-alias"], "check", grow(seed))
+    x, is_dynamic = noise(5, 3, 4), seed % 2
+    options = dynamic({0: Dim("rows", min=2, max=9)}) if is_dynamic else {}
+    program = export(lambda x: torch.cat([x, x]), x, form=FORMS[seed % 3], **options)
+    path = save(program)
+    assert report(path, *FIX, "--select", "noop-alias", "--target", "portable")["models"][0][
+        "fixed"
+    ] == {"noop-alias": 1}
+    # The file holds the inferred types. FX works out its own, and has to compute the same.
+    stored, live = (
+        load(path),
+        transform_passes("portable", select=["noop-alias"])[0](program).exported_program,
+    )
+    assert_metadata_is_right(stored, (x,))
+    for given in (x, noise(7, 3, 4)) if is_dynamic else (x,):
+        assert_identical(stored.module()(given), live.module()(given))
+
+
+def test_a_result_of_another_type_cannot_replace_a_node():
+    program = parse_program(
+        "input %x: float32[3]\n%y: float32[3] = aten.sin.default(%x)\nreturn %y"
+    )
+    (node,) = program.nodes
+    build = Builder(program.dialect, like=node)
+    with pytest.raises(ValueError, match=r"float16\[3\] cannot take the place of float32"):
+        build.replace(node, build.cast(node.input, FLOAT16))
