@@ -11,6 +11,15 @@ inputs:
   target:
     description: generic, portable, xnnpack, qnn, ethos-u, vulkan or coreml. By default, the configuration's
     default: ""
+  executorch:
+    description: The release of ExecuTorch that will lower and run the models. By default, the configuration's
+    default: ""
+  kernel-libraries:
+    description: The kernel libraries that the app links, with commas between. By default, the configuration's
+    default: ""
+  lower:
+    description: Install torch and ExecuTorch, and really lower, load and run each model
+    default: "false"
   config:
     description: A configuration file. By default, the nearest above each model
     default: ""
@@ -60,6 +69,9 @@ runs:
       env:
         EDGELINT_PATHS: ${{ inputs.paths }}
         EDGELINT_TARGET: ${{ inputs.target }}
+        EDGELINT_EXECUTORCH: ${{ inputs.executorch }}
+        EDGELINT_KERNEL_LIBRARIES: ${{ inputs.kernel-libraries }}
+        EDGELINT_LOWER: ${{ inputs.lower }}
         EDGELINT_CONFIG: ${{ inputs.config }}
         EDGELINT_BASELINE: ${{ inputs.baseline }}
         EDGELINT_FAIL_ON: ${{ inputs.fail-on }}

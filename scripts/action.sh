@@ -16,7 +16,8 @@ done
 package="$(dirname "$(dirname "${BASH_SOURCE[0]//\\//}")")"
 environment="$RUNNER_TEMP/edgelint-environment"
 extras=""
-if [[ "$EDGELINT_VERIFY" == [Tt][Rr][Uu][Ee] && "$EDGELINT_FIX" == [Tt][Rr][Uu][Ee] ]]; then
+is_true() { [[ "$1" == [Tt][Rr][Uu][Ee] ]]; }
+if is_true "${EDGELINT_LOWER:-}" || { is_true "$EDGELINT_VERIFY" && is_true "$EDGELINT_FIX"; }; then
   environment="$environment-torch"
   extras="[torch]"
 fi

@@ -168,13 +168,8 @@ def kernels() -> set[str]:
     return found
 
 
-def delegated_by_xnnpack() -> set[str]:
-    configs = importlib.import_module("executorch.backends.xnnpack.partition.config")
-    return {config.target_name for config in configs.ALL_PARTITIONER_CONFIGS}
-
-
 def lines() -> Iterator[str]:
-    operators, implemented, delegated = list(overloads()), kernels(), delegated_by_xnnpack()
+    operators, implemented = list(overloads()), kernels()
     names = " ".join(implemented)
     decomposed = set(torch.export.default_decompositions().keys())
     for operator in operators:
@@ -187,7 +182,6 @@ def lines() -> Iterator[str]:
         lowering = {
             "portable": bool({spelling, out_variant(operator)} & implemented)
             or (spelling.startswith("quantized_") and f"{operator.overloadpacket}." in names),
-            "xnnpack": spelling.partition(".")[2] in delegated,
             "decomposes": operator in decomposed or is_composite(operator),
         }
         facts = {

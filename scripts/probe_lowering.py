@@ -1,58 +1,80 @@
 """Probe real lowering: python scripts/probe_lowering.py OBSERVATIONS.jsonl [DTYPE...]
 
-Adds one line to the file for each call that it has not tried yet, so it can be stopped and
-resumed. scripts/generate_lowering_tables.py makes the targets' tables of those lines.
+Tries the operators and dtypes that the tables lack, and adds a line to the file for each call, so
+it can be stopped and resumed. With `--failures` it tries what the tables list as failing, to see
+what the installed release has mended. scripts/generate_lowering_tables.py reads the lines.
 """
 
+import argparse
 import gc
 import json
 import logging
-import sys
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from edgelint_passes.forecast.signature import Signature
+from edgelint_passes.ir import operators
+from edgelint_passes.ir.op import Op
+from edgelint_passes.targets.catalogue import BACKENDS, CPU
+from edgelint_passes.targets.outcomes import Cause
 from probing.calls import Call, calls_by_signature
+from probing.failures import listed_failure
 from probing.lowering import probe
+from probing.release import installed
 
 # How many signatures of an operator are tried: always, and if their outcomes differ.
 EFFORT = {
     "float32": (8, 24),
-    "int32": (3, 12),
-    "float16": (3, 12),
-    **dict.fromkeys(("int64", "bool"), (2, 3)),
-    **dict.fromkeys(("bfloat16", "float64", "uint8", "int8"), (1, 1)),
+    "int32": (2, 8),
+    "float16": (2, 8),
+    **dict.fromkeys(("int64", "bool", "bfloat16", "float64", "uint8", "int8"), (1, 1)),
 }
 _WHATEVER_THE_ARGUMENTS = ("not found", "not in Core ATen", "Missing out variants")
+Verdict = tuple[str, ...]  # the outcomes on the targets; none if torch cannot export the call
+RUNS, LACKING = ("runs",), ("some operator is not there at all",)
 
 
 class Observations:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, name: str) -> None:
+        self._path = path = Path(name)
         lines = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-        self._known = {json.dumps(line["call"]): line["targets"] for line in lines}
+        self._known: dict[str, dict[str, Any] | None] = {}
+        self.by_operator: dict[str, set[Verdict]] = {}
+        for line in lines:
+            if "call" in line:
+                self._note(line["call"], line["targets"])
 
-    def verdict(self, call: Call) -> tuple[str, ...] | None:
-        """The outcome on each target, or "lacking" where an operator is not there at all."""
+    def write(self, line: dict[str, Any]) -> None:
+        with self._path.open("a") as file:
+            file.write(json.dumps(line) + "\n")
+
+    def verdict(self, call: Call) -> Verdict:
         described = call.described()
-        key = json.dumps(described)
-        if key not in self._known:
-            self._known[key] = probe(call)
-            with self._path.open("a") as file:
-                file.write(json.dumps({"call": described, "targets": self._known[key]}) + "\n")
-        targets: dict[str, Any] | None = self._known[key]
-        return targets and tuple(  # type: ignore[return-value]
-            dict.fromkeys(
-                "lacking"
-                if any(words in each["message"] for words in _WHATEVER_THE_ARGUMENTS)
-                else each["outcome"]
-                for each in targets.values()
-            )
-        )
+        if json.dumps(described) not in self._known:
+            targets = probe(call)
+            self._note(described, targets)
+            self.write({"call": described, "targets": targets})
+        return _verdict(self._known[json.dumps(described)])
+
+    def _note(self, described: dict[str, Any], targets: dict[str, Any] | None) -> None:
+        self._known[json.dumps(described)] = targets
+        self.by_operator.setdefault(described["operator"], set()).add(_verdict(targets))
+
+
+def _verdict(targets: dict[str, Any] | None) -> Verdict:
+    outcomes = (
+        LACKING[0]
+        if any(words in each["message"] for words in _WHATEVER_THE_ARGUMENTS)
+        else each["outcome"]
+        for each in (targets or {}).values()
+    )
+    return tuple(dict.fromkeys(outcomes))
 
 
 def most_different_first(signatures: list[Signature]) -> Iterator[Signature]:
@@ -73,28 +95,89 @@ def probe_operator(
     for signature in calls:
         by_dtypes.setdefault(signature.dtypes, []).append(signature)
     for signatures in by_dtypes.values():
-        verdicts: set[tuple[str, ...] | None] = set()
+        verdicts: set[Verdict] = set()
         for count, signature in enumerate(most_different_first(signatures)):
-            is_lacking = verdicts <= {("lacking",), None}
+            is_lacking = verdicts <= {LACKING, ()}
             if count >= (min(usual, 3) if is_lacking else usual if len(verdicts) == 1 else most):
                 break
             for call in calls[signature][: 1 if most == 1 else None]:
                 verdicts.add(verdict := seen.verdict(call))
-                if verdict in (("runs",), ("lacking",), None) or len(verdicts) == 1:
+                if verdict in (RUNS, LACKING, ()) or len(verdicts) == 1:
                     break  # a failure among successes is tried again, as it may depend on the data
 
 
+def twisted(calls: dict[Signature, list[Call]]) -> Iterator[Call]:
+    """Calls to try with a dynamic first size, and with channels-last inputs."""
+    shapes = {
+        "dynamic": lambda s: len(s) > 1 and s[0] > 1,
+        "channels_last": lambda s: len(s) == 4 and min(s[1:]) > 1,
+    }
+    for twist, suits in shapes.items():
+        firsts = (
+            (call, pytree.tree_leaves(call.args)[:1])  # type: ignore[no-untyped-call]
+            for each in calls.values()
+            for call in each
+        )
+        suitable = [
+            call
+            for call, first in firsts
+            if first and torch.is_tensor(first[0]) and suits(first[0].shape)
+        ]
+        if suitable:
+            yield max(suitable, key=lambda call: bool(call.stored))._replace(twist=twist)
+
+
+def is_worth_probing(spelling: str, dtype: str) -> bool:
+    """Rare dtypes are tried only on what has a kernel of its own, or is a view."""
+    operator, entry = operators.lookup(spelling), CPU.table.entry(spelling)
+    if dtype == "float32" or (not entry and dtype != "float64"):
+        return True
+    rows = [row for each in entry.rows.values() for row in each] if entry else []
+    is_lacking = all(row.failure and row.failure.cause is Cause.KERNEL for row in rows)
+    is_basic = "portable" in operator.flags or operator.op in (Op.LINEAR, Op.MATMUL)
+    return not is_lacking and (EFFORT[dtype][0] > 1 or is_basic)
+
+
+def one_for_each_failure(calls: Iterable[Call]) -> Iterable[Call]:
+    by_failure = {}
+    for call in calls:
+        for table in (each.table for each in BACKENDS.values() if each.runs_on_the_host):
+            assert table
+            by_failure[listed_failure(call.described(), table)] = call
+    return [call for failure, call in by_failure.items() if failure]
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("observations", type=Observations)
+    parser.add_argument("dtypes", nargs="*", default=list(EFFORT))
+    parser.add_argument("--again", metavar="PATTERN", help="only these operators, known or not")
+    parser.add_argument("--failures", action="store_true")
+    options = parser.parse_args()
     warnings.filterwarnings("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
-    seen = Observations(Path(sys.argv[1]))
-    for name in sys.argv[2:] or EFFORT:
-        operators = calls_by_signature(getattr(torch, name))
+    seen = options.observations
+    seen.write(installed())
+    for dtype in options.dtypes:
+        by_operator = calls_by_signature(getattr(torch, dtype))
         gc.freeze()
-        for spelling, calls in sorted(operators.items()):
-            print(name, spelling, len(calls), flush=True)
-            probe_operator(calls, EFFORT[name], seen)
+        gc.set_threshold(100_000)  # lowering makes many objects, and looking for cycles is slow
+        for spelling, calls in sorted(by_operator.items()):
+            if not re.search(options.again or "", spelling):
+                continue
+            print(dtype, spelling, flush=True)
+            twists = list(twisted(calls)) if dtype == "float32" else []
+            if options.failures:
+                for call in one_for_each_failure([*(each[0] for each in calls.values()), *twists]):
+                    seen.verdict(call)
+            elif is_worth_probing(spelling, dtype):
+                known = () if options.again else getattr(CPU.table.entry(spelling), "rows", ())
+                new = {key: each for key, each in calls.items() if key.dtypes not in known}
+                probe_operator(new, EFFORT[dtype], seen)
+                for call in twists if not known and RUNS in seen.by_operator[spelling] else ():
+                    if seen.verdict(call) not in (RUNS, ()):
+                        seen.verdict(call._replace(twist=""))  # is it the twist that fails?
 
 
 if __name__ == "__main__":

@@ -23,6 +23,9 @@ def check(
     config: StrPath | None = None,
     isolated: bool = False,
     baseline: StrPath | None = None,
+    executorch: str | None = None,
+    kernel_libraries: Iterable[str] | None = None,
+    lower: bool | None = None,
 ) -> list[Finding]:
     """The findings of `edgelint check PATH`, for a file or a folder. It never writes to one.
 
@@ -35,6 +38,9 @@ def check(
         extend_select=extend_select,
         ignore=ignore,
         baseline=None if baseline is None else os.fspath(baseline),
+        executorch=executorch,
+        kernel_libraries=kernel_libraries,
+        lower=lower,
         fix=False,
     )
     configs = Configs(layer, None if config is None else os.fspath(config), isolated)

@@ -1,8 +1,10 @@
 """What a run produces: plain data, which the reports render."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from edgelint_passes.targets import outcomes
 from edgelint_passes.targets.costs import Severity
 
 
@@ -17,6 +19,10 @@ class Source(NamedTuple):
 class FixOffer(NamedTuple):
     safety: str  # "safe" or "unsafe"
     risk: str | None
+
+    @property
+    def label(self) -> str:
+        return self.safety
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,44 @@ class Finding:
     recorded: Source | None  # the line as the model remembers it, with its path cut short
     fix: FixOffer | None
     fingerprint: str
+    targets: tuple[str, ...] = ()
+    time_share: float | None = None  # estimated, from 0 to 1
+    is_minor: bool = False  # a note that costs next to nothing
 
     @property
     def rank(self) -> Severity:
         return Severity[self.severity.upper()]
+
+    @property
+    def order(self) -> tuple[bool, bool, float, int]:
+        """Errors first, and then by cost. A warning of unknown cost counts as a costly one."""
+        share = float(self.rank is Severity.WARNING) if self.time_share is None else self.time_share
+        return self.rank is not Severity.ERROR, self.is_minor, -share, -self.rank
+
+
+class Deployment(NamedTuple):
+    """The forecast for one program on one target, or what lowering it showed."""
+
+    target: str
+    program: str
+    basis: str  # "predicted" or "lowered"
+    outcome: str
+    release: str | None  # of ExecuTorch; None for a file that is lowered already
+    delegate_calls: int | None = None
+    cpu_operators: Mapping[str, int] = {}
+    file_bytes: int | None = None
+    arena_bytes: int | None = None
+    milliseconds: float | None = None  # estimated or measured, on one core
+    nearest: "Deployment | None" = None  # another target's, where this one's is unknown
+
+
+class Attempt(NamedTuple):
+    """What came of really lowering, loading and running a program."""
+
+    outcome: outcomes.Outcome
+    message: str = ""  # ExecuTorch's own
+    node: str | None = None  # the one at fault, where that could be told
+    milliseconds: float | None = None
 
 
 class Problem(NamedTuple):
@@ -63,6 +103,7 @@ class Outcome:
         self.fail_on = fail_on
         self.was_checked = False
         self.findings: list[Finding] = []
+        self.deployments: list[Deployment] = []
         self.problems: list[str] = []
         self.fixed: dict[str, int] = {}
         self.verification: Verification | None = None
@@ -83,6 +124,7 @@ class Report:
     outcomes: list[Outcome] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     unused_silences: list[Silence] = field(default_factory=list)
+    is_verbose: bool = False
 
     @property
     def findings(self) -> list[Finding]:

@@ -19,6 +19,7 @@ from probing.extra_samples import extra_samples
 
 _SAMPLES_AN_OPERATOR, _CALLS_A_SIGNATURE, _MAX_ELEMENTS = 80, 3, 200_000
 _WEIGHTS = ("weight", "bias", "running_mean", "running_var", "mat2", "params")
+_ALSO_WEIGHTS = {"matmul": ("other",), "addmm": ("self",)}
 _NOT_PROBED = ("jiterator", "sparse", "resize", "empty")
 
 
@@ -28,6 +29,7 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
     stored: tuple[str, ...] = ()  # the arguments that are parameters, and not inputs
     results: Any = None
+    twist: str = ""  # "dynamic" or "channels_last", for the inputs
 
     def named(self) -> dict[str, Any]:
         names = [argument.name for argument in self.operator._schema.arguments]
@@ -41,6 +43,7 @@ class Call(NamedTuple):
                 name: _plain(each, name in self.stored) for name, each in self.named().items()
             },
             "results": [_plain(each, False) for each in pytree.tree_leaves(self.results)],
+            **({"twist": self.twist} if self.twist else {}),
         }
 
 
@@ -137,7 +140,7 @@ def calls_by_signature(dtype: Any) -> dict[str, dict[Signature, list[Call]]]:
     found: dict[str, dict[Signature, list[Call]]] = {}
     for function in _functions(dtype):
         for call in filter(_is_usable, _calls_of(function)):
-            names = (*_WEIGHTS, "other") if "matmul" in str(call.operator) else _WEIGHTS
+            names = (*_WEIGHTS, *_ALSO_WEIGHTS.get(call.operator.overloadpacket.__name__, ()))
             weights = tuple(name for name in names if call.named().get(name) is not None)
             for variant in [call, call._replace(stored=weights)] if weights else [call]:
                 node = node_of(variant.described())

@@ -10,6 +10,12 @@ import torch.nn.functional as F
 
 aten = torch.ops.aten
 _BINARY = ("add", "sub", "mul", "div", "eq", "ne", "lt", "le", "gt", "ge", "pow", "remainder")
+_OF_A_SPECTRUM = (
+    *(torch.abs, torch.angle, torch.real, torch.imag, torch.view_as_real, torch.exp, torch.sum),
+    *(lambda z: z * z, lambda z: z * z.real, lambda z: z + z, lambda z: z / 2, lambda z: z**2),
+    *(lambda z: z[0], lambda z: z[:1], lambda z: z.mT, lambda z: z[None], lambda z: z.flatten()),
+    *(lambda z: z @ z.mT, lambda z: torch.cat([z, z]), lambda z: torch.conj_physical(z)),
+)
 
 
 def extra_samples(dtype: Any) -> Iterator[Callable[[], Any]]:
@@ -58,6 +64,11 @@ def extra_samples(dtype: Any) -> Iterator[Callable[[], Any]]:
     yield partial(torch.repeat_interleave, image, 2, 1)
     yield partial(torch.mean, x, -1, True)
     yield partial(torch.mean, image, (2, 3), True)
+    yield from (partial(x.split, 2, 2), partial(x.split, [1, 3], 2), partial(x.chunk, 2, 2))
+    yield partial(aten.split_with_sizes, x, [1, 3], 2)
+    for mode, is_smooth in product(("bilinear", "bicubic"), (False, True)):
+        yield partial(F.interpolate, image, size=4, mode=mode, antialias=is_smooth)
+        yield partial(F.interpolate, image, scale_factor=2, mode=mode, antialias=is_smooth)
     for size in (1, 2, 3):
         yield partial(F.adaptive_avg_pool2d, image, size)
     for shape, bias in product(((3, 4), (2, 3, 4), (1, 2, 3, 4)), (None, make(5))):
@@ -72,6 +83,9 @@ def extra_samples(dtype: Any) -> Iterator[Callable[[], Any]]:
         )
         yield partial(F.batch_norm, image, *[statistics] * 4)
     yield from _attention(make)
+    spectrum = torch.complex(x.float(), x.float())
+    for function in _OF_A_SPECTRUM if dtype is torch.float32 else ():
+        yield partial(function, spectrum)
     for kind in (torch.nn.LSTM, torch.nn.GRU) if dtype is torch.float32 else ():
         yield partial(kind(4, 4, batch_first=True).requires_grad_(False).eval(), x)
 

@@ -83,7 +83,7 @@ def probe(call: Call) -> Json | None:
         mock.patch("torch.export.decomp_utils._collect_all_valid_cia_ops", lambda: used),
         mock.patch("inspect.stack", list),
     ):
-        program = torch.export.export(module, tuple(each.clone() for each in module.inputs))
+        program = _export(module, call.twist)
         expected = pytree.tree_leaves(module(*[each.clone() for each in module.inputs]))
         found = {"portable": _deploy(program, module, expected, None)}
         for name, kind in PARTITIONERS.items():
@@ -93,6 +93,27 @@ def probe(call: Call) -> Json | None:
         return found
     signal.alarm(0)
     return None
+
+
+def _export(module: _OneCall, twist: str) -> Any:
+    """It also changes the module's inputs to those that the program is to be run on."""
+    if twist == "channels_last":
+        module.inputs = [
+            x.to(memory_format=torch.channels_last) if x.dim() == 4 else x for x in module.inputs
+        ]
+    samples = tuple(each.clone() for each in module.inputs)
+    if twist != "dynamic":
+        return torch.export.export(module, samples)
+    rows, auto = len(samples[0]), torch.export.Dim.AUTO(max=len(samples[0]) + 2)
+    shapes = tuple({0: auto} if x.shape[:1] == (rows,) else None for x in samples)
+    program = torch.export.export(module, samples, dynamic_shapes={"inputs": shapes})
+    if not program.range_constraints:
+        raise ValueError("torch fixed the size")
+    module.inputs = [
+        torch.cat([x, x[:1]]) if n else x for x, n in zip(samples, shapes, strict=True)
+    ]
+    program.module()(*[each.clone() for each in module.inputs])
+    return program
 
 
 def _give_up(*arguments: Any) -> None:

@@ -48,7 +48,7 @@ def test_a_split_names_the_fix_that_closes_it(name):
 )
 def test_a_record_is_never_rewritten(name):
     path = Path(shutil.copyfile(DATA / name, name))
-    run = edgelint(path, *FIX)
+    run = edgelint(path, *FIX, "--fail-on", "error")
     assert (run.code, path.read_bytes()) == (0, (DATA / name).read_bytes())
     assert "left as it is, because" in run.out
     assert all(each["fix"] is None and "lower" in each["help"] for each in findings(path))
@@ -99,7 +99,7 @@ def test_budgets_fail_only_when_exceeded(budget, used):
     shutil.copyfile(DATA / "xnnpack-1.6.pte", "model.pte")
     for limit, code in ((used, 0), (used - 1, 1)):
         Path("edgelint.toml").write_text(f"budgets.{budget} = {limit}")
-        assert edgelint().code == code
+        assert edgelint("--fail-on", "error").code == code
     assert f"is {used:,}" in only("over-budget")["message"]
 
 

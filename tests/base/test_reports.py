@@ -96,7 +96,9 @@ def test_past_the_limits_the_most_severe_are_kept(model, monkeypatch):
 
 
 def test_annotations(model, source):
-    annotation, _ = edgelint("--output-format", "github", "--select", "noop-clone").out.splitlines()
+    annotation, *_ = edgelint(
+        "--output-format", "github", "--select", "noop-clone"
+    ).out.splitlines()
     assert annotation.startswith(
         "::warning file=models/net.py,line=11,title=edgelint (noop-clone)::copies"
     )

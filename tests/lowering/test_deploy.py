@@ -9,6 +9,7 @@ from executorch import exir
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch.export import Dim
 
+from deploying import INSTALLED
 from edgelint.pytorch import lint
 from exporting import FORMS, Function, dynamic, export, load, noise, save, saved
 from helpers import FIX, edgelint, findings, members, only, rules, write_zip
@@ -21,10 +22,11 @@ def errors(program, target="portable"):
     """The same through a file and through memory."""
     found = {
         each["rule"]
-        for each in findings(save(program), "--target", target)
+        for each in findings(save(program), "--target", target, *INSTALLED)
         if each["severity"] == "error"
     }
-    assert found == {each.rule for each in lint(program, target) if each.severity == "error"}
+    in_memory = lint(program, target)
+    assert found == {each.rule for each in in_memory if each.severity == "error"}
     return found
 
 
@@ -213,7 +215,7 @@ def test_xnnpack_crashes_on_a_pool_that_the_fix_spells_out(pool):
     assert errors(program, "xnnpack") == {"unsupported-maxpool"}
     with pytest.raises(IndexError):
         lower(program, "xnnpack")
-    assert not rules("model.pt2", "--target", "xnnpack", *FIX)
+    assert not rules("model.pt2", "--target", "xnnpack", *INSTALLED, *FIX)
     assert lowered_cost(load("model.pt2"), "xnnpack") == (1, 0)
     torch.testing.assert_close(
         on_device(load("model.pt2"), IMAGE, target="xnnpack")[0], between(pool)(IMAGE)

@@ -77,7 +77,7 @@ def grow(seed):
     """A check whose fix puts a random program, and all of its values, before a `stack` of sums."""
 
     def check(node, graph):
-        if node.args["tensors"][0].producer:
+        if node.is_new or node.args["tensors"][0].producer:
             return None
         draw, build, values = random.Random(seed), graph.builder(like=node), node.inputs[:1]
         while len(values) < 14:

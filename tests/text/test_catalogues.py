@@ -43,9 +43,10 @@ def test_a_rule_names_only_variants_that_it_has(rule):
 def test_every_rule_and_target_is_listed():
     def defined(folder, base):
         texts = (path.read_text(encoding="utf-8") for path in (PASSES / folder).rglob("*.py"))
-        return {name for text in texts for name in re.findall(rf"class (\w+)\({base}\)", text)}
+        return {name for text in texts for name in re.findall(rf"class (\w+)\(\w*{base}\)", text)}
 
-    assert defined("rules", "Rule") == {type(each).__name__ for each in RULES.values()}
+    bases = {"FailureRule", "ForecastRule"}
+    assert defined("rules", "Rule") - bases == {type(each).__name__ for each in RULES.values()}
     assert defined("targets", "Target") == {type(each).__name__ for each in TARGETS.values()}
 
 
@@ -80,7 +81,7 @@ def test_generic_honours_the_veto_of_a_new_target():
 def test_every_member_of_the_enum_is_some_operator():
     table = (PASSES / "ir/operator_table.txt").read_text().splitlines()[1:]
     found = {operators.lookup(line.partition("\t")[0]).op for line in table}
-    assert set(Op) - found == {Op.DELEGATE, Op.ELIDED_VIEW, Op.JUMP}
+    assert set(Op) - found == {Op.DELEGATE, Op.ELIDED_VIEW, Op.JUMP, Op.MOVE}
 
 
 @pytest.mark.parametrize("name", ["torch-2.13.pt2", "edge-1.6.pt2"])

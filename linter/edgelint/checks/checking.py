@@ -1,14 +1,19 @@
 """Checks one model that has been read."""
 
+from collections.abc import Mapping
+
 from edgelint.checks.baseline import Baseline
+from edgelint.checks.deployments import deployment
 from edgelint.checks.grouping import group
+from edgelint.checks.reconciling import Truth, reconciled
 from edgelint.checks.silencing import Silencer
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.project.repository import Repository
-from edgelint.results import Outcome
+from edgelint.results import Deployment, Outcome
 from edgelint_passes.engine.walk import Engine, Located
 from edgelint_passes.ir.model import Model
+from edgelint_passes.targets.catalogue import GENERIC, target_of
 
 
 class Project:
@@ -32,6 +37,7 @@ class Project:
 
 class Check:
     def __init__(self, path: str, model: Model, settings: Settings, project: Project) -> None:
+        settings = _for_its_own_delegate(model, settings)
         self._path, self._model, self._settings = path, model, settings
         self._repository = project.repository(path)
         self.silencer = Silencer(
@@ -40,8 +46,17 @@ class Check:
         self.silencer.note_comments(model)
         self.engine = Engine(model, settings.rules, settings.options)
 
-    def run(self) -> Outcome:
-        return self.outcome(self.engine.analyse())
+    def run(self, truths: Mapping[str, Truth] = {}) -> Outcome:
+        """`truths` are by program, for those that were really lowered."""
+        found = self.engine.analyse()
+        for program in (each for each in self._model.programs if each.name in truths):
+            found = reconciled(found, program, truths[program.name])
+        outcome = self.outcome([e for e in found if e.match.rule in self._settings.selected])
+        outcome.deployments = [
+            truths[each.program].deployment if each.program in truths else each
+            for each in outcome.deployments
+        ]
+        return outcome
 
     def outcome(self, found: list[Located]) -> Outcome:
         heard = [each for each in found if not self.silencer.is_silenced(each.match)]
@@ -49,9 +64,28 @@ class Check:
         outcome.was_checked = True
         outcome.findings = group(heard, self._path, self._model, self._settings, self._repository)
         outcome.silenced, outcome.silences = len(found) - len(heard), self.silencer.silences
+        outcome.deployments = [] if self.engine.faults else self._deployments(heard)
         outcome.notices = self.silencer.notices
         outcome.problems = [own_fault(fault) for fault in self.engine.faults.values()]
         return outcome
+
+    def _deployments(self, found: list[Located]) -> list[Deployment]:
+        return [
+            deployment(
+                graph,
+                (each.match.variant.outcome for each in found if each.program in (program, None)),
+            )
+            for program, graph in self.engine.graphs.items()
+            if not program.is_getter
+        ]
+
+
+def _for_its_own_delegate(model: Model, settings: Settings) -> Settings:
+    if settings.options.target is not GENERIC or not model.is_lowered:
+        return settings
+    calls = (node for program in model.programs for node in program.delegate_calls)
+    target = target_of({node.args["delegate"].backend for node in calls}) or GENERIC
+    return settings._replace(options=settings.options._replace(target=target))
 
 
 def own_fault(cause: str) -> str:

@@ -9,11 +9,11 @@ from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.project.repository import Origin, Repository
 from edgelint.project.traces import code_of, trace_of
-from edgelint_passes.engine.severity import assess
+from edgelint_passes.engine.severity import TRIVIAL, assess
 from edgelint_passes.engine.walk import Located
-from edgelint_passes.ir.model import Model
+from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.rules.match import Match
-from edgelint_passes.targets.costs import Cost
+from edgelint_passes.targets.costs import ABSORBED, FREE, Severity
 
 _MAX_MESSAGE, _MAX_SOURCE_TEXT = 600, 160
 
@@ -36,30 +36,40 @@ def fingerprint(match: Match, origin: Origin) -> str:
 def group(
     found: Iterable[Located], path: str, model: Model, settings: Settings, repository: Repository
 ) -> list[results.Finding]:
-    groups: dict[object, list[tuple[Located, Cost, Origin]]] = {}
+    """Errors come first, and then what costs most."""
+    groups: dict[object, list[tuple[Located, Origin]]] = {}
     for each in found:
         match = each.match
-        origin, cost = (
-            origin_of(match, repository),
-            assess(match, settings.options.target, model),
-        )
+        origin = origin_of(match, repository)
         line = (origin.file, origin.line) if origin.file else origin.frame
         # Nodes that a fix would treat differently are never passed off as one.
         fixability = match.fix and settings.counts_as_safe(match)
-        groups.setdefault((match.rule, match.topic, line, fixability), []).append(
-            (each, cost, origin)
-        )
+        groups.setdefault((match.rule, match.topic, line, fixability), []).append((each, origin))
     merged = [_merge(members, path, model, settings) for members in groups.values()]
     return sorted(
-        merged, key=lambda each: (-each.rank, each.rule, each.source or each.recorded or ())
+        merged, key=lambda each: (*each.order, each.rule, each.source or each.recorded or ())
     )
 
 
+def _share(members: list[tuple[Located, Origin]]) -> float | None:
+    """Of the program in which it is largest."""
+    by_program: dict[Program | None, float] = {}
+    for found, _ in members:
+        if found.share is not None:
+            by_program[found.program] = by_program.get(found.program, 0) + found.share
+    return round(min(max(by_program.values()), 1), 4) if by_program else None
+
+
 def _merge(
-    members: list[tuple[Located, Cost, Origin]], path: str, model: Model, settings: Settings
+    members: list[tuple[Located, Origin]], path: str, model: Model, settings: Settings
 ) -> results.Finding:
-    (worst, _), cost, origin = max(members, key=lambda member: member[1].severity)
-    matches = [found.match for found, _, _ in members]
+    share, target = _share(members), settings.options.target
+    costs = (
+        (assess(found.match, target, model, share), found.match, origin)
+        for found, origin in members
+    )
+    cost, worst, origin = max(costs, key=lambda member: member[0].severity)
+    matches = [found.match for found, _ in members]
     nodes = [node for match in matches for node in match.nodes]
     modules = module_patterns(node.module for node in nodes)
     details = []
@@ -68,7 +78,7 @@ def _merge(
         details.append(f"{len(matches)} times" if are_alike else f"and {len(matches) - 1} more")
     if modules:
         details.append(f"in {modules[0]}" + (" and elsewhere" if modules[1:] else ""))
-    if origin.library and all(each.library == origin.library for _, _, each in members):
+    if origin.library and all(each.library == origin.library for _, each in members):
         details.append(f"made inside {origin.library}")
     message = worst.message + (f" ({', '.join(details)})" if details else "")
     source = recorded = None
@@ -80,6 +90,11 @@ def _merge(
     if origin.file:
         text = origin.file.lines[origin.line - 1].strip()[:_MAX_SOURCE_TEXT]
         source = results.Source(paths.for_display(origin.file.path), origin.line, text)
+    is_cheap = (
+        cost.sentence.endswith((FREE.sentence, ABSORBED.sentence))
+        if share is None
+        else share < TRIVIAL
+    )
     fix, help = offer_and_help(worst, path, model, settings)
     return results.Finding(
         rule=worst.rule,
@@ -90,12 +105,15 @@ def _merge(
         help=help,
         nodes=tuple(node.name for node in nodes),
         modules=tuple(modules),
-        programs=tuple(dict.fromkeys(each.program.name for each, _, _ in members if each.program)),
+        programs=tuple(dict.fromkeys(each.program.name for each, _ in members if each.program)),
         count=max(len(nodes), len(matches)),
         source=source,
         recorded=recorded,
         fix=fix,
         fingerprint=fingerprint(worst, origin),
+        targets=(target.name,),
+        time_share=share,
+        is_minor=cost.severity is Severity.NOTE and is_cheap,
     )
 
 

@@ -8,16 +8,23 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from edgelint.child.journal import Journal
 from edgelint.child.protocol import TIME_LIMIT_VARIABLE, Stage, time_limit
-from edgelint.child.requests import QuantizeSamples, Request, SaveAsEdge, Verify, send
+from edgelint.child.requests import Deploy, QuantizeSamples, Request, SaveAsEdge, Verify, send
 from edgelint.errors import ModelError
-from edgelint.results import Verification
+from edgelint.results import Attempt, Verification
 from edgelint_passes.ir.model import Boundary
 
 # The working directory may be a stranger's checkout, so it must never be on the child's path.
 _START = (
     "import sys; sys.path[:] = sys.argv[1:]; from edgelint.pytorch.worker import serve; serve()"
 )
+
+
+class _DiedError(ModelError):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"torch died with status {status}, perhaps out of memory")
+        self.was_killed = status == -9  # as the system does when memory runs out
 
 
 class Worker:
@@ -45,6 +52,17 @@ class Worker:
             self._ask(SaveAsEdge(_absolute(path), program, destination))
         except ModelError as error:
             raise ModelError(f"could not convert it to edge: {error}") from None
+
+    def deploy(self, path: str, program: str, target: str, folder: str) -> Attempt:
+        """Leaves the .pte, if lowering gets that far, where the folder's journal says."""
+        journal = Journal(folder)
+        try:
+            self._ask(Deploy(_absolute(path), program, target, folder))
+        except _DiedError as error:
+            is_an_abort = journal.has_begun and not error.was_killed
+            if not is_an_abort:
+                raise
+        return journal.read()
 
     def close(self) -> None:
         if self._process:
@@ -82,12 +100,14 @@ class Worker:
         finally:
             timer.cancel()
         if not line.endswith(b"\n"):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)  # for its own status, and not that of the kill below
             self.close()
             if expired.is_set():
                 raise ModelError(
                     f"it took more than {limit:g} s; {TIME_LIMIT_VARIABLE} sets the limit"
                 )
-            raise ModelError(f"torch died with status {process.returncode}, perhaps out of memory")
+            raise _DiedError(process.returncode)
         reply = json.loads(line)
         if "refusal" in reply:
             raise ModelError(reply["refusal"])

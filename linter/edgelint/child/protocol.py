@@ -1,10 +1,12 @@
 """What the command and the process that has torch both know."""
 
 import os
+import re
 from typing import NamedTuple
 
 from edgelint.errors import EdgelintError
 from edgelint_passes.ir.model import Boundary
+from edgelint_passes.targets.outcomes import RELEASES, spell
 
 NEEDS_TORCH = "needs torch and executorch: install edgelint with its `torch` extra, edgelint[torch]"
 TIME_LIMIT_VARIABLE, DEFAULT_TIME_LIMIT = "EDGELINT_TIME_LIMIT", 600
@@ -24,3 +26,18 @@ def time_limit() -> float:
         return float(os.environ.get(TIME_LIMIT_VARIABLE) or DEFAULT_TIME_LIMIT)
     except ValueError:
         raise EdgelintError(f"{TIME_LIMIT_VARIABLE} is not a number of seconds") from None
+
+
+def installed_version() -> str | None:
+    """Of ExecuTorch."""
+    import importlib.metadata
+
+    return next(
+        (each.version for each in importlib.metadata.distributions(name="executorch")), None
+    )
+
+
+def installed_release() -> str:
+    """The known release that is nearest to the installed one."""
+    number = tuple(map(int, re.findall(r"\d+", installed_version() or "9999")[:2]))
+    return spell(next((each for each in reversed(RELEASES) if each <= number), RELEASES[0]))

@@ -27,7 +27,13 @@ class SaveAsEdge(_Request):
     destination: str
 
 
-Request = Verify | QuantizeSamples | SaveAsEdge
+class Deploy(_Request):
+    program: str
+    target: str
+    folder: str  # for its journal
+
+
+Request = Verify | QuantizeSamples | SaveAsEdge | Deploy
 
 
 def send(request: Request, pipe: IO[bytes]) -> None:

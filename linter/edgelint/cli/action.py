@@ -76,6 +76,9 @@ def _run(environment: Mapping[str, str]) -> Report:
         fix=bool(flag("FIX")),
         unsafe_fixes=flag("UNSAFE_FIXES"),
         verify=bool(flag("VERIFY")),
+        lower=bool(flag("LOWER")),
+        executorch=given("EXECUTORCH"),
+        kernel_libraries=given("KERNEL_LIBRARIES"),
     )
     python = given("PYTHON")
     return runner.run(

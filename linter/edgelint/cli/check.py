@@ -26,6 +26,11 @@ from edgelint_passes.wording import counted
 @click.command()
 @click.argument("named", metavar="[PATH]...", nargs=-1)
 @options.target
+@options.executorch
+@options.kernel_libraries
+@click.option(
+    "--lower/--no-lower", default=None, help="Really lower, load and run each model. Needs torch."
+)
 @options.rules_option("--select", "Run only these. Each is a rule, a family or ALL.")
 @options.rules_option("--extend-select", "Run these as well.")
 @options.rules_option("--ignore", "Do not run these.")
@@ -55,6 +60,7 @@ from edgelint_passes.wording import counted
     type=click.Choice([severity.label for severity in Severity]),
     help="The least severity that gives exit code 1.  [default: warning]",
 )
+@click.option("-v", "--verbose", is_flag=True, help="Show the minor findings in full.")
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 whatever is found.")
 @click.option("--statistics", is_flag=True, help="Print only the number of nodes for each rule.")
 @options.config
@@ -73,6 +79,7 @@ def check(
     output_file: str | None,
     exit_zero: bool,
     statistics: bool,
+    verbose: bool,
     config: str | None,
     isolated: bool,
     write_baseline: str | None,
@@ -96,6 +103,7 @@ def check(
     report = runner.run(
         named, configs, python_models=python_models, python=python, in_parallel=True, progress=True
     )
+    report.is_verbose = verbose or choices["select"] is not None
     if hide_unused_silences:
         report.unused_silences = []
     diffs = "".join(f"{printable(line)}\n" for each in report.outcomes for line in each.diff)

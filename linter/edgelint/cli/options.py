@@ -6,16 +6,23 @@ from typing import Any, TypeVar
 import click
 
 from edgelint_passes.engine import selection
+from edgelint_passes.forecast.kernels import LIBRARIES
 from edgelint_passes.targets.catalogue import TARGETS
+from edgelint_passes.targets.outcomes import RELEASES, spell
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _target(ctx: click.Context, parameter: click.Parameter, given: str | None) -> str | None:
-    try:
-        return None if given is None else selection.target_named(given).name
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+def _checked_by(check: Callable[[str], object]) -> Callable[..., str | None]:
+    def callback(ctx: click.Context, parameter: click.Parameter, given: str | None) -> str | None:
+        try:
+            if given is not None:
+                check(given)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+        return given
+
+    return callback
 
 
 def _selectors(
@@ -34,7 +41,22 @@ def rules_option(name: str, help: str) -> Callable[[Command], Command]:
 
 
 target = click.option(
-    "--target", metavar="TARGET", callback=_target, help=f"One of {', '.join(TARGETS)}."
+    "--target",
+    metavar="TARGET",
+    callback=_checked_by(selection.target_named),
+    help=f"One of {', '.join(TARGETS)}.",
 )
 config = click.option("--config", metavar="FILE", help="Use this configuration for every model.")
 isolated = click.option("--isolated", is_flag=True, help="Use no configuration file.")
+executorch = click.option(
+    "--executorch",
+    metavar="RELEASE",
+    callback=_checked_by(selection.release_named),
+    help=f"The release that will lower and run the model.  [default: {spell(RELEASES[-1])}]",
+)
+kernel_libraries = click.option(
+    "--kernel-libraries",
+    metavar="NAME[,NAME]",
+    callback=_checked_by(lambda names: selection.libraries_named(names.split(","))),
+    help=f"What the app links, of {', '.join(LIBRARIES)}.  [default: all]",
+)

@@ -44,6 +44,9 @@ class PerModel(_Table):
     extend_safe_fixes: list[str] | None = None
     verify: bool | None = None
     as_edge: bool | None = None
+    lower: bool | None = None
+    executorch: str | float | None = None
+    kernel_libraries: list[str] | None = None
     custom_kernels: list[str] | None = None
     budgets: Budgets | None = None
     per_module_ignores: dict[str, list[str]] | None = None
@@ -51,6 +54,9 @@ class PerModel(_Table):
     def __post_init__(self) -> None:
         if self.target is not None:
             selection.target_named(self.target)
+        if self.executorch is not None:
+            selection.release_named(str(self.executorch))
+        selection.libraries_named(self.kernel_libraries or ())
         _check_rules([self.select, self.extend_select, self.ignore, self.extend_safe_fixes])
         _check_rules((self.per_module_ignores or {}).values())
         labels = [severity.label for severity in Severity]

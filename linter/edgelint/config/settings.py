@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 from edgelint.results import Silence
 from edgelint_passes.engine import selection
+from edgelint_passes.forecast.kernels import Runtime
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import TARGETS
 from edgelint_passes.targets.costs import Severity
+from edgelint_passes.targets.outcomes import spell
 
 # Options by their names in the configuration. The command line makes the last layer.
 Layer = Mapping[str, Any]
@@ -35,6 +37,7 @@ class Settings(NamedTuple):
     trusted_fixes: frozenset[str] = frozenset()
     verify: bool | None = None  # None verifies where torch is installed
     as_edge: bool = False
+    lower: bool = False
     baseline: str | None = None
     ignores: tuple[Ignore, ...] = ()
 
@@ -71,7 +74,14 @@ def combine(layers: Iterable[Layer]) -> Settings:
 def layer_of(**options: Any) -> Layer:
     """From keyword arguments, of which None means "not given". A string may stand for a list."""
     layer = {name.replace("_", "-"): value for name, value in options.items() if value is not None}
-    for key in ("select", "extend-select", "ignore", "extend-safe-fixes", "custom-kernels"):
+    for key in (
+        "select",
+        "extend-select",
+        "ignore",
+        "extend-safe-fixes",
+        "custom-kernels",
+        "kernel-libraries",
+    ):
         if key in layer:
             layer[key] = layer[key].split(",") if isinstance(layer[key], str) else list(layer[key])
     return layer
@@ -83,7 +93,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
     options = Options(
         target=selection.target_named(layer.get("target", options.target.name)),
         budgets=options.budgets._replace(**budgets),
-        custom_kernels=(*options.custom_kernels, *layer.get("custom-kernels", ())),
+        runtime=_runtime(options.runtime, layer),
     )
     chosen = [*layer.get("select", ()), *layer.get("extend-select", ())]
     selected = selection.refine(
@@ -100,6 +110,15 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         trusted_fixes=settings.trusted_fixes | selection.expand(layer.get("extend-safe-fixes", ())),
         verify=layer.get("verify", settings.verify),
         as_edge=layer.get("as-edge", settings.as_edge),
+        lower=layer.get("lower", settings.lower),
         baseline=layer.get("baseline", settings.baseline) or None,
         ignores=(*settings.ignores, *layer.get("ignores", ())),
+    )
+
+
+def _runtime(runtime: Runtime, layer: Layer) -> Runtime:
+    return Runtime(
+        selection.release_named(str(layer.get("executorch", spell(runtime.release)))),
+        selection.libraries_named(layer.get("kernel-libraries", runtime.libraries)),
+        (*runtime.custom_kernels, *layer.get("custom-kernels", ())),
     )

@@ -1,5 +1,6 @@
 """The child process in which models are loaded and run. It answers one request at a time."""
 
+import importlib
 import json
 import os
 import sys
@@ -11,6 +12,14 @@ from edgelint.child import requests
 from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.errors import describe
 
+# Imported when asked for, since verifying an ATen file takes torch and no executorch.
+_TASKS = {
+    requests.Verify: ("verify.verification", "verify"),
+    requests.QuantizeSamples: ("load.conversions", "quantize_samples"),
+    requests.SaveAsEdge: ("load.conversions", "save_as_edge"),
+    requests.Deploy: ("lower.deploying", "deploy"),
+}
+
 
 def serve() -> None:
     replies = os.fdopen(os.dup(1), "w")
@@ -20,17 +29,11 @@ def serve() -> None:
 
 
 def _answer(request: requests.Request) -> dict[str, Any]:
+    module, function = _TASKS[type(request)]
     try:
-        from edgelint.pytorch.load import conversions
-        from edgelint.pytorch.verify import verification
-
-        tasks: dict[type, Any] = {
-            requests.Verify: verification.verify,
-            requests.QuantizeSamples: conversions.quantize_samples,
-            requests.SaveAsEdge: conversions.save_as_edge,
-        }
+        task = getattr(importlib.import_module(f"edgelint.pytorch.{module}"), function)
         path, *arguments = msgspec.structs.astuple(request)
-        return {"result": tasks[type(request)](os.fsdecode(path), *arguments)}
+        return {"result": task(os.fsdecode(path), *arguments)}
     except ModuleNotFoundError as error:
         return {"refusal": f"{error.name} is missing, and this {NEEDS_TORCH}"}
     except Exception as error:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from edgelint.report import locations
 from edgelint.report.escaping import printable
-from edgelint.report.wording import in_full, tally
+from edgelint.report.wording import headlines, in_full, tally
 from edgelint.results import Report
 
 MAX_ANNOTATIONS = 10  # of each level, for a step; GitHub drops the rest without a word
@@ -18,18 +18,21 @@ def render(report: Report) -> str:
     ]
     annotations += [
         (_LEVELS[each.severity], *locations.primary(each), f"edgelint ({each.rule})", in_full(each))
-        for each in sorted(report.findings, key=lambda finding: -finding.rank)
+        for each in sorted(report.findings, key=lambda finding: finding.order)
     ]
     lines = [
         f"::{level} file={_property(path)},line={line},title={_property(title)}::{_data(text)}"
         for level, path, line, title, text in annotations
+    ]
+    forecasts = [
+        f"Forecast for {printable(line)}" for each in report.outcomes for line in headlines(each)
     ]
     by_level = Counter(annotation[0] for annotation in annotations)
     if hidden := sum(max(count - MAX_ANNOTATIONS, 0) for count in by_level.values()):
         lines.append(
             f"GitHub shows {MAX_ANNOTATIONS} annotations a level, so {hidden} are only in this log."
         )
-    return "".join(f"{line}\n" for line in [*lines, tally(report)])
+    return "".join(f"{line}\n" for line in [*lines, *forecasts, tally(report)])
 
 
 def _data(text: str) -> str:

@@ -38,6 +38,8 @@ class Entry(msgspec.Struct):
     recorded: RecordedLine | None
     fix: Fix | None
     fingerprint: str
+    targets: list[str]
+    time_share: float | None
 
 
 class Error(msgspec.Struct):
@@ -50,11 +52,24 @@ class Verification(msgspec.Struct):
     detail: str
 
 
+class Forecast(msgspec.Struct):
+    target: str
+    program: str
+    basis: str
+    outcome: str
+    delegate_calls: int | None
+    cpu_operators: dict[str, int]
+    file_bytes: int | None
+    arena_bytes: int | None
+    executorch: str | None
+
+
 class Model(msgspec.Struct):
     path: str
     fixed: dict[str, int]
     verification: Verification | None
     remarks: list[str]
+    forecasts: list[Forecast]
 
 
 class Silence(msgspec.Struct):
@@ -98,6 +113,8 @@ def _entry(finding: results.Finding) -> Entry:
         recorded=RecordedLine(recorded.path, recorded.line, recorded.text) if recorded else None,
         fix=Fix(fix.safety) if fix else None,
         fingerprint=finding.fingerprint,
+        targets=list(finding.targets),
+        time_share=finding.time_share,
     )
 
 
@@ -108,4 +125,19 @@ def _model(outcome: results.Outcome) -> Model:
         fixed=outcome.fixed,
         verification=Verification(verdict.outcome, verdict.detail) if verdict else None,
         remarks=outcome.remarks,
+        forecasts=list(map(_forecast, outcome.deployments)),
+    )
+
+
+def _forecast(deployment: results.Deployment) -> Forecast:
+    return Forecast(
+        target=deployment.target,
+        program=deployment.program,
+        basis=deployment.basis,
+        outcome=deployment.outcome,
+        delegate_calls=deployment.delegate_calls,
+        cpu_operators=dict(deployment.cpu_operators),
+        file_bytes=deployment.file_bytes,
+        arena_bytes=deployment.arena_bytes,
+        executorch=deployment.release,
     )

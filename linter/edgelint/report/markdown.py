@@ -1,7 +1,15 @@
 """A job summary, or a comment for a pull request."""
 
 from edgelint.report.escaping import code_span, markdown
-from edgelint.report.wording import notices, tally, what_was_done
+from edgelint.report.wording import (
+    MINOR,
+    headlines,
+    minor_lines,
+    notices,
+    tally,
+    what_was_done,
+    with_share,
+)
 from edgelint.results import Finding, Report
 
 MAX_BYTES = 1_000_000  # GitHub refuses a step's summary above 1 MiB
@@ -12,11 +20,22 @@ def render(report: Report) -> str:
     remarks = [
         f"**Error** in {code_span(path)}: {markdown(text)}" for path, text in report.problems
     ]
-    done = (line for outcome in report.outcomes for line in what_was_done(outcome))
+    done = (
+        line
+        for outcome in report.outcomes
+        for line in (*headlines(outcome), *what_was_done(outcome))
+    )
     remarks += [markdown(line) for line in (*done, *notices(report))]
     body = [f"- {remark}" for remark in remarks]
-    ranked = sorted(report.findings, key=lambda finding: -finding.rank)
+    shown = (each for each in report.findings if report.is_verbose or not each.is_minor)
+    ranked = sorted(shown, key=lambda finding: finding.order)
     body += [*_TABLE_HEAD, *map(_row, ranked)] if ranked else []
+    minor = (
+        []
+        if report.is_verbose
+        else list(minor_lines(each for each in report.findings if each.is_minor))
+    )
+    body += ["", f"{MINOR}:", "", *(f"- `{rule}`: {text}" for rule, text in minor)] if minor else []
     lines, size = ["## edgelint", "", tally(report), ""], 0
     for index, line in enumerate(body):
         size += len(line.encode()) + 1
@@ -29,7 +48,7 @@ def render(report: Report) -> str:
 
 def _row(finding: Finding) -> str:
     where, line = [code_span(finding.path)], finding.source or finding.recorded
-    what = [markdown(finding.message), markdown(finding.cost), markdown(finding.help)]
+    what = [markdown(with_share(finding)), markdown(finding.cost), markdown(finding.help)]
     if line:
         where.append(
             ("" if finding.source else "exported from ") + code_span(f"{line.path}:{line.line}")

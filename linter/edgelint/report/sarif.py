@@ -23,7 +23,7 @@ MAX_GZIPPED_BYTES = 10_000_000
 
 
 def render(report: Report) -> str:
-    ranked = sorted(_with_hashes(report.findings), key=lambda pair: -pair[0].rank)
+    ranked = sorted(_with_hashes(report.findings), key=lambda pair: (-pair[0].rank, pair[0].order))
     kept = min(len(ranked), MAX_RESULTS)
     while True:
         text = json_text(_plain(_log(report, ranked[:kept], len(ranked) - kept)))

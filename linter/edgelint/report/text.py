@@ -7,24 +7,26 @@ from itertools import groupby
 from click import style
 
 from edgelint.report.escaping import printable
-from edgelint.report.wording import tally, what_was_done
+from edgelint.report.wording import MINOR, headlines, minor_lines, tally, what_was_done, with_share
 from edgelint.results import Finding, Report
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
-_LONG_REPORT = 12  # findings in one model, beyond which a note gets a single line
 
 
 def render(report: Report) -> str:
     lines: list[str] = []
     for outcome in report.outcomes:
-        is_long = len(outcome.findings) > _LONG_REPORT
+        lines += [style(printable(line), bold=True) for line in headlines(outcome)]
+        lines += [""] if outcome.deployments else []
+        minor = [each for each in outcome.findings if each.is_minor and not report.is_verbose]
+        major = (each for each in outcome.findings if report.is_verbose or not each.is_minor)
         # Neighbours with one cost and remedy are told them once.
-        for footer, run in groupby(outcome.findings, lambda each: (each.cost, each.help)):
-            for finding in run:
-                lines += (
-                    [_brief(finding)] if is_long and finding.severity == "note" else _full(finding)
-                )
+        for footer, run in groupby(major, lambda each: (each.cost, each.help)):
+            lines += [line for finding in run for line in _full(finding)]
             lines += [*(f"{_gutter('=')} {printable(text)}" for text in footer), ""]
+        if minor:
+            rows = (f"  {_label('note', rule)}: {text}" for rule, text in minor_lines(minor))
+            lines += [f"{MINOR}:", *rows, ""]
         lines += map(printable, what_was_done(outcome))
     if any(outcome.was_checked for outcome in report.outcomes):
         lines.append(tally(report))
@@ -34,7 +36,7 @@ def render(report: Report) -> str:
 def render_statistics(report: Report) -> str:
     counts: Counter[tuple[str, str, str]] = Counter()
     for finding in report.findings:
-        fix = f"{finding.fix.safety} fix" if finding.fix else ""
+        fix = f"{finding.fix.label} fix" if finding.fix else ""
         counts[finding.rule, finding.severity, fix] += finding.count
     rows = [
         f"{n:6}  {rule:24} {severity:8} {fix}".rstrip()
@@ -44,18 +46,13 @@ def render_statistics(report: Report) -> str:
     return "".join(f"{row}\n" for row in [*rows, tally(report)])
 
 
-def _label(finding: Finding) -> str:
-    return style(f"{finding.severity}[{finding.rule}]", fg=_COLOURS[finding.severity], bold=True)
-
-
-def _brief(finding: Finding) -> str:
-    line = finding.source or finding.recorded
-    place = f"{line.path}:{line.line}" if line else finding.path
-    return f"{_label(finding)}: {printable(f'{finding.message}, at {place}')}"
+def _label(severity: str, rule: str) -> str:
+    return style(f"{severity}[{rule}]", fg=_COLOURS[severity], bold=True)
 
 
 def _full(finding: Finding) -> Iterator[str]:
-    yield f"{_label(finding)}: {style(printable(finding.message), bold=True)}"
+    message = style(printable(with_share(finding)), bold=True)
+    yield f"{_label(finding.severity, finding.rule)}: {message}"
     place, line = finding.path, finding.source or finding.recorded
     if finding.source:
         place = f"{finding.source.path}:{finding.source.line}, in {place}"

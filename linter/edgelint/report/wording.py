@@ -1,11 +1,14 @@
 """Sentences that several formats share. Callers escape them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from edgelint.results import Finding, Outcome, Report
-from edgelint_passes.targets.costs import Severity
-from edgelint_passes.wording import counted
+from edgelint.results import Deployment, Finding, Outcome, Report
+from edgelint_passes.engine.severity import TRIVIAL
+from edgelint_passes.targets.costs import FREE, Severity
+from edgelint_passes.wording import counted, in_bytes
+
+MINOR = "Minor, at under 1% each (--verbose shows them)"
 
 
 def tally(report: Report) -> str:
@@ -24,6 +27,59 @@ def tally(report: Report) -> str:
     sentence += f" Silenced: {counted(silenced, 'node')}." if silenced else ""
     failed = sum(bool(outcome.problems) for outcome in report.outcomes)
     return sentence + (f" {counted(failed, 'file')} failed." if failed else "")
+
+
+def headlines(outcome: Outcome) -> Iterator[str]:
+    """One line for each program: will it deploy?"""
+    # In an Actions log, a line that starts with two colons is a command.
+    path = f"./{outcome.path}" if outcome.path.lstrip().startswith("::") else outcome.path
+    for each in outcome.deployments:
+        subject = f"{path} ({each.program})" if outcome.deployments[1:] else path
+        if each.nearest and each.outcome == "unknown":
+            each, subject = each.nearest, f"{subject} has no target;"
+        basis = f"{each.basis}, ExecuTorch {each.release}" if each.release else each.basis
+        yield f"{subject} on {each.target} ({basis}): {in_figures(each)}"
+
+
+def in_figures(deployment: Deployment) -> str:
+    if deployment.delegate_calls is None:
+        return deployment.outcome
+    calls = counted(deployment.delegate_calls, "delegate call")
+    kernels = counted(sum(deployment.cpu_operators.values()), "CPU operator")
+    text = f"{deployment.outcome}, with {calls} and {kernels}"
+    if deployment.file_bytes is None or deployment.arena_bytes is None:
+        return text
+    about = "about " if deployment.basis == "predicted" else ""
+    text += f"; {about}{in_bytes(deployment.file_bytes)}, arena {in_bytes(deployment.arena_bytes)}"
+    is_measured = deployment.basis == "lowered" and deployment.milliseconds is not None
+    return f"{text}, {deployment.milliseconds:.3g} ms on one core here" if is_measured else text
+
+
+def with_share(finding: Finding) -> str:
+    """Its message, and its share of the time where that is worth a mention."""
+    share = finding.time_share
+    return (
+        f"{finding.message}, about {share:.0%} of the time"
+        if share and share >= TRIVIAL
+        else finding.message
+    )
+
+
+def minor_lines(findings: Iterable[Finding]) -> Iterator[tuple[str, str]]:
+    """A rule, and how often it was found."""
+    by_rule: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_rule.setdefault(finding.rule, []).append(finding)
+    for rule, alike in sorted(by_rule.items()):
+        count = sum(each.count for each in alike)
+        text = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+        text += (
+            ", which lowering removes"
+            if all(each.cost.endswith(FREE.sentence) for each in alike)
+            else ""
+        )
+        fixes = sorted({each.fix.label for each in alike if each.fix})
+        yield rule, text + (f"; {' and '.join(fixes)} fix" if fixes else "")
 
 
 def what_was_done(outcome: Outcome) -> Iterator[str]:
@@ -52,4 +108,4 @@ def in_full(finding: Finding) -> str:
     where = f"In {finding.path}" + (f", at {names}" if names else "")
     if finding.recorded and not finding.source:
         where += f", exported from {finding.recorded.path}:{finding.recorded.line}"
-    return f"{finding.message}. {where}. Cost: {finding.cost}. Remedy: {finding.help}"
+    return f"{with_share(finding)}. {where}. Cost: {finding.cost}. Remedy: {finding.help}"

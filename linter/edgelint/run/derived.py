@@ -3,7 +3,8 @@
 import importlib.util
 import os
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from edgelint.checks.checking import Check, Project
 from edgelint.child.client import Worker
@@ -11,45 +12,59 @@ from edgelint.child.exporting import export
 from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.errors import ModelError
 from edgelint.formats.opening import open_model
-from edgelint.project.discovery import Job, PythonModel
+from edgelint.project.discovery import Job
 from edgelint.results import Outcome
+from edgelint.run.lowering import check_by_lowering
 from edgelint_passes.ir.model import Dialect, Medium, Model
+from edgelint_passes.targets.costs import Severity
 
 
-def check_python_model(
-    job: Job, model: PythonModel, project: Project, python: str | None
-) -> Outcome:
+def check_python_model(job: Job, project: Project, python: str | None, worker: Worker) -> Outcome:
+    assert job.python
     with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
         exported = os.path.join(folder, "model.pt2")
-        export(model, exported, job.settings.as_edge, python)
-        outcome = _check(job, {"model": exported}, project)
+        export(job.python, exported, job.settings.as_edge, python)
+        with _as_one_model({"model": exported}) as model:
+            files = {"model": (exported, "model")}
+            outcome = (
+                check_by_lowering(job.path, model, files, job.settings, project, worker)
+                if job.settings.lower
+                else Check(job.path, model, job.settings, project).run()
+            )
     if outcome.findings and (job.settings.fix or job.settings.diff):
         outcome.remarks.append("there is no file to fix; change the source, or use the passes")
     return outcome
 
 
-def check_as_edge(job: Job, project: Project, worker: Worker) -> Outcome | None:
-    """None if the file is past that stage already."""
+def add_edge_findings(job: Job, outcome: Outcome, project: Project, worker: Worker) -> None:
+    """They take the place of the file's own, unless the file is past that stage already."""
     with open_model(job.path) as file:
         programs = file.model.programs
     if any(program.dialect is Dialect.EDGE for program in programs):
-        return None
+        return
     if not importlib.util.find_spec("executorch"):
         raise ModelError(f"--as-edge {NEEDS_TORCH}")
     with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
         files = {each.name: os.path.join(folder, f"{n}.pt2") for n, each in enumerate(programs)}
         for name, converted in files.items():
             worker.save_as_edge(job.path, name, converted)
-        return _check(job, files, project)
+        with _as_one_model(files) as model:
+            edge = Check(job.path, model, job.settings, project).run()
+    if job.settings.lower:  # then the errors are known, and need no predicting
+        edge.findings = [
+            *(each for each in outcome.findings if each.rank is Severity.ERROR),
+            *(each for each in edge.findings if each.rank is not Severity.ERROR),
+        ]
+    outcome.findings, outcome.problems = edge.findings, edge.problems
+    outcome.silenced, outcome.silences = edge.silenced, edge.silences
 
 
-def _check(job: Job, files: dict[str, str], project: Project) -> Outcome:
+@contextmanager
+def _as_one_model(files: dict[str, str]) -> Iterator[Model]:
     with ExitStack() as stack:
         programs = []
         for name, path in files.items():
             (program,) = stack.enter_context(open_model(path)).model.programs
             program.name = name
             programs.append(program)
-        return Check(
-            job.path, Model(programs, Medium.DERIVED, "export"), job.settings, project
-        ).run()
+        yield Model(programs, Medium.DERIVED, "export")

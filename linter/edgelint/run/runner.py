@@ -54,18 +54,36 @@ class Runner:
         return outcome
 
     def _lint(self, job: Job) -> Outcome:
-        if not job.python and not job.settings.as_edge:
-            return self._lint_file(job.path, job.settings)
+        settings = job.settings
+        if not (job.python or settings.as_edge or settings.lower):
+            return self._lint_file(job.path, settings)
         from edgelint.run import derived
 
         if job.python:
-            return derived.check_python_model(job, job.python, self.project, self._python)
-        outcome = self._lint_file(job.path, job.settings)
-        if not outcome.problems and (
-            edge := derived.check_as_edge(job, self.project, self._worker)
-        ):
-            outcome.findings, outcome.problems = edge.findings, edge.problems
-            outcome.silenced, outcome.silences = edge.silenced, edge.silences
+            return derived.check_python_model(job, self.project, self._python, self._worker)
+        outcome = (self._lint_by_lowering if settings.lower else self._lint_file)(
+            job.path, settings
+        )
+        if settings.as_edge and not outcome.problems:
+            derived.add_edge_findings(job, outcome, self.project, self._worker)
+        return outcome
+
+    def _lint_by_lowering(self, path: str, settings: Settings) -> Outcome:
+        from edgelint.run.lowering import check_by_lowering
+
+        def check() -> Outcome:
+            with open_model(path) as (model, _):
+                files = {program.name: (path, program.name) for program in model.programs}
+                return check_by_lowering(path, model, files, settings, self.project, self._worker)
+
+        before = check()
+        if not (settings.fix or settings.diff):
+            return before
+        outcome = self._lint_file(path, settings)
+        after = check() if outcome.fixed else before
+        outcome.findings, outcome.deployments = after.findings, after.deployments
+        outcome.remarks += after.remarks
+        outcome.notices += after.notices
         return outcome
 
     def _lint_file(self, path: str, settings: Settings) -> Outcome:
@@ -130,6 +148,7 @@ def _is_worth_a_pool(jobs: list[Job]) -> bool:
     needs_torch = (
         job.python
         or job.settings.as_edge
+        or job.settings.lower
         or (job.settings.fix and job.settings.verify is not False)
         for job in jobs
     )

@@ -12,7 +12,7 @@ _OVERWRITE = (Op.COPY, Op.FILL, Op.ZERO, Op.FULL_LIKE, Op.ZEROS_LIKE)
 
 def carried_state(graph: Graph) -> dict[Value, Node]:
     """The inputs that are written and whose old contents are read, each with its first reader."""
-    written = _written_inputs(graph) | {value for value in graph.inputs if value.is_mutated}
+    written = written_inputs(graph) | {value for value in graph.inputs if value.is_mutated}
     carried = {}
     for value in filter(written.__contains__, graph.inputs):
         for reader in value.readers:
@@ -28,7 +28,7 @@ def mark_shared_state(programs: Sequence[Program], methods: Sequence[Program] | 
     written = {
         value.state_name
         for method in methods or ()
-        for value in _written_inputs(method.graph, with_unknown=True).union(
+        for value in written_inputs(method.graph, with_unknown=True).union(
             each for each in method.state if each.is_mutated
         )
     }
@@ -37,7 +37,7 @@ def mark_shared_state(programs: Sequence[Program], methods: Sequence[Program] | 
         value.is_shared = not value.is_literal and (is_unknown or value.state_name in written)
 
 
-def _written_inputs(graph: Graph, with_unknown: bool = False) -> set[Value]:
+def written_inputs(graph: Graph, with_unknown: bool = False) -> set[Value]:
     """Those that are surely written, and if asked, those that a custom operator might write."""
     bases = {value: value for value in graph.inputs}
     written: set[Value] = set()
@@ -46,7 +46,7 @@ def _written_inputs(graph: Graph, with_unknown: bool = False) -> set[Value]:
         if with_unknown and not node.operator.is_known and not node.subgraphs:
             targets = node.inputs
         for subgraph in node.subgraphs:
-            inner, operands = _written_inputs(subgraph, with_unknown), reversed(node.inputs)
+            inner, operands = written_inputs(subgraph, with_unknown), reversed(node.inputs)
             targets += [
                 a for a, b in zip(operands, reversed(subgraph.inputs), strict=False) if b in inner
             ]

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
+from edgelint_passes.forecast.kernels import LIBRARIES
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import TARGETS
+from edgelint_passes.targets.outcomes import RELEASES, Release, spell
 from edgelint_passes.targets.target import Target
 
 FAMILIES = tuple(dict.fromkeys(rule.family for rule in RULES.values()))
@@ -29,6 +31,23 @@ def target_named(target: str) -> Target:
     if target not in TARGETS:
         raise UnknownNameError("target", target, TARGETS)
     return TARGETS[target]
+
+
+def release_named(text: str) -> Release:
+    """Also takes a full version, such as 1.4.1."""
+    by_name = {spell(release): release for release in RELEASES}
+    name = ".".join(text.strip().lower().removeprefix("v").split(".")[:2])
+    if name not in by_name:
+        raise ValueError(f"ExecuTorch '{text}' is unknown; choose from {', '.join(by_name)}")
+    return by_name[name]
+
+
+def libraries_named(names: Iterable[str]) -> frozenset[str]:
+    """The portable kernels are always taken to be linked."""
+    chosen = {name.strip().lower() for name in names} - {""}
+    for name in sorted(chosen.difference(LIBRARIES)):
+        raise UnknownNameError("kernel library", name, LIBRARIES)
+    return frozenset(chosen | {LIBRARIES[0]})
 
 
 def expand(selectors: Iterable[str]) -> frozenset[str]:

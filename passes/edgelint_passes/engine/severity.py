@@ -10,13 +10,21 @@ from edgelint_passes.targets.catalogue import BACKENDS, GENERIC
 from edgelint_passes.targets.costs import UNKNOWN, Cost, Pattern, Severity, warning
 from edgelint_passes.targets.target import Target
 
+TRIVIAL, SERIOUS = 0.01, 0.1  # shares of the run time
 _LEFT_ON_CPU = warning("lowering left it on the CPU, where it runs on every call")
 
 
-def assess(match: Match, target: Target, model: Model) -> Cost:
+def assess(match: Match, target: Target, model: Model, share: float | None = None) -> Cost:
+    """`share` is that of the time which the match's whole finding takes."""
     cost = _worded(match.variant, target)
-    if model.is_lowered and RULES[match.rule].is_waste:
+    rule = RULES[match.rule]
+    if model.is_lowered and rule.is_waste:
         cost = _LEFT_ON_CPU
+    if share is not None and cost.severity is not Severity.ERROR:
+        if share < TRIVIAL and not rule.stays_a_warning:
+            cost = cost._replace(severity=Severity.NOTE)
+        elif share >= SERIOUS and rule.grows_to_a_warning:
+            cost = cost._replace(severity=Severity.WARNING)
     is_removable = match.fix and not match.fix.risk and model.medium is not Medium.RECORD
     if target is GENERIC and cost.severity is Severity.WARNING and not is_removable:
         return cost._replace(severity=Severity.NOTE)

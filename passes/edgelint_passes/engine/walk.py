@@ -15,6 +15,7 @@ from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, Severity
 
 # One walk fixes a whole chain, so real models need three or four. More means that fixes cycle.
@@ -24,6 +25,7 @@ MAX_ROUNDS = 24
 class Located(NamedTuple):
     match: Match
     program: Program | None  # None for a fact about the file
+    share: float | None = None  # of the program's time
 
 
 class Engine:
@@ -32,6 +34,7 @@ class Engine:
     def __init__(self, model: Model, rules: Sequence[Rule], options: Options) -> None:
         self.faults: dict[str, str] = {}
         self.fixed: list[str] = []  # the rule of each fix, in order
+        self.graphs: dict[Program, Context] = {}  # as the last walk left them
         self._model, self._rules, self._options = model, rules, options
         self._by_root: dict[Op, list[Rule]] = {}
         for rule in sorted(rules, key=lambda rule: Op.OTHER in rule.roots):
@@ -53,7 +56,7 @@ class Engine:
 
     def _to_fixed_point(self, program: Program, wanted: Callable[[Match], bool]) -> list[Located]:
         for _ in range(MAX_ROUNDS):
-            remaining, already = [], len(self.fixed)
+            remaining, already = list[Match](), len(self.fixed)
             graphs = [
                 Context(program.graph, program, self._model, self._options, [*RULES.values()])
             ]
@@ -65,12 +68,27 @@ class Engine:
                         self._apply(match, match.fix.edits, editor)
                         self.fixed.append(match.rule)
                     else:
-                        remaining.append(Located(match, program))
+                        remaining.append(match)
+            self.graphs[program] = graphs[0]
             if len(self.fixed) == already:
-                return remaining
+                return [
+                    Located(match, program, self._share(match, graphs[0])) for match in remaining
+                ]
         rule = self.fixed[-1]
         self.faults[rule] = f"the fixes of {rule} do not settle"
-        return remaining
+        return [Located(match, program) for match in remaining]
+
+    def _share(self, match: Match, graph: Context) -> float | None:
+        rule = RULES[match.rule]
+        is_timed = graph.is_forecast_sure or graph.target is GENERIC
+        if not (is_timed and rule.costs_time) or match.variant.outcome or self.faults:
+            return None
+        try:
+            total = graph.forecast.nanoseconds
+            return None if total is None else min(rule.time_lost(match, graph) / max(total, 1), 1)
+        except Exception as error:
+            self._record(rule.name, None, error)
+            return None
 
     def _apply(self, match: Match, edits: Iterable[Edit], editor: Editor) -> None:
         try:
@@ -109,7 +127,8 @@ class Engine:
 
 
 def _check_program(rule: Rule, graph: Context) -> Iterator[Match]:
-    return filter(None, (_vetted(match, graph) for match in rule.check_program(graph)))
+    applicable = (each for each in rule.check_program(graph) if each.variant.cost_on(graph.target))
+    return filter(None, (_vetted(match, graph) for match in applicable))
 
 
 def _vetted(match: Match, graph: Context) -> Match | None:

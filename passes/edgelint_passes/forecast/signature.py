@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from edgelint_passes.analysis.weights import is_weight
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Node, Value
 
@@ -23,10 +24,15 @@ def short_name(dtype: DType) -> str:
 
 
 def dtypes_of(node: Node) -> str:
+    return spell_dtypes(
+        *([v.dtype for v in side if v.is_tensor] for side in (node.inputs, node.outputs))
+    )
+
+
+def spell_dtypes(inputs: list[DType], results: list[DType]) -> str:
     """Each dtype once for each run of tensors that have it, so that their number is no matter."""
     sides = []
-    for values in (node.inputs, node.outputs):
-        names = [short_name(value.dtype) for value in values if value.is_tensor]
+    for names in (list(map(short_name, side)) for side in (inputs, results)):
         sides.append(",".join(a for a, b in zip(names, [None, *names], strict=False) if a != b))
     return ">".join(sides)
 
@@ -42,8 +48,8 @@ def signature_of(node: Node) -> Signature:
 def _word(name: str, argument: Any, rank: int, result: tuple[Any, ...]) -> str:
     if type(argument) is Value:
         if not argument.is_tensor:
-            return "+"
-        kind = "w" if argument.is_stored else "t"
+            return "?"
+        kind = "w" if is_weight(argument) else "t"
         size = "=" if argument.shape == result else "1" if argument.type.numel == 1 else "~"
         return f"{kind}{len(argument.shape)}{size}"
     if type(argument) is list:
@@ -57,6 +63,6 @@ def _word(name: str, argument: Any, rank: int, result: tuple[Any, ...]) -> str:
         is_special = argument in (0, 1, 2, 0.5) or not math.isfinite(argument)
         word = f"{argument:g}" if is_special else "+" if argument > 0 else "-"
         return word + ("f" if type(argument) is float else "")
-    if name in ("device", "layout", "pin_memory", "non_blocking"):
+    if name in ("device", "layout", "pin_memory"):
         return "_"
     return "_" if argument is None else "".join(filter(str.isalnum, str(argument)))[:20]

@@ -45,6 +45,11 @@ class TensorType(NamedTuple):
         return self.same_layout(self.packed())
 
     @property
+    def is_channels_last(self) -> bool:
+        rank = len(self.shape)
+        return rank in (4, 5) and self.dim_order == [0, *range(2, rank), 1]
+
+    @property
     def is_dense(self) -> bool:
         """Whether it fills its memory, with no gap and no element shared."""
         return self._same_steps(self.packed(self.dim_order))

@@ -58,6 +58,7 @@ class Delegate(NamedTuple):
     backend: str
     inputs: Sequence[Port] | None = None
     outputs: Sequence[Port] | None = None
+    work: tuple[int, int] | None = None  # roughly: its multiply-adds, and the elements it writes
 
     def __repr__(self) -> str:
         return self.backend

@@ -21,6 +21,7 @@ _SYNONYMS = {
     "pad": "constant_pad_nd",
     "max_pool": "max_pool1d max_pool2d max_pool3d "
     "max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices",
+    "convolution": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d",
     "detach": "detach_",
     "dropout": "dropout_ native_dropout feature_dropout feature_dropout_ alpha_dropout "
     "alpha_dropout_ feature_alpha_dropout feature_alpha_dropout_",
@@ -81,6 +82,11 @@ class Operator:
     @property
     def namespace(self) -> str:
         return self.spelling.partition(".")[0]
+
+    @property
+    def runtime_name(self) -> str:
+        """As ExecuTorch's runtime and its messages name it, such as "aten::view_copy"."""
+        return f"{self.namespace}::{self.title}"
 
     @property
     def title(self) -> str:

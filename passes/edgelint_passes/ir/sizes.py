@@ -135,6 +135,12 @@ def bounds(size: Size) -> Bounds:
     return low, high
 
 
+def largest(size: Size) -> int:
+    """What memory is planned for: the upper bound, or the sample's size where there is none."""
+    high = bounds(size)[1]
+    return int(high) if high < 2**62 else example(size)
+
+
 def may_be_one(size: Size) -> bool:
     low, high = bounds(size)
     return low <= 1 <= high

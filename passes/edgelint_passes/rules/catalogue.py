@@ -8,13 +8,19 @@ from edgelint_passes.rules.copies.leftover_assert import LeftoverAssert
 from edgelint_passes.rules.copies.noop_alias import NoopAlias
 from edgelint_passes.rules.copies.noop_clone import NoopClone
 from edgelint_passes.rules.copies.noop_shape import NoopShape
+from edgelint_passes.rules.deploy.backend_failure import BackendFailure
 from edgelint_passes.rules.deploy.float_island import FloatIsland
 from edgelint_passes.rules.deploy.lost_buffer_state import LostBufferState
+from edgelint_passes.rules.deploy.lowering_failure import LoweringFailure
 from edgelint_passes.rules.deploy.missing_kernel import MissingKernel
+from edgelint_passes.rules.deploy.refused_arguments import RefusedArguments
 from edgelint_passes.rules.deploy.repacked_archive import RepackedArchive
 from edgelint_passes.rules.deploy.training_mode import TrainingMode
 from edgelint_passes.rules.deploy.unbounded_dynamic_dim import UnboundedDynamicDim
 from edgelint_passes.rules.deploy.unloadable_edge_archive import UnloadableEdgeArchive
+from edgelint_passes.rules.deploy.unshared_state import UnsharedState
+from edgelint_passes.rules.deploy.unsupported_dynamic_size import UnsupportedDynamicSize
+from edgelint_passes.rules.deploy.unsupported_layout import UnsupportedLayout
 from edgelint_passes.rules.deploy.unsupported_maxpool import UnsupportedMaxpool
 from edgelint_passes.rules.lowered.delegate_io_mismatch import DelegateIoMismatch
 from edgelint_passes.rules.lowered.delegate_split import DelegateSplit
@@ -27,6 +33,7 @@ from edgelint_passes.rules.quantization.float_io import FloatIo
 from edgelint_passes.rules.quantization.matmul_qdq_layout import MatmulQdqLayout
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.rules.speed.constant_computation import ConstantComputation
+from edgelint_passes.rules.speed.cpu_fallback import CpuFallback
 from edgelint_passes.rules.speed.identity_arithmetic import IdentityArithmetic
 from edgelint_passes.rules.speed.inner_unsqueeze import InnerUnsqueeze
 from edgelint_passes.rules.speed.permute_chain import PermuteChain
@@ -60,6 +67,7 @@ RULES: dict[str, Rule] = {
         InnerUnsqueeze(),
         RepeatedComputation(),
         ConstantComputation(),
+        CpuFallback(),
         DelegateSplit(),
         NotDelegated(),
         DelegateIoMismatch(),
@@ -68,7 +76,13 @@ RULES: dict[str, Rule] = {
         TrainingMode(),
         UnboundedDynamicDim(),
         LostBufferState(),
+        UnsharedState(),
         MissingKernel(),
+        RefusedArguments(),
+        UnsupportedLayout(),
+        UnsupportedDynamicSize(),
+        BackendFailure(),
+        LoweringFailure(),
         UnloadableEdgeArchive(),
         RepackedArchive(),
         UnsupportedMaxpool(),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.targets.costs import Cost, Pattern
+from edgelint_passes.targets.outcomes import Outcome
 from edgelint_passes.targets.target import Target
 
 
@@ -15,6 +16,7 @@ class Variant(NamedTuple):
     basis: Cost | Pattern  # a cost on every target, or a pattern whose cost the target knows
     when: str = ""  # for the manual, where a rule has several variants
     only_where_stated: bool = False  # it is no finding on a target that says nothing of it
+    outcome: Outcome | None = None  # what becomes of a model that has it
 
     def cost_on(self, target: Target) -> Cost | None:
         """None where it is no finding."""

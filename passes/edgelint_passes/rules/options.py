@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from edgelint_passes.forecast.kernels import Runtime
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.target import Target
 
@@ -18,4 +19,4 @@ class Budgets(NamedTuple):
 class Options(NamedTuple):
     target: Target = GENERIC
     budgets: Budgets = Budgets()
-    custom_kernels: tuple[str, ...] = ()
+    runtime: Runtime = Runtime()

@@ -28,6 +28,10 @@ class Rule:
     roots: ClassVar[tuple[Op, ...]] = ()  # the operators that `check` is called for
     is_waste: ClassVar[bool] = False  # it finds kernels that a lowered model could do without
     closes_splits: ClassVar[bool] = False  # `delegate-split` may name its fix as the way out
+    costs_time: ClassVar[bool] = True  # so its findings get a share of the run time
+    # A warning under 1% of the time becomes a note, and this keeps it a warning.
+    stays_a_warning: ClassVar[bool] = False
+    grows_to_a_warning: ClassVar[bool] = False  # a note does, from 10% of the time
 
     def check(self, node: Node, graph: Context) -> Match | None:
         return None
@@ -39,6 +43,10 @@ class Rule:
     def check_model(self, model: Model, options: Options) -> Iterable[Match]:
         """Called once a file. Its matches carry no fix."""
         return ()
+
+    def time_lost(self, match: Match, graph: Context) -> float:
+        """In nanoseconds, by the forecast."""
+        return graph.forecast.time_of(match.nodes)
 
     def runs_on(self, target: Target) -> bool:
         return self.usual.cost_on(target) is not None
@@ -58,7 +66,8 @@ class Rule:
 
     @cached_property
     def variants(self) -> list[Variant]:
-        return [each for each in vars(type(self)).values() if isinstance(each, Variant)]
+        attributes = (each for kind in reversed(type(self).__mro__) for each in vars(kind).values())
+        return [each for each in attributes if isinstance(each, Variant)]
 
     @property
     def family(self) -> str:

@@ -12,8 +12,9 @@ from edgelint_passes.targets.target import Target
 from edgelint_passes.targets.vulkan import Vulkan
 from edgelint_passes.targets.xnnpack import Xnnpack
 
+CPU = Portable()  # every backend falls back to it
 BACKENDS: dict[str, Target] = {
-    target.name: target for target in (Portable(), Xnnpack(), Qnn(), EthosU(), Vulkan(), CoreMl())
+    target.name: target for target in (CPU, Xnnpack(), Qnn(), EthosU(), Vulkan(), CoreMl())
 }
 GENERIC = Generic(list(BACKENDS.values()), most_used=BACKENDS[Xnnpack.name])
 TARGETS: dict[str, Target] = {GENERIC.name: GENERIC, **BACKENDS}
@@ -22,3 +23,13 @@ TARGETS: dict[str, Target] = {GENERIC.name: GENERIC, **BACKENDS}
 @lru_cache(maxsize=8192)
 def some_backend_takes(operator: Operator) -> bool:
     return any(target.takes(operator) for target in BACKENDS.values())
+
+
+def forecaster_for(target: Target) -> Target:
+    """The target whose forecast is the best guess, where this one has none of its own."""
+    return target if target.table else GENERIC.most_used if target is GENERIC else CPU
+
+
+def target_of(delegates: set[str]) -> Target | None:
+    """The target that a model with these delegates was lowered for."""
+    return next((each for each in BACKENDS.values() if {each.delegate} == delegates), None)

@@ -76,4 +76,4 @@ class Pattern(Enum):
     VIEWS_AROUND_MATMUL = "views between a product and its quantize and dequantize nodes"
     FLOAT_IO = "float inputs or outputs of a quantized model"
     FLOAT_OPERATOR = "a float operator amid quantized ones"
-    MISSING_KERNEL = "an operator with no kernel"
+    CPU_FAILURE = "an operator that fails if it is left on the CPU"

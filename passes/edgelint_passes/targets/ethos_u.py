@@ -20,6 +20,7 @@ from edgelint_passes.targets.costs import (
     note,
     warning,
 )
+from edgelint_passes.targets.outcomes import Release
 from edgelint_passes.targets.target import Evidence, Refusal, Target, Veto
 
 
@@ -51,9 +52,7 @@ class EthosU(Target):
         Pattern.FLOAT_OPERATOR: error(
             "it cuts the delegate in two, and needs a float kernel on the CPU"
         ),
-        Pattern.MISSING_KERNEL: note(
-            "the method fails to load, unless the backend takes the operator"
-        ),
+        Pattern.CPU_FAILURE: note("the model fails, unless the backend takes the operator"),
     }
 
     def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
@@ -61,7 +60,7 @@ class EthosU(Target):
             return Veto("Ethos-U has no cast from bool to float32, and goes through an integer")
         return None
 
-    def refusal(self, node: Node, graph: Analysed) -> Refusal | None:
+    def refusal(self, node: Node, graph: Analysed, release: Release) -> Refusal | None:
         if node.op is Op.MAX_POOL and pooling.reads_indices(node):
             return Refusal("max-pool's indices are read")
         return None

@@ -20,19 +20,17 @@ class Generic(Target):
         Pattern.FLOAT_IO: note(
             "it is converted on every call, which matters most with --target ethos-u"
         ),
-        Pattern.MISSING_KERNEL: note(
-            "the method fails to load, unless a backend takes the operator: pass --target"
-        ),
+        Pattern.CPU_FAILURE: note("the model fails on some backends: pass --target"),
     }
 
     def __init__(self, members: Sequence[Target], most_used: Target) -> None:
-        self.members, self._most_used = members, most_used
+        self.members, self.most_used = members, most_used
 
     def speaker_for(self, pattern: Pattern) -> Target:
         stating = [(cost, each) for each in self.members if (cost := each.costs.get(pattern))]
         if pattern in self.costs or not stating:
             return self
-        return max(stating, key=lambda pair: (pair[0].severity, pair[1] is self._most_used))[1]
+        return max(stating, key=lambda pair: (pair[0].severity, pair[1] is self.most_used))[1]
 
     def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
         vetoes = filter(None, [each.veto(pattern, edits, graph) for each in self.members])

@@ -1,5 +1,9 @@
 """No delegate: every operator is a kernel on the CPU."""
 
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.ir.dtypes import INT64
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
 from edgelint_passes.targets.costs import (
     CONVERTED,
@@ -8,15 +12,20 @@ from edgelint_passes.targets.costs import (
     GUARDED,
     KERNEL,
     Pattern,
-    error,
     warning,
 )
+from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
+from edgelint_passes.targets.table import Table
 from edgelint_passes.targets.target import Evidence, Target
+
+_MAX_RANK = 16
 
 
 class Portable(Target):
     name = "portable"
     evidence = Evidence.MEASURED
+    table: Table = Table("portable")
+    runs_on_the_host = True
     costs = {
         Pattern.IDLE_CAST: FREE,
         Pattern.CAST_CHAIN: KERNEL,
@@ -33,8 +42,39 @@ class Portable(Target):
         Pattern.PAD_BEFORE_MAXPOOL: warning("the pad is a kernel that copies the tensor"),
         Pattern.REQUANTIZING: warning("each pair is two kernels"),
         Pattern.FLOAT_IO: CONVERTED,
-        Pattern.MISSING_KERNEL: error("the method fails to load on the device", "1.4"),
     }
 
     def takes(self, operator: Operator) -> bool:
         return False
+
+    def failure(self, node: Node, graph: Analysed) -> Failure | None:
+        """Also for what another target leaves on the CPU."""
+        rank = len(node.outputs[0].shape) if node.outputs else 0
+        if rank > _MAX_RANK:
+            reason = f"it has {rank} dimensions, and the runtime takes {_MAX_RANK}"
+            return Failure(Outcome.FAILS_TO_LOAD, Cause.ARGUMENTS, reason, "merge dimensions")
+        refused = _refused_arguments(node) if node.op in _HAVE_CONDITIONS else None
+        return Failure(Outcome.FAILS_TO_RUN, Cause.ARGUMENTS, *refused) if refused else None
+
+
+_HAVE_CONDITIONS = frozenset((Op.PAD, Op.CONVOLUTION, Op.GATHER, Op.SCATTER, Op.BATCH_NORM))
+
+
+def _refused_arguments(node: Node) -> tuple[str, str] | None:
+    """The reason, and what to write instead."""
+    args = node.args
+    if node.op is Op.PAD and args.get("mode", "constant") == "constant":
+        if any(isinstance(amount, int) and amount < 0 for amount in args["pad"]):
+            return "the kernel of pad takes no negative amount", "crop by slicing, and then pad"
+    elif node.op is Op.CONVOLUTION and len(args["weight"].shape) == 5:
+        advice = "write it as a sum of Conv2d, one for each depth of the kernel"
+        return "the kernel of convolution has no three-dimensional form", advice
+    elif node.op in (Op.GATHER, Op.SCATTER) and args["index"].dtype is not INT64:
+        return f"the kernel of {node.op.value} takes only int64 indices", "pass index.long()"
+    elif node.op is Op.BATCH_NORM and (dtypes := {v.dtype for v in node.inputs}) - {
+        node.input.dtype
+    }:
+        mixed = " and ".join(sorted(dtype.name for dtype in dtypes))
+        advice = "give the layer its input's dtype, as with model.half()"
+        return f"the kernel of batch norm takes one dtype, and is given {mixed}", advice
+    return None

@@ -1,8 +1,11 @@
 """The questions that a rule may ask of a backend."""
 
+import json
+import os
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.linears import is_part_of_linear
@@ -10,6 +13,8 @@ from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.operators import Operator
 from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.targets.costs import UNKNOWN, Cost, Pattern
+from edgelint_passes.targets.outcomes import Failure, Release
+from edgelint_passes.targets.table import Step, Table
 
 
 class Evidence(Enum):
@@ -26,10 +31,24 @@ class Veto(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """Why a partitioner leaves a node on the CPU, or crashes on it."""
+    """Why a partitioner leaves a node on the CPU."""
 
     reason: str
-    crashes: bool = False
+    advice: str | None = None
+
+
+class Speeds(NamedTuple):
+    """Nanoseconds on one core. scripts/measure_speeds.py writes them."""
+
+    call: float
+    by_operator: dict[str, float]  # for each element, or each multiply-add of a product
+    otherwise: float
+
+    @classmethod
+    def measured(cls, target: str) -> "Speeds":
+        path = os.path.join(os.path.dirname(__file__), "tables", f"{target}-speeds.json")
+        with open(path, encoding="utf-8") as file:
+            return cls(**json.load(file))
 
 
 class Target:
@@ -40,6 +59,17 @@ class Target:
     delegate: str | None = None  # the id of its delegate in a lowered model
     costs: Mapping[Pattern, Cost | None] = {}  # None where the pattern is what the backend wants
     rebuilds_linear: bool | None = None
+    table: Table | None = None  # without one, there is no forecast
+    runs_on_the_host: bool = False  # the ExecuTorch wheel's runtime can run what it lowers
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets its own one of the same name, since targets compare by `is`."""
+        return _named, (self.name,)
+
+    @cached_property
+    def speeds(self) -> Speeds:
+        """Of a target with a table."""
+        return Speeds.measured(self.name)
 
     def cost(self, pattern: Pattern) -> Cost | None:
         return self.speaker_for(pattern).costs.get(pattern, UNKNOWN)
@@ -56,7 +86,16 @@ class Target:
         """Whether its partitioner takes the operator, given the right arguments."""
         return None
 
-    def refusal(self, node: Node, graph: Analysed) -> Refusal | None:
+    def takes_step(self, step: Step, node: Node, release: Release) -> bool:
+        """Whether it takes one of the operators that `node` decomposes into."""
+        return step.is_delegated
+
+    def refusal(self, node: Node, graph: Analysed, release: Release) -> Refusal | None:
+        """The conditions on arguments, for an operator that its partitioner knows."""
+        return None
+
+    def failure(self, node: Node, graph: Analysed) -> Failure | None:
+        """What goes wrong, beyond its table, if this target is the one to compute the node."""
         return None
 
     def approximates(self, node: Node) -> bool:
@@ -70,3 +109,9 @@ class Target:
         input and weight.
         """
         return self.rebuilds_linear is not False and is_part_of_linear(node)
+
+
+def _named(name: str) -> Target:
+    from edgelint_passes.targets.catalogue import TARGETS
+
+    return TARGETS[name]

@@ -35,7 +35,5 @@ class Vulkan(Target):
         Pattern.SOFTMAX_GUARD: assumed(GUARDED),
         Pattern.REQUANTIZING: assumed(ABSORBED),
         Pattern.FLOAT_IO: assumed(CONVERTED),
-        Pattern.MISSING_KERNEL: note(
-            "the method fails to load, unless the backend takes the operator"
-        ),
+        Pattern.CPU_FAILURE: note("the model fails, unless the backend takes the operator"),
     }

@@ -35,6 +35,7 @@ _IS_INPUT, _IS_OUTPUT = 1, 2
 class XNNTensorValue(Table):
     datatype = number(0, SHORT)
     dims = numbers(2, UINT)
+    constant_buffer_idx = number(3, UINT)
     external_id = number(4, UINT)
     flags = number(5, UINT)
 
@@ -61,11 +62,13 @@ def describe(source: Source, start: int) -> Delegate:
         ):
             return Delegate(BACKEND)
         external: dict[int, dict[int, Port]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
+        tensors = []
         for value in source.root(XNNGraph, start + offset).xvalues:
             member = value.xvalue_union
             tensor = member.tensor_value if isinstance(member, XNNQuantizedTensorValue) else member
             if not isinstance(tensor, XNNTensorValue):
                 continue
+            tensors.append((tensor.dims[:64], bool(tensor.constant_buffer_idx)))
             if (flags := tensor.flags) in external:
                 external[flags][tensor.external_id] = _port(tensor)
             elif flags:
@@ -73,7 +76,19 @@ def describe(source: Source, start: int) -> Delegate:
     except CORRUPTION:
         return Delegate(BACKEND)
     inputs, outputs = ([ports[number] for number in sorted(ports)] for ports in external.values())
-    return Delegate(BACKEND, inputs, outputs)
+    return Delegate(BACKEND, inputs, outputs, _work(tensors))
+
+
+def _work(tensors: list[tuple[list[int], bool]]) -> tuple[int, int]:
+    """Tensors are listed as they are met, so the computed one after a weight is its result."""
+    multiply_adds = elements = depth = 0
+    for dims, is_constant in tensors:
+        if not is_constant:
+            elements += math.prod(dims)
+            multiply_adds, depth = multiply_adds + math.prod(dims) * depth, 0
+        elif dims[1:]:
+            depth = math.prod(dims[1:3] if dims[0] == 1 else dims[1:])  # depthwise, or not
+    return multiply_adds, elements
 
 
 def _port(tensor: XNNTensorValue) -> Port:

@@ -18,6 +18,7 @@ from edgelint_passes.ir.model import Delegate, Dialect, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
 
+_SHARED_ARENA = 2  # where `share_mutable_buffers` puts them
 _MEMORY_FORMATS = ("contiguous", "preserve", "channels_last", "channels_last_3d")
 
 _SHARES = {"parameters": [["self", "tensor"]], "aliases": ["self"], "flags": ["free"]}
@@ -189,6 +190,8 @@ class _Method:
         value, entry = self._define(index), self._entry(index)
         value.role, value.is_mutated = role, role is Role.BUFFER
         value.state_name = entry.name if isinstance(entry, Tensor) else ""
+        is_placed = isinstance(entry, Tensor) and entry.place and entry.place[0] == _SHARED_ARENA
+        value.is_shared = bool(is_placed and value.state_name)
         self._graph.inputs.append(value)
         return value
 

@@ -10,6 +10,7 @@ from torch.export.graph_signature import InputKind, InputSpec, TensorArgument
 
 from edgelint import results
 from edgelint.checks.checking import Check, Project, own_fault
+from edgelint.child.protocol import installed_release
 from edgelint.config.settings import Settings, combine, idle_rules, layer_of
 from edgelint.errors import EdgelintError
 from edgelint.pytorch.fx.precomputing import compute, name_by_contents
@@ -30,9 +31,14 @@ def lint(
     *,
     select: Iterable[str] | None = None,
     ignore: Iterable[str] | None = None,
+    executorch: str | None = None,
 ) -> list[results.Finding]:
-    """The findings in an ATen, core ATen, edge or lowered program, which is left as it is."""
-    settings = combine([layer_of(target=target, select=select, ignore=ignore)])
+    """The findings in an ATen, core ATen, edge or lowered program, which is left as it is.
+
+    `executorch` is the release that will lower it, by default the installed one.
+    """
+    release = executorch or installed_release()
+    settings = combine([layer_of(target=target, select=select, ignore=ignore, executorch=release)])
     program = read_exported(expect_program(exported_program))
     mark_shared_state([program], None)
     outcome = _check(program, settings).run()

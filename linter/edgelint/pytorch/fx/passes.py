@@ -10,6 +10,7 @@ from executorch.exir.pass_base import (
     PassResult,
 )
 
+from edgelint.child.protocol import installed_release
 from edgelint.config.settings import Settings, combine, layer_of
 from edgelint.pytorch.fx import live
 from edgelint.pytorch.fx.reader import read_exported, read_module
@@ -39,7 +40,7 @@ def transform_passes(
     layer = layer_of(
         target=target, select=select, ignore=ignore, extend_safe_fixes=extend_safe_fixes
     )
-    settings = combine([layer])
+    settings = combine([layer, {"executorch": installed_release()}])
     if pre_quantization:
         return [RemoveMetadataAsserts(settings)]
     if methods is None:

@@ -155,7 +155,7 @@ class _Reader:
                 ]
                 for side in ("input", "output")
             ]
-            return Delegate(held.backend_id, *ports)
+            return Delegate(held.backend_id, ports[0], ports[1])
         if isinstance(held, torch.fx.GraphModule):
             return self.graph(held, node.target)
         value = self._value(node.name, node.meta.get("val", held))

@@ -43,7 +43,7 @@ def save_as_edge(path: str, program: str, destination: str) -> None:
 
     with stored_programs(path) as programs:
         exported = deserialize(
-            programs[program].graph(), programs[program].state(), keep_origins=True
+            programs[program].graph(), programs[program].state(), keep_origins=True, will_run=False
         )
     try:
         edge = exir.to_edge(

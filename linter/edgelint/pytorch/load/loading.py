@@ -1,5 +1,6 @@
 """Loads a program from an archive without the stock loaders, which unpickle and `exec`."""
 
+import importlib.util
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,6 +61,7 @@ class StoredProgram:
         for name, entry in parse_json(self._archive.read(table), table)["config"].items():
             member, meta = f"{table.rpartition('/')[0]}/{entry['path_name']}", entry["tensor_meta"]
             if entry["use_pickle"]:
+                _allow_torchao_tensors()
                 state[name] = _load_tensors(self._archive.read(member, _NO_LIMIT), member)
                 continue
             dtype = getattr(torch, dtypes[meta["dtype"]].name)
@@ -73,6 +75,12 @@ class StoredProgram:
         return state
 
 
+def _allow_torchao_tensors() -> None:
+    """Importing it adds its tensor subclasses to what `weights_only` lets through."""
+    if importlib.util.find_spec("torchao"):
+        importlib.import_module("torchao.quantization")
+
+
 def _load_tensors(data: bytes, member: str) -> Any:
     try:
         return torch.load(io.BytesIO(data), weights_only=True, map_location="cpu") if data else None
@@ -82,9 +90,11 @@ def _load_tensors(data: bytes, member: str) -> Any:
         raise ModelError(f"{member} holds more than plain tensors, and is not unpickled") from None
 
 
-def deserialize(graph: bytes, state: dict[str, Any], keep_origins: bool = False) -> Any:
+def deserialize(
+    graph: bytes, state: dict[str, Any], keep_origins: bool = False, will_run: bool = True
+) -> Any:
     """An ExportedProgram that takes and returns flat tuples."""
-    document = screened(parse_json(graph, "the graph"), keep_origins)
+    document = screened(parse_json(graph, "the graph"), keep_origins, will_run)
     module = document["graph_module"]
     specs = [next(iter(spec.items())) for spec in module["signature"]["input_specs"]]
     inputs = sum(kind in ("user_input", "constant_input") for kind, _ in specs)

@@ -10,9 +10,11 @@ from typing import Any
 
 from edgelint.errors import ModelError
 from edgelint.formats.pt2 import export_schema
+from edgelint_passes.analysis.weights import SUBCLASS_FIELD
 from edgelint_passes.ir import operators
 
 _IDENTIFIER = re.compile(r"([A-Za-z_]\w*)?", re.ASCII)
+_FIELD = re.compile(r"[a-z]\w*", re.ASCII)
 _PLAIN_TEXT = re.compile(r"[\w.\- ]*")
 _SYMBOL = re.compile(r"(s|u|zf|zuf)\d+|True|False|true|false|oo|int_oo")
 _NUMBER = re.compile(r"[-+]?\d+\.?\d*(e[-+]?\d+)?")
@@ -51,7 +53,9 @@ _CHECKED_PRIVATE = re.compile(
 _UNCHECKED_PUBLIC = re.compile(r"sparse|mkldnn|fbgemm|unsafe_|resize|^set_")
 
 
-def screened(document: dict[str, Any], keep_origins: bool = False) -> dict[str, Any]:
+def screened(
+    document: dict[str, Any], keep_origins: bool = False, will_run: bool = True
+) -> dict[str, Any]:
     """The document without what running it does not need. Raises ModelError on anything suspect."""
     for guard in document.get("guards_code", ()):
         _require(_is_guard(guard), "a guard is not a plain condition on sizes")
@@ -73,6 +77,7 @@ def screened(document: dict[str, Any], keep_origins: bool = False) -> dict[str, 
         elif isinstance(item, dict):
             if "target" in item and "metadata" in item and isinstance(item["target"], str):
                 item["metadata"] = {k: v for k, v in item["metadata"].items() if k in kept}
+                _check_call(item, will_run)
             for key, value in item.items():
                 # A value may well be called `name` or `target`, and is then a table.
                 _check_field(key, value)
@@ -95,21 +100,36 @@ def _check_field(key: str, value: Any) -> None:
     elif key == "type":
         _require(value == "cpu", "it was exported for another device than the CPU")
     elif key == "target" and value not in _CONTROL_FLOW:
-        _check_operator(value)
+        _operator_of(value)
 
 
-def _check_operator(target: str) -> None:
+def _operator_of(target: str) -> operators.Operator:
     operator = operators.lookup(export_schema.spelling_of(target))
-    if not operator.is_known:
+    if not operator.is_known and operator.spelling != SUBCLASS_FIELD:
         raise ModelError(
             f"it calls {operator.spelling[:80]}, a custom operator or one that is not run"
         )
+    return operator
+
+
+def _check_call(node: dict[str, Any], will_run: bool) -> None:
+    """Lowering alone calls an operator only on tensors that have no memory."""
+    if node["target"] in _CONTROL_FLOW:
+        return
+    operator = _operator_of(node["target"])
+    if operator.spelling == SUBCLASS_FIELD:  # which passes its argument to `getattr`
+        field = node["inputs"][1]["arg"].get("as_string")
+        _require(_matches(_FIELD, field), "a field of a tensor subclass has no plain name")
+    if will_run and not is_safe_to_run(operator):
+        raise ModelError(
+            f"it calls {operator.spelling}, which is not safe to run on a stranger's word"
+        )
+
+
+def is_safe_to_run(operator: operators.Operator) -> bool:
     name = operator.title
-    is_checked = not _UNCHECKED_PUBLIC.search(name) and not name.startswith("_")
-    is_checked = is_checked or "portable" in operator.flags or bool(_CHECKED_PRIVATE.match(name))
-    _require(
-        is_checked, f"it calls {operator.spelling}, which is not safe to run on a stranger's word"
-    )
+    is_public = not _UNCHECKED_PUBLIC.search(name) and not name.startswith("_")
+    return is_public or "portable" in operator.flags or bool(_CHECKED_PRIVATE.match(name))
 
 
 def _require(holds: bool, otherwise: str) -> None:

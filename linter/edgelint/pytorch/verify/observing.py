@@ -22,19 +22,26 @@ class Sight(NamedTuple):
 
 
 Observation = dict[str, Sight]
+Inputs = dict[tuple[bool, Any], Any]  # by whether the caller passes it, and its name
 
 
-def observe(program: Any, arguments: list[Any], boundaries: list[Boundary]) -> Observation:
+def outputs_of(program: Any, arguments: list[Any]) -> list[Any]:
+    """Of a first call. The arguments and the program's state stay as they are."""
+    return _call(program, _bound(program, _copies(arguments))[0])
+
+
+def _copies(arguments: list[Any]) -> list[Any]:
+    return copy.deepcopy([_detached(each) for each in arguments])
+
+
+def _bound(program: Any, arguments: list[Any]) -> tuple[Inputs, dict[str, Any], dict[str, Any]]:
+    """All of the graph's inputs, with a copy of the state among them, and the parameters."""
     signature = program.graph_signature
-    arguments = across_boundary(
-        copy.deepcopy([_detached(each) for each in arguments]), boundaries, "input"
-    )
     stored = {
         name: tensor.detach() for name, tensor in (program.state_dict | program.constants).items()
     }
     # Parameters can be gigabytes, so they are shared and only watched.
     parameters = {name: stored.pop(name) for name in signature.parameters}
-    versions = [tensor._version for tensor in parameters.values()]
     state = copy.deepcopy(stored)
     given, held = iter(arguments), state | parameters
     inputs = {
@@ -43,6 +50,13 @@ def observe(program: Any, arguments: list[Any], boundaries: list[Boundary]) -> O
         else held[spec.target]
         for place, spec in enumerate(signature.input_specs)
     }
+    return inputs, state, parameters
+
+
+def observe(program: Any, arguments: list[Any], boundaries: list[Boundary]) -> Observation:
+    arguments = across_boundary(_copies(arguments), boundaries, "input")
+    inputs, state, parameters = _bound(program, arguments)
+    versions = [tensor._version for tensor in parameters.values()]
     seen: Observation = {}
     torch.manual_seed(0)
     for call in range(1, _CALLS + 1):
@@ -63,7 +77,7 @@ def _detached(argument: Any) -> Any:
     return argument.detach() if isinstance(argument, torch.Tensor) else argument
 
 
-def _call(program: Any, inputs: dict[tuple[bool, Any], Any]) -> list[Any]:
+def _call(program: Any, inputs: Inputs) -> list[Any]:
     with torch.no_grad():
         results = program.graph_module(*inputs.values())
         outputs = []

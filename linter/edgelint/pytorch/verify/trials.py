@@ -40,11 +40,19 @@ def trials(program: Program, samples: Any) -> Iterator[tuple[str, list[Any]]]:
         yield f"random inputs with {described}", maker.arguments("random", chosen)
 
 
+def dynamic_sizes(program: Program) -> list[sizes.Atom]:
+    """The symbols that the caller chooses, by the sizes of the inputs."""
+    given = (size for each in program.user_inputs if each for size in (*each.shape, each.size))
+    atoms = {atom for size in given if isinstance(size, sizes.Symbolic) for atom in size.atoms}
+    return sorted(atoms, key=lambda atom: atom.name)
+
+
 class _Maker:
     def __init__(self, program: Program, stored: list[Any]) -> None:
         self._inputs = list(zip(program.user_inputs, stored, strict=True))
         values = [*program.graph.inputs, *(v for node in program.nodes for v in node.outputs)]
         self._element_counts = {value.type.numel for value in values if not value.type.is_static}
+        self._atoms = dynamic_sizes(program)
         self._generator = torch.Generator().manual_seed(0)
         # An integer that becomes a size or a trip count could take all memory or all day.
         self.may_take_any_integer = any(
@@ -56,13 +64,8 @@ class _Maker:
         )
 
     def other_sizes(self) -> Iterator[dict[str, int]]:
-        dimensions = (
-            size for value, _ in self._inputs if value for size in (*value.shape, value.size)
-        )
-        atoms = {
-            atom for size in dimensions if isinstance(size, sizes.Symbolic) for atom in size.atoms
-        }
-        usual = {atom.name: atom.example for atom in sorted(atoms, key=lambda atom: atom.name)}
+        atoms = self._atoms
+        usual = {atom.name: atom.example for atom in atoms}
         limits = {atom.name: atom.bounds for atom in atoms}
         smallest = {name: int(max(limits[name][0], 0)) for name in usual}
         tried = [

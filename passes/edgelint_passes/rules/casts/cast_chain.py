@@ -24,6 +24,7 @@ class CastChain(Rule):
     is_waste = True
     closes_splits = True
     roots = (Op.CAST,)
+    stays_a_warning = True
     advice = "cast once, straight to the last type"
 
     def check(self, node: Node, graph: Context) -> Match | None:
@@ -42,3 +43,7 @@ class CastChain(Rule):
             return None
         fix = Fix.safe([*keep_copying(node), *edits])
         return self.match(node, f"{route}, where one copy would do", fix)
+
+    def time_lost(self, match: Match, graph: Context) -> float:
+        (second,) = match.nodes
+        return graph.forecast.time_of(filter(None, [second, second.input.producer]))

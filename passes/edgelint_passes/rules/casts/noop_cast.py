@@ -22,6 +22,7 @@ class NoopCast(Rule):
     is_waste = True
     closes_splits = True
     roots = (Op.CAST,)
+    stays_a_warning = True
     advice = "drop the cast, or make it only when the dtype differs"
 
     def check(self, node: Node, graph: Context) -> Match | None:

@@ -24,6 +24,7 @@ class NoopClone(Rule):
     is_waste = True
     closes_splits = True
     roots = (Op.CLONE,)
+    stays_a_warning = True
     advice = "drop the copy"
 
     def check(self, node: Node, graph: Context) -> Match | None:

@@ -6,6 +6,7 @@ from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
+from edgelint_passes.targets.outcomes import Outcome
 
 
 class LostBufferState(Rule):
@@ -18,7 +19,10 @@ class LostBufferState(Rule):
     """
 
     name = "lost-buffer-state"
-    usual = Variant(error("the .pte does not hold its contents, so results are wrong"))
+    usual = Variant(
+        error("the .pte does not hold its contents, so results are wrong"),
+        outcome=Outcome.WRONG_RESULTS,
+    )
     advice = (
         "start it at zero, or lower with ExecuTorch's InitializedMutableBufferPass and silence this"
     )

@@ -5,6 +5,7 @@ from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
+from edgelint_passes.targets.outcomes import Outcome
 
 
 class RepackedArchive(Rule):
@@ -16,7 +17,7 @@ class RepackedArchive(Rule):
     """
 
     name = "repacked-archive"
-    usual = Variant(error("torch.export.load fails on it"))
+    usual = Variant(error("torch.export.load fails on it"), outcome=Outcome.FAILS_TO_LOWER)
     advice = "save it again with torch.export.save, or delete those entries with `zip -d`"
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:

@@ -4,6 +4,7 @@ from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
+from edgelint_passes.targets.outcomes import Outcome
 
 
 class TrainingMode(Rule):
@@ -15,8 +16,16 @@ class TrainingMode(Rule):
     """
 
     name = "training-mode"
-    usual = Variant(error("the results change at random from call to call"), "Dropout")
-    batch_norm = Variant(error("to_executorch fails, because it has no kernel"), "Batch norm")
+    usual = Variant(
+        error("the results change at random from call to call"),
+        "Dropout",
+        outcome=Outcome.WRONG_RESULTS,
+    )
+    batch_norm = Variant(
+        error("to_executorch fails, because it has no kernel"),
+        "Batch norm",
+        outcome=Outcome.FAILS_TO_LOWER,
+    )
     roots = (Op.DROPOUT, Op.BATCH_NORM, Op.SCALED_DOT_PRODUCT_ATTENTION)
     advice = "call model.eval() before you export, and pass training=self.training to F.dropout"
 

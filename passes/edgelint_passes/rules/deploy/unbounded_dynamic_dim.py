@@ -6,6 +6,7 @@ from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
+from edgelint_passes.targets.outcomes import Outcome
 
 _NO_BOUND = 2**62
 
@@ -22,10 +23,14 @@ class UnboundedDynamicDim(Rule):
 
     name = "unbounded-dynamic-dim"
     usual = Variant(
-        error("the runtime rejects any input larger than the sample"), "An input's size"
+        error("the runtime rejects any input larger than the sample"),
+        "An input's size",
+        outcome=Outcome.FAILS_TO_RUN,
     )
     from_data = Variant(
-        error("to_executorch fails to plan its memory"), "A size that depends on data"
+        error("to_executorch fails to plan its memory"),
+        "A size that depends on data",
+        outcome=Outcome.FAILS_TO_LOWER,
     )
     advice = 'export with Dim("name", max=...)'
 

@@ -5,6 +5,7 @@ from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
+from edgelint_passes.targets.outcomes import Outcome
 
 
 class UnloadableEdgeArchive(Rule):
@@ -16,7 +17,9 @@ class UnloadableEdgeArchive(Rule):
     """
 
     name = "unloadable-edge-archive"
-    usual = Variant(error("neither torch.export.load nor exir.load can load it"))
+    usual = Variant(
+        error("neither torch.export.load nor exir.load can load it"), outcome=Outcome.FAILS_TO_LOWER
+    )
     advice = "save it with executorch.exir.save"
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:

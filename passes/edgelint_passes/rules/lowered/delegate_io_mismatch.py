@@ -7,6 +7,7 @@ from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
+from edgelint_passes.targets.outcomes import Outcome
 from edgelint_passes.wording import counted
 
 
@@ -22,7 +23,10 @@ class DelegateIoMismatch(Rule):
     """
 
     name = "delegate-io-mismatch"
-    usual = Variant(error("the delegate reads or writes its buffer as something else"))
+    usual = Variant(
+        error("the delegate reads or writes its buffer as something else"),
+        outcome=Outcome.WRONG_RESULTS,
+    )
     roots = (Op.DELEGATE,)
     advice = "lower it again, and change its I/O only with edgelint.pytorch.quantized_io_pass()"
 

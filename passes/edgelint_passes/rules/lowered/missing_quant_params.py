@@ -18,8 +18,10 @@ class MissingQuantParams(Rule):
 
     name = "missing-quant-params"
     usual = Variant(note("the app has to get the scales from somewhere else"))
+    costs_time = False
     advice = (
-        "store them as constant methods, such as those of quantized_io_pass().constant_methods()"
+        "store them as constant methods: lower once with `to_integers = quantized_io_pass()`, "
+        "and again with constant_methods=to_integers.constant_methods()"
     )
 
     def check_program(self, graph: Context) -> Iterator[Match]:

@@ -1,5 +1,7 @@
 from collections.abc import Iterator
 
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir.model import Model
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
@@ -34,6 +36,8 @@ class NotDelegated(Rule):
         calls = (node for program in model.programs for node in program.delegate_calls)
         backends = {node.args["delegate"].backend for node in calls}
         others = " and ".join(sorted(backends - {wanted}))
+        if not backends and _refuses_the_heavy_work(model, options):
+            return  # so the partitioner may well have been passed, and cpu-fallback says why
         if wanted not in backends:
             instead = f"it calls {others}" if others else "all of it runs on the CPU"
             yield self.match(None, f"the model never calls {wanted}; {instead}")
@@ -42,3 +46,13 @@ class NotDelegated(Rule):
             yield self.match(
                 None, f"the model calls {others} beside {wanted}", variant=self.mixed, advice=advice
             )
+
+
+def _refuses_the_heavy_work(model: Model, options: Options) -> bool:
+    refusals = [
+        options.target.refusal(node, Analysed(program.graph, program), options.runtime.release)
+        for program in model.programs
+        for node in program.nodes
+        if node.op in HEAVY
+    ]
+    return bool(refusals) and all(refusals)

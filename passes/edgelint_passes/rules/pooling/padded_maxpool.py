@@ -28,6 +28,7 @@ class PaddedMaxpool(Rule):
     name = "padded-maxpool"
     usual = Variant(Pattern.PADDED_MAXPOOL, only_where_stated=True)
     roots = (Op.MAX_POOL,)
+    costs_time = False
     advice = "pad with -inf first, and pool without padding"
 
     def check(self, node: Node, graph: Context) -> Match | None:

@@ -13,6 +13,7 @@ from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
 _RISK = "callers must then pass and expect integers"
+_STILL_NEEDED = "the model also uses it as a float, or quantizes it in two ways; change that first"
 _VIEWS = RESHAPES | {Op.PERMUTE, Op.ELIDED_VIEW}
 _MAX_VIEWS = 8
 
@@ -52,7 +53,10 @@ class FloatIo(Rule):
                 f"(scale {using.scale!r}, zero point {using.zero_point})"
             )
             fix = Fix.unsafe([*edits, Record(boundary)], _RISK) if edits else None
-            yield self.match(route.conversions[0], message, fix, topic=f"{side} {position}")
+            advice = None if fix else _STILL_NEEDED
+            yield self.match(
+                route.conversions[0], message, fix, advice=advice, topic=f"{side} {position}"
+            )
 
 
 def _route_in(value: Value) -> Route:

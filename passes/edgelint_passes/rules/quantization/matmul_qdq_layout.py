@@ -25,6 +25,7 @@ class MatmulQdqLayout(Rule):
     name = "matmul-qdq-layout"
     usual = Variant(Pattern.VIEWS_AROUND_MATMUL, only_where_stated=True)
     roots = (Op.MM, Op.BMM)
+    stays_a_warning = True
     advice = "reshape the operands to three dimensions and call torch.bmm before you quantize"
 
     def check(self, node: Node, graph: Context) -> Match | None:

@@ -35,6 +35,7 @@ class ConstantComputation(Rule):
     name = "constant-computation"
     usual = Variant(note("it runs on every call, unless lowering computes it ahead"))
     is_waste = True
+    grows_to_a_warning = True
     advice = "compute it in __init__ and keep it with register_buffer"
 
     def check_program(self, graph: Context) -> Iterator[Match]:
@@ -58,6 +59,16 @@ class ConstantComputation(Rule):
                 yield found._replace(
                     advice=f"{self.advice}, or {lower_with_passes(graph.target.name)}"
                 )
+
+    def time_lost(self, match: Match, graph: Context) -> float:
+        """Work that several results share is counted for the first of them."""
+        work = list(match.nodes)
+        for node in work:
+            for source in filter(None, (each.producer for each in needed_by(node))):
+                if (self.name, source) not in graph.seen:
+                    graph.seen[self.name, source] = source
+                    work.append(source)
+        return graph.forecast.time_of(work)
 
 
 def _can_be_stored(value: Value, graph: Context) -> bool:

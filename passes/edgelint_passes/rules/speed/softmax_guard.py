@@ -1,8 +1,6 @@
-import math
-
+from edgelint_passes.analysis.guards import guard_nodes, guarded_scores, guarded_softmax
 from edgelint_passes.analysis.masks import leaves_every_row_open
-from edgelint_passes.analysis.ranges import Range
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import Redirect, Remove
 from edgelint_passes.rules.context import Context
@@ -13,6 +11,7 @@ from edgelint_passes.wording import lower_with_passes
 
 _GUARD = note("the guard is six kernels over tensors as large as the scores")
 _RISK = "results differ only if scores overflow or inputs are infinite"
+_BEFORE_LOWERING = "before lowering, write the attention as bmm, softmax and bmm"
 _NEEDED = "pass no mask, is_causal=True or a mask of finite numbers, and the guard can go"
 
 
@@ -34,12 +33,21 @@ class SoftmaxGuard(Rule):
     ahead = Variant(_GUARD, "Attention that is not decomposed yet")
     closes_splits = True
     roots = (Op.WHERE, Op.SCALED_DOT_PRODUCT_ATTENTION)
+    grows_to_a_warning = True
     advice = "write the attention as matmul, softmax and matmul"
 
     def check(self, node: Node, graph: Context) -> Match | None:
         if node.op is not Op.WHERE:
             return self._check_attention(node, graph)
-        softmax = _guarded_softmax(node, graph)
+        if (
+            graph.program.is_lowered
+            and (scores := guarded_scores(node))
+            and not node.args["other"].made_by(Op.SOFTMAX)
+        ):
+            method = graph.program.name
+            message = f"{method} guards the softmax of {scores.type} against wholly masked rows"
+            return self.match(node, message, advice=_BEFORE_LOWERING)
+        softmax = guarded_softmax(node, graph)
         if softmax is None or not graph.can_stand_in(softmax.output, node.output, since=softmax):
             return None
         subject = f"guards the softmax of {softmax.input.type} against wholly masked rows"
@@ -64,23 +72,6 @@ class SoftmaxGuard(Rule):
             node, f"{subject}, and there can be none", variant=self.ahead, advice=advice
         )
 
-
-def _guarded_softmax(where: Node, graph: Context) -> Node | None:
-    """Matches `where(~(scores != -inf).any(-1, keepdim=True), 0, softmax(scores, -1))`."""
-    if len(where.args) != 3 or not isinstance(where.args["other"], Value):
-        return None
-    softmax, path, value = where.args["other"].made_by(Op.SOFTMAX), [], where.input
-    for op in (Op.LOGICAL_NOT, Op.ANY, Op.LOGICAL_NOT, Op.EQ):
-        step = value.made_by(op)
-        if step is None or softmax is None:
-            return None
-        path.append(step)
-        value = step.input
-    if softmax is None or value is not softmax.input or path[3].args.get("other") != -math.inf:
-        return None
-    last = (-1, len(value.shape) - 1)
-    is_by_row = (
-        softmax.args["dim"] in last and path[1].args.get("dim") in last and path[1].args["keepdim"]
-    )
-    fills_zero = graph.range_of(where.args["self"]) == Range(0, 0)
-    return softmax if is_by_row and fills_zero and graph.is_intact(softmax, *path) else None
+    def time_lost(self, match: Match, graph: Context) -> float:
+        (node,) = match.nodes
+        return graph.forecast.cpu_time_of(guard_nodes(node) or [node])

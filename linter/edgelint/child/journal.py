@@ -1,0 +1,60 @@
+"""What the child notes while it deploys a program. It is on disk, so that it outlives an abort."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from edgelint.results import Attempt
+from edgelint_passes.targets.outcomes import Outcome
+
+_RUNTIME_LINE = re.compile(r"^\[(?!cpuinfo|threadpool)\w+\.(?:cpp|h):\d+\] (.*)", re.MULTILINE)
+_MAX_MESSAGE = 300
+
+
+class _Notes(msgspec.Struct):
+    outcome: Outcome = Outcome.UNKNOWN  # if nothing further is noted
+    error: str = ""
+    node: str | None = None
+    by_operator: dict[str, str] = {}
+    by_instruction: dict[int, str] = {}
+    is_at_another_size: bool = False
+    milliseconds: float | None = None
+
+
+class Journal:
+    def __init__(self, folder: str) -> None:
+        self.pte, self.log, self._path = (
+            os.path.join(folder, name) for name in ("model.pte", "log", "notes")
+        )
+        self._notes = _Notes()
+
+    def note(self, **facts: Any) -> None:
+        self._notes = msgspec.structs.replace(self._notes, **facts)
+        Path(self._path).write_bytes(msgspec.json.encode(self._notes))
+
+    @property
+    def has_begun(self) -> bool:
+        return os.path.exists(self._path)
+
+    def read(self) -> Attempt:
+        notes = msgspec.json.decode(Path(self._path).read_bytes(), type=_Notes)
+        if notes.outcome in (Outcome.RUNS, Outcome.LOWERS):
+            return Attempt(notes.outcome, milliseconds=notes.milliseconds)
+        log = Path(self.log).read_text(encoding="utf-8", errors="replace")
+        is_the_runtimes = notes.outcome in (Outcome.FAILS_TO_LOAD, Outcome.FAILS_TO_RUN)
+        lines = _RUNTIME_LINE.findall(log) if is_the_runtimes else []
+        message = (next(iter(lines), notes.error) or "the process aborts")[:_MAX_MESSAGE]
+        if notes.is_at_another_size:
+            message += ", at another dynamic size than the sample's"
+        node = _blamed(notes, f"{log if is_the_runtimes else ''} {notes.error}") or notes.node
+        return Attempt(notes.outcome, message, node)
+
+
+def _blamed(notes: _Notes, text: str) -> str | None:
+    if instruction := re.search(r"at instruction (?:\d+:)?(\d+)", text):
+        return notes.by_instruction.get(int(instruction[1]))
+    named = re.findall(r"\w+::\w+", text) + [f"aten::{n}" for n in re.findall(r"\[op_(\w+)", text)]
+    return next(filter(None, map(notes.by_operator.get, named)), None)

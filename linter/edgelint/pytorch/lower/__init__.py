@@ -1,0 +1,1 @@
+"""Really lowers, loads and runs a model, for `--lower`."""

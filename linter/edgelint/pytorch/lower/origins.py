@@ -1,0 +1,66 @@
+"""Follows each node of a file through lowering, by a mark in the place of its stack trace."""
+
+import re
+import traceback
+from typing import Any
+
+import torch
+
+_MARK = re.compile(r"in edgelint_node_(\w+)")
+
+
+def mark_nodes(program: Any) -> None:
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            if node.op == "call_function":
+                mark = f'  File "model", line 1, in edgelint_node_{node.name}\n    pass\n'
+                node.meta["stack_trace"] = mark
+
+
+def origin_of(node: Any) -> str | None:
+    """For an input or a weight, that of its first user."""
+    for each in (node, *node.users) if node.op == "placeholder" else (node,):
+        if found := _MARK.search(each.meta.get("stack_trace") or ""):
+            return found[1]
+    return None
+
+
+def origin_of_error(error: BaseException) -> str | None:
+    """The node that the failing code was working on, which is usually in one of its variables."""
+    if found := _MARK.search(str(error)):
+        return found[1]
+    cause = error.__cause__ or error.__context__
+    if cause and (origin := origin_of_error(cause)):
+        return origin
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        nodes = (each for each in frame.f_locals.values() if isinstance(each, torch.fx.Node))
+        if origin := next(filter(None, map(origin_of, nodes)), None):
+            return origin
+    return None
+
+
+def origins_by_operator(program: Any) -> dict[str, str]:
+    """The first node that became each operator or delegate, by the name in ExecuTorch's logs."""
+    found: dict[str, str] = {}
+    for node in program.graph.nodes:
+        name = getattr(getattr(node.target, "_schema", None), "name", None)
+        if name and (origin := origin_of(node)):
+            found.setdefault(name, origin)
+    return found
+
+
+def origins_by_instruction(shipped: Any) -> dict[int, str]:
+    module, by_handle = shipped.exported_program().graph_module, {}
+    for node in module.graph.nodes:
+        source = node
+        if node.target is torch.ops.higher_order.executorch_call_delegate:
+            inner = getattr(module, node.args[0].target).original_module.graph
+            source = next(filter(origin_of, inner.nodes), node)
+        by_handle[node.meta.get("debug_handle")] = origin_of(source)
+    by_handle.pop(None, None)
+    return {
+        index: origin
+        for index, handles in shipped.debug_handle_map["forward"].items()
+        for handle in (handles[:1] if isinstance(handles, list) else [handles])
+        if (origin := by_handle.get(handle))
+    }

@@ -1,0 +1,80 @@
+"""Checks a model by really lowering it, for `--lower`."""
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+
+from edgelint.checks.checking import Check, Project
+from edgelint.checks.deployments import deployment
+from edgelint.checks.reconciling import Truth
+from edgelint.child.client import Worker
+from edgelint.child.journal import Journal
+from edgelint.child.protocol import NEEDS_TORCH, installed_release, installed_version
+from edgelint.config.settings import Settings
+from edgelint.errors import ModelError
+from edgelint.formats.opening import open_model
+from edgelint.results import Deployment, Outcome
+from edgelint_passes.engine.selection import release_named
+from edgelint_passes.engine.walk import Engine
+from edgelint_passes.ir.model import Model
+from edgelint_passes.targets import outcomes
+from edgelint_passes.targets.catalogue import GENERIC
+
+
+def check_by_lowering(
+    path: str,
+    model: Model,
+    files: Mapping[str, tuple[str, str]],
+    settings: Settings,
+    project: Project,
+    worker: Worker,
+) -> Outcome:
+    """`files` gives, for each program, the file that holds it and its name there."""
+    installed = installed_version()
+    if installed is None:
+        raise ModelError(f"--lower {NEEDS_TORCH}")
+    asked, settings = settings.options.runtime.release, _as_installed(settings)
+    truths, remarks = {}, []
+    for program in (each for each in model.programs if not each.is_lowered and not each.is_getter):
+        try:
+            truths[program.name] = _truth(program.name, *files[program.name], settings, worker)
+        except ModelError as error:
+            remarks.append(f"{program.name} was not lowered, so this is a prediction: {error}")
+    outcome = Check(path, model, settings, project).run(truths)
+    outcome.deployments = [
+        each._replace(release=installed) if each.program in truths else each
+        for each in outcome.deployments
+    ]
+    outcome.remarks += remarks
+    if truths and asked not in (settings.options.runtime.release, outcomes.RELEASES[-1]):
+        outcome.notices.append(
+            f"--lower uses the installed ExecuTorch {installed}, and not {outcomes.spell(asked)}"
+        )
+    return outcome
+
+
+def _as_installed(settings: Settings) -> Settings:
+    options = settings.options
+    runtime = options.runtime._replace(release=release_named(installed_release()))
+    target = GENERIC.most_used if options.target is GENERIC else options.target
+    return settings._replace(options=options._replace(runtime=runtime, target=target))
+
+
+def _truth(program: str, file: str, name: str, settings: Settings, worker: Worker) -> Truth:
+    options = settings.options
+    with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
+        attempt, pte = worker.deploy(file, name, options.target.name, folder), Journal(folder).pte
+        if any(map(options.runtime.links, re.findall(r"\w+::\w+", attempt.message))):
+            raise ModelError("the runtime here lacks one of the custom kernels")
+        facts = Deployment(options.target.name, program, "lowered", attempt.outcome.value, None)
+        if attempt.outcome is outcomes.Outcome.FAILS_TO_LOWER or not os.path.exists(pte):
+            return Truth(attempt, facts, None)
+        with open_model(pte) as (lowered, _):
+            engine = Engine(lowered, settings.rules, options)
+            matches = [each.match for each in engine.analyse()]
+            counted = deployment(engine.graphs[lowered.programs[0]], ())
+    facts = counted._replace(
+        program=program, outcome=facts.outcome, milliseconds=attempt.milliseconds
+    )
+    return Truth(attempt, facts, matches)

@@ -1,0 +1,52 @@
+"""The guard that decomposed attention puts around its softmax.
+
+where(~(scores != -inf).any(-1, keepdim=True), zeros, softmax(scores, -1))
+"""
+
+import math
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.ranges import Range
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+
+
+def _test_of(where: Node) -> list[Node]:
+    """The four nodes of the condition, from the last to the first. None if it is no guard."""
+    if (
+        where.op is not Op.WHERE
+        or len(where.args) != 3
+        or not isinstance(where.args["other"], Value)
+    ):
+        return []
+    path, value = [], where.input
+    for op in (Op.LOGICAL_NOT, Op.ANY, Op.LOGICAL_NOT, Op.EQ):
+        step = value.made_by(op)
+        if step is None:
+            return []
+        path.append(step)
+        value = step.input
+    is_by_row = path[1].args.get("dim") in (-1, len(value.shape) - 1) and path[1].args["keepdim"]
+    return path if is_by_row and path[3].args.get("other") == -math.inf else []
+
+
+def guarded_scores(where: Node) -> Value | None:
+    """Also where the softmax is out of sight, inside a delegate."""
+    path = _test_of(where)
+    return path[3].input if path else None
+
+
+def guard_nodes(where: Node) -> list[Node]:
+    path = _test_of(where)
+    zeros = [each.producer for each in where.inputs[1:2] if each.producer]
+    return [where, *path, *zeros] if path else []
+
+
+def guarded_softmax(where: Node, graph: Analysed) -> Node | None:
+    path = _test_of(where)
+    softmax = where.args["other"].made_by(Op.SOFTMAX) if path else None
+    if softmax is None or softmax.input is not path[3].input:
+        return None
+    is_by_row = softmax.args["dim"] in (-1, len(softmax.input.shape) - 1)
+    fills_zero = graph.range_of(where.args["self"]) == Range(0, 0)
+    return softmax if is_by_row and fills_zero and graph.is_intact(softmax, *path) else None

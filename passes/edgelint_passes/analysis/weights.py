@@ -1,0 +1,55 @@
+"""Which values a backend can treat as weights, and pack ahead of time."""
+
+from edgelint_passes.analysis.linears import is_part_of_linear
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+
+SUBCLASS_FIELD = "export.access_subclass_inner_tensor.default"
+PRODUCTS = frozenset((Op.LINEAR, Op.ADDMM, Op.MM, Op.MATMUL, Op.BMM))
+HEAVY = PRODUCTS | {Op.CONVOLUTION}
+_MAX_NESTING = 4
+
+
+def is_stored(value: Value) -> bool:
+    """Also the fields of a stored tensor subclass, which lowering makes parameters of."""
+    for _ in range(_MAX_NESTING):
+        if value.producer is None or value.producer.operator.spelling != SUBCLASS_FIELD:
+            break
+        value = value.producer.input
+    return value.is_stored and not value.is_mutated
+
+
+def is_weight(value: Value) -> bool:
+    """Stored, or stored as integers and dequantized."""
+    node = value.producer
+    return is_stored(node.input if node and node.op is Op.DEQUANTIZE else value)
+
+
+def operands_of(node: Node) -> tuple[Value, Value, Value | None]:
+    """The input, the weight and the bias of a convolution or a product."""
+    args = node.args
+    if node.op in (Op.CONVOLUTION, Op.LINEAR):
+        return node.input, args["weight"], args["bias"]
+    source = args.get("mat1", node.input)
+    weight, bias = args.get("mat2") or args["other"], node.input if node.op is Op.ADDMM else None
+    # A .pte has no metadata, and there a weight's permute on the CPU is that of a Linear.
+    if (is_part_of_linear(node) or node.operator.spelling.endswith(".out")) and (
+        transpose := weight.made_by(Op.PERMUTE)
+    ):
+        weight = transpose.input
+        source = view.input if (view := source.made_by(Op.VIEW)) else source
+    return source, weight, bias
+
+
+def origin_of(weight: Value) -> str:
+    """Why it is no weight, in words that follow "its weight is"."""
+    node = weight.producer
+    if node is None:
+        return "a buffer that the model writes" if weight.is_stored else "an input of the model"
+    if "parametrizations" in node.module or node.op is Op.WEIGHT_NORM:
+        return f"computed by {'weight_norm' if node.op is Op.WEIGHT_NORM else 'a parametrization'}"
+    return (
+        "computed"
+        if node.op in (Op.DELEGATE, Op.ELIDED_VIEW)
+        else f"computed by {node.operator.title}"
+    )

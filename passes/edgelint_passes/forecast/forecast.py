@@ -1,0 +1,182 @@
+"""One program on one target: whether it runs, what stays on the CPU, and where its time goes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.state import written_inputs
+from edgelint_passes.forecast import dynamic, layouts, memory
+from edgelint_passes.forecast.kernels import Runtime
+from edgelint_passes.forecast.partitions import Passage, passage
+from edgelint_passes.forecast.plans import Plan, Planner
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.targets.catalogue import CPU
+from edgelint_passes.targets.outcomes import Failure, Outcome
+from edgelint_passes.targets.target import Refusal, Target
+
+_INLINED = ("higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast")
+_SIZES = ("_operator", "torch", "math")
+
+
+class Problem(NamedTuple):
+    node: Node
+    failure: Failure
+    sample: Value | None = None  # the input whose layout is at fault
+
+
+class Forecast:
+    """For a program that is lowered already, it describes what is there."""
+
+    def __init__(self, graph: Analysed, target: Target, runtime: Runtime) -> None:
+        self.target, self.runtime, self.is_lowered = target, runtime, graph.program.is_lowered
+        self.plans: dict[Node, Plan] = {}  # of the nodes that lowering keeps
+        self.refusals: dict[Node, Refusal] = {}
+        self.delegate_calls = 0
+        self._graph, self._planner = graph, Planner(target, runtime, self.is_lowered)
+        self._stages: dict[Node, int] = {}
+        self._passages: dict[tuple[Plan, int], Passage] = {}
+        self._problems: dict[Node, Problem] = {}
+        self._delegates: list[Node] = []
+        self._partition(graph.ir)
+        self._note_layouts(graph.ir)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """In the order of the program."""
+        return sorted(self._problems.values(), key=lambda each: each.node.position)
+
+    @property
+    def outcome(self) -> Outcome:
+        found = {each.failure.outcome for each in self._problems.values()}
+        if any(plan.is_unsure for plan in self._uses):
+            found.add(Outcome.UNKNOWN)
+        return next(each for each in Outcome if each in found or each is Outcome.RUNS)
+
+    @cached_property
+    def cpu_operators(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        if self.is_lowered:
+            kernels = (
+                n.operator
+                for n in self.plans
+                if n.operator.is_kernel or "scalar" in n.operator.flags
+            )
+            return Counter(operator.runtime_name for operator in kernels)
+        for node, plan in self.plans.items():
+            for operator in (part.operator for part in plan.on_cpu):
+                if operator.namespace in _SIZES:
+                    counts[f"executorch_prim::{operator.title}"] += 1
+                elif operator.op is not Op.VIEW:
+                    counts[operator.runtime_name] += 1
+                elif not node.output.type.is_static:
+                    counts["executorch_prim::et_view"] += 1
+        inputs = self._graph.inputs
+        written = written_inputs(self._graph.ir).union(each for each in inputs if each.is_mutated)
+        return counts + Counter({"aten::copy_": len(written)})
+
+    @property
+    def file_bytes(self) -> int:
+        return memory.file_bytes(self._graph.ir, self.plans)
+
+    @property
+    def arena_bytes(self) -> int:
+        return memory.arena_bytes(self._graph.ir, self.plans, self._stages)
+
+    @cached_property
+    def nanoseconds(self) -> float | None:
+        """None where a delegate's blob does not say how much it does."""
+        total = sum(plan.nanoseconds * count for plan, count in self._uses.items())
+        for node in self._delegates:
+            work = node.args["delegate"].work
+            if work is None or not self.target.table:
+                return None
+            speeds = self.target.speeds
+            total += work[0] * speeds.by_operator["linear"] + work[1] * speeds.otherwise
+        return total + (self.target.speeds.call * self.delegate_calls if self.delegate_calls else 0)
+
+    def time_of(self, nodes: Iterable[Node]) -> float:
+        return sum(plan.nanoseconds for plan in filter(None, map(self.plans.get, nodes)))
+
+    def cpu_time_of(self, nodes: Iterable[Node]) -> float:
+        plans = filter(None, map(self.plans.get, nodes))
+        return sum(part.nanoseconds for plan in plans for part in plan.on_cpu)
+
+    @cached_property
+    def _uses(self) -> Counter[Plan]:
+        return Counter(self.plans.values())
+
+    def _partition(self, graph: Graph) -> None:
+        last_call = self._sweep(graph, dict.fromkeys(graph.output.inputs, 0))
+        self.delegate_calls += (last_call + 1) // 2
+
+    def _sweep(self, graph: Graph, needed: dict[Value, int]) -> int:
+        """Gives the nodes their stages, and returns that of the earliest delegate call."""
+        last_call, node = 0, graph.output.previous
+        while node is not graph.output:
+            wanted = [needed[value] for value in node.outputs if value in needed]
+            if wanted or not node.operator.is_pure or self.is_lowered:  # lowering drops dead code
+                last_call = max(last_call, self._place(node, max(wanted, default=0), needed))
+            node = node.previous
+        return last_call
+
+    def _place(self, node: Node, stage: int, needed: dict[Value, int]) -> int:
+        if node.op is Op.DELEGATE:
+            self._delegates.append(node)
+            self.delegate_calls += 1
+            return 0
+        if subgraphs := node.subgraphs:
+            return self._enter(node, subgraphs, stage, needed)
+        refusal = self.target.refusal(node, self._graph, self.runtime.release)
+        plan = self.plans[node] = self._planner.plan(node, refusal, self._graph)
+        if refusal:
+            self.refusals[node] = refusal
+        self._note_failure(node, plan)
+        way = self._passages.get((plan, stage % 2))
+        if way is None:
+            way = self._passages[plan, stage % 2] = passage(plan.recipe, bool(stage % 2))
+        self._stages[node] = stage + way.own
+        place, furthest = 0, max(way.inputs.values(), default=0)
+        for value in node.inputs if plan.parts or node.outputs else ():
+            rise = way.inputs.get(place, furthest) if value.is_tensor else furthest
+            place += value.is_tensor
+            if needed.get(value, -1) < stage + rise:
+                needed[value] = stage + rise
+        return 0 if way.last_call is None else stage + way.last_call
+
+    def _enter(
+        self, node: Node, subgraphs: list[Graph], stage: int, needed: dict[Value, int]
+    ) -> int:
+        if node.operator.spelling not in _INLINED:  # control flow, whose bodies are lowered apart
+            for subgraph in subgraphs:
+                self._partition(subgraph)
+            needed.update({v: max(needed.get(v, 0), stage + stage % 2) for v in node.inputs})
+            return 0
+        (body,) = subgraphs
+        pairs = zip(body.output.inputs, node.outputs, strict=False)
+        inner = {result: needed[outer] for result, outer in pairs if outer in needed}
+        last_call = self._sweep(body, inner)
+        for operand, parameter in zip(node.inputs, body.inputs, strict=False):
+            needed[operand] = max(needed.get(operand, 0), inner.get(parameter, 0))
+        return last_call
+
+    def _note_failure(self, node: Node, plan: Plan) -> None:
+        stated = self.target.failure(node, self._graph) if plan.is_delegated else None
+        if plan.on_cpu and not stated:
+            stated = CPU.failure(node, self._graph)
+        failure = stated or plan.failure or dynamic.size_failure(node, plan)
+        self._add(node, failure)
+
+    def _note_layouts(self, graph: Graph) -> None:
+        if self.is_lowered:
+            return
+        for node, failure in layouts.channels_last_failures(graph, self.plans):
+            self._add(node, failure)
+        for node, sample, failure in layouts.sample_failures(graph, self.plans):
+            self._problems[node] = Problem(node, failure, sample)
+
+    def _add(self, node: Node, failure: Failure | None) -> None:
+        if failure and failure.holds_in(self.runtime.release):
+            self._problems.setdefault(node, Problem(node, failure))

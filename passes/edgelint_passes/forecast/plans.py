@@ -1,0 +1,222 @@
+"""What lowering makes of one node: its edge operators, where each runs, and what goes wrong."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from edgelint_passes.analysis import weights
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.forecast import timing
+from edgelint_passes.forecast.kernels import Runtime, missing_kernel
+from edgelint_passes.forecast.lookup import Precedent, is_main, precedent_for
+from edgelint_passes.forecast.signature import dtypes_of
+from edgelint_passes.ir import operators
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Dialect
+from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir.operators import Operator
+from edgelint_passes.rewrite.inference import viewed
+from edgelint_passes.targets.catalogue import CPU
+from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
+from edgelint_passes.targets.table import Recipe, Step
+from edgelint_passes.targets.target import Refusal, Target
+
+_DROPPED = (Op.ASSERT, Op.ASSERT_METADATA, Op.DETACH, Op.JUMP, Op.MOVE)
+_LOOKUPS = MOVES | {Op.EMBEDDING, Op.INDEX, Op.INDEX_SELECT, Op.GATHER}
+_QUANTIZING = ("quantized_decomposed", "torchao")
+_CLONE = "dim_order_ops._clone_dim_order.default"
+
+
+class Part(NamedTuple):
+    operator: Operator
+    is_delegated: bool
+    nanoseconds: float
+    result_bytes: int
+
+
+class Plan:
+    """Nodes with the same operator, types and literals share one."""
+
+    def __init__(self, recipe: Recipe, parts: list[Part], precedent: Precedent | None) -> None:
+        self.recipe, self.parts, self.precedent = recipe, parts, precedent
+        self.failure: Failure | None = None
+        self.is_unsure = False
+        self.is_delegated = any(part.is_delegated for part in parts)
+        self.on_cpu = [part for part in parts if not part.is_delegated]
+        self.nanoseconds = sum(part.nanoseconds for part in parts)
+
+    @cached_property
+    def scratch_bytes(self) -> int:
+        """What its steps need in the arena at once, beyond the node's own inputs and results."""
+        steps, last_read = self.recipe.steps, {}
+        for index, step in enumerate(steps):
+            for source in (each for each in step.reads if each >= 0):
+                if not (step.is_delegated and steps[source].is_delegated):
+                    last_read[source] = index
+        inner = {n: end for n, end in last_read.items() if n not in self.recipe.returns}
+        live = (
+            sum(self.parts[n].result_bytes for n, end in inner.items() if n <= now <= end)
+            for now in range(len(steps))
+        )
+        return max(live, default=0)
+
+
+class Planner:
+    def __init__(self, target: Target, runtime: Runtime, is_lowered: bool) -> None:
+        self._target, self._runtime, self._is_lowered = target, runtime, is_lowered
+        self._table = CPU.table if is_lowered else target.table or CPU.table
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    def plan(self, node: Node, refusal: Refusal | None, graph: Analysed) -> Plan:
+        key = (
+            node.operator,
+            refusal is None,
+            *map(_key, node.args.values()),
+            *map(_key, node.outputs),
+        )
+        plan = self._plans.get(key)
+        if plan is None:
+            plan = self._plans[key] = self._plan(node, refusal is None, graph.dialect)
+        return plan
+
+    def _plan(self, node: Node, is_accepted: bool, dialect: Dialect) -> Plan:
+        def fits(recipe: Recipe) -> bool:
+            main = [step for step in recipe.steps if is_main(_op(step), node)]
+            if node.op is Op.MATMUL:  # it becomes `mm` by its ranks, whoever then runs that
+                return bool(main) == (len(node.input.shape) >= len(node.args["other"].shape) == 2)
+            return all(step.is_delegated == is_accepted for step in main)
+
+        is_lowered = self._is_lowered
+        precedent = (
+            precedent_for(node, self._table, fits)
+            if node.operator.is_known and not is_lowered
+            else None
+        )
+        is_final = dialect is Dialect.EDGE or node.operator.namespace in _QUANTIZING
+        recipe = None if is_final or not precedent else precedent.recipe
+        is_guessed = recipe is None
+        recipe = _with_copies(node, recipe) if recipe else _itself(node)
+        steps = [
+            step._replace(
+                is_delegated=not is_lowered and self._takes(step, node, is_accepted, is_guessed)
+            )
+            for step in recipe.steps
+        ]
+        plan = Plan(Recipe(steps, recipe.returns), self._parts(steps, node), precedent)
+        self._judge(plan, node, is_final, is_guessed)
+        return plan
+
+    def _takes(self, step: Step, node: Node, is_accepted: bool, is_guessed: bool) -> bool:
+        if node.operator.namespace in _QUANTIZING:
+            is_known = node.op in (
+                Op.QUANTIZE,
+                Op.DEQUANTIZE,
+                Op.CHOOSE_QPARAMS,
+                Op.CHOOSE_QPARAMS_AFFINE,
+            )
+            return is_accepted and is_known and bool(self._target.delegate)
+        if node.op is Op.MATMUL and not is_guessed:
+            is_refused = not is_accepted and is_main(_op(step), node)
+            step = step._replace(is_delegated=step.is_delegated and not is_refused)
+        elif is_guessed or is_main(_op(step), node):
+            dtypes = self._table.takes.get(step.spelling, ())
+            step = step._replace(is_delegated=is_accepted and step.dtypes in dtypes)
+        return self._target.takes_step(step, node, self._runtime.release)
+
+    def _parts(self, steps: list[Step], node: Node) -> list[Part]:
+        products = sum(_op(step) in weights.HEAVY for step in steps)
+        parts = []
+        for step in steps:
+            operator = (
+                node.operator
+                if step.spelling == node.operator.spelling
+                else operators.lookup(step.spelling)
+            )
+            speeds = self._target.speeds if step.is_delegated else CPU.speeds
+            if operator.op in weights.HEAVY:
+                amount, is_float32 = (
+                    timing.multiply_adds(node) / products,
+                    node.output.dtype is FLOAT32,
+                )
+            else:
+                amount, is_float32 = timing.named_size(step.work, node), True
+            time = timing.nanoseconds(operator, amount, speeds, is_float32 or step.is_delegated)
+            if not step.is_delegated:
+                time = time + speeds.call if operator.op not in (Op.VIEW, Op.ELIDED_VIEW) else 0
+            width = (
+                1 if step.dtypes.endswith(("bool", "8")) else 2 if step.dtypes.endswith("16") else 4
+            )
+            parts.append(
+                Part(operator, step.is_delegated, time, timing.named_size(step.size, node) * width)
+            )
+        return parts
+
+    def _judge(self, plan: Plan, node: Node, is_final: bool, is_guessed: bool) -> None:
+        precedent, runtime = plan.precedent, self._runtime
+        failure = precedent.failure if precedent else None
+        if (
+            failure
+            and failure.cause is Cause.KERNEL
+            and (is_final or runtime.links(failure.operator))
+        ):
+            failure = None
+        if failure and not failure.holds_in(runtime.release):
+            return  # nor is it known what the newer release makes of the operator
+        may_decompose = (
+            not is_final
+            and is_guessed
+            and (
+                "decomposes" in node.operator.flags or node.operator.writes or node.operator.aliases
+            )
+        )
+        for part in () if failure or may_decompose else plan.on_cpu:
+            # What ran when it was probed can lack only a library.
+            has_run = not is_guessed and missing_kernel(part.operator, Runtime(), False)
+            if part.operator.op is not Op.ITEM and not has_run:
+                failure = failure or missing_kernel(part.operator, runtime, self._is_lowered)
+        if failure and failure.outcome is Outcome.UNKNOWN:
+            failure, may_decompose = None, True
+        plan.failure = failure
+        plan.is_unsure = bool(may_decompose and plan.parts) or bool(
+            precedent and precedent.is_unsure
+        )
+
+
+def _key(argument: Any) -> Any:
+    kind = type(argument)
+    if kind is Value:  # readers share one object among equal static types
+        return id(argument.type), argument.is_stored
+    if kind is list:
+        return tuple(map(_key, argument))
+    return (kind, argument) if kind in (int, float, bool, str) else id(argument)
+
+
+def _op(step: Step) -> Op:
+    return operators.lookup(step.spelling).op
+
+
+def _itself(node: Node) -> Recipe:
+    """An edge operator, or one that was never probed."""
+    count = sum(value.is_tensor for value in node.inputs)
+    is_free = node.op in _DROPPED or node.operator.spelling == weights.SUBCLASS_FIELD
+    if is_free and not (node.op is Op.DETACH and "view_copy" in node.operator.flags):
+        return Recipe([], [~0] if count and node.outputs else [])
+    work = "o0" if node.op in _LOOKUPS else "most"
+    step = Step(
+        node.operator.spelling, dtypes_of(node), False, [~n for n in range(count)], "o0", work
+    )
+    return Recipe([step], [0])
+
+
+def _with_copies(node: Node, recipe: Recipe) -> Recipe:
+    """Probing passes contiguous tensors, and whether these operators copy depends on strides."""
+    if node.operator.title == "contiguous" and node.input.type.same_layout(node.output.type):
+        return Recipe([], [~0])
+    if (
+        node.op is not Op.VIEW
+        or len(recipe.steps) != 1
+        or viewed(node.input.type, node.output.shape)
+    ):
+        return recipe
+    (view,) = recipe.steps
+    return Recipe([view._replace(spelling=_CLONE, reads=[~0]), view._replace(reads=[0])], [1])

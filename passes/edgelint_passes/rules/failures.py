@@ -1,0 +1,74 @@
+"""The base of the rules that report what the forecast expects to fail."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from edgelint_passes.forecast.forecast import Problem
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import Pattern, error
+from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release, spell
+
+
+class FailureRule(Rule):
+    cause: ClassVar[Cause | None] = None
+    usual = Variant(error("lowering fails"), "When it is lowered", outcome=Outcome.FAILS_TO_LOWER)
+    at_load = Variant(
+        error("the method fails to load on the device"),
+        "When it is loaded",
+        outcome=Outcome.FAILS_TO_LOAD,
+    )
+    at_run = Variant(
+        error("the method fails when it is called"), "When it runs", outcome=Outcome.FAILS_TO_RUN
+    )
+    in_silence = Variant(
+        error("the results are wrong, with no error"),
+        "In its results",
+        outcome=Outcome.WRONG_RESULTS,
+    )
+    costs_time = False
+
+    def variant_for(self, outcome: Outcome) -> Variant:
+        return next(each for each in self.variants if each.outcome is outcome)
+
+
+class ForecastRule(FailureRule):
+    """A subclass names the `cause` that it reports."""
+
+    if_not_delegated = Variant(
+        Pattern.CPU_FAILURE, "On a target with no forecast", only_where_stated=True
+    )
+
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        for problem in graph.forecast.problems:
+            failure = problem.failure
+            if failure.cause is self.cause and not self.is_anothers(problem, graph):
+                is_sure = graph.is_forecast_sure
+                variant = self.variant_for(failure.outcome) if is_sure else self.if_not_delegated
+                message = with_release(failure, graph.options.runtime.release)
+                advice = failure.advice or self.advice_for(problem)
+                yield self.match(
+                    problem.node,
+                    message,
+                    variant=variant,
+                    advice=advice,
+                    topic=self.topic_of(problem),
+                )
+
+    def is_anothers(self, problem: Problem, graph: Context) -> bool:
+        """Whether another rule reports it, and says more."""
+        return False
+
+    def advice_for(self, problem: Problem) -> str | None:
+        return None
+
+    def topic_of(self, problem: Problem) -> str:
+        return problem.sample.name if problem.sample else problem.failure.operator
+
+
+def with_release(failure: Failure, release: Release) -> str:
+    if failure.mended_in is None:
+        return failure.reason
+    when = f"in ExecuTorch {spell(release)} and no longer in {spell(failure.mended_in)}"
+    return f"{failure.reason}, {when}"

@@ -1,0 +1,242 @@
+"""Each kind of failure is predicted, really happens, and ends when its advice is followed."""
+
+from typing import NamedTuple
+
+import pytest
+import torch
+import torch.nn.functional as F
+from executorch import exir
+from torch import nn
+from torch.export import Dim
+from torchao import quantization
+
+from deploying import predicted, really
+from exporting import NEG_INF, Function, dynamic, noise, save, saved
+from helpers import findings, report
+from toolchain import run
+
+ROWS, IMAGE, LAST = noise(4, 8), noise(1, 4, 8, 8), torch.channels_last
+INDEX, BATCH = torch.zeros(4, 2, dtype=torch.int32), dynamic({0: Dim("batch", max=8)})
+
+
+class Failure(NamedTuple):
+    rule: str
+    advice: str  # some of its words
+    broken: tuple  # a model and its samples
+    mended: tuple  # by that advice
+    target: str = "portable"
+    options: dict = {}
+
+
+def conv(**options):
+    return nn.Conv2d(4, 4, 3, **options)
+
+
+def quantized_by(config):
+    model = nn.Sequential(nn.Linear(64, 64))
+    quantization.quantize_(model, config)
+    return model, noise(2, 64)
+
+
+def in_groups(dtype, size):
+    group = quantization.PerGroup(size)
+    return quantized_by(quantization.Int8DynamicActivationIntxWeightConfig(dtype, group))
+
+
+def as_conv2d(m, x):
+    depths = range(m.conv.weight.shape[2])
+    return sum(F.conv2d(x[:, :, depth], m.conv.weight[:, :, depth]) for depth in depths)
+
+
+def magnitude(x):
+    return torch.view_as_real(torch.fft.rfft(x)).pow(2).sum(-1).sqrt()
+
+
+def stochastic_depth(m, x):
+    return x * x.new_empty(4, 1).bernoulli_(0.9) if m.training else x.sin()
+
+
+LAYOUT, ARGUMENTS, KERNEL = "unsupported-layout", "refused-arguments", "missing-kernel"
+BACKEND, SIZE = "backend-failure", "unsupported-dynamic-size"
+FAILURES = {
+    "transposed sample": Failure(
+        LAYOUT, "x.contiguous()", (torch.sigmoid, ROWS.t()), (torch.sigmoid, ROWS.t().contiguous())
+    ),
+    "transposed sample, in silence": Failure(
+        LAYOUT,
+        "x.contiguous()",
+        (torch.sigmoid, ROWS.t()),
+        (torch.sigmoid, ROWS.t().contiguous()),
+        "xnnpack",
+    ),
+    "expanded sample": Failure(
+        LAYOUT, "x.contiguous()", (torch.sin, ROWS[:1].expand(3, 8)), (torch.sin, ROWS)
+    ),
+    "mixed layouts": Failure(
+        LAYOUT,
+        "every operand channels-last",
+        (torch.add, IMAGE, IMAGE.to(memory_format=LAST)),
+        (torch.add, IMAGE.to(memory_format=LAST), IMAGE.to(memory_format=LAST)),
+    ),
+    "channels-last weight": Failure(
+        LAYOUT, "contiguous", (conv().to(memory_format=LAST), IMAGE), (conv(), IMAGE), "xnnpack"
+    ),
+    "negative pad": Failure(
+        ARGUMENTS,
+        "crop by slicing",
+        (lambda x: F.pad(x, (-1, 1)), ROWS),
+        (lambda x: F.pad(x[..., 1:], (0, 1)), ROWS),
+        "xnnpack",
+    ),
+    "Conv3d": Failure(
+        ARGUMENTS,
+        "a sum of Conv2d",
+        (nn.Conv3d(2, 2, 3), noise(1, 2, 3, 4, 4)),
+        (Function(as_conv2d, conv=nn.Conv3d(2, 2, 3)), noise(1, 2, 3, 4, 4)),
+    ),
+    "int32 index": Failure(
+        ARGUMENTS,
+        "index.long()",
+        (lambda x, i: x.gather(1, i), ROWS, INDEX),
+        (lambda x, i: x.gather(1, i.long()), ROWS, INDEX),
+    ),
+    "mixed batch norm": Failure(
+        ARGUMENTS,
+        "model.half()",
+        (nn.BatchNorm2d(4), IMAGE.half()),
+        (nn.BatchNorm2d(4).half(), IMAGE.half()),
+        "xnnpack",
+    ),
+    "complex": Failure(
+        ARGUMENTS, "view_as_real", (lambda x: torch.fft.rfft(x).abs(), ROWS), (magnitude, ROWS)
+    ),
+    "seventeen dimensions": Failure(
+        ARGUMENTS, "merge", (torch.sin, noise(*[1] * 17)), (torch.sin, noise(*[1] * 16))
+    ),
+    "seven dimensions": Failure(
+        BACKEND, "merge", (torch.relu, noise(*[2] * 7)), (torch.relu, noise(*[2] * 6)), "xnnpack"
+    ),
+    "sort": Failure(
+        KERNEL, "topk", (lambda x: x.sort()[0], ROWS), (lambda x: x.topk(8)[0], ROWS), "xnnpack"
+    ),
+    "cumprod": Failure(
+        KERNEL,
+        "x.log().cumsum(dim).exp()",
+        (lambda x: x.cumprod(1), ROWS.abs()),
+        (lambda x: x.log().cumsum(1).exp(), ROWS.abs()),
+    ),
+    "shift": Failure(
+        KERNEL,
+        'rounding_mode="floor"',
+        (lambda x: x >> 2, torch.arange(8)),
+        (lambda x: torch.div(x, 2**2, rounding_mode="floor"), torch.arange(8)),
+    ),
+    "antialias": Failure(
+        KERNEL,
+        "antialias=False",
+        (lambda x: F.interpolate(x, 4, mode="bicubic", antialias=True), IMAGE),
+        (lambda x: F.interpolate(x, 4, mode="bicubic", antialias=False), IMAGE),
+    ),
+    "dynamic split": Failure(
+        SIZE,
+        "by slicing",
+        (lambda x: torch.mul(*x.split(4, 1)), ROWS),
+        (lambda x: x[:, :4] * x[:, 4:], ROWS),
+        options=BATCH,
+    ),
+    "power of a size": Failure(
+        SIZE,
+        "multiply the size by itself",
+        (lambda x: x * x.shape[0] ** 2, ROWS),
+        (lambda x: x * (x.shape[0] * x.shape[0]), ROWS),
+        options=BATCH,
+    ),
+    "batch norm in a Sequential": Failure(
+        BACKEND,
+        "an attribute of a module",
+        (nn.Sequential(nn.BatchNorm2d(4)), IMAGE),
+        (Function(lambda m, x: m.layers(x), layers=nn.Sequential(nn.BatchNorm2d(4))), IMAGE),
+        "xnnpack",
+    ),
+    "pad of infinity": Failure(
+        BACKEND,
+        "torch.finfo(x.dtype).min",
+        (lambda x: F.pad(x, (1, 1), value=NEG_INF), ROWS),
+        (lambda x: F.pad(x, (1, 1), value=torch.finfo(x.dtype).min), ROWS),
+        "xnnpack",
+    ),
+    "only the weight is quantized": Failure(
+        BACKEND,
+        "torch.int4, PerGroup(32)",
+        quantized_by(quantization.IntxWeightOnlyConfig()),
+        in_groups(torch.int4, 32),
+        "xnnpack",
+    ),
+    "groups of 8-bit weights": Failure(
+        BACKEND, "torch.int4", in_groups(torch.int8, 32), in_groups(torch.int4, 64), "xnnpack"
+    ),
+}
+
+
+def saved_as_given(case, options):
+    """`export` copies its samples, and a copy of an expanded tensor is not expanded."""
+    model, *samples = case
+    module = model if isinstance(model, nn.Module) else Function(model)
+    return save(torch.export.export(module.eval(), tuple(samples), **options))
+
+
+@pytest.mark.parametrize("failure", FAILURES.values(), ids=list(FAILURES))
+def test_a_failure_and_its_advice(failure):
+    path = saved_as_given(failure.broken, failure.options)
+    facts, errors = predicted(path, failure.target)
+    assert facts == really(path, failure.target)
+    assert {each["rule"] for each in errors} == {failure.rule}
+    assert failure.advice in errors[0]["help"]
+    assert errors[0]["recorded"] or isinstance(failure.broken[0], nn.Module)
+
+    path = saved_as_given(failure.mended, failure.options)
+    facts, errors = predicted(path, failure.target)
+    assert (facts.outcome, really(path, failure.target).outcome, errors) == ("runs", "runs", [])
+
+
+def test_stochastic_depth_is_sent_to_eval():
+    model = Function(stochastic_depth, unused=nn.Identity())
+    _, (error,) = predicted(saved(model, ROWS, training=True), "portable")
+    assert "model.eval()" in error["help"]
+    assert really("model.pt2", "portable").outcome != "runs"
+    assert predicted(saved(model, ROWS), "portable")[1] == []
+
+
+def test_a_fault_that_a_later_release_mended_is_an_error_only_before_it():
+    path = saved(torch.relu, noise(*[2] * 7))
+    (error,) = predicted(path, "xnnpack")[1]
+    assert "in ExecuTorch 1.4 and no longer in 1.6" in error["message"]
+    assert not [f for f in findings(path, "--target", "xnnpack") if f["severity"] == "error"]
+
+
+def test_a_kernel_of_another_library_is_an_error_only_if_the_app_lacks_it():
+    path = saved(magnitude, ROWS)
+    assert predicted(path, "portable")[1] == []
+    (error,) = predicted(path, "portable", "--kernel-libraries", "portable")[1]
+    assert "optimized library, which kernel-libraries does not list" in error["message"]
+
+
+def test_a_training_pte_is_no_error(project):
+    from torch.export.experimental import _export_forward_backward
+
+    def loss(m, x, wanted):
+        return F.cross_entropy(m.head(m.conv(x).relu().flatten(1)), wanted)
+
+    model = Function(loss, conv=conv(), head=nn.Linear(144, 3))
+    samples = (IMAGE, torch.zeros(1, dtype=torch.int64))
+    joint = _export_forward_backward(torch.export.export(model, samples, strict=True))
+    executable = exir.to_edge(joint).to_executorch()
+    assert run(executable, *samples)
+    (project / "model.pte").write_bytes(executable.buffer)
+    result = report("model.pte", "--executorch", "1.4")
+    assert [each for each in result["findings"] if each["severity"] == "error"] == []
+    assert {each["outcome"] for each in result["models"][0]["forecasts"]} == {"runs"}
+
+
+def test_as_edge_takes_the_weights_of_torchao():
+    assert report(saved_as_given(in_groups(torch.int4, 32), {}), "--as-edge")["errors"] == []
