@@ -32,6 +32,9 @@ inputs:
   fix:
     description: Apply the safe fixes to the checked-out files
     default: "false"
+  rounding-fixes:
+    description: With fix, also apply the fixes that change inference only by rounding. By default, as the configuration says
+    default: ""
   unsafe-fixes:
     description: With fix, apply the unsafe fixes too. By default, as the configuration says
     default: ""
@@ -76,6 +79,7 @@ runs:
         EDGELINT_BASELINE: ${{ inputs.baseline }}
         EDGELINT_FAIL_ON: ${{ inputs.fail-on }}
         EDGELINT_FIX: ${{ inputs.fix }}
+        EDGELINT_ROUNDING_FIXES: ${{ inputs.rounding-fixes }}
         EDGELINT_UNSAFE_FIXES: ${{ inputs.unsafe-fixes }}
         EDGELINT_VERIFY: ${{ inputs.verify }}
         EDGELINT_PYTHON: ${{ inputs.python }}

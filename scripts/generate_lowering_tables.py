@@ -85,7 +85,7 @@ def recipe_of(seen: Json, node: Node) -> Any:
     for step in seen["steps"]:
         sides = [[dtypes.named(name) for name, _ in step[side]] for side in ("inputs", "results")]
         size = _size_name(step["results"][0][1], node) if step["results"] else "1"
-        largest = max(
+        largest: list[int] = max(
             (shape for _, shape in step["inputs"] + step["results"]), key=math.prod, default=[]
         )
         reads_all = operators.lookup(step["operator"]).op not in {

@@ -11,7 +11,7 @@ import json
 import logging
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -108,15 +108,13 @@ def probe_operator(
 
 def twisted(calls: dict[Signature, list[Call]]) -> Iterator[Call]:
     """Calls to try with a dynamic first size, and with channels-last inputs."""
-    shapes = {
+    shapes: dict[str, Callable[[Any], bool]] = {
         "dynamic": lambda s: len(s) > 1 and s[0] > 1,
         "channels_last": lambda s: len(s) == 4 and min(s[1:]) > 1,
     }
     for twist, suits in shapes.items():
         firsts = (
-            (call, pytree.tree_leaves(call.args)[:1])  # type: ignore[no-untyped-call]
-            for each in calls.values()
-            for call in each
+            (call, pytree.tree_leaves(call.args)[:1]) for each in calls.values() for call in each
         )
         suitable = [
             call

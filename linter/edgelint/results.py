@@ -19,10 +19,11 @@ class Source(NamedTuple):
 class FixOffer(NamedTuple):
     safety: str  # "safe" or "unsafe"
     risk: str | None
+    changes: str | None = None  # "rounding", for a fix that changes nothing else
 
     @property
     def label(self) -> str:
-        return self.safety
+        return self.safety if self.safety == "safe" else self.changes or self.safety
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,8 @@ class Outcome:
         self.was_checked = False
         self.findings: list[Finding] = []
         self.deployments: list[Deployment] = []
+        self.before: list[Deployment] = []  # these two where a fix was made, or is shown
+        self.after: list[Deployment] = []
         self.problems: list[str] = []
         self.fixed: dict[str, int] = {}
         self.verification: Verification | None = None
@@ -115,7 +118,7 @@ class Outcome:
 
 
 class Verification(NamedTuple):
-    outcome: str  # "matched", "differed" or "unchecked"
+    outcome: str  # "matched", "close", "changed" (by an unsafe fix), "differed" or "unchecked"
     detail: str
 
 

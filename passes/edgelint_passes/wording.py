@@ -12,6 +12,6 @@ def in_bytes(count: int) -> str:
     return f"{count} B"
 
 
-def lower_with_passes(target: str, unsafe_rule: str | None = None) -> str:
-    opt_in = f', extend_safe_fixes=["{unsafe_rule}"]' if unsafe_rule else ""
-    return f'lower with edgelint.pytorch.transform_passes("{target}", methods=program{opt_in})'
+def lower_with_passes(target: str, opt_in: str = "") -> str:
+    arguments = ", ".join(filter(None, [f'"{target}"', "methods=program", opt_in]))
+    return f"lower with edgelint.pytorch.transform_passes({arguments})"

@@ -43,7 +43,7 @@ def group(
         origin = origin_of(match, repository)
         line = (origin.file, origin.line) if origin.file else origin.frame
         # Nodes that a fix would treat differently are never passed off as one.
-        fixability = match.fix and settings.counts_as_safe(match)
+        fixability = match.fix and (settings.counts_as_safe(match) or match.fix.grade.name)
         groups.setdefault((match.rule, match.topic, line, fixability), []).append((each, origin))
     merged = [_merge(members, path, model, settings) for members in groups.values()]
     return sorted(

@@ -5,20 +5,32 @@ import re
 from typing import NamedTuple
 
 from edgelint.errors import EdgelintError
+from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.model import Boundary
+from edgelint_passes.rules.match import Grade
 from edgelint_passes.targets.outcomes import RELEASES, spell
 
 NEEDS_TORCH = "needs torch and executorch: install edgelint with its `torch` extra, edgelint[torch]"
 TIME_LIMIT_VARIABLE, DEFAULT_TIME_LIMIT = "EDGELINT_TIME_LIMIT", 600
 
 
+class Constant(NamedTuple):
+    """A tensor that a fix adds."""
+
+    file: str  # of its bytes
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
 class Stage(NamedTuple):
-    """A model after some of its fixes."""
+    """A model after its fixes of one grade, and those of the safer ones."""
 
     rules: list[str]
-    is_risky: bool
+    grade: Grade
     graphs: dict[str, bytes]  # by member
     boundaries: dict[str, list[Boundary]]  # by program
+    constants: dict[str, Constant]  # by name
 
 
 def time_limit() -> float:

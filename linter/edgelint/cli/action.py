@@ -74,6 +74,7 @@ def _run(environment: Mapping[str, str]) -> Report:
         baseline=given("BASELINE"),
         fail_on=given("FAIL_ON"),
         fix=bool(flag("FIX")),
+        rounding_fixes=flag("ROUNDING_FIXES"),
         unsafe_fixes=flag("UNSAFE_FIXES"),
         verify=bool(flag("VERIFY")),
         lower=bool(flag("LOWER")),

@@ -35,7 +35,12 @@ from edgelint_passes.wording import counted
 @options.rules_option("--extend-select", "Run these as well.")
 @options.rules_option("--ignore", "Do not run these.")
 @click.option("--fix/--no-fix", default=None, help="Apply the safe fixes to each .pt2.")
-@click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Apply unsafe fixes too.")
+@click.option(
+    "--rounding-fixes/--no-rounding-fixes",
+    default=None,
+    help="Also apply the fixes that change inference only by rounding. They gain the most.",
+)
+@click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Apply every other fix too.")
 @options.rules_option("--extend-safe-fixes", "Apply these rules' unsafe fixes too.")
 @click.option("--diff", is_flag=True, help="Print what --fix would change, and write nothing.")
 @click.option(

@@ -40,6 +40,7 @@ class PerModel(_Table):
     ignore: list[str] | None = None
     fail_on: str | None = None
     fix: bool | None = None
+    rounding_fixes: bool | None = None
     unsafe_fixes: bool | None = None
     extend_safe_fixes: list[str] | None = None
     verify: bool | None = None

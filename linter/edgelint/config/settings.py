@@ -7,7 +7,7 @@ from edgelint.results import Silence
 from edgelint_passes.engine import selection
 from edgelint_passes.forecast.kernels import Runtime
 from edgelint_passes.rules.catalogue import RULES
-from edgelint_passes.rules.match import Match
+from edgelint_passes.rules.match import Grade, Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import TARGETS
@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     fail_on: Severity = Severity.WARNING
     fix: bool = False
     diff: bool = False
+    rounding_fixes: bool = False
     unsafe_fixes: bool = False
     trusted_fixes: frozenset[str] = frozenset()
     verify: bool | None = None  # None verifies where torch is installed
@@ -49,7 +50,22 @@ class Settings(NamedTuple):
         return bool(match.fix and (not match.fix.risk or match.rule in self.trusted_fixes))
 
     def allows_fix(self, match: Match) -> bool:
-        return self.counts_as_safe(match) or bool(match.fix and self.unsafe_fixes)
+        return self.counts_as_safe(match) or bool(match.fix and match.fix.grade <= self._boldest)
+
+    @property
+    def grades(self) -> list[Grade]:
+        """Those of which some fix is allowed."""
+        return [grade for grade in Grade if self.trusted_fixes or grade <= self._boldest]
+
+    @property
+    def _boldest(self) -> Grade:
+        return (
+            Grade.UNSAFE
+            if self.unsafe_fixes
+            else Grade.ROUNDING
+            if self.rounding_fixes
+            else Grade.SAFE
+        )
 
 
 def idle_rules(runs: Sequence[Settings]) -> list[str]:
@@ -106,6 +122,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         fail_on=Severity[layer.get("fail-on", settings.fail_on.name).upper()],
         fix=layer.get("fix", settings.fix),
         diff=layer.get("diff", settings.diff),
+        rounding_fixes=layer.get("rounding-fixes", settings.rounding_fixes),
         unsafe_fixes=layer.get("unsafe-fixes", settings.unsafe_fixes),
         trusted_fixes=settings.trusted_fixes | selection.expand(layer.get("extend-safe-fixes", ())),
         verify=layer.get("verify", settings.verify),

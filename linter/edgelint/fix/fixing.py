@@ -2,6 +2,8 @@
 
 import difflib
 from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from edgelint.checks.checking import Check, Project
 from edgelint.child.client import Worker
@@ -17,36 +19,46 @@ from edgelint_passes.ir.model import Medium, Model
 from edgelint_passes.ir.text import graph_lines
 
 
-def fix_file(path: str, settings: Settings, project: Project, worker: Worker) -> Outcome:
-    with closing(Original(path)) as original:
+def fix_file(
+    path: str, settings: Settings, project: Project, worker: Worker, copy: str | None = None
+) -> Outcome:
+    """If `copy` names a copy of the file, that is fixed in its place."""
+    with (
+        closing(Original(copy or path)) as original,
+        TemporaryDirectory(prefix="edgelint-") as folder,
+    ):
+        scratch = Path(folder)
         with open_model(original.file) as file:
             if file.model.medium is not Medium.ARCHIVE or file.archive is None:
                 return _left_alone(path, file.model, settings, project)
-            archive, plan = file.archive, plan_fixes(path, file, settings, project)
+            try:
+                archive, plan = file.archive, plan_fixes(path, file, settings, project, scratch)
+            except (ModelError, OSError) as error:
+                raise ModelError(f"not fixed: {describe(error)}") from None
         del file
         problems = plan.outcome.problems
         try:
             if plan.stages and not problems:
-                verify(plan, original, settings, project, worker)
-                write(plan, original, archive, worker)
+                verify(plan, original, settings, project, worker, scratch)
+                write(plan, original, archive, worker, scratch)
         except (ModelError, OSError, MemoryError) as error:
             problems = [describe(error)]
     if not problems:
         return plan.outcome
-    with open_model(path) as untouched:
-        outcome = Check(path, untouched.model, settings, project).run()
-    outcome.problems = [f"not fixed: {problem}" for problem in problems]
-    outcome.verification = plan.outcome.verification
-    return outcome
+    plan.untouched.problems = [f"not fixed: {problem}" for problem in problems]
+    plan.untouched.verification = plan.outcome.verification
+    return plan.untouched
 
 
 def preview_fix(path: str, settings: Settings, project: Project) -> Outcome:
     with open_model(path) as file:
         if file.model.medium is not Medium.ARCHIVE:
             return _left_alone(path, file.model, settings, project)
-        outcome, before = Check(path, file.model, settings, project).run(), graph_lines(file.model)
-        outcome.problems = plan_fixes(path, file, settings, project).outcome.problems
+        before, plan = graph_lines(file.model), plan_fixes(path, file, settings, project, None)
         after, fixed = graph_lines(file.model), f"{path} (fixed)"
+    outcome = plan.untouched
+    outcome.problems, outcome.remarks = plan.outcome.problems, plan.outcome.remarks
+    outcome.before, outcome.after = plan.outcome.before, plan.outcome.after
     outcome.diff = list(difflib.unified_diff(before, after, path, fixed, n=1, lineterm=""))
     return outcome
 

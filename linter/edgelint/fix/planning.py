@@ -1,49 +1,112 @@
 """Applies the fixes to the graphs in memory, and spells the result as the file would."""
 
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from edgelint.checks.checking import Check, Project
 from edgelint.child.protocol import Stage
 from edgelint.config.settings import Settings
+from edgelint.fix.constants import ConstantFiles
 from edgelint.formats.opening import ModelFile
 from edgelint.formats.pt2.container import locate_programs
 from edgelint.formats.pt2.program_writer import write_program
 from edgelint.results import Outcome
+from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Boundary, Model
-from edgelint_passes.rewrite.edits import Precompute
-from edgelint_passes.rules.match import Match
+from edgelint_passes.rewrite.state import StateChange
+from edgelint_passes.rules.match import Grade, Match
+from edgelint_passes.wording import counted, in_bytes
+
+_NOTABLE_GROWTH, _MAX_NAMED = 0.02, 3
+
+
+class DataChange(NamedTuple):
+    """What a fix does to one program, beyond its graph."""
+
+    added: list[str]
+    dropped: set[str]
+    old_layouts: list[TensorType]
 
 
 class Plan(NamedTuple):
     """A fix that is worked out, but not yet written. It keeps no graph alive."""
 
     outcome: Outcome
-    stages: list[Stage]  # after the safe fixes, and after the unsafe ones
+    stages: list[Stage]  # one for each grade that had a fix
+    changes: dict[str, DataChange]  # by program
     outline: list[object]
+    untouched: Outcome
 
 
-def plan_fixes(path: str, file: ModelFile, settings: Settings, project: Project) -> Plan:
+def plan_fixes(
+    path: str, file: ModelFile, settings: Settings, project: Project, scratch: Path | None
+) -> Plan:
+    """New constants go into the folder `scratch`. Without one they are not computed."""
+    untouched = Check(path, file.model, settings, project).run()
+    if untouched.problems or not any(each.fix for each in untouched.findings):
+        return Plan(untouched, [], {}, [], untouched)
     check = Check(path, file.model, settings, project)
-    engine = check.engine
+    engine, files = check.engine, ConstantFiles(scratch or Path())
+    states = {program: StateChange(program) for program in file.model.programs}
 
-    def is_wanted(match: Match, risky: bool) -> bool:
-        fix = match.fix
-        if not fix or (fix.risk and not risky) or isinstance(fix.edits[0], Precompute):
-            return False
-        return settings.allows_fix(match) and not check.silencer.is_silenced(match)
+    def is_wanted(grade: Grade, match: Match) -> bool:
+        is_allowed = match.fix and match.fix.grade <= grade and settings.allows_fix(match)
+        return bool(is_allowed) and not check.silencer.is_silenced(match)
 
     stages = []
-    # The safe fixes go first and alone, so that verification can hold them to exact results.
-    for risky in (False, True) if settings.unsafe_fixes or settings.trusted_fixes else (False,):
+    # The safer fixes go first and alone, so that verification can hold each grade to its promise.
+    for grade in settings.grades:
         done = len(engine.fixed)
-        remaining = engine.fix(lambda match: is_wanted(match, risky))  # noqa: B023
+        remaining = engine.fix(partial(is_wanted, grade))
         if len(engine.fixed) > done and not engine.faults:
+            for program, state in states.items():
+                state.settle(partial(files.store, program) if scratch else lambda value: value.name)
             rules = list(dict.fromkeys(engine.fixed[done:]))
-            stages.append(Stage(rules, risky, _graphs(file), _boundaries(file.model)))
+            stages.append(
+                Stage(rules, grade, _graphs(file), _boundaries(file.model), files.by_name)
+            )
+    if any(state.added for state in states.values()):
+        remaining = engine.analyse()  # now that equal constants are one
     outcome = check.outcome(remaining)
     outcome.fixed = dict(Counter(engine.fixed))
-    return Plan(outcome, stages, outline_of(file.model))
+    if stages:
+        outcome.before, outcome.after = untouched.deployments, outcome.deployments
+    outcome.remarks += _remarks(list(states.values()), outcome)
+    changes = {
+        program.name: DataChange(
+            [value.state_name for value in state.added],
+            {value.state_name for value in state.dropped} - {v.state_name for v in program.state},
+            program.old_layouts,
+        )
+        for program, state in states.items()
+    }
+    return Plan(outcome, stages, changes, outline_of(file.model), untouched)
+
+
+def _remarks(states: list[StateChange], outcome: Outcome) -> Iterator[str]:
+    added = [value.type.nbytes for state in states for value in state.added]
+    dropped = [value.type.nbytes for state in states for value in state.dropped]
+    if added:
+        text = f"the fix stores {counted(len(added), 'constant')} ({in_bytes(sum(added))})"
+        text += " that would be computed on every call"
+        gone = f", and drops {counted(len(dropped), 'tensor')} ({in_bytes(sum(dropped))})"
+        yield text + (gone if dropped else "")
+    if folded := [name for state in states for name in state.folded_parameters]:
+        names = ", ".join(folded[:_MAX_NAMED]) + (" and others" if folded[_MAX_NAMED:] else "")
+        count = counted(len(folded), "parameter")
+        yield f"the fix folds {count}, which can then no longer be trained: {names}"
+    pairs = zip(outcome.before, outcome.after, strict=False)
+    for old, new in ((a.file_bytes, b.file_bytes) for a, b in pairs):
+        if old and new and new - old > max(old * _NOTABLE_GROWTH, 4096):
+            why = (
+                "for those constants"
+                if added
+                else "since the delegate keeps its own copy of a weight"
+            )
+            yield f"the .pte grows by about {in_bytes(new - old)}, {why}"
 
 
 def _graphs(file: ModelFile) -> dict[str, bytes]:

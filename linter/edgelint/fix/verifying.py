@@ -1,6 +1,7 @@
 """Has the child process compare a planned fix with the original."""
 
 import importlib.util
+from pathlib import Path
 
 from edgelint.checks.checking import Project
 from edgelint.child.client import Worker
@@ -14,10 +15,17 @@ from edgelint.results import Verification
 
 
 def verify(
-    plan: Plan, original: Original, settings: Settings, project: Project, worker: Worker
+    plan: Plan,
+    original: Original,
+    settings: Settings,
+    project: Project,
+    worker: Worker,
+    scratch: Path,
 ) -> None:
     """Notes the verdict in the plan's outcome. Raises ModelError if the file must stay as it is."""
-    verdict = plan.outcome.verification = _verdict(plan, original, settings, project, worker)
+    verdict = plan.outcome.verification = _verdict(
+        plan, original, settings, project, worker, scratch
+    )
     if verdict and verdict.outcome == "differed":
         raise ModelError(verdict.detail)
     if verdict and verdict.outcome == "unchecked" and settings.verify:
@@ -25,7 +33,12 @@ def verify(
 
 
 def _verdict(
-    plan: Plan, original: Original, settings: Settings, project: Project, worker: Worker
+    plan: Plan,
+    original: Original,
+    settings: Settings,
+    project: Project,
+    worker: Worker,
+    scratch: Path,
 ) -> Verification | None:
     if settings.verify is False:
         return None
@@ -38,7 +51,7 @@ def _verdict(
     for rule in suspects if len(suspects) > 1 else ():
         alone = settings._replace(selected=frozenset([rule]))
         with open_model(original.file) as file:
-            stages = plan_fixes(plan.outcome.path, file, alone, project).stages
+            stages = plan_fixes(plan.outcome.path, file, alone, project, scratch).stages
         if stages and (found := worker.verify(original.path, stages)[0]).outcome == "differed":
             suspects, verdict = [rule], found
             break

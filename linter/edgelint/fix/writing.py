@@ -2,6 +2,7 @@
 
 import gc
 import importlib.util
+from pathlib import Path
 from typing import IO
 
 from edgelint.checks.checking import own_fault
@@ -9,6 +10,7 @@ from edgelint.child.client import Worker
 from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.disk.replacing import Original, syncing
 from edgelint.errors import ModelError
+from edgelint.fix.data import state_members, with_contiguous_samples
 from edgelint.fix.planning import Plan, outline_of
 from edgelint.formats.opening import open_model
 from edgelint.formats.pt2 import io_record
@@ -18,9 +20,14 @@ from edgelint.formats.pt2.container import locate_programs
 from edgelint_passes.ir.model import Boundary
 
 
-def write(plan: Plan, original: Original, archive: Archive, worker: Worker) -> None:
+def write(plan: Plan, original: Original, archive: Archive, worker: Worker, scratch: Path) -> None:
     final = plan.stages[-1]
-    members = final.graphs | _boundary_members(archive, final.boundaries, original.path, worker)
+    small = final.graphs | _boundary_members(archive, final.boundaries, original.path, worker)
+    for each in locate_programs(archive):
+        name, layouts = each.sample_inputs, plan.changes[each.name].old_layouts
+        if layouts and name in archive.members and archive.members[name].file_size:
+            small[name] = with_contiguous_samples(small.get(name) or archive.read(name), layouts)
+    members = small | state_members(archive, plan.changes, final.constants, scratch)
     gc.collect(0)  # frees the first graph before the second is read
     with original.replacement() as out:
         rewrite(archive, members, out)
@@ -60,7 +67,12 @@ def _boundary_members(
 def _validate(written: IO[bytes], plan: Plan) -> None:
     try:
         with open_model(written) as file:
-            is_as_planned = outline_of(file.model) == plan.outline
+            is_as_planned = outline_of(file.model) == plan.outline and all(
+                program.weights.can_read(value)
+                for program in file.model.programs
+                for value in program.state
+                if value.state_name in plan.changes[program.name].added
+            )
     except ModelError as error:
         raise ModelError(own_fault(f"the fixed file cannot be read back: {error}")) from None
     if not is_as_planned:

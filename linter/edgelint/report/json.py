@@ -19,6 +19,7 @@ class RecordedLine(Place):
 
 class Fix(msgspec.Struct, omit_defaults=True):
     safety: str
+    changes: str | None = None
 
 
 class Entry(msgspec.Struct):
@@ -62,6 +63,7 @@ class Forecast(msgspec.Struct):
     file_bytes: int | None
     arena_bytes: int | None
     executorch: str | None
+    milliseconds: float | None
 
 
 class Model(msgspec.Struct):
@@ -70,6 +72,8 @@ class Model(msgspec.Struct):
     verification: Verification | None
     remarks: list[str]
     forecasts: list[Forecast]
+    forecasts_before_fix: list[Forecast]
+    forecasts_after_fix: list[Forecast]
 
 
 class Silence(msgspec.Struct):
@@ -111,7 +115,7 @@ def _entry(finding: results.Finding) -> Entry:
         count=finding.count,
         source=Place(source.path, source.line) if source else None,
         recorded=RecordedLine(recorded.path, recorded.line, recorded.text) if recorded else None,
-        fix=Fix(fix.safety) if fix else None,
+        fix=Fix(fix.safety, fix.changes) if fix else None,
         fingerprint=finding.fingerprint,
         targets=list(finding.targets),
         time_share=finding.time_share,
@@ -126,6 +130,8 @@ def _model(outcome: results.Outcome) -> Model:
         verification=Verification(verdict.outcome, verdict.detail) if verdict else None,
         remarks=outcome.remarks,
         forecasts=list(map(_forecast, outcome.deployments)),
+        forecasts_before_fix=list(map(_forecast, outcome.before)),
+        forecasts_after_fix=list(map(_forecast, outcome.after)),
     )
 
 
@@ -140,4 +146,5 @@ def _forecast(deployment: results.Deployment) -> Forecast:
         file_bytes=deployment.file_bytes,
         arena_bytes=deployment.arena_bytes,
         executorch=deployment.release,
+        milliseconds=deployment.milliseconds and round(deployment.milliseconds, 3),
     )

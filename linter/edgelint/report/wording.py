@@ -8,6 +8,12 @@ from edgelint_passes.engine.severity import TRIVIAL
 from edgelint_passes.targets.costs import FREE, Severity
 from edgelint_passes.wording import counted, in_bytes
 
+_HOW_TO_FIX = {
+    "safe": "with --fix",
+    "rounding": "with --fix --rounding-fixes",
+    "unsafe": "with --fix --unsafe-fixes",
+}
+_VERDICTS = {"matched": "Verified", "close": "Verified", "changed": "Compared"}
 MINOR = "Minor, at under 1% each (--verbose shows them)"
 
 
@@ -16,11 +22,9 @@ def tally(report: Report) -> str:
     by_rank = Counter(finding.rank for finding in report.findings)
     kinds = [counted(by_rank[rank], rank.label) for rank in reversed(Severity) if by_rank[rank]]
     sentence = f"Checked {checked}: {', '.join(kinds) or 'no findings'}."
-    by_safety = Counter(finding.fix.safety for finding in report.findings if finding.fix)
+    by_safety = Counter(finding.fix.label for finding in report.findings if finding.fix)
     ways = [
-        f"{by_safety[safety]} {words}"
-        for safety, words in (("safe", "with --fix"), ("unsafe", "with --fix --unsafe-fixes"))
-        if by_safety[safety]
+        f"{by_safety[safety]} {words}" for safety, words in _HOW_TO_FIX.items() if by_safety[safety]
     ]
     sentence += f" Fixable: {', '.join(ways)}." if ways else ""
     silenced = sum(outcome.silenced for outcome in report.outcomes)
@@ -87,11 +91,23 @@ def what_was_done(outcome: Outcome) -> Iterator[str]:
         rules = ", ".join(f"{count} {rule}" for rule, count in sorted(outcome.fixed.items()))
         yield f"Fixed {outcome.path}: {rules}."
         if verification := outcome.verification:
-            lead = (
-                "Verified" if verification.outcome == "matched" else "Not verified, could not check"
-            )
+            lead = _VERDICTS.get(verification.outcome, "Not verified, could not check")
             yield f"{lead}: {verification.detail}."
+    for before, after in zip(outcome.before, outcome.after, strict=False):
+        yield from _gain(before.nearest or before, after.nearest or after, outcome)
     yield from (f"In {outcome.path}: {remark}." for remark in outcome.remarks)
+
+
+def _gain(before: Deployment, after: Deployment, outcome: Outcome) -> Iterator[str]:
+    if before.outcome == after.outcome == "unknown" and before.delegate_calls is None:
+        return
+    subject = f"{before.program} " if outcome.before[1:] else ""
+    yield f"Before the fix, {subject}on {before.target} ({before.basis}): {in_figures(before)}."
+    line = f"After the fix, {subject}on {after.target} ({after.basis}): {in_figures(after)}"
+    if before.milliseconds and after.milliseconds:
+        basis = "estimated" if after.basis == "predicted" else "measured"
+        line += f"; {before.milliseconds / after.milliseconds:.2f}x as fast, {basis}"
+    yield f"{line}."
 
 
 def notices(report: Report) -> list[str]:

@@ -71,20 +71,40 @@ class Runner:
     def _lint_by_lowering(self, path: str, settings: Settings) -> Outcome:
         from edgelint.run.lowering import check_by_lowering
 
-        def check() -> Outcome:
-            with open_model(path) as (model, _):
-                files = {program.name: (path, program.name) for program in model.programs}
+        def check(file: str) -> Outcome:
+            with open_model(file) as (model, _):
+                files = {program.name: (file, program.name) for program in model.programs}
                 return check_by_lowering(path, model, files, settings, self.project, self._worker)
 
-        before = check()
+        truth = before = check(path)
         if not (settings.fix or settings.diff):
             return before
         outcome = self._lint_file(path, settings)
-        after = check() if outcome.fixed else before
-        outcome.findings, outcome.deployments = after.findings, after.deployments
-        outcome.remarks += after.remarks
-        outcome.notices += after.notices
+        if outcome.fixed:
+            truth = after = check(path)
+        elif outcome.diff and not outcome.problems:
+            with self._fixed_copy(path, settings) as copy:
+                after = check(copy)
+        if outcome.after:
+            outcome.before, outcome.after = before.deployments, after.deployments
+        outcome.findings, outcome.deployments = truth.findings, truth.deployments
+        outcome.remarks += truth.remarks
+        outcome.notices += truth.notices
         return outcome
+
+    @contextmanager
+    def _fixed_copy(self, path: str, settings: Settings) -> Iterator[str]:
+        import shutil
+        import tempfile
+
+        from edgelint.fix.fixing import fix_file
+
+        with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
+            copy = shutil.copyfile(path, os.path.join(folder, "model.pt2"))
+            unverified = settings._replace(verify=False)
+            for problem in fix_file(path, unverified, self.project, self._worker, copy).problems:
+                raise ModelError(problem)
+            yield copy
 
     def _lint_file(self, path: str, settings: Settings) -> Outcome:
         if settings.diff or settings.fix:

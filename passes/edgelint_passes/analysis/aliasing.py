@@ -1,5 +1,8 @@
 """Which values may share memory, and when that memory is written."""
 
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+
 from edgelint_passes.ir.graph import Graph, Node, Role, Value, values_in
 from edgelint_passes.ir.op import Op
 
@@ -21,18 +24,18 @@ class Storage:
 
 
 class Aliasing:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, memory: Mapping[Value, Hashable] = {}) -> None:
+        """`memory` tells the stored tensors apart, where it is known which of them share any."""
         self._storages: dict[Value, Storage] = {}
         self._unknown = Storage(is_external=True)
         self.switches_mode = False
         # A caller may pass one tensor twice, and a module may tie its parameters and buffers.
-        shared = {Role.USER: Storage(True), Role.PARAMETER: Storage(True)}
+        shared: dict[Hashable, Storage] = defaultdict(lambda: Storage(True))
         for value in graph.inputs:
             if value.role is Role.CONSTANT and value.is_literal:
                 self._storages[value] = Storage(True)
             elif value.is_tensor:
-                is_state = value.role in (Role.PARAMETER, Role.BUFFER, Role.CONSTANT)
-                self._storages[value] = shared[Role.PARAMETER if is_state else Role.USER]
+                self._storages[value] = shared[memory.get(value) if value.is_stored else Role.USER]
             if value.is_mutated:
                 self[value].marks |= {"written_back"}
             if value.dtype.is_complex:  # a file does not record whether it is a conjugate view

@@ -7,6 +7,8 @@ from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, names_a_format, returns_its_input
 from edgelint_passes.analysis.constants import Constants
 from edgelint_passes.analysis.gradients import differentiable_values
+from edgelint_passes.analysis.masks import leaves_every_row_open
+from edgelint_passes.analysis.nans import values_that_may_be_nan
 from edgelint_passes.analysis.ranges import Ranges
 from edgelint_passes.analysis.shapes import unsure_shapes
 from edgelint_passes.analysis.zero_signs import sign_sensitive_values
@@ -41,11 +43,26 @@ class Analysed:
 
     @cached_property
     def aliasing(self) -> Aliasing:
-        return Aliasing(self.ir)
+        found = Aliasing(self.ir)
+        state = [value for value in self.inputs if value.is_stored and value.is_tensor]
+        if not any(found[each].last_write != NEVER or found[each].marks for each in state):
+            return found
+        # Otherwise one KV cache would count as a write to every weight.
+        memory = {value: self.program.weights.storage_of(value) for value in state}
+        return found if None in memory.values() else Aliasing(self.ir, memory)
 
     @cached_property
     def range_of(self) -> Ranges:
         return Ranges(self.aliasing, self.program.weights)
+
+    @cached_property
+    def range_as_stored(self) -> Ranges:
+        """With the weights that it has now, which only a fix that is not safe may rely on."""
+        return Ranges(self.aliasing, self.program.weights, trusts_weights=True)
+
+    @cached_property
+    def may_be_nan(self) -> set[Value]:
+        return values_that_may_be_nan(self.ir, lambda value: leaves_every_row_open(value, self))
 
     @cached_property
     def constants(self) -> Constants:
@@ -76,12 +93,15 @@ class Analysed:
 
     def note_inserted(self, node: Node) -> None:
         self.aliasing.add(node)
+        self.__dict__.get("may_be_nan", set()).update(node.outputs)
         known = self.__dict__.get("_differentiable")
         if known is not None and any(value in known for value in node.inputs):
             known.update(node.outputs)
 
     def note_redirected(self, old: Value, new: Value) -> None:
         self.aliasing.merge(new, old)
+        if "may_be_nan" in self.__dict__ and old not in self.may_be_nan:
+            self.may_be_nan.discard(new)
         if old in self.__dict__.get("sign_sensitive", ()):
             self.sign_sensitive.add(new)
 

@@ -2,7 +2,8 @@
 
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing
 from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.model import Weights
+from edgelint_passes.ir.op import MOVES, Op
 
 _READS_ONLY_THE_SHAPE = (
     Op.FULL_LIKE,
@@ -13,6 +14,12 @@ _READS_ONLY_THE_SHAPE = (
     Op.NEW_ONES,
 )
 _MAX_STEPS = 256
+_STEPS = ("floor", "ceil", "round", "trunc", "sign")
+_EXACTLY_ROUNDED = MOVES.union(
+    _READS_ONLY_THE_SHAPE,
+    (Op.ABS, Op.ADD, Op.ARANGE, Op.CAST, Op.CAT, Op.CLAMP, Op.DIV, Op.FULL, Op.MASKED_FILL),
+    (Op.MUL, Op.NEG, Op.ONES, Op.SCALAR_TENSOR, Op.SUB, Op.TRIL, Op.TRIU, Op.WHERE, Op.ZEROS),
+)
 
 
 class Constants:
@@ -49,6 +56,22 @@ def needed_by(node: Node) -> list[Value]:
     return node.inputs[1:] if node.op in _READS_ONLY_THE_SHAPE else node.inputs
 
 
+def sources_of(value: Value) -> list[Value]:
+    return [value.recipe] if value.recipe else needed_by(value.producer) if value.producer else []
+
+
+def ancestry(constant: Value) -> list[Value]:
+    """All that it is computed from, each after its own sources, and last itself."""
+    done: dict[Value, None] = {}
+    pending = [constant]
+    while pending:
+        missing = [each for each in sources_of(pending[-1]) if each not in done]
+        pending += missing
+        if not missing:
+            done[pending.pop()] = None
+    return list(done)
+
+
 def bytes_freed_by(stored: Value) -> int:
     """The size of the weights that nothing would need, were this value stored."""
     dead: set[Node] = set()
@@ -63,3 +86,34 @@ def bytes_freed_by(stored: Value) -> int:
             dead.add(node)
             pending += node.inputs
     return sum(each.type.nbytes for each in unneeded if each.is_tensor and not each.producer)
+
+
+def is_computable(constant: Value, weights: Weights, known: dict[Value, bool]) -> bool:
+    """Whether whoever writes the model can work the constant out. `known` keeps the answers."""
+    pending = [constant]
+    while pending:
+        value = pending[-1]
+        node = value.producer
+        sources = sources_of(value)
+        if missing := [each for each in sources if each not in known]:
+            pending += missing
+            continue
+        known[pending.pop()] = all(map(known.get, sources)) and (
+            weights.can_compute(node) and not _magnifies_rounding(node)
+            if node
+            else bool(value.recipe) or weights.can_read(value)
+        )
+    return known[constant]
+
+
+def _magnifies_rounding(node: Node) -> bool:
+    """Libraries differ in the last bit of a logarithm, and rounding that down is a whole step."""
+    is_a_step = node.output.dtype.is_discrete or node.operator.name in _STEPS
+    pending = [each for each in needed_by(node) if each.dtype.is_float] if is_a_step else []
+    for value in pending:
+        maker = (value.recipe or value).producer
+        is_exact = not maker or maker.op in _EXACTLY_ROUNDED or maker.operator.name in _STEPS
+        if len(pending) > _MAX_STEPS or not is_exact:
+            return True
+        pending += [each for each in needed_by(maker) if each.dtype.is_float] if maker else []
+    return False

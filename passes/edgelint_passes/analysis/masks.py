@@ -4,13 +4,15 @@ A row is open if its first column is, which holds with no mask, a finite one and
 """
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.ranges import Range, before_wrapping, of_numbers, of_type
 from edgelint_passes.ir.dtypes import BOOL
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import RESHAPES, Op
+
+if TYPE_CHECKING:
+    from edgelint_passes.analysis.analysed import Analysed
 
 _PRODUCTS = (Op.BMM, Op.MM, Op.MATMUL)
 _SCORES = Range(-1, 1)  # stands for any product that does not overflow
@@ -33,26 +35,28 @@ _ELEMENTWISE = frozenset(
 _MAX_DEPTH = 48
 
 
-def leaves_every_row_open(value: Value, graph: Analysed) -> bool:
+def leaves_every_row_open(value: Value, graph: "Analysed") -> bool:
     """For masked scores, a mask to add to them, or a mask that is true where attention may look."""
     found = _FirstColumn(graph)(value)
     return found.low > 0 if value.dtype is BOOL else found.low > -math.inf
 
 
 class _FirstColumn:
-    def __init__(self, graph: Analysed) -> None:
+    def __init__(self, graph: "Analysed") -> None:
         self._graph, self._depth = graph, 0
         self._known: dict[Value, Range] = {}
 
     def __call__(self, argument: Any) -> Range:
         if not isinstance(argument, Value) or not argument.shape or self._depth > _MAX_DEPTH:
-            return self._graph.range_of(argument)
+            return self._graph.range_as_stored(argument)
         if argument not in self._known:
             self._depth += 1
             found = self._of(argument.recipe or argument)
             self._depth -= 1
             is_valid = found and (argument.dtype.is_float or found.fits(argument.dtype))
-            self._known[argument] = found if found and is_valid else self._graph.range_of(argument)
+            self._known[argument] = (
+                found if found and is_valid else self._graph.range_as_stored(argument)
+            )
         return self._known[argument]
 
     def _of(self, value: Value) -> Range | None:
@@ -67,7 +71,7 @@ class _FirstColumn:
         if node.op in _PRODUCTS:
             return _SCORES
         if node.op is Op.ARANGE:
-            return self._graph.range_of(node.args.get("start", 0))
+            return self._graph.range_as_stored(node.args.get("start", 0))
         if node.op is Op.TRIU and self(node.args["diagonal"]).low > 0:
             return Range(0, 0)
         if node.op in (Op.MUL, Op.DIV) and self(node.input) is _SCORES:

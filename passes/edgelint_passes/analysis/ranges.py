@@ -51,7 +51,8 @@ def of_numbers(numbers: Iterable[float]) -> Range:
 class Ranges:
     """Computed on demand. A fix keeps values as they are, so the answers outlive edits."""
 
-    def __init__(self, aliasing: Aliasing, weights: Weights) -> None:
+    def __init__(self, aliasing: Aliasing, weights: Weights, trusts_weights: bool = False) -> None:
+        self._trusts_weights = trusts_weights
         self._aliasing = aliasing
         self._weights = weights
         self._known: dict[Value, Range] = {}
@@ -95,7 +96,8 @@ class Ranges:
 
     def _of_state(self, value: Value) -> Range | None:
         # Parameters and buffers can be loaded anew. A number written in the source cannot.
-        elements = self._weights.elements(value) if value.is_literal else None
+        is_trusted = self._trusts_weights and value.is_stored and not value.is_shared
+        elements = self._weights.elements(value) if value.is_literal or is_trusted else None
         return of_numbers(elements) if elements else None
 
     def _of_result(self, node: Node, dtype: DType) -> Range | None:

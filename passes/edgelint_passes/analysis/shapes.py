@@ -1,4 +1,4 @@
-"""Where the shapes that export recorded do not hold for every allowed size."""
+"""What shape operators do, and where recorded shapes do not hold for every allowed size."""
 
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Graph, Node, Value
@@ -27,3 +27,14 @@ def _may_drop_a_dynamic_size(squeeze: Node) -> bool:
         for dim in dims
         if not squeeze.input.type.is_static and (type(dim) is not int or shape[dim:][:1] != (1,))
     )
+
+
+def order_of(node: Node) -> list[int]:
+    """Of a permute or a transpose."""
+    order = list(range(len(node.input.shape)))
+    if "dims" in node.args:
+        return [order[dim] for dim in node.args["dims"]]
+    if len(order) > 1:
+        first, second = node.args.get("dim0", 0), node.args.get("dim1", 1)
+        order[first], order[second] = order[second], order[first]
+    return order

@@ -34,7 +34,7 @@ def mark_shared_state(programs: Sequence[Program], methods: Sequence[Program] | 
     }
     for value in (value for program in programs for value in program.state):
         is_unknown = methods is None and value.role is Role.BUFFER
-        value.is_shared = not value.is_literal and (is_unknown or value.state_name in written)
+        value.is_shared |= not value.is_literal and (is_unknown or value.state_name in written)
 
 
 def written_inputs(graph: Graph, with_unknown: bool = False) -> set[Value]:

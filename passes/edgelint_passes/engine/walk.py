@@ -12,7 +12,7 @@ from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.rewrite.vetting import is_allowed
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match
+from edgelint_passes.rules.match import Fix, Grade, Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import GENERIC
@@ -132,7 +132,7 @@ def _check_program(rule: Rule, graph: Context) -> Iterator[Match]:
 
 
 def _vetted(match: Match, graph: Context) -> Match | None:
-    """What may not be fixed is doing something, and so is no finding unless it is an error."""
+    """Waste that may not be removed is doing something, and so is no finding."""
     if match.fix is None:
         return match
     edits, basis = match.fix.edits, match.variant.basis
@@ -140,4 +140,5 @@ def _vetted(match: Match, graph: Context) -> Match | None:
     if is_allowed(edits, graph) and (veto is None or veto.is_only_slower):
         return match._replace(fix=Fix.unsafe(edits, veto.reason)) if veto else match
     cost = match.variant.cost_on(graph.target)
-    return match._replace(fix=None) if cost and cost.severity is Severity.ERROR else None
+    is_an_error = cost and cost.severity is Severity.ERROR
+    return match._replace(fix=None) if is_an_error or match.fix.grade is Grade.ROUNDING else None

@@ -1,7 +1,8 @@
 """One program on one target: whether it runs, what stays on the CPU, and where its time goes."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from edgelint_passes.forecast.partitions import Passage, passage
 from edgelint_passes.forecast.plans import Plan, Planner
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.edits import Edit
+from edgelint_passes.rewrite.preview import changed_nodes
 from edgelint_passes.targets.catalogue import CPU
 from edgelint_passes.targets.outcomes import Failure, Outcome
 from edgelint_passes.targets.target import Refusal, Target
@@ -103,6 +106,16 @@ class Forecast:
     def cpu_time_of(self, nodes: Iterable[Node]) -> float:
         plans = filter(None, map(self.plans.get, nodes))
         return sum(part.nanoseconds for plan in plans for part in plan.on_cpu)
+
+    def gain_of(self, edits: Sequence[Edit]) -> float:
+        """The nanoseconds that a fix would save."""
+        added, removed = changed_nodes(edits)
+        return sum(map(self._estimate, removed)) - sum(map(self._estimate, added))
+
+    def _estimate(self, node: Node) -> float:
+        refusal = self.target.refusal(node, self._graph, self.runtime.release)
+        plan = self._planner.plan(node, refusal, self._graph)
+        return math.inf if plan.failure and node not in self.plans else plan.nanoseconds
 
     @cached_property
     def _uses(self) -> Counter[Plan]:

@@ -10,7 +10,7 @@ from edgelint_passes.forecast.kernels import Runtime, missing_kernel
 from edgelint_passes.forecast.lookup import Precedent, is_main, precedent_for
 from edgelint_passes.forecast.signature import dtypes_of
 from edgelint_passes.ir import operators
-from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.dtypes import FLOAT32, DType
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import MOVES, Op
@@ -68,16 +68,20 @@ class Planner:
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
     def plan(self, node: Node, refusal: Refusal | None, graph: Analysed) -> Plan:
-        key = (
-            node.operator,
-            refusal is None,
-            *map(_key, node.args.values()),
-            *map(_key, node.outputs),
-        )
+        arguments = map(self._key, (*node.args.values(), *node.outputs))
+        key = (node.operator, refusal is None, *arguments)
         plan = self._plans.get(key)
         if plan is None:
             plan = self._plans[key] = self._plan(node, refusal is None, graph.dialect)
         return plan
+
+    def _key(self, argument: Any) -> Any:
+        kind = type(argument)
+        if kind is Value:
+            return argument.type, argument.is_stored
+        if kind is list:
+            return tuple(map(self._key, argument))
+        return (kind, argument) if kind in (int, float, bool, str, DType) else None
 
     def _plan(self, node: Node, is_accepted: bool, dialect: Dialect) -> Plan:
         def fits(recipe: Recipe) -> bool:
@@ -180,15 +184,6 @@ class Planner:
         plan.is_unsure = bool(may_decompose and plan.parts) or bool(
             precedent and precedent.is_unsure
         )
-
-
-def _key(argument: Any) -> Any:
-    kind = type(argument)
-    if kind is Value:  # readers share one object among equal static types
-        return id(argument.type), argument.is_stored
-    if kind is list:
-        return tuple(map(_key, argument))
-    return (kind, argument) if kind in (int, float, bool, str) else id(argument)
 
 
 def _op(step: Step) -> Op:

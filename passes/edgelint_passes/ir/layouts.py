@@ -52,7 +52,7 @@ class TensorType(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether it fills its memory, with no gap and no element shared."""
-        return self._same_steps(self.packed(self.dim_order))
+        return self.places_alike(self.packed(self.dim_order))
 
     @property
     def suggested_order(self) -> list[int]:
@@ -89,14 +89,15 @@ class TensorType(NamedTuple):
         if not (self.strided and other.strided) or self.shape != other.shape:
             return False
         return self.strides == other.strides or (
-            self._same_steps(other) and self.dim_order == other.dim_order
+            self.places_alike(other) and self.dim_order == other.dim_order
         )
 
     def matches(self, other: "TensorType") -> bool:
         """Whether no operator could tell the two types apart."""
         return self.dtype is other.dtype and self.device == other.device and self.same_layout(other)
 
-    def _same_steps(self, other: "TensorType") -> bool:
+    def places_alike(self, other: "TensorType") -> bool:
+        """For one shape: whether the strides agree, apart from those of dimensions of size 1."""
         steps = zip(self.shape, self.strides, other.strides, strict=True)
         return all(size == 1 or mine == theirs for size, mine, theirs in steps)
 

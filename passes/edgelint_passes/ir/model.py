@@ -1,11 +1,12 @@
 """A model: its programs, and what is known of them beyond their graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.op import Op
 
 TORCH_SAVE, EXIR_SAVE = "torch.export.save", "exir.save"
@@ -74,6 +75,18 @@ class Weights:
     def is_all_zero(self, value: Value) -> bool | None:
         return None
 
+    def storage_of(self, value: Value) -> Hashable:
+        """Equal for tensors that may share memory. None is unknown."""
+        return None
+
+    def can_read(self, value: Value) -> bool:
+        """Whether a constant that a fix adds may depend on this stored tensor."""
+        return False
+
+    def can_compute(self, node: Node) -> bool:
+        """Whether a constant that a fix adds may depend on this node."""
+        return False
+
 
 class Program:
     """One exported function, or one method of a .pte."""
@@ -90,6 +103,7 @@ class Program:
         self.arena_bytes: int | None = None
         self.recorded_scales: set[tuple[str, int]] = set()  # side and position
         self.new_boundaries: list[Boundary] = []
+        self.old_layouts: list[TensorType] = []  # of the inputs that a fix made contiguous
 
     @property
     def is_edited(self) -> bool:

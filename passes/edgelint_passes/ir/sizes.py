@@ -106,6 +106,14 @@ def product(sizes: Iterable[Size]) -> Size:
     return result
 
 
+def divided(size: Size, divisor: int) -> Size | None:
+    """None unless that is exact."""
+    terms = _terms(size)
+    if any(factor % divisor for factor in terms.values()):
+        return None
+    return _normal({atoms: factor // divisor for atoms, factor in terms.items()})
+
+
 def example(size: Size, values: Mapping[str, int] | None = None) -> int:
     """One value that the size takes: for the given symbols, or else as in the sample inputs."""
     if isinstance(size, int):

@@ -10,7 +10,7 @@ The graph does not change until the edits are applied.
 from collections.abc import Sequence
 from typing import Any
 
-from edgelint_passes.ir import operators
+from edgelint_passes.ir import operators, sizes
 from edgelint_passes.ir.dtypes import BOOL, FLOAT32, INT64, DType
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.layouts import TensorType
@@ -21,7 +21,7 @@ from edgelint_passes.rewrite import inference
 from edgelint_passes.rewrite.edits import Edit, Insert, Redirect, Remove
 
 Operand = Value | int | float
-_UNARY = (Op.SIGMOID, Op.TANH, Op.SQRT, Op.RSQRT, Op.EXP, Op.NEG, Op.ABS, Op.RELU)
+_UNARY = (Op.SIGMOID, Op.TANH, Op.SQRT, Op.RSQRT, Op.EXP, Op.NEG, Op.ABS, Op.RELU, Op.LOG)
 
 
 class Builder:
@@ -49,9 +49,29 @@ class Builder:
         for before, after in pairs:
             if before.dtype is not after.dtype or before.shape != after.shape:
                 raise ValueError(f"{after.type} cannot take the place of {before.type}")
+        needed = set(results)
+        for node in reversed(self.nodes):
+            needed.update(() if needed.isdisjoint(node.outputs) else node.inputs)
+        self.nodes = [node for node in self.nodes if not needed.isdisjoint(node.outputs)]
         return [*self.insert(old), *(Redirect(*pair) for pair in pairs), Remove(old)]
 
     # Shapes
+
+    def reshape(self, x: Value, shape: Sequence[Size]) -> Value:
+        """The same with as few nodes as may be: none for the same shape, and one for a chain."""
+        while x.producer in self.nodes and x.producer.op is Op.VIEW:
+            x = x.producer.input
+        return x if x.shape == tuple(shape) else self.view(x, shape)
+
+    def transpose(self, x: Value) -> Value:
+        """Of the last two dimensions."""
+        rank = len(x.shape)
+        return self.permute(x, [*range(rank - 2), rank - 1, rank - 2])
+
+    def laid_out_as(self, x: Value, wanted: TensorType) -> Value:
+        """A later `view` may rely on strides. An edge graph has none."""
+        is_alike = x.type.is_contiguous if self._copy else x.type.places_alike(wanted)
+        return x if is_alike else self.clone(x, wanted.dim_order)
 
     def view(self, x: Value, shape: Sequence[Size]) -> Value:
         """As `reshape`: it copies where it has to."""
@@ -149,6 +169,15 @@ class Builder:
         dtype = inference.promoted([x.type, _type_of(y)])
         return self._binary("div", x, y, dtype if dtype.is_float else FLOAT32)
 
+    def extreme(self, op: Op, x: Value, y: Value) -> Value:
+        """`Op.MINIMUM` or `Op.MAXIMUM`, element by element."""
+        result = inference.elementwise([x.type, y.type], inference.promoted([x.type, y.type]))
+        return self._one(f"aten.{op.value}.default", result, self=x, other=y)
+
+    def square(self, x: Value) -> Value:
+        result = inference.elementwise([x.type], x.dtype)
+        return self._one("aten.pow.Tensor_Scalar", result, self=x, exponent=2)
+
     def compare(self, op: Op, x: Value, y: Operand) -> Value:
         result = inference.elementwise([x.type, _type_of(y)], BOOL)
         overload = "Tensor" if isinstance(y, Value) else "Scalar"
@@ -224,6 +253,18 @@ class Builder:
         return self._one(
             "aten.mean.dim", inference.fresh(x.type, shape), self=x, dim=list(dims), keepdim=True
         )
+
+    def amax(self, x: Value, dim: int) -> Value:
+        result = inference.fresh(x.type, inference.with_size(x.shape, dim, 1))
+        return self._one("aten.amax.default", result, self=x, dim=[dim], keepdim=True)
+
+    def average_pool(self, x: Value, window: Sequence[int], stride: Sequence[int]) -> Value:
+        """Of the last two dimensions, without padding."""
+        sides = zip(x.shape[-2:], window, stride, strict=True)
+        shape = [(sizes.example(side) - size) // step + 1 for side, size, step in sides]
+        result = inference.fresh(x.type, (*x.shape[:-2], *shape)).packed(x.type.suggested_order)
+        geometry = {"kernel_size": list(window), "stride": list(stride), "count_include_pad": False}
+        return self._one("aten.avg_pool2d.default", result, self=x, **geometry)
 
     def max(self, x: Value, dim: int) -> list[Value]:
         """The largest elements, and their indices."""

@@ -9,13 +9,16 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import (
     Edit,
     Insert,
+    MakeContiguous,
     Precompute,
     Record,
     Redirect,
     Remove,
     Retype,
     SetArgument,
+    stored_type,
 )
+from edgelint_passes.rewrite.state import PRECOMPUTED
 
 
 class Editor:
@@ -47,6 +50,10 @@ class Editor:
                     self._graph.remove(node)
                 case Retype(value, dtype):
                     self._retype(value, dtype)
+                case MakeContiguous(value):
+                    self._analysed.program.old_layouts.append(value.type)
+                    value.type = value.type.packed()
+                    self._graph.retyped[value] = None
                 case Record(boundary):
                     self._analysed.program.new_boundaries.append(boundary)
                 case Precompute(value):
@@ -76,7 +83,7 @@ class Editor:
                 user.set_argument("dtype", dtype)
 
     def _precompute(self, value: Value) -> None:
-        constant = Value(self._unique_name("precomputed"), value.type)
+        constant = Value(self._unique_name(PRECOMPUTED), stored_type(value))
         constant.role, constant.state_name, constant.recipe = Role.CONSTANT, constant.name, value
         self._graph.inputs.append(constant)
         self._redirect(value, constant)

@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from edgelint_passes.analysis.weights import PRODUCTS
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Boundary
 
 
@@ -34,6 +36,12 @@ class Retype(NamedTuple):
     dtype: DType
 
 
+class MakeContiguous(NamedTuple):
+    """Change the layout in which the caller passes an input."""
+
+    value: Value
+
+
 class Record(NamedTuple):
     """Tell the caller how an input or output is now quantized."""
 
@@ -41,12 +49,12 @@ class Record(NamedTuple):
 
 
 class Precompute(NamedTuple):
-    """Replace a value by a constant. Only a live program can compute and store one."""
+    """Replace a value by a stored constant."""
 
     value: Value
 
 
-Edit = Redirect | Insert | SetArgument | Remove | Retype | Record | Precompute
+Edit = Redirect | Insert | SetArgument | Remove | Retype | MakeContiguous | Record | Precompute
 
 
 def bypass(node: Node) -> list[Edit]:
@@ -61,3 +69,9 @@ def set_arguments(node: Node, arguments: dict[str, Any]) -> list[Edit]:
 def keep_copying(cast: Node) -> list[Edit]:
     """`to` hands back its input when there is nothing to convert, unless it is told not to."""
     return [SetArgument(cast, "copy", True)] if "copy" in cast.args else []
+
+
+def stored_type(value: Value) -> TensorType:
+    """A product gets a contiguous weight, since backends pack no other."""
+    is_a_weight = all(reader.op in PRODUCTS for reader in value.readers)
+    return value.type.packed() if is_a_weight else value.type.densified()

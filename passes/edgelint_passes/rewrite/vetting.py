@@ -7,6 +7,7 @@ from edgelint_passes.ir.graph import Value, values_in
 from edgelint_passes.rewrite.edits import (
     Edit,
     Insert,
+    MakeContiguous,
     Precompute,
     Redirect,
     Remove,
@@ -40,5 +41,5 @@ def _touched(edits: Sequence[Edit]) -> Iterator[Value]:
                 yield from (old, new)
             case Insert(node, _) | SetArgument(node, _, _) | Remove(node):
                 yield from (*node.inputs, *node.outputs)
-            case Retype(value, _) | Precompute(value):
+            case Retype(value, _) | MakeContiguous(value) | Precompute(value):
                 yield value

@@ -34,12 +34,15 @@ from edgelint_passes.rules.quantization.matmul_qdq_layout import MatmulQdqLayout
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.rules.speed.constant_computation import ConstantComputation
 from edgelint_passes.rules.speed.cpu_fallback import CpuFallback
+from edgelint_passes.rules.speed.handwritten_gelu import HandwrittenGelu
 from edgelint_passes.rules.speed.identity_arithmetic import IdentityArithmetic
 from edgelint_passes.rules.speed.inner_unsqueeze import InnerUnsqueeze
 from edgelint_passes.rules.speed.permute_chain import PermuteChain
 from edgelint_passes.rules.speed.qdq_round_trip import QdqRoundTrip
 from edgelint_passes.rules.speed.repeated_computation import RepeatedComputation
+from edgelint_passes.rules.speed.repeated_heads import RepeatedHeads
 from edgelint_passes.rules.speed.scalar_multiply import ScalarMultiply
+from edgelint_passes.rules.speed.slow_operator import SlowOperator
 from edgelint_passes.rules.speed.softmax_guard import SoftmaxGuard
 from edgelint_passes.rules.speed.view_chain import ViewChain
 
@@ -58,7 +61,10 @@ RULES: dict[str, Rule] = {
         PaddedMaxpool(),
         MatmulQdqLayout(),
         FloatIo(),
+        RepeatedHeads(),
         SoftmaxGuard(),
+        HandwrittenGelu(),
+        SlowOperator(),
         ViewChain(),
         PermuteChain(),
         QdqRoundTrip(),
@@ -66,8 +72,8 @@ RULES: dict[str, Rule] = {
         ScalarMultiply(),
         InnerUnsqueeze(),
         RepeatedComputation(),
-        ConstantComputation(),
         CpuFallback(),
+        ConstantComputation(),
         DelegateSplit(),
         NotDelegated(),
         DelegateIoMismatch(),

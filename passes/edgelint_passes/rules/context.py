@@ -1,20 +1,24 @@
 """The graph as a rule sees it: with its analyses, its model, the target and the user's options."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.constants import is_computable
 from edgelint_passes.forecast.forecast import Forecast
-from edgelint_passes.ir.graph import Graph, Node
+from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.model import Dialect, Model, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.rewrite.edits import Edit, stored_type
 from edgelint_passes.rules.options import Options
 from edgelint_passes.targets.catalogue import CPU, GENERIC, forecaster_for
 
 if TYPE_CHECKING:
     from edgelint_passes.rules.rule import Rule
+
+_WORTH_A_FIX = 1e-4  # of the program's time
 
 
 class Context(Analysed):
@@ -33,6 +37,8 @@ class Context(Analysed):
         self.target = options.target
         self.all_rules = all_rules  # selected or not
         self.seen: dict[object, Node] = {}  # for a rule that remembers the nodes it has passed
+        self._shared: dict[Hashable, Sequence[Value]] = {}
+        self._computable: dict[Value, bool] = {}
 
     @cached_property
     def forecast(self) -> Forecast:
@@ -52,6 +58,36 @@ class Context(Analysed):
 
     def builder(self, like: Node) -> Builder:
         return Builder(self.dialect, like)
+
+    def pays(self, edits: Sequence[Edit]) -> bool:
+        """Whether the cost model expects a fix to make the model faster, beyond its own error."""
+        if self.program.is_lowered or not self.is_forecast_sure or self.aliasing.switches_mode:
+            return False
+        return self.forecast.gain_of(edits) > _WORTH_A_FIX * (self.forecast.nanoseconds or 0)
+
+    def shared(
+        self, key: Hashable, build: Builder, make: Callable[[], Sequence[Value]]
+    ) -> Sequence[Value]:
+        """Values that an earlier fix has put into the graph, or else new ones."""
+        found = self._shared.get(key, ())
+        makers = [value.producer for value in found if value.producer]
+        are_there = (n.name and not n.removed and n.position < build.like.position for n in makers)
+        if not found or not all(are_there):
+            found = self._shared[key] = make()
+        return found
+
+    def can_store(self, value: Value) -> bool:
+        """Whether the value is the same on every call, and a fix could put it into the model."""
+        storage = self.aliasing[value]
+        if not self.is_outermost or value not in self.constants or self.program.is_lowered:
+            return False
+        if storage.exits or storage.marks or value.pinned:
+            return False
+        # A later `view` may rely on the strides of an expanded or sliced tensor.
+        is_viewed = any(each.operator.aliases for each in value.readers)
+        if is_viewed and not value.type.places_alike(stored_type(value)):
+            return False
+        return is_computable(value, self.program.weights, self._computable)
 
     def could_join_a_delegate(self, node: Node) -> bool:
         """Whether another spelling of a float node would join the call that makes its input."""

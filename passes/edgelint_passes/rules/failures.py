@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern, error
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release, spell
@@ -51,6 +51,7 @@ class ForecastRule(FailureRule):
                 yield self.match(
                     problem.node,
                     message,
+                    self.fix_for(problem, graph),
                     variant=variant,
                     advice=advice,
                     topic=self.topic_of(problem),
@@ -59,6 +60,9 @@ class ForecastRule(FailureRule):
     def is_anothers(self, problem: Problem, graph: Context) -> bool:
         """Whether another rule reports it, and says more."""
         return False
+
+    def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
+        return None
 
     def advice_for(self, problem: Problem) -> str | None:
         return None

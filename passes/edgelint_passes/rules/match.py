@@ -1,6 +1,7 @@
 """What a rule has found at some nodes. The linter groups matches into findings, by source line."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 from edgelint_passes.ir.graph import Node
@@ -27,17 +28,28 @@ class Variant(NamedTuple):
         return target.cost(self.basis)
 
 
+class Grade(IntEnum):
+    SAFE = 0
+    ROUNDING = 1  # inference computes the same function in exact arithmetic, for finite inputs
+    UNSAFE = 2
+
+
 class Fix(NamedTuple):
     edits: Sequence[Edit]
     risk: str | None = None  # what a caller could notice; None for a safe fix
+    grade: Grade = Grade.SAFE
 
     @classmethod
     def safe(cls, edits: Sequence[Edit]) -> "Fix":
         return cls(edits)
 
     @classmethod
+    def rounding(cls, edits: Sequence[Edit]) -> "Fix":
+        return cls(edits, "results change by rounding", Grade.ROUNDING)
+
+    @classmethod
     def unsafe(cls, edits: Sequence[Edit], risk: str) -> "Fix":
-        return cls(edits, risk)
+        return cls(edits, risk, Grade.UNSAFE)
 
 
 class Match(NamedTuple):
@@ -48,3 +60,9 @@ class Match(NamedTuple):
     fix: Fix | None = None
     advice: str | None = None  # replaces the rule's usual advice
     topic: str = ""  # matches of one rule and line are grouped unless this differs
+
+    @property
+    def opt_in(self) -> str:
+        """The argument of `transform_passes` that its fix takes."""
+        ways = ("", "rounding_fixes=True", f'extend_safe_fixes=["{self.rule}"]')
+        return ways[self.fix.grade if self.fix else Grade.SAFE]

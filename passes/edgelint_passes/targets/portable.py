@@ -26,6 +26,7 @@ class Portable(Target):
     evidence = Evidence.MEASURED
     table: Table = Table("portable")
     runs_on_the_host = True
+    has_attention = False
     costs = {
         Pattern.IDLE_CAST: FREE,
         Pattern.CAST_CHAIN: KERNEL,

@@ -59,6 +59,7 @@ class Target:
     delegate: str | None = None  # the id of its delegate in a lowered model
     costs: Mapping[Pattern, Cost | None] = {}  # None where the pattern is what the backend wants
     rebuilds_linear: bool | None = None
+    has_attention: bool | None = None  # an operator of its own, which a rewrite would lose
     table: Table | None = None  # without one, there is no forecast
     runs_on_the_host: bool = False  # the ExecuTorch wheel's runtime can run what it lowers
 

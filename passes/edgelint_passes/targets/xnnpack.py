@@ -36,6 +36,7 @@ class Xnnpack(Target):
     rebuilds_linear = True
     table: Table = Table("xnnpack")
     runs_on_the_host = True
+    has_attention = False
     costs = {
         Pattern.IDLE_CAST: FREE,
         Pattern.CAST_CHAIN: SPLITS,

@@ -5,6 +5,8 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
 from typing import IO
 
 from edgelint.errors import ModelError
@@ -18,7 +20,11 @@ _SIZES_FOLLOW_DATA = 0x08
 _TORCH_ALIGNMENT, _PAGE = 64, 4096
 
 
-def rewrite(source: Archive, replacements: Mapping[str, bytes], out: IO[bytes]) -> None:
+Content = bytes | Path  # a file is streamed
+
+
+def rewrite(source: Archive, replacements: Mapping[str, Content | None], out: IO[bytes]) -> None:
+    """None drops a member."""
     members = source.members
     offsets = {name: source.data_offset(info) for name, info in members.items()}
     _check_no_overlap(source, offsets)
@@ -31,10 +37,14 @@ def rewrite(source: Archive, replacements: Mapping[str, bytes], out: IO[bytes]) 
         directory.comment = source.comment
         for name in {**members, **replacements}:
             info = copy.copy(members[name]) if name in members else _new_member(name)
-            if name in replacements:
-                chunks = iter([_encode(info, replacements[name])])
-            else:
+            if name not in replacements:
                 chunks = _verified_chunks(source, info, offsets[name])
+            elif isinstance(content := replacements[name], Path):
+                chunks = _stream(info, content)
+            elif content is None:
+                continue
+            else:
+                chunks = iter([_encode(info, content)])
             _write_header(info, alignment if offsets.get(name, 0) % alignment == 0 else 1, out)
             out.writelines(chunks)
             directory.filelist.append(info)
@@ -62,6 +72,18 @@ def _encode(info: zipfile.ZipInfo, data: bytes) -> bytes:
         data = deflater.compress(data) + deflater.flush()
     info.compress_size = len(data)
     return data
+
+
+def _stream(info: zipfile.ZipInfo, path: Path) -> Iterator[bytes]:
+    def chunks() -> Iterator[bytes]:
+        with open(path, "rb") as file:
+            yield from iter(partial(file.read, _CHUNK), b"")
+
+    info.compress_type, info.CRC = zipfile.ZIP_STORED, 0
+    info.file_size = info.compress_size = path.stat().st_size
+    for chunk in chunks():
+        info.CRC = zlib.crc32(chunk, info.CRC)
+    return chunks()
 
 
 def _verified_chunks(source: Archive, info: zipfile.ZipInfo, offset: int) -> Iterator[bytes]:

@@ -27,6 +27,10 @@ class Members(NamedTuple):
     extra_folder: str
 
     @property
+    def constant_tables(self) -> list[str]:
+        return self.weight_tables[len(self.weight_tables) // 2 :]
+
+    @property
     def is_flat(self) -> bool:
         """The layout of exir.save, and of torch before 2.8."""
         return self.graph == _FLAT_GRAPH

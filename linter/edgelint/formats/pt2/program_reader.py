@@ -336,3 +336,5 @@ def _read_signature(program: Program, signature: Json, inputs: list[Value | None
                 mutated.is_mutated = True
         elif isinstance(result, Value):
             result.pinned = True
+            if trained := by_name.get(f"parameter_name={body.get('parameter_name')}"):
+                trained.is_shared = True  # an optimizer writes it between calls

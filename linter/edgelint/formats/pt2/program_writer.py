@@ -2,18 +2,21 @@
 
 import json
 import math
+from functools import cache
 from typing import Any
 
 from edgelint.formats.pt2 import export_schema as schema
+from edgelint.formats.pt2.program_reader import STATE_SPECS
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.layouts import STRIDED
+from edgelint_passes.ir.layouts import STRIDED, TensorType
 from edgelint_passes.ir.model import Dialect, Program
 from edgelint_passes.ir.sizes import Size
 
 Json = dict[str, Any]
 _POSITIONAL, _KEYWORD = 1, 2
+_RETYPED = ("dtype", "requires_grad", "strides", "storage_offset")
 _MEMORY_FORMATS = {name: number for number, name in schema.MEMORY_FORMATS.items()}
 
 
@@ -23,6 +26,7 @@ def write_program(program: Program, quotes_infinity: bool) -> bytes:
     for graph in program.graph.with_subgraphs():
         if graph.is_edited:
             writer.update(graph)
+    _update_state(program)
     specs = program.raw["graph_module"]["signature"]["output_specs"]
     for spec, result in zip(specs, program.graph.outputs, strict=True):
         if isinstance(result, Value) and result.is_tensor and not result.pinned:
@@ -31,12 +35,33 @@ def write_program(program: Program, quotes_infinity: bool) -> bytes:
     return json.dumps(program.raw, check_circular=False).encode()
 
 
+def _update_state(program: Program) -> None:
+    graph, signature = program.graph, program.raw["graph_module"]["signature"]
+    kept = {value.name for value in program.state}
+    pairs = [
+        (raw, spec)
+        for raw, spec in zip(graph.raw["inputs"], signature["input_specs"], strict=True)
+        if STATE_SPECS.keys().isdisjoint(spec) or raw["as_tensor"]["name"] in kept
+    ]
+    listed = {raw["as_tensor"]["name"] for raw, _ in pairs if "as_tensor" in raw}
+    missing = {value.name: value for value in program.state if value.name not in listed}
+    # A signature lists state before the caller's inputs.
+    place = sum("user_input" not in spec and "constant_input" not in spec for _, spec in pairs)
+    for name, value in reversed(missing.items()):
+        spec = {"arg": {"name": name}, "tensor_constant_name": value.state_name}
+        pairs.insert(place, ({"as_tensor": {"name": name}}, {"tensor_constant": spec}))
+        graph.raw["tensor_values"][name] = tensor_meta(
+            value.type, program.raw["schema_version"]["major"]
+        )
+    graph.raw["inputs"] = [raw for raw, _ in pairs]
+    signature["input_specs"] = [spec for _, spec in pairs]
+
+
 class _Writer:
     def __init__(self, program: Program, quotes_infinity: bool) -> None:
         major = program.raw["schema_version"]["major"]
-        self._is_torch = major == schema.TORCH_MAJOR
+        self._major, self._is_torch = major, major == schema.TORCH_MAJOR
         self._quotes_infinity = quotes_infinity
-        self._numbers = {dtype: n for n, dtype in schema.dtypes_by_number(major).items()}
         edge_prefix = schema.UNLOADABLE_EDGE_PREFIX if self._is_torch else schema.EDGE_PREFIX
         self._prefix = edge_prefix if program.dialect is Dialect.EDGE else schema.TORCH_PREFIX
 
@@ -57,12 +82,13 @@ class _Writer:
         tensors = raw["tensor_values"]
         for value in (value for node in nodes if node.is_new for value in node.outputs):
             if value.size is None:
-                tensors[value.name] = self._tensor(value)
+                tensors[value.name] = tensor_meta(value.type, self._major)
             else:
                 raw.setdefault("sym_int_values", {})[value.name] = _size(value.size)
         for value in graph.retyped:
             if value.name in tensors:
-                tensors[value.name].update(dtype=self._numbers[value.dtype], requires_grad=False)
+                meta = tensor_meta(value.type, self._major)
+                tensors[value.name] |= {key: meta[key] for key in _RETYPED}
 
     def _node(self, node: Node) -> Json:
         old = node.raw
@@ -120,7 +146,7 @@ class _Writer:
             case str() if kind.startswith("memory_format"):
                 return {"as_memory_format": _MEMORY_FORMATS[argument]}
             case str() if kind.startswith("device"):
-                return {"as_device": self._device(argument)}
+                return {"as_device": _device(argument, self._major)}
             case Value() if argument.is_tensor:
                 tensor = {"as_tensor": {**old.get("as_tensor", {}), "name": argument.name}}
                 return {"as_optional_tensor": tensor} if "as_optional_tensor" in old else tensor
@@ -138,7 +164,7 @@ class _Writer:
             case str():
                 return {"as_string": argument}
             case DType():
-                return {"as_scalar_type": self._numbers[argument]}
+                return {"as_scalar_type": _dtype_numbers(self._major)[argument]}
         if "as_optional_tensors" in old:
             return {"as_optional_tensors": [self._argument(item, {}) for item in argument]}
         if any(isinstance(item, Value) and item.is_tensor for item in argument):
@@ -148,21 +174,28 @@ class _Writer:
         items = ({"as_name": n.name} if isinstance(n, Value) else {"as_int": n} for n in argument)
         return {"as_sym_ints": list(items)}
 
-    def _device(self, name: str) -> Json:
-        kind, _, index = name.partition(":")
-        device = {"type": kind, "index": int(index) if index else None}
-        return device if self._is_torch or index else {"type": kind}
 
-    def _tensor(self, value: Value) -> Json:
-        return {
-            "dtype": self._numbers[value.dtype],
-            "sizes": [_size(size) for size in value.shape],
-            "requires_grad": False,
-            "device": self._device(value.type.device),
-            "strides": [_size(stride) for stride in value.type.strides],
-            "storage_offset": _size(value.type.offset),
-            "layout": STRIDED,
-        }
+def _device(name: str, major: int) -> Json:
+    kind, _, index = name.partition(":")
+    device = {"type": kind, "index": int(index) if index else None}
+    return device if major == schema.TORCH_MAJOR or index else {"type": kind}
+
+
+@cache
+def _dtype_numbers(major: int) -> dict[DType, int]:
+    return {dtype: number for number, dtype in schema.dtypes_by_number(major).items()}
+
+
+def tensor_meta(type: TensorType, major: int) -> Json:
+    return {
+        "dtype": _dtype_numbers(major)[type.dtype],
+        "sizes": [_size(size) for size in type.shape],
+        "requires_grad": False,
+        "device": _device(type.device, major),
+        "strides": [_size(stride) for stride in type.strides],
+        "storage_offset": _size(type.offset),
+        "layout": STRIDED,
+    }
 
 
 def _size(size: Size) -> Json:

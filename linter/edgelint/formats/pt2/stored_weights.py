@@ -1,48 +1,46 @@
-"""Finds a tensor's bytes in an archive. A pickle is scanned for names, and never loaded."""
+"""Reads a program's tensors from its archive, when a rule or a fix asks for one."""
 
-import io
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from edgelint.errors import ModelError
 from edgelint.formats.pt2.archive import Archive, reading_zip
-from edgelint.formats.pt2.program_reader import parse_json
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node, Role, Value
 from edgelint_passes.ir.model import Weights
+
+if TYPE_CHECKING:
+    from edgelint.formats.pt2.saved_tensors import Place
+    from edgelint.formats.pt2.weight_tables import WeightTable
 
 _MAX_ELEMENTS = 2**20
 _CHUNK = 2**20
 _CODES = {"bool": "?", "int8": "b", "uint8": "B", "int16": "h", "int32": "i", "int64": "q"}
 _CODES |= {"float16": "e", "float32": "f", "float64": "d"}
 
-Place = tuple[Archive, str, int]  # archive, member, and offset in elements
-Finder = Callable[[str], Place | None]
-_PERSISTENT_ID = object()
-
 
 class StoredWeights(Weights):
-    """`tables` are the members that list tensors: JSON for raw ones, or a `torch.save` file."""
+    """`tables` are the members that list tensors, the constants last."""
 
     def __init__(self, archive: Archive, tables: list[str]) -> None:
         self._archive = archive
-        present = (archive.members.get(name) for name in tables)
-        self._tables = [info.filename for info in present if info and info.file_size]
-        self._finders: dict[str, Finder] = {}
+        self._names = [name for name in tables if name in archive.members]
+        self._tables: dict[str, WeightTable] = {}
 
     def elements(self, value: Value) -> Sequence[float] | None:
         count, code = value.type.numel, _CODES.get(value.dtype.name)
         is_small = isinstance(count, int) and 0 < count <= _MAX_ELEMENTS
         with _unknown_if_corrupt():
-            if code and is_small and value.type.is_contiguous and (stream := self._open(value)):
-                return struct.unpack(f"<{count}{code}", stream.read(value.type.nbytes))
+            if code and is_small and value.type.is_contiguous and (place := self.place_of(value)):
+                return struct.unpack(f"<{count}{code}", stream_at(place).read(value.type.nbytes))
         return None
 
     def is_all_zero(self, value: Value) -> bool | None:
         with _unknown_if_corrupt():
-            if value.type.is_dense and (stream := self._open(value)):
-                remaining = value.type.nbytes
+            if value.type.is_dense and (place := self.place_of(value)):
+                stream, remaining = stream_at(place), value.type.nbytes
                 while chunk := stream.read(min(_CHUNK, max(remaining, 0))):
                     if chunk.count(0) != len(chunk):
                         return False
@@ -50,20 +48,49 @@ class StoredWeights(Weights):
                 return True
         return None
 
-    def _open(self, value: Value) -> IO[bytes] | None:
-        for table in self._tables:
-            if place := self._finder(table)(value.state_name):
-                archive, member, offset = place
-                stream = archive.open(member)
-                stream.seek(offset * value.dtype.bits // 8)
-                return stream
+    def storage_of(self, value: Value) -> Hashable:
+        if value.recipe:
+            return value
+        place = self.place_of(value)
+        return place and (place.archive, place.member)
+
+    def can_read(self, value: Value) -> bool:
+        return value.dtype.name in _CODES and self.place_of(value) is not None
+
+    def can_compute(self, node: Node) -> bool:
+        from edgelint.compute.evaluating import can_evaluate
+
+        return bool(self._names) and can_evaluate(node)
+
+    def place_of(self, value: Value) -> "Place | None":
+        """None unless it is stored plainly, and as the graph describes it."""
+        from edgelint.formats.pt2.weight_tables import read_table
+
+        with _unknown_if_corrupt():
+            for name in self._names[:: -1 if value.role is Role.CONSTANT else 1]:
+                if name not in self._tables:
+                    self._tables[name] = read_table(self._archive, name)
+                if place := self._tables[name].place_of(value.state_name):
+                    is_alike = place.type.dtype is value.dtype and place.type.shape == value.shape
+                    return place if is_alike and place.type.places_alike(value.type) else None
         return None
 
-    def _finder(self, table: str) -> Finder:
-        if table not in self._finders:
-            make = _raw_finder if table.endswith(".json") else _pickled_finder
-            self._finders[table] = make(self._archive, table)
-        return self._finders[table]
+
+def stream_at(place: "Place") -> IO[bytes]:
+    stream = place.archive.open(place.member)
+    stream.seek(sizes.example(place.type.offset) * place.type.dtype.bits // 8)
+    return stream
+
+
+def bytes_at(place: "Place") -> memoryview:
+    """From its first element to its last."""
+    steps = zip(place.type.shape, place.type.strides, strict=True)
+    reach = 1 + sum(sizes.example((size - 1) * stride) for size, stride in steps)
+    width = place.type.dtype.bits // 8
+    start = sizes.example(place.type.offset) * width
+    # All of the member, so that its checksum is checked before anything is made of it.
+    whole = place.archive.read(place.member, limit=2**62)
+    return memoryview(whole)[start : start + reach * width]
 
 
 @contextmanager
@@ -71,52 +98,3 @@ def _unknown_if_corrupt() -> Iterator[None]:
     """A check does not vouch for weights. A rule that cannot read one assumes the worst."""
     with suppress(ModelError, LookupError, TypeError, AttributeError), reading_zip("a weight"):
         yield
-
-
-def _raw_finder(archive: Archive, table: str) -> Finder:
-    entries = parse_json(archive.read(table), table)["config"]
-
-    def find(name: str) -> Place | None:
-        if name not in entries or entries[name]["use_pickle"]:
-            return None
-        offset = int(entries[name]["tensor_meta"]["storage_offset"]["as_int"])
-        return archive, f"{table.rpartition('/')[0]}/{entries[name]['path_name']}", offset
-
-    return find
-
-
-def _pickled_finder(archive: Archive, table: str) -> Finder:
-    inner = Archive(archive.open(table))
-    root = next(iter(inner.members), "").partition("/")[0]
-    pickle = inner.read(f"{root}/data.pkl")
-
-    def find(name: str) -> Place | None:
-        encoded = name.encode(errors="replace")
-        position = pickle.find(b"X" + len(encoded).to_bytes(4, "little") + encoded)
-        # A key that an earlier tensor shares is only referred to, and takes a scan from the top.
-        for start in (position, 0) if position >= 0 else ():
-            key, offset = _next_storage(pickle, start, position)
-            if isinstance(key, str) and isinstance(offset, int):
-                return inner, f"{root}/data/{key}", offset
-        return None
-
-    return find
-
-
-def _next_storage(pickle: bytes, start: int, after: int) -> tuple[object, object]:
-    """torch writes a tensor as: key, device, length, tuple, persistent id, offset."""
-    import pickletools
-
-    stream, memo = io.BytesIO(pickle), {}
-    items: list[object] = []
-    stream.seek(start)
-    for opcode, argument, position in pickletools.genops(stream):
-        if opcode.name.endswith("PUT"):
-            memo[argument] = items[-1]
-        elif items[-1:] == [_PERSISTENT_ID] and (position or 0) > after:
-            return items[-5], argument
-        elif opcode.name == "BINPERSID":
-            items.append(_PERSISTENT_ID)
-        else:
-            items.append(memo.get(argument) if opcode.name.endswith("GET") else argument)
-    return None, None

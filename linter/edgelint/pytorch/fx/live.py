@@ -18,8 +18,9 @@ from edgelint.pytorch.fx.reader import read_exported
 from edgelint.pytorch.fx.writer import copy_of, fake_mode_of, write_back
 from edgelint.pytorch.load.conversions import quantized_samples
 from edgelint_passes.analysis.state import mark_shared_state
-from edgelint_passes.ir.graph import Role
+from edgelint_passes.ir.graph import Role, Value
 from edgelint_passes.ir.model import Boundary, Medium, Model, Program
+from edgelint_passes.rewrite.state import StateChange
 from edgelint_passes.rules.match import Match
 
 PATH = "<program>"
@@ -78,18 +79,23 @@ def fixed(
     module = copy_of(exported.graph_module)
     program = read_exported(exported, module)
     mark_shared_state([program], None if methods is None else [program, *methods])
-    was_used = {value for value in program.state if value.users and not value.is_shared}
+    change = StateChange(program)
     if not mend(program, settings, wanted):
         return exported, []
     placeholders = module.graph.find_nodes(op="placeholder")
     specs = dict(zip(placeholders, exported.graph_signature.input_specs, strict=True))
-    constants = _add_constants(program, exported.state_dict | exported.constants, specs)
+    constants: dict[str, Any] = {}
+
+    def store(value: Value) -> str:
+        tensor = compute(value, exported.state_dict | exported.constants)
+        constants[name := name_by_contents(tensor)] = tensor
+        return name
+
+    change.settle(store)
+    _add_placeholders(program, change.added, constants, specs)
     write_back(program)
-    if constants:  # weights that were only computed from would otherwise ship twice
-        for value in was_used:
-            placeholder = program.graph.raw.nodes[value]
-            if not (placeholder.users or value.is_mutated or value.pinned):
-                module.graph.erase_node(placeholder)
+    for value in change.dropped:
+        module.graph.erase_node(program.graph.raw.nodes[value])
     inputs = [specs[node] for node in module.graph.find_nodes(op="placeholder")]
     return rebuilt(
         exported, module, program.new_boundaries, inputs, constants
@@ -144,10 +150,10 @@ def _check(program: Program, settings: Settings) -> Check:
     return Check(PATH, Model([program], Medium.LIVE, "memory"), settings, Project())
 
 
-def _add_constants(
-    program: Program, state: dict[str, Any], specs: dict[Any, Any]
-) -> dict[str, Any]:
-    origins, constants = program.graph.raw, {}
+def _add_placeholders(
+    program: Program, added: list[Value], constants: dict[str, Any], specs: dict[Any, Any]
+) -> None:
+    origins = program.graph.raw
     graph, mode = origins.module.graph, fake_mode_of(origins.module)
     user_inputs = (
         origins.nodes[value] for value in program.graph.inputs if value.role is Role.USER
@@ -156,17 +162,10 @@ def _add_constants(
     anchor = next(user_inputs, None) or next(
         node for node in graph.nodes if node.op != "placeholder"
     )
-    by_target = {spec.target: node for node, spec in specs.items()}
-    for value in program.graph.inputs:
-        if value.recipe and value.users:
-            tensor = compute(value, state)
-            target = name_by_contents(tensor)
-            if target not in by_target:
-                with graph.inserting_before(anchor):
-                    node = by_target[target] = graph.placeholder(value.name)
-                node.meta["val"] = mode.from_tensor(tensor, static_shapes=True)
-                specs[node] = InputSpec(
-                    InputKind.CONSTANT_TENSOR, TensorArgument(node.name), target
-                )
-            origins.nodes[value], constants[target] = by_target[target], tensor
-    return constants
+    for value in added:
+        with graph.inserting_before(anchor):
+            node = origins.nodes[value] = graph.placeholder(value.name)
+        node.meta["val"] = mode.from_tensor(constants[value.state_name], static_shapes=True)
+        specs[node] = InputSpec(
+            InputKind.CONSTANT_TENSOR, TensorArgument(node.name), value.state_name
+        )

@@ -26,10 +26,13 @@ def transform_passes(
     select: Iterable[str] | None = None,
     ignore: Iterable[str] | None = None,
     extend_safe_fixes: Iterable[str] | None = None,
+    rounding_fixes: bool = False,
     pre_quantization: bool = False,
     methods: Any = None,
 ) -> list[Any]:
     """Passes that apply the safe fixes, for `to_edge_transform_and_lower(transform_passes=...)`.
+
+    `rounding_fixes` adds those that change inference only by rounding.
 
     `methods` is all that goes into the .pte: one program, or programs by name. Without it, no
     buffer counts as a constant, because a pass sees one method and another may write the buffer.
@@ -38,7 +41,11 @@ def transform_passes(
     the metadata asserts, and nothing that a quantizer might have annotated.
     """
     layer = layer_of(
-        target=target, select=select, ignore=ignore, extend_safe_fixes=extend_safe_fixes
+        target=target,
+        select=select,
+        ignore=ignore,
+        extend_safe_fixes=extend_safe_fixes,
+        rounding_fixes=rounding_fixes,
     )
     settings = combine([layer, {"executorch": installed_release()}])
     if pre_quantization:
@@ -57,7 +64,7 @@ class ApplyFixes(ExportedProgramPassBase):  # type: ignore[misc]
 
     def call(self, exported_program: Any) -> Any:
         program, _ = live.fixed(
-            exported_program, self._settings, self._settings.counts_as_safe, self._methods
+            exported_program, self._settings, self._settings.allows_fix, self._methods
         )
         return ExportedProgramPassResult(program, program is not exported_program)
 

@@ -1,4 +1,4 @@
-"""Computes the constants that `constant-computation` asks for."""
+"""Computes the constants that fixes add to a program in memory."""
 
 import hashlib
 from collections.abc import Mapping
@@ -7,23 +7,15 @@ from typing import Any
 import torch
 
 from edgelint.pytorch.fx.writer import torch_argument, torch_operator
-from edgelint_passes.analysis.constants import needed_by
+from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.rewrite.state import PRECOMPUTED
 
 
 def compute(constant: Value, state: Mapping[str, Any]) -> Any:
     tensors: dict[Value, Any] = {}
-    pending = [constant]
-    while pending:
-        value = pending[-1]
-        sources = (
-            [value.recipe] if value.recipe else needed_by(value.producer) if value.producer else []
-        )
-        if missing := [source for source in sources if source not in tensors]:
-            pending += missing
-            continue
-        pending.pop()
+    for value in ancestry(constant):
         if value.recipe:
             tensors[value] = tensors[value.recipe]
         elif value.producer is None:
@@ -37,7 +29,7 @@ def name_by_contents(tensor: Any) -> str:
     """A .ptd file is keyed by name, so constants of two methods may share one only if equal."""
     digest = hashlib.sha256(repr((tensor.dtype, tensor.shape, tensor.stride())).encode())
     digest.update(tensor.reshape(-1).contiguous().view(torch.uint8).numpy())
-    return f"precomputed_{digest.hexdigest()[:24]}"
+    return f"{PRECOMPUTED}_{digest.hexdigest()[:24]}"
 
 
 def _blank(value: Value) -> Any:

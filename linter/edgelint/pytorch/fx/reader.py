@@ -3,7 +3,7 @@
 import json
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from edgelint_passes.ir import dtypes, operators, sizes
 from edgelint_passes.ir.binding import make_node
-from edgelint_passes.ir.graph import Graph, Opaque, Role, Value
+from edgelint_passes.ir.graph import Graph, Node, Opaque, Role, Value
 from edgelint_passes.ir.layouts import STRIDED, TensorType
 from edgelint_passes.ir.model import Delegate, Dialect, Port, Program, Weights
 from edgelint_passes.ir.sizes import Size, SizeParser
@@ -55,6 +55,16 @@ class LiveWeights(Weights):
     def is_all_zero(self, value: Value) -> bool | None:
         tensor = self._real(value)
         return None if tensor is None else not tensor.any()
+
+    def storage_of(self, value: Value) -> Hashable:
+        tensor = None if value.recipe else self._real(value)
+        return value.recipe or (None if tensor is None else tensor.untyped_storage().data_ptr())
+
+    def can_read(self, value: Value) -> bool:
+        return self._real(value) is not None
+
+    def can_compute(self, node: Node) -> bool:
+        return node.operator.namespace in ("aten", "dim_order_ops")
 
     def _real(self, value: Value) -> Any:
         tensor: Any = self.state.get(value.state_name)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -101,10 +101,12 @@ def _sight(name: str, value: Any, owners: dict[int, str]) -> Sight:
     return Sight(value.detach().clone(), strides if value.numel() else None, owner)
 
 
-def differences(expected: Observation, found: Observation) -> Iterator[str]:
+def differences(
+    expected: Observation, found: Observation, measure: Callable[[Any, Any], float] | None = None
+) -> Iterator[str]:
     for name, before in expected.items():
         after = found[name]
-        if gap := distance(before.value, after.value):
+        if gap := (measure or distance)(before.value, after.value):
             yield f"{name} is off by {gap:.3g}"
         elif getattr(before.value, "dtype", None) != getattr(after.value, "dtype", None):
             yield f"{name} has another dtype"

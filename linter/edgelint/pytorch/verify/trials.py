@@ -13,6 +13,7 @@ from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op
 
+LARGE_INPUTS = "large inputs"
 _LARGE = 1e4
 _MAX_ELEMENTS = 2**26
 _FLOATS: dict[str, Callable[[Any], Any]] = {

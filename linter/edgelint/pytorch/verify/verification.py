@@ -1,15 +1,23 @@
 """Compares a model with its fixed versions by running them. Sampling is evidence, not proof."""
 
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from edgelint.child.protocol import Stage
+import torch
+
+from edgelint.child.protocol import Constant, Stage
 from edgelint.errors import ModelError, describe
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.pytorch.load.loading import StoredProgram, deserialize, stored_programs
 from edgelint.pytorch.verify.observing import Observation, differences, distance, observe
-from edgelint.pytorch.verify.trials import trials
+from edgelint.pytorch.verify.tolerances import beyond_rounding, tolerance_for
+from edgelint.pytorch.verify.trials import LARGE_INPUTS, trials
 from edgelint_passes.ir.model import Boundary
+from edgelint_passes.rules.match import Grade
 from edgelint_passes.wording import counted
+
+Gaps = dict[Grade, float]  # the largest difference after each stage, on one input
 
 
 class Differed(Exception):
@@ -19,14 +27,20 @@ class Differed(Exception):
 
 class Candidate(NamedTuple):
     stage: int
-    is_risky: bool
+    grade: Grade
     program: Any
     boundaries: list[Boundary]
 
 
+class Trial(NamedTuple):
+    description: str
+    arguments: list[Any]
+    expected: Observation
+
+
 def verify(path: str, stages: list[Stage]) -> tuple[str, str, int]:
     """The outcome, a sentence, and the stage that differed. Raises ModelError if it cannot tell."""
-    gaps: list[float] = []
+    gaps: list[Gaps] = []
     refusal = None
     with stored_programs(path) as programs:
         for stored in programs.values():
@@ -40,56 +54,60 @@ def verify(path: str, stages: list[Stage]) -> tuple[str, str, int]:
                 refusal = error
     if refusal:
         raise refusal
-    tried = counted(len(gaps), "input")
-    if not stages[-1].is_risky:
-        return "matched", f"the results matched exactly on {tried}", 0
-    safe = "the safe fixes matched exactly, and " if stages[1:] else ""
-    unsafe = " and ".join(stages[-1].rules)
-    return (
-        "matched",
-        f"{safe}with {unsafe} the largest difference on {tried} was {max(gaps):.3g}",
-        0,
-    )
+    return *_verdict(gaps, stages[-1]), 0
 
 
-def _compare(stored: StoredProgram, stages: list[Stage]) -> list[float]:
-    """For each input that was tried, the largest difference that an unsafe fix made."""
+def _verdict(gaps: list[Gaps], last: Stage) -> tuple[str, str]:
+    tried, gap = counted(len(gaps), "input"), max(each.get(last.grade, 0) for each in gaps)
+    if not gap:
+        return "matched", f"the results matched exactly on {tried}"
+    largest = f"the largest difference on {tried} was {gap:.3g}"
+    if last.grade is Grade.ROUNDING:
+        return "close", f"the results are within rounding, and {largest}"
+    return "changed", f"with {' and '.join(last.rules)} {largest}"
+
+
+def _compare(stored: StoredProgram, stages: list[Stage]) -> list[Gaps]:
     graph, name, state = stored.graph(), stored.members.name, stored.state()
     original, samples = deserialize(graph, state), stored.samples()
+    state |= {name: _tensor(each) for name, each in stages[-1].constants.items()}
     candidates = []
     for index, stage in enumerate(stages):
         try:
             if fixed := stage.graphs.get(stored.members.graph):
                 boundaries = stage.boundaries.get(name, [])
                 candidates.append(
-                    Candidate(index, stage.is_risky, deserialize(fixed, state), boundaries)
+                    Candidate(index, stage.grade, deserialize(fixed, state), boundaries)
                 )
         except ModelError as error:
             raise Differed(index, f"left a program that does not load ({error})") from None
-    gaps, failure = [], ""
-    for description, arguments in trials(read_program(name, parse_json(graph, name)), samples):
+    program = read_program(name, parse_json(graph, name))
+    gaps, failure, tolerance = [], "", tolerance_for(program)
+    for description, arguments in trials(program, samples):
         try:
-            expected = observe(original, arguments, [])
+            trial = Trial(description, arguments, observe(original, arguments, []))
         except (ModelError, MemoryError):
             raise
         except Exception as error:  # the model does not accept this input
             failure = failure or describe(error)
             continue
-        gaps.append(
-            max(_try(each, original, arguments, expected, description) for each in candidates)
-        )
+        gaps.append({each.grade: _try(each, original, trial, tolerance) for each in candidates})
     if not gaps:
         raise ModelError(f"the model does not run even before the fix ({failure})")
     return gaps
 
 
-def _try(
-    candidate: Candidate,
-    original: Any,
-    arguments: list[Any],
-    expected: Observation,
-    description: str,
-) -> float:
+def _tensor(constant: Constant) -> Any:
+    data = bytearray(Path(constant.file).read_bytes())
+    flat = torch.frombuffer(data, dtype=getattr(torch, constant.dtype.name))
+    return flat.as_strided(constant.shape, constant.strides)
+
+
+def _try(candidate: Candidate, original: Any, trial: Trial, tolerance: float) -> float:
+    description, arguments, expected = trial
+    # Such inputs saturate a softmax, where the last bit of a score decides the whole result.
+    if candidate.grade is Grade.ROUNDING and description == LARGE_INPUTS:
+        return 0
     try:
         found = observe(candidate.program, arguments, candidate.boundaries)
     except MemoryError:
@@ -98,14 +116,16 @@ def _try(
         if "allocate memory" in str(error):
             raise MemoryError from None
         raise Differed(candidate.stage, f"fails on {description} ({describe(error)})") from None
-    if candidate.is_risky:
-        results = (name for name in expected if not name.startswith("input"))
-        return max(
-            (distance(expected[name].value, found[name].value) for name in results), default=0
-        )
-    difference = next(differences(expected, found), None)
-    if difference and any(differences(expected, observe(original, arguments, []))):
+    difference = None
+    if candidate.grade is Grade.SAFE:
+        difference = next(differences(expected, found), None)
+    else:  # it may have dropped state that it folded
+        expected = {name: sight for name, sight in expected.items() if name in found}
+    if candidate.grade is Grade.ROUNDING:
+        difference = next(differences(expected, found, partial(beyond_rounding, tolerance)), None)
+    if difference and any(differences(trial.expected, observe(original, arguments, []))):
         raise ModelError("the model gives other results each time that it is run")
     if difference:
         raise Differed(candidate.stage, f"differed on {description}: {difference}")
-    return 0
+    results = [name for name in expected if not name.startswith("input")]
+    return max((distance(expected[name].value, found[name].value) for name in results), default=0)

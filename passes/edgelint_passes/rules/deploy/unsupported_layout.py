@@ -1,4 +1,11 @@
+from edgelint_passes.analysis.aliasing import NEVER
+from edgelint_passes.forecast.forecast import Problem
+from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.model import Dialect, Medium
+from edgelint_passes.rewrite.edits import Edit, MakeContiguous, Redirect
+from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
+from edgelint_passes.rules.match import Fix
 from edgelint_passes.targets.outcomes import Cause
 
 
@@ -12,8 +19,43 @@ class UnsupportedLayout(ForecastRule):
 
     Channels-last works where all of an operator's tensors are, and its kernel knows that layout.
     XNNPACK crashes on a convolution whose weight is channels-last.
+
+    The unsafe fix makes the input and its stored sample contiguous.
     """
 
     name = "unsupported-layout"
     cause = Cause.LAYOUT
     advice = "export with contiguous samples and weights"
+
+    def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
+        if graph.model.medium is not Medium.ARCHIVE or graph.dialect is Dialect.EDGE:
+            return None
+        odd = [v for v in graph.inputs if v.is_tensor and v.readers and not v.type.is_contiguous]
+        if problem.sample is None and any(each.is_stored for each in odd):
+            return None
+        inputs = [each for each in odd if problem.sample in (None, each)]
+        edits = [_taken_contiguous(each, graph) for each in inputs]
+        risk = "callers have to pass a contiguous tensor"
+        return (
+            Fix.unsafe([e for each in edits for e in each], risk) if edits and all(edits) else None
+        )
+
+
+def _taken_contiguous(value: Value, graph: Context) -> list[Edit]:
+    storage = graph.aliasing[value]
+    if (
+        value.pinned
+        or value.is_output
+        or value.is_mutated
+        or storage.last_write != NEVER
+        or storage.marks
+    ):
+        return []
+    if not value.type.is_dense:  # then only a view could tell
+        is_hidden = not any(each.operator.aliases or each.subgraphs for each in value.readers)
+        return [MakeContiguous(value)] if is_hidden and value.type.densified().is_contiguous else []
+    # Inside the model it gets its old layout back, on which a `view` may rely.
+    build, passed = graph.builder(like=value.readers[0]), Value("", value.type.packed())
+    restored = build.clone(passed, value.type.dim_order)
+    build.nodes[0].args["self"] = value
+    return [MakeContiguous(value), Redirect(value, restored), *build.insert(graph.output.next)]

@@ -69,6 +69,7 @@ class DelegateSplit(Rule):
         message += f"; fixing {' and '.join(rules)} removes {removed} {title} in all"
         message += f", and all fixes together close {counted(closed, 'such split')}"
         causes = (gone[node] for node in nodes if node in gone)
-        unsafe_rule = next((each.rule for each in causes if each.fix and each.fix.risk), None)
-        advice = lower_with_passes(graph.target.name, unsafe_rule)
+        advice = lower_with_passes(
+            graph.target.name, max((each.opt_in for each in causes), key=len)
+        )
         return self.match(nodes, message, advice=advice, topic=title)

@@ -1,3 +1,4 @@
+from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import Redirect, Remove
@@ -27,8 +28,8 @@ class PermuteChain(Rule):
             return None
         if first.input in graph.constants:
             return None
-        source, result, before = first.input, node.output, _order(first)
-        order = [before[dim] for dim in _order(node)]
+        source, result, before = first.input, node.output, order_of(first)
+        order = [before[dim] for dim in order_of(node)]
         route = f"permutes {source.type} twice"
         shared = bool(node.operator.aliases)
         if order == sorted(order) and graph.can_stand_in(
@@ -41,13 +42,3 @@ class PermuteChain(Rule):
         build = graph.builder(like=node)
         fix = Fix.safe(build.replace(node, build.permute(source, order)))
         return self.match(node, f"{route}, where once would do", fix)
-
-
-def _order(node: Node) -> list[int]:
-    order = list(range(len(node.input.shape)))
-    if "dims" in node.args:
-        return [order[dim] for dim in node.args["dims"]]
-    if len(order) > 1:
-        first, second = node.args.get("dim0", 0), node.args.get("dim1", 1)
-        order[first], order[second] = order[second], order[first]
-    return order

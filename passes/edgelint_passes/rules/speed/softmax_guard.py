@@ -1,30 +1,37 @@
+import math
+
+from edgelint_passes.analysis.attention_masks import core_of, hides_nothing
 from edgelint_passes.analysis.guards import guard_nodes, guarded_scores, guarded_softmax
 from edgelint_passes.analysis.masks import leaves_every_row_open
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.edits import Redirect, Remove
+from edgelint_passes.rewrite.attention import OpenMask, attend, causal, opened
+from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.rewrite.edits import Edit, Redirect, Remove
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, note
-from edgelint_passes.wording import lower_with_passes
 
 _GUARD = note("the guard is six kernels over tensors as large as the scores")
-_RISK = "results differ only if scores overflow or inputs are infinite"
-_BEFORE_LOWERING = "before lowering, write the attention as bmm, softmax and bmm"
-_NEEDED = "pass no mask, is_causal=True or a mask of finite numbers, and the guard can go"
+_BEFORE_LOWERING = "before lowering, run edgelint --fix --rounding-fixes on the exported program"
+_NEEDS_A_TARGET = "with a --target that has no attention of its own, --rounding-fixes rewrites it"
+_KEEPS_ROWS = (Op.VIEW, Op.EXPAND, Op.CLONE)
 
 
 class SoftmaxGuard(Rule):
-    """The check for wholly masked rows that decomposed attention puts around its softmax.
+    """The check for wholly masked rows that lowering puts around the softmax of attention.
 
-    `scaled_dot_product_attention` answers such a row with zeros, and to find one it makes five more
-    tensors as large as the scores. No row is wholly masked where there is no mask, a causal one or
-    a finite one. Without the guard, results then differ only if scores overflow or inputs are
-    infinite, so the fix is unsafe. Opt in with `--extend-safe-fixes softmax-guard`.
+    `scaled_dot_product_attention` answers such a row with zeros, and to find one its decomposition
+    makes five more tensors as large as the scores, on the CPU. That is often half of a
+    transformer's time.
 
-    Where a mask could blank a row there is no fix. An ATen file does not hold the guard yet, so
-    there the finding is at the attention, and the fix is in `transform_passes`.
+    The rounding fix writes the attention as `bmm`, `softmax` and `bmm`. It looks for wholly masked
+    rows once, in the mask, and they still give zeros. It is for targets with no attention of their
+    own. A guard that is decomposed already, and that no mask needs, can go on any target.
     """
 
     name = "softmax-guard"
@@ -38,40 +45,148 @@ class SoftmaxGuard(Rule):
 
     def check(self, node: Node, graph: Context) -> Match | None:
         if node.op is not Op.WHERE:
-            return self._check_attention(node, graph)
-        if (
-            graph.program.is_lowered
-            and (scores := guarded_scores(node))
-            and not node.args["other"].made_by(Op.SOFTMAX)
-        ):
-            method = graph.program.name
-            message = f"{method} guards the softmax of {scores.type} against wholly masked rows"
-            return self.match(node, message, advice=_BEFORE_LOWERING)
+            return None if graph.target.has_attention else self._check_attention(node, graph)
+        scores = guarded_scores(node)
+        if scores is None:
+            return None
+        subject = f"guards the softmax of {scores.type} against wholly masked rows"
+        if graph.program.is_lowered and not node.args["other"].made_by(Op.SOFTMAX):
+            return self.match(node, f"{graph.program.name} {subject}", advice=_BEFORE_LOWERING)
         softmax = guarded_softmax(node, graph)
         if softmax is None or not graph.can_stand_in(softmax.output, node.output, since=softmax):
             return None
-        subject = f"guards the softmax of {softmax.input.type} against wholly masked rows"
-        if not leaves_every_row_open(softmax.input, graph):
-            return self.match(
-                node, f"{subject}, which its mask may make", variant=self.needed, advice=_NEEDED
-            )
-        fix = Fix.unsafe([Redirect(node.output, softmax.output), Remove(node)], _RISK)
-        return self.match(node, f"{subject}, and there can be none", fix)
+        is_needed = not leaves_every_row_open(scores, graph)
+        edits = _with_an_open_mask(node, softmax, graph)
+        if edits is None and not is_needed:
+            edits = [Redirect(node.output, softmax.output), Remove(node)]
+        return self._found(node, subject, is_needed, self.usual, edits, graph)
 
     def _check_attention(self, node: Node, graph: Context) -> Match:
-        mask, subject = (
-            node.args["attn_mask"],
-            "lowering will guard this attention against wholly masked rows",
-        )
-        if mask is not None and not leaves_every_row_open(mask, graph):
-            return self.match(
-                node, f"{subject}, which its mask may make", variant=self.needed, advice=_NEEDED
-            )
-        advice = f"{lower_with_passes(graph.target.name, self.name)}, which is unsafe since {_RISK}"
+        mask = node.args["attn_mask"]
+        is_needed = mask is not None and not leaves_every_row_open(mask, graph)
+        subject = "lowering will guard this attention against wholly masked rows"
+        return self._found(node, subject, is_needed, self.ahead, _spelled_out(node, graph), graph)
+
+    def _found(
+        self,
+        node: Node,
+        subject: str,
+        is_needed: bool,
+        otherwise: Variant,
+        edits: list[Edit] | None,
+        graph: Context,
+    ) -> Match:
         return self.match(
-            node, f"{subject}, and there can be none", variant=self.ahead, advice=advice
+            node,
+            subject + (", which its mask may make" if is_needed else ", and there can be none"),
+            Fix.rounding(edits) if edits else None,
+            variant=self.needed if is_needed else otherwise,
+            advice=_NEEDS_A_TARGET if graph.target is GENERIC and not edits else None,
         )
 
     def time_lost(self, match: Match, graph: Context) -> float:
         (node,) = match.nodes
         return graph.forecast.cpu_time_of(guard_nodes(node) or [node])
+
+
+def _open_mask(build: Builder, mask: Value, graph: Context) -> OpenMask | None:
+    """Layers mostly share their mask, and then share this too."""
+    core = core_of(mask, graph)
+    if hides_nothing(core, graph):
+        return None
+    may_close = not leaves_every_row_open(core, graph)
+    key = ("mask", core) if graph.aliasing[core].last_write < build.like.position else object()
+    return OpenMask(*graph.shared(key, build, lambda: opened(build, core, may_close)))
+
+
+def _spelled_out(node: Node, graph: Context) -> list[Edit] | None:
+    args, result = node.args, node.output
+    query, key, value = (args[name] for name in ("query", "key", "value"))
+    depth, mask = query.shape[-1], args["attn_mask"]
+    if graph.target.has_attention is not False or not _is_plain(node) or result.pinned:
+        return None
+    if "strides" in graph.aliasing[result].marks or not isinstance(depth, int):
+        return None
+    build, lengths = graph.builder(like=node), (query.shape[-2], key.shape[-2])
+    if args["is_causal"]:
+        open_mask = OpenMask(
+            *graph.shared(("causal", lengths), build, lambda: causal(build, *lengths))
+        )
+    else:
+        open_mask = _open_mask(build, mask, graph) if mask else None  # type: ignore[assignment]
+    # torch computes attention of half-precision tensors in float32.
+    wide = (x if x.dtype is FLOAT32 else build.cast(x, FLOAT32) for x in (query, key, value))
+    query, key, value = wide
+    scale = 1 / math.sqrt(depth) if args["scale"] is None else args["scale"]
+    found = attend(build, query, key, value, open_mask, scale)
+    found = found if result.dtype is FLOAT32 else build.cast(found, result.dtype)
+    edits = build.replace(node, build.laid_out_as(found, result.type))
+    return edits if graph.pays(edits) else None
+
+
+def _is_plain(node: Node) -> bool:
+    args = node.args
+    query, key, value = (args[name].shape for name in ("query", "key", "value"))
+    scale, result = args["scale"], node.output.type
+    if args["dropout_p"] or (args["is_causal"] and args["attn_mask"]) or isinstance(scale, Value):
+        return False
+    if scale is not None and not 1e-18 < abs(scale) < 1e18:
+        return False
+    if len(query) < 2 or 0 in (*query, *value) or query[:-1] != result.shape[:-1]:
+        return False
+    heads = (*query[-3:-2], *key[-3:-2])
+    are_grouped = len(heads) == 2 and all(isinstance(each, int) for each in heads)
+    if len(key) != len(query) or key[:-1] != value[:-1] or key[:-3] != query[:-3]:
+        return False
+    is_supported = result.dtype.is_float and result.dtype.bits <= 32 and result.is_dense
+    return is_supported and (key[:-2] == query[:-2] or (are_grouped and not heads[0] % heads[1]))
+
+
+def _with_an_open_mask(guard: Node, softmax: Node, graph: Context) -> list[Edit] | None:
+    """For decomposed attention: softmax(product + mask), guarded."""
+    masking = softmax.input.made_by(Op.ADD)
+    mask = masking.args["other"] if masking else None
+    if not masking or not isinstance(mask, Value) or graph.target.has_attention is not False:
+        return None
+    scores = masking.input
+    is_plain = masking.args["alpha"] == 1 and scores.shape == guard.output.shape
+    if not is_plain or scores.dtype is not FLOAT32 or mask.dtype is not FLOAT32:
+        return None
+    if not leaves_every_row_open(scores, graph) or not _is_a_product(scores):
+        return None
+    if not graph.is_intact(masking) or not graph.can_read_later(mask, masking):
+        return None
+    build = graph.builder(like=guard)
+    open_mask = _open_mask(build, mask, graph)
+    weights = build.softmax(build.add(scores, open_mask.added) if open_mask else scores)
+    if open_mask is None or open_mask.divisor is None:
+        edits = build.replace(guard, weights)
+    elif product := _weighted_sum(guard.output):  # which is much smaller than the scores
+        edits = [*build.insert(guard), Redirect(guard.output, weights), Remove(guard)]
+        rows = build.reshape(product.output, [*scores.shape[:-1], product.output.shape[-1]])
+        zeroed = build.view(build.div(rows, open_mask.divisor), product.output.shape)
+        edits += [Redirect(product.output, zeroed), *build.insert(product.next)]
+    else:
+        edits = build.replace(guard, build.div(weights, open_mask.divisor))
+    return edits if graph.pays(edits) else None
+
+
+def _is_a_product(value: Value) -> bool:
+    while view := value.made_by(Op.VIEW):
+        value = view.input
+    return bool(value.made_by(Op.BMM))
+
+
+def _weighted_sum(weights: Value) -> Node | None:
+    """The `bmm` that is the only use of the attention weights, and keeps their rows in order."""
+    value = weights
+    while len(value.users) == 1 and not value.pinned:
+        (user,) = value.users
+        if user.op is Op.BMM and user.inputs.count(value) == 1 and user.input is value:
+            return None if user.output.pinned else user
+        if user.op not in _KEEPS_ROWS or user.output.shape[-1:] != weights.shape[-1:]:
+            break
+        if sizes.product(user.output.shape) != sizes.product(weights.shape):
+            break
+        value = user.output
+    return None

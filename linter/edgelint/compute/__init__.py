@@ -1,0 +1,1 @@
+"""Computes the constants that a fix adds to a file, without torch."""

@@ -1,0 +1,42 @@
+"""Computes the constants that fixes add, one at a time, and keeps each in a file."""
+
+import hashlib
+from pathlib import Path
+
+from edgelint.child.protocol import Constant
+from edgelint.compute.arrays import Array, array_of, in_memory_order
+from edgelint.compute.evaluating import evaluate
+from edgelint.errors import ModelError
+from edgelint.formats.pt2.stored_weights import StoredWeights, bytes_at
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.model import Program
+from edgelint_passes.rewrite.state import PRECOMPUTED
+
+
+class ConstantFiles:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.by_name: dict[str, Constant] = {}
+
+    def store(self, program: Program, constant: Value) -> str:
+        """Returns its name. A .ptd is keyed by name, so only equal constants may share one."""
+        type = constant.type
+        shape, strides = (tuple(map(sizes.example, each)) for each in (type.shape, type.strides))
+        data = in_memory_order(evaluate(constant, lambda value: _load(program, value)), type)
+        digest = hashlib.sha256(repr((type.dtype, shape, strides)).encode())
+        digest.update(data)
+        name = f"{PRECOMPUTED}_{digest.hexdigest()[:24]}"
+        (self._folder / name).write_bytes(data)
+        self.by_name[name] = Constant(str(self._folder / name), type.dtype, shape, strides)
+        return name
+
+
+def _load(program: Program, value: Value) -> Array:
+    assert isinstance(program.weights, StoredWeights)
+    place = program.weights.place_of(value)
+    assert place, "a fix computes only from what can be read"
+    try:
+        return array_of(bytes_at(place), place.type)
+    except (ValueError, TypeError):
+        raise ModelError(f"{place.member} is too short to hold {value.state_name}") from None

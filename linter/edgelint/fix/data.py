@@ -1,0 +1,66 @@
+"""The members that change with the tensors: weight tables, constants and sample inputs."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+from edgelint.child.protocol import Constant
+from edgelint.compute.arrays import array_of, in_memory_order
+from edgelint.errors import ModelError
+from edgelint.fix.planning import DataChange
+from edgelint.formats.pt2.archive import Archive
+from edgelint.formats.pt2.archive_writer import Content
+from edgelint.formats.pt2.container import locate_programs
+from edgelint.formats.pt2.saved_tensors import SavedTensors
+from edgelint.formats.pt2.stored_weights import bytes_at
+from edgelint.formats.pt2.weight_tables import NewTensor, read_table
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.layouts import TensorType
+
+
+def state_members(
+    archive: Archive,
+    changes: Mapping[str, DataChange],
+    constants: Mapping[str, Constant],
+    scratch: Path,
+) -> dict[str, Content | None]:
+    if not any(change.added or change.dropped for change in changes.values()):
+        return {}
+    members: dict[str, Content | None] = {}
+    needed_before, needed_now = set[str](), set[str]()  # programs may share a tensor's member
+    for program in locate_programs(archive):
+        change = changes[program.name]
+        tables = [name for name in program.weight_tables if name in archive.members]
+        added = {name: _new_tensor(constants[name]) for name in change.added}
+        if added and not any(name in tables for name in program.constant_tables):
+            raise ModelError("it has no table of constants")
+        for name in tables:
+            table, own = read_table(archive, name), added if name == tables[-1] else {}
+            needed_before |= table.members
+            members |= table.changed(change.dropped, own, scratch / f"table-{len(members)}")
+            needed_now |= table.members
+    return members | dict.fromkeys(needed_before - needed_now)
+
+
+def _new_tensor(constant: Constant) -> NewTensor:
+    return NewTensor(
+        TensorType(constant.dtype, constant.shape, constant.strides), Path(constant.file)
+    )
+
+
+def with_contiguous_samples(samples: bytes, old_layouts: list[TensorType]) -> bytes:
+    saved, out = SavedTensors(io.BytesIO(samples)), io.BytesIO()
+    wanted = {_layout(each) for each in old_layouts}
+    for index, item in enumerate(list(saved.contents.walk())):
+        place = saved.place_of(item)
+        if place and _layout(place.type) in wanted:
+            packed = place.type.packed()
+            elements = array_of(bytes_at(place), place.type, f"V{packed.dtype.bits // 8}")
+            data = in_memory_order(elements, packed).tobytes()
+            item.parts = saved.new_tensor(packed, f"contiguous_{index}", data).parts
+    saved.write(out)
+    return out.getvalue()
+
+
+def _layout(type: TensorType) -> tuple[object, ...]:
+    return type.dtype, *map(sizes.example, (*type.shape, *type.strides))

@@ -1,0 +1,37 @@
+"""How far a rounding fix may move a result."""
+
+from typing import Any
+
+import torch
+
+from edgelint.pytorch.verify.observing import distance
+from edgelint_passes.ir.model import Program
+from edgelint_passes.ir.op import Op
+
+_BY_DTYPE = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2}
+_COARSE = 5e-2  # for bfloat16, and where a value may cross a step of quantization
+_STRAY_SHARE = 0.01  # of whole numbers, such as an argmax, which a near tie may flip
+
+
+def tolerance_for(program: Program) -> float:
+    """By the narrowest float that the program computes in."""
+    if any(node.op is Op.QUANTIZE for node in program.nodes):
+        return _COARSE
+    dtypes = {value.dtype for node in program.nodes for value in node.outputs}
+    return max((_BY_DTYPE.get(each.name, _COARSE) for each in dtypes if each.is_float), default=0)
+
+
+def beyond_rounding(tolerance: float, before: Any, after: Any) -> float:
+    """The largest difference, or 0 if that is within the tolerance of the tensor's magnitude."""
+    gap = distance(before, after)
+    if not gap or not isinstance(before, torch.Tensor) or before.shape != after.shape:
+        return gap
+    if not (before.is_floating_point() or before.is_complex()):
+        return gap if (before != after).sum() > before.numel() * _STRAY_SHARE else 0
+    # Masks hold the lowest finite number, which must not set the scale for the other elements.
+    sizes = before.abs().double().nan_to_num(0, 0, 0)
+    ordinary = sizes[sizes < torch.finfo(before.dtype).max / 2]
+    scale = max(float(ordinary.max()) if ordinary.numel() else 0, 1e-2)
+    wide = torch.complex128 if before.is_complex() else torch.float64
+    is_close = torch.isclose(after.to(wide), before.to(wide), tolerance, tolerance * scale, True)
+    return 0 if is_close.all() else gap

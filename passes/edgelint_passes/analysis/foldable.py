@@ -1,0 +1,48 @@
+"""The constant values that a backend loses nothing by finding stored."""
+
+from collections.abc import Callable
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.constants import needed_by
+from edgelint_passes.ir.dtypes import BOOL, INT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import MOVES, RESHAPES, Op
+
+MAX_BYTES = 8 * 2**20
+_PACKED_FROM = 4096  # an int32 weight of this many elements probably packs smaller codes
+
+
+def foldable_values(graph: Analysed, must_stay: Callable[[Node], bool]) -> dict[Value, bool]:
+    """The values that could be stored, and whether any work goes into each."""
+    found = {value: False for value in graph.inputs if value in graph.constants}
+    narrow = {value for value in found if is_compressed(value)}
+    for node in graph:
+        if not node.outputs or node.output not in graph.constants or must_stay(node):
+            continue
+        sources = needed_by(node)
+        if node.op in (Op.QUANTIZE, Op.DEQUANTIZE) or not all(value in found for value in sources):
+            continue
+        compressed = [value for value in sources if value in narrow]
+        if any(
+            node.op not in MOVES or value.dtype is not node.output.dtype for value in compressed
+        ):
+            continue
+        is_free = node.op in (*RESHAPES, Op.PERMUTE) or not node.operator.is_kernel
+        is_free = is_free or (
+            node.op in (*MOVES, Op.CAST) and node.input.type.matches(node.output.type)
+        )
+        limit = max(MAX_BYTES, sum(value.type.nbytes for value in sources))
+        if is_free or all(value.type.nbytes <= limit for value in node.outputs):
+            work = not is_free or any(found[value] for value in sources)
+            found.update(dict.fromkeys(node.outputs, work))
+            narrow.update(node.outputs if compressed else ())
+    return found
+
+
+def is_compressed(value: Value) -> bool:
+    count = value.type.numel
+    if value.recipe or not isinstance(count, int) or value.dtype is BOOL:
+        return False
+    return (count > 1 and value.dtype.bits <= 16) or (
+        value.dtype is INT32 and count >= _PACKED_FROM
+    )

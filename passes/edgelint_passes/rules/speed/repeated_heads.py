@@ -1,0 +1,161 @@
+from collections.abc import Callable
+from typing import NamedTuple
+
+from edgelint_passes.analysis.ranges import Range
+from edgelint_passes.analysis.shapes import order_of
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.rewrite.attention import batched_product
+from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.rewrite.edits import Edit, set_arguments
+from edgelint_passes.rewrite.inference import with_size
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import note
+from edgelint_passes.targets.target import Target
+
+_MAX_STEPS = 16
+
+
+class Repeat(NamedTuple):
+    """A tensor in which each of the heads comes several times in a row."""
+
+    times: int
+    once: Callable[[Builder], Value]  # makes it with each head once
+    nodes: list[Node]  # from the one that repeats
+    scale: float = 1  # what `once` has yet to be multiplied by
+
+
+class RepeatedHeads(Rule):
+    """Keys and values that are copied for each query head of their group.
+
+        k = k_cache.repeat_interleave(groups, dim=1)
+
+    When decoding, that copies the whole KV cache for each token, and transposing the keys copies
+    it again. The rounding fix stacks the queries of each group instead, and reads the cache as it
+    is. It knows `repeat_interleave`, and `expand` followed by `reshape`.
+    """
+
+    name = "repeated-heads"
+    usual = Variant(note("the copy is made on every call, on the CPU"))
+    roots = (Op.SCALED_DOT_PRODUCT_ATTENTION, Op.BMM, Op.MATMUL)
+    grows_to_a_warning = True
+    advice = "reshape the queries to [batch, kv_heads, group * length, depth] instead"
+
+    def runs_on(self, target: Target) -> bool:
+        return target.has_attention is False
+
+    def check(self, node: Node, graph: Context) -> Match | None:
+        is_attention = node.op is Op.SCALED_DOT_PRODUCT_ATTENTION
+        operands = node.inputs[1:3] if is_attention else node.inputs[1:]
+        if any(each.shape[:-2] != node.input.shape[:-2] or not each.shape[2:] for each in operands):
+            return None
+        repeats = [_repeat_in(each, len(each.shape) - 3, graph) for each in operands]
+        found = [each for each in repeats if each]
+        if len(found) != len(repeats) or len({each.times for each in found}) != 1:
+            return None
+        build = graph.builder(like=node)
+        edits = (_in_attention if is_attention else _in_a_product)(node, found, build, graph)
+        nodes = [each for repeat in found for each in repeat.nodes]
+        message = f"repeats each head {found[0].times} times, to make {operands[0].type}"
+        return self.match(nodes, message, Fix.rounding(edits)) if edits else None
+
+
+def _in_attention(node: Node, repeats: list[Repeat], build: Builder, graph: Context) -> list[Edit]:
+    """This alone saves nothing. `softmax-guard` then spells the attention out, with no copy."""
+    if any(each.scale != 1 for each in repeats) or graph.aliasing.switches_mode:
+        return []
+    key, value = (each.once(build) for each in repeats)
+    if not all(
+        isinstance(each.shape[-3], int) and each.type.strides[-1] == 1 for each in (key, value)
+    ):
+        return []
+    arguments = {"key": key, "value": value, "enable_gqa": True}
+    return [*build.insert(node), *set_arguments(node, arguments)]
+
+
+def _in_a_product(node: Node, repeats: list[Repeat], build: Builder, graph: Context) -> list[Edit]:
+    (repeat,), x, rank = repeats, node.input, len(node.input.shape)
+    y = repeat.once(build)
+    last = y.producer if y.producer in build.nodes else None
+    while last and last.op in (Op.VIEW, Op.CLONE) and last.input.shape[-2:] == y.shape[-2:]:
+        last = last.input.producer if last.input.producer in build.nodes else None
+    rank = len(last.output.shape) if last else rank
+    is_transposed = bool(last and last.args.get("dims") == [*range(rank - 2), rank - 1, rank - 2])
+    x = x if repeat.scale == 1 else build.div(x, 1 / repeat.scale)
+    product = batched_product(build, x, last.input if last and is_transposed else y, is_transposed)
+    product = build.reshape(product, node.output.shape)
+    edits = build.replace(node, build.laid_out_as(product, node.output.type))
+    return edits if not node.output.pinned and graph.pays(edits) else []
+
+
+def _repeat_in(value: Value, dim: int, graph: Context, depth: int = 0) -> Repeat | None:
+    node = value.producer
+    if node is None or node.op not in _FOLLOWED or value.pinned or depth > _MAX_STEPS:
+        return None
+    source = node.input
+    if not isinstance(source, Value) or not value.dtype.is_float:
+        return None
+    if times := _times(node, dim):
+        return _from_its_source(node, dim, times, graph) if graph.is_intact(node) else None
+    inner_dim = _dim_before(node, dim)
+    inner = None if inner_dim is None else _repeat_in(source, inner_dim, graph, depth + 1)
+    if inner is None or not graph.is_intact(node):
+        return None
+    scale = _factor(node, graph) if node.op is Op.MUL else 1
+    heads = sizes.divided(value.shape[dim], inner.times)
+    if scale is None or heads is None:
+        return None
+
+    def once(build: Builder) -> Value:
+        x = inner.once(build)
+        if node.op is Op.PERMUTE:
+            return build.permute(x, order_of(node))
+        x = x if x.dtype is value.dtype else build.cast(x, value.dtype)
+        return build.reshape(x, with_size(value.shape, dim, heads))
+
+    return Repeat(inner.times, once, [*inner.nodes, node], inner.scale * scale)
+
+
+_FOLLOWED = frozenset(
+    (Op.REPEAT_INTERLEAVE, Op.EXPAND, Op.VIEW, Op.PERMUTE, Op.CLONE, Op.CAST, Op.ALIAS, Op.MUL)
+)
+
+
+def _times(node: Node, dim: int) -> int | None:
+    """If this is the node that repeats."""
+    before, after = node.input.shape, node.output.shape
+    if node.op is Op.REPEAT_INTERLEAVE:
+        times = node.args.get("repeats") if node.args.get("dim") is not None else None
+    else:
+        times = after[dim] if node.op is Op.EXPAND else None
+    if type(times) is not int or times < 2 or len(before) != len(after):
+        return None
+    return times if after == with_size(before, dim, before[dim] * times) else None
+
+
+def _from_its_source(node: Node, dim: int, times: int, graph: Context) -> Repeat:
+    """An unsqueeze before the expand is a copy of the cache too."""
+    reshaping = node.input.made_by(*RESHAPES)
+    source = reshaping.input if reshaping and graph.is_intact(reshaping) else node.input
+    nodes = [node] if source is node.input or not reshaping else [node, reshaping]
+    return Repeat(times, lambda build: build.reshape(source, node.input.shape), nodes)
+
+
+def _dim_before(node: Node, dim: int) -> int | None:
+    before, after = node.input.shape, node.output.shape
+    if node.op is Op.PERMUTE:
+        return order_of(node)[dim]
+    if node.op is not Op.VIEW:
+        return dim if before == after else None
+    # A view may merge the dimensions up to this one, and has to keep those after it.
+    inner = len(before) - len(after) + dim
+    return inner if inner >= 0 and before[inner + 1 :] == after[dim + 1 :] else None
+
+
+def _factor(node: Node, graph: Context) -> float | None:
+    found: Range = graph.range_of(node.args["other"])
+    is_a_number = found.low == found.high and not found.nan and 1e-18 < abs(found.low) < 1e18
+    return found.low if is_a_number else None

@@ -1,0 +1,45 @@
+from edgelint_passes.analysis.weights import HEAVY
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.speed.spellings import SPELLINGS, respelled
+from edgelint_passes.targets.costs import note
+from edgelint_passes.targets.target import Target
+
+
+class SlowOperator(Rule):
+    """An operator that stays on the CPU, and has a faster spelling.
+
+    The rounding fix knows these, and makes one only where the cost model expects a gain:
+
+    - small powers, `reciprocal`, `softplus` and `mish`, as arithmetic;
+    - `where` and `masked_fill` with a small mask, as `minimum` and `maximum`, if the masked
+      tensor can hold no NaN;
+    - a softmax along an inner dimension, between two permutes;
+    - an average pool that counts its padding, or that is adaptive;
+    - a batched `matmul`, as `bmm` without the copies that lowering puts before it.
+    """
+
+    name = "slow-operator"
+    usual = Variant(note("it runs as a portable kernel"))
+    roots = tuple(SPELLINGS)
+    grows_to_a_warning = True
+    advice = "write it with operators that the backend takes"
+
+    def runs_on(self, target: Target) -> bool:
+        return target.has_attention is False
+
+    def check(self, node: Node, graph: Context) -> Match | None:
+        plan = None if graph.program.is_lowered else graph.forecast.plans.get(node)
+        if not plan or not plan.on_cpu or node.output in graph.constants:
+            return None
+        if graph.target.delegate and any(each.operator.op in HEAVY for each in plan.on_cpu):
+            return None  # that is for cpu-fallback
+        edits = respelled(node, graph)
+        slowest = max(plan.on_cpu, key=lambda part: part.nanoseconds).operator.title
+        message = f"{node.operator.title} of {node.output.type} runs {slowest} on the CPU"
+        return self.match(node, message, Fix.rounding(edits)) if edits else None
+
+    def time_lost(self, match: Match, graph: Context) -> float:
+        return graph.forecast.cpu_time_of(match.nodes)

@@ -1,0 +1,179 @@
+"""Other ways to write an operator that stays on the CPU. The cost model chooses.
+
+They divide and subtract where one would multiply and add, because XNNPACK's quantizer would
+quantize each new `mul` and `add`, and the model would lose accuracy.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from edgelint_passes.analysis import weights
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.attention import batched_product, either
+from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.rewrite.edits import Edit
+from edgelint_passes.rules.context import Context
+
+Spelling = Callable[[Node, Builder, Context], Value | None]
+
+
+def respelled(node: Node, graph: Context) -> list[Edit] | None:
+    """The edits, if there is a spelling and it pays."""
+    spelling = SPELLINGS.get(node.op)
+    if spelling is None or not isinstance(node.input, Value) or node.output.dtype is not FLOAT32:
+        return None
+    result = node.output
+    if (
+        result.pinned
+        or graph.aliasing[result].marks
+        or not result.type.is_dense
+        or 0 in result.shape
+    ):
+        return None
+    if any(v.made_by(Op.DEQUANTIZE) or v.dtype.kind == "other" for v in node.inputs):
+        return None
+    build = graph.builder(like=node)
+    found = spelling(node, build, graph)
+    if found is None or (found.dtype, found.shape) != (FLOAT32, result.shape):
+        return None
+    edits = build.replace(node, build.laid_out_as(found, result.type))
+    return edits if graph.pays(edits) else None
+
+
+def number(value: float, build: Builder, graph: Context) -> Value:
+    """As a tensor, which all layers share."""
+    return graph.shared(("number", value), build, lambda: [build.full([1], value, FLOAT32)])[0]
+
+
+def _times(x: Value, y: Value, build: Builder, graph: Context) -> Value:
+    return build.div(x, build.div(number(1, build, graph), y))
+
+
+def _power(node: Node, build: Builder, graph: Context) -> Value | None:
+    x, exponent = node.input, node.args["exponent"]
+    if x.dtype is not FLOAT32 or isinstance(exponent, Value):
+        return None
+    spellings: dict[float, Callable[[], Value]] = {
+        0.5: lambda: build.unary(Op.SQRT, x),
+        -0.5: lambda: build.unary(Op.RSQRT, x),
+        -1: lambda: build.div(number(1, build, graph), x),
+        -2: lambda: build.div(number(1, build, graph), build.square(x)),
+        2: lambda: build.square(x),
+        3: lambda: _times(x, build.square(x), build, graph),
+        4: lambda: build.square(build.square(x)),
+    }
+    return spellings[exponent]() if exponent in spellings else None
+
+
+def _reciprocal(node: Node, build: Builder, graph: Context) -> Value | None:
+    return build.div(number(1, build, graph), node.input) if node.input.dtype is FLOAT32 else None
+
+
+def _softplus(node: Node, build: Builder, graph: Context) -> Value | None:
+    """max(x, 0) + log(1 + exp(-|x|)). Beyond torch's threshold, the last term rounds away."""
+    x = node.input
+    if node.args.get("beta", 1) != 1 or graph.range_of(node.args.get("threshold", 20)).low < 20:
+        return None
+    small = build.unary(Op.EXP, build.unary(Op.NEG, build.unary(Op.ABS, x)))
+    tail = build.unary(Op.LOG, build.sub(small, -1))
+    return build.sub(build.unary(Op.RELU, x), build.unary(Op.NEG, tail))
+
+
+def _mish(node: Node, build: Builder, graph: Context) -> Value | None:
+    """x * tanh(softplus(x)) is x / (1 + 2 / (e * (e + 2))), for e = exp(x)."""
+    power = build.unary(Op.EXP, node.input)
+    part = build.div(build.div(number(2, build, graph), power), build.sub(power, -2))
+    return build.div(node.input, build.sub(part, -1))
+
+
+def _masking(node: Node, build: Builder, graph: Context) -> Value | None:
+    """Between two bounds that are the fill where the mask says so, and else infinite."""
+    if node.op is Op.MASKED_FILL:
+        mask, choices = node.args["mask"], [node.args["value"], node.input]
+    else:
+        mask, *choices = node.args.values()
+    kept = [each for each in choices if isinstance(each, Value) and each.shape]
+    if len(choices) != 2 or len(kept) != 1 or kept[0].dtype is not FLOAT32:
+        return None
+    (x,) = kept
+    fill = graph.range_of(choices[choices[0] is x])
+    if fill.low != fill.high or fill.nan or x in graph.may_be_nan:
+        return None
+    is_shareable = graph.aliasing[mask].last_write < node.position
+    for op, far in ((Op.MINIMUM, math.inf), (Op.MAXIMUM, -math.inf)):
+        yes, no = (far, fill.low) if choices[0] is kept[0] else (fill.low, far)
+        if yes != no:
+            key = ("bound", mask, yes, no) if is_shareable else object()
+            (bound,) = graph.shared(key, build, partial(_bound, build, mask, yes, no))
+            x = build.extreme(op, x, bound)
+    return x
+
+
+def _bound(build: Builder, mask: Value, yes: float, no: float) -> list[Value]:
+    return [either(build, mask, yes, no, FLOAT32)]
+
+
+def _softmax(node: Node, build: Builder, graph: Context) -> Value | None:
+    order, dim = list(range(len(node.input.shape))), node.args["dim"]
+    if node.input.dtype is not FLOAT32 or not order or order[dim] == order[-1]:
+        return None
+    order[dim], order[-1] = order[-1], order[dim]
+    return build.permute(build.softmax(build.permute(node.input, order)), order)
+
+
+def _average_pool(node: Node, build: Builder, graph: Context) -> Value | None:
+    x, args = node.input, node.args
+    if len(x.shape) != 4 or not all(isinstance(size, int) for size in x.shape[1:]):
+        return None
+    if node.op is Op.ADAPTIVE_AVG_POOL2D:
+        old, new = ([sizes.example(size) for size in each.shape[2:]] for each in (x, node.output))
+        if any(a % b for a, b in zip(old, new, strict=True)):
+            return None
+        window = stride = [a // b for a, b in zip(old, new, strict=True)]
+    else:
+        if (
+            args["ceil_mode"]
+            or args["divisor_override"] is not None
+            or not args["count_include_pad"]
+        ):
+            return None
+        given = (args["kernel_size"], args["stride"] or args["kernel_size"], args["padding"])
+        window, stride, (rows, columns) = ([each[0], each[-1]] for each in given)
+        x = build.pad(x, [columns, columns, rows, rows], 0) if rows or columns else x
+    return build.average_pool(x, window, stride) if window != [1, 1] else None
+
+
+def _product(node: Node, build: Builder, graph: Context) -> Value | None:
+    """`bmm` takes operands that are computed, and needs no `expand` before it."""
+    x, y, bias = weights.operands_of(node)
+    is_transposed = node.op is Op.LINEAR
+    if y not in node.inputs or len(x.shape) < 2 or len(y.shape) < 2 or 0 in x.shape:
+        return None
+    if (
+        node.args.get("alpha", 1) != 1
+        or node.args.get("beta", 1) != 1
+        or graph.target.may_rebuild(node)
+    ):
+        return None
+    if len(y.shape) > 2 and x.shape[:-2] != y.shape[:-2]:
+        return None
+    if len(y.shape) == 2 and (y in graph.constants or not x.type.is_static):
+        return None  # a delegate packs a weight, which is faster still
+    found = build.reshape(batched_product(build, x, y, is_transposed), node.output.shape)
+    return build.sub(found, build.unary(Op.NEG, bias)) if bias else found
+
+
+SPELLINGS: dict[Op, Spelling] = {
+    Op.POW: _power,
+    Op.RECIPROCAL: _reciprocal,
+    Op.SOFTPLUS: _softplus,
+    Op.MISH: _mish,
+    Op.SOFTMAX: _softmax,
+    **dict.fromkeys((Op.WHERE, Op.MASKED_FILL), _masking),
+    **dict.fromkeys((Op.AVG_POOL2D, Op.ADAPTIVE_AVG_POOL2D), _average_pool),
+    **dict.fromkeys((Op.MATMUL, Op.MM, Op.ADDMM, Op.LINEAR), _product),
+}
