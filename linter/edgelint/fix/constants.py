@@ -1,11 +1,11 @@
 """Computes the constants that fixes add, one at a time, and keeps each in a file."""
 
 import hashlib
-from pathlib import Path
 
 from edgelint.child.protocol import Constant
 from edgelint.compute.arrays import Array, array_of, in_memory_order
 from edgelint.compute.evaluating import evaluate
+from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
 from edgelint.formats.pt2.stored_weights import StoredWeights, bytes_at
 from edgelint_passes.ir import sizes
@@ -15,7 +15,7 @@ from edgelint_passes.rewrite.state import PRECOMPUTED
 
 
 class ConstantFiles:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Scratch) -> None:
         self._folder = folder
         self.by_name: dict[str, Constant] = {}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from edgelint.child.protocol import Constant
 from edgelint.compute.arrays import array_of, in_memory_order
+from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
 from edgelint.fix.planning import DataChange
 from edgelint.formats.pt2.archive import Archive
@@ -22,7 +23,7 @@ def state_members(
     archive: Archive,
     changes: Mapping[str, DataChange],
     constants: Mapping[str, Constant],
-    scratch: Path,
+    scratch: Scratch,
 ) -> dict[str, Content | None]:
     if not any(change.added or change.dropped for change in changes.values()):
         return {}

@@ -2,13 +2,12 @@
 
 import difflib
 from contextlib import closing
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from edgelint.checks.checking import Check, Project
 from edgelint.child.client import Worker
 from edgelint.config.settings import Settings
 from edgelint.disk.replacing import Original
+from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
 from edgelint.fix.planning import plan_fixes
 from edgelint.fix.verifying import verify
@@ -25,9 +24,8 @@ def fix_file(
     """If `copy` names a copy of the file, that is fixed in its place."""
     with (
         closing(Original(copy or path)) as original,
-        TemporaryDirectory(prefix="edgelint-") as folder,
+        Scratch() as scratch,
     ):
-        scratch = Path(folder)
         with open_model(original.file) as file:
             if file.model.medium is not Medium.ARCHIVE or file.archive is None:
                 return _left_alone(path, file.model, settings, project)

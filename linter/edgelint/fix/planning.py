@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from edgelint.checks.checking import Check, Project
 from edgelint.child.protocol import Stage
 from edgelint.config.settings import Settings
+from edgelint.disk.scratch import Scratch
 from edgelint.fix.constants import ConstantFiles
 from edgelint.formats.opening import ModelFile
 from edgelint.formats.pt2.container import locate_programs
@@ -42,14 +42,14 @@ class Plan(NamedTuple):
 
 
 def plan_fixes(
-    path: str, file: ModelFile, settings: Settings, project: Project, scratch: Path | None
+    path: str, file: ModelFile, settings: Settings, project: Project, scratch: Scratch | None
 ) -> Plan:
     """New constants go into the folder `scratch`. Without one they are not computed."""
     untouched = Check(path, file.model, settings, project).run()
     if untouched.problems or not any(each.fix for each in untouched.findings):
         return Plan(untouched, [], {}, [], untouched)
     check = Check(path, file.model, settings, project)
-    engine, files = check.engine, ConstantFiles(scratch or Path())
+    engine, files = check.engine, ConstantFiles(scratch or Scratch())
     states = {program: StateChange(program) for program in file.model.programs}
 
     def is_wanted(grade: Grade, match: Match) -> bool:

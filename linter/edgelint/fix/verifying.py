@@ -1,13 +1,13 @@
 """Has the child process compare a planned fix with the original."""
 
 import importlib.util
-from pathlib import Path
 
 from edgelint.checks.checking import Project
 from edgelint.child.client import Worker
 from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.config.settings import Settings
 from edgelint.disk.replacing import Original
+from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
 from edgelint.fix.planning import Plan, plan_fixes
 from edgelint.formats.opening import open_model
@@ -20,7 +20,7 @@ def verify(
     settings: Settings,
     project: Project,
     worker: Worker,
-    scratch: Path,
+    scratch: Scratch,
 ) -> None:
     """Notes the verdict in the plan's outcome. Raises ModelError if the file must stay as it is."""
     verdict = plan.outcome.verification = _verdict(
@@ -38,7 +38,7 @@ def _verdict(
     settings: Settings,
     project: Project,
     worker: Worker,
-    scratch: Path,
+    scratch: Scratch,
 ) -> Verification | None:
     if settings.verify is False:
         return None

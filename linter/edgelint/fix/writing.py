@@ -2,13 +2,13 @@
 
 import gc
 import importlib.util
-from pathlib import Path
 from typing import IO
 
 from edgelint.checks.checking import own_fault
 from edgelint.child.client import Worker
 from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.disk.replacing import Original, syncing
+from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
 from edgelint.fix.data import state_members, with_contiguous_samples
 from edgelint.fix.planning import Plan, outline_of
@@ -20,7 +20,9 @@ from edgelint.formats.pt2.container import locate_programs
 from edgelint_passes.ir.model import Boundary
 
 
-def write(plan: Plan, original: Original, archive: Archive, worker: Worker, scratch: Path) -> None:
+def write(
+    plan: Plan, original: Original, archive: Archive, worker: Worker, scratch: Scratch
+) -> None:
     final = plan.stages[-1]
     small = final.graphs | _boundary_members(archive, final.boundaries, original.path, worker)
     for each in locate_programs(archive):

@@ -1,6 +1,5 @@
 """A pickle as a tree that can be edited and written again. Nothing in it is imported or called."""
 
-import pickletools
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -44,6 +43,8 @@ def parse(pickle: bytes) -> Item:
 
 
 def _parse(pickle: bytes) -> Item:
+    import pickletools
+
     stack: list[Item] = []
     marks: list[int] = []
     memo: dict[Any, Item] = {}

@@ -14,7 +14,7 @@ from edgelint_passes.rewrite.edits import Edit, Precompute
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.spellings import respelled
+from edgelint_passes.rules.speed.spellings import RESPELLED, respelled
 from edgelint_passes.targets.catalogue import forecaster_for
 from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.targets.target import Refusal, Target
@@ -129,7 +129,8 @@ def _is_unpacked(weight: Value) -> bool:
 
 
 def _has_another_rule(node: Node, graph: Context) -> bool:
-    return node.removed or node.output in graph.constants or bool(respelled(node, graph))
+    is_covered = node.removed or (RESPELLED, node) in graph.seen
+    return is_covered or node.output in graph.constants or bool(respelled(node, graph))
 
 
 def _could_be_notable(node: Node, plan: Plan) -> bool:

@@ -10,7 +10,7 @@ from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.spellings import number
+from edgelint_passes.rules.speed.spellings import RESPELLED, number
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 
@@ -30,7 +30,7 @@ class HandwrittenGelu(Rule):
 
     name = "handwritten-gelu"
     usual = Variant(note("each step is a pass over the tensor, and some run on the CPU"))
-    roots = (Op.ERF, Op.TANH)
+    roots = (Op.ERF, Op.TANH, Op.POW)
     grows_to_a_warning = True
     advice = "call F.gelu"
 
@@ -38,6 +38,11 @@ class HandwrittenGelu(Rule):
         return target.has_attention is False
 
     def check(self, node: Node, graph: Context) -> Match | None:
+        if node.op is Op.POW:  # before slow-operator respells the cube alone
+            ends = (reader for each in _later(node.output) for reader in each.output.readers)
+            node = next((each for each in ends if each.op is Op.TANH), node)
+        if node.op is Op.POW or (RESPELLED, node) in graph.seen:
+            return None
         if node.input.dtype is not FLOAT32 or graph.aliasing[node.output].last_write != NEVER:
             return None
         for x in _earlier(node.input):
@@ -59,7 +64,10 @@ class HandwrittenGelu(Rule):
             return None
         edits = build.replace(last, build.laid_out_as(found, result.type))
         message = f"computes GELU of {x.type} in {len(nodes)} steps"
-        return self.match(nodes, message, Fix.rounding(edits)) if graph.pays(edits) else None
+        if not graph.pays(edits):
+            return None
+        graph.seen.update({(RESPELLED, each): each for each in nodes})
+        return self.match(nodes, message, Fix.rounding(edits))
 
     def time_lost(self, match: Match, graph: Context) -> float:
         return graph.forecast.gain_of(match.fix.edits) if match.fix else 0

@@ -3,7 +3,7 @@ from edgelint_passes.ir.graph import Node
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.spellings import SPELLINGS, respelled
+from edgelint_passes.rules.speed.spellings import RESPELLED, SPELLINGS, respelled
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 
@@ -32,7 +32,12 @@ class SlowOperator(Rule):
 
     def check(self, node: Node, graph: Context) -> Match | None:
         plan = None if graph.program.is_lowered else graph.forecast.plans.get(node)
-        if not plan or not plan.on_cpu or node.output in graph.constants:
+        if (
+            not plan
+            or not plan.on_cpu
+            or node.output in graph.constants
+            or (RESPELLED, node) in graph.seen
+        ):
             return None
         if graph.target.delegate and any(each.operator.op in HEAVY for each in plan.on_cpu):
             return None  # that is for cpu-fallback

@@ -120,7 +120,15 @@ def _spelled_out(node: Node, graph: Context) -> list[Edit] | None:
     scale = 1 / math.sqrt(depth) if args["scale"] is None else args["scale"]
     found = attend(build, query, key, value, open_mask, scale)
     found = found if result.dtype is FLOAT32 else build.cast(found, result.dtype)
-    edits = build.replace(node, build.laid_out_as(found, result.type))
+    # An idle reshape after it would keep the new permutes from cancelling the model's own.
+    after = node.next
+    is_idle = (
+        after.op is Op.VIEW and list(result.users) == [after] and after.output.shape == result.shape
+    )
+    if is_idle and not after.output.pinned and after.output.type.places_alike(result.type):
+        edits = [*build.replace(after, build.laid_out_as(found, result.type)), Remove(node)]
+    else:
+        edits = build.replace(node, build.laid_out_as(found, result.type))
     return edits if graph.pays(edits) else None
 
 

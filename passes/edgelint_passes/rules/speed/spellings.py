@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from edgelint_passes.analysis import weights
+from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
@@ -18,6 +19,7 @@ from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.rules.context import Context
 
+RESPELLED = "respelled"  # in `graph.seen`, marks the nodes that a larger rewrite covers
 Spelling = Callable[[Node, Builder, Context], Value | None]
 
 
@@ -103,11 +105,11 @@ def _masking(node: Node, build: Builder, graph: Context) -> Value | None:
     fill = graph.range_of(choices[choices[0] is x])
     if fill.low != fill.high or fill.nan or x in graph.may_be_nan:
         return None
-    is_shareable = graph.aliasing[mask].last_write < node.position
+    is_steady = all(graph.aliasing[each].last_write == NEVER for each in (mask, x, node.output))
     for op, far in ((Op.MINIMUM, math.inf), (Op.MAXIMUM, -math.inf)):
         yes, no = (far, fill.low) if choices[0] is kept[0] else (fill.low, far)
         if yes != no:
-            key = ("bound", mask, yes, no) if is_shareable else object()
+            key = ("bound", mask, yes, no) if is_steady else object()
             (bound,) = graph.shared(key, build, partial(_bound, build, mask, yes, no))
             x = build.extreme(op, x, bound)
     return x
