@@ -24,6 +24,8 @@ def copy_of(module: Any) -> Any:
     """New graphs and nodes, around the same weights and lowered modules."""
     twin = torch.fx.GraphModule(module, copy.deepcopy(module.graph))
     twin.meta.update(module.meta)
+    for node, original in zip(twin.graph.nodes, module.graph.nodes, strict=True):
+        node.name = original.name  # copying renames one that is called `input`
     for name, child in twin.named_children():
         if isinstance(child, torch.fx.GraphModule):
             setattr(twin, name, copy_of(child))
