@@ -69,6 +69,8 @@ def extra_samples(dtype: Any) -> Iterator[Callable[[], Any]]:
     for mode, is_smooth in product(("bilinear", "bicubic"), (False, True)):
         yield partial(F.interpolate, image, size=4, mode=mode, antialias=is_smooth)
         yield partial(F.interpolate, image, scale_factor=2, mode=mode, antialias=is_smooth)
+    yield partial(F.prelu, image, make(4))
+    yield partial(F.avg_pool2d, image, 2, 2, count_include_pad=False)
     for size in (1, 2, 3):
         yield partial(F.adaptive_avg_pool2d, image, size)
     for shape, bias in product(((3, 4), (2, 3, 4), (1, 2, 3, 4)), (None, make(5))):

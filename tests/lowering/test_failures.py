@@ -158,6 +158,13 @@ FAILURES = {
         (Function(lambda m, x: m.layers(x), layers=nn.Sequential(nn.BatchNorm2d(4))), IMAGE),
         "xnnpack",
     ),
+    "max over the channels": Failure(
+        BACKEND,
+        "call amax",
+        (lambda x: x.max(1, True)[0], IMAGE),
+        (lambda x: x.amax(1, True), IMAGE),
+        "xnnpack",
+    ),
     "pad of infinity": Failure(
         BACKEND,
         "torch.finfo(x.dtype).min",

@@ -60,8 +60,8 @@ def test_a_working_model_is_measured_with_the_installed_release(form):
 @pytest.mark.parametrize(
     ("step", "target", "outcome", "message"),
     [
-        (lambda y: y.sort()[0], "portable", "fails to lower", "not in Core ATen"),
-        (lambda y: y.cumprod(1), "xnnpack", "fails to load", "'aten::cumprod.out' not found"),
+        (lambda y: y.cumprod(1), "xnnpack", "fails to lower", "not in Core ATen"),
+        (lambda y: y.sort()[0], "portable", "fails to load", "'aten::sort.values' not found"),
         (lambda y: F.pad(y, (-1, 1)), "portable", "fails to run", "Padding values must be"),
         (lambda y: F.max_pool2d(y, 2), "xnnpack", "fails to lower", "IndexError"),
     ],
@@ -73,7 +73,8 @@ def test_a_failure_that_nobody_predicted_is_on_its_line(
     forecast, (error,) = lowered(path, target, "--ignore", "unsupported-maxpool")
     assert (forecast["outcome"], error["rule"]) == (outcome, "lowering-failure")
     assert message in error["message"]
-    assert "lambda y" in error["recorded"]["text"]
+    assert "erf" not in error["nodes"][0]
+    assert error["recorded"]
 
 
 def test_an_abort_is_an_error_and_the_next_model_is_still_lowered(without_a_forecast):

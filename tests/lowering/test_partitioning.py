@@ -1,4 +1,4 @@
-"""Each condition in targets/xnnpack.py, from both sides, against the real partitioner."""
+"""Each condition in targets/xnnpack, from both sides, against the real partitioner."""
 
 import pytest
 import torch
@@ -32,7 +32,7 @@ CONDITIONS = {
         lambda m, x, y: m.norm(x),
     ),
     "cat": (lambda m, x, y: torch.cat([x, x]), lambda m, x, y: torch.cat([x, y])),
-    "max": (lambda m, x, y: x.max(1, True), lambda m, x, y: x.max(1, True)[0]),
+    "max": (lambda m, x, y: tuple(x.max(2, True)), lambda m, x, y: x.max(2, True)[0]),
     "mean": (lambda m, x, y: x.mean(-1, True), lambda m, x, y: x.mean((2, 3), True)),
     "power": (lambda m, x, y: x**3, lambda m, x, y: x**2),
     "prelu": (lambda m, x, y: F.prelu(x, y[0, :, 0, 0]), lambda m, x, y: F.prelu(x, m.ones)),
@@ -98,7 +98,7 @@ FALLBACKS = {
         nn.Conv2d(4, 4, 3),
     ),
     "packed attention": (
-        "computed by split",
+        "computed by chunk",
         "an nn.Linear of its own",
         Function(packed, attention=nn.MultiheadAttention(8, 2)),
         Function(apart, query=nn.Linear(8, 8), key=nn.Linear(8, 8)),

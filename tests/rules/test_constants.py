@@ -13,6 +13,8 @@ from rounding import fixed_by_rounding
 
 W, IMAGE, PLACES = noise(4, 6), noise(1, 2, 5, 7), torch.tensor([[3, 0], [1, 1]])
 aten = torch.ops.aten
+FUNCTIONS = ("abs", "ceil", "cos", "erf", "exp", "floor", "log", "neg", "reciprocal", "rsqrt")
+FUNCTIONS += ("sigmoid", "sign", "sin", "sqrt", "square", "tanh", "trunc")
 # Of floats w, whole numbers n and an image.
 COMPUTATIONS = {
     "views": lambda w, n, i: [w.view(3, 8).t(), w.T, i.mT, i.squeeze(0), w[None], aten.alias(w)],
@@ -69,10 +71,7 @@ COMPUTATIONS = {
         w.clamp_max(0),
         w.relu(),
     ],
-    "functions": lambda w, n, i: [
-        getattr(w, name)()
-        for name in "abs ceil cos erf exp floor log neg reciprocal rsqrt sigmoid sign sin sqrt square tanh trunc".split()  # noqa: SIM905
-    ],
+    "functions": lambda w, n, i: [getattr(w, name)() for name in FUNCTIONS],
     "choices": lambda w, n, i: [torch.where(w > 0, w, 0.1), w.masked_fill(w[0] > 0, -torch.inf)],
     "reductions": lambda w, n, i: [
         *(w.sum(), w.sum(1, True), w.mean((0, 1)), w.amax(0), (w > 0).any(1), (w > -1).all(0)),

@@ -90,7 +90,8 @@ def _on_the_cpu(node: Node, plan: Plan, marked: set[Value]) -> Failure | None:
         reason = f"{node.operator.title} is given a channels-last tensor beside one that is not"
         return Failure(Outcome.FAILS_TO_RUN, Cause.LAYOUT, reason, _ONE_LAYOUT)
     failure = plan.precedent.entry.twists.get("channels_last") if plan.precedent else None
-    is_alike = failure and node.inputs[0] in marked
+    # Arithmetic failed in the probe only where it broadcast a contiguous operand.
+    is_alike = failure and node.inputs[0] in marked and node.op not in _ARITHMETIC
     return (
         failure._replace(advice=f"call .contiguous() before {node.operator.title}")
         if failure and is_alike

@@ -123,8 +123,12 @@ class Planner:
             is_refused = not is_accepted and is_main(_op(step), node)
             step = step._replace(is_delegated=step.is_delegated and not is_refused)
         elif is_guessed or is_main(_op(step), node):
-            dtypes = self._table.takes.get(step.spelling, ())
-            step = step._replace(is_delegated=is_accepted and step.dtypes in dtypes)
+            dtypes = self._table.takes.get(step.spelling)
+            # No sample met the conditions of some operators that the partitioner knows.
+            is_taken = (
+                step.dtypes in dtypes if dtypes else dtypes == [] and step.dtypes.startswith("f32>")
+            )
+            step = step._replace(is_delegated=is_accepted and is_taken)
         return self._target.takes_step(step, node, self._runtime.release)
 
     def _parts(self, steps: list[Step], node: Node) -> list[Part]:
@@ -169,6 +173,8 @@ class Planner:
         may_decompose = (
             not is_final
             and is_guessed
+            and "scalar" not in node.operator.flags
+            and not plan.is_delegated
             and (
                 "decomposes" in node.operator.flags or node.operator.writes or node.operator.aliases
             )

@@ -147,6 +147,7 @@ class Node:
         "previous",
         "raw",
         "removed",
+        "repeats_raw",
     )
 
     def __init__(
@@ -167,6 +168,7 @@ class Node:
         self.raw = raw  # the reader's own form of this node, or of the one it was modelled on
         self.changed: frozenset[str] = frozenset()  # the arguments that `raw` no longer describes
         self.is_new = self.removed = False
+        self.repeats_raw = True  # false where `raw` lends only its metadata
         self.position = 0  # a new node shares the position of the one that follows it
         self.previous = self.next = self
         self._places: dict[Value, list[tuple[str, int]]] | None = None

@@ -291,6 +291,7 @@ class Builder:
         args[template.input_name] = x
         node = Node("", template.operator, args, [Value("", result)], template.meta, template.raw)
         node.changed = template.changed | {template.input_name}
+        node.repeats_raw = template.repeats_raw
         self.nodes.append(node)
         return node.output
 
@@ -335,7 +336,7 @@ class Builder:
         node = Node(
             "", operator, operator.defaults | arguments, results, self.like.meta, self.like.raw
         )
-        node.changed = frozenset(arguments)
+        node.changed, node.repeats_raw = frozenset(arguments), False
         self.nodes.append(node)
 
 

@@ -103,7 +103,7 @@ class _Writer:
         fields = {
             "name": node.name,
             "target": old["target"] if is_same_operator else prefix + node.operator.spelling,
-            "inputs": self._inputs(node, old["inputs"] if is_same_operator else []),
+            "inputs": self._inputs(node, old["inputs"] if node.repeats_raw else []),
             "outputs": results,
             "metadata": old["metadata"],
             "is_hop_single_tensor_return": None,

@@ -128,7 +128,7 @@ class _Writer:
             target = torch_operator(spelling, ops.edge)
         else:
             target = torch_operator(spelling)
-        args, kwargs = self._arguments(node, template if is_same else None)
+        args, kwargs = self._arguments(node, template if node.repeats_raw else None)
         new = self._nodes[node.output] = self._fx.create_node(
             "call_function", target, args, kwargs, node.name
         )

@@ -1,0 +1,119 @@
+"""XNNPACK, the delegate for the CPUs of phones and laptops."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from edgelint_passes.analysis import pooling, weights
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.copies import MAX_FAMILY, family_of, is_copy
+from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.operators import Operator
+from edgelint_passes.rewrite.edits import Edit, Redirect
+from edgelint_passes.targets.costs import (
+    ABSORBED,
+    CONVERTED,
+    FREE,
+    KERNEL,
+    SPLITS,
+    Pattern,
+    warning,
+)
+from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release
+from edgelint_passes.targets.table import Step, Table
+from edgelint_passes.targets.target import Evidence, Refusal, Target, Veto
+from edgelint_passes.targets.xnnpack.faults import FAULTS
+from edgelint_passes.targets.xnnpack.refusals import refusal
+
+_MAX_RANK = 6
+_APPROXIMATED = (Op.COS, Op.ELU, Op.EXP, Op.GELU, Op.LOG, Op.RSQRT, Op.SIGMOID, Op.SIN, Op.TANH)
+
+
+class Xnnpack(Target):
+    name = "xnnpack"
+    evidence = Evidence.MEASURED
+    delegate = "XnnpackBackend"
+    rebuilds_linear = True
+    table: Table = Table("xnnpack")
+    runs_on_the_host = True
+    has_attention = False
+    costs = {
+        Pattern.IDLE_CAST: FREE,
+        Pattern.CAST_CHAIN: SPLITS,
+        Pattern.FLOAT_COPY: FREE,
+        Pattern.INTEGER_COPY: SPLITS,
+        Pattern.ALIAS: SPLITS,
+        Pattern.IDLE_EXPAND: SPLITS,
+        Pattern.IDLE_REPEAT: SPLITS,
+        Pattern.PERMUTE: ABSORBED,
+        Pattern.INNER_UNSQUEEZE: SPLITS,
+        Pattern.FLOAT_ARITHMETIC: ABSORBED,
+        Pattern.SCALAR_ARITHMETIC: SPLITS,
+        Pattern.SCALAR_MULTIPLY: SPLITS,
+        Pattern.REPEATED_OPERATOR: KERNEL,
+        Pattern.SOFTMAX_GUARD: warning(
+            "it is six kernels over tensors as large as the scores, and a split"
+        ),
+        Pattern.PAD_BEFORE_MAXPOOL: warning("the pad copies the tensor"),
+        Pattern.REFUSED_MAXPOOL: SPLITS,
+        Pattern.REQUANTIZING: ABSORBED,
+        Pattern.FLOAT_IO: CONVERTED,
+    }
+
+    def takes(self, operator: Operator) -> bool:
+        return operator.spelling in self.table.takes
+
+    def approximates(self, node: Node) -> bool:
+        return node.op in _APPROXIMATED and self.takes(node.operator)
+
+    def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
+        if pattern is Pattern.VIEWS_AROUND_MATMUL:
+            return Veto("it splits XNNPACK's delegates", is_only_slower=True)
+        for edit in edits:
+            if type(edit) is Redirect and self._strands_a_clone(edit.old, edit.new):
+                return Veto("XNNPACK would drop a clone that has to leave the delegate")
+        return None
+
+    def _strands_a_clone(self, old: Value, new: Value) -> bool:
+        """XNNPACK drops every clone inside a delegate.
+
+        If two copies of one tensor then leave the delegate, lowering fails. If the copy of an input
+        leaves it, the result is wrong.
+        """
+        if is_copy(old.producer):
+            return False  # the two are copies of each other already
+        family = family_of(old) | family_of(new)
+        clones = [value for value in family if is_copy(value.producer)]
+        if clones and (len(family) > MAX_FAMILY or any(value.is_output for value in clones)):
+            return True
+        readers = (each for value in clones for each in value.readers if each is not old.producer)
+        if all(self.takes(each.operator) for each in readers):
+            return False  # a clone goes into the delegate of its readers
+        read = {
+            new if value is old else value
+            for value in family
+            if any(not is_copy(each) and each is not old.producer for each in value.readers)
+        }
+        return len(read) > 1
+
+    def takes_step(self, step: Step, node: Node, release: Release) -> bool:
+        is_view = step.spelling == "aten.view_copy.default" and node.op is not Op.VIEW
+        if is_view and not node.outputs[0].type.is_static:
+            return False  # a decomposition spells out its sizes
+        return step.is_delegated and not (release >= (1, 6) and _rank(node) > _MAX_RANK)
+
+    def refusal(self, node: Node, graph: Analysed, release: Release) -> Refusal | None:
+        return refusal(node, release)
+
+    def failure(self, node: Node, graph: Analysed) -> Failure | None:
+        if (rank := _rank(node)) > _MAX_RANK:
+            reason = f"it has {rank} dimensions, and XNNPACK's runtime takes {_MAX_RANK}"
+            return Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, "merge dimensions", (1, 6))
+        fault = FAULTS.get(node.op)
+        return fault(node) if fault else None
+
+
+def _rank(node: Node) -> int:
+    first = next(iter(node.args.values()), None)
+    return max(len(node.outputs[0].shape), len(first.shape) if type(first) is Value else 0)
