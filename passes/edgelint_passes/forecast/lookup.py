@@ -6,7 +6,7 @@ from typing import NamedTuple
 from edgelint_passes.forecast.signature import Signature, signature_of
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.targets.outcomes import Failure
+from edgelint_passes.targets.outcomes import Cause, Failure
 from edgelint_passes.targets.table import Entry, Recipe, Row, Table
 
 _TWINS = {
@@ -41,6 +41,10 @@ def precedent_for(node: Node, table: Table, fits: Callable[[Recipe], bool]) -> P
     fitting = [row for row in lowered if row.recipe and fits(row.recipe)] or lowered
     recipe = _nearest(fitting, signature)[0].recipe if fitting else None
     failure = entry.always or (_certain_failure(entry, rows, signature) if rows else None)
+    if rows is None and not failure:  # an operator that is missing is so for every dtype
+        every = (row.failure for each in entry.rows.values() for row in each)
+        is_missing = all(each and each.cause is Cause.KERNEL for each in every)
+        failure = _certain_failure(entry, alike, signature) if is_missing else None
     is_unsure = not failure and any(row.failure or row.is_unsure for row in nearest)
     return Precedent(entry, recipe, failure, is_unsure, rows is not None)
 

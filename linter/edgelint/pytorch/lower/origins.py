@@ -50,17 +50,14 @@ def origins_by_operator(program: Any) -> dict[str, str]:
 
 
 def origins_by_instruction(shipped: Any) -> dict[int, str]:
-    module, by_handle = shipped.exported_program().graph_module, {}
+    """Emitting a node replaces its debug handle by the number of its instruction."""
+    module, found = shipped.exported_program().graph_module, {}
     for node in module.graph.nodes:
-        source = node
+        source, is_emitted = node, isinstance(node.target, torch._ops.OpOverload)
         if node.target is torch.ops.higher_order.executorch_call_delegate:
             inner = getattr(module, node.args[0].target).original_module.graph
-            source = next(filter(origin_of, inner.nodes), node)
-        by_handle[node.meta.get("debug_handle")] = origin_of(source)
-    by_handle.pop(None, None)
-    return {
-        index: origin
-        for index, handles in shipped.debug_handle_map["forward"].items()
-        for handle in (handles[:1] if isinstance(handles, list) else [handles])
-        if (origin := by_handle.get(handle))
-    }
+            source, is_emitted = next(filter(origin_of, inner.nodes), node), True
+        index, origin = node.meta.get("debug_handle"), origin_of(source)
+        if is_emitted and origin and index is not None:
+            found[index] = origin
+    return found

@@ -1,12 +1,9 @@
 """XNNPACK, the delegate for the CPUs of phones and laptops."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from edgelint_passes.analysis import pooling, weights
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.copies import MAX_FAMILY, family_of, is_copy
-from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
