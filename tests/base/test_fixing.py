@@ -4,7 +4,6 @@ import os
 import shutil
 import stat
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +25,7 @@ from helpers import (
     report,
     rules,
 )
+from killing import killed_at
 
 ORIGINAL = (DATA / "torch-2.13.pt2").read_bytes()
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
@@ -118,34 +118,16 @@ def test_a_file_that_changes_meanwhile_is_kept(model, monkeypatch):
     assert model.read_bytes() == ORIGINAL + b"\0"
 
 
-KILLED_AT = """
-import os, sys
-from edgelint.cli import main
-remaining = int(sys.argv.pop(1))
-def count(frame, event, function):
-    global remaining
-    steps = ("write", "writelines", "fsync", "chmod", "replace")
-    if event == "c_call" and function.__name__ in steps:
-        remaining -= function.__name__ != "replace" or function is os.replace
-        if remaining < 0:
-            os.kill(os.getpid(), 9)
-sys.setprofile(count)
-main()
-"""
-
-
 @posix_only
 def test_a_kill_at_any_point_leaves_a_whole_model(model):
     edgelint(model, *FIX)
     fixed, seen = model.read_bytes(), set()
     for calls in range(0, 200, 4):
         model.write_bytes(ORIGINAL)
-        done = subprocess.run(
-            [sys.executable, "-c", KILLED_AT, str(calls), model, *FIX], capture_output=True
-        )
+        was_killed = killed_at(calls, model, *FIX)
         seen.add((model.read_bytes(), len(os.listdir())))
         assert [each["path"] for each in report()["models"]] == ["model.pt2"]
-        if done.returncode == 0:
+        if not was_killed:
             break
     assert seen == {(ORIGINAL, 3), (fixed, 2)}, "a later run clears the leftover away"
 

@@ -110,6 +110,9 @@ FAILURES = {
     "complex": Failure(
         ARGUMENTS, "view_as_real", (lambda x: torch.fft.rfft(x).abs(), ROWS), (magnitude, ROWS)
     ),
+    "no tensor": Failure(
+        ARGUMENTS, "return a tensor", (lambda x: x.sum().item(), ROWS), (lambda x: x.sum(), ROWS)
+    ),
     "seventeen dimensions": Failure(
         ARGUMENTS, "merge", (torch.sin, noise(*[1] * 17)), (torch.sin, noise(*[1] * 16))
     ),

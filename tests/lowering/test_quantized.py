@@ -162,3 +162,32 @@ def test_tagged_outputs_get_a_val_and_a_spec_of_their_dtype():
     # XNNPACK compiled these for floats, so here the tags lie, and the file shows it.
     Path("model.pte").write_bytes(executable.buffer)
     assert "expects float32 as output" in only("delegate-io-mismatch", "model.pte")["message"]
+
+
+def test_the_advice_to_store_the_scales_works_as_printed():
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+
+    def ship(**options):
+        program = quantized_net("xnnpack", two_delegates)
+        lowered = exir.to_edge_transform_and_lower(
+            program, partitioner=[XnnpackPartitioner()], **options
+        )
+        Path("model.pte").write_bytes(lowered.to_executorch().buffer)
+
+    ship(transform_passes=[quantized_io_pass()])
+    assert only("missing-quant-params", "model.pte")["help"].endswith(
+        "transform_passes=[to_integers], constant_methods=to_integers.constant_methods()"
+    )
+    to_integers = quantized_io_pass()
+    ship(transform_passes=[to_integers], constant_methods=to_integers.constant_methods())
+    assert not {"float-io", "missing-quant-params"} & rules("model.pte")
+
+
+def test_an_input_that_the_pass_would_leave_float_is_not_sent_to_it():
+    program = quantized_net("xnnpack", lambda m, x: (m.first(x), x.erf()))
+    to_integers = quantized_io_pass()
+    lower(program, "xnnpack", [to_integers])
+    assert (list(to_integers.inputs), list(to_integers.outputs)) == ([], [0])
+    found = lint(program, select=["float-io"])
+    advised = {each.message.split()[0]: "quantized_io_pass" in each.help for each in found}
+    assert advised == {"input": False, "output": True}

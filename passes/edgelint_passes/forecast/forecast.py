@@ -17,11 +17,17 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.rewrite.preview import changed_nodes
 from edgelint_passes.targets.catalogue import CPU
-from edgelint_passes.targets.outcomes import Failure, Outcome
+from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
 from edgelint_passes.targets.target import Refusal, Target
 
 _INLINED = ("higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast")
 _SIZES = ("_operator", "torch", "math")
+_RETURNS_NO_TENSOR = Failure(
+    Outcome.FAILS_TO_LOWER,
+    Cause.ARGUMENTS,
+    "it returns only numbers, and memory planning needs a tensor",
+    "return a tensor",
+)
 
 
 class Problem(NamedTuple):
@@ -45,6 +51,9 @@ class Forecast:
         self._delegates: list[Node] = []
         self._partition(graph.ir)
         self._note_layouts(graph.ir)
+        results = graph.output.inputs
+        if results and not self.is_lowered and not any(each.is_tensor for each in results):
+            self._add(results[0].producer or graph.output, _RETURNS_NO_TENSOR)
 
     @property
     def problems(self) -> list[Problem]:

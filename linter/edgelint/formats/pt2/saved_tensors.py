@@ -55,7 +55,9 @@ class SavedTensors:
 
     def place_of(self, item: Item) -> Place | None:
         """None for anything but a plain tensor or parameter."""
-        arguments = _arguments_of(item, _PARAMETER)
+        arguments = _arguments_of(item, _PARAMETER) or _arguments_of(
+            item, f"{_PARAMETER}_with_state"
+        )
         match _arguments_of(arguments[0] if arguments else item, _TENSOR):
             case [Item(kind="BINPERSID", parts=[Item(parts=[_, kind, key, _, _])]), *layout, _, _]:
                 dtype = _DTYPES.get(kind.value)

@@ -24,6 +24,7 @@ from edgelint_passes.rewrite.edits import Record, Retype
 from edgelint_passes.rules.match import Match
 
 _SETTINGS = Settings(selected=frozenset(["float-io"]))
+_METHOD_KEYS = ("scale", "zp", "quant_min", "quant_max", "dtype")
 _QNN_TAG = "q_tensor_io"  # the dtype that Qualcomm's lowering has compiled a tensor for
 Place = tuple[str, int]  # side and position
 
@@ -49,16 +50,14 @@ class QuantizedIoPass(ExportedProgramPassBase):  # type: ignore[misc]
     def __init__(self) -> None:
         self.inputs: dict[int, QuantizationParameters] = {}
         self.outputs: dict[int, QuantizationParameters] = {}
+        self._constant_methods: dict[str, Any] = {}
 
     def constant_methods(self) -> dict[str, Any]:
-        """The parameters under ExecuTorch's own names, to store in the .pte."""
-        keys = ("scale", "zp", "quant_min", "quant_max", "dtype")
-        return {
-            f"{side}{position}_{key}": number
-            for side, found in (("input", self.inputs), ("output", self.outputs))
-            for position, (*numbers, dtype) in found.items()
-            for key, number in zip(keys, (*numbers, int(scalar_type_enum(dtype))), strict=True)
-        }
+        """The parameters under ExecuTorch's own names, to store in the .pte.
+
+        The pass fills this dictionary when it runs, so the same lowering call can take both.
+        """
+        return self._constant_methods
 
     def call(self, exported_program: Any) -> Any:
         program, boundaries = live.fixed(exported_program, _SETTINGS, lambda match: True)
@@ -73,6 +72,9 @@ class QuantizedIoPass(ExportedProgramPassBase):  # type: ignore[misc]
         for side, position, _, (scale, zero_point, low, high, dtype) in boundaries:
             found = QuantizationParameters(scale, zero_point, low, high, getattr(torch, dtype.name))
             (self.inputs if side == "input" else self.outputs)[position] = found
+            numbers = (scale, zero_point, low, high, int(scalar_type_enum(found.dtype)))
+            for key, number in zip(_METHOD_KEYS, numbers, strict=True):
+                self._constant_methods[f"{side}{position}_{key}"] = number
         return ExportedProgramPassResult(program, program is not exported_program)
 
 

@@ -41,7 +41,7 @@ def _bound(program: Any, arguments: list[Any]) -> tuple[Inputs, dict[str, Any], 
         name: tensor.detach() for name, tensor in (program.state_dict | program.constants).items()
     }
     # Parameters can be gigabytes, so they are shared and only watched.
-    parameters = {name: stored.pop(name) for name in signature.parameters}
+    parameters = {name: stored.pop(name) for name in dict.fromkeys(signature.parameters)}
     state = copy.deepcopy(stored)
     given, held = iter(arguments), state | parameters
     inputs = {

@@ -20,8 +20,8 @@ class MissingQuantParams(Rule):
     usual = Variant(note("the app has to get the scales from somewhere else"))
     costs_time = False
     advice = (
-        "store them as constant methods: lower once with `to_integers = quantized_io_pass()`, "
-        "and again with constant_methods=to_integers.constant_methods()"
+        "with to_integers = quantized_io_pass(), lower with transform_passes=[to_integers], "
+        "constant_methods=to_integers.constant_methods()"
     )
 
     def check_program(self, graph: Context) -> Iterator[Match]:
