@@ -6,12 +6,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 from executorch import exir
+from executorch.exir.passes import MemoryPlanningPass
 from executorch.extension.pybindings.portable_lib import _load_for_executorch
 from torch.export.pt2_archive._package import package_pt2
 
 from edgelint.pytorch import transform_passes
 from exporting import Function, export, load, noise, saved
-from helpers import FIX, edgelint, findings
+from helpers import FIX, edgelint, findings, only, rules
 from toolchain import lower, run
 
 ROWS = noise(3, 4)
@@ -92,3 +93,20 @@ def test_no_fix_leaves_a_clone_where_xnnpack_mishandles_it(outputs):
     with_passes = lower(export(outputs, ROWS), "xnnpack", transform_passes("xnnpack"))
     for lowered in (with_passes, lower(load(path), "xnnpack")):
         torch.testing.assert_close(run(lowered.to_executorch(), ROWS), list(outputs(ROWS)))
+
+
+def test_the_advice_to_share_a_cache_works_as_printed():
+    steps = {
+        "prefill": lambda m, x: m.cache.add_(x) * 2,
+        "decode": lambda m, x: m.cache.mul_(x) + 1,
+    }
+    programs = {name: export(Function(step, cache=ROWS * 0), ROWS) for name, step in steps.items()}
+    with open("model.pt2", "wb") as file:
+        package_pt2(file, exported_programs=programs)
+    advice = only("unshared-state", "model.pt2")["help"].removeprefix("lower with ")
+    shared = eval(advice, {**vars(exir), "MemoryPlanningPass": MemoryPlanningPass})
+    reported = []
+    for config in (None, shared):
+        Path("model.pte").write_bytes(exir.to_edge(programs).to_executorch(config).buffer)
+        reported.append("unshared-state" in rules("model.pte"))
+    assert reported == [True, False]

@@ -155,3 +155,12 @@ def test_in_a_pte_the_guard_is_named_and_not_its_pieces(project):
         each["message"] for each in findings("model.pte", "--select", "delegate-split")
     )
     assert not {"eq", "any", "where"} & set(splits.split())
+
+
+@pytest.mark.parametrize("form", ["core", "edge"])
+def test_a_decomposed_linear_is_taken_only_from_an_nn_linear(form):
+    for call in (lambda m, x: m.fc(x), lambda m, x: F.linear(x, m.fc.weight, m.fc.bias)):
+        path = saved(Function(call, fc=nn.Linear(8, 8)), X, form=form)
+        assert predicted(path, "xnnpack") == (really(path, "xnnpack"), [])
+    assert report(path, *XNNPACK, "--fix", "--rounding-fixes")["models"][0]["fixed"]
+    assert really(path, "xnnpack") == ("runs", 1, {})

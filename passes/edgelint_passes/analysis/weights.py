@@ -1,6 +1,6 @@
 """Which values a backend can treat as weights, and pack ahead of time."""
 
-from edgelint_passes.analysis.linears import is_part_of_linear
+from edgelint_passes.analysis.linears import is_recognized_as_linear
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 
@@ -33,7 +33,7 @@ def operands_of(node: Node) -> tuple[Value, Value, Value | None]:
     source = args.get("mat1", node.input)
     weight, bias = args.get("mat2") or args["other"], node.input if node.op is Op.ADDMM else None
     # A .pte has no metadata, and there a weight's permute on the CPU is that of a Linear.
-    if (is_part_of_linear(node) or node.operator.spelling.endswith(".out")) and (
+    if (is_recognized_as_linear(node) or node.operator.spelling.endswith(".out")) and (
         transpose := weight.made_by(Op.PERMUTE)
     ):
         weight = transpose.input

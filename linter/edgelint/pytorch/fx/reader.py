@@ -254,5 +254,6 @@ def _metadata(meta: Mapping[str, Any]) -> dict[str, str]:
         "stack_trace": meta.get("stack_trace") or "",
         "nn_module_stack": ";".join(f"{key},{path},{kind}" for key, (path, kind) in modules),
         "torch_fn": ";".join(meta.get("torch_fn") or ()),
+        "source_fn_stack": ";".join(name for name, _ in meta.get("source_fn_stack") or ()),
         "custom": json.dumps(meta.get("custom") or {}, default=str, skipkeys=True),
     }

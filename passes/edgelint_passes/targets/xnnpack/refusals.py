@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from edgelint_passes.analysis import pooling, weights
+from edgelint_passes.analysis.linears import is_part_of_linear
 from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
@@ -56,6 +57,8 @@ def _how_to_store(operand: Value, reader: Node) -> str:
         return "use torch.bmm, which takes any operands" if is_product else "make it a parameter"
     if node.op is Op.WEIGHT_NORM or "parametrizations" in node.module:
         return "remove the parametrization before export, with parametrize.remove_parametrizations"
+    if node.op is Op.PERMUTE and is_part_of_linear(reader):
+        return "call an nn.Linear, or lower the ATen program with to_edge_transform_and_lower"
     if node.op is Op.PERMUTE and reader.op in (Op.MATMUL, Op.MM):
         return "write `x @ weight.t()` as F.linear(x, weight)"
     if node.op in (Op.SPLIT, Op.SPLIT_WITH_SIZES, Op.CHUNK, Op.SLICE):
