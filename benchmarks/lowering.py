@@ -1,30 +1,32 @@
-"""Latency on XNNPACK with and without the passes: python benchmarks/lowering.py CORPUS [NAME...]
+"""Latency on XNNPACK before and after fixing: python benchmarks/lowering.py MODEL.pt2...
 
-Each model is lowered three ways, and their runs are interleaved so that drift hits all alike.
+Each model is lowered three ways, and their runs on one thread are interleaved so that drift hits all
+alike.
 """
 
 import argparse
 import logging
 import random
+import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-from executorch.backends.xnnpack.utils.configs import get_transform_passes
+from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 from executorch.runtime import Runtime
 
+from edgelint.child.protocol import installed_release
 from edgelint.pytorch import transform_passes
 
-TRANSFORMERS = ("minilm", "whisper", "smollm2")
-OPT_IN = "ExecuTorch opt-in"
-SOFTMAX_GUARD = ["softmax-guard"]
+STOCK, FIXED, PASSES = "as exported", "--fix --rounding-fixes", "the passes"
 
 
 class Lowered(NamedTuple):
@@ -32,6 +34,7 @@ class Lowered(NamedTuple):
     delegate_calls: int
     cpu_operators: int
     arena_bytes: int
+    file_bytes: int
 
 
 def lower(model: Path, passes: list[Any], destination: Path) -> Lowered:
@@ -48,7 +51,13 @@ def lower(model: Path, passes: list[Any], destination: Path) -> Lowered:
         sum(hasattr(call, field) for call in calls) for field in ("delegate_index", "op_index")
     )
     method = Runtime.get().load_program(destination).load_method("forward")
-    return Lowered(method, next(counts), next(counts), sum(plan.non_const_buffer_sizes))
+    return Lowered(
+        method,
+        next(counts),
+        next(counts),
+        sum(plan.non_const_buffer_sizes),
+        destination.stat().st_size,
+    )
 
 
 def latencies(
@@ -60,9 +69,9 @@ def latencies(
     while time.perf_counter() < deadline or len(found[order[0]]) < 7:
         shuffle(order)  # a run finds in the caches what the one before it left
         for name in order:
-            start = time.perf_counter()
+            start = time.process_time()
             ways[name].method.execute(inputs)
-            found[name].append(time.perf_counter() - start)
+            found[name].append(time.process_time() - start)
     return found
 
 
@@ -71,70 +80,61 @@ def quartiles(before: list[float], after: list[float]) -> list[float]:
     return statistics.quantiles((old / new for old, new in zip(before, after, strict=True)), n=4)
 
 
-def measure(model: Path, seconds: float, without: list[str]) -> dict[str, float]:
-    """Prints a row for each way, and returns each one's speed-up."""
-    ours = partial(
-        transform_passes,
-        "xnnpack",
-        extend_safe_fixes=SOFTMAX_GUARD,
-        methods=torch.export.load(model),
-    )
-    passes = {
-        "default": [],
-        OPT_IN: get_transform_passes(),
-        "edgelint": ours(),
-    }
-    for rule in without:
-        passes[f"edgelint without {rule}"] = ours(ignore=[rule])
-    inputs = list(torch.export.load(model).example_inputs[0])
+def fixed_copy(model: Path, folder: str) -> Path:
+    copy = shutil.copyfile(model, Path(folder, model.name))
+    options = ["--fix", "--rounding-fixes", "--no-verify", "--target", "xnnpack", "--exit-zero"]
+    command = [sys.executable, "-m", "edgelint", "check", str(copy), "--isolated", *options]
+    subprocess.run([*command, "--executorch", installed_release()], check=True, capture_output=True)
+    return copy
+
+
+def measure(model: Path, seconds: float) -> float:
+    """Prints a row for each way, and returns the fixed file's speed-up."""
+    program = torch.export.load(model)
+    passes = transform_passes("xnnpack", rounding_fixes=True, methods=program)
+    inputs = list(program.example_inputs[0])
     with tempfile.TemporaryDirectory() as folder:
+        sources = {
+            STOCK: (model, []),
+            FIXED: (fixed_copy(model, folder), []),
+            PASSES: (model, passes),
+        }
         ways = {
-            name: lower(model, each, Path(folder, f"{n}.pte"))
-            for n, (name, each) in enumerate(passes.items())
+            name: lower(*source, Path(folder, f"{n}.pte"))
+            for n, (name, source) in enumerate(sources.items())
         }
         outputs = {name: way.method.execute(inputs)[0].clone() for name, way in ways.items()}
         times = latencies(ways, inputs, seconds)
-    speedups = {}
     for name, way in ways.items():
-        low, speedups[name], high = quartiles(times["default"], times[name])
+        low, median, high = quartiles(times[STOCK], times[name])
         cells = (
             *(model.name.split(".")[0], name, f"{statistics.median(times[name]) * 1000:.1f} ms"),
-            f"{speedups[name]:.2f} ({low:.2f} to {high:.2f})",
-            f"{quartiles(times[OPT_IN], times[name])[1]:.2f}",
-            *(way.delegate_calls, way.cpu_operators, f"{way.arena_bytes / 1e6:.2f} MB"),
-            f"{(outputs[name] - outputs['default']).abs().max():.2g}",
+            f"{median:.2f} ({low:.2f} to {high:.2f})",
+            *(way.delegate_calls, way.cpu_operators, f"{way.arena_bytes / 1e6:.1f} MB"),
+            f"{way.file_bytes / ways[STOCK].file_bytes:.3f}",
+            f"{(outputs[name] - outputs[STOCK]).abs().max():.1g}",
         )
         print("|", " | ".join(map(str, cells)), "|", flush=True)
-    return speedups
+    return quartiles(times[STOCK], times[FIXED])[1]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("names", nargs="*", default=[*TRANSFORMERS, "resnet50"])
-    parser.add_argument("--seconds", type=float, default=30, help="how long to time each model")
-    parser.add_argument(
-        "--without",
-        action="append",
-        default=[],
-        metavar="RULE",
-        help="also lower without this rule",
-    )
+    parser.add_argument("models", type=Path, nargs="+")
+    parser.add_argument("--seconds", type=float, default=15, help="how long to time each model")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore")
     logging.disable(logging.WARNING)
+    torch.set_num_threads(1)
+    _unsafe_reset_threadpool(1)
     print(
-        "| Model | Passes | Latency | Speed-up (quartiles) | Over opt-in | Delegate calls "
-        "| CPU operators | Arena | Largest difference |"
+        "| Model | Lowered | Latency | Speed-up (quartiles) | Delegate calls | CPU operators "
+        "| Arena | Size | Largest difference |"
     )
     print("|---" * 9 + "|")
-    speedups = {
-        name: measure(arguments.corpus / f"{name}.aten.pt2", arguments.seconds, arguments.without)
-        for name in arguments.names
-    }
-    for way in (OPT_IN, "edgelint") if set(TRANSFORMERS) <= set(speedups) else ():
-        mean = statistics.geometric_mean(speedups[name][way] for name in TRANSFORMERS)
-        print(f"\nGeometric mean over the transformers, {way}: {mean:.2f}")
+    gains = [measure(model, arguments.seconds) for model in arguments.models]
+    mean, median = statistics.geometric_mean(gains), statistics.median(gains)
+    print(f"\nThe fixed files: a geometric mean of {mean:.2f}, and a median of {median:.2f}")
 
 
 if __name__ == "__main__":

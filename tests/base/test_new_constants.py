@@ -28,7 +28,7 @@ from helpers import (
 )
 from killing import killed_at
 
-XNNPACK = ("--target", "xnnpack")
+XNNPACK = ("--target", "xnnpack", "--executorch", "1.4")
 ROUNDING = (*FIX, "--rounding-fixes", *XNNPACK)
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and limits")
 

@@ -1,5 +1,7 @@
 """Each kind of failure is predicted, really happens, and ends when its advice is followed."""
 
+import json
+import os
 from typing import NamedTuple
 
 import pytest
@@ -12,7 +14,7 @@ from torchao import quantization
 
 from deploying import predicted, really
 from exporting import NEG_INF, Function, dynamic, noise, save, saved
-from helpers import findings, report
+from helpers import findings, in_subprocess, report
 from toolchain import run
 
 ROWS, IMAGE, LAST = noise(4, 8), noise(1, 4, 8, 8), torch.channels_last
@@ -250,3 +252,20 @@ def test_a_training_pte_is_no_error(project):
 
 def test_as_edge_takes_the_weights_of_torchao():
     assert report(saved_as_given(in_groups(torch.int4, 32), {}), "--as-edge")["errors"] == []
+
+
+@pytest.mark.skipif("EDGELINT_RELEASES" not in os.environ, reason="scripts/test-releases runs it")
+@pytest.mark.parametrize("release", ["1.5", "1.6"])
+@pytest.mark.parametrize("target", ["portable", "xnnpack"])
+def test_what_a_later_release_mended_is_no_error_there(release, target):
+    for name, failure in FAILURES.items():
+        if failure.target == target:
+            saved_as_given(failure.broken, failure.options).rename(f"{name}.pt2")
+    installed = os.environ | {"PYTHONPATH": f"{os.environ['EDGELINT_RELEASES']}/{release}"}
+
+    def failing(*options):
+        options += ("--target", target, "--executorch", release, "--output-format", "json")
+        found = json.loads(in_subprocess(".", *options, env=installed).out)["findings"]
+        return {each["path"] for each in found if each["severity"] == "error"}
+
+    assert failing() == failing("--lower") != set()

@@ -197,7 +197,8 @@ class Forecast:
         for node, failure in layouts.channels_last_failures(graph, self.plans):
             self._add(node, failure)
         for node, sample, failure in layouts.sample_failures(graph, self.plans):
-            self._problems[node] = Problem(node, failure, sample)
+            if failure.holds_in(self.runtime.release):
+                self._problems[node] = Problem(node, failure, sample)
 
     def _add(self, node: Node, failure: Failure | None) -> None:
         if failure and failure.holds_in(self.runtime.release):

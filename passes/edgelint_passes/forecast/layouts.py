@@ -35,7 +35,7 @@ def _of_a_sample(value: Value, readers: list[Node], plans: Mapping[Node, Plan]) 
         stride == 0 and size != 0 for size, stride in zip(layout.shape, layout.strides, strict=True)
     ):
         reason = f"{subject} is expanded, and ExecuTorch takes no stride of 0"
-        return Failure(Outcome.FAILS_TO_LOWER, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE)
+        return Failure(Outcome.FAILS_TO_LOWER, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE, (1, 6))
     order = layout.dim_order
     if order == sorted(order) or layout.is_channels_last:
         return None
@@ -46,7 +46,9 @@ def _of_a_sample(value: Value, readers: list[Node], plans: Mapping[Node, Plan]) 
         return None  # some of these happen to work
     outcome = Outcome.WRONG_RESULTS if is_delegated else Outcome.FAILS_TO_RUN
     reason = f"{subject} is transposed, with dim order {order}, and the runtime mistakes its layout"
-    return Failure(outcome, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE)
+    return Failure(
+        outcome, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE, (1, 6) if is_delegated else None
+    )
 
 
 def channels_last_failures(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from edgelint_passes.forecast.signature import Signature, signature_of
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.targets.outcomes import Cause, Failure
+from edgelint_passes.targets.outcomes import Cause, Failure, Release
 from edgelint_passes.targets.table import Entry, Recipe, Row, Table
 
 _TWINS = {
@@ -20,8 +20,13 @@ class Precedent(NamedTuple):
     entry: Entry
     recipe: Recipe | None
     failure: Failure | None  # only where it is certain
-    is_unsure: bool
-    has_its_dtypes: bool
+    nearest: list[Row]
+
+    def is_unsure_in(self, release: Release) -> bool:
+        """Whether the calls that are most like it went wrong."""
+        return not self.failure and all(
+            row.is_unsure or (row.failure and row.failure.holds_in(release)) for row in self.nearest
+        )
 
 
 def precedent_for(node: Node, table: Table, fits: Callable[[Recipe], bool]) -> Precedent | None:
@@ -45,8 +50,7 @@ def precedent_for(node: Node, table: Table, fits: Callable[[Recipe], bool]) -> P
         every = (row.failure for each in entry.rows.values() for row in each)
         is_missing = all(each and each.cause is Cause.KERNEL for each in every)
         failure = _certain_failure(entry, alike, signature) if is_missing else None
-    is_unsure = not failure and any(row.failure or row.is_unsure for row in nearest)
-    return Precedent(entry, recipe, failure, is_unsure, rows is not None)
+    return Precedent(entry, recipe, failure, nearest)
 
 
 def _entries(node: Node, table: Table) -> Iterator[tuple[str, Entry]]:
@@ -64,7 +68,7 @@ def _likeness(first: str, second: str) -> tuple[int, bool]:
     pairs = list(
         zip(first.replace(">", ",").split(","), second.replace(">", ",").split(","), strict=False)
     )
-    same = sum((a[-2:] == b[-2:]) + 2 * (("f" in a) == ("f" in b)) for a, b in pairs)
+    same = sum((a == b) + 2 * (("f" in a, "c" in a) == ("f" in b, "c" in b)) for a, b in pairs)
     return same - abs(len(first) - len(second)) // 3, "f32" in first
 
 

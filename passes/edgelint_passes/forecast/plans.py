@@ -188,7 +188,7 @@ class Planner:
             failure, may_decompose = None, True
         plan.failure = failure
         plan.is_unsure = bool(may_decompose and plan.parts) or bool(
-            precedent and precedent.is_unsure
+            precedent and precedent.is_unsure_in(runtime.release)
         )
 
 

@@ -14,7 +14,7 @@ from edgelint_passes.targets.costs import (
     Pattern,
     warning,
 )
-from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
+from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release
 from edgelint_passes.targets.table import Table
 from edgelint_passes.targets.target import Evidence, Target
 
@@ -61,21 +61,25 @@ class Portable(Target):
 _HAVE_CONDITIONS = frozenset((Op.PAD, Op.CONVOLUTION, Op.GATHER, Op.SCATTER, Op.BATCH_NORM))
 
 
-def _refused_arguments(node: Node) -> tuple[str, str] | None:
-    """The reason, and what to write instead."""
+def _refused_arguments(node: Node) -> tuple[str, str, Release | None] | None:
+    """The reason, what to write instead, and the release that mended it."""
     args = node.args
     if node.op is Op.PAD and args.get("mode", "constant") == "constant":
         if any(isinstance(amount, int) and amount < 0 for amount in args["pad"]):
-            return "the kernel of pad takes no negative amount", "crop by slicing, and then pad"
+            return (
+                "the kernel of pad takes no negative amount",
+                "crop by slicing, and then pad",
+                (1, 6),
+            )
     elif node.op is Op.CONVOLUTION and len(args["weight"].shape) == 5:
         advice = "write it as a sum of Conv2d, one for each depth of the kernel"
-        return "the kernel of convolution has no three-dimensional form", advice
+        return "the kernel of convolution has no three-dimensional form", advice, (1, 6)
     elif node.op in (Op.GATHER, Op.SCATTER) and args["index"].dtype is not INT64:
-        return f"the kernel of {node.op.value} takes only int64 indices", "pass index.long()"
+        return f"the kernel of {node.op.value} takes only int64 indices", "pass index.long()", None
     elif node.op is Op.BATCH_NORM and (dtypes := {v.dtype for v in node.inputs}) - {
         node.input.dtype
     }:
         mixed = " and ".join(sorted(dtype.name for dtype in dtypes))
         advice = "give the layer its input's dtype, as with model.half()"
-        return f"the kernel of batch norm takes one dtype, and is given {mixed}", advice
+        return f"the kernel of batch norm takes one dtype, and is given {mixed}", advice, None
     return None

@@ -48,7 +48,9 @@ def _in_a_batch_norm(node: Node) -> Failure | None:
     if named is None or not named.state_name[:1].isdigit():
         return None
     reason = f"XNNPACK's batch norm passes crash on {named.state_name}, for its leading digit"
-    return _crash(reason, "make the nn.Sequential an attribute of a module, and export that")
+    return _crash(
+        reason, "make the nn.Sequential an attribute of a module, and export that", (1, 5)
+    )
 
 
 def _in_a_max_pool(node: Node) -> Failure | None:
@@ -56,7 +58,7 @@ def _in_a_max_pool(node: Node) -> Failure | None:
         return None
     if not pooling.is_spelled_out(node):
         reason = "max-pool does not spell out its kernel and stride for both dimensions"
-        return _crash(reason, "pass the stride", (1, 6))
+        return _crash(reason, "pass the stride", (1, 5))
     if len(node.input.shape) != 4:
         return _crash("max-pool's input has no batch dimension", "pool a batch of images")
     return None
@@ -66,7 +68,7 @@ def _in_a_pad(node: Node) -> Failure | None:
     if node.args["value"] not in (math.inf, -math.inf):
         return None
     advice = "pad with a finite number, such as torch.finfo(x.dtype).min"
-    return _crash("XNNPACK cannot serialize a pad of infinity", advice, (1, 6))
+    return _crash("XNNPACK cannot serialize a pad of infinity", advice, (1, 5))
 
 
 def _in_a_max(node: Node) -> Failure | None:
