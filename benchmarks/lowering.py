@@ -1,7 +1,7 @@
 """Latency on XNNPACK before and after fixing: python benchmarks/lowering.py MODEL.pt2...
 
-Each model is lowered three ways, and their runs on one thread are interleaved so that drift hits all
-alike.
+Each model is lowered three ways, and their runs on one thread are interleaved, so that drift hits
+all alike.
 """
 
 import argparse

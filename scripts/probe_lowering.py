@@ -25,7 +25,7 @@ from edgelint_passes.targets.catalogue import BACKENDS, CPU
 from edgelint_passes.targets.outcomes import Cause
 from probing.calls import Call, calls_by_signature
 from probing.failures import listed_failure
-from probing.lowering import probe
+from probing.lowering import QUANTIZED, probe
 from probing.release import installed
 
 # How many signatures of an operator are tried: always, and if their outcomes differ.
@@ -36,12 +36,14 @@ EFFORT = {
     **dict.fromkeys(("int64", "bool", "bfloat16", "float64", "uint8", "int8"), (1, 1)),
 }
 _WHATEVER_THE_ARGUMENTS = ("not found", "not in Core ATen", "Missing out variants")
+_COMMON = ("layer_norm", "group_norm", "silu", "hardswish", "leaky_relu", "sum", "amax", "topk")
 Verdict = tuple[str, ...]  # the outcomes on the targets; none if torch cannot export the call
 RUNS, LACKING = ("runs",), ("some operator is not there at all",)
 
 
 class Observations:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, target: str) -> None:
+        self._target = target
         self._path = path = Path(name)
         lines = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
         self._known: dict[str, dict[str, Any] | None] = {}
@@ -57,7 +59,7 @@ class Observations:
     def verdict(self, call: Call) -> Verdict:
         described = call.described()
         if json.dumps(described) not in self._known:
-            targets = probe(call)
+            targets = probe(call, self._target)
             self._note(described, targets)
             self.write({"call": described, "targets": targets})
         return _verdict(self._known[json.dumps(described)])
@@ -71,7 +73,7 @@ def _verdict(targets: dict[str, Any] | None) -> Verdict:
     outcomes = (
         LACKING[0]
         if any(words in each["message"] for words in _WHATEVER_THE_ARGUMENTS)
-        else each["outcome"]
+        else each["outcome"].replace("lowers", "runs")
         for each in (targets or {}).values()
     )
     return tuple(dict.fromkeys(outcomes))
@@ -136,6 +138,17 @@ def is_worth_probing(spelling: str, dtype: str) -> bool:
     return not is_lacking and (EFFORT[dtype][0] > 1 or is_basic)
 
 
+def effort_without_a_runtime(spelling: str, dtype: str, target: str) -> tuple[int, int]:
+    """These compilers are slow, so most of the effort goes to what models are made of."""
+    operator = operators.lookup(spelling)
+    is_common = operator.op is not Op.OTHER or operator.name in _COMMON
+    if dtype != "float32":
+        return (1, 1) if is_common else (0, 0)
+    if is_common:
+        return (2, 4) if target in QUANTIZED else (3, 8)
+    return (0, 0) if target in QUANTIZED and "portable" not in operator.flags else (1, 1)
+
+
 def one_for_each_failure(calls: Iterable[Call]) -> Iterable[Call]:
     by_failure = {}
     for call in calls:
@@ -147,7 +160,8 @@ def one_for_each_failure(calls: Iterable[Call]) -> Iterable[Call]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("observations", type=Observations)
+    parser.add_argument("observations")
+    parser.add_argument("--target", default="xnnpack", help="the default also probes portable")
     parser.add_argument("dtypes", nargs="*", default=list(EFFORT))
     parser.add_argument("--again", metavar="PATTERN", help="only these operators, known or not")
     parser.add_argument("--failures", action="store_true")
@@ -155,8 +169,8 @@ def main() -> None:
     warnings.filterwarnings("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
-    seen = options.observations
-    seen.write(installed())
+    seen = Observations(options.observations, options.target)
+    seen.write(installed(options.target))
     for dtype in options.dtypes:
         by_operator = calls_by_signature(getattr(torch, dtype))
         gc.freeze()
@@ -166,7 +180,15 @@ def main() -> None:
                 continue
             print(dtype, spelling, flush=True)
             twists = list(twisted(calls)) if dtype == "float32" else []
-            if options.failures:
+            if options.target != "xnnpack":
+                stored = {key: each for key, each in calls.items() if each[0].stored}
+                effort = effort_without_a_runtime(spelling, dtype, options.target)
+                probe_operator(stored or calls, effort, seen)
+                computed = {
+                    key: each for key, each in calls.items() if stored and key not in stored
+                }
+                probe_operator(computed, (min(effort[0], 1),) * 2, seen)
+            elif options.failures:
                 for call in one_for_each_failure([*(each[0] for each in calls.values()), *twists]):
                     seen.verdict(call)
             elif is_worth_probing(spelling, dtype):

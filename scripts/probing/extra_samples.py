@@ -69,6 +69,10 @@ def extra_samples(dtype: Any) -> Iterator[Callable[[], Any]]:
     for mode, is_smooth in product(("bilinear", "bicubic"), (False, True)):
         yield partial(F.interpolate, image, size=4, mode=mode, antialias=is_smooth)
         yield partial(F.interpolate, image, scale_factor=2, mode=mode, antialias=is_smooth)
+    yield partial(F.conv2d, image, make(6, 4, 3, 3), make(6), padding=1)
+    yield partial(F.conv1d, image[0], make(6, 8, 3), make(6))
+    yield partial(F.conv_transpose2d, image, make(4, 6, 2, 2), make(6), stride=2)
+    yield partial(F.max_pool2d, image, 2, 2)
     yield partial(F.prelu, image, make(4))
     yield partial(F.avg_pool2d, image, 2, 2, count_include_pad=False)
     for size in (1, 2, 3):

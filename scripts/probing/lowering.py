@@ -11,16 +11,15 @@ from typing import Any
 from unittest import mock
 
 import torch
-from executorch import exir
-from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.runtime import Runtime, Verification
 from torch._export import utils as export_utils
 from torch.utils import _pytree as pytree
 
+from edgelint.pytorch.lower.backends import Lowering, quantized
 from probing.calls import Call
 
 Json = dict[str, Any]
-PARTITIONERS = {"xnnpack": XnnpackPartitioner}
+QUANTIZED = ("ethos-u55", "ethos-u85", "cortex-m")  # these take only what their quantizer made
 _SECONDS = 20
 _ALL_COMPOSITES = frozenset(export_utils._collect_all_valid_cia_ops())
 _DECOMPOSED_IN_PYTHON = torch._decomp._core_aten_decompositions_post_autograd()
@@ -66,8 +65,11 @@ class _OneCall(torch.nn.Module):  # type: ignore[misc]
         return self.operator(*[given.pop(name) for name in self.positional], **given)
 
 
-def probe(call: Call) -> Json | None:
-    """What each target does with the call. None if torch itself cannot export or run it."""
+def probe(call: Call, target: str) -> Json | None:
+    """What the target does with the call. None if torch itself cannot export or run it.
+
+    xnnpack is probed together with portable, to tell their failures apart.
+    """
     module = _OneCall(call)
     used = _ALL_COMPOSITES & {call.operator, *_ALWAYS_PATCHED}
     signal.signal(signal.SIGALRM, _give_up)
@@ -83,16 +85,30 @@ def probe(call: Call) -> Json | None:
         mock.patch("torch.export.decomp_utils._collect_all_valid_cia_ops", lambda: used),
         mock.patch("inspect.stack", list),
     ):
+        if target == "cortex-m" and not call.twist:  # its kernels take only that layout
+            call = call._replace(twist="channels_last")
         program = _export(module, call.twist)
         expected = pytree.tree_leaves(module(*[each.clone() for each in module.inputs]))
-        found = {"portable": _deploy(program, module, expected, None)}
-        for name, kind in PARTITIONERS.items():
-            if _may_take(kind(), call, found["portable"]):
-                found[name] = _deploy(program, module, expected, kind())
+        if target in QUANTIZED:
+            program = _quantized(program, target, call, module.inputs)
+        first = "portable" if target == "xnnpack" else target
+        found = {first: _deploy(program, module, expected, first)}
+        if first != target and _may_take(Lowering(target).partitioners[0], call, found[first]):
+            found[target] = _deploy(program, module, expected, target)
         signal.alarm(0)
         return found
     signal.alarm(0)
     return None
+
+
+def _quantized(program: Any, target: str, call: Call, inputs: list[Any]) -> Any:
+    program = quantized(program, target, inputs)
+    calls = (node.target for node in program.graph.nodes if node.op == "call_function")
+    if [each for each in calls if "quantize" not in str(each) and each is not operator.getitem] != [
+        call.operator
+    ]:
+        raise ValueError("the quantizer rewrites it, so no quantized model has it")
+    return program
 
 
 def _export(module: _OneCall, twist: str) -> Any:
@@ -127,45 +143,48 @@ def _may_take(partitioner: Any, call: Call, portable: Json) -> bool:
     return is_kept or any(name in partitioner.target_partitioner_configs for name in names)
 
 
-def _deploy(program: Any, module: _OneCall, expected: list[Any], partitioner: Any) -> Json:
+def _deploy(program: Any, module: _OneCall, expected: list[Any], target: str) -> Json:
     facts: Json = {"outcome": "fails to lower"}
-    if partitioner:
-        partition = partitioner.partition
+    lowering = Lowering(target)
+    for partitioner in lowering.partitioners:
 
-        def watched(edge: Any) -> Any:
+        def watched(edge: Any, partition: Any = partitioner.partition) -> Any:
             result = partition(edge)
-            facts.update(_steps(result.tagged_exported_program, module))
+            facts.update(_steps(result.tagged_exported_program, module, target))
             return result
 
         partitioner.partition = watched
     try:
-        lowered = exir.to_edge_transform_and_lower(
-            program,
-            partitioner=[partitioner] if partitioner else [],
-            compile_config=exir.EdgeCompileConfig(),
-        )
-        facts |= {} if partitioner else _steps(lowered.exported_program(), module)
+        lowered = lowering.to_backend(program)
+        facts |= {} if lowering.partitioners else _steps(lowered.exported_program(), module, target)
         shipped = lowered.to_executorch()
     except TimeoutError:
         raise
     except Exception as error:
         cause = f" <- {error.__cause__!r}" if error.__cause__ else ""
         return facts | {"message": f"{type(error).__name__}: {error}"[:500] + cause[:300]}
+    if target not in ("portable", "xnnpack"):
+        return facts | {"outcome": "lowers", "message": ""}
     return facts | _run_in_a_child(shipped.buffer, module.inputs, expected)
 
 
-def _steps(edge: Any, module: _OneCall) -> Json:
+def _steps(edge: Any, module: _OneCall, target: str) -> Json:
     """The edge operators. A source is an earlier step's number, or ~N for the call's tensor N."""
     places = [n for kind in (True, False) for n, each in enumerate(module.order) if each is kind]
     specs = zip(
         edge.graph.find_nodes(op="placeholder"), edge.graph_signature.input_specs, strict=True
     )
     given = [node for node, spec in specs if not spec.target or spec.target.startswith("weights.")]
+    if target in QUANTIZED:  # its weights are new tensors
+        places = [n for n, is_stored in enumerate(module.order) if not is_stored]
+        given = [node for node in given if node.name in edge.graph_signature.user_inputs]
     sources = {node: ~place for node, place in zip(given, places, strict=False)}
     steps: list[Json] = []
     for node in edge.graph.nodes:
-        if node.target is operator.getitem:
-            sources[node] = sources[node.args[0]]
+        # A quantized model has its conversions already, as nodes of their own.
+        is_conversion = target in QUANTIZED and "quantize_per" in str(node.target)
+        if node.target is operator.getitem or is_conversion:
+            sources |= {node: sources[node.args[0]]} if node.args[0] in sources else {}
         elif node.op == "call_function":
             inputs = [
                 each

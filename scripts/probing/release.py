@@ -8,10 +8,10 @@ import yaml
 from executorch import exir
 from executorch.runtime import Runtime
 
-from probing.lowering import PARTITIONERS
+from edgelint.pytorch.lower.backends import Lowering
 
 
-def installed() -> dict[str, Any]:
+def installed(target: str) -> dict[str, Any]:
     folder = Path(exir.__file__).parent.parent / "kernels"
     libraries = {
         library: {_name(entry) for entry in yaml.safe_load((folder / library / file).read_text())}
@@ -23,9 +23,10 @@ def installed() -> dict[str, Any]:
     return {
         "release": [int(n) for n in importlib.metadata.version("executorch").split(".")[:2]],
         "kernels": {library: sorted(names) for library, names in libraries.items()},
-        "knows": {
-            name: sorted(kind().target_partitioner_configs) for name, kind in PARTITIONERS.items()
-        },
+        "target": target,
+        "knows": sorted(Lowering(target).partitioners[0].target_partitioner_configs)
+        if target == "xnnpack"
+        else [],
     }
 
 

@@ -19,10 +19,10 @@ from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.pytorch.load.loading import deserialize, stored_programs
 from edgelint.pytorch.load.screening import is_safe_to_run
 from edgelint.pytorch.lower import origins
+from edgelint.pytorch.lower.backends import Lowering
 from edgelint.pytorch.lower.expectations import Expectation, expectations, first_difference
-from edgelint.pytorch.lower.partitioners import partitioners_for, to_backend
-from edgelint_passes.ir.model import Dialect, Program
-from edgelint_passes.targets.catalogue import TARGETS
+from edgelint_passes.engine.selection import target_named
+from edgelint_passes.ir.model import Program
 from edgelint_passes.targets.outcomes import Outcome
 
 _TIMED_RUNS, _TIMED_SECONDS = 15, 3
@@ -30,7 +30,7 @@ _TIMED_RUNS, _TIMED_SECONDS = 15, 3
 
 def deploy(path: str, name: str, target: str, folder: str) -> None:
     """Raises ModelError if it cannot even be tried."""
-    partitioners, journal = partitioners_for(target), Journal(folder)
+    lowering, journal = Lowering(target), Journal(folder)
     with stored_programs(path) as programs:
         graph, state, samples = (
             programs[name].graph(),
@@ -47,8 +47,8 @@ def deploy(path: str, name: str, target: str, folder: str) -> None:
     _register_kernels()
     with _logging_to(journal.log):
         try:
-            _lower(exported, partitioners, program.dialect is Dialect.EDGE, journal)
-            if TARGETS[target].runs_on_the_host:
+            _lower(exported, lowering, journal)
+            if target_named(target).runs_on_the_host:
                 _run(program, expected, journal)
         except MemoryError:
             raise
@@ -61,9 +61,9 @@ def _register_kernels() -> None:
     import executorch.kernels.quantized  # noqa: F401  (after the runtime, which it links to)
 
 
-def _lower(exported: Any, partitioners: list[Any], is_edge: bool, journal: Journal) -> None:
+def _lower(exported: Any, lowering: Lowering, journal: Journal) -> None:
     journal.note(outcome=Outcome.FAILS_TO_LOWER)
-    manager = to_backend(exported, partitioners, is_edge)
+    manager = lowering.to_backend(exported)
     journal.note(by_operator=origins.origins_by_operator(manager.exported_program()))
     shipped = manager.to_executorch()
     with open(journal.pte, "wb") as file:
