@@ -42,7 +42,7 @@ class Probed:
 
 def on_target(line: Json, target: str) -> Json:
     """A partitioner that knows none of a call's operators was not tried."""
-    seen: Json = line["targets"].get(target, line["targets"]["portable"])
+    seen: Json = line["targets"].get(target) or line["targets"]["portable"]
     return seen
 
 
@@ -55,7 +55,8 @@ def observations(target: str, oldest: Probed) -> Iterator[Seen]:
         )
         if not node.operator.is_known:
             continue
-        failure = failure_of(seen, node, line["targets"]["portable"]["outcome"] == "runs")
+        works_on_the_cpu = line["targets"].get("portable", {"outcome": "runs"})["outcome"] == "runs"
+        failure = failure_of(seen, node, works_on_the_cpu)
         if twist:
             plain = oldest.calls.get(
                 json.dumps({k: v for k, v in line["call"].items() if k != "twist"})
@@ -212,7 +213,7 @@ def _telltales(seen: list[Seen]) -> Iterator[tuple[tuple[int, str], Failure]]:
 
 
 def taken(target: str, oldest: Probed, already: dict[str, list[str]]) -> dict[str, list[str]]:
-    knows = oldest.lists["knows"].get(target, ())
+    knows = oldest.lists["knows"] if target == oldest.lists["target"] else ()
     spellings = (
         f"{space}.{name}"
         for name in knows
@@ -261,7 +262,8 @@ def add_kernels(kernels: Json, probed: Probed) -> None:
 
 def update(probed: Probed) -> None:
     is_oldest = tuple(probed.lists["release"]) == RELEASES[0]
-    for target in ("portable", *probed.lists["knows"]):
+    named = probed.lists["target"]
+    for target in ("portable", named) if named == "xnnpack" else (named,):
         lines = table_file.read(target)
         (add_observations if is_oldest else mark_what_is_mended)(lines, target, probed)
         if target == "portable":

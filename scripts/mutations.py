@@ -52,10 +52,10 @@ def exercise(file: Any, choice: int) -> str:
         outcome = check.run()
         render(Report([outcome]), "text")
         if model.medium is Medium.ARCHIVE:
-            check.engine.fix(lambda finding: finding.rule != "constant-computation")
+            check.fix(lambda match: True)
     except ModelError as error:
         return str(error)
-    assert not check.engine.faults, check.engine.faults
+    assert not check.faults, check.faults
     for program in model.programs:
         if program.is_edited:
             read_program("", parse_json(write_program(program, True), ""))

@@ -146,7 +146,8 @@ def effort_without_a_runtime(spelling: str, dtype: str, target: str) -> tuple[in
         return (1, 1) if is_common else (0, 0)
     if is_common:
         return (2, 4) if target in QUANTIZED else (3, 8)
-    return (0, 0) if target in QUANTIZED and "portable" not in operator.flags else (1, 1)
+    # Core ML keeps most operators whole. The others take them apart, as the CPU's table has it.
+    return (1, 1) if target == "coreml" or "portable" in operator.flags else (0, 0)
 
 
 def one_for_each_failure(calls: Iterable[Call]) -> Iterable[Call]:

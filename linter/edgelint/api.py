@@ -16,7 +16,7 @@ StrPath = str | os.PathLike[str]
 def check(
     path: StrPath,
     *,
-    target: str | None = None,
+    target: str | Iterable[str] | None = None,
     select: Iterable[str] | None = None,
     extend_select: Iterable[str] | None = None,
     ignore: Iterable[str] | None = None,

@@ -46,6 +46,7 @@ class Finding:
     fingerprint: str
     targets: tuple[str, ...] = ()
     time_share: float | None = None  # estimated, from 0 to 1
+    is_among_targets: bool = False  # the run has several, so a report names these
     is_minor: bool = False  # a note that costs next to nothing
 
     @property
@@ -103,7 +104,9 @@ class Outcome:
         self.path = path
         self.fail_on = fail_on
         self.was_checked = False
+        self.targets: list[str] = []
         self.findings: list[Finding] = []
+        self.by_target: list[Finding] = []  # the same, once for each target
         self.deployments: list[Deployment] = []
         self.before: list[Deployment] = []  # these two where a fix was made, or is shown
         self.after: list[Deployment] = []

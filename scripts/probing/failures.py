@@ -21,7 +21,7 @@ _MOSTLY = 25  # per cent of the elements; fewer may be rounding, or ties
 def failure_of(seen: dict[str, Any], node: Node, works_on_the_cpu: bool) -> Failure | None:
     """An UNKNOWN outcome stands for a failure that may be due to the data or to the probe."""
     outcome, message, title = Outcome(seen["outcome"]), seen["message"], node.operator.title
-    if outcome is Outcome.RUNS:
+    if outcome in (Outcome.RUNS, Outcome.LOWERS):
         return None
     for pattern, reason in _NO_KERNEL:
         if match := re.search(pattern, message):

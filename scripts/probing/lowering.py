@@ -7,6 +7,7 @@ import signal
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 from unittest import mock
 
@@ -70,6 +71,8 @@ def probe(call: Call, target: str) -> Json | None:
 
     xnnpack is probed together with portable, to tell their failures apart.
     """
+    if target == "vulkan":
+        _spare_vulkan_its_exports()
     module = _OneCall(call)
     used = _ALL_COMPOSITES & {call.operator, *_ALWAYS_PATCHED}
     signal.signal(signal.SIGALRM, _give_up)
@@ -99,6 +102,15 @@ def probe(call: Call, target: str) -> Json | None:
         return found
     signal.alarm(0)
     return None
+
+
+@cache
+def _spare_vulkan_its_exports() -> None:
+    """It exports the patterns that it fuses anew for each program, which takes seconds."""
+    from executorch.backends.vulkan.patterns.pattern_registry import fusable_patterns
+
+    for entry in fusable_patterns.values():
+        entry.get_graphs_fn = entry.get_graphs_fn and cache(entry.get_graphs_fn)
 
 
 def _quantized(program: Any, target: str, call: Call, inputs: list[Any]) -> Any:

@@ -44,8 +44,7 @@ def test_a_fixed_file_lowers_with_less_on_the_cpu(form):
     after = really(path, "xnnpack")
     assert (before.outcome, after.outcome) == ("runs", "runs")
     assert after.delegate_calls < before.delegate_calls
-    # `where` is left on one number for each row of the mask.
-    assert SLOW.intersection(after.cpu_operators) == {"aten::where"}
+    assert SLOW.isdisjoint(after.cpu_operators)
     assert_close(run(lower(load(path), "xnnpack").to_executorch(), X, MASK), [Block()(X, MASK)])
 
 
@@ -54,7 +53,7 @@ def test_the_passes_make_the_same_rewrites():
     passes = transform_passes("xnnpack", methods=program, rounding_fixes=True)
     executable = lower(program, "xnnpack", passes).to_executorch()
     kernels = {each.name for each in executable.executorch_program.execution_plan[0].operators}
-    assert SLOW & kernels == {"aten::where"}
+    assert SLOW.isdisjoint(kernels)
     assert_close(run(executable, X, MASK), [Block()(X, MASK)])
 
 

@@ -2,21 +2,30 @@
 
 import json
 import os
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from edgelint.disk import paths
 from edgelint.disk.replacing import write_text
 from edgelint.errors import EdgelintError
 from edgelint.results import Report, Silence
 
-VERSION = 1
+VERSION = 2
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True)
+class Entry:
     path: str  # of the model, relative to the baseline
     rule: str
     fingerprint: str
     about: str  # for whoever reviews the file
+    # Version 1 has neither, and accepts any number of nodes on any target.
+    count: int | None = None
+    targets: tuple[str, ...] | None = None
+
+    def covers(self, target: str) -> bool:
+        return self.targets is None or target in self.targets
 
 
 class Baseline:
@@ -46,7 +55,19 @@ def write(file: str, report: Report) -> int:
 
     def compose() -> str:
         entries.update(_entries_to_write(file, report))
-        findings = [entry._asdict() for entry in sorted(entries)]
+        findings = [
+            {key: field for key, field in asdict(entry).items() if field is not None}
+            for entry in sorted(
+                entries,
+                key=lambda each: (
+                    each.path,
+                    each.rule,
+                    each.fingerprint,
+                    each.about,
+                    each.targets or (),
+                ),
+            )
+        ]
         return json.dumps({"version": VERSION, "findings": findings}, indent=2) + "\n"
 
     write_text(file, compose)
@@ -54,14 +75,27 @@ def write(file: str, report: Report) -> int:
 
 
 def _entries_to_write(file: str, report: Report) -> set[Entry]:
-    checked = {_key(each.path, file) for each in report.outcomes if each.was_checked}
+    """Those of other targets stay too, so that one file can serve several runs."""
+    checked = {_key(each.path, file): each.targets for each in report.outcomes if each.was_checked}
     is_new = not os.path.exists(file) or not os.path.getsize(file)
-    entries = {e for e in ([] if is_new else _read(file)) if e.path not in checked}
-    entries = {entry for entry in entries if not _is_gone(entry.path, file)}
-    for finding in report.findings:
+    entries = set()
+    for entry in [] if is_new else _read(file):
+        others = tuple(
+            each for each in entry.targets or () if each not in checked.get(entry.path, ())
+        )
+        if (others or entry.path not in checked) and not _is_gone(entry.path, file):
+            entries.add(replace(entry, targets=others or None))
+    counts: Counter[tuple[Entry, str]] = Counter()
+    for finding in (finding for outcome in report.outcomes for finding in outcome.by_target):
         about = finding.recorded.text if finding.recorded else ""
-        entries.add(Entry(_key(finding.path, file), finding.rule, finding.fingerprint, about))
-    return entries
+        entry = Entry(_key(finding.path, file), finding.rule, finding.fingerprint, about)
+        counts[entry, finding.targets[0]] += finding.count
+    alike: dict[Entry, list[str]] = {}
+    for (entry, target), count in counts.items():
+        alike.setdefault(replace(entry, count=count), []).append(target)
+    return entries | {
+        replace(entry, targets=tuple(sorted(names))) for entry, names in alike.items()
+    }
 
 
 def _key(model: str, file: str) -> str:
@@ -78,22 +112,27 @@ def _read(file: str) -> list[Entry]:
     text, shown = paths.read_text(file), paths.for_display(file)
     try:
         document = json.loads(text)
-        if document["version"] != VERSION:
+        if document["version"] not in range(1, VERSION + 1):
             raise EdgelintError(
                 f"{shown}: baseline version {document['version']!r} is unknown; "
-                f"this edgelint reads {VERSION}"
+                f"this edgelint reads 1 to {VERSION}"
             )
         if not isinstance(document["findings"], list):
             raise TypeError("`findings` is not a list")
-        entries = [
-            Entry(each["path"], each["rule"], each["fingerprint"], each.get("about") or "")
-            for each in document["findings"]
-        ]
-        if not all(isinstance(field, str) for entry in entries for field in entry):
-            raise TypeError("an entry holds something other than text")
+        entries = [_entry(each) for each in document["findings"]]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise EdgelintError(f"{shown}: not a baseline from --write-baseline ({cause})") from None
     return [
-        entry._replace(path=entry.path.replace("\\", "/").removeprefix("./")) for entry in entries
+        replace(entry, path=entry.path.replace("\\", "/").removeprefix("./")) for entry in entries
     ]
+
+
+def _entry(listed: Any) -> Entry:
+    texts = listed["path"], listed["rule"], listed["fingerprint"], listed.get("about") or ""
+    count, targets = listed.get("count"), listed.get("targets")
+    if not isinstance(targets, list | None) or not isinstance(count, int | None):
+        raise TypeError("`count` is a number, and `targets` a list")
+    if not all(isinstance(each, str) for each in (*texts, *(targets or ()))):
+        raise TypeError("an entry holds something other than text")
+    return Entry(*texts, count, None if targets is None else tuple(targets))

@@ -1,19 +1,25 @@
 """Checks one model that has been read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import cycle, islice
 
 from edgelint.checks.baseline import Baseline
 from edgelint.checks.deployments import deployment
-from edgelint.checks.grouping import group
+from edgelint.checks.grouping import across_targets, group
 from edgelint.checks.reconciling import Truth, reconciled
 from edgelint.checks.silencing import Silencer
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.project.repository import Repository
 from edgelint.results import Deployment, Outcome
-from edgelint_passes.engine.walk import Engine, Located
+from edgelint_passes.engine.walk import MAX_ROUNDS, Engine, Located
 from edgelint_passes.ir.model import Model
+from edgelint_passes.rules.match import Match
 from edgelint_passes.targets.catalogue import GENERIC, target_of
+from edgelint_passes.targets.target import Target
+
+Found = dict[Target, list[Located]]
 
 
 class Project:
@@ -36,6 +42,8 @@ class Project:
 
 
 class Check:
+    """Of one model, on each of its targets."""
+
     def __init__(self, path: str, model: Model, settings: Settings, project: Project) -> None:
         settings = _for_its_own_delegate(model, settings)
         self._path, self._model, self._settings = path, model, settings
@@ -44,44 +52,79 @@ class Check:
             path, settings, self._repository, project.baseline(settings.baseline)
         )
         self.silencer.note_comments(model)
-        self.engine = Engine(model, settings.rules, settings.options)
+        self.engines = {
+            each.options.target: Engine(model, each.rules, each.options)
+            for each in settings.by_target
+        }
+        self.found: Found = {}
 
-    def run(self, truths: Mapping[str, Truth] = {}) -> Outcome:
-        """`truths` are by program, for those that were really lowered."""
-        found = self.engine.analyse()
-        for program in (each for each in self._model.programs if each.name in truths):
-            found = reconciled(found, program, truths[program.name])
-        outcome = self.outcome([e for e in found if e.match.rule in self._settings.selected])
-        outcome.deployments = [
-            truths[each.program].deployment if each.program in truths else each
-            for each in outcome.deployments
-        ]
+    @property
+    def fixed(self) -> list[str]:
+        """The rule of each fix so far."""
+        return [rule for engine in self.engines.values() for rule in engine.fixed]
+
+    @property
+    def faults(self) -> list[str]:
+        faults = (fault for engine in self.engines.values() for fault in engine.faults.values())
+        return [own_fault(fault) for fault in dict.fromkeys(faults)]
+
+    def run(self, truths: Mapping[tuple[Target, str], Truth] = {}) -> Outcome:
+        """`truths` are by target and program, for those that were really lowered."""
+        self.found = {target: engine.analyse() for target, engine in self.engines.items()}
+        programs = {program.name: program for program in self._model.programs}
+        for (target, name), truth in truths.items():
+            found = reconciled(self.found[target], programs[name], truth)
+            self.found[target] = [e for e in found if e.match.rule in self._settings.selected]
+        outcome = self.outcome()
+        lowered = {(target.name, name): each.deployment for (target, name), each in truths.items()}
+        outcome.deployments = [lowered.get(each[:2], each) for each in outcome.deployments]
         return outcome
 
-    def outcome(self, found: list[Located]) -> Outcome:
-        heard = [each for each in found if not self.silencer.is_silenced(each.match)]
+    def fix(self, wanted: Callable[[Match], bool]) -> None:
+        """Applies the wanted fixes that are not silenced."""
+
+        def is_due(target: Target, match: Match) -> bool:
+            return wanted(match) and not self.silencer.is_silenced(match, target)
+
+        settled = 0  # how many targets in a row have seen the graph as it is now
+        for target, engine in islice(cycle(self.engines.items()), MAX_ROUNDS * len(self.engines)):
+            done = len(engine.fixed)
+            self.found[target] = engine.fix(partial(is_due, target))
+            settled = 1 if len(engine.fixed) > done else settled + 1
+            if settled == len(self.engines) or self.faults:
+                return
+        engine.faults["targets"] = "the fixes for these targets undo each other"
+
+    def outcome(self) -> Outcome:
         outcome = Outcome(self._path, self._settings.fail_on)
-        outcome.was_checked = True
-        outcome.findings = group(heard, self._path, self._model, self._settings, self._repository)
-        outcome.silenced, outcome.silences = len(found) - len(heard), self.silencer.silences
-        outcome.deployments = [] if self.engine.faults else self._deployments(heard)
-        outcome.notices = self.silencer.notices
-        outcome.problems = [own_fault(fault) for fault in self.engine.faults.values()]
+        outcome.was_checked, outcome.targets = True, [each.name for each in self.engines]
+        findings, silenced = [], []
+        for settings in self._settings.by_target:
+            target, found = settings.options.target, self.found[settings.options.target]
+            self.silencer.note_counts((each.match for each in found), target)
+            heard = [each for each in found if not self.silencer.is_silenced(each.match, target)]
+            own = group(heard, self._path, self._model, settings, self._repository)
+            findings += [self.silencer.with_growth(each, target) for each in own]
+            silenced.append(len(found) - len(heard))
+            outcome.deployments += [] if self.faults else _deployments(self.engines[target], heard)
+        outcome.findings, outcome.by_target = across_targets(findings), findings
+        outcome.silenced, outcome.silences = max(silenced), self.silencer.silences
+        outcome.notices, outcome.problems = self.silencer.notices, self.faults
         return outcome
 
-    def _deployments(self, found: list[Located]) -> list[Deployment]:
-        return [
-            deployment(
-                graph,
-                (each.match.variant.outcome for each in found if each.program in (program, None)),
-            )
-            for program, graph in self.engine.graphs.items()
-            if not program.is_getter
-        ]
+
+def _deployments(engine: Engine, found: list[Located]) -> list[Deployment]:
+    return [
+        deployment(
+            graph, (each.match.variant.outcome for each in found if each.program in (program, None))
+        )
+        for program, graph in engine.graphs.items()
+        if not program.is_getter
+    ]
 
 
 def _for_its_own_delegate(model: Model, settings: Settings) -> Settings:
-    if settings.options.target is not GENERIC or not model.is_lowered:
+    if settings.targets != (GENERIC,) or not model.is_lowered:
         return settings
     calls = (node for program in model.programs for node in program.delegate_calls)
     target = target_of({node.args["delegate"].backend for node in calls}) or GENERIC

@@ -51,19 +51,21 @@ def _predicted(graph: Context, outcomes: set[Outcome]) -> Deployment:
         cpu_operators=dict(forecast.cpu_operators.most_common()),
         file_bytes=forecast.file_bytes,
         arena_bytes=forecast.arena_bytes,
-        milliseconds=(forecast.nanoseconds or 0) / 1e6,
+        milliseconds=forecast.nanoseconds and forecast.nanoseconds / 1e6,
     )
 
 
 def _read_off(graph: Context, outcomes: set[Outcome]) -> Deployment:
     forecast, program = graph.forecast, graph.program
     backends = {node.args["delegate"].backend for node in program.delegate_calls}
-    can_run = backends <= {forecast.target.delegate}
+    is_its_own = backends <= forecast.target.delegates
     return Deployment(
-        target=(forecast.target if can_run and graph.target is GENERIC else graph.target).name,
+        target=(forecast.target if is_its_own and graph.target is GENERIC else graph.target).name,
         program=program.name,
         basis="lowered",
-        outcome=_first({*outcomes, forecast.outcome, Outcome.RUNS if can_run else Outcome.LOWERS}),
+        outcome=_first(
+            {*outcomes, forecast.outcome, Outcome.RUNS if is_its_own else Outcome.LOWERS}
+        ),
         release=None,
         delegate_calls=forecast.delegate_calls,
         cpu_operators=dict(forecast.cpu_operators.most_common()),

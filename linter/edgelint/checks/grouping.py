@@ -1,7 +1,9 @@
 """Turns a match for each node into a finding for each rule and line of Python."""
 
 import zlib
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 from edgelint import results
 from edgelint.checks.remedies import offer_and_help
@@ -46,8 +48,29 @@ def group(
         fixability = match.fix and (settings.counts_as_safe(match) or match.fix.grade.name)
         groups.setdefault((match.rule, match.topic, line, fixability), []).append((each, origin))
     merged = [_merge(members, path, model, settings) for members in groups.values()]
+    return _ranked(merged)
+
+
+def across_targets(findings: list[results.Finding]) -> list[results.Finding]:
+    """One for each that several targets have, as it is on the one where it is worst."""
+    alike: dict[object, list[results.Finding]] = {}
+    seen: Counter[object] = Counter()
+    for each in findings:
+        place = (each.fingerprint, each.source, each.recorded)
+        seen[place, each.targets] += 1
+        alike.setdefault((place, seen[place, each.targets]), []).append(each)
+    return _ranked(
+        replace(
+            min(members, key=lambda each: (-each.rank, each.order)),
+            targets=tuple(target for each in members for target in each.targets),
+        )
+        for members in alike.values()
+    )
+
+
+def _ranked(findings: Iterable[results.Finding]) -> list[results.Finding]:
     return sorted(
-        merged, key=lambda each: (*each.order, each.rule, each.source or each.recorded or ())
+        findings, key=lambda each: (*each.order, each.rule, each.source or each.recorded or ())
     )
 
 
@@ -113,6 +136,7 @@ def _merge(
         fingerprint=fingerprint(worst, origin),
         targets=(target.name,),
         time_share=share,
+        is_among_targets=bool(settings.options.beside),
         is_minor=cost.severity is Severity.NOTE and is_cheap,
     )
 

@@ -17,11 +17,14 @@ def offer_and_help(
     advice = match.advice or RULES[match.rule].advice
     fix, target, is_safe = match.fix, settings.options.target.name, settings.counts_as_safe(match)
     if fix is None:
-        return None, advice
+        return None, advice + (
+            f"; the fix is held back, as {match.held_back}" if match.held_back else ""
+        )
+    names = ",".join(sorted(each.name for each in settings.targets))
     is_rounding = fix.grade is Grade.ROUNDING
     offer = FixOffer("safe" if is_safe else "unsafe", fix.risk, "rounding" if is_rounding else None)
     if model.medium is Medium.ARCHIVE:
-        command = ["edgelint", "--fix", *(["--target", target] if target != "generic" else [])]
+        command = ["edgelint", "--fix", *(["--target", names] if names != "generic" else [])]
         if fix.risk:
             command += ["--rounding-fixes"] if is_rounding else ["--extend-safe-fixes", match.rule]
         command.append(f"./{path}" if path.startswith("-") else path)

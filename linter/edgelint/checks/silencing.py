@@ -1,20 +1,23 @@
 """Decides which of one model's findings the user has silenced, and notes which silences matched."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from edgelint.checks.baseline import Baseline
+from edgelint.checks.baseline import Baseline, Entry
 from edgelint.checks.grouping import fingerprint, origin_of
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.project.comments import EXPECTED
-from edgelint.project.repository import Repository
+from edgelint.project.repository import Origin, Repository
 from edgelint.project.source_file import SourceFile
 from edgelint.project.traces import trace_of
-from edgelint.results import Silence
+from edgelint.results import Finding, Silence
 from edgelint_passes.ir.model import Model
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Match
+from edgelint_passes.targets.target import Target
 
 
 class Silencer:
@@ -23,17 +26,41 @@ class Silencer:
     ) -> None:
         self.notices: list[str] = []
         self._repository = repository
-        self._active = {rule.name for rule in settings.rules}
-        self._ignores = settings.ignores
-        self._accepted = {
-            (entry.rule, entry.fingerprint): baseline.silence(entry)
-            for entry in (baseline.entries_for(path) if baseline else ())
-            if baseline
-        }
-        # A silence for a rule that did not run has had no chance to match.
+        self._active = {rule.name for each in settings.by_target for rule in each.rules}
+        self._ignores, self._baseline = settings.ignores, baseline
+        self._accepted: dict[tuple[str, str], list[Entry]] = {}
+        self._outgrown: dict[tuple[str, str], tuple[int, int]] = {}  # by fingerprint and target
+        # A silence for a rule or a target that did not run has had no chance to match.
         self.silences = {each.silence: not each.rules & self._active for each in self._ignores}
-        for (rule, _), silence in self._accepted.items():
-            self.silences[silence] = self._did_not_run(rule)
+        for entry in baseline.entries_for(path) if baseline else ():
+            self._accepted.setdefault((entry.rule, entry.fingerprint), []).append(entry)
+            is_idle = not any(entry.covers(target.name) for target in settings.targets)
+            self.silences[self._silence(entry)] = is_idle or self._did_not_run(entry.rule)
+
+    def note_counts(self, matches: Iterable[Match], target: Target) -> None:
+        """A baseline does not cover a finding that has more nodes than it accepted."""
+        counts: Counter[tuple[str, str]] = Counter()
+        for match in matches if self._accepted else ():
+            origin = origin_of(match, self._repository)
+            if not any(self._by_choice(match, origin)):
+                counts[match.rule, fingerprint(match, origin)] += max(len(match.nodes), 1)
+        self._outgrown = {key: n for key, n in self._outgrown.items() if key[1] != target.name}
+        for key, count in counts.items():
+            entries = [each for each in self._accepted.get(key, ()) if each.covers(target.name)]
+            if entries and all(each.count is not None and each.count < count for each in entries):
+                self._outgrown[key[1], target.name] = max(e.count or 0 for e in entries), count
+                self.silences.update(dict.fromkeys(map(self._silence, entries), True))
+
+    def with_growth(self, finding: Finding, target: Target) -> Finding:
+        growth = self._outgrown.get((finding.fingerprint, target.name))
+        note = (
+            growth and f"{finding.message}; the baseline accepts {growth[0]} of these {growth[1]}"
+        )
+        return replace(finding, message=note) if note else finding
+
+    def _silence(self, entry: Entry) -> Silence:
+        assert self._baseline
+        return self._baseline.silence(entry)
 
     def note_comments(self, model: Model) -> None:
         """Learn of the comments in the files that made this model, to tell which match nothing."""
@@ -49,16 +76,20 @@ class Silencer:
                         _comment(file, line, selector), self._did_not_run(selector)
                     )
 
-    def is_silenced(self, match: Match) -> bool:
-        matching = list(self._matching(match))
+    def is_silenced(self, match: Match, target: Target) -> bool:
+        origin = origin_of(match, self._repository)
+        matching = list(self._by_choice(match, origin))
+        key = fingerprint(match, origin) if self._accepted else ""
+        if (key, target.name) not in self._outgrown:
+            entries = self._accepted.get((match.rule, key), ())
+            matching += [self._silence(each) for each in entries if each.covers(target.name)]
         self.silences.update(dict.fromkeys(matching, True))
         return bool(matching)
 
     def _did_not_run(self, rule: str) -> bool:
         return rule in RULES and rule not in self._active
 
-    def _matching(self, match: Match) -> Iterator[Silence]:
-        origin = origin_of(match, self._repository)
+    def _by_choice(self, match: Match, origin: Origin) -> Iterator[Silence]:
         for ignore in self._ignores:
             modules = (node.module for node in match.nodes)
             if match.rule in ignore.rules and (
@@ -69,10 +100,6 @@ class Silencer:
             for selector in origin.file.ignores.get(origin.line) or ():
                 if selector in ("ALL", match.rule, RULES[match.rule].family):
                     yield _comment(origin.file, origin.line, selector)
-        if self._accepted and (
-            found := self._accepted.get((match.rule, fingerprint(match, origin)))
-        ):
-            yield found
 
 
 def _is_within(module: str, glob: str) -> bool:

@@ -40,11 +40,16 @@ def rules_option(name: str, help: str) -> Callable[[Command], Command]:
     return click.option(name, multiple=True, metavar="RULE[,RULE]", callback=_selectors, help=help)
 
 
+def _targets(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str | None:
+    return _checked_by(selection.targets_named)(ctx, parameter, ",".join(given) if given else None)
+
+
 target = click.option(
     "--target",
     metavar="TARGET",
-    callback=_checked_by(selection.target_named),
-    help=f"One of {', '.join(TARGETS)}.",
+    multiple=True,
+    callback=_targets,
+    help=f"Of {', '.join(TARGETS)}. It may repeat, and A+B is one lowering with both.",
 )
 config = click.option("--config", metavar="FILE", help="Use this configuration for every model.")
 isolated = click.option("--isolated", is_flag=True, help="Use no configuration file.")

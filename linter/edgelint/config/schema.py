@@ -17,6 +17,7 @@ _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
 _UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 _TOML_WORDS = {"array": "a list", "bool": "true or false", "str": "a string", "object": "a table"}
 _TOML_WORDS |= {"int": "a whole number", "float": "a number", "int | str": "a number or a size"}
+_TOML_WORDS |= {"str | array": "a string or a list"}
 
 
 class _Table(msgspec.Struct, rename="kebab", forbid_unknown_fields=True, omit_defaults=True):
@@ -34,7 +35,7 @@ class Budgets(_Table):
 
 
 class PerModel(_Table):
-    target: str | None = None
+    target: str | list[str] | None = None
     select: list[str] | None = None
     extend_select: list[str] | None = None
     ignore: list[str] | None = None
@@ -54,7 +55,7 @@ class PerModel(_Table):
 
     def __post_init__(self) -> None:
         if self.target is not None:
-            selection.target_named(self.target)
+            selection.targets_named(self.target)
         if self.executorch is not None:
             selection.release_named(str(self.executorch))
         selection.libraries_named(self.kernel_libraries or ())

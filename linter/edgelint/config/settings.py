@@ -13,6 +13,7 @@ from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import TARGETS
 from edgelint_passes.targets.costs import Severity
 from edgelint_passes.targets.outcomes import spell
+from edgelint_passes.targets.target import Target
 
 # Options by their names in the configuration. The command line makes the last layer.
 Layer = Mapping[str, Any]
@@ -46,6 +47,20 @@ class Settings(NamedTuple):
     def rules(self) -> list[Rule]:
         return selection.rules_for(self.options.target, self.selected)
 
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return self.options.target, *self.options.beside
+
+    @property
+    def by_target(self) -> list["Settings"]:
+        return [
+            self._replace(options=self.options._replace(target=each, beside=self._without(each)))
+            for each in self.targets
+        ]
+
+    def _without(self, target: Target) -> tuple[Target, ...]:
+        return tuple(each for each in self.targets if each is not target)
+
     def counts_as_safe(self, match: Match) -> bool:
         return bool(match.fix and (not match.fix.risk or match.rule in self.trusted_fixes))
 
@@ -70,6 +85,7 @@ class Settings(NamedTuple):
 
 def idle_rules(runs: Sequence[Settings]) -> list[str]:
     """A notice for each rule that was selected by name, and that none of the targets has."""
+    runs = [one for each in runs for one in each.by_target]
     idle = {name for each in runs for name in each.named}
     idle -= {rule.name for each in runs if each.named for rule in each.rules}
     targets = " or ".join(dict.fromkeys(each.options.target.name for each in runs))
@@ -106,8 +122,12 @@ def layer_of(**options: Any) -> Layer:
 def _apply(settings: Settings, layer: Layer) -> Settings:
     options = settings.options
     budgets = {key.replace("-", "_"): limit for key, limit in layer.get("budgets", {}).items()}
+    first, *others = (
+        selection.targets_named(layer["target"]) if "target" in layer else settings.targets
+    )
     options = Options(
-        target=selection.target_named(layer.get("target", options.target.name)),
+        target=first,
+        beside=tuple(others),
         budgets=options.budgets._replace(**budgets),
         runtime=_runtime(options.runtime, layer),
     )

@@ -45,36 +45,37 @@ def plan_fixes(
     path: str, file: ModelFile, settings: Settings, project: Project, scratch: Scratch | None
 ) -> Plan:
     """New constants go into the folder `scratch`. Without one they are not computed."""
-    untouched = Check(path, file.model, settings, project).run()
-    if untouched.problems or not any(each.fix for each in untouched.findings):
-        return Plan(untouched, [], {}, [], untouched)
     check = Check(path, file.model, settings, project)
-    engine, files = check.engine, ConstantFiles(scratch or Scratch())
+    untouched = check.run()
+    held = Counter((e.match.rule, e.match.held_back) for each in check.found.values() for e in each)
+    untouched.remarks += [
+        f"held back {count} {rule}, as {reason}" for (rule, reason), count in held.items() if reason
+    ]
+    if untouched.problems or not any(each.fix for each in untouched.by_target):
+        return Plan(untouched, [], {}, [], untouched)
+    files = ConstantFiles(scratch or Scratch())
     states = {program: StateChange(program) for program in file.model.programs}
 
     def is_wanted(grade: Grade, match: Match) -> bool:
-        is_allowed = match.fix and match.fix.grade <= grade and settings.allows_fix(match)
-        return bool(is_allowed) and not check.silencer.is_silenced(match)
+        return bool(match.fix and match.fix.grade <= grade and settings.allows_fix(match))
 
     stages = []
     # The safer fixes go first and alone, so that verification can hold each grade to its promise.
     for grade in settings.grades:
-        done = len(engine.fixed)
-        remaining = engine.fix(partial(is_wanted, grade))
-        if len(engine.fixed) > done and not engine.faults:
+        done = Counter(check.fixed)
+        check.fix(partial(is_wanted, grade))
+        if (rules := list(Counter(check.fixed) - done)) and not check.faults:
             for program, state in states.items():
                 state.settle(partial(files.store, program) if scratch else lambda value: value.name)
-            rules = list(dict.fromkeys(engine.fixed[done:]))
             stages.append(
                 Stage(rules, grade, _graphs(file), _boundaries(file.model), files.by_name)
             )
-    if any(state.added for state in states.values()):
-        remaining = engine.analyse()  # now that equal constants are one
-    outcome = check.outcome(remaining)
-    outcome.fixed = dict(Counter(engine.fixed))
+    # Settling merges equal constants, and drops weights.
+    outcome = check.run() if any(state.added for state in states.values()) else check.outcome()
+    outcome.fixed = dict(Counter(check.fixed))
     if stages:
         outcome.before, outcome.after = untouched.deployments, outcome.deployments
-    outcome.remarks += _remarks(list(states.values()), outcome)
+    outcome.remarks += [*untouched.remarks, *_remarks(list(states.values()), outcome)]
     changes = {
         program.name: DataChange(
             [value.state_name for value in state.added],

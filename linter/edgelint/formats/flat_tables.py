@@ -16,6 +16,7 @@ from edgelint.formats import limits
 BYTE, UBYTE, SHORT = number_types.Int8Flags, number_types.Uint8Flags, number_types.Int16Flags
 INT, UINT = number_types.Int32Flags, number_types.Uint32Flags
 LONG, ULONG = number_types.Int64Flags, number_types.Uint64Flags
+FLOAT = number_types.Float32Flags
 DOUBLE, BOOL = number_types.Float64Flags, number_types.BoolFlags
 # What the library raises when an offset points outside the buffer.
 CORRUPTION = (struct.error, IndexError, TypeError, ValueError, OverflowError)

@@ -7,6 +7,7 @@ from edgelint.report.wording import (
     minor_lines,
     notices,
     tally,
+    target_table,
     what_was_done,
     with_share,
 )
@@ -23,10 +24,13 @@ def render(report: Report) -> str:
     done = (
         line
         for outcome in report.outcomes
-        for line in (*headlines(outcome), *what_was_done(outcome))
+        for line in (*(() if outcome.targets[1:] else headlines(outcome)), *what_was_done(outcome))
     )
     remarks += [markdown(line) for line in (*done, *notices(report))]
-    body = [f"- {remark}" for remark in remarks]
+    body = []
+    for outcome in (each for each in report.outcomes if each.targets[1:]):
+        body += [code_span(outcome.path), "", *table(target_table(outcome)), ""]
+    body += [f"- {remark}" for remark in remarks]
     shown = (each for each in report.findings if report.is_verbose or not each.is_minor)
     ranked = sorted(shown, key=lambda finding: finding.order)
     body += [*_TABLE_HEAD, *map(_row, ranked)] if ranked else []
@@ -44,6 +48,11 @@ def render(report: Report) -> str:
             break
         lines.append(line)
     return "\n".join(lines).rstrip() + "\n"
+
+
+def table(rows: list[list[str]]) -> list[str]:
+    head, *body = (f"| {' | '.join(map(markdown, row))} |" for row in rows)
+    return [head, "|---" * len(rows[0]) + "|", *body]
 
 
 def _row(finding: Finding) -> str:

@@ -7,8 +7,16 @@ from itertools import groupby
 from click import style
 
 from edgelint.report.escaping import printable
-from edgelint.report.wording import MINOR, headlines, minor_lines, tally, what_was_done, with_share
-from edgelint.results import Finding, Report
+from edgelint.report.wording import (
+    MINOR,
+    headlines,
+    minor_lines,
+    tally,
+    target_table,
+    what_was_done,
+    with_share,
+)
+from edgelint.results import Finding, Outcome, Report
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
@@ -16,7 +24,7 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 def render(report: Report) -> str:
     lines: list[str] = []
     for outcome in report.outcomes:
-        lines += [style(printable(line), bold=True) for line in headlines(outcome)]
+        lines += _summary(outcome)
         lines += [""] if outcome.deployments else []
         minor = [each for each in outcome.findings if each.is_minor and not report.is_verbose]
         major = (each for each in outcome.findings if report.is_verbose or not each.is_minor)
@@ -31,6 +39,15 @@ def render(report: Report) -> str:
     if any(outcome.was_checked for outcome in report.outcomes):
         lines.append(tally(report))
     return "".join(f"{line}\n" for line in lines)
+
+
+def _summary(outcome: Outcome) -> list[str]:
+    if len(outcome.targets) < 2:
+        return [style(printable(line), bold=True) for line in headlines(outcome)]
+    rows = [list(map(printable, row)) for row in target_table(outcome)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return [style(printable(f"Forecast for {outcome.path}:"), bold=True), *table]
 
 
 def render_statistics(report: Report) -> str:

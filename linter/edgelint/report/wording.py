@@ -38,11 +38,30 @@ def headlines(outcome: Outcome) -> Iterator[str]:
     # In an Actions log, a line that starts with two colons is a command.
     path = f"./{outcome.path}" if outcome.path.lstrip().startswith("::") else outcome.path
     for each in outcome.deployments:
-        subject = f"{path} ({each.program})" if outcome.deployments[1:] else path
+        subject = f"{path} ({each.program})" if _has_several_programs(outcome) else path
         if each.nearest and each.outcome == "unknown":
             each, subject = each.nearest, f"{subject} has no target;"
-        basis = f"{each.basis}, ExecuTorch {each.release}" if each.release else each.basis
-        yield f"{subject} on {each.target} ({basis}): {in_figures(each)}"
+        yield f"{subject} on {each.target} ({_basis(each)}): {in_figures(each)}"
+
+
+def _has_several_programs(outcome: Outcome) -> bool:
+    return len({each.program for each in outcome.deployments}) > 1
+
+
+def target_table(outcome: Outcome) -> list[list[str]]:
+    """The same as rows, under a header, for a model with several targets."""
+    rows = [["target", "outcome", "delegate calls", "CPU operators", "basis"]]
+    for each in outcome.deployments:
+        name = f"{each.target} ({each.program})" if _has_several_programs(outcome) else each.target
+        counts = [each.delegate_calls, sum(each.cpu_operators.values())]
+        figures = ["-" if each.delegate_calls is None else str(count) for count in counts]
+        rows.append([name, each.outcome, *figures, _basis(each)])
+    return rows
+
+
+def _basis(deployment: Deployment) -> str:
+    release = f", ExecuTorch {deployment.release}" if deployment.release else ""
+    return deployment.basis + release + (", not run" if deployment.outcome == "lowers" else "")
 
 
 def in_figures(deployment: Deployment) -> str:
@@ -62,10 +81,11 @@ def in_figures(deployment: Deployment) -> str:
 def with_share(finding: Finding) -> str:
     """Its message, and its share of the time where that is worth a mention."""
     share = finding.time_share
+    text = f", about {share:.0%} of the time" if share and share >= TRIVIAL else ""
     return (
-        f"{finding.message}, about {share:.0%} of the time"
-        if share and share >= TRIVIAL
-        else finding.message
+        finding.message
+        + text
+        + (f" [on {', '.join(finding.targets)}]" if finding.is_among_targets else "")
     )
 
 
@@ -101,7 +121,7 @@ def what_was_done(outcome: Outcome) -> Iterator[str]:
 def _gain(before: Deployment, after: Deployment, outcome: Outcome) -> Iterator[str]:
     if before.outcome == after.outcome == "unknown" and before.delegate_calls is None:
         return
-    subject = f"{before.program} " if outcome.before[1:] else ""
+    subject = f"{before.program} " if _has_several_programs(outcome) else ""
     yield f"Before the fix, {subject}on {before.target} ({before.basis}): {in_figures(before)}."
     line = f"After the fix, {subject}on {after.target} ({after.basis}): {in_figures(after)}"
     if before.milliseconds and after.milliseconds:

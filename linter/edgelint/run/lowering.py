@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
+from itertools import product
 
 from edgelint.checks.checking import Check, Project
 from edgelint.checks.deployments import deployment
@@ -36,16 +37,20 @@ def check_by_lowering(
         raise ModelError(f"--lower {NEEDS_TORCH}")
     asked, settings = settings.options.runtime.release, _as_installed(settings)
     truths, remarks = {}, []
-    for program in (each for each in model.programs if not each.is_lowered and not each.is_getter):
+    programs = [each.name for each in model.programs if not each.is_lowered and not each.is_getter]
+    for one, name in product(settings.by_target, programs):
+        target = one.options.target
         try:
-            truths[program.name] = _truth(program.name, *files[program.name], settings, worker)
+            truth = _truth(name, *files[name], one, worker)
         except ModelError as error:
-            remarks.append(f"{program.name} was not lowered, so this is a prediction: {error}")
+            remarks.append(f"{name} was not lowered, so this is a prediction: {error}")
+            continue
+        truths[target, name] = truth._replace(
+            deployment=truth.deployment._replace(release=installed)
+        )
+        if not target.runs_on_the_host:
+            remarks.append(f"{name} was only lowered for {target.name}, and nothing was run")
     outcome = Check(path, model, settings, project).run(truths)
-    outcome.deployments = [
-        each._replace(release=installed) if each.program in truths else each
-        for each in outcome.deployments
-    ]
     outcome.remarks += remarks
     if truths and asked not in (settings.options.runtime.release, outcomes.RELEASES[-1]):
         outcome.notices.append(
@@ -57,8 +62,12 @@ def check_by_lowering(
 def _as_installed(settings: Settings) -> Settings:
     options = settings.options
     runtime = options.runtime._replace(release=release_named(installed_release()))
-    target = GENERIC.most_used if options.target is GENERIC else options.target
-    return settings._replace(options=options._replace(runtime=runtime, target=target))
+    first, *others = dict.fromkeys(
+        GENERIC.most_used if t is GENERIC else t for t in settings.targets
+    )
+    return settings._replace(
+        options=options._replace(runtime=runtime, target=first, beside=tuple(others))
+    )
 
 
 def _truth(program: str, file: str, name: str, settings: Settings, worker: Worker) -> Truth:
@@ -75,6 +84,9 @@ def _truth(program: str, file: str, name: str, settings: Settings, worker: Worke
             matches = [each.match for each in engine.analyse()]
             counted = deployment(engine.graphs[lowered.programs[0]], ())
     facts = counted._replace(
-        program=program, outcome=facts.outcome, milliseconds=attempt.milliseconds
+        target=facts.target,
+        program=program,
+        outcome=facts.outcome,
+        milliseconds=attempt.milliseconds,
     )
     return Truth(attempt, facts, matches)

@@ -5,7 +5,11 @@ import math
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Quantization
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.op import MOVES, Op
+
+ARM_MARK = "_arm_annotation_info"  # Arm's quantizers leave it in a node's `custom` metadata
+_FUSED = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.CLAMP)
+_MAX_STEPS = 8
 
 
 def parameters(node: Node | None) -> Quantization | None:
@@ -36,3 +40,31 @@ def quantize(number: float, using: Quantization) -> int:
 
 def dequantize(code: float, using: Quantization) -> float:
     return FLOAT32.nearest((code - using.zero_point) * FLOAT32.nearest(using.scale))
+
+
+def is_between_conversions(node: Node) -> bool:
+    """Whether it reads only dequantized floats, and its result is quantized again.
+
+    An activation that follows a layer shares the layer's conversions.
+    """
+    before = node.input.producer if node.operator.functional_op in _FUSED else None
+    first = before if before and before.op not in (Op.DEQUANTIZE, *MOVES) else node
+    floats = (each for each in first.inputs if each.dtype.is_float and not each.is_stored)
+    return all(map(_is_dequantized, floats)) and all(map(_is_quantized_next, node.outputs[:1]))
+
+
+def _is_dequantized(value: Value) -> bool:
+    for _ in range(_MAX_STEPS):
+        if move := value.made_by(*MOVES):
+            value = move.input
+    return bool(value.made_by(Op.DEQUANTIZE))
+
+
+def _is_quantized_next(value: Value) -> bool:
+    readers = value.readers if value.dtype.is_float else []
+    for reader in readers:
+        if (reader.operator.functional_op in _FUSED or reader.op in MOVES) and len(readers) < 64:
+            readers += (each for result in reader.outputs for each in result.readers)
+        elif reader.op is not Op.QUANTIZE:
+            return False
+    return True

@@ -1,11 +1,12 @@
 """Rule names, families and targets as a user writes them."""
 
+import re
 from collections.abc import Iterable
 
 from edgelint_passes.forecast.kernels import LIBRARIES
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.targets.catalogue import TARGETS
+from edgelint_passes.targets.catalogue import TARGETS, target_for
 from edgelint_passes.targets.outcomes import RELEASES, Release, spell
 from edgelint_passes.targets.target import Target
 
@@ -28,9 +29,22 @@ class UnknownNameError(ValueError):
 
 
 def target_named(target: str) -> Target:
-    if target not in TARGETS:
-        raise UnknownNameError("target", target, TARGETS)
-    return TARGETS[target]
+    names = [each.strip() for each in target.split("+")]
+    for name in names:
+        if name not in TARGETS:
+            raise UnknownNameError("target", name, TARGETS)
+        if names[1:] and (not TARGETS[name].delegate or names.count(name) > 1):
+            raise ValueError(f"'{target}' has to join different targets that have a partitioner")
+    return target_for("+".join(names))
+
+
+def targets_named(names: str | Iterable[str]) -> tuple[Target, ...]:
+    """Commas and spaces also part them."""
+    text = re.sub(r"\s*\+\s*", "+", names if isinstance(names, str) else ",".join(names))
+    found = tuple(dict.fromkeys(map(target_named, text.replace(",", " ").split())))
+    if not found:
+        raise ValueError(f"no target is named; choose from {', '.join(TARGETS)}")
+    return found
 
 
 def release_named(text: str) -> Release:

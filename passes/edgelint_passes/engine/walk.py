@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from edgelint_passes.engine.objections import objection
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.ir.op import Op
@@ -138,7 +139,10 @@ def _vetted(match: Match, graph: Context) -> Match | None:
     edits, basis = match.fix.edits, match.variant.basis
     veto = graph.target.veto(basis if isinstance(basis, Pattern) else None, edits, graph)
     if is_allowed(edits, graph) and (veto is None or veto.is_only_slower):
-        return match._replace(fix=Fix.unsafe(edits, veto.reason)) if veto else match
+        fix = Fix.unsafe(edits, veto.reason) if veto else match.fix
+        reasons = (objection(match, fix, other, graph) for other in graph.options.beside)
+        reason = next(filter(None, reasons), None)
+        return match._replace(fix=None if reason else fix, held_back=reason)
     cost = match.variant.cost_on(graph.target)
     is_an_error = cost and cost.severity is Severity.ERROR
     return match._replace(fix=None) if is_an_error or match.fix.grade is Grade.ROUNDING else None

@@ -44,12 +44,16 @@ class Forecast:
         self.plans: dict[Node, Plan] = {}  # of the nodes that lowering keeps
         self.refusals: dict[Node, Refusal] = {}
         self.delegate_calls = 0
-        self._graph, self._planner = graph, Planner(target, runtime, self.is_lowered)
+        self._graph = graph
         self._stages: dict[Node, int] = {}
         self._passages: dict[tuple[Plan, int], Passage] = {}
         self._problems: dict[Node, Problem] = {}
         self._delegates: list[Node] = []
-        self._partition(graph.ir)
+        self._taken_earlier: set[Node] = set()
+        for member in target.lowered_by[: 1 if self.is_lowered else None]:
+            self._taken_earlier = {node for node, plan in self.plans.items() if plan.is_delegated}
+            self._planner = Planner(member, runtime, self.is_lowered)
+            self._partition(graph.ir)
         self._note_layouts(graph.ir)
         results = graph.output.inputs
         if results and not self.is_lowered and not any(each.is_tensor for each in results):
@@ -65,7 +69,8 @@ class Forecast:
         found = {each.failure.outcome for each in self._problems.values()}
         if any(plan.is_unsure for plan in self._uses):
             found.add(Outcome.UNKNOWN)
-        return next(each for each in Outcome if each in found or each is Outcome.RUNS)
+        best = Outcome.RUNS if self.target.runs_on_the_host else Outcome.LOWERS
+        return next(each for each in Outcome if each in found or each is best)
 
     @cached_property
     def cpu_operators(self) -> Counter[str]:
@@ -99,15 +104,15 @@ class Forecast:
 
     @cached_property
     def nanoseconds(self) -> float | None:
-        """None where a delegate's blob does not say how much it does."""
+        """None where the target's speed is not known, or a blob does not say how much it does."""
+        speeds = self.target.speeds
+        works = [node.args["delegate"].work for node in self._delegates]
+        if speeds is None or None in works:
+            return None
         total = sum(plan.nanoseconds * count for plan, count in self._uses.items())
-        for node in self._delegates:
-            work = node.args["delegate"].work
-            if work is None or not self.target.table:
-                return None
-            speeds = self.target.speeds
-            total += work[0] * speeds.by_operator["linear"] + work[1] * speeds.otherwise
-        return total + (self.target.speeds.call * self.delegate_calls if self.delegate_calls else 0)
+        for multiply_adds, elements in works:
+            total += multiply_adds * speeds.by_operator["linear"] + elements * speeds.otherwise
+        return total + speeds.call * self.delegate_calls
 
     def time_of(self, nodes: Iterable[Node]) -> float:
         return sum(plan.nanoseconds for plan in filter(None, map(self.plans.get, nodes)))
@@ -122,8 +127,7 @@ class Forecast:
         return sum(map(self._estimate, removed)) - sum(map(self._estimate, added))
 
     def _estimate(self, node: Node) -> float:
-        refusal = self.target.refusal(node, self._graph, self.runtime.release)
-        plan = self._planner.plan(node, refusal, self._graph)
+        plan = self._planner.plan(node, self._planner.refusal(node, self._graph), self._graph)
         return math.inf if plan.failure and node not in self.plans else plan.nanoseconds
 
     @cached_property
@@ -151,7 +155,10 @@ class Forecast:
             return 0
         if subgraphs := node.subgraphs:
             return self._enter(node, subgraphs, stage, needed)
-        refusal = self.target.refusal(node, self._graph, self.runtime.release)
+        if node in self._taken_earlier:  # to a later partitioner, it is as a kernel on the CPU
+            needed.update({v: max(needed.get(v, 0), stage + stage % 2) for v in node.inputs})
+            return 0
+        refusal = self._planner.refusal(node, self._graph)
         plan = self.plans[node] = self._planner.plan(node, refusal, self._graph)
         if refusal:
             self.refusals[node] = refusal
@@ -185,7 +192,12 @@ class Forecast:
         return last_call
 
     def _note_failure(self, node: Node, plan: Plan) -> None:
-        stated = self.target.failure(node, self._graph) if plan.is_delegated else None
+        if (
+            node in self._problems
+            and self._problems[node].failure.outcome is not Outcome.FAILS_TO_LOWER
+        ):
+            del self._problems[node]  # a later partitioner may take it off the CPU
+        stated = self._planner.target.failure(node, self._graph) if plan.is_delegated else None
         if plan.on_cpu and not stated:
             stated = CPU.failure(node, self._graph)
         failure = stated or plan.failure or dynamic.size_failure(node, plan)

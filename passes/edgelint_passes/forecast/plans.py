@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from edgelint_passes.analysis import weights
 from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.quantization import is_between_conversions
 from edgelint_passes.forecast import timing
 from edgelint_passes.forecast.kernels import Runtime, missing_kernel
 from edgelint_passes.forecast.lookup import Precedent, is_main, precedent_for
@@ -14,7 +15,7 @@ from edgelint_passes.ir.dtypes import FLOAT32, DType
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import MOVES, Op
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir.operators import VENDOR_NAMESPACES, Operator
 from edgelint_passes.rewrite.inference import viewed
 from edgelint_passes.targets.catalogue import CPU
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
@@ -24,6 +25,7 @@ from edgelint_passes.targets.target import Refusal, Target
 _DROPPED = (Op.ASSERT, Op.ASSERT_METADATA, Op.DETACH, Op.JUMP, Op.MOVE)
 _LOOKUPS = MOVES | {Op.EMBEDDING, Op.INDEX, Op.INDEX_SELECT, Op.GATHER}
 _QUANTIZING = ("quantized_decomposed", "torchao")
+_CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
 _CLONE = "dim_order_ops._clone_dim_order.default"
 
 
@@ -62,18 +64,92 @@ class Plan:
 
 
 class Planner:
+    """For one partitioner, or for none."""
+
     def __init__(self, target: Target, runtime: Runtime, is_lowered: bool) -> None:
-        self._target, self._runtime, self._is_lowered = target, runtime, is_lowered
+        self.target, self._runtime, self._is_lowered = target, runtime, is_lowered
         self._table = CPU.table if is_lowered else target.table or CPU.table
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
+    def refusal(self, node: Node, graph: Analysed) -> Refusal | None:
+        target = self.target
+        if target.is_integer_only and node.op not in _CONVERSIONS and not self._is_lowered:
+            is_float = any(each.dtype.is_float for each in (*node.inputs, *node.outputs))
+            if is_float and node.operator.is_known and not is_between_conversions(node):
+                return Refusal(f"it is not quantized, and {target.name} has only integers")
+        return target.refusal(node, graph, self._runtime.release)
+
     def plan(self, node: Node, refusal: Refusal | None, graph: Analysed) -> Plan:
+        if node.op in _CONVERSIONS and self.target.is_integer_only and not self._is_lowered:
+            return self._of_a_conversion(node, graph)
         arguments = map(self._key, (*node.args.values(), *node.outputs))
         key = (node.operator, refusal is None, *arguments)
         plan = self._plans.get(key)
         if plan is None:
-            plan = self._plans[key] = self._plan(node, refusal is None, graph.dialect)
+            make = (
+                self._plan
+                if self.target.states_every_condition or self._is_lowered
+                else self._probed
+            )
+            plan = self._plans[key] = make(node, refusal is None, graph.dialect)
         return plan
+
+    def _of_a_conversion(self, node: Node, graph: Analysed) -> Plan:
+        """It is folded into the integer operators on the side of its floats, if all are such."""
+        near = node.output.readers if node.op is Op.DEQUANTIZE else [node.input.producer]
+
+        def is_integer(other: Node | None) -> bool:
+            if other is None or other.op in _CONVERSIONS or self.refusal(other, graph):
+                return bool(other and other.op in _CONVERSIONS)
+            parts = self.plan(other, None, graph).parts
+            return all(p.is_delegated or p.operator.namespace in VENDOR_NAMESPACES for p in parts)
+
+        is_folded = all(map(is_integer, near)) and not node.output.is_output
+        recipe = Recipe([], [~0]) if is_folded else _itself(node)
+        key = (node.operator, is_folded, node.output.type)
+        return self._plans.setdefault(key, Plan(recipe, self._parts(recipe.steps, node), None))
+
+    def _probed(self, node: Node, is_accepted: bool, dialect: Dialect) -> Plan:
+        """As the nearest probed call was lowered, or else as it decomposes on the CPU."""
+        is_known = node.operator.is_known and is_accepted
+        own = precedent_for(node, self._table, lambda recipe: True) if is_known else None
+        if (
+            own
+            and (own.recipe or own.failure)
+            and (dialect is not Dialect.EDGE or _is_one_step(own))
+        ):
+            recipe = _with_copies(node, own.recipe) if own.recipe else _itself(node)
+            plan = Plan(recipe, self._parts(recipe.steps, node), own)
+            # What stays on the CPU fails there as it does without a delegate.
+            is_on_the_cpu = not any(
+                s.is_delegated or s.spelling.startswith("cortex_m") for s in recipe.steps
+            )
+            bare = self._bare.plan_for(node, dialect) if is_on_the_cpu else None
+            later = bare and bare.failure and bare.failure.outcome is not Outcome.FAILS_TO_LOWER
+            plan.failure = own.failure or (bare.failure if bare and later else None)
+            plan.is_unsure = own.is_unsure_in(self._runtime.release)
+            return plan
+        bare = self._bare.plan_for(node, dialect)
+        steps = [
+            step._replace(is_delegated=is_accepted and self._takes_alone(step, node))
+            for step in bare.recipe.steps
+        ]
+        plan = Plan(Recipe(steps, bare.recipe.returns), self._parts(steps, node), bare.precedent)
+        plan.failure = None if plan.is_delegated or self.target.has_attention else bare.failure
+        plan.is_unsure = bare.is_unsure or bool(bare.failure and not plan.failure)
+        return plan
+
+    def _takes_alone(self, step: Step, node: Node) -> bool:
+        if node.operator.namespace in _QUANTIZING:
+            return bool(self.target.delegate)
+        return step.dtypes in self._table.takes.get(step.spelling, ())
+
+    def plan_for(self, node: Node, dialect: Dialect) -> Plan:
+        return self._plan(node, True, dialect)
+
+    @cached_property
+    def _bare(self) -> "Planner":
+        return Planner(CPU, self._runtime, is_lowered=False)
 
     def _key(self, argument: Any) -> Any:
         kind = type(argument)
@@ -118,7 +194,7 @@ class Planner:
                 Op.CHOOSE_QPARAMS,
                 Op.CHOOSE_QPARAMS_AFFINE,
             )
-            return is_accepted and is_known and bool(self._target.delegate)
+            return is_accepted and is_known and bool(self.target.delegate)
         if node.op is Op.MATMUL and not is_guessed:
             is_refused = not is_accepted and is_main(_op(step), node)
             step = step._replace(is_delegated=step.is_delegated and not is_refused)
@@ -129,7 +205,7 @@ class Planner:
                 step.dtypes in dtypes if dtypes else dtypes == [] and step.dtypes.startswith("f32>")
             )
             step = step._replace(is_delegated=is_accepted and is_taken)
-        return self._target.takes_step(step, node, self._runtime.release)
+        return self.target.takes_step(step, node, self._runtime.release)
 
     def _parts(self, steps: list[Step], node: Node) -> list[Part]:
         products = sum(_op(step) in weights.HEAVY for step in steps)
@@ -140,7 +216,7 @@ class Planner:
                 if step.spelling == node.operator.spelling
                 else operators.lookup(step.spelling)
             )
-            speeds = self._target.speeds if step.is_delegated else CPU.speeds
+            speeds = self.target.speeds if step.is_delegated else CPU.speeds
             if operator.op in weights.HEAVY:
                 amount, is_float32 = (
                     timing.multiply_adds(node) / products,
@@ -148,8 +224,9 @@ class Planner:
                 )
             else:
                 amount, is_float32 = timing.named_size(step.work, node), True
-            time = timing.nanoseconds(operator, amount, speeds, is_float32 or step.is_delegated)
-            if not step.is_delegated:
+            is_fast = is_float32 or step.is_delegated
+            time = timing.nanoseconds(operator, amount, speeds, is_fast) if speeds else 0
+            if speeds and not step.is_delegated:
                 time = time + speeds.call if operator.op not in (Op.VIEW, Op.ELIDED_VIEW) else 0
             width = (
                 1 if step.dtypes.endswith(("bool", "8")) else 2 if step.dtypes.endswith("16") else 4
@@ -190,6 +267,11 @@ class Planner:
         plan.is_unsure = bool(may_decompose and plan.parts) or bool(
             precedent and precedent.is_unsure_in(runtime.release)
         )
+
+
+def _is_one_step(precedent: Precedent) -> bool:
+    """An edge operator decomposes no further."""
+    return precedent.recipe is None or len(precedent.recipe.steps) == 1
 
 
 def _op(step: Step) -> Op:

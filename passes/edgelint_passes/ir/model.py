@@ -60,6 +60,7 @@ class Delegate(NamedTuple):
     inputs: Sequence[Port] | None = None
     outputs: Sequence[Port] | None = None
     work: tuple[int, int] | None = None  # roughly: its multiply-adds, and the elements it writes
+    activations: Sequence[Quantization] = ()  # of the tensors that it computes in integers
 
     def __repr__(self) -> str:
         return self.backend

@@ -4,11 +4,10 @@ They subtract and divide where one would add and multiply. XNNPACK's quantizer q
 `add` and `mul`, which would turn a mask's -inf into an ordinary number.
 """
 
-import math
 from typing import NamedTuple
 
 from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import BOOL, FLOAT32, DType
+from edgelint_passes.ir.dtypes import BOOL, FLOAT32
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.sizes import Size
@@ -33,10 +32,12 @@ def opened(build: Builder, mask: Value, may_close_a_row: bool) -> list[Value]:
     is_open = (
         build.any(mask, -1)
         if mask.dtype is BOOL
-        else build.compare(Op.NE, build.amax(added, -1), -math.inf)
+        else build.compare(Op.GE, build.amax(added, -1), FLOAT32.low)
     )
-    floor = either(build, is_open, -math.inf, 0, FLOAT32)
-    return [build.extreme(Op.MAXIMUM, added, floor), either(build, is_open, 1, math.inf, FLOAT32)]
+    one_if_open = build.cast(is_open, FLOAT32)
+    floor = build.unary(Op.NEG, build.div(one_if_open, build.sub(one_if_open, 1)))  # -inf or 0
+    divisor = build.div(build.full([1], 1, FLOAT32), one_if_open)
+    return [build.extreme(Op.MAXIMUM, added, floor), divisor]
 
 
 def causal(build: Builder, rows: Size, columns: Size) -> list[Value]:
@@ -50,10 +51,6 @@ def causal(build: Builder, rows: Size, columns: Size) -> list[Value]:
 def _additive(build: Builder, sees: Value) -> Value:
     """0 for 1, and -inf for 0. `where` is a slow kernel on the CPU."""
     return build.div(build.sub(sees, 1), sees)
-
-
-def either(build: Builder, condition: Value, yes: float, no: float, dtype: DType) -> Value:
-    return build.where(condition, build.full([], yes, dtype), build.full([], no, dtype))
 
 
 def batched_product(build: Builder, x: Value, y: Value, is_transposed: bool = False) -> Value:

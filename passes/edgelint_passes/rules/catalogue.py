@@ -31,6 +31,8 @@ from edgelint_passes.rules.pooling.padded_maxpool import PaddedMaxpool
 from edgelint_passes.rules.pooling.unfused_pad_maxpool import UnfusedPadMaxpool
 from edgelint_passes.rules.quantization.float_io import FloatIo
 from edgelint_passes.rules.quantization.matmul_qdq_layout import MatmulQdqLayout
+from edgelint_passes.rules.quantization.quantizer_mismatch import QuantizerMismatch
+from edgelint_passes.rules.quantization.uncalibrated_quantization import UncalibratedQuantization
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.rules.speed.constant_computation import ConstantComputation
 from edgelint_passes.rules.speed.cpu_fallback import CpuFallback
@@ -61,6 +63,8 @@ RULES: dict[str, Rule] = {
         PaddedMaxpool(),
         MatmulQdqLayout(),
         FloatIo(),
+        QuantizerMismatch(),
+        UncalibratedQuantization(),
         RepeatedHeads(),
         SoftmaxGuard(),
         HandwrittenGelu(),

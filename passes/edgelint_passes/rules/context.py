@@ -14,6 +14,7 @@ from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit, stored_type
 from edgelint_passes.rules.options import Options
 from edgelint_passes.targets.catalogue import CPU, GENERIC, forecaster_for
+from edgelint_passes.targets.target import Target
 
 if TYPE_CHECKING:
     from edgelint_passes.rules.rule import Rule
@@ -38,6 +39,7 @@ class Context(Analysed):
         self.all_rules = all_rules  # selected or not
         self.seen: dict[object, Node] = {}  # for a rule that remembers the nodes it has passed
         self._shared: dict[Hashable, Sequence[Value]] = {}
+        self._on: dict[Target, Context] = {}
         self._computable: dict[Value, bool] = {}
 
     @cached_property
@@ -55,6 +57,16 @@ class Context(Analysed):
 
     def inner(self, subgraph: Graph) -> "Context":
         return Context(subgraph, self.program, self.model, self.options, self.all_rules, self)
+
+    def on(self, target: Target) -> "Context":
+        """The same graph, as another target has it."""
+        if target not in self._on:
+            parent = self._parent.on(target) if isinstance(self._parent, Context) else None
+            options = self.options._replace(target=target, beside=())
+            self._on[target] = Context(
+                self.ir, self.program, self.model, options, self.all_rules, parent
+            )
+        return self._on[target]
 
     def builder(self, like: Node) -> Builder:
         return Builder(self.dialect, like)

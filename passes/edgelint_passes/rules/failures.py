@@ -7,7 +7,7 @@ from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.targets.costs import Pattern, error
+from edgelint_passes.targets.costs import Pattern, error, warning
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release, spell
 
 
@@ -40,12 +40,16 @@ class ForecastRule(FailureRule):
         Pattern.CPU_FAILURE, "On a target with no forecast", only_where_stated=True
     )
 
+    once_lowered = Variant(
+        warning("it lowers, and is expected to fail on the device; that was not run"),
+        "After lowering, on a target that cannot be run here",
+    )
+
     def check_program(self, graph: Context) -> Iterator[Match]:
         for problem in graph.forecast.problems:
             failure = problem.failure
             if failure.cause is self.cause and not self.is_anothers(problem, graph):
-                is_sure = graph.is_forecast_sure
-                variant = self.variant_for(failure.outcome) if is_sure else self.if_not_delegated
+                variant = self._variant(failure, graph)
                 message = with_release(failure, graph.options.runtime.release)
                 advice = failure.advice or self.advice_for(problem)
                 yield self.match(
@@ -56,6 +60,13 @@ class ForecastRule(FailureRule):
                     advice=advice,
                     topic=self.topic_of(problem),
                 )
+
+    def _variant(self, failure: Failure, graph: Context) -> Variant:
+        if not graph.is_forecast_sure:
+            return self.if_not_delegated
+        is_seen = graph.target.runs_on_the_host or graph.program.is_lowered
+        is_certain = is_seen or failure.outcome is Outcome.FAILS_TO_LOWER
+        return self.variant_for(failure.outcome) if is_certain else self.once_lowered
 
     def is_anothers(self, problem: Problem, graph: Context) -> bool:
         """Whether another rule reports it, and says more."""

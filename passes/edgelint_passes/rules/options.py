@@ -20,3 +20,4 @@ class Options(NamedTuple):
     target: Target = GENERIC
     budgets: Budgets = Budgets()
     runtime: Runtime = Runtime()
+    beside: tuple[Target, ...] = ()  # the run's other targets, which a fix must not harm

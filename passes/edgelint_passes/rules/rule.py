@@ -10,6 +10,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.options import Options
+from edgelint_passes.targets.costs import Pattern
 from edgelint_passes.targets.target import Target
 
 EVERY_OPERATOR = tuple(Op)
@@ -32,6 +33,8 @@ class Rule:
     # A warning under 1% of the time becomes a note, and this keeps it a warning.
     stays_a_warning: ClassVar[bool] = False
     grows_to_a_warning: ClassVar[bool] = False  # a note does, from 10% of the time
+
+    leaves: ClassVar[Pattern | None] = None  # what its fix puts into the graph
 
     def check(self, node: Node, graph: Context) -> Match | None:
         return None

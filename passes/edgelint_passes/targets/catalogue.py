@@ -1,28 +1,50 @@
 """Every target."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from edgelint_passes.ir.operators import Operator
 from edgelint_passes.targets.coreml import CoreMl
-from edgelint_passes.targets.ethos_u import EthosU
+from edgelint_passes.targets.cortex_m import CortexM
+from edgelint_passes.targets.ethos_u import EthosU, EthosU55, EthosU85
 from edgelint_passes.targets.generic import Generic
+from edgelint_passes.targets.joined import Joined
 from edgelint_passes.targets.portable import Portable
 from edgelint_passes.targets.qnn import Qnn
 from edgelint_passes.targets.target import Target
+from edgelint_passes.targets.vgf import Vgf
 from edgelint_passes.targets.vulkan import Vulkan
 from edgelint_passes.targets.xnnpack import Xnnpack
 
 CPU = Portable()  # every backend falls back to it
 BACKENDS: dict[str, Target] = {
-    target.name: target for target in (CPU, Xnnpack(), Qnn(), EthosU(), Vulkan(), CoreMl())
+    target.name: target
+    for target in (
+        CPU,
+        Xnnpack(),
+        Qnn(),
+        EthosU(),
+        EthosU55(),
+        EthosU85(),
+        CortexM(),
+        Vulkan(),
+        CoreMl(),
+        Vgf(),
+    )
 }
 GENERIC = Generic(list(BACKENDS.values()), most_used=BACKENDS[Xnnpack.name])
 TARGETS: dict[str, Target] = {GENERIC.name: GENERIC, **BACKENDS}
 
 
+@cache
+def target_for(name: str) -> Target:
+    """One instance for each name, also for one such as coreml+xnnpack."""
+    return Joined([TARGETS[each] for each in name.split("+")]) if "+" in name else TARGETS[name]
+
+
 @lru_cache(maxsize=8192)
-def some_backend_takes(operator: Operator) -> bool:
-    return any(target.takes(operator) for target in BACKENDS.values())
+def is_matched_in_patterns(operator: Operator) -> bool:
+    """As a part of what XNNPACK fuses, which sharing a result would break up."""
+    return bool(GENERIC.most_used.takes(operator))
 
 
 def forecaster_for(target: Target) -> Target:
@@ -32,4 +54,6 @@ def forecaster_for(target: Target) -> Target:
 
 def target_of(delegates: set[str]) -> Target | None:
     """The target that a model with these delegates was lowered for."""
-    return next((each for each in BACKENDS.values() if {each.delegate} == delegates), None)
+    return next(
+        (each for each in BACKENDS.values() if delegates and delegates <= each.delegates), None
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from edgelint_passes.analysis import pooling
 from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.ir.dtypes import BOOL, FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
@@ -21,13 +22,19 @@ from edgelint_passes.targets.costs import (
     warning,
 )
 from edgelint_passes.targets.outcomes import Release
-from edgelint_passes.targets.target import Evidence, Refusal, Target, Veto
+from edgelint_passes.targets.table import Table
+from edgelint_passes.targets.target import Evidence, Quantizer, Refusal, Target, Veto
 
 
 class EthosU(Target):
+    """The U85."""
+
     name = "ethos-u"
-    evidence = Evidence.MEASURED
-    delegate = "EthosUBackend"
+    evidence = Evidence.LOWERED
+    delegate, other_delegates = "EthosUBackend", ("ArmBackend",)
+    table = Table("ethos-u85")
+    is_integer_only = True
+    quantizer = Quantizer("EthosUQuantizer", ARM_MARK)
     costs = {
         Pattern.IDLE_CAST: note("lowering removes it, but its quantizer adds a rescale"),
         Pattern.CAST_CHAIN: KEPT,
@@ -52,7 +59,6 @@ class EthosU(Target):
         Pattern.FLOAT_OPERATOR: error(
             "it cuts the delegate in two, and needs a float kernel on the CPU"
         ),
-        Pattern.CPU_FAILURE: note("the model fails, unless the backend takes the operator"),
     }
 
     def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
@@ -64,6 +70,17 @@ class EthosU(Target):
         if node.op is Op.MAX_POOL and pooling.reads_indices(node):
             return Refusal("max-pool's indices are read")
         return None
+
+
+class EthosU85(EthosU):
+    name = "ethos-u85"
+
+
+class EthosU55(EthosU):
+    """It has fewer operators and dtypes, as its table shows."""
+
+    name = "ethos-u55"
+    table = Table("ethos-u55")
 
 
 def _casts_bool_to_float(edit: Edit) -> bool:

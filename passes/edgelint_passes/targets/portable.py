@@ -25,7 +25,7 @@ class Portable(Target):
     name = "portable"
     evidence = Evidence.MEASURED
     table: Table = Table("portable")
-    runs_on_the_host = True
+    runs_on_the_host = states_every_condition = True
     has_attention = False
     costs = {
         Pattern.IDLE_CAST: FREE,

@@ -19,6 +19,8 @@ from edgelint_passes.targets.table import Step, Table
 
 class Evidence(Enum):
     MEASURED = "measured on ExecuTorch 1.4.1"
+    LOWERED = "measured by lowering with ExecuTorch 1.4.1, and not run"
+    PASSES = "taken from the passes and operator tables of ExecuTorch 1.4.1, and not run"
     READ = "read from ExecuTorch's source at cff6f4dd or assumed, and not run"
     DERIVED = "derived from the other targets"
 
@@ -35,6 +37,11 @@ class Refusal(NamedTuple):
 
     reason: str
     advice: str | None = None
+
+
+class Quantizer(NamedTuple):
+    name: str
+    mark: str | None = None  # what it leaves in the `custom` metadata of nodes
 
 
 class Speeds(NamedTuple):
@@ -61,16 +68,33 @@ class Target:
     rebuilds_linear: bool | None = None
     has_attention: bool | None = None  # an operator of its own, which a rewrite would lose
     table: Table | None = None  # without one, there is no forecast
+    states_every_condition: bool = False  # in `refusal`; otherwise the nearest probed call decides
     runs_on_the_host: bool = False  # the ExecuTorch wheel's runtime can run what it lowers
+    is_integer_only: bool = False  # it takes only what is quantized
+    quantizer: Quantizer | None = None
+    other_delegates: tuple[str, ...] = ()  # ids that its delegate has had
+
+    @property
+    def lowered_by(self) -> "Sequence[Target]":
+        """The targets whose partitioners run, in order."""
+        return (self,)
+
+    @property
+    def delegates(self) -> set[str]:
+        ids = (
+            each
+            for member in self.lowered_by
+            for each in (member.delegate, *member.other_delegates)
+        )
+        return set(filter(None, ids))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets its own one of the same name, since targets compare by `is`."""
         return _named, (self.name,)
 
     @cached_property
-    def speeds(self) -> Speeds:
-        """Of a target with a table."""
-        return Speeds.measured(self.name)
+    def speeds(self) -> Speeds | None:
+        return Speeds.measured(self.name) if self.runs_on_the_host else None
 
     def cost(self, pattern: Pattern) -> Cost | None:
         return self.speaker_for(pattern).costs.get(pattern, UNKNOWN)
@@ -113,6 +137,6 @@ class Target:
 
 
 def _named(name: str) -> Target:
-    from edgelint_passes.targets.catalogue import TARGETS
+    from edgelint_passes.targets.catalogue import target_for
 
-    return TARGETS[name]
+    return target_for(name)

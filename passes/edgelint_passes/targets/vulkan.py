@@ -1,5 +1,10 @@
 """Vulkan, the delegate for the GPUs of Android phones."""
 
+import math
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
 from edgelint_passes.targets.costs import (
     ABSORBED,
     CONVERTED,
@@ -9,15 +14,20 @@ from edgelint_passes.targets.costs import (
     NARROWED,
     Pattern,
     assumed,
-    note,
 )
+from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
+from edgelint_passes.targets.table import Table
 from edgelint_passes.targets.target import Evidence, Target
+
+_NO_INFINITY = "Vulkan cannot serialize an infinite number"
+WITHOUT_INTEGER_SHADERS = {Op.INDEX: "index_tensor_buffer"}
 
 
 class Vulkan(Target):
     name = "vulkan"
-    evidence = Evidence.READ
+    evidence = Evidence.LOWERED
     delegate = "VulkanBackend"
+    table = Table("vulkan")
     costs = {
         Pattern.IDLE_CAST: FREE,
         Pattern.CAST_CHAIN: KEPT,
@@ -35,5 +45,18 @@ class Vulkan(Target):
         Pattern.SOFTMAX_GUARD: assumed(GUARDED),
         Pattern.REQUANTIZING: assumed(ABSORBED),
         Pattern.FLOAT_IO: assumed(CONVERTED),
-        Pattern.CPU_FAILURE: note("the model fails, unless the backend takes the operator"),
     }
+
+    def failure(self, node: Node, graph: Analysed) -> Failure | None:
+        numbers = (n for each in node.literals for n in (each if type(each) is list else [each]))
+        if any(type(each) is float and not math.isfinite(each) for each in numbers):
+            advice = "use a finite number, such as torch.finfo(x.dtype).min"
+            return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, _NO_INFINITY, advice)
+        if node.op is Op.SCALED_DOT_PRODUCT_ATTENTION:
+            reason = f"attention decomposes into a comparison with -inf, and {_NO_INFINITY}"
+            advice = "write the attention as matmul, softmax and matmul"
+            return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, reason, advice)
+        if node.op in WITHOUT_INTEGER_SHADERS and node.output.dtype.is_integer:
+            reason = f"Vulkan takes {node.operator.title} of integers, and has no shader for it"
+            return Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, "compute it in floats")
+        return None

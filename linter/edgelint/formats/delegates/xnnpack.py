@@ -5,6 +5,8 @@ import struct
 
 from edgelint.formats.flat_tables import (
     CORRUPTION,
+    FLOAT,
+    INT,
     SHORT,
     UINT,
     Source,
@@ -16,7 +18,7 @@ from edgelint.formats.flat_tables import (
     union,
 )
 from edgelint_passes.ir import dtypes
-from edgelint_passes.ir.model import Delegate, Port
+from edgelint_passes.ir.model import Delegate, Port, Quantization
 
 BACKEND = "XnnpackBackend"
 _HEADER = struct.Struct("<4x4s2xI")
@@ -40,8 +42,18 @@ class XNNTensorValue(Table):
     flags = number(5, UINT)
 
 
+class PerChannelQuant(Table):
+    pass
+
+
+class PerTensorQuant(Table):
+    scale = number(0, FLOAT)
+    zero_point = number(1, INT)
+
+
 class XNNQuantizedTensorValue(Table):
     tensor_value = child(0, XNNTensorValue)
+    quant_params = union(1, PerChannelQuant, PerTensorQuant)
 
 
 class XValue(Table):
@@ -62,13 +74,18 @@ def describe(source: Source, start: int) -> Delegate:
         ):
             return Delegate(BACKEND)
         external: dict[int, dict[int, Port]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
-        tensors = []
+        tensors, activations = [], []
         for value in source.root(XNNGraph, start + offset).xvalues:
             member = value.xvalue_union
             tensor = member.tensor_value if isinstance(member, XNNQuantizedTensorValue) else member
             if not isinstance(tensor, XNNTensorValue):
                 continue
             tensors.append((tensor.dims[:64], bool(tensor.constant_buffer_idx)))
+            if isinstance(member, XNNQuantizedTensorValue) and not tensor.constant_buffer_idx:
+                using, codes = member.quant_params, _DTYPES.get(tensor.datatype)
+                if isinstance(using, PerTensorQuant) and codes:
+                    ends = int(codes.low), int(codes.high)
+                    activations.append(Quantization(using.scale, using.zero_point, *ends, codes))
             if (flags := tensor.flags) in external:
                 external[flags][tensor.external_id] = _port(tensor)
             elif flags:
@@ -76,7 +93,7 @@ def describe(source: Source, start: int) -> Delegate:
     except CORRUPTION:
         return Delegate(BACKEND)
     inputs, outputs = ([ports[number] for number in sorted(ports)] for ports in external.values())
-    return Delegate(BACKEND, inputs, outputs, _work(tensors))
+    return Delegate(BACKEND, inputs, outputs, _work(tensors), activations)
 
 
 def _work(tensors: list[tuple[list[int], bool]]) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import torch
 from torch.export.graph_signature import InputKind, InputSpec, TensorArgument
 
 from edgelint import results
-from edgelint.checks.checking import Check, Project, own_fault
+from edgelint.checks.checking import Check, Project
 from edgelint.child.protocol import installed_release
 from edgelint.config.settings import Settings, combine, idle_rules, layer_of
 from edgelint.errors import EdgelintError
@@ -28,7 +28,7 @@ PATH = "<program>"
 
 def lint(
     exported_program: torch.export.ExportedProgram,
-    target: str = "generic",
+    target: str | Iterable[str] = "generic",
     *,
     select: Iterable[str] | None = None,
     ignore: Iterable[str] | None = None,
@@ -59,12 +59,12 @@ def expect_program(given: Any) -> Any:
 def mend(program: Program, settings: Settings, wanted: Callable[[Match], bool]) -> bool:
     """Apply the wanted fixes to a program's graph, and say whether there were any."""
     check = _check(program, settings)
-    check.engine.fix(lambda match: wanted(match) and not check.silencer.is_silenced(match))
-    for fault in check.engine.faults.values():
-        raise EdgelintError(own_fault(fault))
+    check.fix(wanted)
+    for fault in check.faults:
+        raise EdgelintError(fault)
     for notice in check.silencer.notices:
         warnings.warn(notice, stacklevel=2)
-    return bool(check.engine.fixed)
+    return bool(check.fixed)
 
 
 def fixed(

@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
+from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir.operators import VENDOR_NAMESPACES
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
-_ARM_MARK = "_arm_annotation_info"
 _COMPUTES_NOTHING = MOVES | {
     Op.QUANTIZE,
     Op.DEQUANTIZE,
@@ -26,8 +27,8 @@ class FloatIsland(Rule):
     microcontroller.
 
     Where a file carries Arm's quantizer marks, it is an operator without one. `exir.save` drops
-    them, and then it is one whose result goes to another operator without being quantized. In a
-    lowered model it is any float kernel between a dequantize and a quantize.
+    them, and then it is one whose result goes to another operator without being quantized, or
+    that the target has no integer form of. In a lowered model it is any float kernel between a dequantize and a quantize.
     """
 
     name = "float-island"
@@ -38,12 +39,14 @@ class FloatIsland(Rule):
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         nodes = list(graph)
-        is_marked = any(_ARM_MARK in str(node.meta.get("custom")) for node in nodes)
+        is_marked = any(ARM_MARK in str(node.meta.get("custom")) for node in nodes)
         for node in _between_conversions(nodes, graph):
             if node.op in _COMPUTES_NOTHING:
                 continue
             if graph.program.is_lowered or (
-                not _has_mark(node) if is_marked else _feeds_floats(node)
+                not _has_mark(node)
+                if is_marked
+                else _feeds_floats(node) or _stays_a_float_kernel(node, graph)
             ):
                 yield self.match(
                     node,
@@ -64,11 +67,16 @@ def _between_conversions(nodes: list[Node], graph: Context) -> list[Node]:
     return [node for node in nodes if node.outputs and node.output in before]
 
 
+def _stays_a_float_kernel(node: Node, graph: Context) -> bool:
+    plan = graph.forecast.plans.get(node)
+    kernels = (part.operator for part in (plan.on_cpu if plan else ()))
+    return any(each.op not in MOVES and each.namespace not in VENDOR_NAMESPACES for each in kernels)
+
+
 def _has_mark(node: Node) -> bool:
     marks = str(node.meta.get("custom"))
     return (
-        _ARM_MARK in marks
-        and "false" not in marks.partition(_ARM_MARK)[2].partition("}")[0].lower()
+        ARM_MARK in marks and "false" not in marks.partition(ARM_MARK)[2].partition("}")[0].lower()
     )
 
 

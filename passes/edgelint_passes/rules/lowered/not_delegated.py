@@ -32,13 +32,13 @@ class NotDelegated(Rule):
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:
         if not model.is_lowered:
             return
-        wanted = options.target.delegate
+        wanted, own = options.target.delegate, options.target.delegates
         calls = (node for program in model.programs for node in program.delegate_calls)
         backends = {node.args["delegate"].backend for node in calls}
-        others = " and ".join(sorted(backends - {wanted}))
+        others = " and ".join(sorted(backends - own))
         if not backends and _refuses_the_heavy_work(model, options):
             return  # so the partitioner may well have been passed, and cpu-fallback says why
-        if wanted not in backends:
+        if backends.isdisjoint(own):
             instead = f"it calls {others}" if others else "all of it runs on the CPU"
             yield self.match(None, f"the model never calls {wanted}; {instead}")
         elif others:

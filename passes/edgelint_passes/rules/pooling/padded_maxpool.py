@@ -27,6 +27,7 @@ class PaddedMaxpool(Rule):
 
     name = "padded-maxpool"
     usual = Variant(Pattern.PADDED_MAXPOOL, only_where_stated=True)
+    leaves = Pattern.PAD_BEFORE_MAXPOOL
     roots = (Op.MAX_POOL,)
     costs_time = False
     advice = "pad with -inf first, and pool without padding"

@@ -52,6 +52,8 @@ class CpuFallback(Rule):
         return forecaster_for(target).delegate is not None
 
     def check_program(self, graph: Context) -> Iterator[Match]:
+        if graph.target.is_integer_only and not (graph.is_quantized or graph.program.is_lowered):
+            return  # quantizer-mismatch says that once
         forecast = graph.forecast
         others: dict[str, list[Node]] = {}
         for node, plan in reversed(forecast.plans.items()) if forecast.target.delegate else ():

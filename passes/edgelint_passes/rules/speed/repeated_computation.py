@@ -7,7 +7,7 @@ from edgelint_passes.rewrite.edits import Redirect, Remove
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import EVERY_OPERATOR, Rule
-from edgelint_passes.targets.catalogue import some_backend_takes
+from edgelint_passes.targets.catalogue import is_matched_in_patterns
 from edgelint_passes.targets.costs import Pattern
 
 MAX_BYTES = 2**20
@@ -33,7 +33,11 @@ class RepeatedComputation(Rule):
         operator = node.operator
         if node.op is Op.JUMP:  # in a .pte, what came before may have been another branch
             graph.seen.clear()
-        if graph.dialect is not Dialect.EDGE or node.op in MOVES or some_backend_takes(operator):
+        if (
+            graph.dialect is not Dialect.EDGE
+            or node.op in MOVES
+            or is_matched_in_patterns(operator)
+        ):
             return None
         if not operator.is_pure or operator.results != 1 or not operator.is_kernel:
             return None

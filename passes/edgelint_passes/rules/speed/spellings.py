@@ -14,7 +14,7 @@ from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.attention import batched_product, either
+from edgelint_passes.rewrite.attention import batched_product
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.rules.context import Context
@@ -116,7 +116,7 @@ def _masking(node: Node, build: Builder, graph: Context) -> Value | None:
 
 
 def _bound(build: Builder, mask: Value, yes: float, no: float) -> list[Value]:
-    return [either(build, mask, yes, no, FLOAT32)]
+    return [build.where(mask, build.full([], yes, FLOAT32), build.full([], no, FLOAT32))]
 
 
 def _softmax(node: Node, build: Builder, graph: Context) -> Value | None:

@@ -19,7 +19,7 @@ from edgelint_passes.targets.costs import (
 )
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release
 from edgelint_passes.targets.table import Step, Table
-from edgelint_passes.targets.target import Evidence, Refusal, Target, Veto
+from edgelint_passes.targets.target import Evidence, Quantizer, Refusal, Target, Veto
 from edgelint_passes.targets.xnnpack.faults import FAULTS
 from edgelint_passes.targets.xnnpack.refusals import refusal
 
@@ -33,7 +33,8 @@ class Xnnpack(Target):
     delegate = "XnnpackBackend"
     rebuilds_linear = True
     table: Table = Table("xnnpack")
-    runs_on_the_host = True
+    runs_on_the_host = states_every_condition = True
+    quantizer = Quantizer("XNNPACKQuantizer")
     has_attention = False
     costs = {
         Pattern.IDLE_CAST: FREE,

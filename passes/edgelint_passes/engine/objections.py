@@ -1,0 +1,26 @@
+"""Why a fix that suits one target of a run would harm another."""
+
+from edgelint_passes.rewrite.edits import Precompute
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Grade, Match
+from edgelint_passes.targets.costs import Pattern
+from edgelint_passes.targets.target import Target
+
+
+def objection(match: Match, fix: Fix, other: Target, graph: Context) -> str | None:
+    basis, leaves = match.variant.basis, RULES[match.rule].leaves
+    pattern = basis if isinstance(basis, Pattern) else None
+    if veto := other.veto(pattern, fix.edits, graph):
+        return f"on {other.name} {veto.reason}"
+    if pattern and other.cost(pattern) is None:
+        return f"{other.name} wants it as it is"
+    if leaves and other.cost(leaves):
+        return f"it would leave {leaves.value}, which {other.name} does not want"
+    if fix.grade is not Grade.ROUNDING or all(isinstance(each, Precompute) for each in fix.edits):
+        return None
+    if other.speeds is None:
+        return f"{other.name} may do better with the operators as they are"
+    return (
+        f"it would slow {other.name}" if graph.on(other).forecast.gain_of(fix.edits) < 0 else None
+    )

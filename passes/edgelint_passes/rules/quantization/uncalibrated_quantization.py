@@ -1,0 +1,120 @@
+import math
+from collections.abc import Iterator, Sequence
+
+from edgelint_passes.analysis.weights import HEAVY
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import INT8
+from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import error, warning
+from edgelint_passes.targets.outcomes import Outcome
+
+_UNSET = (1.0, 0)  # what an observer gives that has seen no data
+_NEVER_SET = "has scale 1.0 and zero point 0, which an observer gives that has seen no data"
+_MAX_READ = 2**14
+_LEAST_SCALE = 2**-12  # what the backends' quantizers give for a range of nothing
+
+
+class UncalibratedQuantization(Rule):
+    """Scales that calibration never set, and scales or zero points out of range.
+
+    An observer that has seen no data gives a scale of 1 and a zero point of 0. Activations then
+    round to whole numbers, and many such models return one constant for every input.
+
+        prepared = prepare_pt2e(module, quantizer)
+        prepared(*real_inputs)  # this is the calibration
+        quantized = convert_pt2e(prepared)
+
+    It takes a layer's result with those two numbers, or the activations of a whole model, since a
+    single input may well hold whole numbers. XNNPACK's blob in a .pte is read too.
+    """
+
+    name = "uncalibrated-quantization"
+    usual = Variant(
+        error("the results are wrong, with no error"), "Never set", outcome=Outcome.WRONG_RESULTS
+    )
+    out_of_range = Variant(
+        error("a kernel refuses it, or computes nonsense"),
+        "Out of range",
+        outcome=Outcome.WRONG_RESULTS,
+    )
+    on_zeros = Variant(warning("nearly every real input is clipped"), "Calibrated on zeros")
+    costs_time = False
+    advice = "run real inputs through the prepared model, before convert_pt2e"
+
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        conversions = [node for node in graph if node.op in (Op.QUANTIZE, Op.DEQUANTIZE)]
+        for node in conversions:
+            if flaw := _flaw_of(node, graph):
+                advice = (
+                    "calibrate on finite inputs, and leave the parameters as the quantizer set them"
+                )
+                yield self.match(
+                    node, flaw, variant=self.out_of_range, advice=advice, topic="range"
+                )
+        made = [n for n in conversions if n.op is Op.QUANTIZE and n.input not in graph.constants]
+        unset = [n for n in made if (n.args.get("scale"), n.args.get("zero_point")) == _UNSET]
+        is_all = len(unset) == len(made) > 1 and any(not _is_an_input(each.input) for each in unset)
+        if unset and any(n.output.dtype is INT8 and (is_all or _follows_a_layer(n)) for n in unset):
+            yield self.match(unset, f"the quantization of {len(unset)} tensors {_NEVER_SET}")
+        for node in filter(_has_seen_only_zeros, made):
+            message = f"{node.input.name} is quantized as if it were always zero"
+            yield self.match(node, message, variant=self.on_zeros, topic="zeros")
+        for node in (each for each in graph if each.op is Op.DELEGATE):
+            yield from self._in_a_blob(node, graph)
+
+    def _in_a_blob(self, node: Node, graph: Context) -> Iterator[Match]:
+        found = node.args["delegate"].activations
+        where = f"in {graph.program.name}, {node.args['delegate']}"
+        for each in found:
+            if flaw := _flaw([each.scale], [each.zero_point], each.quant_min, each.quant_max):
+                yield self.match(node, f"{where}: {flaw}", variant=self.out_of_range, topic="range")
+                return
+        if found[1:] and all(each[:2] == _UNSET and each.dtype is INT8 for each in found):
+            yield self.match(node, f"{where}'s quantization of {len(found)} tensors {_NEVER_SET}")
+
+
+def _is_an_input(value: Value) -> bool:
+    return value.role is Role.USER
+
+
+def _follows_a_layer(quantize: Node) -> bool:
+    maker = quantize.input.made_by(Op.RELU, Op.HARDTANH)
+    layer = (maker.input if maker else quantize.input).made_by(*HEAVY)
+    weight = (
+        next((v.producer for v in reversed(layer.inputs[:2]) if v.producer), None)
+        if layer
+        else None
+    )
+    return bool(weight and weight.op is Op.DEQUANTIZE and weight.args.get("scale") != 1)
+
+
+def _has_seen_only_zeros(quantize: Node) -> bool:
+    scale, args = quantize.args.get("scale"), quantize.args
+    is_least = isinstance(scale, float) and scale in (_LEAST_SCALE, 2**-23)
+    return is_least and _is_an_input(quantize.input) and args["zero_point"] == args["quant_min"]
+
+
+def _flaw_of(node: Node, graph: Context) -> str | None:
+    def numbers(*names: str) -> Sequence[float]:
+        given = next((node.args[name] for name in names if name in node.args), None)
+        if isinstance(given, Value):
+            is_small = given.is_stored and sizes.largest(given.type.numel) <= _MAX_READ
+            return (graph.program.weights.elements(given) if is_small else None) or ()
+        return [given] if isinstance(given, int | float) else ()
+
+    low, high = node.args.get("quant_min"), node.args.get("quant_max")
+    if node.operator.namespace == "torchao" or type(low) is not int or type(high) is not int:
+        return None  # torchao's scales may be negative, and its zero points floats
+    return _flaw(numbers("scale", "scales"), numbers("zero_point", "zero_points"), low, high)
+
+
+def _flaw(scales: Sequence[float], zero_points: Sequence[float], low: int, high: int) -> str | None:
+    for scale in (each for each in scales if not 0 < each < math.inf):
+        return f"a scale is {scale}, and has to be positive and finite"
+    for zero_point in (each for each in zero_points if not low <= each <= high):
+        return f"a zero point is {zero_point}, outside the range of {low} to {high}"
+    return None
