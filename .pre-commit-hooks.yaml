@@ -5,7 +5,7 @@
   description: Lint PyTorch and ExecuTorch model files
   entry: edgelint check --no-fix --hide-unused-silences
   language: python
-  files: (?i)\.(pt2|pte)$
+  files: (?i)\.(pt2|pte|bpte|ptd|etrecord)$
   exclude: (^|/)\._[^/]*$
   require_serial: true
   verbose: true
@@ -15,7 +15,7 @@
   description: Apply edgelint's safe fixes to .pt2 files
   entry: edgelint check --fix --hide-unused-silences
   language: python
-  files: (?i)\.(pt2|pte)$
+  files: (?i)\.(pt2|pte|bpte|ptd|etrecord)$
   exclude: (^|/)\._[^/]*$
   require_serial: true
   verbose: true

@@ -69,6 +69,6 @@ def _read_off(graph: Context, outcomes: set[Outcome]) -> Deployment:
         release=None,
         delegate_calls=forecast.delegate_calls,
         cpu_operators=dict(forecast.cpu_operators.most_common()),
-        file_bytes=None if program.arena_bytes is None else graph.model.file_bytes,
+        file_bytes=None if program.arena_bytes is None else graph.model.shipped_bytes,
         arena_bytes=program.arena_bytes,
     )

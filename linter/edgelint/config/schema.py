@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from edgelint.config.budgets import budget_of
 from edgelint_passes.engine import selection
 from edgelint_passes.engine.selection import UnknownNameError
 from edgelint_passes.targets.costs import Severity
@@ -13,8 +14,6 @@ from edgelint_passes.targets.costs import Severity
 VERSION = 1
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
-_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
-_UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 _TOML_WORDS = {"array": "a list", "bool": "true or false", "str": "a string", "object": "a table"}
 _TOML_WORDS |= {"int": "a whole number", "float": "a number", "int | str": "a number or a size"}
 _TOML_WORDS |= {"str | array": "a string or a list"}
@@ -27,11 +26,12 @@ class _Table(msgspec.Struct, rename="kebab", forbid_unknown_fields=True, omit_de
 class Budgets(_Table):
     file_size: Count | str | None = None
     arena_size: Count | str | None = None
-    delegate_calls: Count | None = None
-    cpu_operators: Count | None = None
+    delegate_calls: Count | str | None = None
+    cpu_operators: Count | str | None = None
 
     def __post_init__(self) -> None:
-        self.file_size, self.arena_size = _in_bytes(self.file_size), _in_bytes(self.arena_size)
+        for key in self.__struct_fields__:
+            budget_of(key, getattr(self, key))
 
 
 class PerModel(_Table):
@@ -47,6 +47,7 @@ class PerModel(_Table):
     verify: bool | None = None
     as_edge: bool | None = None
     lower: bool | None = None
+    since: str | None = None
     executorch: str | float | None = None
     kernel_libraries: list[str] | None = None
     custom_kernels: list[str] | None = None
@@ -91,7 +92,7 @@ class Configuration(PerModel):
 
 
 def validated(table: Any) -> dict[str, Any]:
-    """The table, with sizes in bytes. Raises ValueError."""
+    """Raises ValueError."""
     try:
         checked: dict[str, Any] = msgspec.to_builtins(msgspec.convert(table, Configuration))
     except msgspec.ValidationError as error:
@@ -101,15 +102,6 @@ def validated(table: Any) -> dict[str, Any]:
 
 def _check_rules(lists: Iterable[list[str] | None]) -> None:
     selection.expand(selector for selectors in lists for selector in selectors or ())
-
-
-def _in_bytes(size: int | str | None) -> int | None:
-    if not isinstance(size, str):
-        return size
-    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d+)?)\s*([a-z]*)\s*", size.lower())
-    if not match or match[2] not in _UNITS:
-        raise ValueError(f'expected a size such as "512 KiB" or "20 MB", found {size!r}')
-    return int(float(match[1]) * _UNITS[match[2]])
 
 
 def _in_toml_words(message: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from edgelint.config.budgets import budget_of
 from edgelint.results import Silence
 from edgelint_passes.engine import selection
 from edgelint_passes.forecast.kernels import Runtime
@@ -40,12 +41,15 @@ class Settings(NamedTuple):
     verify: bool | None = None  # None verifies where torch is installed
     as_edge: bool = False
     lower: bool = False
+    since: str | None = None
+    draws: bool = False  # the report is a page, which needs the graphs
     baseline: str | None = None
     ignores: tuple[Ignore, ...] = ()
 
     @property
     def rules(self) -> list[Rule]:
-        return selection.rules_for(self.options.target, self.selected)
+        chosen = selection.rules_for(self.options.target, self.selected)
+        return [rule for rule in chosen if not rule.is_opt_in or rule.name in self.named]
 
     @property
     def targets(self) -> tuple[Target, ...]:
@@ -121,7 +125,10 @@ def layer_of(**options: Any) -> Layer:
 
 def _apply(settings: Settings, layer: Layer) -> Settings:
     options = settings.options
-    budgets = {key.replace("-", "_"): limit for key, limit in layer.get("budgets", {}).items()}
+    budgets = {
+        key.replace("-", "_"): budget_of(key, limit)
+        for key, limit in layer.get("budgets", {}).items()
+    }
     first, *others = (
         selection.targets_named(layer["target"]) if "target" in layer else settings.targets
     )
@@ -147,6 +154,8 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         trusted_fixes=settings.trusted_fixes | selection.expand(layer.get("extend-safe-fixes", ())),
         verify=layer.get("verify", settings.verify),
         as_edge=layer.get("as-edge", settings.as_edge),
+        since=layer.get("since", settings.since) or None,
+        draws=layer.get("draws", settings.draws),
         lower=layer.get("lower", settings.lower),
         baseline=layer.get("baseline", settings.baseline) or None,
         ignores=(*settings.ignores, *layer.get("ignores", ())),

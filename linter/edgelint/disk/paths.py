@@ -8,13 +8,20 @@ from typing import IO
 
 from edgelint.errors import EdgelintError, ModelError, describe
 
-MODEL_SUFFIXES = (".pt2", ".pte", ".etrecord")
+DATA_SUFFIX, PROGRAM_SUFFIXES = ".ptd", (".pte", ".bpte")
+MODEL_SUFFIXES = (".pt2", ".etrecord", *PROGRAM_SUFFIXES, DATA_SUFFIX)
 NEVER_ENTERED = frozenset((".git", ".hg", "__pycache__", "node_modules", "site-packages"))
 
 
 def is_model_name(name: str) -> bool:
     """On a foreign disk, macOS keeps a file's attributes in `._NAME` beside it."""
     return name.lower().endswith(MODEL_SUFFIXES) and not name.startswith("._")
+
+
+def files_beside(path: str, suffixes: tuple[str, ...]) -> list[str]:
+    folder = os.path.dirname(path)
+    names = (name for name in os.listdir(folder or ".") if is_model_name(name))
+    return sorted(os.path.join(folder, name) for name in names if name.lower().endswith(suffixes))
 
 
 def ancestors(folder: str) -> Iterator[str]:
@@ -92,3 +99,9 @@ class Globs:
         return (
             self._spec.check_file(f"{inside}/" if is_folder else inside).include if inside else None
         )
+
+
+def read_in_chunks(stream: IO[bytes], count: int) -> Iterator[bytes]:
+    while chunk := stream.read(min(2**20, max(count, 0))):
+        yield chunk
+        count -= len(chunk)

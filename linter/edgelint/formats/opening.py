@@ -31,16 +31,21 @@ def _read(file: IO[bytes]) -> ModelFile:
     file.seek(0)
     head = file.read(64)
     archive = None
-    if head[4:6] == b"ET" and head[6:8].isdigit():
+    if head[4:6] in (b"ET", b"BP") and head[6:8].isdigit():
         from edgelint.formats.pte.program import read_pte
 
         model = read_pte(file)
+    elif head[4:6] == b"FT" and head[6:8].isdigit():
+        from edgelint.formats.pte.external import read_ptd
+
+        model = Model([], Medium.RECORD, ".ptd")
+        model.weight_bytes = sum(size for _, size in {each[:2] for each in read_ptd(file).values()})
     elif head.startswith(b"PK"):
         archive = Archive(file)
         model = read_archive(archive)
     else:
         raise ModelError(_what_it_is(head))
-    model.file_bytes = size
+    model.file_bytes = model.file_bytes or size
     return ModelFile(model, archive)
 
 

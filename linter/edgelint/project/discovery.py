@@ -53,7 +53,13 @@ class Discovery:
 
     def _add_file(self, path: str) -> None:
         identity = os.path.realpath(path)
-        if self._configs.for_file(path).excludes(os.path.abspath(path)):
+        is_data = path.lower().endswith(paths.DATA_SUFFIX) and os.path.isfile(path)
+        if is_data and (programs := paths.files_beside(path, paths.PROGRAM_SUFFIXES)):
+            ignores = _ignores_above(os.path.abspath(path))
+            for each in programs:  # it is checked through them
+                if not _is_ignored(os.path.abspath(each), ignores, False):
+                    self._add_file(each)
+        elif self._configs.for_file(path).excludes(os.path.abspath(path)):
             self.skipped.append(path)
         elif identity not in self._seen:
             self._seen.add(identity)

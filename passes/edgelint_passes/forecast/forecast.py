@@ -98,9 +98,20 @@ class Forecast:
     def file_bytes(self) -> int:
         return memory.file_bytes(self._graph.ir, self.plans)
 
+    @cached_property
+    def arena(self) -> memory.Arena:
+        graph = self._graph.ir
+        if not self.is_lowered:
+            return memory.arena(graph, self.plans, memory.steps_by_stage(graph, self._stages))
+        calls = (node for node in graph if node.op is not Op.ELIDED_VIEW)
+        steps = {node: step for step, node in enumerate(calls, 1)}
+        for view in (node for node in reversed(list(graph)) if node.op is Op.ELIDED_VIEW):
+            steps[view] = max((steps.get(user, 0) for user in view.output.users), default=0)
+        return memory.arena(graph, {}, steps)
+
     @property
     def arena_bytes(self) -> int:
-        return memory.arena_bytes(self._graph.ir, self.plans, self._stages)
+        return self._graph.program.arena_bytes or self.arena.peak
 
     @cached_property
     def nanoseconds(self) -> float | None:

@@ -1,6 +1,6 @@
 """A model: its programs, and what is known of them beyond their graphs."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.op import Op
 
+NOTABLE_WEIGHT_BYTES = 2**14
 TORCH_SAVE, EXIR_SAVE = "torch.export.save", "exir.save"
 
 
@@ -53,6 +54,22 @@ class Port(NamedTuple):
     numel: int | None
 
 
+class Twins(NamedTuple):
+    """Weights with the same bytes, each stored on its own."""
+
+    names: list[str]
+    nbytes: int  # of one
+
+
+class External(NamedTuple):
+    """What a .pte needs from .ptd files, and what those beside it hold."""
+
+    needed: int
+    files: list[str]
+    file_bytes: int
+    faults: list[str]
+
+
 class Delegate(NamedTuple):
     """The first argument of a delegate call. The ports are None where its blob is opaque."""
 
@@ -75,6 +92,10 @@ class Weights:
 
     def is_all_zero(self, value: Value) -> bool | None:
         return None
+
+    def chunks(self, value: Value) -> Iterator[bytes]:
+        """All of a dense tensor's bytes, in pieces of whole elements, if they can be had."""
+        return iter(())
 
     def storage_of(self, value: Value) -> Hashable:
         """Equal for tensors that may share memory. None is unknown."""
@@ -100,6 +121,9 @@ class Program:
         self.weights = Weights()
         self.user_inputs: list[Value | None] = []  # None stands for a literal
         self.user_outputs: list[int] = []  # places in `graph.outputs`; the rest are mutations
+        self.literal_inputs: dict[int, str] = {}  # by position
+        self.delegate_weights: list[Value] = []  # those that a .pte's blobs describe
+        self.memory_plan: list[tuple[int, int]] = []  # of a .pte: each tensor's arena and offset
         self.is_lowered = False
         self.arena_bytes: int | None = None
         self.recorded_scales: set[tuple[str, int]] = set()  # side and position
@@ -153,8 +177,17 @@ class Model:
         self.weight_bytes: int | None = None
         self.weights_checksum: int | None = None
         self.stray_members: list[str] = []  # of the archive, at which torch.export.load stops
+        self.twins: list[Twins] = []
+        self.external: External | None = None
         self.delegate_bytes = 0  # what delegates keep, which includes their own weights
 
     @property
     def is_lowered(self) -> bool:
         return any(program.is_lowered for program in self.programs)
+
+    @property
+    def shipped_bytes(self) -> int | None:
+        """With the .ptd files that it needs."""
+        return self.file_bytes and self.file_bytes + (
+            self.external.file_bytes if self.external else 0
+        )

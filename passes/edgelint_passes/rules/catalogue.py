@@ -34,6 +34,11 @@ from edgelint_passes.rules.quantization.matmul_qdq_layout import MatmulQdqLayout
 from edgelint_passes.rules.quantization.quantizer_mismatch import QuantizerMismatch
 from edgelint_passes.rules.quantization.uncalibrated_quantization import UncalibratedQuantization
 from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.size.duplicate_weight import DuplicateWeight
+from edgelint_passes.rules.size.external_weights import ExternalWeights
+from edgelint_passes.rules.size.large_arena import LargeArena
+from edgelint_passes.rules.size.non_finite_weight import NonFiniteWeight
+from edgelint_passes.rules.size.unused_weight import UnusedWeight
 from edgelint_passes.rules.speed.constant_computation import ConstantComputation
 from edgelint_passes.rules.speed.cpu_fallback import CpuFallback
 from edgelint_passes.rules.speed.handwritten_gelu import HandwrittenGelu
@@ -97,5 +102,10 @@ RULES: dict[str, Rule] = {
         RepackedArchive(),
         UnsupportedMaxpool(),
         FloatIsland(),
+        DuplicateWeight(),
+        UnusedWeight(),
+        LargeArena(),
+        NonFiniteWeight(),
+        ExternalWeights(),
     )
 }

@@ -51,7 +51,7 @@ class ForecastRule(FailureRule):
             if failure.cause is self.cause and not self.is_anothers(problem, graph):
                 variant = self._variant(failure, graph)
                 message = with_release(failure, graph.options.runtime.release)
-                advice = failure.advice or self.advice_for(problem)
+                advice = failure.advice or self.advice_for(problem, graph)
                 yield self.match(
                     problem.node,
                     message,
@@ -75,7 +75,7 @@ class ForecastRule(FailureRule):
     def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
         return None
 
-    def advice_for(self, problem: Problem) -> str | None:
+    def advice_for(self, problem: Problem, graph: Context) -> str | None:
         return None
 
     def topic_of(self, problem: Problem) -> str:

@@ -1,5 +1,6 @@
 """What the user has chosen, as far as the rules care."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from edgelint_passes.forecast.kernels import Runtime
@@ -7,13 +8,20 @@ from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.target import Target
 
 
-class Budgets(NamedTuple):
-    """Limits for a lowered model. The last three hold for each method."""
+class Growth(NamedTuple):
+    """How much more than at the revision that the model is compared with."""
 
-    file_size: int | None = None
-    arena_size: int | None = None
-    delegate_calls: int | None = None
-    cpu_operators: int | None = None
+    share: float = 0
+    amount: int = 0
+
+
+class Budgets(NamedTuple):
+    """The last three hold for each method."""
+
+    file_size: int | Growth | None = None
+    arena_size: int | Growth | None = None
+    delegate_calls: int | Growth | None = None
+    cpu_operators: int | Growth | None = None
 
 
 class Options(NamedTuple):
@@ -21,3 +29,5 @@ class Options(NamedTuple):
     budgets: Budgets = Budgets()
     runtime: Runtime = Runtime()
     beside: tuple[Target, ...] = ()  # the run's other targets, which a fix must not harm
+    # At the revision that the model is compared with, by target and program, in the budgets' order.
+    earlier: Mapping[tuple[str, str], Sequence[int | None]] = {}

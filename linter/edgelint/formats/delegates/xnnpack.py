@@ -1,7 +1,8 @@
-"""The inputs and outputs that an XNNPACK delegate was compiled for."""
+"""The inputs, outputs, scales and weights that an XNNPACK delegate was compiled for."""
 
 import math
 import struct
+from typing import NamedTuple
 
 from edgelint.formats.flat_tables import (
     CORRUPTION,
@@ -9,19 +10,23 @@ from edgelint.formats.flat_tables import (
     INT,
     SHORT,
     UINT,
+    ULONG,
     Source,
     Table,
     child,
     children,
     number,
     numbers,
+    text,
     union,
 )
 from edgelint_passes.ir import dtypes
+from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.layouts import TensorType, dense_strides
 from edgelint_passes.ir.model import Delegate, Port, Quantization
 
 BACKEND = "XnnpackBackend"
-_HEADER = struct.Struct("<4x4s2xI")
+_HEADER = struct.Struct("<4x4s2xI4xI")
 _DTYPES = {
     1: dtypes.FLOAT32,
     2: dtypes.FLOAT16,
@@ -60,40 +65,63 @@ class XValue(Table):
     xvalue_union = union(0, XNNTensorValue, XNNQuantizedTensorValue)
 
 
+class ConstantDataOffset(Table):
+    offset = number(0, ULONG)
+    size = number(1, ULONG)
+    named_key = text(2)
+
+
 class XNNGraph(Table):
     xvalues = children(2, XValue)
+    constant_data = children(8, ConstantDataOffset)
 
 
-def describe(source: Source, start: int) -> Delegate:
+class Weight(NamedTuple):
+    value: Value
+    key: str  # among the named data of the .pte or a .ptd; without one, it is in the blob
+    start: int
+    size: int
+
+
+def describe(source: Source, start: int) -> tuple[Delegate, list[Weight]]:
     """Opaque unless the blob is laid out as ExecuTorch 1.x does it."""
     try:
-        magic, offset = _HEADER.unpack_from(source.buffer, start)
-        if magic != b"XH00" or source.buffer[start + offset + 4 : start + offset + 8] not in (
-            b"XN00",
-            b"XN01",
-        ):
-            return Delegate(BACKEND)
-        external: dict[int, dict[int, Port]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
-        tensors, activations = [], []
-        for value in source.root(XNNGraph, start + offset).xvalues:
-            member = value.xvalue_union
-            tensor = member.tensor_value if isinstance(member, XNNQuantizedTensorValue) else member
-            if not isinstance(tensor, XNNTensorValue):
-                continue
-            tensors.append((tensor.dims[:64], bool(tensor.constant_buffer_idx)))
-            if isinstance(member, XNNQuantizedTensorValue) and not tensor.constant_buffer_idx:
-                using, codes = member.quant_params, _DTYPES.get(tensor.datatype)
-                if isinstance(using, PerTensorQuant) and codes:
-                    ends = int(codes.low), int(codes.high)
-                    activations.append(Quantization(using.scale, using.zero_point, *ends, codes))
-            if (flags := tensor.flags) in external:
-                external[flags][tensor.external_id] = _port(tensor)
-            elif flags:
-                return Delegate(BACKEND)
+        return _describe(source, start)
     except CORRUPTION:
-        return Delegate(BACKEND)
+        return Delegate(BACKEND), []
+
+
+def _describe(source: Source, start: int) -> tuple[Delegate, list[Weight]]:
+    magic, offset, data = _HEADER.unpack_from(source.buffer, start)
+    version = source.buffer[start + offset + 4 : start + offset + 8]
+    if magic != b"XH00" or version not in (b"XN00", b"XN01"):
+        raise ValueError("it is of another version")
+    graph = source.root(XNNGraph, start + offset)
+    constants = graph.constant_data
+    external: dict[int, dict[int, Port]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
+    tensors, activations, weights = [], [], []
+    for member in (value.xvalue_union for value in graph.xvalues):
+        tensor = member.tensor_value if isinstance(member, XNNQuantizedTensorValue) else member
+        if not isinstance(tensor, XNNTensorValue):
+            continue
+        dims, index = tensor.dims[:64], tensor.constant_buffer_idx
+        tensors.append((dims, bool(index)))
+        if 0 < index < len(constants):
+            held, dtype = constants[index], _DTYPES.get(tensor.datatype, dtypes.named("codes"))
+            value = Value("", TensorType(dtype, tuple(dims), dense_strides(tuple(dims))))
+            weights.append(Weight(value, held.named_key, start + data + held.offset, held.size))
+        elif isinstance(member, XNNQuantizedTensorValue) and (
+            codes := _DTYPES.get(tensor.datatype)
+        ):
+            using, ends = member.quant_params, (int(codes.low), int(codes.high))
+            if isinstance(using, PerTensorQuant):
+                activations.append(Quantization(using.scale, using.zero_point, *ends, codes))
+        if (flags := tensor.flags) in external:
+            external[flags][tensor.external_id] = _port(tensor)
+        elif flags:
+            raise ValueError("a tensor is both an input and an output")
     inputs, outputs = ([ports[number] for number in sorted(ports)] for ports in external.values())
-    return Delegate(BACKEND, inputs, outputs, _work(tensors), activations)
+    return Delegate(BACKEND, inputs, outputs, _work(tensors), activations), weights
 
 
 def _work(tensors: list[tuple[list[int], bool]]) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from edgelint.formats.pt2 import export_schema
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.formats.pt2.stored_weights import StoredWeights
+from edgelint.formats.pt2.twins import find_twins
 from edgelint_passes.analysis.state import mark_shared_state
 from edgelint_passes.ir.model import EXIR_SAVE, TORCH_SAVE, Medium, Model, Program
 
@@ -96,6 +97,8 @@ def read_archive(archive: Archive) -> Model:
         model.medium = Medium.RECORD
     model.weight_bytes = sum(value.type.nbytes for each in programs for value in each.state)
     model.weights_checksum = _weights_checksum(archive, located)
+    tables = [table for each in located for table in each.weight_tables]
+    model.twins = find_twins(archive, tables, programs)
     model.stray_members = _stray_members(archive, located[0])
     return model
 
@@ -132,7 +135,7 @@ def _read(archive: Archive, members: Members) -> Program:
 
 def _what_it_is(archive: Archive) -> str:
     paths = [name.partition("/")[2] for name in archive.members]
-    if any(path.startswith("data/aotinductor/") for path in paths):
+    if any(path.startswith("data/aotinductor/") for path in (*paths, *archive.members)):
         kind = "an AOTInductor package, which holds compiled code and no graph"
     elif "constants.pkl" in paths or any(path.startswith("code/") for path in paths):
         kind = "a TorchScript archive"

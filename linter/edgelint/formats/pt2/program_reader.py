@@ -317,6 +317,9 @@ def _read_signature(program: Program, signature: Json, inputs: list[Value | None
     for spec, value in zip(input_specs, inputs, strict=True):
         ((kind, body),) = spec.items()
         if kind in ("user_input", "constant_input"):
+            if value is None:
+                literal = next(iter(body.get("value", body.get("arg")).values()))
+                program.literal_inputs[len(program.user_inputs)] = repr(literal)[:80]
             program.user_inputs.append(value)
         if value:
             role, key = STATE_SPECS.get(

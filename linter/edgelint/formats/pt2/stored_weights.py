@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING
 
+from edgelint.disk.paths import read_in_chunks
 from edgelint.errors import ModelError
 from edgelint.formats.pt2.archive import Archive, reading_zip
 from edgelint_passes.ir import sizes
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from edgelint.formats.pt2.weight_tables import WeightTable
 
 _MAX_ELEMENTS = 2**20
-_CHUNK = 2**20
 _CODES = {"bool": "?", "int8": "b", "uint8": "B", "int16": "h", "int32": "i", "int64": "q"}
 _CODES |= {"float16": "e", "float32": "f", "float64": "d"}
 
@@ -39,14 +39,14 @@ class StoredWeights(Weights):
 
     def is_all_zero(self, value: Value) -> bool | None:
         with _unknown_if_corrupt():
-            if value.type.is_dense and (place := self.place_of(value)):
-                stream, remaining = stream_at(place), value.type.nbytes
-                while chunk := stream.read(min(_CHUNK, max(remaining, 0))):
-                    if chunk.count(0) != len(chunk):
-                        return False
-                    remaining -= len(chunk)
-                return True
+            if value.type.is_dense and self.place_of(value):
+                return all(chunk.count(0) == len(chunk) for chunk in self.chunks(value))
         return None
+
+    def chunks(self, value: Value) -> Iterator[bytes]:
+        if value.type.is_dense and (place := self.place_of(value)):
+            with reading_zip(place.member):
+                yield from read_in_chunks(stream_at(place), value.type.nbytes)
 
     def storage_of(self, value: Value) -> Hashable:
         if value.recipe:

@@ -43,20 +43,31 @@ def _kernel(spelling: str) -> Operator:
     )
 
 
-def read_method(plan: schema.ExecutionPlan, delegates: list[Delegate]) -> Program:
-    graph = _Method(plan, delegates).read()
+def read_method(
+    plan: schema.ExecutionPlan, delegates: list[Delegate]
+) -> tuple[Program, dict[Value, Tensor]]:
+    """Also gives the entry of each tensor that has data."""
+    method = _Method(plan, delegates)
+    graph = method.read()
     program = Program(plan.name, graph, Dialect.EDGE)
     program.is_lowered = True
     program.user_inputs = [value for value in graph.inputs if value.role is Role.USER]
     program.user_outputs = list(range(len(graph.outputs)))
     program.arena_bytes = sum(plan.non_const_buffer_sizes[1:])
-    return program
+    program.memory_plan = [e.place for e in method.table if isinstance(e, Tensor) and e.place]
+    inputs = (method.table[index] for index in plan.inputs)
+    program.literal_inputs = {
+        position: type(entry).__name__
+        for position, entry in enumerate(inputs)
+        if not isinstance(entry, Tensor)
+    }
+    return program, method.stored
 
 
 class _Method:
     def __init__(self, plan: schema.ExecutionPlan, delegates: list[Delegate]) -> None:
         self._plan, self._delegates, self._graph = plan, delegates, Graph()
-        self._table = [read_value(each, index) for index, each in enumerate(plan.values)]
+        self.table = [read_value(each, index) for index, each in enumerate(plan.values)]
         self._kernels = [
             _kernel(f"{each.name.replace('::', '.')}.{each.overload or 'default'}")
             for each in plan.operators
@@ -65,6 +76,7 @@ class _Method:
         self._tenants: dict[tuple[int, int], int] = {}  # the value last written at each place
         self._last_read: dict[int, int] = {}
         self._step = 0
+        self.stored: dict[Value, Tensor] = {}
 
     def read(self) -> Graph:
         for index in self._plan.inputs:
@@ -87,6 +99,9 @@ class _Method:
                         JUMP, [("condition", self._read(arguments[0])), ("to", target)], [], meta
                     )
         self._graph.close([self._read(index) for index in outputs])
+        for index, entry in enumerate(self.table):
+            if isinstance(entry, Tensor) and entry.has_data and index not in self._current:
+                self._add_input(index, Role.CONSTANT)  # nothing reads it
         return self._graph
 
     def _move(self, source: int, target: int, meta: dict[str, str]) -> None:
@@ -157,9 +172,9 @@ class _Method:
         )
 
     def _entry(self, index: int) -> Any:
-        if not 0 <= index < len(self._table):
+        if not 0 <= index < len(self.table):
             raise ValueError(f"there is no value {index}")
-        return self._table[index]
+        return self.table[index]
 
     def _flat(self, indices: list[int]) -> list[int]:
         flat: list[int] = []
@@ -193,6 +208,8 @@ class _Method:
         is_placed = isinstance(entry, Tensor) and entry.place and entry.place[0] == _SHARED_ARENA
         value.is_shared = bool(is_placed and value.state_name)
         self._graph.inputs.append(value)
+        if isinstance(entry, Tensor) and entry.has_data:
+            self.stored[value] = entry
         return value
 
     def _define(self, index: int) -> Value:

@@ -1,72 +1,114 @@
-"""An ExecuTorch program. The file is mapped, and the pages that hold weights are never touched."""
+"""An ExecuTorch program, alone or inside a bundled program."""
 
-import mmap
 import re
 import struct
+from functools import partial
 from typing import IO
 
-from edgelint.errors import ModelError
 from edgelint.formats.delegates import xnnpack
-from edgelint.formats.flat_tables import CORRUPTION, Source, Span
-from edgelint.formats.pte import schema
+from edgelint.formats.flat_tables import Source, Span
+from edgelint.formats.pte import external, schema
 from edgelint.formats.pte.dataflow import read_method
+from edgelint.formats.pte.mapping import check_version, read_mapped
+from edgelint.formats.pte.values import Tensor
+from edgelint.formats.pte.weights import Block, PteWeights
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Delegate, Medium, Model, Program
 
-_MAGIC = b"ET12"
 _EXTENDED_HEADER = struct.Struct("<8x4s4xQQ")
 _SCALE_GETTER = re.compile(r"(?:(.+)_)?(input|output)(\d{1,6})_scale")
 
 
 def read_pte(file: IO[bytes]) -> Model:
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-        if mapped[4:8] != _MAGIC:
-            raise ModelError(f".pte version {mapped[4:8].decode()} is unknown; edgelint reads ET12")
-        try:
-            return _read(Source(mapped))
-        except CORRUPTION as error:
-            is_ours = type(error) is ValueError
-            cause = str(error)[:200] if is_ours else "an offset or an index is out of range"
-        # Raised here, where no traceback still holds a view of the mapping.
-        raise ModelError(f"the .pte is truncated or corrupt ({cause})")
+    return read_mapped(file, ".pte", partial(_read, file))
 
 
-def _read(source: Source) -> Model:
-    root = source.root(schema.Program)
-    segments = _segments(source, root)
-    blobs = [[each.data for each in root.backend_delegate_data], segments]
-    programs = [
-        read_method(plan, [_delegate(source, each, blobs) for each in plan.delegates])
-        for plan in root.execution_plan
-    ]
+def _read(file: IO[bytes], source: Source) -> Model:
+    start, size = 0, len(source.buffer)
+    if source.buffer[4:6] == b"BP":
+        start, size = source.root(schema.BundledProgram).program
+    check_version(source, start, ".pte", b"ET12")
+    contents = _Contents(source, start, size)
+    programs = [contents.read_method(plan) for plan in contents.root.execution_plan]
     if not programs:
         raise ValueError("it has no method")
     _note_recorded_scales(programs)
     model = Model(programs, Medium.RECORD, ".pte")
-    tables = filter(None, [root.constant_segment, *root.mutable_data_segments])
-    own = {table.segment_index for table in tables if table.offsets[1]}
-    inline = [each.storage for each in root.constant_buffer]
-    model.weight_bytes = sum(size for _, size in inline + [segments[index] for index in own])
-    others = blobs[0] + [span for index, span in enumerate(segments) if index not in own]
-    model.delegate_bytes = sum(size for _, size in others)
+    model.file_bytes = size  # a bundle's test cases do not ship
+    model.weight_bytes, model.delegate_bytes = contents.sizes()
+    if contents.needs:
+        model.external, blocks = external.resolve(contents.needs, getattr(file, "name", None))
+        contents.blocks |= blocks
+    weights = PteWeights(file, contents.blocks)
+    for program in programs:
+        program.weights = weights
+    model.twins = weights.twins(contents.names)
     return model
 
 
-def _segments(source: Source, root: schema.Program) -> list[Span]:
-    magic, program_size, base = _EXTENDED_HEADER.unpack_from(source.buffer)
+class _Contents:
+    def __init__(self, source: Source, start: int, size: int) -> None:
+        self._source, self.root = source, source.root(schema.Program, start)
+        self._segments = _segments(source, self.root, start, size)
+        self._inline_blobs = [each.data for each in self.root.backend_delegate_data]
+        self._named = {
+            each.key: self._segments[each.segment_index] for each in self.root.named_data
+        }
+        self._constants = [each.storage[0] for each in self.root.constant_buffer]
+        if (table := self.root.constant_segment) and (offsets := table.offsets):
+            self._constants = [self._segments[table.segment_index][0] + each for each in offsets]
+        self.blocks: dict[Value, Block] = {}
+        self.names: dict[Value, str] = {}
+        self.needs: list[external.Need] = []
+
+    def read_method(self, plan: schema.ExecutionPlan) -> Program:
+        described = [self._delegate(each) for each in plan.delegates]
+        program, stored = read_method(plan, [delegate for delegate, _ in described])
+        for value, entry in stored.items():
+            self.names[value] = f"{entry.name or value.type} of {plan.name}"
+            self._place(value, entry)
+        for value, key, start, size in (each for _, weights in described for each in weights):
+            program.delegate_weights.append(value)
+            self.names[value] = f"{value.type} in XNNPACK's part of {plan.name}"
+            if key and key not in self._named:
+                self.needs.append(external.Need(value, key, size))
+            else:
+                self.blocks[value] = Block(None, self._named[key][0] if key else start, size)
+        return program
+
+    def sizes(self) -> tuple[int, int]:
+        """Of its own weights, and of what its delegates keep."""
+        tables = filter(None, [self.root.constant_segment, *self.root.mutable_data_segments])
+        own = {table.segment_index for table in tables if table.offsets}
+        weights = [each.storage for each in self.root.constant_buffer]
+        weights += [self._segments[index] for index in own]
+        others = self._inline_blobs + [
+            span for n, span in enumerate(self._segments) if n not in own
+        ]
+        return sum(size for _, size in weights), sum(size for _, size in others)
+
+    def _place(self, value: Value, entry: Tensor) -> None:
+        if entry.is_external:
+            self.needs.append(external.Need(value, entry.name, value.type.nbytes))
+        elif not entry.place and entry.buffer < len(self._constants):
+            self.blocks[value] = Block(None, self._constants[entry.buffer], value.type.nbytes)
+
+    def _delegate(self, table: schema.BackendDelegate) -> tuple[Delegate, list[xnnpack.Weight]]:
+        backend, reference = table.id, table.processed
+        if backend != xnnpack.BACKEND or reference is None:
+            return Delegate(backend), []
+        start, _ = (self._inline_blobs, self._segments)[reference.location][reference.index]
+        return xnnpack.describe(self._source, start)
+
+
+def _segments(source: Source, root: schema.Program, start: int, size: int) -> list[Span]:
+    magic, program_size, base = _EXTENDED_HEADER.unpack_from(source.buffer, start)
     if not magic.startswith(b"eh"):
         program_size = base = 0
     spans = [(base + each.offset, each.size) for each in root.segments]
-    if max([program_size, *(start + size for start, size in spans if size)]) > len(source.buffer):
+    if max([program_size, *(offset + length for offset, length in spans if length)]) > size:
         raise ValueError("its data runs past the end of the file")
-    return spans
-
-
-def _delegate(source: Source, table: schema.BackendDelegate, blobs: list[list[Span]]) -> Delegate:
-    backend, reference = table.id, table.processed
-    if backend != xnnpack.BACKEND or reference is None:
-        return Delegate(backend)
-    start, _ = blobs[reference.location][reference.index]
-    return xnnpack.describe(source, start)
+    return [(start + offset, length) for offset, length in spans]
 
 
 def _note_recorded_scales(programs: list[Program]) -> None:

@@ -1,4 +1,4 @@
-"""The parts of ExecuTorch's program.fbs that are read, under its own names."""
+"""The parts of ExecuTorch's schemas for .pte, .ptd and .bpte that are read, under their own names."""
 
 from edgelint.formats.flat_tables import (
     BOOL,
@@ -183,7 +183,27 @@ class DataSegment(Table):
 
 class SubsegmentOffsets(Table):
     segment_index = number(0, UINT)
-    offsets = span(1)
+    offsets = numbers(1, ULONG)
+
+
+class TensorLayout(Table):
+    scalar_type = number(0, BYTE)
+    sizes = numbers(1, INT)
+
+
+class NamedData(Table):
+    key = text(0)
+    segment_index = number(1, UINT)
+    tensor_layout = child(2, TensorLayout)  # in a .ptd alone
+
+
+class FlatTensor(Table):
+    segments = children(1, DataSegment)
+    named_data = children(2, NamedData)
+
+
+class BundledProgram(Table):
+    program = span(2)
 
 
 class Program(Table):
@@ -193,3 +213,4 @@ class Program(Table):
     segments = children(4, DataSegment)
     constant_segment = child(5, SubsegmentOffsets)
     mutable_data_segments = children(6, SubsegmentOffsets)
+    named_data = children(7, NamedData)

@@ -13,14 +13,20 @@ _DTYPES |= {5: "float16", 6: "float32", 7: "float64"}
 _DTYPES |= {8: "complex32", 9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16"}
 _DTYPES |= {23: "float8_e5m2", 24: "float8_e4m3fn", 25: "float8_e5m2fnuz", 26: "float8_e4m3fnuz"}
 _DTYPES |= {27: "uint16", 28: "uint32", 29: "uint64"}
+_DTYPES |= {12: "qint8", 13: "quint8", 14: "qint32", 16: "quint4x2", 17: "quint2x4", 22: "bits16"}
 _EXTERNAL = 1
 
 
 class Tensor(NamedTuple):
     type: TensorType
     place: tuple[int, int] | None  # arena and offset, if memory planning gave it one
-    has_data: bool
+    buffer: int  # its number among the constants, or 0
+    is_external: bool
     name: str
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self.buffer or self.is_external)
 
 
 class References(NamedTuple):
@@ -64,6 +70,12 @@ def _tensor(table: schema.Tensor, index: int) -> Tensor:
             allocation.memory_id,
             allocation.memory_offset_low + (allocation.memory_offset_high << 32),
         )
-    has_data = bool(table.data_buffer_idx or (extra and extra.location == _EXTERNAL))
+    is_external = bool(extra and extra.location == _EXTERNAL)
     found = TensorType(dtype_of(table.scalar_type), shape, dense_strides(shape, order))
-    return Tensor(found, place, has_data, extra.fully_qualified_name if extra else "")
+    return Tensor(
+        found,
+        place,
+        table.data_buffer_idx,
+        is_external,
+        extra.fully_qualified_name if extra else "",
+    )

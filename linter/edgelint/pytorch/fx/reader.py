@@ -3,7 +3,7 @@
 import json
 import math
 import operator
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -55,6 +55,11 @@ class LiveWeights(Weights):
     def is_all_zero(self, value: Value) -> bool | None:
         tensor = self._real(value)
         return None if tensor is None else not tensor.any()
+
+    def chunks(self, value: Value) -> Iterator[bytes]:
+        tensor = self._real(value)
+        for part in () if tensor is None else tensor.detach().reshape(-1).split(_MAX_ELEMENTS):
+            yield part.contiguous().view(torch.uint8).numpy().tobytes()
 
     def storage_of(self, value: Value) -> Hashable:
         tensor = None if value.recipe else self._real(value)

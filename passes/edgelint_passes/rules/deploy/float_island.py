@@ -26,9 +26,9 @@ class FloatIsland(Rule):
     The delegate ends before it and starts again after it, and it needs a float kernel on the
     microcontroller.
 
-    Where a file carries Arm's quantizer marks, it is an operator without one. `exir.save` drops
-    them, and then it is one whose result goes to another operator without being quantized, or
-    that the target has no integer form of. In a lowered model it is any float kernel between a dequantize and a quantize.
+    Where a file carries Arm's quantizer marks, it is an operator without one. Otherwise it is one
+    whose result goes to another operator without being quantized, or that the target has no integer
+    form of. In a lowered model it is any float kernel between a dequantize and a quantize.
     """
 
     name = "float-island"

@@ -35,8 +35,10 @@ class MissingKernel(ForecastRule):
     def is_anothers(self, problem: Problem, graph: Context) -> bool:
         return problem.node.op is Op.BATCH_NORM and bool(problem.node.args.get("training"))
 
-    def advice_for(self, problem: Problem) -> str | None:
+    def advice_for(self, problem: Problem, graph: Context) -> str | None:
         name, node = problem.failure.operator, problem.node
+        if graph.program.is_lowered and name not in _INSTEAD:
+            return f"link a kernel for {name} into the app, and list it in custom-kernels"
         if "bernoulli" in name:  # as in stochastic depth
             return "call model.eval() before you export, if this is only meant for training"
         if node.op in (Op.QUANTIZE, Op.DEQUANTIZE, Op.CHOOSE_QPARAMS_AFFINE):

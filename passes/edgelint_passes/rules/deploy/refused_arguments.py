@@ -1,4 +1,5 @@
 from edgelint_passes.forecast.forecast import Problem
+from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
 from edgelint_passes.targets.outcomes import Cause
 
@@ -18,7 +19,7 @@ class RefusedArguments(ForecastRule):
     cause = Cause.ARGUMENTS
     advice = "write it with other operators or other arguments"
 
-    def advice_for(self, problem: Problem) -> str | None:
+    def advice_for(self, problem: Problem, graph: Context) -> str | None:
         node = problem.node
         if any(value.dtype.is_complex for value in node.inputs):
             return (

@@ -1,47 +1,66 @@
 from collections.abc import Iterator
 
-from edgelint_passes.ir.model import Model
+from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.options import Budgets, Growth
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
 
 
 class OverBudget(Rule):
-    """A lowered model that exceeds a limit in the configuration.
+    """A model that exceeds a limit in the configuration.
 
         [tool.edgelint.budgets]
         file-size = "20 MB"
-        arena-size = "512 KiB"
+        arena-size = "+5%"
         delegate-calls = 1
-        cpu-operators = 2
+        cpu-operators = "+2"
 
     With these, a change that breaks delegation fails its pull request. All but the file's size hold
-    for each method, and only a .pte has an arena.
+    for each method. A limit with a plus is a growth, which counts only with `--since` and in
+    `edgelint diff`. Before lowering they hold for the forecast, on a target that has one.
     """
 
     name = "over-budget"
     usual = Variant(error("the configuration sets this limit"))
+    costs_time = False
     advice = "`edgelint diff OLD NEW` shows what grew; raise the budget if that is meant"
 
-    def check_model(self, model: Model, options: Options) -> Iterator[Match]:
-        if not model.is_lowered:
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        program, budgets = graph.program, graph.options.budgets
+        if budgets == Budgets() or not graph.is_forecast_sure:
             return
-        budgets = options.budgets
-        uses = [("file-size", "the file", model.file_bytes, budgets.file_size)]
-        for program in model.programs:
-            uses += [
-                ("arena-size", program.name, program.arena_bytes, budgets.arena_size),
-                (
-                    "delegate-calls",
-                    program.name,
-                    len(program.delegate_calls),
-                    budgets.delegate_calls,
-                ),
-                ("cpu-operators", program.name, len(program.cpu_operators), budgets.cpu_operators),
-            ]
-        for budget, subject, used, limit in uses:
-            if used is not None and limit is not None and used > limit:
-                unit = " bytes" if budget.endswith("size") else ""
-                message = f"{budget} of {subject} is {used:,}{unit}, and the budget is {limit:,}"
-                yield self.match(None, message, topic=f"{budget} {subject}")
+        earlier = graph.options.earlier.get((graph.target.name, program.name), [None] * 4)
+        for field, limit, used, before in zip(
+            Budgets._fields, budgets, uses(graph), earlier, strict=True
+        ):
+            budget, is_the_file = field.replace("_", "-"), field == "file_size"
+            basis = f" from {before:,}" if isinstance(limit, Growth) and before is not None else ""
+            if isinstance(limit, Growth):
+                limit = None if before is None else int(before * (1 + limit.share)) + limit.amount
+            is_said = is_the_file and program.is_lowered and program is not graph.model.programs[0]
+            if used is not None and limit is not None and used > limit and not is_said:
+                subject, unit = (
+                    "the file" if is_the_file else program.name,
+                    " bytes" if "size" in field else "",
+                )
+                verb = "is" if program.is_lowered else "is predicted to be"
+                message = (
+                    f"{budget} of {subject} {verb} {used:,}{unit}, and the budget is {limit:,}"
+                )
+                message += f", by its growth{basis}" if basis else ""
+                yield self.match(None, message, topic=f"{budget} {subject}")._replace(amount=used)
+
+
+def uses(graph: Context) -> tuple[int | None, int | None, int, int]:
+    """In the order of the budgets."""
+    program, forecast = graph.program, graph.forecast
+    if program.is_lowered:
+        counts = len(program.delegate_calls), len(program.cpu_operators)
+        return graph.model.shipped_bytes, program.arena_bytes, *counts
+    return (
+        forecast.file_bytes,
+        forecast.arena_bytes,
+        forecast.delegate_calls,
+        forecast.cpu_operators.total(),
+    )

@@ -1,0 +1,45 @@
+from collections.abc import Iterator
+
+from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, Model
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import note, warning
+from edgelint_passes.wording import in_bytes
+
+_TIED = "quantize the embedding, so that the CPU's copy is small, or untie the head and prune it"
+
+
+class DuplicateWeight(Rule):
+    """The same weight, stored twice, also for two methods.
+
+    Most often it is an embedding table that is tied to the head: the CPU looks tokens up in one
+    copy, and the delegate packs another. Only weights of 16 KiB or more count, and their contents
+    are compared only where their sizes match.
+    """
+
+    name = "duplicate-weight"
+    usual = Variant(warning("the file is that much larger"), "Stored twice")
+    ahead = Variant(note("the .pte will be that much larger"), "Read by the delegate and the CPU")
+    costs_time = False
+    advice = "make them one tensor before export, as in `head.weight = embedding.weight`"
+
+    def check_model(self, model: Model, options: Options) -> Iterator[Match]:
+        for (first, *others), nbytes in model.twins:
+            wasted, more = in_bytes(nbytes * len(others)), " and others" if others[1:] else ""
+            message = f"{first} is stored again as {others[0]}{more}, which takes {wasted}"
+            advice = _TIED if model.is_lowered else None
+            yield self.match(None, message, advice=advice, topic=first)
+
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        for value in () if graph.program.is_lowered else graph.program.state:
+            if len(value.users) > 1 and value.type.nbytes >= NOTABLE_WEIGHT_BYTES:
+                plans = ((user, graph.forecast.plans.get(user)) for user in value.readers)
+                places = {plan.is_delegated: user for user, plan in plans if plan and plan.parts}
+                if len(places) > 1 and not value.is_mutated:
+                    size = in_bytes(value.type.nbytes)
+                    message = (
+                        f"{value.state_name} ({size}) will be stored for the CPU and the delegate"
+                    )
+                    yield self.match(places[True], message, variant=self.ahead, advice=_TIED)

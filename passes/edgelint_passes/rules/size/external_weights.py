@@ -1,0 +1,43 @@
+from collections.abc import Iterator
+
+from edgelint_passes.ir.model import Model
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import error, note, warning
+from edgelint_passes.targets.outcomes import Outcome
+from edgelint_passes.wording import counted, in_bytes
+
+
+class ExternalWeights(Rule):
+    """A .pte that keeps weights in a .ptd file, and a tensor that is missing from it or differs.
+
+    The .ptd is sought in the same folder. One counts if it has the .pte's name, is the only one, or
+    holds a tensor that is needed.
+    """
+
+    name = "external-weights"
+    usual = Variant(
+        error("the method fails to load"), "Missing or mismatched", outcome=Outcome.FAILS_TO_LOAD
+    )
+    absent = Variant(
+        warning("the method loads only if the app gets it from elsewhere"), "No .ptd beside it"
+    )
+    present = Variant(note("the app has to load both"), "All there")
+    costs_time = False
+    advice = "write the .pte and the .ptd from one lowering, and commit them together"
+
+    def check_model(self, model: Model, options: Options) -> Iterator[Match]:
+        if model.external is None:
+            return
+        needed, files, file_bytes, faults = model.external
+        for fault in faults:
+            yield self.match(None, fault, topic="faults")
+        if files and not faults:
+            message = f"it needs {counted(needed, 'tensor')} from {' and '.join(files)} ({in_bytes(file_bytes)})"
+            yield self.match(None, message, variant=self.present, advice="ship them together")
+        elif not faults:
+            message = (
+                f"it needs {counted(needed, 'tensor')} from a .ptd file, and none is beside it"
+            )
+            yield self.match(None, message, variant=self.absent, topic="absent")

@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import warning
+from edgelint_passes.wording import in_bytes
+
+LARGE = 2**28
+_MAX_NAMED, _LEAST_SHARE = 3, 0.1
+
+
+class LargeArena(Rule):
+    """A method whose tensors need 256 MiB or more at once.
+
+    The runtime allocates the arena when it loads the method, for the upper bound of each dynamic
+    size. The findings are on the tensors that make its peak. For another limit, set the budget
+    `arena-size`.
+    """
+
+    name = "large-arena"
+    usual = Variant(warning("a phone may kill the app that allocates it"))
+    costs_time = False
+    advice = "compute it in pieces, or in a narrower dtype"
+
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        total = graph.forecast.arena_bytes
+        if total < LARGE:
+            return
+        peak = graph.forecast.arena.at_the_peak()
+        whole = f"the arena of {graph.program.name} is {'' if graph.program.arena_bytes else 'about '}{in_bytes(total)}"
+        named = [each for each in peak[:_MAX_NAMED] if each[1] >= total * _LEAST_SHARE] or peak[:1]
+        if not named:
+            yield self.match(None, whole)._replace(amount=total)
+        for holder, nbytes in named:
+            node, what, bounds = _described(holder)
+            message = f"{whole}, of which {what} takes {in_bytes(nbytes)} at the peak"
+            advice = bounds and f"it is planned for {bounds}: export with a lower Dim(max=...)"
+            yield self.match(node, message, advice=advice or None)._replace(amount=total)
+
+
+def _described(holder: Node | Value) -> tuple[Node | None, str, str]:
+    """Its node, words for it, and the upper bounds that decide its size."""
+    if isinstance(holder, Node):
+        node, values, what = holder, holder.inputs, f"the work inside {holder.operator.title}"
+    else:
+        node, values = holder.producer or next(iter(holder.users), None), [holder]  # type: ignore[assignment]
+        what = f"{holder.state_name or holder.name}, {holder.type},"
+    dynamic = (n for value in values for n in value.shape if isinstance(n, sizes.Symbolic))
+    atoms = {atom.name: atom.bounds[1] for size in dynamic for atom in size.atoms}
+    bounds = (
+        f"{'a dynamic size' if name.startswith('<=') else name} of up to {high:,.0f}"
+        for name, high in atoms.items()
+        if high < 2**62
+    )
+    return node, what, " and ".join(bounds)
