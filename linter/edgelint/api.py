@@ -26,6 +26,7 @@ def check(
     executorch: str | None = None,
     kernel_libraries: Iterable[str] | None = None,
     lower: bool | None = None,
+    since: str | None = None,
 ) -> list[Finding]:
     """The findings of `edgelint check PATH`, for a file or a folder. It never writes to one.
 
@@ -41,6 +42,7 @@ def check(
         executorch=executorch,
         kernel_libraries=kernel_libraries,
         lower=lower,
+        since=since,
         fix=False,
     )
     configs = Configs(layer, None if config is None else os.fspath(config), isolated)

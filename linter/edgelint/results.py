@@ -1,8 +1,8 @@
 """What a run produces: plain data, which the reports render."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from edgelint_passes.targets import outcomes
 from edgelint_passes.targets.costs import Severity
@@ -46,8 +46,14 @@ class Finding:
     fingerprint: str
     targets: tuple[str, ...] = ()
     time_share: float | None = None  # estimated, from 0 to 1
+    amount: int = 0  # by which it can grow: its count, or the figure that it is about
+    change: str | None = None  # since the compared revision: "new", "grown" or "unchanged"
     is_among_targets: bool = False  # the run has several, so a report names these
     is_minor: bool = False  # a note that costs next to nothing
+
+    @property
+    def is_old(self) -> bool:
+        return self.change == "unchanged"
 
     @property
     def rank(self) -> Severity:
@@ -74,6 +80,36 @@ class Deployment(NamedTuple):
     arena_bytes: int | None = None
     milliseconds: float | None = None  # estimated or measured, on one core
     nearest: "Deployment | None" = None  # another target's, where this one's is unknown
+
+    @property
+    def shown(self) -> "Deployment":
+        return self.nearest if self.nearest and self.outcome == "unknown" else self
+
+    @property
+    def is_measured(self) -> bool:
+        return self.basis == "lowered" and self.release is not None
+
+
+class Comparison(NamedTuple):
+    """Of a model with an earlier version."""
+
+    base: str  # a revision, or a file
+    status: str  # "added", "changed", "renamed" or "unchanged"
+    old_path: str | None = None
+    forecasts: Sequence[tuple[Deployment, Deployment]] = ()  # before and after
+    changes: Sequence[str] = ()  # in its inputs, outputs, operators, weights and scales
+    gone: Sequence[Finding] = ()
+    counts: Sequence[tuple[Finding, int]] = ()  # by how many nodes each finding changed
+
+    @property
+    def is_worse(self) -> bool:
+        """Whether it fails where it did not, or at an earlier stage."""
+        stages = [each.value for each in outcomes.Outcome]
+        limit = stages.index(outcomes.Outcome.UNKNOWN.value)
+        ranks = (
+            [min(stages.index(each.outcome), limit) for each in pair] for pair in self.forecasts
+        )
+        return any(after < before for before, after in ranks)
 
 
 class Attempt(NamedTuple):
@@ -115,9 +151,26 @@ class Outcome:
         self.verification: Verification | None = None
         self.remarks: list[str] = []
         self.notices: list[str] = []  # about the project, so that models may repeat them
+        self.comparison: Comparison | None = None
+        self.figures: dict[tuple[str, str], Sequence[int | None]] = {}  # what the budgets limit
+        self.pictures: list[dict[str, Any]] = []  # for the page
         self.diff: list[str] = []
         self.silenced = 0
         self.silences: dict[Silence, bool] = {}  # each that applies, and whether it matched
+
+    @property
+    def news(self) -> list[Finding]:
+        """The findings, without those that the compared revision has too."""
+        return [each for each in self.findings if not each.is_old]
+
+    @property
+    def has_several_programs(self) -> bool:
+        return len({each.program for each in self.deployments}) > 1
+
+    @property
+    def fails(self) -> bool:
+        is_worse = self.comparison is not None and self.comparison.is_worse
+        return is_worse or any(each.rank >= self.fail_on for each in self.news)
 
 
 class Verification(NamedTuple):
@@ -137,6 +190,13 @@ class Report:
         return [finding for outcome in self.outcomes for finding in outcome.findings]
 
     @property
+    def news(self) -> list[Finding]:
+        """What a person is shown."""
+        return (
+            self.findings if self.is_verbose else [f for each in self.outcomes for f in each.news]
+        )
+
+    @property
     def problems(self) -> list[Problem]:
         return [Problem(each.path, text) for each in self.outcomes for text in each.problems]
 
@@ -148,4 +208,4 @@ class Report:
     def exit_code(self) -> int:
         if self.problems:
             return 2
-        return int(any(f.rank >= each.fail_on for each in self.outcomes for f in each.findings))
+        return int(any(each.fails for each in self.outcomes))

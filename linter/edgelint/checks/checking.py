@@ -15,7 +15,9 @@ from edgelint.project.repository import Repository
 from edgelint.results import Deployment, Outcome
 from edgelint_passes.engine.walk import MAX_ROUNDS, Engine, Located
 from edgelint_passes.ir.model import Model
+from edgelint_passes.rules.lowered.over_budget import uses
 from edgelint_passes.rules.match import Match
+from edgelint_passes.rules.options import Budgets
 from edgelint_passes.targets.catalogue import GENERIC, target_of
 from edgelint_passes.targets.target import Target
 
@@ -107,8 +109,18 @@ class Check:
             findings += [self.silencer.with_growth(each, target) for each in own]
             silenced.append(len(found) - len(heard))
             outcome.deployments += [] if self.faults else _deployments(self.engines[target], heard)
+            for program, graph in () if self.faults else self.engines[target].graphs.items():
+                if settings.options.budgets != Budgets() and graph.is_forecast_sure:
+                    outcome.figures[target.name, program.name] = uses(graph)
         outcome.findings, outcome.by_target = across_targets(findings), findings
         outcome.silenced, outcome.silences = max(silenced), self.silencer.silences
+        if self._settings.draws and not self.faults:
+            from edgelint.checks.pictures import picture
+
+            graphs = (graph for engine in self.engines.values() for graph in engine.graphs.values())
+            outcome.pictures = [
+                picture(g, self._repository) for g in graphs if not g.program.is_getter
+            ]
         outcome.notices, outcome.problems = self.silencer.notices, self.faults
         return outcome
 
@@ -126,8 +138,7 @@ def _deployments(engine: Engine, found: list[Located]) -> list[Deployment]:
 def _for_its_own_delegate(model: Model, settings: Settings) -> Settings:
     if settings.targets != (GENERIC,) or not model.is_lowered:
         return settings
-    calls = (node for program in model.programs for node in program.delegate_calls)
-    target = target_of({node.args["delegate"].backend for node in calls}) or GENERIC
+    target = target_of(model) or GENERIC
     return settings._replace(options=settings.options._replace(target=target))
 
 

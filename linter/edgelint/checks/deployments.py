@@ -71,4 +71,5 @@ def _read_off(graph: Context, outcomes: set[Outcome]) -> Deployment:
         cpu_operators=dict(forecast.cpu_operators.most_common()),
         file_bytes=None if program.arena_bytes is None else graph.model.shipped_bytes,
         arena_bytes=program.arena_bytes,
+        milliseconds=forecast.nanoseconds and forecast.nanoseconds / 1e6,
     )

@@ -61,7 +61,7 @@ def across_targets(findings: list[results.Finding]) -> list[results.Finding]:
         alike.setdefault((place, seen[place, each.targets]), []).append(each)
     return _ranked(
         replace(
-            min(members, key=lambda each: (-each.rank, each.order)),
+            min(members, key=lambda each: (each.is_old, -each.rank, each.order)),
             targets=tuple(target for each in members for target in each.targets),
         )
         for members in alike.values()
@@ -136,6 +136,7 @@ def _merge(
         fingerprint=fingerprint(worst, origin),
         targets=(target.name,),
         time_share=share,
+        amount=worst.amount or max(len(nodes), len(matches)),
         is_among_targets=bool(settings.options.beside),
         is_minor=cost.severity is Severity.NOTE and is_cheap,
     )

@@ -1,19 +1,15 @@
 """`edgelint check`."""
 
-import os
 from typing import Any
 
 import click
 
 from edgelint.checks import baseline
 from edgelint.cli import options
-from edgelint.cli.streams import complain, emit
+from edgelint.cli.streams import complain, deliver, emit, refuse_to_overwrite_a_model
 from edgelint.config.lookup import Configs
 from edgelint.config.settings import layer_of
-from edgelint.disk import paths
-from edgelint.disk.replacing import write_text
-from edgelint.errors import EdgelintError
-from edgelint.report import FORMATS, render
+from edgelint.report import render
 from edgelint.report.escaping import printable
 from edgelint.report.text import render_statistics
 from edgelint.report.wording import notices, what_was_done
@@ -58,8 +54,9 @@ from edgelint_passes.wording import counted
     help="Run, or skip, the Python models in the configuration. Without PATH, run only those.",
 )
 @click.option("--python", metavar="FILE", help="The interpreter that exports Python models.")
-@click.option("--output-format", type=click.Choice(FORMATS), default="text")
-@click.option("-o", "--output-file", metavar="FILE", help="Write the report here.")
+@click.option("--since", metavar="REF", help="Fail only on what got worse since this Git revision.")
+@options.output_format
+@options.output_file
 @click.option(
     "--fail-on",
     type=click.Choice([severity.label for severity in Severity]),
@@ -101,10 +98,10 @@ def check(
     if statistics and output_format != "text":
         raise click.UsageError("--statistics goes with the text format")
     for destination in filter(None, (output_file, write_baseline)):
-        _refuse_to_overwrite_a_model(destination, named)
+        refuse_to_overwrite_a_model(destination, named)
     if write_baseline:
         choices["baseline"] = ""
-    configs = Configs(layer_of(**choices), config, isolated)
+    configs = Configs(layer_of(**choices, draws=output_format == "html"), config, isolated)
     report = runner.run(
         named, configs, python_models=python_models, python=python, in_parallel=True, progress=True
     )
@@ -113,10 +110,10 @@ def check(
         report.unused_silences = []
     diffs = "".join(f"{printable(line)}\n" for each in report.outcomes for line in each.diff)
     if output_format == "text" and choices["diff"]:
-        _deliver(diffs, output_file)
+        deliver(diffs, output_file)
         report.notices += [] if diffs or report.problems else ["--fix would change nothing"]
     else:
-        _deliver(
+        deliver(
             render_statistics(report) if statistics else render(report, output_format), output_file
         )
         emit(diffs, err=True)
@@ -127,19 +124,6 @@ def check(
         count = baseline.write(write_baseline, report)
         emit(f"Wrote {counted(count, 'finding')} to {printable(write_baseline)}.\n", err=True)
     ctx.exit(0 if (exit_zero or write_baseline) and report.exit_code == 1 else report.exit_code)
-
-
-def _refuse_to_overwrite_a_model(destination: str, named: tuple[str, ...]) -> None:
-    real = os.path.realpath(destination)
-    if real.lower().endswith(paths.MODEL_SUFFIXES) or real in map(os.path.realpath, named):
-        raise EdgelintError(f"{destination}: a report must not take the place of a model")
-
-
-def _deliver(text: str, file: str | None) -> None:
-    if file is None:
-        emit(text)
-    else:
-        write_text(file, lambda: click.unstyle(text))
 
 
 def _print_diagnostics(report: Report, shows_fixes: bool) -> None:

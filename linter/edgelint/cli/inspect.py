@@ -1,18 +1,24 @@
 """`edgelint rule`, `edgelint show` and `edgelint diff`."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
 from edgelint.checks.checking import Check, Project
 from edgelint.cli import options
-from edgelint.cli.streams import emit
+from edgelint.cli.streams import deliver, emit, refuse_to_overwrite_a_model
 from edgelint.config.lookup import Configs
-from edgelint.config.settings import layer_of
+from edgelint.config.settings import Settings, layer_of
+from edgelint.disk import paths
+from edgelint.disk.scratch import Scratch
 from edgelint.errors import EdgelintError, ModelError, describe
 from edgelint.formats.opening import open_model
+from edgelint.report import render
 from edgelint.report.escaping import printable
+from edgelint.results import Comparison, Outcome, Report
 from edgelint_passes.engine.selection import UnknownNameError
 from edgelint_passes.ir.model import Model
 from edgelint_passes.ir.text import graph_lines
@@ -20,12 +26,12 @@ from edgelint_passes.rules.catalogue import RULES
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[Model]:
+def _opened(path: str, name: str | None = None) -> Iterator[Model]:
     try:
         with open_model(path) as file:
             yield file.model
     except (ModelError, OSError, MemoryError) as error:
-        raise EdgelintError(f"{path}: {describe(error)}") from None
+        raise EdgelintError(f"{name or path}: {describe(error)}") from None
 
 
 @click.command()
@@ -57,20 +63,59 @@ def show(path: str, by_module: bool) -> None:
 @click.argument("old")
 @click.argument("new")
 @options.target
+@options.executorch
 @options.config
 @options.isolated
-def diff(old: str, new: str, target: str | None, config: str | None, isolated: bool) -> None:
-    """Show what changed between two models: operators, inputs and outputs, sizes and findings."""
-    from edgelint.report.summary import difference_lines
+@options.output_format
+@options.output_file
+def diff(
+    old: str,
+    new: str,
+    config: str | None,
+    isolated: bool,
+    output_format: str,
+    output_file: str | None,
+    **choices: Any,
+) -> None:
+    """Show what changed between two models, each a file or REV:PATH. It exits with 0 either way."""
+    from edgelint.report.comparison import diff_lines
+    from edgelint.run.comparison import compared
 
-    settings = Configs(layer_of(target=target, baseline=""), config, isolated).settings(new)
-    models, findings, project = [], [], Project()
-    for path in (old, new):
-        with _opened(path) as model:
-            outcome = Check(new, model, settings, project).run()
-            if outcome.problems:
-                raise ModelError(outcome.problems[0])
-        models.append(model)
-        findings.append(outcome.findings)
-    lines = difference_lines(models[0], models[1], findings[0], findings[1])
-    emit("".join(f"{line}\n" for line in lines or ["No differences."]))
+    if output_file:
+        refuse_to_overwrite_a_model(output_file, (old, new))
+    layer, project = layer_of(**choices, baseline="", draws=output_format == "html"), Project()
+    with Scratch() as scratch:
+        (_, old_file), (path, new_file) = (
+            _file_of(old, scratch, "old"),
+            _file_of(new, scratch, "new"),
+        )
+
+        def lint(settings: Settings) -> Outcome:
+            with _opened(new_file, new) as model:
+                return Check(path, model, settings, project).run()
+
+        settings = Configs(layer, config, isolated).settings(path)
+        outcome = compared(
+            path, old_file, new_file, Comparison(old, "changed", old), settings, project, lint
+        )
+    for problem in outcome.problems:
+        raise EdgelintError(f"{new}: {problem}")
+    text = "".join(f"{printable(line)}\n" for line in diff_lines(outcome) or ["No differences."])
+    deliver(
+        text if output_format == "text" else render(Report([outcome]), output_format), output_file
+    )
+
+
+def _file_of(named: str, scratch: Scratch, side: str) -> tuple[str, str]:
+    """Its path in the working tree, and a file that holds it."""
+    from edgelint.project.history import Revision
+
+    name, is_in_git, path = named.partition(":")
+    if os.path.lexists(named) or not is_in_git or os.path.splitdrive(named)[0]:
+        return named, named
+    revision = Revision(name or "HEAD", ".")
+    # As in Git, it is relative to the repository unless it starts with a dot.
+    if not path.startswith(("./", "../")):
+        path = paths.for_display(os.path.join(paths.git_root(os.getcwd()) or "", path))
+    (scratch / side).mkdir()
+    return path, revision.extract(revision.inside(path), scratch / side)

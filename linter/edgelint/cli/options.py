@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from edgelint.report import FORMATS
 from edgelint_passes.engine import selection
 from edgelint_passes.forecast.kernels import LIBRARIES
 from edgelint_passes.targets.catalogue import TARGETS
@@ -65,3 +66,5 @@ kernel_libraries = click.option(
     callback=_checked_by(lambda names: selection.libraries_named(names.split(","))),
     help=f"What the app links, of {', '.join(LIBRARIES)}.  [default: all]",
 )
+output_format = click.option("--output-format", type=click.Choice(FORMATS), default="text")
+output_file = click.option("-o", "--output-file", metavar="FILE", help="Write the report here.")

@@ -6,6 +6,8 @@ import sys
 
 import click
 
+from edgelint.disk import paths
+from edgelint.disk.replacing import write_text
 from edgelint.errors import EdgelintError, describe
 from edgelint.report.escaping import printable
 
@@ -31,3 +33,16 @@ def emit(text: str, err: bool = False) -> None:
 def complain(level: str, message: str) -> None:
     label = click.style(level, fg="red" if level == "error" else "yellow", bold=True)
     emit(f"{label}: {printable(message)}\n", err=True)
+
+
+def refuse_to_overwrite_a_model(destination: str, named: tuple[str, ...]) -> None:
+    real = os.path.realpath(destination)
+    if real.lower().endswith(paths.MODEL_SUFFIXES) or real in map(os.path.realpath, named):
+        raise EdgelintError(f"{destination}: a report must not take the place of a model")
+
+
+def deliver(text: str, file: str | None) -> None:
+    if file is None:
+        emit(text)
+    else:
+        write_text(file, lambda: click.unstyle(text))

@@ -4,7 +4,7 @@ import importlib
 
 from edgelint.results import Report
 
-FORMATS = ("text", "json", "sarif", "github", "markdown")
+FORMATS = ("text", "json", "sarif", "github", "markdown", "html")
 
 
 def render(report: Report, format: str) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from edgelint.report import locations
+from edgelint.report.comparison import since_lines
 from edgelint.report.escaping import printable
 from edgelint.report.wording import headlines, in_full, tally
 from edgelint.results import Report
@@ -18,7 +19,20 @@ def render(report: Report) -> str:
     ]
     annotations += [
         (_LEVELS[each.severity], *locations.primary(each), f"edgelint ({each.rule})", in_full(each))
-        for each in sorted(report.findings, key=lambda finding: finding.order)
+        for each in sorted(report.news, key=lambda finding: finding.order)
+    ]
+    annotations += [
+        (
+            "error",
+            locations.in_repository(each.path),
+            1,
+            "edgelint",
+            f"{each.path} has a worse outcome",
+        )
+        for each in report.outcomes
+        if each.comparison
+        and each.comparison.is_worse
+        and all(f.severity != "error" for f in each.news)
     ]
     lines = [
         f"::{level} file={_property(path)},line={line},title={_property(title)}::{_data(text)}"
@@ -26,6 +40,9 @@ def render(report: Report) -> str:
     ]
     forecasts = [
         f"Forecast for {printable(line)}" for each in report.outcomes for line in headlines(each)
+    ]
+    forecasts += [
+        f"Compared: {printable(line)}" for each in report.outcomes for line in since_lines(each)
     ]
     by_level = Counter(annotation[0] for annotation in annotations)
     if hidden := sum(max(count - MAX_ANNOTATIONS, 0) for count in by_level.values()):

@@ -41,6 +41,7 @@ class Entry(msgspec.Struct):
     fingerprint: str
     targets: list[str]
     time_share: float | None
+    change: str | None
 
 
 class Error(msgspec.Struct):
@@ -66,6 +67,16 @@ class Forecast(msgspec.Struct):
     milliseconds: float | None
 
 
+class Comparison(msgspec.Struct):
+    base: str
+    status: str
+    old_path: str | None
+    is_worse: bool
+    forecasts: list[Forecast]  # of the earlier version
+    changes: list[str]
+    gone: list[Entry]
+
+
 class Model(msgspec.Struct):
     path: str
     fixed: dict[str, int]
@@ -74,6 +85,7 @@ class Model(msgspec.Struct):
     forecasts: list[Forecast]
     forecasts_before_fix: list[Forecast]
     forecasts_after_fix: list[Forecast]
+    comparison: Comparison | None
 
 
 class Silence(msgspec.Struct):
@@ -119,6 +131,7 @@ def _entry(finding: results.Finding) -> Entry:
         fingerprint=finding.fingerprint,
         targets=list(finding.targets),
         time_share=finding.time_share,
+        change=finding.change,
     )
 
 
@@ -132,6 +145,19 @@ def _model(outcome: results.Outcome) -> Model:
         forecasts=list(map(_forecast, outcome.deployments)),
         forecasts_before_fix=list(map(_forecast, outcome.before)),
         forecasts_after_fix=list(map(_forecast, outcome.after)),
+        comparison=_comparison(outcome.comparison) if outcome.comparison else None,
+    )
+
+
+def _comparison(comparison: results.Comparison) -> Comparison:
+    return Comparison(
+        base=comparison.base,
+        status=comparison.status,
+        old_path=comparison.old_path,
+        is_worse=comparison.is_worse,
+        forecasts=[_forecast(before) for before, _ in comparison.forecasts],
+        changes=list(comparison.changes),
+        gone=list(map(_entry, comparison.gone)),
     )
 
 

@@ -1,6 +1,7 @@
 """A job summary, or a comment for a pull request."""
 
-from edgelint.report.escaping import code_span, markdown
+from edgelint.report.comparison import diff_lines, table_of_changes
+from edgelint.report.escaping import code_span, markdown, printable
 from edgelint.report.wording import (
     MINOR,
     headlines,
@@ -17,7 +18,7 @@ MAX_BYTES = 1_000_000  # GitHub refuses a step's summary above 1 MiB
 _TABLE_HEAD = ["", "| Severity | Rule | Where | Finding |", "|---|---|---|---|"]
 
 
-def render(report: Report) -> str:
+def render(report: Report, max_bytes: int = MAX_BYTES) -> str:
     remarks = [
         f"**Error** in {code_span(path)}: {markdown(text)}" for path, text in report.problems
     ]
@@ -27,31 +28,50 @@ def render(report: Report) -> str:
         for line in (*(() if outcome.targets[1:] else headlines(outcome)), *what_was_done(outcome))
     )
     remarks += [markdown(line) for line in (*done, *notices(report))]
-    body = []
+    changes = table_of_changes(report)
+    body = [*table(changes), ""] if changes else []
     for outcome in (each for each in report.outcomes if each.targets[1:]):
         body += [code_span(outcome.path), "", *table(target_table(outcome)), ""]
     body += [f"- {remark}" for remark in remarks]
-    shown = (each for each in report.findings if report.is_verbose or not each.is_minor)
+    for outcome in report.outcomes:
+        if (
+            outcome.comparison
+            and outcome.comparison.status != "added"
+            and (lines := diff_lines(outcome))
+        ):
+            body += [
+                "",
+                f"<details><summary>What changed in {_as_html(outcome.path)}</summary>",
+                "",
+            ]
+            body += [f"{'  ' * line.startswith(' ')}- {markdown(line.strip())}" for line in lines]
+            body += ["", "</details>"]
+    shown = (each for each in report.news if report.is_verbose or not each.is_minor)
     ranked = sorted(shown, key=lambda finding: finding.order)
     body += [*_TABLE_HEAD, *map(_row, ranked)] if ranked else []
     minor = (
         []
         if report.is_verbose
-        else list(minor_lines(each for each in report.findings if each.is_minor))
+        else list(minor_lines(each for each in report.news if each.is_minor))
     )
     body += ["", f"{MINOR}:", "", *(f"- `{rule}`: {text}" for rule, text in minor)] if minor else []
-    lines, size = ["## edgelint", "", tally(report), ""], 0
+    lines, size = ["## edgelint", "", markdown(tally(report)), ""], 0
     for index, line in enumerate(body):
         size += len(line.encode()) + 1
-        if size > MAX_BYTES:
+        if size > min(max_bytes, MAX_BYTES):
             lines += ["", f"{len(body) - index} more rows, the least severe, were left out."]
             break
         lines.append(line)
     return "\n".join(lines).rstrip() + "\n"
 
 
+def _as_html(text: str) -> str:
+    return "".join(c if c.isalnum() or c in "./_- " else f"&#{ord(c)};" for c in printable(text))
+
+
 def table(rows: list[list[str]]) -> list[str]:
-    head, *body = (f"| {' | '.join(map(markdown, row))} |" for row in rows)
+    cells = ([markdown(cell.replace(" -> ", " → ")) for cell in row] for row in rows)
+    head, *body = (f"| {' | '.join(row)} |" for row in cells)
     return [head, "|---" * len(rows[0]) + "|", *body]
 
 

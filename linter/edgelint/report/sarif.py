@@ -3,13 +3,14 @@
 import hashlib
 import zlib
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import sarif_om as om
 
 from edgelint import __version__
 from edgelint.report import locations
+from edgelint.report.comparison import since_lines
 from edgelint.report.escaping import json_text, printable
 from edgelint.report.manual import rule_markdown
 from edgelint.report.wording import in_full, notices
@@ -22,9 +23,22 @@ MAX_RESULTS = 5_000  # GitHub accepts 25,000, but keeps this many and does not s
 MAX_GZIPPED_BYTES = 10_000_000
 
 
+_MAX_RELATED = 20
+UNREADABLE = "unreadable-model"
+_UNREADABLE_TEXT = "A file that edgelint could not read, or could not fix."
+_BASELINE_STATES = {"new": "new", "grown": "updated", "unchanged": "unchanged"}
+
+
+class Alert(NamedTuple):
+    """All of one rule's findings on one line, which GitHub could not tell apart."""
+
+    findings: list[Finding]  # the worst first
+    digest: str
+
+
 def render(report: Report) -> str:
-    ranked = sorted(_with_hashes(report.findings), key=lambda pair: (-pair[0].rank, pair[0].order))
-    kept = min(len(ranked), MAX_RESULTS)
+    ranked = _sharing_the_room(_alerts(report.findings))
+    kept = min(len(ranked), max(MAX_RESULTS - len(report.problems), 0))
     while True:
         text = json_text(_plain(_log(report, ranked[:kept], len(ranked) - kept)))
         if not kept or len(text) < MAX_GZIPPED_BYTES or _gzipped_size(text) < MAX_GZIPPED_BYTES:
@@ -36,20 +50,42 @@ def _gzipped_size(text: str) -> int:
     return len(zlib.compress(text.encode(), 1))
 
 
-def _with_hashes(findings: list[Finding]) -> list[tuple[Finding, str]]:
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+def _alerts(findings: list[Finding]) -> list[Alert]:
     """The hash alone identifies an alert, so twin lines of one function are numbered."""
     seen: Counter[str] = Counter()
-    hashed = []
+    alerts: dict[object, Alert] = {}
     for finding in findings:
-        identity = f"{locations.in_repository(finding.path)}\n{finding.fingerprint}"
-        digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
+        digest = _digest(locations.in_repository(finding.path), finding.fingerprint)
         seen[digest] += 1
-        hashed.append((finding, f"{digest}:{seen[digest]}"))
-    return hashed
+        digest = f"{digest}:{seen[digest]}"
+        key = (finding.rule, finding.source[:2]) if finding.source else digest
+        alerts.setdefault(key, Alert([], digest)).findings.append(finding)
+    for alert in alerts.values():
+        alert.findings.sort(key=lambda each: (-each.rank, each.order))
+    return list(alerts.values())
 
 
-def _log(report: Report, kept: list[tuple[Finding, str]], left_out: int) -> Any:
-    rules = list(dict.fromkeys(finding.rule for finding, _ in kept))
+def _sharing_the_room(alerts: list[Alert]) -> list[Alert]:
+    """Each model's worst first, then each one's second, and so on, so that the cap spares none."""
+    turns: Counter[str] = Counter()
+
+    def turn(alert: Alert) -> tuple[bool, bool, int]:
+        worst = alert.findings[0]
+        turns[worst.path] += 1
+        return turns[worst.path] > 1, worst.severity != "error", turns[worst.path]
+
+    return sorted(
+        sorted(alerts, key=lambda a: (-a.findings[0].rank, a.findings[0].order)), key=turn
+    )
+
+
+def _log(report: Report, kept: list[Alert], left_out: int) -> Any:
+    problems = report.problems[:MAX_RESULTS]
+    rules = list(dict.fromkeys(alert.findings[0].rule for alert in kept))
     remarks = notices(report)
     if left_out:
         remarks.append(
@@ -59,18 +95,48 @@ def _log(report: Report, kept: list[tuple[Finding, str]], left_out: int) -> Any:
         om.Notification(
             level="error",
             message=_message(f"{path}: {message}"),
-            locations=[_location(locations.in_repository(path), 1)],
+            locations=[_location(locations.in_repository(path))],
         )
-        for path, message in report.problems
+        for path, message in problems
     ]
     notifications += [om.Notification(level="warning", message=_message(text)) for text in remarks]
-    driver = om.ToolComponent(name="edgelint", version=__version__, rules=list(map(_rule, rules)))
+    changes = (line for outcome in report.outcomes for line in since_lines(outcome))
+    notifications += [om.Notification(level="note", message=_message(line)) for line in changes]
+    descriptors = [*map(_rule, rules), *([_unreadable_rule()] if problems else [])]
+    driver = om.ToolComponent(name="edgelint", version=__version__, rules=descriptors)
+    # GitHub drops all of a run that did not succeed, and the other models were checked.
     invocation = om.Invocation(
-        execution_successful=not report.problems, tool_execution_notifications=notifications
+        execution_successful=True, tool_execution_notifications=notifications
     )
-    results = [_result(finding, digest, rules.index(finding.rule)) for finding, digest in kept]
+    by_severity = sorted(kept, key=lambda alert: -alert.findings[0].rank)
+    results = [_unreadable(*each, len(rules)) for each in problems]
+    results += [_result(alert, rules.index(alert.findings[0].rule)) for alert in by_severity]
     run = om.Run(tool=om.Tool(driver=driver), invocations=[invocation], results=results)
     return om.SarifLog(schema_uri=SCHEMA, version="2.1.0", runs=[run])
+
+
+def _unreadable_rule() -> Any:
+    text = om.MultiformatMessageString(text=_UNREADABLE_TEXT)
+    level = om.ReportingConfiguration(level="error")
+    return om.ReportingDescriptor(
+        id=UNREADABLE,
+        short_description=text,
+        full_description=text,
+        help=text,
+        default_configuration=level,
+    )
+
+
+def _unreadable(path: str, message: str, rule_index: int) -> Any:
+    place = locations.in_repository(path)
+    return om.Result(
+        rule_id=UNREADABLE,
+        rule_index=rule_index,
+        level="error",
+        message=_message(f"{path}: {message}"),
+        locations=[_location(place)],
+        partial_fingerprints={"primaryLocationLineHash": f"{_digest(place, message)}:1"},
+    )
 
 
 def _rule(name: str) -> Any:
@@ -86,23 +152,38 @@ def _rule(name: str) -> Any:
     )
 
 
-def _result(finding: Finding, digest: str, rule_index: int) -> Any:
-    model = _location(locations.in_repository(finding.path), 1, id=1, message=_message("the model"))
+def _result(alert: Alert, rule_index: int) -> Any:
+    """The uploader hashes each file that a result names with a line, and warns where it disagrees.
+
+    So a model is named without one, and a line of Python gets the uploader's own hash.
+    """
+    worst, *others = alert.findings
+    models = list(dict.fromkeys(locations.in_repository(each.path) for each in alert.findings))
+    related = [
+        _location(path, id=n, message=_message("the model"))
+        for n, path in enumerate(models[:_MAX_RELATED], 1)
+    ]
+    more = "".join(f" Also in {each.path}: {each.message}." for each in others[:_MAX_RELATED])
+    changes = (each.change for each in sorted(alert.findings, key=lambda each: each.is_old))
     return om.Result(
-        rule_id=finding.rule,
+        rule_id=worst.rule,
         rule_index=rule_index,
-        level=finding.severity,
-        message=_message(in_full(finding)),
-        locations=[_location(*locations.primary(finding))],
-        related_locations=[model] if finding.source else None,
-        partial_fingerprints={"primaryLocationLineHash": digest},
-        occurrence_count=finding.count,
+        level=worst.severity,
+        message=_message(in_full(worst) + ("." + more if more else "")),
+        locations=[_location(*locations.primary(worst)) if worst.source else _location(models[0])],
+        related_locations=related if worst.source else None,
+        partial_fingerprints={
+            "edgelint/v1" if worst.source else "primaryLocationLineHash": alert.digest
+        },
+        occurrence_count=sum(each.count for each in alert.findings),
+        baseline_state=_BASELINE_STATES.get(next(changes) or ""),
     )
 
 
-def _location(path: str, line: int, **details: Any) -> Any:
+def _location(path: str, line: int | None = None, **details: Any) -> Any:
     artifact = om.ArtifactLocation(uri=quote(path, errors="replace"))
-    physical = om.PhysicalLocation(artifact_location=artifact, region=om.Region(start_line=line))
+    region = om.Region(start_line=line) if line else None
+    physical = om.PhysicalLocation(artifact_location=artifact, region=region)
     return om.Location(physical_location=physical, **details)
 
 

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from click import style
 
+from edgelint.report.comparison import since_lines
 from edgelint.report.escaping import printable
 from edgelint.report.wording import (
     MINOR,
@@ -25,9 +26,12 @@ def render(report: Report) -> str:
     lines: list[str] = []
     for outcome in report.outcomes:
         lines += _summary(outcome)
+        lines += map(printable, since_lines(outcome))
         lines += [""] if outcome.deployments else []
-        minor = [each for each in outcome.findings if each.is_minor and not report.is_verbose]
-        major = (each for each in outcome.findings if report.is_verbose or not each.is_minor)
+        minor = [each for each in outcome.news if each.is_minor and not report.is_verbose]
+        major = (
+            outcome.findings if report.is_verbose else [e for e in outcome.news if not e.is_minor]
+        )
         # Neighbours with one cost and remedy are told them once.
         for footer, run in groupby(major, lambda each: (each.cost, each.help)):
             lines += [line for finding in run for line in _full(finding)]

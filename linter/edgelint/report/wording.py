@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from edgelint.report.escaping import printable
 from edgelint.results import Deployment, Finding, Outcome, Report
 from edgelint_passes.engine.severity import TRIVIAL
 from edgelint_passes.targets.costs import FREE, Severity
@@ -19,10 +20,15 @@ MINOR = "Minor, at under 1% each (--verbose shows them)"
 
 def tally(report: Report) -> str:
     checked = counted(sum(outcome.was_checked for outcome in report.outcomes), "model")
-    by_rank = Counter(finding.rank for finding in report.findings)
+    news = [finding for outcome in report.outcomes for finding in outcome.news]
+    by_rank = Counter(finding.rank for finding in news)
     kinds = [counted(by_rank[rank], rank.label) for rank in reversed(Severity) if by_rank[rank]]
-    sentence = f"Checked {checked}: {', '.join(kinds) or 'no findings'}."
-    by_safety = Counter(finding.fix.label for finding in report.findings if finding.fix)
+    bases = {each.comparison.base: None for each in report.outcomes if each.comparison}
+    since = f" new or grown since {' and '.join(bases)}" if bases else ""
+    sentence = f"Checked {checked}: {', '.join(kinds) or 'no findings'}{printable(since)}."
+    old = len(report.findings) - len(news)
+    sentence += f" As before: {counted(old, 'finding')}." if old else ""
+    by_safety = Counter(finding.fix.label for finding in news if finding.fix)
     ways = [
         f"{by_safety[safety]} {words}" for safety, words in _HOW_TO_FIX.items() if by_safety[safety]
     ]
@@ -38,21 +44,17 @@ def headlines(outcome: Outcome) -> Iterator[str]:
     # In an Actions log, a line that starts with two colons is a command.
     path = f"./{outcome.path}" if outcome.path.lstrip().startswith("::") else outcome.path
     for each in outcome.deployments:
-        subject = f"{path} ({each.program})" if _has_several_programs(outcome) else path
+        subject = f"{path} ({each.program})" if outcome.has_several_programs else path
         if each.nearest and each.outcome == "unknown":
             each, subject = each.nearest, f"{subject} has no target;"
         yield f"{subject} on {each.target} ({_basis(each)}): {in_figures(each)}"
-
-
-def _has_several_programs(outcome: Outcome) -> bool:
-    return len({each.program for each in outcome.deployments}) > 1
 
 
 def target_table(outcome: Outcome) -> list[list[str]]:
     """The same as rows, under a header, for a model with several targets."""
     rows = [["target", "outcome", "delegate calls", "CPU operators", "basis"]]
     for each in outcome.deployments:
-        name = f"{each.target} ({each.program})" if _has_several_programs(outcome) else each.target
+        name = f"{each.target} ({each.program})" if outcome.has_several_programs else each.target
         counts = [each.delegate_calls, sum(each.cpu_operators.values())]
         figures = ["-" if each.delegate_calls is None else str(count) for count in counts]
         rows.append([name, each.outcome, *figures, _basis(each)])
@@ -74,7 +76,7 @@ def in_figures(deployment: Deployment) -> str:
         return text
     about = "about " if deployment.basis == "predicted" else ""
     text += f"; {about}{in_bytes(deployment.file_bytes)}, arena {in_bytes(deployment.arena_bytes)}"
-    is_measured = deployment.basis == "lowered" and deployment.milliseconds is not None
+    is_measured = deployment.is_measured and deployment.milliseconds is not None
     return f"{text}, {deployment.milliseconds:.3g} ms on one core here" if is_measured else text
 
 
@@ -121,7 +123,7 @@ def what_was_done(outcome: Outcome) -> Iterator[str]:
 def _gain(before: Deployment, after: Deployment, outcome: Outcome) -> Iterator[str]:
     if before.outcome == after.outcome == "unknown" and before.delegate_calls is None:
         return
-    subject = f"{before.program} " if _has_several_programs(outcome) else ""
+    subject = f"{before.program} " if outcome.has_several_programs else ""
     yield f"Before the fix, {subject}on {before.target} ({before.basis}): {in_figures(before)}."
     line = f"After the fix, {subject}on {after.target} ({after.basis}): {in_figures(after)}"
     if before.milliseconds and after.milliseconds:

@@ -55,6 +55,7 @@ def add_edge_findings(job: Job, outcome: Outcome, project: Project, worker: Work
             *(each for each in outcome.findings if each.rank is Severity.ERROR),
             *(each for each in edge.findings if each.rank is not Severity.ERROR),
         ]
+    outcome.by_target = edge.by_target
     outcome.findings, outcome.problems = edge.findings, edge.problems
     outcome.silenced, outcome.silences = edge.silenced, edge.silences
 

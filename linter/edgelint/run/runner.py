@@ -4,13 +4,13 @@ import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from edgelint.checks.checking import Check, Project, own_fault
 from edgelint.config.lookup import Configs
 from edgelint.config.settings import Settings, idle_rules
-from edgelint.errors import ModelError, describe
+from edgelint.errors import EdgelintError, ModelError, describe
 from edgelint.formats.opening import open_model
 from edgelint.project.discovery import Discovery, Job
 from edgelint.results import Outcome, Report, Silence
@@ -18,6 +18,7 @@ from edgelint.run.progress import Progress
 
 if TYPE_CHECKING:
     from edgelint.child.client import Worker
+    from edgelint.run.comparison import History
 
 # Starting processes costs about as much as checking one model of this size.
 _LARGE_FILE_BYTES, _LARGE_FILES_FOR_A_POOL = 2**19, 3
@@ -34,6 +35,12 @@ class Runner:
 
         return Worker()
 
+    @cached_property
+    def history(self) -> "History":
+        from edgelint.run.comparison import History
+
+        return History()
+
     def close(self) -> None:
         if "_worker" in self.__dict__:
             self._worker.close()
@@ -45,7 +52,7 @@ class Runner:
             if problem is None:
                 with _collection_paused():
                     return self._lint(job)
-        except (ModelError, OSError, MemoryError) as error:
+        except (EdgelintError, OSError, MemoryError) as error:
             problem = describe(error)
         except Exception as error:
             problem = own_fault(describe(error))
@@ -54,7 +61,15 @@ class Runner:
         return outcome
 
     def _lint(self, job: Job) -> Outcome:
-        settings = job.settings
+        if job.settings.since is None or job.python:
+            return self._lint_as_it_is(job, job.settings)
+        from edgelint.run.comparison import check_since
+
+        revision = self.history.revision(job.settings.since, job.path)
+        lint = partial(self._lint_as_it_is, job)
+        return check_since(job.path, revision, job.settings, self.project, lint)
+
+    def _lint_as_it_is(self, job: Job, settings: Settings) -> Outcome:
         if not (job.python or settings.as_edge or settings.lower):
             return self._lint_file(job.path, settings)
         from edgelint.run import derived
@@ -87,7 +102,8 @@ class Runner:
                 after = check(copy)
         if outcome.after:
             outcome.before, outcome.after = before.deployments, after.deployments
-        outcome.findings, outcome.deployments = truth.findings, truth.deployments
+        outcome.findings, outcome.by_target = truth.findings, truth.by_target
+        outcome.deployments = truth.deployments
         outcome.remarks += truth.remarks
         outcome.notices += truth.notices
         return outcome
@@ -148,6 +164,8 @@ def run(
     with closing(Runner(python)) as runner:
         for job in jobs:
             runner.project.baseline(job.settings.baseline)  # a bad one stops the run before any fix
+            if job.settings.since and not job.python:
+                runner.history.revision(job.settings.since, job.path)
         pooled = in_parallel and _is_worth_a_pool(jobs)
         with _outcomes(jobs, runner, pooled) as outcomes, Progress(len(jobs), progress) as meter:
             for job in jobs:

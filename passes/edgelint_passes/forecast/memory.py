@@ -53,7 +53,7 @@ class Arena(NamedTuple):
 
 
 def steps_by_stage(graph: Graph, stages: Mapping[Node, int]) -> dict[Node, int]:
-    """What stays inside one delegate call is then born and dead in one step, and not in the arena."""
+    """What stays inside one delegate call lives for no step, and so is not in the arena."""
     steps, now, previous = {}, 0, None
     for node in sorted((node for node in graph if node in stages), key=lambda node: -stages[node]):
         stage = stages[node]

@@ -2,6 +2,8 @@
 
 from functools import cache, lru_cache
 
+from edgelint_passes.ir.model import Model
+from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
 from edgelint_passes.targets.coreml import CoreMl
 from edgelint_passes.targets.cortex_m import CortexM
@@ -52,8 +54,11 @@ def forecaster_for(target: Target) -> Target:
     return target if target.table else GENERIC.most_used if target is GENERIC else CPU
 
 
-def target_of(delegates: set[str]) -> Target | None:
-    """The target that a model with these delegates was lowered for."""
-    return next(
-        (each for each in BACKENDS.values() if delegates and delegates <= each.delegates), None
-    )
+def target_of(model: Model) -> Target | None:
+    """The one that a model was lowered for."""
+    nodes = [node for program in model.programs for node in program.nodes]
+    delegates = {node.args["delegate"].backend for node in nodes if node.op is Op.DELEGATE}
+    if delegates:
+        return next((each for each in BACKENDS.values() if delegates <= each.delegates), None)
+    namespaces = {operator.namespace for operator in {node.operator for node in nodes}}
+    return next((each for each in BACKENDS.values() if each.kernels in namespaces), None)

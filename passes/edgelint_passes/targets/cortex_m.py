@@ -9,6 +9,7 @@ from edgelint_passes.targets.target import Evidence, Quantizer, Target
 class CortexM(Target):
     name = "cortex-m"
     evidence = Evidence.LOWERED
+    kernels = "cortex_m"
     table = Table("cortex-m")
     is_integer_only = True
     quantizer = Quantizer("CortexMQuantizer", ARM_MARK)

@@ -72,6 +72,7 @@ class Target:
     runs_on_the_host: bool = False  # the ExecuTorch wheel's runtime can run what it lowers
     is_integer_only: bool = False  # it takes only what is quantized
     quantizer: Quantizer | None = None
+    kernels: str | None = None  # the namespace of the operators that its passes make
     other_delegates: tuple[str, ...] = ()  # ids that its delegate has had
 
     @property

@@ -43,7 +43,8 @@ def _entries(source: Source) -> dict[str, Entry]:
         raise ValueError("its data runs past the end of the file")
     return {
         each.key: Entry(
-            *spans[each.segment_index],
+            spans[each.segment_index][0],
+            spans[each.segment_index][1],
             (dtype_of(layout.scalar_type), layout.sizes)
             if (layout := each.tensor_layout)
             else None,

@@ -1,4 +1,4 @@
-"""The parts of ExecuTorch's schemas for .pte, .ptd and .bpte that are read, under their own names."""
+"""The parts of ExecuTorch's schemas for .pte, .ptd and .bpte that are read."""
 
 from edgelint.formats.flat_tables import (
     BOOL,

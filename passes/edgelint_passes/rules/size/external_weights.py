@@ -34,7 +34,8 @@ class ExternalWeights(Rule):
         for fault in faults:
             yield self.match(None, fault, topic="faults")
         if files and not faults:
-            message = f"it needs {counted(needed, 'tensor')} from {' and '.join(files)} ({in_bytes(file_bytes)})"
+            source = f"{' and '.join(files)} ({in_bytes(file_bytes)})"
+            message = f"it needs {counted(needed, 'tensor')} from {source}"
             yield self.match(None, message, variant=self.present, advice="ship them together")
         elif not faults:
             message = (

@@ -30,7 +30,8 @@ class LargeArena(Rule):
         if total < LARGE:
             return
         peak = graph.forecast.arena.at_the_peak()
-        whole = f"the arena of {graph.program.name} is {'' if graph.program.arena_bytes else 'about '}{in_bytes(total)}"
+        about = "" if graph.program.arena_bytes else "about "
+        whole = f"the arena of {graph.program.name} is {about}{in_bytes(total)}"
         named = [each for each in peak[:_MAX_NAMED] if each[1] >= total * _LEAST_SHARE] or peak[:1]
         if not named:
             yield self.match(None, whole)._replace(amount=total)

@@ -1,0 +1,57 @@
+"""Tells a model's new findings from those that an earlier version has too."""
+
+from collections import Counter
+from dataclasses import replace
+
+from edgelint.checks.grouping import across_targets
+from edgelint.results import Comparison, Deployment, Finding, Outcome
+
+
+def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
+    """Marks the findings of `new`, and gives it the comparison."""
+    # A lowered model with no target is judged for its own delegate, which may have changed.
+    is_alone = len(old.targets) == len(new.targets) == 1
+
+    def key(finding: Finding) -> tuple[str, str]:
+        return finding.fingerprint, "" if is_alone else finding.targets[0]
+
+    amounts: list[Counter[tuple[str, str]]] = [Counter(), Counter()]
+    for amount, outcome in zip(amounts, (old, new), strict=True):
+        for finding in outcome.by_target:
+            amount[key(finding)] += finding.amount
+    worst = {key(each): each.rank for each in sorted(old.by_target, key=lambda each: each.rank)}
+
+    def change_of(finding: Finding) -> str:
+        before, after = (amount[key(finding)] for amount in amounts)
+        if key(finding) not in worst:
+            return "new"
+        return "grown" if after > before or finding.rank > worst[key(finding)] else "unchanged"
+
+    new.by_target = [replace(each, change=change_of(each)) for each in new.by_target]
+    new.findings = across_targets(new.by_target)
+    left = {each.fingerprint for each in new.findings}
+    new.comparison = comparison._replace(
+        forecasts=_paired(old.deployments, new.deployments, is_alone),
+        gone=[each for each in old.findings if each.fingerprint not in left],
+        counts=_counts(old.findings, new.findings),
+    )
+
+
+def _counts(before: list[Finding], after: list[Finding]) -> list[tuple[Finding, int]]:
+    changes: Counter[str] = Counter()
+    for sign, findings in ((-1, before), (1, after)):
+        for finding in findings:
+            changes[finding.fingerprint] += sign * finding.count
+    latest = {each.fingerprint: each for each in before + after}
+    return [(finding, changes[key]) for key, finding in latest.items() if changes[key]]
+
+
+def _paired(
+    before: list[Deployment], after: list[Deployment], is_alone: bool
+) -> list[tuple[Deployment, Deployment]]:
+    def key(each: Deployment) -> tuple[str, str]:
+        has_one_method = len({d.program for d in before}) == len({d.program for d in after}) == 1
+        return "" if is_alone else each.target, "" if has_one_method else each.program
+
+    earlier = {key(each): each for each in before}
+    return [(earlier[key(each)], each) for each in after if key(each) in earlier]

@@ -1,0 +1,118 @@
+"""One program on one target, as the plain data that the page draws."""
+
+from collections import Counter
+from typing import Any
+
+from edgelint.disk import paths
+from edgelint.project.repository import Repository
+from edgelint.project.traces import trace_of
+from edgelint_passes.forecast.forecast import Forecast
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.targets.catalogue import GENERIC
+
+MAX_NODES = 50_000
+_MAX_LISTED, _MAX_TEXT, _MAX_POINTS = 8, 200, 1000
+
+
+def picture(graph: Context, repository: Repository) -> dict[str, Any]:
+    """Text that nodes share is listed once, in `texts`, and referred to by its number."""
+    forecast, program = graph.forecast, graph.program
+    is_placed = graph.is_forecast_sure or graph.target is GENERIC
+    nodes = [node for node in program.nodes if node.op is not Op.ASSERT_METADATA][:MAX_NODES]
+    numbers = {node: number for number, node in enumerate(nodes)}
+    texts: dict[str, int] = {"": 0}
+
+    def text(words: str) -> int:
+        return texts.setdefault(words[:_MAX_TEXT], len(texts))
+
+    def row(node: Node) -> list[Any]:
+        place, reason = _place(node, forecast) if is_placed else ("unknown", "")
+        return [
+            node.name[:_MAX_TEXT],
+            text(node.args["delegate"].backend if node.op is Op.DELEGATE else node.operator.title),
+            text(node.module),
+            text(place),
+            round(forecast.time_of([node])),
+            sorted({numbers[v.producer] for v in node.inputs if v.producer in numbers}),
+            text(_types(node.inputs)),
+            text(_types(node.outputs)),
+            text(reason),
+            text(_line(node, repository)),
+        ]
+
+    rows = list(map(row, nodes))
+    is_timed = is_placed and forecast.nanoseconds is not None
+    return {
+        "program": program.name,
+        "target": (forecast.target if is_placed else graph.target).name,
+        "nodes": rows,
+        "texts": list(texts),
+        "leftOut": max(len(program.nodes) - MAX_NODES, 0),
+        "nanoseconds": forecast.nanoseconds if is_timed else None,
+        "bytes": _bytes(graph),
+        "arena": _arena(forecast, numbers) if is_placed else None,
+    }
+
+
+def _place(node: Node, forecast: Forecast) -> tuple[str, str]:
+    plan, refusal = forecast.plans.get(node), forecast.refusals.get(node)
+    if node.op is Op.DELEGATE:
+        return "delegate", ""
+    kernels = (
+        [p.operator for p in plan.on_cpu if p.operator.op not in (Op.VIEW, Op.ELIDED_VIEW)]
+        if plan
+        else []
+    )
+    if plan is None or not kernels:
+        return "delegate" if plan and plan.is_delegated else "free", ""
+    names = ", ".join(dict.fromkeys(each.title for each in kernels))
+    lacking = f"{forecast.target.name} does not take {names}" if forecast.target.delegate else ""
+    return "mixed" if plan.is_delegated else "cpu", refusal.reason if refusal else lacking
+
+
+def _types(values: list[Value]) -> str:
+    listed = (str(each.type) if each.is_tensor else "a number" for each in values[:_MAX_LISTED])
+    return ", ".join(listed) + (", ..." if values[_MAX_LISTED:] else "")
+
+
+def _line(node: Node, repository: Repository) -> str:
+    frame, file, line, _ = repository.origin(trace_of(node))
+    if frame is None:
+        return ""
+    place = f"{paths.for_display(file.path)}:{line}" if file else f"{frame.short_path}:{frame.line}"
+    return f"{place}\n{frame.text}"
+
+
+def _bytes(graph: Context) -> list[tuple[str, int]]:
+    """By the name of each weight. A .pte has only their types."""
+    program, seen = graph.program, set()
+    sizes: Counter[str] = Counter()
+    for kind, values in (("CPU", program.state), ("delegate", program.delegate_weights)):
+        for value in values:
+            place = (program.weights.storage_of(value) or value, value.type.offset)
+            if place not in seen:
+                seen.add(place)
+                sizes[value.state_name[:_MAX_TEXT] or f"{kind}.{value.type}"] += value.type.nbytes
+    if graph.model.delegate_bytes and not program.delegate_weights:
+        sizes["compiled delegates"] = graph.model.delegate_bytes
+    return sizes.most_common(MAX_NODES)
+
+
+def _arena(forecast: Forecast, numbers: dict[Node, int]) -> dict[str, Any]:
+    def holder(held: Node | Value, nbytes: int) -> list[Any]:
+        if isinstance(held, Node):
+            return [f"inside {held.operator.title}", nbytes, numbers.get(held)]
+        return [
+            f"{held.name}: {held.type}"[:_MAX_TEXT],
+            nbytes,
+            held.producer and numbers.get(held.producer),
+        ]
+
+    sizes = forecast.arena.sizes
+    step = len(sizes) // _MAX_POINTS + 1
+    return {
+        "sizes": [max(sizes[start : start + step]) for start in range(0, len(sizes), step)],
+        "peak": [holder(*each) for each in forecast.arena.at_the_peak()[:_MAX_LISTED]],
+    }

@@ -1,0 +1,82 @@
+// The nodes of one view, as a tree of modules in which repeated layers are shown once.
+
+const MOST_AT_ONCE = 40;
+
+function nodesOf({ nodes, texts }) {
+  return nodes.map(([name, operator, module, place, time, sources, inputs, outputs, refusal, line], id) => ({
+    id: `n${id}`,
+    name,
+    time,
+    sources,
+    label: texts[operator],
+    module: texts[module],
+    place: texts[place],
+    inputs: texts[inputs],
+    outputs: texts[outputs],
+    refusal: texts[refusal],
+    line: texts[line],
+    findings: [],
+  }));
+}
+
+function foldByModule(nodes) {
+  let count = 0;
+  const group = (label, children = []) => ({ id: `g${count++}`, label, children, byName: new Map() });
+  const root = group("");
+  for (const node of nodes) {
+    let parent = root;
+    for (const name of node.module.split(".").filter(Boolean).slice(0, 32)) {
+      if (!parent.byName.has(name)) {
+        parent.byName.set(name, group(name));
+        parent.children.push(parent.byName.get(name));
+      }
+      parent = parent.byName.get(name);
+    }
+    parent.children.push(node);
+  }
+
+  const leaves = (item) => item.nodes ?? [item];
+  const adopt = (item, children) => {
+    children.forEach((child) => (child.parent = item));
+    return Object.assign(item, { children, nodes: children.flatMap(leaves) });
+  };
+
+  function withRepeatsFolded(children) {
+    const runs = new Map();
+    for (const child of children) {
+      const isLayer = child.children && /^\d+\b/.test(child.label);
+      const key = isLayer ? child.nodes.map((node) => `${node.label} ${node.outputs}`).join() : child;
+      runs.set(key, runs.get(key) ?? []).get(key).push(child);
+    }
+    return [...runs.values()].flatMap(([first, ...others]) =>
+      others.length ? [first, adopt(group(`${others.length} more like ${first.label}`), inChunks(others))] : [first],
+    );
+  }
+
+  function inChunks(children) {
+    if (children.length <= MOST_AT_ONCE * 1.5) return children;
+    const chunks = [];
+    for (let start = 0; start < children.length; start += MOST_AT_ONCE) {
+      const part = children.slice(start, start + MOST_AT_ONCE);
+      chunks.push(adopt(group(`${part[0].label} … ${part.at(-1).label}`), part));
+    }
+    return inChunks(chunks);
+  }
+
+  function settle(item) {
+    if (!item.children) return item;
+    const children = inChunks(withRepeatsFolded(item.children.map(settle)));
+    const [only] = children;
+    if (children.length > 1 || !only || item === root) return adopt(item, children);
+    // A module that holds one thing takes no click of its own.
+    if (only.children) only.label = `${item.label}.${only.label}`;
+    else only.owner = only.owner ? `${item.label}.${only.owner}` : item.label;
+    return only;
+  }
+
+  return settle(root);
+}
+
+function ancestorsOf(item) {
+  return item.parent ? [...ancestorsOf(item.parent), item.parent] : [];
+}
