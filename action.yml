@@ -9,7 +9,7 @@ inputs:
     description: Models, folders or globs, one a line
     default: "."
   target:
-    description: generic, portable, xnnpack, qnn, ethos-u, vulkan or coreml. By default, the configuration's
+    description: One or more targets, such as xnnpack or coreml+xnnpack, with commas between. By default, the configuration's
     default: ""
   executorch:
     description: The release of ExecuTorch that will lower and run the models. By default, the configuration's
@@ -20,6 +20,24 @@ inputs:
   lower:
     description: Install torch and ExecuTorch, and really lower, load and run each model
     default: "false"
+  as-edge:
+    description: Install torch and ExecuTorch, and report on each model as to_edge would leave it. By default, as the configuration says
+    default: ""
+  torch:
+    description: The release of torch to install for verify, lower and as-edge. By default, the newest that ExecuTorch takes
+    default: ""
+  since:
+    description: A revision to compare with, which the action fetches, or auto for the pull request's base
+    default: ""
+  comment:
+    description: Keep one comment up to date on the pull request, which needs pull-requests write permission
+    default: "false"
+  github-token:
+    description: For the comment, and for fetching where the checkout kept no credentials
+    default: ${{ github.token }}
+  html-artifact:
+    description: The name of an artifact in which to keep the report as a page
+    default: ""
   config:
     description: A configuration file. By default, the nearest above each model
     default: ""
@@ -48,13 +66,16 @@ inputs:
     description: Upload the findings to code scanning, which needs security-events write permission
     default: "false"
   category:
-    description: The category of the upload, to tell several runs apart
+    description: The category of the upload and of the comment, to tell several runs apart
     default: edgelint
 
 outputs:
   sarif-file:
     description: The path of the SARIF report
     value: ${{ steps.check.outputs.sarif-file }}
+  html-file:
+    description: The path of the page, with html-artifact
+    value: ${{ steps.check.outputs.html-file }}
   found:
     description: How many findings remain
     value: ${{ steps.check.outputs.found }}
@@ -65,6 +86,13 @@ outputs:
 runs:
   using: composite
   steps:
+    - name: Keep torch between runs
+      if: inputs.lower == 'true' || inputs.as-edge == 'true' || (inputs.fix == 'true' && inputs.verify == 'true')
+      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/edgelint-downloads
+        key: edgelint-${{ runner.os }}-${{ runner.arch }}-torch-${{ inputs.torch }}-executorch-${{ inputs.executorch }}
+
     - name: Check the models
       id: check
       shell: bash
@@ -75,6 +103,13 @@ runs:
         EDGELINT_EXECUTORCH: ${{ inputs.executorch }}
         EDGELINT_KERNEL_LIBRARIES: ${{ inputs.kernel-libraries }}
         EDGELINT_LOWER: ${{ inputs.lower }}
+        EDGELINT_AS_EDGE: ${{ inputs.as-edge }}
+        EDGELINT_TORCH: ${{ inputs.torch }}
+        EDGELINT_SINCE: ${{ inputs.since }}
+        EDGELINT_COMMENT: ${{ inputs.comment }}
+        EDGELINT_CATEGORY: ${{ inputs.category }}
+        EDGELINT_GITHUB_TOKEN: ${{ inputs.github-token }}
+        EDGELINT_HTML_ARTIFACT: ${{ inputs.html-artifact }}
         EDGELINT_CONFIG: ${{ inputs.config }}
         EDGELINT_BASELINE: ${{ inputs.baseline }}
         EDGELINT_FAIL_ON: ${{ inputs.fail-on }}
@@ -87,10 +122,17 @@ runs:
 
     - name: Upload the findings
       if: inputs.upload-sarif == 'true'
-      uses: github/codeql-action/upload-sarif@v4
+      uses: github/codeql-action/upload-sarif@8aad20d150bbac5944a9f9d289da16a4b0d87c1e # v4.36.2
       with:
         sarif_file: ${{ steps.check.outputs.sarif-file }}
         category: ${{ inputs.category }}
+
+    - name: Keep the page
+      if: inputs.html-artifact != ''
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ${{ inputs.html-artifact }}
+        path: ${{ steps.check.outputs.html-file }}
 
     - name: Fail on findings
       if: steps.check.outputs.exit-code != '0'

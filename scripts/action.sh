@@ -15,17 +15,29 @@ done
 
 package="$(dirname "$(dirname "${BASH_SOURCE[0]//\\//}")")"
 environment="$RUNNER_TEMP/edgelint-environment"
-extras=""
 is_true() { [[ "$1" == [Tt][Rr][Uu][Ee] ]]; }
-if is_true "${EDGELINT_LOWER:-}" || { is_true "$EDGELINT_VERIFY" && is_true "$EDGELINT_FIX"; }; then
-  environment="$environment-torch"
-  extras="[torch]"
-fi
+needs_torch() {
+  is_true "${EDGELINT_LOWER:-}" || is_true "${EDGELINT_AS_EDGE:-}" ||
+    { is_true "${EDGELINT_VERIFY:-}" && is_true "${EDGELINT_FIX:-}"; }
+}
+if needs_torch; then environment="$environment-torch"; fi
 
 [ -d "$environment" ] || "$candidate" -I -m venv "$environment"
 python="$environment/bin/python"
 [ -e "$python" ] || python="$environment/Scripts/python.exe"
-# The extra follows a relative path, which Git Bash leaves alone on Windows.
-(cd "$package" && "$python" -I -m pip install --quiet --disable-pip-version-check ".$extras")
+# A release such as 2.13 stands for its newest patch.
+pinned() { case "$2" in "") echo "$1" ;; *.*.*) echo "$1==$2" ;; *) echo "$1==$2.*" ;; esac; }
+(
+  # From here no configuration of the pull request's is read, and Git Bash leaves the paths alone.
+  cd "$package"
+  "$python" -I -m pip install --quiet --disable-pip-version-check .
+  if needs_torch; then
+    # pip would take the CUDA build of torch, several GB. uv knows where the CPU build is.
+    "$python" -I -m pip install --quiet --disable-pip-version-check uv
+    "$python" -I -m uv pip install --quiet --python "$python" --torch-backend cpu \
+      --cache-dir "$RUNNER_TEMP/edgelint-downloads" \
+      "$(pinned torch "${EDGELINT_TORCH:-}")" "$(pinned executorch "${EDGELINT_EXECUTORCH:-}")"
+  fi
+)
 
 "$python" -I -m edgelint.cli.action

@@ -7,6 +7,7 @@ only tells which failures have been mended, and which kernels have come.
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -193,7 +194,13 @@ def _is_general(seen: list[Seen]) -> bool:
     if failure is None:
         return False
     is_about_dtypes = "dtype" in failure.reason and "index" not in failure.reason
-    return failure.cause is Cause.KERNEL or is_about_dtypes or len({e.signature for e in seen}) > 2
+    is_lacking = re.search(r"No available version|input\(s\), expected|complex", failure.reason)
+    return (
+        failure.cause is Cause.KERNEL
+        or is_about_dtypes
+        or bool(is_lacking)
+        or len({e.signature for e in seen}) > 2
+    )
 
 
 def _telltales(seen: list[Seen]) -> Iterator[tuple[tuple[int, str], Failure]]:

@@ -9,6 +9,7 @@ from helpers import DATA
 # Only tests/base and tests/text run without ExecuTorch. The others then fail to be collected.
 collect_ignore = [] if os.environ.get("EDGELINT_CORPUS") else ["corpus"]
 
+os.environ["EDGELINT_NO_CACHE"] = "1"  # tests swap rules under one file
 logging.disable(logging.WARNING)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and the tests run side by side
 

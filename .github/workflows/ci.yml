@@ -23,6 +23,21 @@ jobs:
           init-shell: none
       - run: bash .ci/run
 
+  without-torch:
+    strategy:
+      matrix:
+        os: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: bash scripts/test-without-torch python
+        shell: bash
+
   action:
     strategy:
       matrix:

@@ -1,6 +1,6 @@
 """A linter for exported PyTorch and ExecuTorch models. docs/python-api.md names what is public."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 from edgelint.api import check
 from edgelint.errors import EdgelintError

@@ -133,30 +133,38 @@ class Silence(NamedTuple):
     what: str
 
 
+class Verification(NamedTuple):
+    outcome: str  # "matched", "close", "changed" (by an unsafe fix), "differed" or "unchecked"
+    detail: str
+
+
+@dataclass
 class Outcome:
     """For one model. Without `problems`, what `fixed` lists has been written."""
 
-    def __init__(self, path: str, fail_on: Severity) -> None:
-        self.path = path
-        self.fail_on = fail_on
-        self.was_checked = False
-        self.targets: list[str] = []
-        self.findings: list[Finding] = []
-        self.by_target: list[Finding] = []  # the same, once for each target
-        self.deployments: list[Deployment] = []
-        self.before: list[Deployment] = []  # these two where a fix was made, or is shown
-        self.after: list[Deployment] = []
-        self.problems: list[str] = []
-        self.fixed: dict[str, int] = {}
-        self.verification: Verification | None = None
-        self.remarks: list[str] = []
-        self.notices: list[str] = []  # about the project, so that models may repeat them
-        self.comparison: Comparison | None = None
-        self.figures: dict[tuple[str, str], Sequence[int | None]] = {}  # what the budgets limit
-        self.pictures: list[dict[str, Any]] = []  # for the page
-        self.diff: list[str] = []
-        self.silenced = 0
-        self.silences: dict[Silence, bool] = {}  # each that applies, and whether it matched
+    path: str
+    fail_on: Severity
+    was_checked: bool = False
+    targets: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    by_target: list[Finding] = field(default_factory=list)  # the same, once for each target
+    deployments: list[Deployment] = field(default_factory=list)
+    before: list[Deployment] = field(default_factory=list)  # these two around a fix
+    after: list[Deployment] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    fixed: dict[str, int] = field(default_factory=dict)
+    verification: Verification | None = None
+    remarks: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # about the project, so models may repeat them
+    comparison: Comparison | None = None
+    figures: dict[tuple[str, str], Sequence[int | None]] = field(
+        default_factory=dict
+    )  # for budgets
+    pictures: list[dict[str, Any]] = field(default_factory=list)  # for the page
+    diff: list[str] = field(default_factory=list)
+    silenced: int = 0
+    silences: dict[Silence, bool] = field(default_factory=dict)  # and whether each matched
+    sources: dict[str, int] = field(default_factory=dict)  # see `Repository.stamp_of`
 
     @property
     def news(self) -> list[Finding]:
@@ -171,11 +179,6 @@ class Outcome:
     def fails(self) -> bool:
         is_worse = self.comparison is not None and self.comparison.is_worse
         return is_worse or any(each.rank >= self.fail_on for each in self.news)
-
-
-class Verification(NamedTuple):
-    outcome: str  # "matched", "close", "changed" (by an unsafe fix), "differed" or "unchecked"
-    detail: str
 
 
 @dataclass

@@ -15,13 +15,18 @@ _NO_KERNEL = (
     (r"Missing out variants: \{'(\w+)::(\w+)", "{} has no out variant"),
     (r"kernel '(\w+)::(\w+)[\w.]*' not found", "{} has no kernel"),
 )
+# These come of the call being all of the program, with every result returned.
+_OF_THE_PROBE = re.compile(
+    "model with no inputs|both as function's input and out|does not handle/bind value|To use fp16 input"
+    "|Item selection is supported only|User output executorch_call_delegate|insertion point"
+)
 _MOSTLY = 25  # per cent of the elements; fewer may be rounding, or ties
 
 
 def failure_of(seen: dict[str, Any], node: Node, works_on_the_cpu: bool) -> Failure | None:
     """An UNKNOWN outcome stands for a failure that may be due to the data or to the probe."""
     outcome, message, title = Outcome(seen["outcome"]), seen["message"], node.operator.title
-    if outcome in (Outcome.RUNS, Outcome.LOWERS):
+    if outcome in (Outcome.RUNS, Outcome.LOWERS) or _OF_THE_PROBE.search(message):
         return None
     for pattern, reason in _NO_KERNEL:
         if match := re.search(pattern, message):
@@ -58,7 +63,14 @@ def failure_of(seen: dict[str, Any], node: Node, works_on_the_cpu: bool) -> Fail
 
 def gist(message: str) -> str:
     """Its first line, without what belongs to the one call that was probed."""
+    if "error occurred when running" in message:  # a pass wraps its cause
+        message = re.sub(r"^(\w+)\(['\"]", r"\1: ", message.rpartition(" <- ")[2]).partition("\\n")[
+            0
+        ]
+    if message.startswith("CalledProcessError"):
+        return "flatc cannot serialize them"
     line = re.sub(r"^\[.*?\] (In function .*?\(\), )?", "", message.strip().partition("\n")[0])
+    line = re.sub(r'Op "\w+" \(op_type: (\w+)\)', r"\1", line)
     line = re.sub(
         r"(Check|assert) failed \((.*)\):( |$)",
         lambda m: "" if m[3] else f"it requires {m[2]}",

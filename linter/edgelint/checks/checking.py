@@ -121,6 +121,7 @@ class Check:
             outcome.pictures = [
                 picture(g, self._repository) for g in graphs if not g.program.is_getter
             ]
+        outcome.sources = {p: self._repository.stamp_of(p) for p in self.silencer.source_paths}
         outcome.notices, outcome.problems = self.silencer.notices, self.faults
         return outcome
 

@@ -12,7 +12,7 @@ from edgelint.disk import paths
 from edgelint.project.comments import EXPECTED
 from edgelint.project.repository import Origin, Repository
 from edgelint.project.source_file import SourceFile
-from edgelint.project.traces import trace_of
+from edgelint.project.traces import paths_in, trace_of
 from edgelint.results import Finding, Silence
 from edgelint_passes.ir.model import Model
 from edgelint_passes.rules.catalogue import RULES
@@ -25,6 +25,7 @@ class Silencer:
         self, path: str, settings: Settings, repository: Repository, baseline: Baseline | None
     ) -> None:
         self.notices: list[str] = []
+        self.source_paths: set[str] = set()  # in the stack traces
         self._repository = repository
         self._active = {rule.name for each in settings.by_target for rule in each.rules}
         self._ignores, self._baseline = settings.ignores, baseline
@@ -65,7 +66,13 @@ class Silencer:
     def note_comments(self, model: Model) -> None:
         """Learn of the comments in the files that made this model, to tell which match nothing."""
         traces = {trace_of(node) for program in model.programs for node in program.nodes}
-        files = {self._repository.origin(trace).file for trace in traces}
+        self.source_paths = paths_in(traces)
+        # Few files have such a comment, and only then does it matter which of them the traces mean.
+        candidates = (
+            file for path in self.source_paths for file in self._repository.files_for(path)
+        )
+        has_comments = any(file.ignores for file in candidates)
+        files = {self._repository.origin(trace).file for trace in traces} if has_comments else set()
         for file in sorted(filter(None, files), key=lambda file: file.path):
             for line, selectors in file.ignores.items():
                 if selectors is None:

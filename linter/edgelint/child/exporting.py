@@ -17,9 +17,16 @@ def export(model: PythonModel, destination: str, as_edge: bool, python: str | No
     script = os.path.join(os.path.dirname(__file__), os.pardir, "pytorch", "export_script.py")
     arguments = [script, model.module, model.function, destination, "edge" if as_edge else "aten"]
     command, quiet = [os.path.abspath(interpreter), "-B", *arguments], subprocess.DEVNULL
+    variables = {name: text for name, text in os.environ.items() if name != "EDGELINT_GITHUB_TOKEN"}
     try:
         done = subprocess.run(
-            command, cwd=model.folder, timeout=time_limit(), stdin=quiet, stdout=quiet, stderr=quiet
+            command,
+            env=variables,
+            cwd=model.folder,
+            timeout=time_limit(),
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
         )
     except subprocess.TimeoutExpired as error:
         raise ModelError(

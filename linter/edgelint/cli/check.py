@@ -70,6 +70,9 @@ from edgelint_passes.wording import counted
 @click.option("--baseline", metavar="FILE", help="Leave out the findings listed in this file.")
 @click.option("--write-baseline", metavar="FILE", help="Accept the findings by listing them here.")
 @click.option("--hide-unused-silences", is_flag=True, help="For a run on only some of the models.")
+@click.option(
+    "--no-cache", is_flag=True, envvar="EDGELINT_NO_CACHE", help="Check every model anew."
+)
 @click.pass_context
 def check(
     ctx: click.Context,
@@ -86,6 +89,7 @@ def check(
     isolated: bool,
     write_baseline: str | None,
     hide_unused_silences: bool,
+    no_cache: bool,
     **choices: Any,
 ) -> None:
     """Lint model files, folders of them, or FILE.py:FUNCTION. The default is the current folder.
@@ -103,7 +107,13 @@ def check(
         choices["baseline"] = ""
     configs = Configs(layer_of(**choices, draws=output_format == "html"), config, isolated)
     report = runner.run(
-        named, configs, python_models=python_models, python=python, in_parallel=True, progress=True
+        named,
+        configs,
+        python_models=python_models,
+        python=python,
+        in_parallel=True,
+        progress=True,
+        cached=not no_cache,
     )
     report.is_verbose = verbose or choices["select"] is not None
     if hide_unused_silences:

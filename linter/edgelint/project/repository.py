@@ -2,6 +2,7 @@
 
 import os
 import tokenize
+import zlib
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -27,6 +28,7 @@ class Repository:
     def __init__(self, root: str | None) -> None:
         self._root = root and os.path.realpath(root)
         self._origins: dict[str, Origin] = {}
+        self._stamps: dict[str, int] = {}
         self._files: dict[str, SourceFile | None] = {}
         self._matches: dict[str, list[SourceFile]] = {}
 
@@ -35,11 +37,22 @@ class Repository:
             self._origins[trace] = self._locate([f for f in frames_in(trace) if not f.is_torch])
         return self._origins[trace]
 
+    def files_for(self, path: str) -> list[SourceFile]:
+        """For a path in a stack trace."""
+        if path not in self._matches:
+            self._matches[path] = self._files_like(Frame(path, 0, "", ""))
+        return self._matches[path]
+
+    def stamp_of(self, path: str) -> int:
+        """It changes when a path in a stack trace comes to mean other files, or other text."""
+        if path not in self._stamps:
+            texts = (f"{file.path}\0{file.lines}" for file in self.files_for(path))
+            self._stamps[path] = zlib.crc32("\0".join(texts).encode(errors="replace"))
+        return self._stamps[path]
+
     def _locate(self, frames: list[Frame]) -> Origin:
         for frame in frames:
-            if frame.path not in self._matches:
-                self._matches[frame.path] = self._files_like(frame)
-            if files := self._matches[frame.path]:
+            if files := self.files_for(frame.path):
                 confirmed = [(file, line) for file in files if (line := file.find(frame))]
                 # If its line has changed, its caller is no more to blame than before.
                 origin = Origin(frame, *confirmed[0]) if len(confirmed) == 1 else Origin(frame)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from edgelint_passes.ir.graph import Node
@@ -58,6 +59,13 @@ def _is_drive(part: str) -> bool:
 def trace_of(node: Node) -> str:
     trace = node.meta.get("stack_trace")
     return trace if isinstance(trace, str) else ""
+
+
+def paths_in(traces: Iterable[str]) -> set[str]:
+    """Of the frames that are not torch's own. Far quicker than taking each trace apart."""
+    lines = {line[:_MAX_LINE] for line in set("\n".join(traces).split("\n"))}
+    frames = (match[1].replace("\\", "/") for match in map(_FRAME.match, lines) if match)
+    return {path for path in set(frames) if not _TORCH_ITSELF.search(path)}
 
 
 def frames_in(trace: str) -> list[Frame]:

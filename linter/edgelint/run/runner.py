@@ -14,6 +14,7 @@ from edgelint.errors import EdgelintError, ModelError, describe
 from edgelint.formats.opening import open_model
 from edgelint.project.discovery import Discovery, Job
 from edgelint.results import Outcome, Report, Silence
+from edgelint.run.cache import Cache
 from edgelint.run.progress import Progress
 
 if TYPE_CHECKING:
@@ -154,6 +155,7 @@ def run(
     may_run_python: bool = True,
     in_parallel: bool = False,
     progress: bool = False,
+    cached: bool = False,
 ) -> Report:
     discovery = Discovery(configs)
     discovery.add(named, python_models)
@@ -166,11 +168,16 @@ def run(
             runner.project.baseline(job.settings.baseline)  # a bad one stops the run before any fix
             if job.settings.since and not job.python:
                 runner.history.revision(job.settings.since, job.path)
-        pooled = in_parallel and _is_worth_a_pool(jobs)
-        with _outcomes(jobs, runner, pooled) as outcomes, Progress(len(jobs), progress) as meter:
-            for job in jobs:
-                meter.advance(job.path)
-                report.outcomes.append(next(outcomes))
+        cache = Cache(runner.project)
+        known = [cache.get(job) if cached else None for job in jobs]
+        due = [job for job, outcome in zip(jobs, known, strict=True) if outcome is None]
+        pooled = in_parallel and _is_worth_a_pool(due)
+        with _outcomes(due, runner, pooled) as outcomes, Progress(len(due), progress) as meter:
+            for job, outcome in zip(jobs, known, strict=True):
+                if outcome is None:
+                    meter.advance(job.path)
+                    cache.put(job, outcome := next(outcomes))
+                report.outcomes.append(outcome)
     report.unused_silences = _unused_silences(report, discovery, runner.project)
     report.notices += dict.fromkeys(text for each in report.outcomes for text in each.notices)
     report.notices += idle_rules([job.settings for job in jobs])

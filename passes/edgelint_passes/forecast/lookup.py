@@ -68,7 +68,9 @@ def _likeness(first: str, second: str) -> tuple[int, bool]:
     pairs = list(
         zip(first.replace(">", ",").split(","), second.replace(">", ",").split(","), strict=False)
     )
-    same = sum((a == b) + 2 * (("f" in a, "c" in a) == ("f" in b, "c" in b)) for a, b in pairs)
+    same = sum(
+        (a == b) + 2 * (("f" in a) == ("f" in b)) - 4 * (("c" in a) != ("c" in b)) for a, b in pairs
+    )
     return same - abs(len(first) - len(second)) // 3, "f32" in first
 
 

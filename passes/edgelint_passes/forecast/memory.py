@@ -76,7 +76,7 @@ def arena(graph: Graph, plans: Mapping[Node, Plan], steps: Mapping[Node, int]) -
     by_type: dict[int, int] = {}
     for value, start in made:
         is_kept = value.is_mutated or value.is_output
-        end = last if is_kept else max([steps.get(user, 0) for user in value.users], default=0)
+        end = last if is_kept else max([steps.get(user, 0) for user in value.readers], default=0)
         if end > start:
             if id(value.type) not in by_type:
                 by_type[id(value.type)] = planned_bytes(value)

@@ -1,7 +1,7 @@
 """Apple's Core ML, which leaves most clean-up to coremltools."""
 
 from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64
+from edgelint_passes.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT16, INT32, INT64
 from edgelint_passes.ir.graph import Node, Role
 from edgelint_passes.ir.op import Op
 from edgelint_passes.targets.costs import (
@@ -18,7 +18,7 @@ from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
 from edgelint_passes.targets.table import Table
 from edgelint_passes.targets.target import Evidence, Target
 
-_INPUT_DTYPES = (BOOL, INT16, INT32, INT64, FLOAT16, FLOAT32, FLOAT64)
+_INPUT_DTYPES = (BOOL, INT16, INT32, INT64, FLOAT32, FLOAT64)  # for the default target, iOS 15
 
 
 class CoreMl(Target):
@@ -55,6 +55,13 @@ class CoreMl(Target):
             reason = "Core ML has only the contiguous memory format"
             return Failure(
                 Outcome.FAILS_TO_LOWER, Cause.LAYOUT, reason, "leave the layout to Core ML"
+            )
+        if node.args.get("sorted") is False and node.operator.name == "topk":
+            return Failure(
+                Outcome.FAILS_TO_LOWER,
+                Cause.BACKEND,
+                "Core ML's topk is always sorted",
+                "pass sorted=True",
             )
         for value in (each for each in node.inputs if each.role is Role.USER and each.is_tensor):
             if value.dtype not in _INPUT_DTYPES:

@@ -48,7 +48,10 @@ class Vulkan(Target):
     }
 
     def failure(self, node: Node, graph: Analysed) -> Failure | None:
-        numbers = (n for each in node.literals for n in (each if type(each) is list else [each]))
+        # A number in the place of a tensor becomes a stored one, which may be infinite.
+        numbers = (
+            each for name, each in node.args.items() if node.operator.kinds.get(name) != "tensor"
+        )
         if any(type(each) is float and not math.isfinite(each) for each in numbers):
             advice = "use a finite number, such as torch.finfo(x.dtype).min"
             return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, _NO_INFINITY, advice)

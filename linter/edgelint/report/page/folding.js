@@ -36,6 +36,7 @@ function foldByModule(nodes) {
   }
 
   const leaves = (item) => item.nodes ?? [item];
+  const spanOf = (items) => `${items[0].label} … ${items.at(-1).label}`;
   const adopt = (item, children) => {
     children.forEach((child) => (child.parent = item));
     return Object.assign(item, { children, nodes: children.flatMap(leaves) });
@@ -58,14 +59,26 @@ function foldByModule(nodes) {
     const chunks = [];
     for (let start = 0; start < children.length; start += MOST_AT_ONCE) {
       const part = children.slice(start, start + MOST_AT_ONCE);
-      chunks.push(adopt(group(`${part[0].label} … ${part.at(-1).label}`), part));
+      chunks.push(adopt(group(spanOf(part)), part));
     }
     return inChunks(chunks);
   }
 
+  // In a wrapper, the operators that make masks and positions would crowd out the modules.
+  function withLooseNodesFolded(children) {
+    const runs = [];
+    for (const child of children) {
+      if (child.children || !runs.length || runs.at(-1)[0].children) runs.push([child]);
+      else runs.at(-1).push(child);
+    }
+    return runs.flatMap((run) => (run.length < 5 ? run : [adopt(group(spanOf(run)), inChunks(run))]));
+  }
+
   function settle(item) {
     if (!item.children) return item;
-    const children = inChunks(withRepeatsFolded(item.children.map(settle)));
+    const inner = withRepeatsFolded(item.children.map(settle));
+    const isWrapper = inner.some((child) => child.nodes?.length > nodes.length * 0.6);
+    const children = inChunks(isWrapper ? withLooseNodesFolded(inner) : inner);
     const [only] = children;
     if (children.length > 1 || !only || item === root) return adopt(item, children);
     // A module that holds one thing takes no click of its own.

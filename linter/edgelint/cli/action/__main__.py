@@ -9,6 +9,8 @@ import shlex
 import tempfile
 from collections.abc import Mapping
 
+from edgelint.cli.action.base import fetched_base
+from edgelint.cli.action.comment import keep_comment
 from edgelint.cli.streams import configure_streams, emit
 from edgelint.config.lookup import Configs
 from edgelint.config.settings import layer_of
@@ -36,16 +38,22 @@ def main() -> None:
     ]
     emit("".join(f"edgelint: {printable(remark)}\n" for remark in remarks))
     # A folder of its own, since a job may use the action more than once.
-    sarif = os.path.join(
-        tempfile.mkdtemp(prefix="edgelint-", dir=os.environ.get("RUNNER_TEMP")), "edgelint.sarif"
-    )
+    folder = tempfile.mkdtemp(prefix="edgelint-", dir=os.environ.get("RUNNER_TEMP"))
+    sarif, page = os.path.join(folder, "edgelint.sarif"), os.path.join(folder, "edgelint.html")
+    has_a_page = bool(os.environ.get("EDGELINT_HTML_ARTIFACT"))
     outputs = {
         "sarif-file": sarif,
+        "html-file": page if has_a_page else "",
         "found": len(report.findings),
         "fixed": report.fixed_count,
         "exit-code": report.exit_code,
     }
     write_text(sarif, lambda: render(report, "sarif"))
+    if has_a_page:
+        write_text(page, lambda: render(report, "html"))
+    if os.environ.get("EDGELINT_COMMENT", "").strip().lower() == "true":
+        for trouble in keep_comment(report, os.environ):
+            emit(f"::warning title=edgelint::{printable(trouble).replace('%', '%25')}\n")
     _append(os.environ.get("GITHUB_STEP_SUMMARY"), render(report, "markdown"))
     _append(
         os.environ.get("GITHUB_OUTPUT"),
@@ -68,6 +76,7 @@ def _run(environment: Mapping[str, str]) -> Report:
     if given("FAIL_ON") not in (None, *(severity.label for severity in Severity)):
         raise ValueError("the input fail-on takes note, warning or error")
     flag("UPLOAD_SARIF")
+    flag("COMMENT")
     # A pull request can edit the configuration, so it has no say in writing or running a model.
     layer = layer_of(
         target=given("TARGET"),
@@ -78,6 +87,9 @@ def _run(environment: Mapping[str, str]) -> Report:
         unsafe_fixes=flag("UNSAFE_FIXES"),
         verify=bool(flag("VERIFY")),
         lower=bool(flag("LOWER")),
+        as_edge=flag("AS_EDGE"),
+        since=fetched_base(given("SINCE"), environment) or "",
+        draws=bool(given("HTML_ARTIFACT")),
         executorch=given("EXECUTORCH"),
         kernel_libraries=given("KERNEL_LIBRARIES"),
     )
