@@ -1,4 +1,5 @@
 # Files are matched by extension, because `types: [binary]` would skip a Git LFS pointer.
+# With `args: [--rounding-fixes]`, edgelint-fix also needs `additional_dependencies: [numpy]`.
 # One process takes them all, and uses the cores by itself.
 - id: edgelint
   name: edgelint

@@ -30,7 +30,8 @@ pinned() { case "$2" in "") echo "$1" ;; *.*.*) echo "$1==$2" ;; *) echo "$1==$2
 (
   # From here no configuration of the pull request's is read, and Git Bash leaves the paths alone.
   cd "$package"
-  "$python" -I -m pip install --quiet --disable-pip-version-check .
+  if is_true "${EDGELINT_FIX:-}"; then wanted=".[numpy]"; else wanted=.; fi
+  "$python" -I -m pip install --quiet --disable-pip-version-check "$wanted"
   if needs_torch; then
     # pip would take the CUDA build of torch, several GB. uv knows where the CPU build is.
     "$python" -I -m pip install --quiet --disable-pip-version-check uv

@@ -15,10 +15,11 @@ _NO_KERNEL = (
     (r"Missing out variants: \{'(\w+)::(\w+)", "{} has no out variant"),
     (r"kernel '(\w+)::(\w+)[\w.]*' not found", "{} has no kernel"),
 )
-# These come of the call being all of the program, with every result returned.
+# These come of the call being all of the program, or of sizes, which a table does not keep.
 _OF_THE_PROBE = re.compile(
-    "model with no inputs|both as function's input and out|does not handle/bind value|To use fp16 input"
-    "|Item selection is supported only|User output executorch_call_delegate|insertion point"
+    "model with no inputs|both as function's input and out|does not handle/bind value"
+    "|To use fp16 input|Item selection is supported only|User output executorch_call_delegate"
+    "|insertion point|should have the same size at axis"
 )
 _MOSTLY = 25  # per cent of the elements; fewer may be rounding, or ties
 

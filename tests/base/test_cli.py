@@ -88,7 +88,7 @@ def test_severity_follows_the_target(model):
 def test_a_finding_says_where_what_it_costs_and_the_way_out(model, source):
     assert edgelint(model, "--select", "noop-clone").out == (
         "model.pt2 has no target; on xnnpack (predicted, ExecuTorch 1.6): runs, with 2 delegate "
-        "calls and 1 CPU operator; about 2.1 kB, arena 1.8 kB\n"
+        "calls and 1 CPU operator; about 2.1 kB, arena 1.7 kB\n"
         "\n"
         "warning[noop-clone]: copies float32[1, 4, 6, 6] for nothing\n"
         "   --> models/net.py:11, in model.pt2\n"
@@ -238,7 +238,7 @@ def test_progress_is_shown_on_a_terminal_and_not_in_a_log(model):
 def test_a_selected_rule_that_the_target_lacks_is_mentioned(model):
     assert edgelint(model, "--select", "int64-cast").err == (
         "warning: int64-cast was not run, because it does not apply to generic; "
-        "it runs with --target qnn or ethos-u or vulkan or coreml\n"
+        "it runs with --target qnn or ethos-u or ethos-u55 or ethos-u85 or vulkan or coreml\n"
     )
     assert edgelint(model, "--select", "int64-cast", "--target", "qnn").err == ""
     assert edgelint(model, "--select", "casts").err == ""

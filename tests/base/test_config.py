@@ -197,7 +197,7 @@ def test_a_version_1_baseline_still_opens(model):
 
 @pytest.mark.parametrize(
     "content",
-    [{"version": 2, "findings": []}, {"version": 1}, [], {"version": 1, "findings": [{"path": 3}]}],
+    [{"version": 3, "findings": []}, {"version": 1}, [], {"version": 1, "findings": [{"path": 3}]}],
 )
 def test_what_is_not_a_baseline_is_neither_used_nor_overwritten(model, content):
     path = put("accepted.json", json.dumps(content))
@@ -270,4 +270,4 @@ def test_a_broken_pyproject_is_an_error_only_if_it_configures_edgelint(model):
 
 def test_a_version_1_configuration_still_opens(model):
     shutil.copyfile(DATA / "config-v1.toml", "edgelint.toml")
-    assert rules("--no-python-models") == {"cast-chain", "unfused-pad-maxpool"}
+    assert rules("--no-python-models") == {"cast-chain", "unfused-pad-maxpool", "over-budget"}

@@ -17,14 +17,11 @@ def sarif_run(*arguments):
 
 def place(location):
     physical = location["physicalLocation"]
-    return physical["artifactLocation"]["uri"], physical["region"]["startLine"]
+    return physical["artifactLocation"]["uri"], physical.get("region", {}).get("startLine")
 
 
 def hashes(run):
-    return {
-        each["ruleId"]: each["partialFingerprints"]["primaryLocationLineHash"]
-        for each in run["results"]
-    }
+    return {each["ruleId"]: each["partialFingerprints"]["edgelint/v1"] for each in run["results"]}
 
 
 def test_json_has_the_promised_fields(model, source):
@@ -59,18 +56,38 @@ def test_sarif_points_at_the_python_line_from_the_repositorys_root(model, source
     run = sarif_run("--select", "noop-clone")
     (result,), (rule,) = run["results"], run["tool"]["driver"]["rules"]
     assert place(result["locations"][0]) == ("models/net.py", 11)
-    assert place(result["relatedLocations"][0]) == ("models/my%20model.pt2", 1)
+    assert place(result["relatedLocations"][0]) == ("models/my%20model.pt2", None)
     assert "at clone" in result["message"]["text"]
     assert result["level"] == "warning"
     assert all(rule[key]["text"] for key in ("shortDescription", "fullDescription", "help"))
 
 
-def test_sarif_falls_back_to_the_model_and_notes_unreadable_files(model):
+def test_an_unreadable_file_is_a_result_of_a_run_that_succeeded(model):
     run = sarif_run(model, "missing.pt2")
-    assert {place(each["locations"][0]) for each in run["results"]} == {("model.pt2", 1)}
-    (invocation,) = run["invocations"]
-    assert invocation["executionSuccessful"] is False
-    assert "missing.pt2" in invocation["toolExecutionNotifications"][0]["message"]["text"]
+    assert run["invocations"][0]["executionSuccessful"] is True
+    first, *others = run["results"]
+    assert (first["ruleId"], first["level"]) == ("unreadable-model", "error")
+    assert run["tool"]["driver"]["rules"][first["ruleIndex"]]["id"] == "unreadable-model"
+    assert len(others) == 4
+
+
+def test_the_uploader_has_no_model_to_hash_and_no_hash_to_disagree_with(model, source):
+    """It hashes each file that a result names with a line."""
+    shutil.copyfile(DATA / "xnnpack-1.6.pte", "app.pte")
+    results = sarif_run()["results"]
+    places = [place(each["locations"][0]) for each in results]
+    assert {(path, bool(line)) for path, line in places} == {
+        ("models/net.py", True),
+        ("app.pte", False),
+    }
+    for (_, line), result in zip(places, results, strict=True):
+        assert ("primaryLocationLineHash" in result["partialFingerprints"]) == (line is None)
+
+
+def test_models_share_the_room_under_the_cap(model, monkeypatch):
+    monkeypatch.setattr(sarif, "MAX_RESULTS", 5)
+    names = [shutil.copyfile(model, f"{n}.pt2") for n in range(5)]
+    assert sorted(place(each["locations"][0])[0] for each in sarif_run(*names)["results"]) == names
 
 
 def test_fingerprints_are_distinct_and_survive_a_re_export(model, source):

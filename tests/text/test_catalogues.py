@@ -47,7 +47,8 @@ def test_every_rule_and_target_is_listed():
 
     bases = {"FailureRule", "ForecastRule"}
     assert defined("rules", "Rule") - bases == {type(each).__name__ for each in RULES.values()}
-    assert defined("targets", "Target") == {type(each).__name__ for each in TARGETS.values()}
+    targets = defined("targets", "(?:Target|EthosU)") - {"Joined"}
+    assert targets == {type(each).__name__ for each in TARGETS.values()}
 
 
 def test_no_rule_or_analysis_names_a_target():

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from edgelint.checks.checking import Check, Project
@@ -16,8 +17,9 @@ from edgelint.formats.pt2.program_writer import write_program
 from edgelint.results import Outcome
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Boundary, Model
+from edgelint_passes.rewrite.edits import MakeContiguous, Precompute
 from edgelint_passes.rewrite.state import StateChange
-from edgelint_passes.rules.match import Grade, Match
+from edgelint_passes.rules.match import Fix, Grade, Match
 from edgelint_passes.wording import counted, in_bytes
 
 _NOTABLE_GROWTH, _MAX_NAMED = 0.02, 3
@@ -56,8 +58,15 @@ def plan_fixes(
     files = ConstantFiles(scratch or Scratch())
     states = {program: StateChange(program) for program in file.model.programs}
 
+    lack_numpy: set[str] = set()
+
     def is_wanted(grade: Grade, match: Match) -> bool:
-        return bool(match.fix and match.fix.grade <= grade and settings.allows_fix(match))
+        if not (match.fix and match.fix.grade <= grade and settings.allows_fix(match)):
+            return False
+        if _computes_a_tensor(match.fix) and not find_spec("numpy"):
+            lack_numpy.add(match.rule)
+            return False
+        return True
 
     stages = []
     # The safer fixes go first and alone, so that verification can hold each grade to its promise.
@@ -76,6 +85,9 @@ def plan_fixes(
     if stages:
         outcome.before, outcome.after = untouched.deployments, outcome.deployments
     outcome.remarks += [*untouched.remarks, *_remarks(list(states.values()), outcome)]
+    if lack_numpy:
+        names = ", ".join(sorted(lack_numpy))
+        outcome.remarks.append(f"fixing {names} needs numpy: install edgelint[numpy]")
     changes = {
         program.name: DataChange(
             [value.state_name for value in state.added],
@@ -85,6 +97,10 @@ def plan_fixes(
         for program, state in states.items()
     }
     return Plan(outcome, stages, changes, outline_of(file.model), untouched)
+
+
+def _computes_a_tensor(fix: Fix) -> bool:
+    return any(isinstance(each, Precompute | MakeContiguous) for each in fix.edits)
 
 
 def _remarks(states: list[StateChange], outcome: Outcome) -> Iterator[str]:

@@ -55,9 +55,8 @@ class Cache:
         if job.path in self._keys and not outcome.problems:
             with suppress(OSError, ValueError, OverflowError):
                 data = self._keys[job.path] + msgspec.msgpack.encode(outcome)
-                with open(
-                    os.path.join(self._tidy_folder, os.path.basename(self._entry(job))), "wb"
-                ) as file:
+                entry = os.path.join(self._tidy_folder, os.path.basename(self._entry(job)))
+                with open(entry, "wb") as file:
                     file.write(_checksum(data) + data)
 
     def _entry(self, job: Job) -> str:
@@ -110,7 +109,8 @@ def _identity(path: str) -> str:
     changed = max(status.st_ctime_ns, status.st_mtime_ns)
     if 0 <= time.time_ns() - changed < (_FINE_TICK if changed % 10**9 else _COARSE_TICK):
         raise ValueError("it is too new to be told from its next version")
-    return f"{status.st_dev} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    times = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{status.st_dev} {status.st_ino} {status.st_size} {times}"
 
 
 def _checksum(data: bytes) -> bytes:

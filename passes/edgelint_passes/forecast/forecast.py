@@ -211,8 +211,7 @@ class Forecast:
         stated = self._planner.target.failure(node, self._graph) if plan.is_delegated else None
         if plan.on_cpu and not stated:
             stated = CPU.failure(node, self._graph)
-        failure = stated or plan.failure or dynamic.size_failure(node, plan)
-        self._add(node, failure)
+        self._add(node, stated or plan.failure or dynamic.size_failure(node, plan, self.target))
 
     def _note_layouts(self, graph: Graph) -> None:
         if self.is_lowered:

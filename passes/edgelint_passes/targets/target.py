@@ -67,6 +67,7 @@ class Target:
     costs: Mapping[Pattern, Cost | None] = {}  # None where the pattern is what the backend wants
     rebuilds_linear: bool | None = None
     has_attention: bool | None = None  # an operator of its own, which a rewrite would lose
+    computes_sizes: bool = False  # arithmetic on dynamic sizes goes into its delegate
     table: Table | None = None  # without one, there is no forecast
     states_every_condition: bool = False  # in `refusal`; otherwise the nearest probed call decides
     runs_on_the_host: bool = False  # the ExecuTorch wheel's runtime can run what it lowers

@@ -52,7 +52,7 @@ def _commit(name: str) -> str | None:
 def _with_a_token(
     environment: Mapping[str, str], *arguments: str
 ) -> subprocess.CompletedProcess[str]:
-    """A checkout may have dropped its credentials, and one that kept them refuses a second header."""
+    """A checkout may have dropped its credentials. One that kept them refuses a second header."""
     done, token = _git(*arguments), environment.get("EDGELINT_GITHUB_TOKEN")
     if not done.returncode or not token or "GITHUB_SERVER_URL" not in environment:
         return done

@@ -1,3 +1,5 @@
+from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
@@ -7,6 +9,14 @@ from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import warning
 from edgelint_passes.wording import counted
+
+# The unsigned integer that is as wide as each dtype, and the bits of its infinity.
+_INFINITIES = {
+    FLOAT16: ("H", 0x7C00),
+    BFLOAT16: ("H", 0x7F80),
+    FLOAT32: ("I", 0x7F80_0000),
+    FLOAT64: ("Q", 0x7FF0 << 48),
+}
 
 
 class NonFiniteWeight(Rule):
@@ -28,7 +38,7 @@ class NonFiniteWeight(Rule):
     def check_program(self, graph: Context) -> Iterator[Match]:
         program = graph.program
         for value in (*program.state, *program.delegate_weights):
-            if value.dtype not in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64) or value.is_literal:
+            if value.dtype not in _INFINITIES or value.is_literal:
                 continue
             nans, highs, lows = _count(program.weights.chunks(value), value.dtype)
             infinite = highs + (lows if value.role is Role.PARAMETER else 0)
@@ -44,19 +54,14 @@ class NonFiniteWeight(Rule):
 
 
 def _count(chunks: Iterable[bytes], dtype: DType) -> tuple[int, int, int]:
-    import numpy as np
-
-    nans = highs = lows = 0
+    """NaNs, +inf and -inf. Each has every bit of its exponent set, which few finite numbers do."""
+    width, (code, infinity) = dtype.bits // 8, _INFINITIES[dtype]
+    sign, top = 1 << dtype.bits - 1, infinity >> dtype.bits - 8
+    usual = bytes(byte for byte in range(256) if byte & top != top)
+    seen: Counter[int] = Counter()
     for chunk in chunks:
-        count = len(chunk) * 8 // dtype.bits
-        if dtype is BFLOAT16:  # the upper half of a float32
-            numbers = (np.frombuffer(chunk, "<u2", count).astype("<u4") << 16).view("<f4")
-        else:
-            numbers = np.frombuffer(chunk, dtype.name, count)
-        odd = numbers[~np.isfinite(numbers)]
-        nans, highs, lows = (
-            nans + int(np.isnan(odd).sum()),
-            highs + int((odd > 0).sum()),
-            lows + int((odd < 0).sum()),
-        )
-    return nans, highs, lows
+        if chunk[width - 1 :: width].translate(None, usual):
+            numbers = array(code, chunk[: len(chunk) // width * width])
+            seen.update(each for each in numbers if each & infinity == infinity)
+    highs, lows = seen.pop(infinity, 0), seen.pop(sign | infinity, 0)
+    return seen.total(), highs, lows
