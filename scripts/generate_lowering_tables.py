@@ -194,7 +194,9 @@ def _is_general(seen: list[Seen]) -> bool:
     if failure is None:
         return False
     is_about_dtypes = "dtype" in failure.reason and "index" not in failure.reason
-    is_lacking = re.search(r"No available version|input\(s\), expected|complex", failure.reason)
+    is_lacking = re.search(
+        r"No available version|input\(s\), expected|complex|no builder", failure.reason
+    )
     return (
         failure.cause is Cause.KERNEL
         or is_about_dtypes

@@ -145,7 +145,7 @@ def effort_without_a_runtime(spelling: str, dtype: str, target: str) -> tuple[in
     if dtype != "float32":
         return (1, 1) if is_common else (0, 0)
     if is_common:
-        return (2, 4) if target in (*QUANTIZED, "vgf") else (3, 8)
+        return (1, 2) if target in ("vgf", "qnn") else (2, 4) if target in QUANTIZED else (3, 8)
     # Core ML keeps most operators whole. The others take them apart, as the CPU's table has it.
     return (1, 1) if target == "coreml" or "portable" in operator.flags else (0, 0)
 

@@ -155,9 +155,17 @@ def _may_take(partitioner: Any, call: Call, portable: Json) -> bool:
     return is_kept or any(name in partitioner.target_partitioner_configs for name in names)
 
 
+def lowering_for(target: str) -> Any:
+    if target != "qnn":
+        return Lowering(target)
+    from probing.qualcomm import QnnLowering
+
+    return QnnLowering()
+
+
 def _deploy(program: Any, module: _OneCall, expected: list[Any], target: str) -> Json:
     facts: Json = {"outcome": "fails to lower"}
-    lowering = Lowering(target)
+    lowering = lowering_for(target)
     for partitioner in lowering.partitioners:
 
         def watched(edge: Any, partition: Any = partitioner.partition) -> Any:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -7,27 +8,68 @@ from pathlib import Path
 
 import pytest
 
-from helpers import DATA, ROOT, git, rules, tool
+import github
+from helpers import DATA, FIX, ROOT, edgelint, git, rules, tool
 
 ODD_NAME = "my models/a b;$(touch pwned)`touch pwned`'\".pt2"
-STAND_IN = """
-name: Stands in for the upload
-inputs: {sarif_file: {}, category: {}}
-runs:
-  using: composite
-  steps:
-    - shell: bash
-      run: cp "$FILE" "$RESULTS/uploaded-$CATEGORY.sarif"
-      env: {FILE: "${{ inputs.sarif_file }}", CATEGORY: "${{ inputs.category }}"}
-"""
+# For each action that ours uses: its inputs, and what its stand-in does with the first two.
+STAND_INS = {
+    "github/codeql-action": (["sarif_file", "category"], 'cp "$A" "$RESULTS/uploaded-$B.sarif"'),
+    "actions/upload-artifact": (["path", "name"], 'cp "$A" "$RESULTS/$B.html"'),
+    "actions/cache": (["path", "key"], "true"),
+}
 SCENARIOS = {
     "clean": {"paths": "clean.pt2"},
     "findings": {"paths": "model.pt2", "upload-sarif": True, "category": "mobile"},
     "lenient": {"paths": "clean.pt2\nmod*.pt2", "fail-on": "error", "target": "xnnpack"},
     "pointer": {"paths": "pointer.pt2"},
     "odd": {"paths": ODD_NAME},
+    "since": {
+        "paths": "model.pt2",
+        "since": "auto",
+        "comment": True,
+        "github-token": github.WRITING,
+        "html-artifact": "page",
+    },
     "fix": {"paths": "model.pt2", "fix": True},
 }
+
+
+@pytest.fixture
+def api():
+    with github.serving() as server:
+        yield server
+
+
+def pull_request(base):
+    """Its event, as a file."""
+    event = {"pull_request": {"number": 7, "base": {"sha": base, "ref": "main"}, "head": {}}}
+    Path(".git/event.json").write_text(json.dumps(event))
+    return ".git/event.json"
+
+
+def commit():
+    git("init"), git("add", "."), git("commit", "-m", "Change the models")
+    return git("rev-parse", "HEAD").strip()
+
+
+def stand_ins(folders):
+    """Options for act. Each nested action has to be pinned to a commit."""
+    for use in re.findall(r"uses: (\S+)", (ROOT / "action.yml").read_text()):
+        name, inner, pin = re.fullmatch(r"([^/]+/[^/]+)/?(.*)@([0-9a-f]{40})", use).groups()
+        (inputs, command), folder = STAND_INS[name], folders.mktemp("stand-in")
+        variables = {key: f"${{{{ inputs.{n} }}}}" for key, n in zip("AB", inputs, strict=True)}
+        action = {
+            "name": name,
+            "inputs": {each: {} for each in inputs},
+            "runs": {
+                "using": "composite",
+                "steps": [{"shell": "bash", "run": command, "env": variables}],
+            },
+        }
+        (folder / inner).mkdir(exist_ok=True)
+        (folder / inner / "action.yml").write_text(json.dumps(action))
+        yield f"--local-repository={name}@{pin}={folder}"
 
 
 def steps(name, inputs, results):
@@ -41,14 +83,11 @@ def steps(name, inputs, results):
     }
 
 
-def test_the_action_under_act(checkout, model, source, tmp_path_factory):
-    act, results, stand_in = (
-        tool("act"),
-        tmp_path_factory.mktemp("results"),
-        tmp_path_factory.mktemp("codeql"),
-    )
-    (stand_in / "upload-sarif").mkdir()
-    (stand_in / "upload-sarif/action.yml").write_text(STAND_IN)
+def test_the_action_under_act(checkout, model, source, api, tmp_path_factory):
+    act, results = tool("act"), tmp_path_factory.mktemp("results")
+    shutil.copyfile(ROOT / "examples/clean.pt2", model)
+    event = pull_request(commit())
+    shutil.copyfile(DATA / "torch-2.13.pt2", model)
     shutil.copyfile(ROOT / "examples/clean.pt2", "clean.pt2")
     Path("pointer.pt2").write_text("version https://git-lfs.github.com/spec/v1\n")
     Path(ODD_NAME).parent.mkdir()
@@ -61,19 +100,17 @@ def test_the_action_under_act(checkout, model, source, tmp_path_factory):
     ]
     Path(".github/workflows").mkdir(parents=True)
     workflow = {
-        "on": "push",
+        "on": "pull_request",
         "env": {"RESULTS": str(results)},
         "jobs": {"lint": {"runs-on": "ubuntu-latest", "steps": job}},
     }
     Path(".github/workflows/lint.yml").write_text(json.dumps(workflow))
-    git("init"), git("add", "."), git("commit", "-m", "Add models")
+    commit()
 
-    offline = "push -P ubuntu-latest=-self-hosted --action-offline-mode --no-cache-server"
+    offline = "pull_request -P ubuntu-latest=-self-hosted --action-offline-mode --no-cache-server"
     offline += " --container-daemon-socket -"
-    local = [
-        f"--local-repository={each}"
-        for each in (f"github/codeql-action@v4={stand_in}", f"team/edgelint@v0={checkout}")
-    ]
+    offline += f" --eventpath {event} --env GITHUB_API_URL={api.url}"
+    local = [*stand_ins(tmp_path_factory), f"--local-repository=team/edgelint@v0={checkout}"]
     environment = os.environ | {
         "ACT_DISABLE_VERSION_CHECK": "1",
         "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("act")),
@@ -89,12 +126,15 @@ def test_the_action_under_act(checkout, model, source, tmp_path_factory):
         "lenient": ["success", "4", "0"],
         "pointer": ["failure", "0", "0"],
         "odd": ["failure", "4", "0"],
+        "since": ["failure", "4", "0"],
         "fix": ["success", "0", "5"],
     }
     assert "git lfs pull" in done.stdout
     assert [path.name for path in results.glob("*.sarif")] == ["uploaded-mobile.sarif"]
     assert "models/net.py" in (results / "uploaded-mobile.sarif").read_text()
     assert not rules(results / "fix.pt2")
+    assert "What changed" in (results / "page.html").read_text(encoding="utf-8")
+    assert ["| model.pt2 | changed |" in each["body"] for each in api.comments] == [True]
 
 
 @pytest.mark.parametrize(
@@ -109,11 +149,12 @@ def test_the_workflow_linters_pass(command, checkout):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def run_action(**inputs):
+def run_action(variables=(), **inputs):
     files = {
         "GITHUB_OUTPUT": "outputs",
         "GITHUB_STEP_SUMMARY": "summary.md",
         "RUNNER_TEMP": os.getcwd(),
+        **dict(variables),
     }
     environment = (
         os.environ | files | {f"EDGELINT_{name.upper()}": value for name, value in inputs.items()}
@@ -153,3 +194,42 @@ def test_a_pull_requests_configuration_neither_runs_code_nor_fixes(model):
 def test_a_bad_input_is_an_annotation_and_exit_code_2(inputs):
     log, outputs = run_action(**inputs)
     assert (log.startswith("::error"), outputs["exit-code"]) == (True, "2")
+
+
+def on_a_pull_request(api, base, token=github.WRITING):
+    variables = {
+        "GITHUB_EVENT_PATH": pull_request(base),
+        "GITHUB_API_URL": api.url,
+        "GITHUB_REPOSITORY": "team/models",
+    }
+    return run_action(variables, since="auto", comment="true", github_token=token)
+
+
+def test_the_base_is_fetched_into_a_shallow_clone(model, api, project, monkeypatch):
+    base = commit()
+    edgelint(*FIX, "--select", "noop-clone"), commit()
+    git("clone", "--depth=1", project.as_uri(), "shallow")
+    monkeypatch.chdir("shallow")
+    assert on_a_pull_request(api, base)[1]["exit-code"] == "0"
+    row = Path("summary.md").read_text(encoding="utf-8").splitlines()[6]
+    assert (row.startswith("| model.pt2 | changed |"), row.endswith("1 gone |")) == (True, True)
+
+
+def test_one_comment_is_kept_up_to_date(model, api):
+    base = commit()
+    stranger = {"user": {"id": 2, "type": "User"}, "body": "<!-- edgelint: -->\nplanted"}
+    api.comments += [stranger | {"id": n} for n in range(100)]
+    on_a_pull_request(api, base)
+    assert len(api.comments) == 100, "there is nothing to say yet"
+    for rule, gone in (("noop-clone", "1 gone"), ("cast-chain", "3 gone")):
+        edgelint(*FIX, "--select", rule)
+        on_a_pull_request(api, base)
+        assert [gone in each["body"] for each in api.comments[99:]] == [False, True]
+
+
+def test_a_token_that_may_not_write_is_a_warning(model, api):
+    base = commit()
+    edgelint(*FIX)
+    log, outputs = on_a_pull_request(api, base, github.READING)
+    assert ("::warning" in log, "pull-requests: write" in log) == (True, True)
+    assert (outputs["exit-code"], api.comments) == ("0", [])

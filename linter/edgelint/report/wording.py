@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from edgelint.report.escaping import printable
 from edgelint.results import Deployment, Finding, Outcome, Report
 from edgelint_passes.engine.severity import TRIVIAL
+from edgelint_passes.targets.catalogue import GENERIC, target_for
 from edgelint_passes.targets.costs import FREE, Severity
 from edgelint_passes.wording import counted, in_bytes
 
@@ -63,7 +64,9 @@ def target_table(outcome: Outcome) -> list[list[str]]:
 
 def _basis(deployment: Deployment) -> str:
     release = f", ExecuTorch {deployment.release}" if deployment.release else ""
-    return deployment.basis + release + (", not run" if deployment.outcome == "lowers" else "")
+    target = target_for(deployment.target)
+    is_unseen = deployment.outcome == "lowers" or not (target.runs_on_the_host or target is GENERIC)
+    return deployment.basis + release + (", not run" if is_unseen else "")
 
 
 def in_figures(deployment: Deployment) -> str:

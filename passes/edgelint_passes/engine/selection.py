@@ -29,7 +29,7 @@ class UnknownNameError(ValueError):
 
 
 def target_named(target: str) -> Target:
-    names = [each.strip() for each in target.split("+")]
+    names = [each.strip().lower() for each in target.split("+")]
     for name in names:
         if name not in TARGETS:
             raise UnknownNameError("target", name, TARGETS)

@@ -18,7 +18,7 @@ from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.rewrite.preview import changed_nodes
 from edgelint_passes.targets.catalogue import CPU
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
-from edgelint_passes.targets.target import Refusal, Target
+from edgelint_passes.targets.target import Evidence, Refusal, Target
 
 _INLINED = ("higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast")
 _SIZES = ("_operator", "torch", "math")
@@ -67,7 +67,8 @@ class Forecast:
     @property
     def outcome(self) -> Outcome:
         found = {each.failure.outcome for each in self._problems.values()}
-        if any(plan.is_unsure for plan in self._uses):
+        lacks_a_compiler = self.target.evidence is Evidence.PASSES and not self.is_lowered
+        if lacks_a_compiler or any(plan.is_unsure for plan in self._uses):
             found.add(Outcome.UNKNOWN)
         best = Outcome.RUNS if self.target.runs_on_the_host else Outcome.LOWERS
         return next(each for each in Outcome if each in found or each is best)
@@ -219,6 +220,9 @@ class Forecast:
         for node, failure in layouts.channels_last_failures(graph, self.plans):
             self._add(node, failure)
         for node, sample, failure in layouts.sample_failures(graph, self.plans):
+            known = self._problems.get(node)
+            if known and known.failure.cause is Cause.LAYOUT and self.plans[node].is_delegated:
+                failure = known.failure  # the target's own word on layouts
             if failure.holds_in(self.runtime.release):
                 self._problems[node] = Problem(node, failure, sample)
 

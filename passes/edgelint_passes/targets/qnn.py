@@ -12,12 +12,16 @@ from edgelint_passes.targets.costs import (
     error,
     note,
 )
+from edgelint_passes.targets.table import Table
 from edgelint_passes.targets.target import Evidence, Target
 
 
 class Qnn(Target):
+    """Its compiler may refuse more than its partitioner does, so no model is said to lower."""
+
     name = "qnn"
-    evidence = Evidence.READ
+    evidence = Evidence.PASSES
+    table = Table("qnn")
     delegate = "QnnBackend"
     costs = {
         Pattern.IDLE_CAST: FREE,
@@ -41,5 +45,4 @@ class Qnn(Target):
         Pattern.SOFTMAX_GUARD: assumed(GUARDED),
         Pattern.REQUANTIZING: assumed(ABSORBED),
         Pattern.FLOAT_IO: assumed(CONVERTED),
-        Pattern.CPU_FAILURE: note("the model fails, unless the backend takes the operator"),
     }

@@ -20,7 +20,7 @@ from edgelint_passes.targets.table import Step, Table
 class Evidence(Enum):
     MEASURED = "measured on ExecuTorch 1.4.1"
     LOWERED = "measured by lowering with ExecuTorch 1.4.1, and not run"
-    PASSES = "taken from the passes and operator tables of ExecuTorch 1.4.1, and not run"
+    PASSES = "measured with the passes and partitioner of ExecuTorch 1.4.1, and not compiled or run"
     READ = "read from ExecuTorch's source at cff6f4dd or assumed, and not run"
     DERIVED = "derived from the other targets"
 

@@ -1,0 +1,46 @@
+"""Qualcomm's own passes, operator builders and partitioner, with its compiler left out.
+
+The compiler needs an SDK and a device. Here it accepts every operator, and compiles to nothing.
+"""
+
+import copy
+import os
+from typing import Any
+from unittest import mock
+
+from executorch import exir
+from executorch.exir.backend.backend_details import PreprocessResult
+
+os.environ.setdefault("QNN_SDK_ROOT", os.devnull)  # or importing the backend downloads the SDK
+
+from executorch.backends.qualcomm._passes.qnn_pass_manager import get_qnn_pass_manager_cls
+from executorch.backends.qualcomm.partition import qnn_partitioner
+from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset
+from executorch.backends.qualcomm.utils import utils
+
+_SPECS = utils.generate_qnn_executorch_compiler_spec(
+    QcomChipset.SM8650, utils.generate_htp_compiler_spec(use_fp16=True)
+)
+
+
+class QnnLowering:
+    """It stands in for `Lowering`."""
+
+    def __init__(self) -> None:
+        self.partitioners = [qnn_partitioner.QnnPartitioner(_SPECS)]
+
+    def to_backend(self, program: Any) -> Any:
+        manager = get_qnn_pass_manager_cls(self.partitioners[0].backend)()
+        program = manager.transform_for_export_pipeline(copy.deepcopy(program))
+        passes = manager.get_to_edge_transform_passes(program, compiler_specs=_SPECS)
+        with (
+            mock.patch.object(qnn_partitioner, "get_current_qnn_manager"),
+            mock.patch.object(qnn_partitioner.QnnBackend, "preprocess_multimethod", _nothing),
+        ):
+            return exir.to_edge_transform_and_lower(
+                program, passes, self.partitioners, compile_config=utils.qnn_edge_config()
+            )
+
+
+def _nothing(programs: dict[str, list[Any]], specs: Any) -> dict[str, list[Any]]:
+    return {name: [PreprocessResult(b"", {}) for _ in parts] for name, parts in programs.items()}

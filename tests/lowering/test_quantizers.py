@@ -1,0 +1,68 @@
+"""Models as each backend's own quantizer makes them."""
+
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+from edgelint.pytorch.lower.backends import BACKENDS, quantized
+from exporting import Function, dequantize, export, noise, quantize, save, saved
+from helpers import findings, only, rules
+from toolchain import lower
+
+IMAGE = noise(1, 4, 8, 8).to(memory_format=torch.channels_last)
+QUANTIZERS = ("xnnpack", "ethos-u", "cortex-m")
+
+
+def net(step=torch.relu):
+    torch.manual_seed(0)
+    layers = {name: nn.Conv2d(4, 4, 3) for name in ("first", "last")}
+    return export(Function(lambda m, x: m.last(step(m.first(x))), **layers), IMAGE)
+
+
+@cache
+def by(quantizer):
+    return quantized(net(), quantizer, [IMAGE])
+
+
+@pytest.mark.parametrize("target", QUANTIZERS)
+@pytest.mark.parametrize("quantizer", QUANTIZERS)
+def test_a_model_for_another_backend(quantizer, target):
+    found = rules(save(by(quantizer)), "--target", target)
+    assert ("quantizer-mismatch" in found) == (quantizer != target)
+    assert "uncalibrated-quantization" not in found
+
+
+@pytest.mark.parametrize("target", QUANTIZERS)
+def test_a_float_model_suits_no_target_that_has_only_integers(target):
+    assert ("quantizer-mismatch" in rules(save(net()), "--target", target)) == (target != "xnnpack")
+
+
+@pytest.mark.parametrize("target", ["xnnpack", "cortex-m"])
+def test_a_lone_float_operator(target):
+    assert "float-island" not in rules(save(by(target)), "--target", target)
+    path = save(quantized(net(torch.erf), target, [IMAGE]))
+    assert "erf" in findings(path, "--target", target, "--select", "float-island")[0]["message"]
+
+
+@pytest.mark.parametrize("quantizer", QUANTIZERS)
+def test_calibration_that_never_ran(quantizer):
+    prepared = prepare_pt2e(net().module(check_guards=False), BACKENDS[quantizer].quantizer())
+    program = torch.export.export(convert_pt2e(prepared), (IMAGE,))
+    assert only("uncalibrated-quantization", save(program))["severity"] == "error"
+    if quantizer == "xnnpack":
+        for each, is_wrong in ((program, True), (by("xnnpack"), False)):
+            Path("model.pte").write_bytes(lower(each, "xnnpack").to_executorch().buffer)
+            assert ("uncalibrated-quantization" in rules("model.pte")) == is_wrong
+
+
+@pytest.mark.parametrize(
+    ("scale", "zero_point", "is_wrong"),
+    [(0.0, 0, True), (-1.0, 0, True), (0.1, 128, True), (0.1, 127, False), (1.0, 0, False)],
+)
+def test_parameters_out_of_range(scale, zero_point, is_wrong):
+    path = saved(lambda x: dequantize(quantize(x, scale, zero_point), scale, zero_point), IMAGE)
+    assert ("uncalibrated-quantization" in rules(path)) == is_wrong
