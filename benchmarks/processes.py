@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-EDGELINT = [str(Path(sys.executable).with_name("edgelint")), "check", "--isolated"]
+CACHED = [str(Path(sys.executable).with_name("edgelint")), "check", "--isolated"]
+EDGELINT = [*CACHED, "--no-cache"]
 FIX = ["--fix", "--no-verify"]
 Command = Sequence[str | Path]
 # A child inherits the peak memory of the process that forks it, so a small one does that.
@@ -30,7 +31,7 @@ class Usage(NamedTuple):
 def measure(command: Command) -> Usage:
     launched = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     seconds, peak, code = subprocess.run(launched, capture_output=True, check=True).stdout.split()
-    if int(code) not in (0, 1 if command[0] == EDGELINT[0] else 0):
+    if int(code) not in (0, 1 if "check" in command else 0):
         raise RuntimeError(f"exit code {int(code)} from {command}")
     return Usage(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6)
 

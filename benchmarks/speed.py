@@ -1,4 +1,4 @@
-"""Time and memory against a floor and a baseline: python benchmarks/speed.py CORPUS"""
+"""Time and memory against a floor and a baseline: python benchmarks/speed.py MODEL.pt2..."""
 
 import shutil
 import sys
@@ -9,7 +9,9 @@ from processes import EDGELINT, FIX, measure, side_by_side
 
 FLOOR = """
 import json, sys, zipfile, click
-json.loads(zipfile.ZipFile(sys.argv[1]).read("serialized_exported_program.json"))
+archive = zipfile.ZipFile(sys.argv[1])
+(name,) = [each for each in archive.namelist() if each.endswith(("program.json", "/model.json"))]
+json.loads(archive.read(name))
 """
 COPY = """
 import os, sys, zlib
@@ -50,7 +52,7 @@ def report(model: Path, scratch: Path) -> None:
     writes = side_by_side(
         {"copy": [*python, COPY, model, copy], "fix": [*EDGELINT, *FIX, victim]}, 7, prepare
     )
-    found = checks | writes | {"baseline": measure([*python, BASELINE, model])}
+    found = checks | writes
     check, allowance = (
         found["check"].seconds,
         2 * found["check"].seconds + 1.3 * found["copy"].seconds,
@@ -58,8 +60,10 @@ def report(model: Path, scratch: Path) -> None:
     ratios = {
         "check": f"{check / found['floor'].seconds:.2f} times the floor",
         "fix": f"{found['fix'].seconds / allowance:.2f} of two checks and 1.3 copies",
-        "baseline": f"{found['baseline'].seconds / check:.0f} times the check",
     }
+    if model.name.endswith(".edge.pt2"):
+        found["baseline"] = measure([*python, BASELINE, model])
+        ratios["baseline"] = f"{found['baseline'].seconds / check:.0f} times the check"
     for name, (seconds, megabytes) in found.items():
         print(
             f"| {model.name} | {name} | {seconds:.3f} s | {megabytes:.0f} MB "
@@ -71,5 +75,5 @@ def report(model: Path, scratch: Path) -> None:
 if __name__ == "__main__":
     print("| File | Process | Time | Peak memory | Ratio |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("minilm", "smollm2"):
-            report(Path(sys.argv[1], f"{name}.edge.pt2"), Path(folder))
+        for name in sys.argv[1:]:
+            report(Path(name), Path(folder))

@@ -1,6 +1,7 @@
-"""Fuzz a reader with atheris: python scripts/fuzz.py pt2|etrecord|pte [-max_total_time=600]
+"""Fuzz a reader with atheris: python scripts/fuzz.py KIND [-max_total_time=600]
 
-The seeds are the project's own files. A crashing input is written to the working directory.
+KIND is pt2, etrecord, pte, bpte or ptd. The seeds are the project's own files.
+A crashing input is written to the working directory.
 """
 
 import random
@@ -17,7 +18,7 @@ with atheris.instrument_imports(include=["edgelint", "edgelint_passes"]):
     import mutations
 
 ROOT = Path(__file__).parent.parent
-SEEDS = {"pt2": "*.pt2", "etrecord": "*.bin", "pte": "*.pte"}
+SEEDS = {"pt2": "*.pt2", "etrecord": "*.bin", "pte": "*.pte", "bpte": "*.bpte", "ptd": "*.ptd"}
 
 
 def mutate(data: bytes, limit: int, seed: int) -> bytes:

@@ -5,10 +5,12 @@ import json
 import random
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from edgelint.checks.checking import Check, Project
-from edgelint.config.settings import Settings
+from edgelint.config.lookup import Configs
+from edgelint.config.settings import Settings, layer_of
 from edgelint.errors import ModelError
 from edgelint.formats.opening import open_model
 from edgelint.formats.pt2.program_reader import parse_json, read_program
@@ -16,11 +18,13 @@ from edgelint.formats.pt2.program_writer import write_program
 from edgelint.report import render
 from edgelint.report.summary import summary_lines
 from edgelint.results import Report
+from edgelint.run import runner
 from edgelint_passes.ir.model import Medium
 from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.rules.options import Options
 from edgelint_passes.targets.catalogue import TARGETS
 
+_GRAPH = b'{"graph_module"'
 _ODD: list[Any] = [
     None,
     True,
@@ -44,14 +48,14 @@ _ODD: list[Any] = [
 def exercise(file: Any, choice: int) -> str:
     """Read, show, check and fix in memory. Anything but a ModelError is a fault, and is raised."""
     try:
-        with open_model(file) as (model, _):
+        with open_model(file, only_to_check=choice % 2 == 1) as (model, _):
             pass  # the file is the caller's, and stays open
         summary_lines(model), graph_lines(model, by_module=True)
-        settings = Settings(Options(list(TARGETS.values())[choice % len(TARGETS)]))
+        settings = Settings(Options(list(TARGETS.values())[choice // 2 % len(TARGETS)]))
         check = Check("model", model, settings, Project())
         outcome = check.run()
         render(Report([outcome]), "text")
-        if model.medium is Medium.ARCHIVE:
+        if model.medium is Medium.ARCHIVE and choice % 2 == 0:
             check.fix(lambda match: True)
     except ModelError as error:
         return str(error)
@@ -60,6 +64,38 @@ def exercise(file: Any, choice: int) -> str:
         if program.is_edited:
             read_program("", parse_json(write_program(program, True), ""))
     return "a report"
+
+
+def exercise_the_writer(data: bytes, path: Path) -> str:
+    """Fix a file for real. It is then sound, or as it was."""
+    path.write_bytes(data)
+    layer = layer_of(target="xnnpack", fix=True, unsafe_fixes=True, verify=False)
+    (outcome,) = runner.run([str(path)], Configs(layer, isolated=True)).outcomes
+    assert not any("internal error" in each for each in outcome.problems), outcome.problems
+    if outcome.problems or not outcome.fixed:
+        assert path.read_bytes() == data
+        return next(iter(outcome.problems), "nothing to fix")
+    with open_model(str(path)):
+        return "fixed"
+
+
+def damage_a_member(data: bytes, draw: random.Random) -> bytes:
+    """A valid archive in which weights, their tables or the sample inputs are damaged."""
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(out, "w") as damaged:
+        contents = {name: source.read(name) for name in source.namelist()}
+        suitable = [name for name, each in contents.items() if len(each) > 20]
+        name = draw.choice([each for each in suitable if not contents[each].startswith(_GRAPH)])
+        if contents[name].startswith(b"PK") and draw.random() < 0.9:
+            contents[name] = damage_a_member(contents[name], draw)
+        elif name.endswith(".json"):
+            _damage(document := json.loads(contents[name]), draw)
+            contents[name] = json.dumps(document).encode()
+        else:
+            contents[name] = damage_bytes(contents[name], draw)
+        for name, content in contents.items():
+            damaged.writestr(name, content)
+    return out.getvalue()
 
 
 def damage_bytes(data: bytes, draw: random.Random) -> bytes:
@@ -78,7 +114,7 @@ def damage_structure(data: bytes, draw: random.Random) -> bytes:
     with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(out, "w") as damaged:
         for name in source.namelist():
             content = source.read(name)
-            if content.startswith(b'{"graph_module"'):
+            if content.startswith(_GRAPH):
                 document = json.loads(content)
                 for _ in range(draw.randint(1, 3)):
                     _damage(document, draw)

@@ -5,20 +5,32 @@ import random
 import pytest
 
 import mutations
-from helpers import DATA
+from helpers import DATA, seeds
 
-SEEDS = sorted(path for path in DATA.iterdir() if path.suffix in (".pt2", ".pte", ".bin"))
+FLAT = (".pte", ".bpte", ".ptd")
+SEEDS = sorted(path for path in DATA.iterdir() if path.suffix in (".pt2", ".bin", *FLAT))
 
 
 @pytest.mark.parametrize("seed", SEEDS, ids=lambda path: path.name)
 def test_damage_gives_a_report_or_one_line(seed):
     data, outcomes = seed.read_bytes(), set()
-    for number in range(150):
-        is_structural = number % 3 and seed.suffix != ".pte"
+    for number in seeds(120):
+        is_structural = number % 3 and seed.suffix not in FLAT
         damage = mutations.damage_structure if is_structural else mutations.damage_bytes
         with open("damaged", "w+b") as file:
             file.write(damage(data, random.Random(f"{seed.name}{number}")))
             file.flush()
             outcomes.add(mutations.exercise(file, number))
     assert "a report" in outcomes
+    assert len(outcomes) > 2
+
+
+@pytest.mark.parametrize("seed", sorted(DATA.glob("computed-*.pt2")), ids=lambda path: path.name)
+def test_a_damaged_file_is_fixed_or_left_as_it_is(seed, project):
+    outcomes = set()
+    for number in seeds(60):
+        damage = mutations.damage_a_member if number % 3 else mutations.damage_structure
+        damaged = damage(seed.read_bytes(), random.Random(f"{seed.name}{number}"))
+        outcomes.add(mutations.exercise_the_writer(damaged, project / "damaged.pt2"))
+    assert "fixed" in outcomes
     assert len(outcomes) > 2

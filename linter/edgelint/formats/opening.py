@@ -20,13 +20,13 @@ class ModelFile(NamedTuple):
 
 
 @contextmanager
-def open_model(source: str | IO[bytes]) -> Iterator[ModelFile]:
+def open_model(source: str | IO[bytes], only_to_check: bool = False) -> Iterator[ModelFile]:
     """Weights are read on demand, so the model is of use only inside the block."""
     with open_regular(source) if isinstance(source, str) else nullcontext(source) as file:
-        yield _read(file)
+        yield _read(file, only_to_check)
 
 
-def _read(file: IO[bytes]) -> ModelFile:
+def _read(file: IO[bytes], only_to_check: bool) -> ModelFile:
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     head = file.read(64)
@@ -42,7 +42,7 @@ def _read(file: IO[bytes]) -> ModelFile:
         model.weight_bytes = sum(size for _, size in {each[:2] for each in read_ptd(file).values()})
     elif head.startswith(b"PK"):
         archive = Archive(file)
-        model = read_archive(archive)
+        model = read_archive(archive, only_to_check)
     else:
         raise ModelError(_what_it_is(head))
     model.file_bytes = model.file_bytes or size

@@ -130,7 +130,7 @@ class Runner:
             if settings.diff:
                 return fixing.preview_fix(path, settings, self.project)
             return fixing.fix_file(path, settings, self.project, self._worker)
-        with open_model(path) as file:
+        with open_model(path, only_to_check=True) as file:
             return Check(path, file.model, settings, self.project).run()
 
 

@@ -39,12 +39,14 @@ def mark_shared_state(programs: Sequence[Program], methods: Sequence[Program] | 
 
 def written_inputs(graph: Graph, with_unknown: bool = False) -> set[Value]:
     """Those that are surely written, and if asked, those that a custom operator might write."""
+    if all(node.operator.is_known and not node.operator.writes for node in graph):
+        return set()
     bases = {value: value for value in graph.inputs}
     written: set[Value] = set()
     for node in graph:
         targets = written_by(node) if node.operator.writes else []
         if with_unknown and not node.operator.is_known and not node.subgraphs:
-            targets = node.inputs
+            targets = list(node.inputs)
         for subgraph in node.subgraphs:
             inner, operands = written_inputs(subgraph, with_unknown), reversed(node.inputs)
             targets += [

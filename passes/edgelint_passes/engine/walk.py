@@ -43,7 +43,7 @@ class Engine:
                 self._by_root.setdefault(root, []).append(rule)
 
     def analyse(self) -> list[Located]:
-        return self.fix(lambda match: False)
+        return self.fix(_never)
 
     def fix(self, wanted: Callable[[Match], bool]) -> list[Located]:
         """Apply the fix of each wanted match, to a fixed point. Returns what remains."""
@@ -63,7 +63,7 @@ class Engine:
             ]
             for graph in graphs:
                 graphs += map(graph.inner, graph.ir.subgraphs)
-                editor = Editor(graph)
+                graph.only_reports, editor = wanted is _never, Editor(graph)
                 for match in self._walk(graph):
                     if match.fix and not self.faults and wanted(match):
                         self._apply(match, match.fix.edits, editor)
@@ -125,6 +125,10 @@ class Engine:
             raise error
         place = f" at node {node.name}" if node else ""
         self.faults.setdefault(rule, f"rule {rule} failed{place}: {type(error).__name__}: {error}")
+
+
+def _never(match: Match) -> bool:
+    return False
 
 
 def _check_program(rule: Rule, graph: Context) -> Iterator[Match]:

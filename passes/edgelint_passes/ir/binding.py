@@ -80,7 +80,9 @@ def _bind(operator: Operator, arguments: Arguments) -> dict[str, Any] | None:
         kind = kinds.get(name)
         if kind is None:
             return None
-        if argument is None:
+        if kind == "tensor" and type(argument) is Value and argument.is_tensor:
+            pass  # by far the most common
+        elif argument is None:
             if not kind.endswith("?"):
                 return None
         elif (accepts := _ACCEPTS.get(kind.rstrip("?"))) and not accepts(argument):

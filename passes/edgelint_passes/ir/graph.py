@@ -133,6 +133,7 @@ class Node:
     """A call. `args` is in schema order, by name, with defaults filled in."""
 
     __slots__ = (
+        "_inputs",
         "_places",
         "args",
         "changed",
@@ -172,6 +173,7 @@ class Node:
         self.position = 0  # a new node shares the position of the one that follows it
         self.previous = self.next = self
         self._places: dict[Value, list[tuple[str, int]]] | None = None
+        self._inputs: list[Value] | None = None
         for output in outputs:
             output.producer = self
 
@@ -194,12 +196,15 @@ class Node:
 
     @property
     def inputs(self) -> list[Value]:
-        found: list[Value] = []
-        for argument in self.args.values():
-            if type(argument) is Value:
-                found.append(argument)
-            elif type(argument) in (list, Opaque):
-                found += values_in(argument)
+        """Callers may not change the list."""
+        found = self._inputs
+        if found is None:
+            found = self._inputs = []
+            for argument in self.args.values():
+                if type(argument) is Value:
+                    found.append(argument)
+                elif type(argument) in (list, Opaque):
+                    found += values_in(argument)
         return found
 
     @property
@@ -223,16 +228,20 @@ class Node:
 
     def set_argument(self, name: str, argument: Any) -> None:
         self.unlink_inputs()
-        self.args[name] = argument
+        self.bind(name, argument)
         self.changed |= {name}
-        self._places = None
         self.link_inputs()
+
+    def bind(self, name: str, argument: Any) -> None:
+        """For a node that is in no graph."""
+        self.args[name] = argument
+        self._places = self._inputs = None
 
     def replace_input(self, old: Value, new: Value) -> None:
         """Takes constant time once indexed, however long a list of tensors is."""
         if self._places is None:
             self._places = self._index()
-        places = self._places.pop(old)
+        places, self._inputs = self._places.pop(old), None
         for name, index in places:
             if index < 0:
                 self.args[name] = new
@@ -288,10 +297,11 @@ class Graph:
     def append(self, node: Node) -> None:
         self.insert(node, self.output)
         self.output.position += 1
-        self.subgraphs += node.subgraphs
+        if not node.operator.is_known:
+            self.subgraphs += node.subgraphs
 
     def close(self, outputs: list[Any]) -> None:
-        self.output.args["values"] = outputs
+        self.output.bind("values", outputs)
         self.output.link_inputs()
 
     def insert(self, node: Node, before: Node) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.constants import is_computable
@@ -19,6 +19,7 @@ from edgelint_passes.targets.target import Target
 if TYPE_CHECKING:
     from edgelint_passes.rules.rule import Rule
 
+T = TypeVar("T")
 _WORTH_A_FIX = 1e-4  # of the program's time
 
 
@@ -39,6 +40,8 @@ class Context(Analysed):
         self.all_rules = all_rules  # selected or not
         self.seen: dict[object, Node] = {}  # for a rule that remembers the nodes it has passed
         self._shared: dict[Hashable, Sequence[Value]] = {}
+        self.only_reports = False  # no fix will be applied
+        self._plans: dict[Hashable, Any] = {}
         self._on: dict[Target, Context] = {}
         self._computable: dict[Value, bool] = {}
 
@@ -76,6 +79,13 @@ class Context(Analysed):
         if self.program.is_lowered or not self.is_forecast_sure or self.aliasing.switches_mode:
             return False
         return self.forecast.gain_of(edits) > _WORTH_A_FIX * (self.forecast.nanoseconds or 0)
+
+    def planned(self, likeness: Hashable, plan: Callable[[], T]) -> T:
+        """For a costly fix. A report needs only to know of it, so one layer's serves for all."""
+        if not self.only_reports or likeness not in self._plans:
+            self._plans[likeness] = plan()
+        found: T = self._plans[likeness]
+        return found
 
     def shared(
         self, key: Hashable, build: Builder, make: Callable[[], Sequence[Value]]

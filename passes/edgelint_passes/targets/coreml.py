@@ -8,11 +8,11 @@ from edgelint_passes.targets.costs import (
     ABSORBED,
     CONVERTED,
     FREE,
-    GUARDED,
     KEPT,
     NARROWED,
     Pattern,
     assumed,
+    note,
 )
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
 from edgelint_passes.targets.table import Table
@@ -30,20 +30,14 @@ class CoreMl(Target):
     has_attention = True
     computes_sizes = True
     costs = {
-        Pattern.IDLE_CAST: FREE,
-        Pattern.CAST_CHAIN: assumed(FREE),
+        **dict.fromkeys((Pattern.IDLE_CAST, Pattern.CAST_CHAIN), FREE),
         Pattern.INT64: NARROWED,
-        Pattern.FLOAT_COPY: assumed(FREE),
-        Pattern.INTEGER_COPY: assumed(FREE),
-        Pattern.ALIAS: assumed(FREE),
-        Pattern.IDLE_EXPAND: assumed(FREE),
-        Pattern.IDLE_REPEAT: assumed(FREE),
-        Pattern.PAD_BEFORE_MAXPOOL: assumed(KEPT),
-        Pattern.PERMUTE: assumed(ABSORBED),
-        Pattern.FLOAT_ARITHMETIC: assumed(ABSORBED),
-        Pattern.SCALAR_ARITHMETIC: assumed(ABSORBED),
-        Pattern.REPEATED_OPERATOR: assumed(ABSORBED),
-        Pattern.SOFTMAX_GUARD: assumed(GUARDED),
+        **dict.fromkeys((Pattern.FLOAT_COPY, Pattern.INTEGER_COPY, Pattern.ALIAS), FREE),
+        **dict.fromkeys((Pattern.IDLE_EXPAND, Pattern.IDLE_REPEAT, Pattern.PERMUTE), FREE),
+        **dict.fromkeys((Pattern.FLOAT_ARITHMETIC, Pattern.SCALAR_ARITHMETIC), FREE),
+        Pattern.REPEATED_OPERATOR: FREE,
+        Pattern.PAD_BEFORE_MAXPOOL: KEPT,
+        Pattern.SOFTMAX_GUARD: note("it exists only since attention was decomposed beforehand"),
         Pattern.REQUANTIZING: assumed(ABSORBED),
         Pattern.FLOAT_IO: assumed(CONVERTED),
     }

@@ -15,6 +15,8 @@ from edgelint_passes.targets.costs import (
 from edgelint_passes.targets.table import Table
 from edgelint_passes.targets.target import Evidence, Target
 
+_TO_THE_COMPILER = note("its passes keep it, and what its compiler does is unknown")
+
 
 class Qnn(Target):
     """Its compiler may refuse more than its partitioner does, so no model is said to lower."""
@@ -25,7 +27,7 @@ class Qnn(Target):
     delegate = "QnnBackend"
     costs = {
         Pattern.IDLE_CAST: FREE,
-        Pattern.CAST_CHAIN: FREE,
+        Pattern.CAST_CHAIN: _TO_THE_COMPILER,
         Pattern.LOSSY_CAST_CHAIN: error("lowering merges the two casts, so the results differ"),
         Pattern.INT64: NARROWED,
         Pattern.FLOAT_COPY: FREE,
@@ -38,11 +40,11 @@ class Qnn(Target):
             "the backend pads with zero, and lowering makes up for that", "1.1 and later"
         ),
         Pattern.VIEWS_AROUND_MATMUL: NOT_INTEGER,
-        Pattern.PERMUTE: assumed(ABSORBED),
-        Pattern.FLOAT_ARITHMETIC: assumed(ABSORBED),
-        Pattern.SCALAR_ARITHMETIC: assumed(ABSORBED),
+        Pattern.PERMUTE: _TO_THE_COMPILER,
+        Pattern.FLOAT_ARITHMETIC: _TO_THE_COMPILER,
+        Pattern.SCALAR_ARITHMETIC: _TO_THE_COMPILER,
         Pattern.REPEATED_OPERATOR: assumed(ABSORBED),
-        Pattern.SOFTMAX_GUARD: assumed(GUARDED),
+        Pattern.SOFTMAX_GUARD: GUARDED,
         Pattern.REQUANTIZING: assumed(ABSORBED),
         Pattern.FLOAT_IO: assumed(CONVERTED),
     }

@@ -65,17 +65,13 @@ class Table:
         return found
 
     @cached_property
-    def _text(self) -> bytes:
+    def _lines(self) -> dict[bytes, bytes]:
+        """A model uses a few dozen of them, so each is parsed when it is asked for."""
         with open(self._path, "rb") as file:
-            return file.read()
+            return dict(line.partition(b"\t")[::2] for line in file)
 
     def _line(self, key: str) -> Any:
-        # A model uses a few dozen of the lines, so they are searched for and not parsed.
-        marker = f"\n{key}\t".encode(errors="replace")
-        start = self._text.find(marker) if key.isprintable() else -1
-        if start < 0:
-            return None
-        return json.loads(self._text[start + len(marker) : self._text.index(b"\n", start + 1)])
+        return json.loads(self._lines.get(key.encode(errors="replace"), b"null"))
 
 
 def _entry(line: dict[str, Any]) -> Entry:

@@ -1,7 +1,7 @@
 """Arm's VGF, which runs TOSA graphs through Vulkan's extensions for machine learning."""
 
 from edgelint_passes.analysis.quantization import ARM_MARK
-from edgelint_passes.targets.costs import FREE, KEPT, Pattern
+from edgelint_passes.targets.costs import FREE, KEPT, SPLITS, Pattern
 from edgelint_passes.targets.table import Table
 from edgelint_passes.targets.target import Evidence, Quantizer, Target
 
@@ -14,4 +14,12 @@ class Vgf(Target):
     delegate = "VgfBackend"
     table = Table("vgf")
     quantizer = Quantizer("VgfQuantizer", ARM_MARK)
-    costs = {Pattern.IDLE_CAST: FREE, Pattern.CAST_CHAIN: KEPT}
+    costs = {
+        Pattern.IDLE_CAST: FREE,
+        **dict.fromkeys((Pattern.CAST_CHAIN, Pattern.INT64), SPLITS),
+        **dict.fromkeys((Pattern.FLOAT_COPY, Pattern.INTEGER_COPY, Pattern.ALIAS), FREE),
+        **dict.fromkeys((Pattern.IDLE_EXPAND, Pattern.IDLE_REPEAT, Pattern.PERMUTE), FREE),
+        **dict.fromkeys((Pattern.FLOAT_ARITHMETIC, Pattern.SCALAR_ARITHMETIC), FREE),
+        Pattern.REPEATED_OPERATOR: FREE,
+        **dict.fromkeys((Pattern.PAD_BEFORE_MAXPOOL, Pattern.SOFTMAX_GUARD), KEPT),
+    }

@@ -6,14 +6,14 @@ from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.targets.costs import (
-    ABSORBED,
     CONVERTED,
     FREE,
-    GUARDED,
     KEPT,
     NARROWED,
+    SPLITS,
     Pattern,
     assumed,
+    warning,
 )
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
 from edgelint_passes.targets.table import Table
@@ -32,26 +32,21 @@ class Vulkan(Target):
         Pattern.IDLE_CAST: FREE,
         Pattern.CAST_CHAIN: KEPT,
         Pattern.INT64: NARROWED,
-        Pattern.FLOAT_COPY: FREE,
-        Pattern.INTEGER_COPY: FREE,
-        Pattern.ALIAS: FREE,
+        **dict.fromkeys((Pattern.FLOAT_COPY, Pattern.INTEGER_COPY, Pattern.ALIAS), FREE),
         Pattern.IDLE_EXPAND: FREE,
-        Pattern.IDLE_REPEAT: KEPT,
-        Pattern.PAD_BEFORE_MAXPOOL: assumed(KEPT),
-        Pattern.PERMUTE: assumed(ABSORBED),
-        Pattern.FLOAT_ARITHMETIC: assumed(ABSORBED),
-        Pattern.SCALAR_ARITHMETIC: assumed(ABSORBED),
-        Pattern.REPEATED_OPERATOR: assumed(ABSORBED),
-        Pattern.SOFTMAX_GUARD: assumed(GUARDED),
-        Pattern.REQUANTIZING: assumed(ABSORBED),
+        **dict.fromkeys((Pattern.IDLE_REPEAT, Pattern.PAD_BEFORE_MAXPOOL, Pattern.PERMUTE), KEPT),
+        **dict.fromkeys((Pattern.FLOAT_ARITHMETIC, Pattern.REPEATED_OPERATOR), KEPT),
+        Pattern.SCALAR_ARITHMETIC: SPLITS,
+        Pattern.SOFTMAX_GUARD: warning("lowering crashes on its comparison with -inf"),
+        Pattern.REQUANTIZING: FREE,
         Pattern.FLOAT_IO: assumed(CONVERTED),
     }
 
     def failure(self, node: Node, graph: Analysed) -> Failure | None:
         # A number in the place of a tensor becomes a stored one, which may be infinite.
-        numbers = (
-            each for name, each in node.args.items() if node.operator.kinds.get(name) != "tensor"
-        )
+        # The order of a norm is gone once the norm is decomposed.
+        names = (name for name in node.args if node.operator.kinds.get(name) != "tensor")
+        numbers = (node.args[name] for name in names if name not in ("p", "ord"))
         if any(type(each) is float and not math.isfinite(each) for each in numbers):
             advice = "use a finite number, such as torch.finfo(x.dtype).min"
             return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, _NO_INFINITY, advice)

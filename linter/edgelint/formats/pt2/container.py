@@ -1,12 +1,14 @@
 """The zip containers: torch.export.save old and new, exir.save, and ETRecords."""
 
 import zlib
+from contextlib import suppress
 from typing import NamedTuple
 
 from edgelint.errors import ModelError
 from edgelint.formats import limits
 from edgelint.formats.pt2 import export_schema
 from edgelint.formats.pt2.archive import Archive
+from edgelint.formats.pt2.lean_json import skim
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.formats.pt2.stored_weights import StoredWeights
 from edgelint.formats.pt2.twins import find_twins
@@ -78,7 +80,7 @@ def locate_programs(archive: Archive) -> list[Members]:
     return found
 
 
-def read_archive(archive: Archive) -> Model:
+def read_archive(archive: Archive, only_to_check: bool) -> Model:
     located = locate_programs(archive)
     if not located:
         raise ModelError(_what_it_is(archive))
@@ -86,7 +88,7 @@ def read_archive(archive: Archive) -> Model:
         raise ModelError(
             f"its graphs are larger than the limit of {limits.GRAPH_BYTES // limits.MIB} MiB"
         )
-    programs = [_read(archive, members) for members in located]
+    programs = [_read(archive, members, only_to_check) for members in located]
     if len(programs) > 1:
         mark_shared_state(programs, programs)
     is_exir = programs[0].raw["schema_version"]["major"] == export_schema.EXIR_MAJOR
@@ -126,9 +128,12 @@ def _weights_checksum(archive: Archive, located: list[Members]) -> int:
     return zlib.crc32(b"".join(checksum.to_bytes(4, "little") for checksum in checksums))
 
 
-def _read(archive: Archive, members: Members) -> Program:
-    document = parse_json(archive.read(members.graph, limits.GRAPH_BYTES), members.graph)
-    program = read_program(members.name, document)
+def _read(archive: Archive, members: Members, only_to_check: bool) -> Program:
+    text, program = archive.read(members.graph, limits.GRAPH_BYTES), None
+    if only_to_check:
+        with suppress(ValueError, RecursionError, ModelError):  # the full reading says why
+            program = read_program(members.name, skim(text))
+    program = program or read_program(members.name, parse_json(text, members.graph))
     program.weights = StoredWeights(archive, members.weight_tables)
     return program
 

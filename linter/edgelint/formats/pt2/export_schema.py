@@ -1,5 +1,7 @@
 """The numbering and spelling in the JSON of torch.export and of exir.save."""
 
+from functools import cache
+
 from edgelint_passes.ir import dtypes
 from edgelint_passes.ir.dtypes import DType
 
@@ -28,6 +30,7 @@ _PREFIXES = (
 )
 
 
+@cache
 def dtypes_by_number(major: int) -> dict[int, DType]:
     first, later = _LATER[major]
     names = dict(enumerate([*_COMMON.split(), "bool", "bfloat16"]))

@@ -5,9 +5,12 @@ import math
 from operator import itemgetter
 from typing import Any
 
+from msgspec import Raw
+
 from edgelint.errors import ModelError
 from edgelint.formats import limits
 from edgelint.formats.pt2 import export_schema as schema
+from edgelint.formats.pt2.lean_json import Undecoded, decoded
 from edgelint_passes.ir import dtypes, operators, sizes
 from edgelint_passes.ir.binding import make_node
 from edgelint_passes.ir.graph import Graph, Node, Opaque, Role, Value, values_in
@@ -73,6 +76,7 @@ class _ProgramReader:
         )
         self.has_edge_operators = self.has_delegates = False
         self.operators: dict[str, operators.Operator] = {}
+        self._by_text: dict[bytes, tuple[TensorType, bool]] = {}
         self._static_types: dict[tuple[Any, ...], TensorType] = {}
 
     def program(self, name: str) -> Program:
@@ -111,6 +115,15 @@ class _ProgramReader:
         hint = (expression.get("hint") or {}).get("as_int")
         hint = hint if type(hint) is int and abs(hint) < 2**63 else None
         return self.sizes.parse(_typed(expression["expr_str"], str), hint, is_stride)
+
+    def described(self, raw: Json | Raw) -> tuple[TensorType, bool]:
+        """A tensor's type, and whether it requires a gradient."""
+        if not isinstance(raw, Raw):
+            return self.tensor_type(raw), raw["requires_grad"]
+        text = bytes(raw)
+        if text not in self._by_text:
+            self._by_text[text] = self.described(decoded(text))
+        return self._by_text[text]
 
     def tensor_type(self, raw: Json) -> TensorType:
         """Thousands of values share a few dozen static types, so each is worked out once."""
@@ -182,8 +195,11 @@ class _GraphReader:
             next(iter(self._define(raw)), None) for raw in _typed(self._raw["inputs"], list)
         ]
         graph.inputs = [value for value in self.inputs if value]
-        for raw in _typed(self._raw["nodes"], list):
+        nodes = self._raw["nodes"]
+        for raw in nodes if type(nodes) is Undecoded else _typed(nodes, list):
             node = self._node(raw)
+            if type(nodes) is Undecoded:
+                node.raw = None
             graph.append(node)
             graph.names.add(node.name)
         outputs = [self._argument(raw) for raw in _typed(self._raw["outputs"], list)]
@@ -228,7 +244,7 @@ class _GraphReader:
         raw = self._raw["tensor_values"].get(name)
         if raw is None:
             raise ValueError(f"the type of '{name}' is not recorded")
-        return self._register(Value(name, self._context.tensor_type(raw), raw["requires_grad"]))
+        return self._register(Value(name, *self._context.described(raw)))
 
     def _symbol(self, tag: str, name: str) -> Value:
         value = Value(name)

@@ -57,5 +57,5 @@ def _taken_contiguous(value: Value, graph: Context) -> list[Edit]:
     # Inside the model it gets its old layout back, on which a `view` may rely.
     build, passed = graph.builder(like=value.readers[0]), Value("", value.type.packed())
     restored = build.clone(passed, value.type.dim_order)
-    build.nodes[0].args["self"] = value
+    build.nodes[0].bind("self", value)
     return [MakeContiguous(value), Redirect(value, restored), *build.insert(graph.output.next)]

@@ -29,7 +29,9 @@ class UnusedWeight(Rule):
             return
         used = [(p, v) for p in graph.model.programs for v in p.state if v.users or v.is_mutated]
         names = {value.state_name for _, value in used} - {""}
-        storages = {each.weights.storage_of(value) for each, value in used} - {None}
+        least = min(value.type.nbytes for value in idle)
+        alike = ((each, value) for each, value in used if value.type.nbytes >= least)
+        storages = {each.weights.storage_of(value) for each, value in alike} - {None}
         for value in idle:
             if value.state_name not in names and program.weights.storage_of(value) not in storages:
                 subject = value.state_name or str(value.type)

@@ -62,10 +62,15 @@ class SoftmaxGuard(Rule):
         return self._found(node, subject, is_needed, self.usual, edits, graph)
 
     def _check_attention(self, node: Node, graph: Context) -> Match:
-        mask = node.args["attn_mask"]
-        is_needed = mask is not None and not leaves_every_row_open(mask, graph)
+        mask, result = node.args["attn_mask"], node.output
+        types = (each.type for each in (*node.inputs, result))
+        likeness = (*types, *node.literals, mask, result.pinned, graph.aliasing[result].marks)
+        is_open, edits = graph.planned(
+            likeness,
+            lambda: (mask is None or leaves_every_row_open(mask, graph), _spelled_out(node, graph)),
+        )
         subject = "lowering will guard this attention against wholly masked rows"
-        return self._found(node, subject, is_needed, self.ahead, _spelled_out(node, graph), graph)
+        return self._found(node, subject, not is_open, self.ahead, edits, graph)
 
     def _found(
         self,

@@ -1,0 +1,41 @@
+"""What qnn's errors rest on, taken from its own passes and partitioner."""
+
+import pytest
+import torch
+
+from deploying import predicted
+from exporting import export, noise, saved
+from helpers import rules
+from probing.qualcomm import QnnLowering
+
+IMAGE = noise(1, 4, 8, 8)
+
+
+def delegated(model):
+    lowered = QnnLowering().to_backend(export(model, IMAGE)).exported_program().graph_module
+    graphs = (each.original_module.graph for each in lowered.children())
+    return [[str(n.target._op) for n in g.nodes if hasattr(n.target, "_op")] for g in graphs]
+
+
+def test_an_operator_without_a_builder_crashes_the_partitioner():
+    with pytest.raises(KeyError, match=r"aten\.erf\."):
+        delegated(torch.erf)
+    (error,) = predicted(saved(torch.erf, IMAGE), "qnn")[1]
+    assert "no builder for aten::erf" in error["message"]
+
+
+def test_attention_is_one_call_and_no_promise():
+    def attention(x):
+        return torch.nn.functional.scaled_dot_product_attention(x, x, x)
+
+    forecast, errors = predicted(saved(attention, IMAGE), "qnn")
+    assert (len(delegated(attention)), forecast.outcome, errors) == (1, "unknown", [])
+
+
+def test_its_passes_merge_two_casts_that_round():
+    def rounded(x):
+        return x.sin().int().float().cos()
+
+    (operators,) = delegated(rounded)
+    assert sum("copy" in each for each in operators) < 2
+    assert "lossy-cast-chain" in rules(saved(rounded, IMAGE), "--target", "qnn")
