@@ -16,7 +16,7 @@ def calls(program):
 
 def test_lint_gives_the_findings_of_the_file():
     live = lint(torch.export.load(DATA / "torch-2.13.pt2"), target="xnnpack")
-    stored = findings(DATA / "torch-2.13.pt2", "--target", "xnnpack")
+    stored = findings(DATA / "torch-2.13.pt2", "--target", "xnnpack", "--executorch", "1.4")
     assert [(f.rule, f.severity, f.message, list(f.nodes)) for f in live] == [
         (f["rule"], f["severity"], f["message"], f["nodes"]) for f in stored
     ]

@@ -132,16 +132,29 @@ def test_a_wrong_rule_is_caught_and_named(how, monkeypatch):
 
 def test_an_unsafe_fix_reports_the_largest_difference():
     path = saved(lambda x: (x.clone().long() * 1_000_000_000).float(), ROWS * 3)
-    detail = verification(path, *VERIFY, "--unsafe-fixes", "--target", "qnn")["detail"]
-    assert detail.startswith(
-        "the safe fixes matched exactly, and with int64-cast the largest difference"
-    )
-    assert float(detail.split()[-1]) > 2**31
+    twin = shutil.copyfile(path, "twin.pt2")
+    found = verification(path, *VERIFY, "--unsafe-fixes", "--target", "qnn")
+    assert found["outcome"] == "changed"
+    assert found["detail"].startswith("with int64-cast the largest difference")
+    assert float(found["detail"].split()[-1]) > 2**31
+    assert "match" not in edgelint(twin, *VERIFY, "--unsafe-fixes", "--target", "qnn").out
+
+
+@pytest.mark.parametrize(("error", "is_close"), [(1e-6, True), (1e-2, False)])
+def test_a_rounding_fix_is_held_to_a_tolerance(monkeypatch, error, is_close):
+    def check(node, graph):
+        return RULES["identity-arithmetic"].match(node, "near enough", Fix.rounding(bypass(node)))
+
+    monkeypatch.setattr(RULES["identity-arithmetic"], "check", check)
+    path = saved(lambda x: (x.sin() * (1 + error)).neg(), ROWS)
+    before, run = path.read_bytes(), edgelint(path, *VERIFY, "--rounding-fixes")
+    assert ("within rounding" in run.out, "match" in run.out) == (is_close, False)
+    assert (path.read_bytes() == before, run.code == 2) == (not is_close, not is_close)
 
 
 def test_float_io_is_compared_through_its_scales():
     path = saved(lambda x: dequantize(quantize(dequantize(quantize(x)).sin(), 0.01), 0.01), ROWS)
-    assert verification(path, *VERIFY, "--unsafe-fixes")["detail"].endswith(" was 0")
+    assert verification(path, *VERIFY, "--unsafe-fixes")["outcome"] == "matched"
 
 
 def test_without_torch_float_io_leaves_the_file_alone(monkeypatch):

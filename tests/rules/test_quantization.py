@@ -95,7 +95,7 @@ test_float_io = verdicts(
 
 def test_the_move_leaves_the_product_between_its_conversions():
     path = saved(product, A, B, form="core")
-    assert not rules(path, "--target", "ethos-u", *FIX)
+    assert rules(path, "--target", "ethos-u", *FIX) == {"quantizer-mismatch"}
     dq, q = "dequantize_per_tensor", "quantize_per_tensor"
     assert operators(path) == ["view", dq, "view", dq, "bmm", q, "view"]
 

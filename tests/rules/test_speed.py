@@ -181,9 +181,8 @@ def test_a_guard_that_no_row_needs_goes_on_request(mask, form):
     model, extra = OPEN_ROWS[mask]
     path = saved(model, *QKV, *extra, form=form)
     expected, finding = load(path).module()(*QKV, *extra), only("softmax-guard", path)
-    assert finding["fix"] == {"safety": "unsafe"}
-    assert "only if scores overflow or inputs are infinite" in finding["help"]
-    assert "--extend-safe-fixes softmax-guard" in finding["help"]
+    assert finding["fix"] == {"safety": "unsafe", "changes": "rounding"}
+    assert "--rounding-fixes" in finding["help"]
     assert "softmax-guard" in rules(path, *FIX)
     assert "softmax-guard" not in rules(path, *FIX, "--extend-safe-fixes", "softmax-guard")
     assert not {"any", "eq"} & set(operators(path))
@@ -192,7 +191,7 @@ def test_a_guard_that_no_row_needs_goes_on_request(mask, form):
 
 @pytest.mark.parametrize("form", DECOMPOSED)
 @pytest.mark.parametrize("mask", BLANK_ROWS)
-def test_a_guard_that_a_mask_may_need_has_no_fix(mask, form):
+def test_without_a_target_a_guard_that_a_mask_may_need_stays(mask, form):
     model, extra = BLANK_ROWS[mask]
     assert (
         only("softmax-guard", saved(model, *QKV, *extra, form=form), *FIX, "--unsafe-fixes")["fix"]
@@ -201,11 +200,12 @@ def test_a_guard_that_a_mask_may_need_has_no_fix(mask, form):
 
 
 @pytest.mark.parametrize("mask", [*OPEN_ROWS, *BLANK_ROWS])
-def test_an_aten_file_points_to_the_passes_where_they_would_help(mask):
+def test_an_aten_file_without_a_target_asks_for_one(mask):
     model, extra = (OPEN_ROWS | BLANK_ROWS)[mask]
     finding = only("softmax-guard", saved(model, *QKV, *extra))
     assert (finding["nodes"], finding["fix"]) == (["scaled_dot_product_attention"], None)
-    assert ("transform_passes" in finding["help"]) == (mask in OPEN_ROWS)
+    assert "with a --target" in finding["help"]
+    assert ("there can be none" in finding["message"]) == (mask in OPEN_ROWS)
 
 
 def folded(model, *inputs):
@@ -226,12 +226,11 @@ POSITIONS = Function(
 
 
 @pytest.mark.parametrize("form", ["aten", "edge"])
-def test_constant_work_is_a_note_that_a_file_keeps(form):
+def test_constant_work_has_a_rounding_fix_in_a_file(form):
     finding = only(
         "constant-computation", saved(POSITIONS, ROWS, form=form), *FIX, "--target", "portable"
     )
-    assert (finding["severity"], finding["fix"], len(finding["nodes"])) == ("note", None, 1)
-    assert finding["help"].count('transform_passes("portable", methods=program)') == 1
+    assert (finding["fix"]["changes"], len(finding["nodes"])) == ("rounding", 1)
 
 
 def test_the_passes_fold_constant_work_and_drop_its_weights():
@@ -305,7 +304,8 @@ def test_a_large_result_is_not_grouped_with_a_small_one():
     model = Function(
         lambda m, x: (x + torch.arange(4.0)) @ (m.large * 2).t(), large=torch.nn.Parameter(LARGE)
     )
-    assert [each.count for each in lint(export(model, ROWS))] == [1, 1]
+    found = lint(export(model, ROWS), select=["constant-computation"])
+    assert [each.count for each in found] == [1, 1]
 
 
 test_constant_computation = verdicts(

@@ -37,7 +37,11 @@ class Grade(IntEnum):
 class Fix(NamedTuple):
     edits: Sequence[Edit]
     risk: str | None = None  # what a caller could notice; None for a safe fix
-    grade: Grade = Grade.SAFE
+    only_rounds: bool = False
+
+    @property
+    def grade(self) -> Grade:
+        return Grade.ROUNDING if self.only_rounds else Grade.UNSAFE if self.risk else Grade.SAFE
 
     @classmethod
     def safe(cls, edits: Sequence[Edit]) -> "Fix":
@@ -45,11 +49,11 @@ class Fix(NamedTuple):
 
     @classmethod
     def rounding(cls, edits: Sequence[Edit]) -> "Fix":
-        return cls(edits, "results change by rounding", Grade.ROUNDING)
+        return cls(edits, "results change by rounding", only_rounds=True)
 
     @classmethod
     def unsafe(cls, edits: Sequence[Edit], risk: str) -> "Fix":
-        return cls(edits, risk, Grade.UNSAFE)
+        return cls(edits, risk)
 
 
 class Match(NamedTuple):
