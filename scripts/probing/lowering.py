@@ -12,6 +12,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from executorch.exir import memory
 from executorch.runtime import Runtime, Verification
 from torch._export import utils as export_utils
 from torch.utils import _pytree as pytree
@@ -205,7 +206,7 @@ def _steps(edge: Any, module: _OneCall, target: str) -> Json:
         is_conversion = target in QUANTIZED and "quantize_per" in str(node.target)
         if node.target is operator.getitem or is_conversion:
             sources |= {node: sources[node.args[0]]} if node.args[0] in sources else {}
-        elif node.op == "call_function":
+        elif node.op == "call_function" and node.target is not memory.alloc:
             inputs = [
                 each
                 for each in pytree.tree_leaves((node.args, node.kwargs))

@@ -28,9 +28,10 @@ class QnnLowering:
 
     def __init__(self) -> None:
         self.partitioners = [qnn_partitioner.QnnPartitioner(_SPECS)]
+        self.pass_manager = get_qnn_pass_manager_cls(self.partitioners[0].backend)
 
     def to_backend(self, program: Any) -> Any:
-        manager = get_qnn_pass_manager_cls(self.partitioners[0].backend)()
+        manager = self.pass_manager()
         program = manager.transform_for_export_pipeline(copy.deepcopy(program))
         passes = manager.get_to_edge_transform_passes(program, compiler_specs=_SPECS)
         with (

@@ -106,7 +106,7 @@ def test_a_comparison_says_what_changed(opened, model):
 
 
 def test_a_name_from_a_model_stays_text(opened, model):
-    trace = f'File "/a/{HOSTILE}.py", line 1, in f\n    {HOSTILE}'
+    trace = f'File "/a/b{HOSTILE}.py", line 1, in f\n    {HOSTILE}'
     set_metadata(model, stack_trace=trace, nn_module_stack=f"k,{HOSTILE},{HOSTILE};l,__proto__,T")
 
     def rename(parsed):

@@ -48,7 +48,7 @@ CONDITIONS = {
 def test_a_condition(name):
     target = name.partition(":")[0]
     for (model, *inputs), outcome in zip(
-        CONDITIONS[name], ("fails-to-lower", "lowers"), strict=True
+        CONDITIONS[name], ("fails to lower", "lowers"), strict=True
     ):
         path = saved(model, *inputs)
         forecast, errors = predicted(path, target)
@@ -61,7 +61,7 @@ def test_a_condition(name):
     ["vulkan", "coreml", "coreml+xnnpack", "vulkan+xnnpack", "vgf", "ethos-u55", "ethos-u85"],
 )
 def test_the_delegate_calls_around_a_rare_operator(target):
-    program = export(convolutions(lambda x: x.relu().atanh().cumsum(1)), IMAGE)
+    program = export(convolutions(lambda x: x.sigmoid().lgamma().relu()), IMAGE)
     path = save(quantized(program, target, [IMAGE]) if "ethos" in target else program)
     assert predicted(path, target)[0][:2] == really(path, target)[:2]
 

@@ -12,8 +12,11 @@ IMAGE = noise(1, 4, 8, 8)
 
 
 def delegated(model):
-    lowered = QnnLowering().to_backend(export(model, IMAGE)).exported_program().graph_module
-    graphs = (each.original_module.graph for each in lowered.children())
+    """The operators of each delegate call, as its compiler would get them."""
+    lowering = QnnLowering()
+    calls = lowering.to_backend(export(model, IMAGE)).exported_program().graph_module.children()
+    prepare = lowering.pass_manager().transform_for_preprocess_pipeline
+    graphs = (prepare(each.original_module).graph for each in calls)
     return [[str(n.target._op) for n in g.nodes if hasattr(n.target, "_op")] for g in graphs]
 
 

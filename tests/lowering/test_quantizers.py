@@ -5,12 +5,16 @@ from pathlib import Path
 
 import pytest
 import torch
+from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
+    XNNPACKQuantizer,
+    get_symmetric_quantization_config,
+)
 from torch import nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from edgelint.pytorch.lower.backends import BACKENDS, quantized
 from exporting import Function, dequantize, export, noise, quantize, save, saved
-from helpers import findings, only, rules
+from helpers import only, rules
 from toolchain import lower
 
 IMAGE = noise(1, 4, 8, 8).to(memory_format=torch.channels_last)
@@ -32,7 +36,7 @@ def by(quantizer):
 @pytest.mark.parametrize("quantizer", QUANTIZERS)
 def test_a_model_for_another_backend(quantizer, target):
     found = rules(save(by(quantizer)), "--target", target)
-    assert ("quantizer-mismatch" in found) == (quantizer != target)
+    assert ("quantizer-mismatch" in found) == ((quantizer == "xnnpack") != (target == "xnnpack"))
     assert "uncalibrated-quantization" not in found
 
 
@@ -41,11 +45,13 @@ def test_a_float_model_suits_no_target_that_has_only_integers(target):
     assert ("quantizer-mismatch" in rules(save(net()), "--target", target)) == (target != "xnnpack")
 
 
-@pytest.mark.parametrize("target", ["xnnpack", "cortex-m"])
-def test_a_lone_float_operator(target):
-    assert "float-island" not in rules(save(by(target)), "--target", target)
-    path = save(quantized(net(torch.erf), target, [IMAGE]))
-    assert "erf" in findings(path, "--target", target, "--select", "float-island")[0]["message"]
+@pytest.mark.parametrize(
+    ("quantizer", "target"), [("xnnpack", "ethos-u"), ("cortex-m", "cortex-m")]
+)
+def test_a_lone_float_operator_with_and_without_marks(quantizer, target):
+    assert "float-island" not in rules(save(by(quantizer)), "--target", target)
+    path = save(quantized(net(torch.lgamma), quantizer, [IMAGE]))
+    assert "lgamma" in only("float-island", path, "--target", target)["message"]
 
 
 @pytest.mark.parametrize("quantizer", QUANTIZERS)
@@ -53,10 +59,17 @@ def test_calibration_that_never_ran(quantizer):
     prepared = prepare_pt2e(net().module(check_guards=False), BACKENDS[quantizer].quantizer())
     program = torch.export.export(convert_pt2e(prepared), (IMAGE,))
     assert only("uncalibrated-quantization", save(program))["severity"] == "error"
-    if quantizer == "xnnpack":
-        for each, is_wrong in ((program, True), (by("xnnpack"), False)):
-            Path("model.pte").write_bytes(lower(each, "xnnpack").to_executorch().buffer)
-            assert ("uncalibrated-quantization" in rules("model.pte")) == is_wrong
+
+
+@pytest.mark.parametrize("is_calibrated", [True, False])
+def test_calibration_inside_an_xnnpack_blob(is_calibrated):
+    quantizer = XNNPACKQuantizer().set_global(get_symmetric_quantization_config())
+    prepared = prepare_pt2e(net().module(check_guards=False), quantizer)
+    if is_calibrated:
+        prepared(IMAGE)
+    program = torch.export.export(convert_pt2e(prepared), (IMAGE.contiguous(),))
+    Path("model.pte").write_bytes(lower(program, "xnnpack").to_executorch().buffer)
+    assert ("uncalibrated-quantization" in rules("model.pte")) != is_calibrated
 
 
 @pytest.mark.parametrize(

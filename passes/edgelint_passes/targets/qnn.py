@@ -27,7 +27,7 @@ class Qnn(Target):
     delegate = "QnnBackend"
     costs = {
         Pattern.IDLE_CAST: FREE,
-        Pattern.CAST_CHAIN: _TO_THE_COMPILER,
+        Pattern.CAST_CHAIN: FREE,
         Pattern.LOSSY_CAST_CHAIN: error("lowering merges the two casts, so the results differ"),
         Pattern.INT64: NARROWED,
         Pattern.FLOAT_COPY: FREE,

@@ -65,7 +65,7 @@ def screened(
         for name in (entry.get("signature") or {}).get("forward_arg_names") or ():
             _check_field("name", name)
     module = {key: document["graph_module"][key] for key in ("graph", "signature")}
-    kept = ("stack_trace", "nn_module_stack", "torch_fn") if keep_origins else ()
+    kept = ("stack_trace", "nn_module_stack", "torch_fn", "custom") if keep_origins else ()
     for spec in module["signature"]["input_specs"]:
         literal = spec.get("constant_input", {}).get("value", {}).get("as_string", "")
         _require(_matches(_PLAIN_TEXT, literal), "a constant input is not plain text")
