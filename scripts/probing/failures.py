@@ -19,7 +19,7 @@ _NO_KERNEL = (
 _OF_THE_PROBE = re.compile(
     "model with no inputs|both as function's input and out|does not handle/bind value"
     "|To use fp16 input|Item selection is supported only|User output executorch_call_delegate"
-    "|insertion point|should have the same size at axis"
+    "|insertion point|should have the same size at axis|fake mode"
 )
 _MOSTLY = 25  # per cent of the elements; fewer may be rounding, or ties
 

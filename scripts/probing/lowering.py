@@ -13,6 +13,7 @@ from unittest import mock
 
 import torch
 from executorch.exir import memory
+from executorch.exir.dialects.edge._ops import EdgeOpOverload
 from executorch.runtime import Runtime, Verification
 from torch._export import utils as export_utils
 from torch.utils import _pytree as pytree
@@ -215,7 +216,7 @@ def _steps(edge: Any, module: _OneCall, target: str) -> Json:
             sources[node] = len(steps)
             steps.append(
                 {
-                    "operator": str(getattr(node.target, "_op", node.target)),
+                    "operator": _spelling(node.target),
                     "reads": [sources[each] for each in inputs if each in sources],
                     "inputs": _types([each.meta.get("val") for each in inputs]),
                     "results": _types(node.meta.get("val")),
@@ -224,6 +225,14 @@ def _steps(edge: Any, module: _OneCall, target: str) -> Json:
             )
     returned = edge.graph.find_nodes(op="output")[0].all_input_nodes
     return {"steps": steps, "returns": [sources[each] for each in returned if each in sources]}
+
+
+def _spelling(target: Any) -> str:
+    if isinstance(target, torch._ops.OpOverload):
+        return str(target)
+    if isinstance(target, EdgeOpOverload):
+        return str(target._op)
+    return f"{target.__module__}.{target.__name__}"
 
 
 def _types(values: Any) -> list[Any]:

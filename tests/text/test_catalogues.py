@@ -89,3 +89,12 @@ def test_every_member_of_the_enum_is_some_operator():
 def test_what_show_prints_can_be_read_back(name):
     shown = edgelint("show", DATA / name).out.partition("\n\n")[2]
     assert graph_lines(Model([parse_program(shown)], Medium.ARCHIVE, "")) == shown.splitlines()
+
+
+@pytest.mark.parametrize(
+    "table", sorted((PASSES / "targets/tables").glob("*.txt")), ids=lambda p: p.stem
+)
+def test_a_table_is_filled_and_names_no_python_object(table):
+    text = table.read_text(encoding="utf-8")
+    assert "\naten.add.Tensor\t" in text
+    assert not re.search(r'"<|0x[0-9a-f]{6}', text)
