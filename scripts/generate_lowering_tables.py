@@ -18,11 +18,13 @@ from edgelint_passes.forecast.signature import Signature, signature_of, spell_dt
 from edgelint_passes.ir import dtypes, operators
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.targets.catalogue import BACKENDS
 from edgelint_passes.targets.outcomes import RELEASES, Cause, Failure, Outcome
 from edgelint_passes.targets.table import Table
+from edgelint_passes.targets.target import Evidence
 from probing import table_file
 from probing.calls import node_of
-from probing.failures import failure_of, gist, listed_failure
+from probing.failures import NO_BUILDER, failure_of, gist, listed_failure
 from probing.table_file import UNSURE, Json
 
 
@@ -48,6 +50,7 @@ def on_target(line: Json, target: str) -> Json:
 
 
 def observations(target: str, oldest: Probed) -> Iterator[Seen]:
+    lacks_a_compiler = BACKENDS[target].evidence is Evidence.PASSES
     for line in oldest.calls.values():
         node, seen, twist = (
             node_of(line["call"]),
@@ -58,6 +61,8 @@ def observations(target: str, oldest: Probed) -> Iterator[Seen]:
             continue
         works_on_the_cpu = line["targets"].get("portable", {"outcome": "runs"})["outcome"] == "runs"
         failure = failure_of(seen, node, works_on_the_cpu)
+        if failure and lacks_a_compiler and NO_BUILDER not in failure.reason:
+            failure = Failure(Outcome.UNKNOWN, failure.cause, "")  # it may be due to the stand-in
         if twist:
             plain = oldest.calls.get(
                 json.dumps({k: v for k, v in line["call"].items() if k != "twist"})
@@ -195,7 +200,7 @@ def _is_general(seen: list[Seen]) -> bool:
         return False
     is_about_dtypes = "dtype" in failure.reason and "index" not in failure.reason
     is_lacking = re.search(
-        r"No available version|input\(s\), expected|complex|no builder", failure.reason
+        rf"No available version|input\(s\), expected|complex|{NO_BUILDER}", failure.reason
     )
     return (
         failure.cause is Cause.KERNEL

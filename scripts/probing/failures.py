@@ -21,6 +21,7 @@ _OF_THE_PROBE = re.compile(
     "|To use fp16 input|Item selection is supported only|User output executorch_call_delegate"
     "|insertion point|should have the same size at axis|fake mode"
 )
+NO_BUILDER = "no builder"
 _MOSTLY = 25  # per cent of the elements; fewer may be rounding, or ties
 
 
@@ -36,7 +37,7 @@ def failure_of(seen: dict[str, Any], node: Node, works_on_the_cpu: bool) -> Fail
     cause = Cause.BACKEND if works_on_the_cpu else Cause.ARGUMENTS
     if match := re.match(r"KeyError: 'aten\.(\w+)\.", message):
         name = f"aten::{match[1]}"
-        reason = f"the partitioner has no builder for {name}, and crashes on it"
+        reason = f"the partitioner has {NO_BUILDER} for {name}, and crashes on it"
         return Failure(outcome, Cause.BACKEND, reason, operator=name)
     if outcome is not Outcome.FAILS_TO_LOWER and any(v.dtype.is_complex for v in node.inputs):
         return Failure(Outcome.UNKNOWN, cause, "")  # it may work on what the model itself makes

@@ -16,7 +16,7 @@ os.environ.setdefault("QNN_SDK_ROOT", os.devnull)  # or importing the backend do
 from executorch.backends.qualcomm._passes.qnn_pass_manager import get_qnn_pass_manager_cls
 from executorch.backends.qualcomm.partition import qnn_partitioner
 from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset
-from executorch.backends.qualcomm.utils import utils
+from executorch.backends.qualcomm.utils import check_qnn_version, utils
 
 _SPECS = utils.generate_qnn_executorch_compiler_spec(
     QcomChipset.SM8650, utils.generate_htp_compiler_spec(use_fp16=True)
@@ -35,6 +35,7 @@ class QnnLowering:
         program = manager.transform_for_export_pipeline(copy.deepcopy(program))
         passes = manager.get_to_edge_transform_passes(program, compiler_specs=_SPECS)
         with (
+            mock.patch.object(check_qnn_version, "get_sdk_build_id", lambda: "v2.37"),
             mock.patch.object(qnn_partitioner, "get_current_qnn_manager"),
             mock.patch.object(qnn_partitioner.QnnBackend, "preprocess_multimethod", _nothing),
         ):

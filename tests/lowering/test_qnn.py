@@ -6,6 +6,7 @@ import torch
 from deploying import predicted
 from exporting import export, noise, saved
 from helpers import rules
+from probing import table_file
 from probing.qualcomm import QnnLowering
 
 IMAGE = noise(1, 4, 8, 8)
@@ -42,3 +43,14 @@ def test_its_passes_merge_two_casts_that_round():
     (operators,) = delegated(rounded)
     assert sum("copy" in each for each in operators) < 2
     assert "lossy-cast-chain" in rules(saved(rounded, IMAGE), "--target", "qnn")
+
+
+def test_each_error_in_its_table_is_an_operator_that_the_backend_has_no_builder_for():
+    from executorch.backends.qualcomm.builders import node_visitor_manager
+
+    entries = (entry for key, entry in table_file.read("qnn").items() if key[0] != "@")
+    failures = [each for entry in entries for each in table_file.failures_in(entry)]
+    assert failures and all("no builder" in reason for _, _, reason, *_ in failures)
+    built = set(node_visitor_manager._node_visitor_dict)
+    assert "aten.add.Tensor" in built
+    assert not built & {f"{name.replace('::', '.')}.default" for *_, name in failures}

@@ -14,7 +14,7 @@ class UnsupportedMaxpool(Rule):
     """A max-pool that the target's partitioner refuses, or crashes on.
 
     XNNPACK leaves a pool on the CPU if its stride exceeds its kernel, its indices are read, or it
-    is not two-dimensional. It crashes on one with no batch dimension, and before ExecuTorch 1.6 on
+    is not two-dimensional. It crashes on one with no batch dimension, and before ExecuTorch 1.5 on
     one whose stride is left out:
 
         y = F.max_pool2d(x, 2)  # F.max_pool2d(x, 2, 2)
