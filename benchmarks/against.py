@@ -21,7 +21,7 @@ main()
 
 
 def compare(checkout: str, model: Path, rounds: int) -> None:
-    folders = {"other": checkout, "this": Path(__file__).parent.parent}
+    folders = {"other": Path(checkout), "this": Path(__file__).parent.parent}
     commands: dict[str, Command] = {
         name: [sys.executable, "-c", _FROM_A_CHECKOUT, folder, "check", "--isolated", model]
         for name, folder in folders.items()

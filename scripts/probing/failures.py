@@ -35,10 +35,9 @@ def failure_of(seen: dict[str, Any], node: Node, works_on_the_cpu: bool) -> Fail
             name = f"{match[1]}::{match[2]}"
             return Failure(outcome, Cause.KERNEL, reason.format(name), operator=name)
     cause = Cause.BACKEND if works_on_the_cpu else Cause.ARGUMENTS
-    if match := re.match(r"KeyError: 'aten\.(\w+)\.", message):
-        name = f"aten::{match[1]}"
-        reason = f"the partitioner has {NO_BUILDER} for {name}, and crashes on it"
-        return Failure(outcome, Cause.BACKEND, reason, operator=name)
+    if match := re.match(r"KeyError: '(aten\.(\w+)\.\w+)'", message):
+        reason = f"the partitioner has {NO_BUILDER} for {match[1]}, and crashes on it"
+        return Failure(outcome, Cause.BACKEND, reason, operator=f"aten::{match[2]}")
     if outcome is not Outcome.FAILS_TO_LOWER and any(v.dtype.is_complex for v in node.inputs):
         return Failure(Outcome.UNKNOWN, cause, "")  # it may work on what the model itself makes
     steps = [operators.lookup(step["operator"]) for step in seen.get("steps", ())]

@@ -9,7 +9,7 @@ from executorch import exir
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch.export import Dim
 
-from deploying import INSTALLED
+from deploying import INSTALLED, predicted, really
 from edgelint.pytorch import lint
 from exporting import FORMS, Function, dynamic, export, load, noise, save, saved
 from helpers import FIX, edgelint, findings, members, only, rules, write_zip
@@ -82,7 +82,7 @@ def test_an_unbounded_data_dependent_size_does_not_lower():
     assert errors(program) == {"unbounded-dynamic-dim"}
     with pytest.raises(RuntimeError, match="upper bound"):
         lower(program, "portable").to_executorch()
-    assert not errors(export(torch.nonzero, ROWS))
+    assert not errors(export(lambda x: x[x > 0], ROWS))
 
 
 def counter(start, update=lambda count, x: count.add_(1)):
@@ -242,6 +242,22 @@ def test_a_float_operator_cuts_the_ethos_u_delegate_in_two():
             set(),
             {"float-island"},
         )
+
+
+def test_the_checks_on_a_data_dependent_size_are_not_counted_as_operators():
+    path = save(export(lambda x: torch.nonzero(x[0]), ROWS))
+    assert predicted(path, "portable")[0] == really(path, "portable")
+
+
+@pytest.mark.parametrize("target", ["ethos-u", "cortex-m"])
+def test_layers_that_were_decomposed_after_quantizing_are_still_integer(target):
+    model = Function(lambda m, x: F.max_pool2d(m.conv(x), 2, 2), conv=torch.nn.Conv2d(3, 3, 1))
+    core = quantized(target, model, IMAGE).run_decompositions()
+    assert not errors(exir.to_edge(core).exported_program(), target)
+    path = save(core)
+    assert "cpu-fallback" not in rules(path, "--target", target)
+    if target == "ethos-u":
+        assert predicted(path, target)[0] == really(path, target)
 
 
 def test_ethos_u_leaves_a_pool_with_indices_on_the_cpu():

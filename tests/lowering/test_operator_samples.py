@@ -1,8 +1,8 @@
 """The forecast on a seeded sample of PyTorch's operator samples, against real lowering."""
 
+import itertools
 import random
 
-import pytest
 import torch
 from torch.utils import _pytree as pytree
 
@@ -32,10 +32,11 @@ def a_model(dtype, chance):
     return op.name, call, [each.contiguous() for each in leaves if torch.is_tensor(each)]
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int32], ids=str)
-def test_no_working_model_gets_an_error_and_most_failures_do(dtype):
+def test_no_working_model_gets_an_error_and_most_failures_do():
+    """One dtype's sample alone is too small to hold to a percentage."""
     caught, exact = [], []
-    for seed in seeds(14, share=0.02):
+    dtypes = (torch.float32, torch.float16, torch.int32)
+    for dtype, seed in itertools.product(dtypes, seeds(14, share=0.02)):
         torch.manual_seed(seed)
         name, model, inputs = a_model(dtype, random.Random(f"{dtype}{seed}"))
         if not inputs or not all(each.numel() for each in inputs):
@@ -50,6 +51,6 @@ def test_no_working_model_gets_an_error_and_most_failures_do(dtype):
             exact.append(facts.delegate_calls == truth.delegate_calls)
         else:
             caught.append(bool(errors))
-    assert len(exact) + len(caught) >= 7
+    assert len(exact) + len(caught) >= 21
     assert sum(exact) >= 0.85 * len(exact)
     assert sum(caught) >= 0.9 * len(caught)

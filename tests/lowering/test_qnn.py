@@ -1,5 +1,7 @@
 """What qnn's errors rest on, taken from its own passes and partitioner."""
 
+import re
+
 import pytest
 import torch
 
@@ -53,4 +55,4 @@ def test_each_error_in_its_table_is_an_operator_that_the_backend_has_no_builder_
     assert failures and all("no builder" in reason for _, _, reason, *_ in failures)
     built = set(node_visitor_manager._node_visitor_dict)
     assert "aten.add.Tensor" in built
-    assert not built & {f"{name.replace('::', '.')}.default" for *_, name in failures}
+    assert not built & {re.search(r"aten\.\w+\.\w+", each[2])[0] for each in failures}

@@ -26,6 +26,14 @@ _DROPPED = (Op.ASSERT, Op.ASSERT_METADATA, Op.DETACH, Op.JUMP, Op.MOVE)
 _LOOKUPS = MOVES | {Op.EMBEDDING, Op.INDEX, Op.INDEX_SELECT, Op.GATHER}
 _QUANTIZING = ("quantized_decomposed", "torchao")
 _CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
+_DECOMPOSED_LAYERS = (
+    "aten.convolution.default",
+    "aten.addmm.default",
+    "aten.mm.default",
+    "aten.max_pool2d_with_indices.default",
+    "aten._adaptive_avg_pool2d.default",
+    "aten._softmax.default",
+)
 _CLONE = "dim_order_ops._clone_dim_order.default"
 
 
@@ -113,6 +121,9 @@ class Planner:
         """As the nearest probed call was lowered, or else as it decomposes on the CPU."""
         is_known = node.operator.is_known and is_accepted
         own = precedent_for(node, self._table, lambda recipe: True) if is_known else None
+        is_decomposed = is_known and dialect is not Dialect.ATEN and self.target.is_integer_only
+        if is_decomposed and (quantized := self._if_quantized_earlier(node, own)):
+            return quantized
         if (
             own
             and (own.recipe or own.failure)
@@ -121,9 +132,7 @@ class Planner:
             recipe = _with_copies(node, own.recipe) if own.recipe else _itself(node)
             plan = Plan(recipe, self._parts(recipe.steps, node), own)
             # What stays on the CPU fails there as it does without a delegate.
-            is_on_the_cpu = not any(
-                s.is_delegated or s.spelling.startswith("cortex_m") for s in recipe.steps
-            )
+            is_on_the_cpu = not any(map(_is_the_backends, recipe.steps))
             bare = self._bare.plan_for(node, dialect) if is_on_the_cpu else None
             later = bare and bare.failure and bare.failure.outcome is not Outcome.FAILS_TO_LOWER
             plan.failure = own.failure or (bare.failure if bare and later else None)
@@ -138,6 +147,18 @@ class Planner:
         plan.failure = None if plan.is_delegated or self.target.has_attention else bare.failure
         plan.is_unsure = bare.is_unsure or bool(bare.failure and not plan.failure)
         return plan
+
+    def _if_quantized_earlier(self, node: Node, own: Precedent | None) -> Plan | None:
+        """Quantizers pass over what decomposition makes, so probing saw it only as floats."""
+        is_layer = node.operator.spelling in _DECOMPOSED_LAYERS
+        probed = own.recipe.steps if own and own.recipe else []
+        if any(map(_is_the_backends, probed)) or (own and own.failure and not is_layer):
+            return None
+        alone = _itself(node)
+        steps = [step._replace(is_delegated=self._takes_alone(step, node)) for step in alone.steps]
+        plan = Plan(alone._replace(steps=steps), self._parts(steps, node), None)
+        plan.is_unsure = not plan.is_delegated
+        return plan if plan.is_delegated or is_layer else None
 
     def _takes_alone(self, step: Step, node: Node) -> bool:
         if node.operator.namespace in _QUANTIZING:
@@ -272,6 +293,10 @@ class Planner:
 def _is_one_step(precedent: Precedent) -> bool:
     """An edge operator decomposes no further."""
     return precedent.recipe is None or len(precedent.recipe.steps) == 1
+
+
+def _is_the_backends(step: Step) -> bool:
+    return step.is_delegated or step.spelling.partition(".")[0] in VENDOR_NAMESPACES
 
 
 def _op(step: Step) -> Op:

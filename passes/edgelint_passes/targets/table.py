@@ -76,7 +76,8 @@ class Table:
 
 def _entry(line: dict[str, Any]) -> Entry:
     recipes = [
-        Recipe([Step(*step) for step in steps], returns) for steps, returns in line["recipes"]
+        _without_checks([Step(*step) for step in steps], returns)
+        for steps, returns in line["recipes"]
     ]
     failures = [
         Failure(Outcome(outcome), Cause[cause], reason, None, mended and tuple(mended), operator)
@@ -97,3 +98,16 @@ def _entry(line: dict[str, Any]) -> Entry:
         {(place, word): failures[n] for place, word, n in line.get("telltales", ())},
         {twist: failures[n] for twist, n in line.get("twists", {}).items()},
     )
+
+
+def _without_checks(steps: list[Step], returns: list[int]) -> Recipe:
+    """Lowering drops the assertions on a data-dependent size, and the numbers that they test."""
+    needed = set(returns)
+    for index, step in reversed(list(enumerate(steps))):
+        if index in needed or not step.dtypes.endswith(">"):
+            needed.update((index, *step.reads))
+    places = {old: new for new, old in enumerate(sorted(n for n in needed if n >= 0))}
+    kept = [
+        steps[old]._replace(reads=[places.get(n, n) for n in steps[old].reads]) for old in places
+    ]
+    return Recipe(kept, [places.get(n, n) for n in returns])

@@ -69,7 +69,7 @@ def _between_conversions(nodes: list[Node], graph: Context) -> list[Node]:
 
 def _stays_a_float_kernel(node: Node, graph: Context) -> bool:
     plan = graph.forecast.plans.get(node)
-    kernels = (part.operator for part in (plan.on_cpu if plan else ()))
+    kernels = (part.operator for part in (plan.on_cpu if plan and not plan.is_unsure else ()))
     return any(each.op not in MOVES and each.namespace not in VENDOR_NAMESPACES for each in kernels)
 
 

@@ -75,7 +75,9 @@ class CpuFallback(Rule):
         backend = graph.forecast.target.name
         unexplained = f"{backend} would take it, so its partitioner was not asked to"
         if not graph.program.is_lowered:
-            unexplained = f"{backend} does not take the {title} inside {node.operator.title}"
+            whole = node.operator.title
+            part = "it with these arguments" if title == whole else f"the {title} inside {whole}"
+            unexplained = f"{backend} does not take {part}"
         reason, advice = graph.forecast.refusals.get(node) or Refusal(unexplained)
         where = f" in {graph.program.name}" if graph.program.is_lowered else ""
         message = f"{node.operator.title} runs on the CPU{where}: {reason}"
