@@ -27,7 +27,7 @@ def test_an_operator_without_a_builder_crashes_the_partitioner():
     with pytest.raises(KeyError, match=r"aten\.erf\."):
         delegated(torch.erf)
     (error,) = predicted(saved(torch.erf, IMAGE), "qnn")[1]
-    assert "no builder for aten::erf" in error["message"]
+    assert "no builder for aten.erf.default" in error["message"]
 
 
 def test_attention_is_one_call_and_no_promise():
