@@ -59,6 +59,8 @@ class Observations:
     def verdict(self, call: Call) -> Verdict:
         described = call.described()
         if json.dumps(described) not in self._known:
+            # A compiler may take this process down. The next run then goes on past the call.
+            self.write({"call": described, "targets": None})
             targets = probe(call, self._target)
             self._note(described, targets)
             self.write({"call": described, "targets": targets})
