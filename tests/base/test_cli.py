@@ -238,7 +238,7 @@ def test_progress_is_shown_on_a_terminal_and_not_in_a_log(model):
 def test_a_selected_rule_that_the_target_lacks_is_mentioned(model):
     assert edgelint(model, "--select", "int64-cast").err == (
         "warning: int64-cast was not run, because it does not apply to generic; "
-        "it runs with --target qnn or ethos-u or ethos-u55 or ethos-u85 or vulkan or coreml\n"
+        "it runs on the targets qnn, ethos-u, ethos-u55, ethos-u85, vulkan, coreml, vgf\n"
     )
     assert edgelint(model, "--select", "int64-cast", "--target", "qnn").err == ""
     assert edgelint(model, "--select", "casts").err == ""

@@ -16,9 +16,7 @@ def targets(*arguments):
 def test_every_way_to_name_them(model):
     wanted = ["portable", "xnnpack"]
     assert targets(*BOTH) == targets("--target", "portable, XNNPACK,portable") == wanted
-    assert [
-        each.target for each in api.check(model, target=wanted).outcomes[0].deployments
-    ] == wanted
+    assert {name for each in api.check(model, target=wanted) for name in each.targets} == {*wanted}
     Path("edgelint.toml").write_text(f"target = {wanted}")
     assert (targets(), targets("--target", "vulkan")) == (wanted, ["vulkan"])
 

@@ -94,8 +94,8 @@ def idle_rules(runs: Sequence[Settings]) -> list[str]:
     idle -= {rule.name for each in runs if each.named for rule in each.rules}
     targets = " or ".join(dict.fromkeys(each.options.target.name for each in runs))
     return [
-        f"{name} was not run, because it does not apply to {targets}; it runs with --target "
-        + " or ".join(target.name for target in TARGETS.values() if RULES[name].runs_on(target))
+        f"{name} was not run, because it does not apply to {targets}; it runs on the targets "
+        + ", ".join(target.name for target in TARGETS.values() if RULES[name].runs_on(target))
         for name in sorted(idle)
     ]
 
