@@ -6,12 +6,12 @@ from typing import Any
 from edgelint_passes.forecast.lookup import precedent_for
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.graph import Node
-from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
+from edgelint_passes.targets.outcomes import NOT_CORE, Cause, Failure, Outcome
 from edgelint_passes.targets.table import Table
 from probing.calls import node_of
 
 _NO_KERNEL = (
-    (r"Operator torch\._ops\.(\w+)\.(\w+)\.\w+ is not in Core ATen", "{} is not in core ATen"),
+    (r"Operator torch\._ops\.(\w+)\.(\w+)\.\w+ is not in Core ATen", "{} " + NOT_CORE),
     (r"Missing out variants: \{'(\w+)::(\w+)", "{} has no out variant"),
     (r"kernel '(\w+)::(\w+)[\w.]*' not found", "{} has no kernel"),
 )

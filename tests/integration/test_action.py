@@ -221,7 +221,7 @@ def test_one_comment_is_kept_up_to_date(model, api):
     api.comments += [stranger | {"id": n} for n in range(100)]
     on_a_pull_request(api, base)
     assert len(api.comments) == 100, "there is nothing to say yet"
-    for rule, gone in (("noop-clone", "1 gone"), ("cast-chain", "3 gone")):
+    for rule, gone in (("noop-clone", "1 gone"), ("cast-chain", "2 gone")):
         edgelint(*FIX, "--select", rule)
         on_a_pull_request(api, base)
         assert [gone in each["body"] for each in api.comments[99:]] == [False, True]

@@ -44,10 +44,12 @@ def test_the_hooks_fail_fix_and_then_pass(pre_commit, model, source):
 
     failed = pre_commit("edgelint")
     assert (failed.returncode, "models/net.py:11" in failed.stdout) == (1, True)
+    assert "App.PTE on xnnpack (lowered)" in failed.stdout
+    Path("App.PTE").unlink()
     assert "files were modified" in pre_commit("edgelint-fix").stdout
     passed = pre_commit("edgelint")
     assert (passed.returncode, pre_commit("edgelint-fix").returncode) == (0, 0)
-    assert "note[delegate-split]" in passed.stdout
+    assert "(predicted, ExecuTorch" in passed.stdout
     assert Path("vendor/old.pt2").read_bytes() == (DATA / "torch-2.13.pt2").read_bytes()
 
     (environment,) = pre_commit.home.glob("*/py_env-*")

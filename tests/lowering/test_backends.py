@@ -61,9 +61,17 @@ def test_a_condition(name):
     ["vulkan", "coreml", "coreml+xnnpack", "vulkan+xnnpack", "vgf", "ethos-u55", "ethos-u85"],
 )
 def test_the_delegate_calls_around_a_rare_operator(target):
-    program = export(convolutions(lambda x: x.sigmoid().lgamma().relu()), IMAGE)
+    program = export(convolutions(lambda x: x.sigmoid().atan2(x).relu()), IMAGE)
     path = save(quantized(program, target, [IMAGE]) if "ethos" in target else program)
-    assert predicted(path, target)[0][:2] == really(path, target)[:2]
+    truth = really(path, target)
+    assert (truth.outcome, predicted(path, target)[0][:2]) == ("lowers", truth[:2])
+
+
+def test_where_the_dialect_goes_unchecked_an_operator_without_a_kernel_fails_later():
+    path = saved(convolutions(torch.lgamma), IMAGE)
+    assert "aten::lgamma" in really(path, "vgf").cpu_operators
+    assert predicted(path, "vgf")[0].outcome == "fails to load"
+    assert predicted(path, "vulkan")[0].outcome == "fails to lower"
 
 
 def test_cortex_m_has_kernels_and_no_delegate():

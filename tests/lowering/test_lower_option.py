@@ -15,7 +15,7 @@ from edgelint.run.runner import Runner
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
 from edgelint_passes.targets.portable import Portable
-from exporting import dynamic, noise, saved
+from exporting import Function, dynamic, noise, saved
 from helpers import edgelint, members, report, write_zip
 
 ROWS, IMAGE = noise(4, 8), noise(1, 4, 8, 8)
@@ -130,3 +130,12 @@ def test_nothing_in_the_file_is_unpickled(member):
     (model,) = report(write_zip(path, contents), "--lower")["models"]
     assert "is not unpickled" in model["remarks"][0]
     assert (model["forecasts"][0]["basis"], Path("sprung").exists()) == ("predicted", False)
+
+
+def test_fixes_are_for_the_installed_release_too():
+    """Later releases take an expanded sample."""
+    torch.export.save(
+        torch.export.export(Function(torch.add), (ROWS[:1].expand(4, 8), ROWS)), "model.pt2"
+    )
+    facts, errors = lowered("model.pt2", "portable", "--fix", "--unsafe-fixes", "--no-verify")
+    assert (facts["outcome"], errors) == ("runs", [])

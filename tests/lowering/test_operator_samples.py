@@ -34,7 +34,7 @@ def a_model(dtype, chance):
 
 def test_no_working_model_gets_an_error_and_most_failures_do():
     """One dtype's sample alone is too small to hold to a percentage."""
-    caught, exact = [], []
+    caught, exact, missed = [], [], []
     dtypes = (torch.float32, torch.float16, torch.int32)
     for dtype, seed in itertools.product(dtypes, seeds(14, share=0.02)):
         torch.manual_seed(seed)
@@ -49,8 +49,12 @@ def test_no_working_model_gets_an_error_and_most_failures_do():
         if truth.outcome == "runs":
             assert errors == [], name
             exact.append(facts.delegate_calls == truth.delegate_calls)
+        elif truth.outcome == "wrong results" and not errors:
+            # It depends on the data, as for an integer remainder of a negative number.
+            assert facts.outcome == "unknown", name
         else:
             caught.append(bool(errors))
+            missed += [] if errors else [(name, dtype, [x.shape for x in inputs], truth.outcome)]
     assert len(exact) + len(caught) >= 21
     assert sum(exact) >= 0.85 * len(exact)
-    assert sum(caught) >= 0.9 * len(caught)
+    assert sum(caught) >= 0.9 * len(caught), missed

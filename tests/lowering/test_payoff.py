@@ -10,7 +10,7 @@ from torch import nn
 from torch.export import Dim
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from deploying import really, worker
+from deploying import INSTALLED, really, worker
 from edgelint.pytorch import transform_passes
 from edgelint.run.runner import Runner
 from exporting import Function, dynamic, export, load, noise, save, saved
@@ -120,7 +120,7 @@ def test_a_sample_in_a_breaking_layout_is_made_contiguous(samples):
     path = save(torch.export.export(Function(torch.add), tuple(samples)))
     assert not report(path, *ROUNDING, "--target", "portable")["models"][0]["fixed"]
     assert really(path, "portable").outcome != "runs"
-    report(path, *FIX, "--unsafe-fixes", "--target", "portable")
+    report(path, *FIX, "--unsafe-fixes", "--target", "portable", *INSTALLED)
     assert really(path, "portable").outcome == "runs"
     assert all(map(torch.equal, load(path).example_inputs[0], samples))
 

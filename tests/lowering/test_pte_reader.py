@@ -157,13 +157,18 @@ def test_the_example_is_what_its_script_makes():
 
 def test_each_field_has_the_slot_that_executorchs_schema_gives_it():
     root = Path(exir.__file__).parent.parent
-    for module, path in (
-        (schema, "schema/program.fbs"),
+    for module, *paths in (
+        (
+            schema,
+            "schema/program.fbs",
+            "extension/flat_tensor/serialize/flat_tensor.fbs",
+            "devtools/bundled_program/serialize/bundled_program_schema.fbs",
+        ),
         (xnnpack, "backends/xnnpack/serialization/schema.fbs"),
     ):
-        text = re.sub("//.*", "", (root / path).read_text())
+        text = re.sub("//.*", "", "".join((root / path).read_text() for path in paths[::-1]))
         unions, slots = re.findall(r"union (\w+)", text), {}
-        for table, body in re.findall(r"table (\w+) \{(.*?)\}", text, re.DOTALL):
+        for table, body in re.findall(r"table (\w+)\s*\{(.*?)\}", text, re.DOTALL):
             fields = re.findall(r"(\w+)\s*:\s*([\w\[\]]+)[^;]*;", body)
             names = [n for name, kind in fields for n in ([name, ""] if kind in unions else [name])]
             slots |= {(table, name): slot for slot, name in enumerate(names)}

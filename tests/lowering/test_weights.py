@@ -67,8 +67,12 @@ def test_a_weight_that_nothing_reads():
 
 
 def test_a_large_arena_names_its_tensor_and_its_bound():
-    def scores(x):
-        return (x @ x.T).softmax(-1).sum()
+    class Scores(torch.nn.Module):
+        def forward(self, *inputs):
+            (x,) = inputs
+            return (x @ x.T).softmax(-1).sum()
+
+    scores = Scores()
 
     def exported(limit):
         return export(scores, noise(4, 8), **dynamic({0: Dim("length", max=limit)}))

@@ -59,15 +59,17 @@ def check_by_lowering(
     return outcome
 
 
+def for_the_installed_release(settings: Settings) -> Settings:
+    runtime = settings.options.runtime._replace(release=release_named(installed_release()))
+    return settings._replace(options=settings.options._replace(runtime=runtime))
+
+
 def _as_installed(settings: Settings) -> Settings:
-    options = settings.options
-    runtime = options.runtime._replace(release=release_named(installed_release()))
+    options = for_the_installed_release(settings).options
     first, *others = dict.fromkeys(
         GENERIC.most_used if t is GENERIC else t for t in settings.targets
     )
-    return settings._replace(
-        options=options._replace(runtime=runtime, target=first, beside=tuple(others))
-    )
+    return settings._replace(options=options._replace(target=first, beside=tuple(others)))
 
 
 def _truth(program: str, file: str, name: str, settings: Settings, worker: Worker) -> Truth:

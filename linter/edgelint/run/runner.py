@@ -85,7 +85,7 @@ class Runner:
         return outcome
 
     def _lint_by_lowering(self, path: str, settings: Settings) -> Outcome:
-        from edgelint.run.lowering import check_by_lowering
+        from edgelint.run.lowering import check_by_lowering, for_the_installed_release
 
         def check(file: str) -> Outcome:
             with open_model(file) as (model, _):
@@ -95,11 +95,12 @@ class Runner:
         truth = before = check(path)
         if not (settings.fix or settings.diff):
             return before
-        outcome = self._lint_file(path, settings)
+        fixing = for_the_installed_release(settings)
+        outcome = self._lint_file(path, fixing)
         if outcome.fixed:
             truth = after = check(path)
         elif outcome.diff and not outcome.problems:
-            with self._fixed_copy(path, settings) as copy:
+            with self._fixed_copy(path, fixing) as copy:
                 after = check(copy)
         if outcome.after:
             outcome.before, outcome.after = before.deployments, after.deployments

@@ -18,7 +18,7 @@ from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.ir.operators import VENDOR_NAMESPACES, Operator
 from edgelint_passes.rewrite.inference import viewed
 from edgelint_passes.targets.catalogue import CPU
-from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
+from edgelint_passes.targets.outcomes import NOT_CORE, Cause, Failure, Outcome
 from edgelint_passes.targets.table import Recipe, Step
 from edgelint_passes.targets.target import Refusal, Target
 
@@ -144,9 +144,17 @@ class Planner:
             for step in bare.recipe.steps
         ]
         plan = Plan(Recipe(steps, bare.recipe.returns), self._parts(steps, node), bare.precedent)
-        plan.failure = None if plan.is_delegated or self.target.has_attention else bare.failure
+        if not (plan.is_delegated or self.target.has_attention):
+            plan.failure = self._without_the_delegate(bare)
         plan.is_unsure = bare.is_unsure or bool(bare.failure and not plan.failure)
         return plan
+
+    def _without_the_delegate(self, bare: Plan) -> Failure | None:
+        """Where nothing checks the dialect, an operator needs only a kernel."""
+        if self.target.checks_the_dialect or not (bare.failure and NOT_CORE in bare.failure.reason):
+            return bare.failure
+        lacking = (missing_kernel(part.operator, self._runtime, False) for part in bare.parts)
+        return next(filter(None, lacking), None)
 
     def _if_quantized_earlier(self, node: Node, own: Precedent | None) -> Plan | None:
         """Quantizers pass over what decomposition makes, so probing saw it only as floats."""

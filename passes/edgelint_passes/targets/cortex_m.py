@@ -11,6 +11,7 @@ class CortexM(Target):
     evidence = Evidence.LOWERED
     kernels = "cortex_m"
     table = Table("cortex-m")
+    checks_the_dialect = False
     is_integer_only = True
     quantizer = Quantizer("CortexMQuantizer", ARM_MARK)
     costs = {

@@ -33,6 +33,7 @@ class EthosU(Target):
     evidence = Evidence.LOWERED
     delegate, other_delegates = "EthosUBackend", ("ArmBackend",)
     table = Table("ethos-u85")
+    checks_the_dialect = False
     is_integer_only = True
     quantizer = Quantizer("EthosUQuantizer", ARM_MARK)
     costs = {

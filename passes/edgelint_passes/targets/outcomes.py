@@ -4,6 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 Release = tuple[int, int]
+NOT_CORE = "is not in core ATen"
 RELEASES: tuple[Release, ...] = ((1, 4), (1, 5), (1, 6))
 
 

@@ -24,6 +24,7 @@ class Qnn(Target):
     name = "qnn"
     evidence = Evidence.PASSES
     table = Table("qnn")
+    checks_the_dialect = False
     delegate = "QnnBackend"
     costs = {
         Pattern.IDLE_CAST: FREE,

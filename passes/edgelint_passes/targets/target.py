@@ -71,6 +71,7 @@ class Target:
     table: Table | None = None  # without one, there is no forecast
     states_every_condition: bool = False  # in `refusal`; otherwise the nearest probed call decides
     runs_on_the_host: bool = False  # the ExecuTorch wheel's runtime can run what it lowers
+    checks_the_dialect: bool = True  # its usual lowering refuses what is not core ATen
     is_integer_only: bool = False  # it takes only what is quantized
     quantizer: Quantizer | None = None
     kernels: str | None = None  # the namespace of the operators that its passes make

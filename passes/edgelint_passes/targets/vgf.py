@@ -13,6 +13,7 @@ class Vgf(Target):
     evidence = Evidence.LOWERED
     delegate = "VgfBackend"
     table = Table("vgf")
+    checks_the_dialect = False
     quantizer = Quantizer("VgfQuantizer", ARM_MARK)
     costs = {
         Pattern.IDLE_CAST: FREE,

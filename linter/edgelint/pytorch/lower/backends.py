@@ -9,12 +9,12 @@ import torch
 from executorch import exir
 
 from edgelint.errors import ModelError
+from edgelint_passes.targets.catalogue import TARGETS
 
 
 class Backend(NamedTuple):
     partitioners: Callable[[], list[Any]] = list
     quantizer: Callable[[], Any] | None = None
-    checks_the_dialect: bool = True
     kept_whole: Sequence[Any] = ()  # where no partitioner asks for that
     passes: Callable[[Any], Any] | None = None  # on the edge program
 
@@ -39,7 +39,7 @@ def _ethos_u(npu: str) -> Backend:
         module = _backends("arm.quantizer")
         return module.EthosUQuantizer(spec()).set_global(module.get_symmetric_quantization_config())
 
-    return Backend(_one("arm.ethosu", "EthosUPartitioner", spec), quantizer, False)
+    return Backend(_one("arm.ethosu", "EthosUPartitioner", spec), quantizer)
 
 
 def _backends_call(module: str, name: str, *arguments: Any) -> Any:
@@ -59,13 +59,12 @@ BACKENDS = {
     ),
     "vulkan": Backend(_one("vulkan.partitioner.vulkan_partitioner", "VulkanPartitioner")),
     "coreml": Backend(_one("apple.coreml.partition", "CoreMLPartitioner")),
-    "vgf": Backend(_one("arm.vgf", "VgfPartitioner", _VGF_SPEC), checks_the_dialect=False),
+    "vgf": Backend(_one("arm.vgf", "VgfPartitioner", _VGF_SPEC)),
     "ethos-u": _ethos_u("ethos-u85-128"),
     "ethos-u85": _ethos_u("ethos-u85-128"),
     "ethos-u55": _ethos_u("ethos-u55-128"),
     "cortex-m": Backend(
         quantizer=partial(_backends_call, "cortex_m.quantizer.quantizer", "CortexMQuantizer"),
-        checks_the_dialect=False,
         kept_whole=[torch.ops.aten.linear.default],
         passes=_cortex_m_passes,
     ),
@@ -80,12 +79,13 @@ class Lowering:
         if unknown := [name for name in names if name not in BACKENDS]:
             raise ModelError(f"{unknown[0]} cannot be lowered without its vendor's SDK")
         self._backends = [BACKENDS[name] for name in names]
+        self._checks_the_dialect = all(TARGETS[name].checks_the_dialect for name in names)
         self.partitioners = [each for backend in self._backends for each in backend.partitioners()]
 
     def to_backend(self, program: Any) -> Any:
         is_edge, backends = program.dialect == "EDGE", self._backends
         config = exir.EdgeCompileConfig(
-            _check_ir_validity=not is_edge and all(each.checks_the_dialect for each in backends),
+            _check_ir_validity=not is_edge and self._checks_the_dialect,
             preserve_ops=[operator for each in backends for operator in each.kept_whole],
         )
         passes = [each.passes for each in backends if each.passes]
