@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -12,6 +13,12 @@ collect_ignore = [] if os.environ.get("EDGELINT_CORPUS") else ["corpus"]
 os.environ["EDGELINT_NO_CACHE"] = "1"  # tests swap rules under one file
 logging.disable(logging.WARNING)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and the tests run side by side
+
+
+def pytest_collection_finish():
+    """Searching all of torch's objects for cycles took a fifth of the time."""
+    gc.freeze()
+    gc.set_threshold(200_000)
 
 
 @pytest.fixture(autouse=True)

@@ -64,6 +64,10 @@ def seeds(usual, share=1):
     return range(int(int(total) * share) if total else usual)
 
 
+def slow(*parameters):
+    return [pytest.param(each, marks=pytest.mark.slow) for each in parameters]
+
+
 def third_party(name):
     path = ROOT.parent / "shared/third-party" / name
     if not path.exists():

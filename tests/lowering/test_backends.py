@@ -12,7 +12,7 @@ from deploying import predicted, really
 from edgelint.pytorch.lower.backends import quantized
 from edgelint_passes.targets.vulkan import WITHOUT_INTEGER_SHADERS
 from exporting import NEG_INF, Function, export, noise, save, saved
-from helpers import edgelint
+from helpers import edgelint, slow
 
 IMAGE, ROWS = noise(1, 4, 8, 8), noise(4, 8)
 INDEX = torch.zeros(4, 2, dtype=torch.int64)
@@ -44,7 +44,7 @@ CONDITIONS = {
 }
 
 
-@pytest.mark.parametrize("name", CONDITIONS)
+@pytest.mark.parametrize("name", [slow(n)[0] if "vulkan" in n else n for n in CONDITIONS])
 def test_a_condition(name):
     target = name.partition(":")[0]
     for (model, *inputs), outcome in zip(
@@ -58,7 +58,13 @@ def test_a_condition(name):
 
 @pytest.mark.parametrize(
     "target",
-    ["vulkan", "coreml", "coreml+xnnpack", "vulkan+xnnpack", "vgf", "ethos-u55", "ethos-u85"],
+    [
+        "vulkan",
+        "coreml+xnnpack",
+        "vgf",
+        "ethos-u55",
+        *slow("coreml", "vulkan+xnnpack", "ethos-u85"),
+    ],
 )
 def test_the_delegate_calls_around_a_rare_operator(target):
     program = export(convolutions(lambda x: x.sigmoid().atan2(x).relu()), IMAGE)

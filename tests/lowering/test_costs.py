@@ -84,6 +84,7 @@ CLAIMS = [(target, key) for target in RUN_HERE for key in PAIRS if stated(key, t
 CLAIMS.remove(("xnnpack", "unfused-pad-maxpool"))  # has a test of its own
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "key"), CLAIMS)
 def test_a_severity_is_what_real_lowering_shows(target, key):
     (commands, calls), (lean_commands, lean_calls) = (measured(step, target) for step in PAIRS[key])

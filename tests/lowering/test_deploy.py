@@ -226,6 +226,7 @@ def on_arm(function):
     return quantized("ethos-u", Function(function, conv=torch.nn.Conv2d(3, 3, 1)), IMAGE)
 
 
+@pytest.mark.slow
 def test_a_float_operator_cuts_the_ethos_u_delegate_in_two():
     whole = on_arm(lambda m, x: m.conv(F.max_pool2d(m.conv(x).relu(), 2, 2).sigmoid()))
     assert lowered_cost(whole, "ethos-u").delegate_calls == 1

@@ -14,7 +14,7 @@ from deploying import INSTALLED, really, worker
 from edgelint.pytorch import transform_passes
 from edgelint.run.runner import Runner
 from exporting import Function, dynamic, export, load, noise, save, saved
-from helpers import DATA, FIX, edgelint, report
+from helpers import DATA, FIX, edgelint, report, slow
 from rounding import ROUNDING, XNNPACK, assert_close, results
 from toolchain import cost, lower, run
 
@@ -36,7 +36,7 @@ class Block(nn.Module):
         return x + self.down(0.5 * y * (1 + torch.tanh(0.7978845608 * (y + 0.044715 * y**3))))
 
 
-@pytest.mark.parametrize("form", ["aten", "core", "edge"])
+@pytest.mark.parametrize("form", ["aten", *slow("core", "edge")])
 def test_a_fixed_file_lowers_with_less_on_the_cpu(form):
     path = saved(Block(), X, MASK, form=form)
     before = really(path, "xnnpack")
@@ -74,7 +74,7 @@ def test_a_dynamic_length_survives(target):
     assert_close(run(lower(load(path), target).to_executorch(), *shorter), attention(*shorter))
 
 
-@pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize("is_dynamic", [*slow(False), True], ids=["static", "dynamic"])
 def test_a_fixed_file_quantizes_no_less_accurately(is_dynamic):
     def deployed(path):
         config = xnnpack_quantizer.get_symmetric_quantization_config(True, is_dynamic=is_dynamic)

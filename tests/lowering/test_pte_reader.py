@@ -147,6 +147,7 @@ def test_recorded_scales_answer_missing_quant_params():
         assert [missing in each for each in messages] == [True] * bool(missing)
 
 
+@pytest.mark.slow
 def test_the_example_is_what_its_script_makes():
     for name in ("models.py", "make_models.py"):
         shutil.copyfile(ROOT / "examples" / name, name)

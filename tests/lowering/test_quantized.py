@@ -49,6 +49,7 @@ def quantized_net(target, function=wasteful, **options):
     return quantized(target, model, IMAGE, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "form"), [("ethos-u", "aten"), ("ethos-u", "core"), ("xnnpack", "aten")]
 )
@@ -105,6 +106,7 @@ def test_integer_io_runs_and_agrees_with_its_float_twin(when):
     assert to_integers.constant_methods()["output1_zp"] == to_integers.outputs[1].zero_point
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["before lowering", "after lowering"])
 def test_integer_io_behind_views_runs_too(when):
     model = Function(lambda m, x: m.fc(x.view(12, 16)).t(), fc=torch.nn.Linear(16, 4))

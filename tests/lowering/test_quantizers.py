@@ -61,6 +61,7 @@ def test_calibration_that_never_ran(quantizer):
     assert only("uncalibrated-quantization", save(program))["severity"] == "error"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_calibrated", [True, False])
 def test_calibration_inside_an_xnnpack_blob(is_calibrated):
     quantizer = XNNPACKQuantizer().set_global(get_symmetric_quantization_config())

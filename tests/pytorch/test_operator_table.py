@@ -62,6 +62,7 @@ def memory(argument):
     return {each.untyped_storage().data_ptr(): each for each in tensors if each.numel()}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_no_operator_aliases_or_writes_more_than_the_table_says():
     checked, understated = set(), set()

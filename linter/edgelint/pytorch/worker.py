@@ -1,5 +1,6 @@
 """The child process in which models are loaded and run. It answers one request at a time."""
 
+import gc
 import importlib
 import json
 import os
@@ -22,6 +23,7 @@ _TASKS = {
 
 
 def serve() -> None:
+    gc.set_threshold(200_000)  # torch makes many objects, and looking for cycles is slow
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # torch and its libraries print
     while request := requests.receive(sys.stdin.buffer):
