@@ -44,7 +44,8 @@ CONDITIONS = {
 }
 
 
-@pytest.mark.parametrize("name", [slow(n)[0] if "vulkan" in n else n for n in CONDITIONS])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CONDITIONS)
 def test_a_condition(name):
     target = name.partition(":")[0]
     for (model, *inputs), outcome in zip(

@@ -15,6 +15,8 @@ from edgelint_passes.targets.target import Evidence
 from exporting import NEG_INF, Function, dequantize, export, noise, quantize
 from toolchain import cost, cost_of, lower, lowered_cost, quantized, run
 
+pytestmark = pytest.mark.slow
+
 IMAGE, aten = noise(1, 4, 8, 8), torch.ops.aten
 
 
@@ -84,7 +86,6 @@ CLAIMS = [(target, key) for target in RUN_HERE for key in PAIRS if stated(key, t
 CLAIMS.remove(("xnnpack", "unfused-pad-maxpool"))  # has a test of its own
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("target", "key"), CLAIMS)
 def test_a_severity_is_what_real_lowering_shows(target, key):
     (commands, calls), (lean_commands, lean_calls) = (measured(step, target) for step in PAIRS[key])

@@ -12,6 +12,8 @@ from exporting import Function, dynamic, export, noise, saved
 from helpers import findings, only, report
 from toolchain import lower, quantized
 
+pytestmark = pytest.mark.slow
+
 X, Y, LAST = noise(2, 4, 8, 8), noise(2, 4, 8, 8).flip(0), torch.channels_last
 ONES, BATCH = torch.ones(4), dynamic({0: Dim("batch", max=8)}, {0: Dim("batch", max=8)})
 XNNPACK = ("--target", "xnnpack")

@@ -74,7 +74,8 @@ def test_a_dynamic_length_survives(target):
     assert_close(run(lower(load(path), target).to_executorch(), *shorter), attention(*shorter))
 
 
-@pytest.mark.parametrize("is_dynamic", [*slow(False), True], ids=["static", "dynamic"])
+@pytest.mark.slow
+@pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
 def test_a_fixed_file_quantizes_no_less_accurately(is_dynamic):
     def deployed(path):
         config = xnnpack_quantizer.get_symmetric_quantization_config(True, is_dynamic=is_dynamic)
@@ -125,7 +126,7 @@ def test_a_sample_in_a_breaking_layout_is_made_contiguous(samples):
     assert all(map(torch.equal, load(path).example_inputs[0], samples))
 
 
-@pytest.mark.parametrize("mode", ["--fix", "--diff"])
+@pytest.mark.parametrize("mode", ["--fix", *slow("--diff")])
 def test_lower_measures_both(mode, monkeypatch):
     monkeypatch.setattr(Runner, "_worker", worker())
     path = saved(Block(), X, MASK)

@@ -10,6 +10,8 @@ from exporting import QD, Function, dequantize, export, int8, load, noise, quant
 from helpers import FIX, only, operators, report, rules
 from toolchain import lower, lowered_cost, quantized, run
 
+pytestmark = pytest.mark.slow
+
 IMAGE = noise(1, 3, 8, 8)
 
 
@@ -49,7 +51,6 @@ def quantized_net(target, function=wasteful, **options):
     return quantized(target, model, IMAGE, **options)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "form"), [("ethos-u", "aten"), ("ethos-u", "core"), ("xnnpack", "aten")]
 )
@@ -106,7 +107,6 @@ def test_integer_io_runs_and_agrees_with_its_float_twin(when):
     assert to_integers.constant_methods()["output1_zp"] == to_integers.outputs[1].zero_point
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("when", ["before lowering", "after lowering"])
 def test_integer_io_behind_views_runs_too(when):
     model = Function(lambda m, x: m.fc(x.view(12, 16)).t(), fc=torch.nn.Linear(16, 4))

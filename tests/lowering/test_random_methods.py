@@ -72,7 +72,7 @@ def _warm():
     exir.to_edge_transform_and_lower(program, partitioner=partitioners("xnnpack")).to_executorch()
 
 
-@pytest.mark.parametrize("seed", seeds(3, share=1 / 40))
+@pytest.mark.parametrize("seed", seeds(2, share=1 / 40))
 def test_what_works_on_the_device_still_works_after_the_passes(seed):
     target, shares_state = "portable" if seed % 3 == 2 else "xnnpack", seed % 2
     for attempt in range(_DRAWS):

@@ -151,6 +151,7 @@ def test_show_lists_numbers_and_state():
     assert ("input 1: the constant 3" in shown, "state: 256 B" in shown) == (True, True)
 
 
+@pytest.mark.slow
 def test_diff_sees_scales():
     for name, scale in (("a.pt2", 0.5), ("b.pt2", 0.25)):
         saved(lambda x, scale=scale: dequantize(quantize(x, scale), scale), ROWS, path=name)

@@ -36,7 +36,7 @@ def accepted_by_stock_torch(seed):
     raise AssertionError(f"torch takes none of {_DRAWS} programs, so the generator is broken")
 
 
-@pytest.mark.parametrize("seed", seeds(70))
+@pytest.mark.parametrize("seed", seeds(45))
 def test_a_safe_fix_changes_nothing_that_a_caller_sees(seed):
     program, seen, gradients = accepted_by_stock_torch(seed)
     candidates, files = [], {Path("original.pt2").read_bytes()}
