@@ -6,7 +6,7 @@ from typing import Any
 from edgelint_passes.forecast.lookup import precedent_for
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.graph import Node
-from edgelint_passes.targets.outcomes import NOT_CORE, Cause, Failure, Outcome
+from edgelint_passes.targets.outcomes import NOT_CORE, NOT_EDGE, Cause, Failure, Outcome
 from edgelint_passes.targets.table import Table
 from probing.calls import node_of
 
@@ -53,9 +53,7 @@ def failure_of(seen: dict[str, Any], node: Node, works_on_the_cpu: bool) -> Fail
         return Failure(Outcome.UNKNOWN, cause, "")
     if match := re.search(r"mismatched dtypes.*?EdgeOpOverload: (\w+)\.(\w+)", message, re.DOTALL):
         name = f"{match[1]}::{match[2]}"
-        return Failure(
-            outcome, cause, f"the edge dialect has no {name} for these dtypes", operator=name
-        )
+        return Failure(outcome, cause, f"{NOT_EDGE} {name} for these dtypes", operator=name)
     kernel = re.search(r"in operator (\w+::\w+)|\[op_(\w+)\.cpp", message)
     name = (kernel[1] or f"aten::{kernel[2]}") if kernel else ""
     subject = (

@@ -11,7 +11,7 @@ from torch import nn
 from deploying import predicted, really
 from edgelint.pytorch.lower.backends import quantized
 from edgelint_passes.targets.vulkan import WITHOUT_INTEGER_SHADERS
-from exporting import NEG_INF, Function, export, noise, save, saved
+from exporting import NEG_INF, Function, dynamic, export, noise, save, saved
 from helpers import edgelint, slow
 
 IMAGE, ROWS = noise(1, 4, 8, 8), noise(4, 8)
@@ -40,6 +40,9 @@ CONDITIONS = {
     "coreml: rank": [(torch.sigmoid, noise(*[2] * rank)) for rank in (6, 5)],
     "coreml: topk": [(lambda x, s=s: x.topk(2, sorted=s).values, ROWS) for s in (False, True)],
     "coreml: pad": [(lambda x, n=n: F.pad(x, (n, 1)), ROWS) for n in (-1, 1)],
+    "vgf: pad": [(lambda x, n=n: F.pad(x, (n, 1)), ROWS) for n in (-1, 1)],
+    "vgf: integer relu": [(torch.relu, ROWS.int()), (torch.relu, ROWS)],
+    "vgf: weight": [(F.conv2d, IMAGE, noise(2, 4, 3, 3)), (nn.Conv2d(4, 2, 3), IMAGE)],
     "coreml: gather": [(lambda x, i: x.gather(1, i), ROWS, INDEX[:n].clone()) for n in (2, 4)],
 }
 
@@ -72,6 +75,31 @@ def test_the_delegate_calls_around_a_rare_operator(target):
     path = save(quantized(program, target, [IMAGE]) if "ethos" in target else program)
     truth = really(path, target)
     assert (truth.outcome, predicted(path, target)[0][:2]) == ("lowers", truth[:2])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda: saved(lambda x: x.sin().transpose(1, 2).contiguous().view(1, -1).sin(), IMAGE),
+        lambda: saved(nn.Linear(ROWS.shape[1], 2).bfloat16(), ROWS.bfloat16()),
+        lambda: saved(torch.sigmoid, noise(*[2] * 7)),
+        lambda: saved(torch.sigmoid, ROWS, **dynamic({0: torch.export.Dim("rows", max=9)})),
+    ],
+    ids=["copies", "bfloat16", "rank", "dynamic"],
+)
+def test_what_arms_partitioner_takes(model):
+    path = model()
+    assert predicted(path, "vgf")[0][:2] == really(path, "vgf")[:2]
+
+
+@pytest.mark.slow
+def test_cortex_m_has_no_half_precision():
+    rows = ROWS.half()
+    path = save(quantized(export(nn.Linear(rows.shape[1], 2).half(), rows), "cortex-m", [rows]))
+    assert (
+        predicted(path, "cortex-m")[0] == really(path, "cortex-m") == ("fails to lower", None, None)
+    )
 
 
 def test_where_the_dialect_goes_unchecked_an_operator_without_a_kernel_fails_later():

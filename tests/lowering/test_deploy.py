@@ -239,10 +239,10 @@ def test_a_float_operator_cuts_the_ethos_u_delegate_in_two():
         lambda p: p.run_decompositions(),
         lambda p: exir.to_edge(p).exported_program(),
     ):
-        assert (errors(convert(whole), "ethos-u"), errors(convert(cut), "ethos-u")) == (
-            set(),
-            {"float-island"},
-        )
+        for program in (whole, cut):
+            found = rules(save(convert(program)), "--target", "ethos-u")
+            assert ("float-island" in found) == (program is cut)
+            assert not errors(convert(program), "ethos-u")
 
 
 def test_the_checks_on_a_data_dependent_size_are_not_counted_as_operators():

@@ -209,7 +209,9 @@ class Forecast:
             and self._problems[node].failure.outcome is not Outcome.FAILS_TO_LOWER
         ):
             del self._problems[node]  # a later partitioner may take it off the CPU
-        stated = self._planner.target.failure(node, self._graph) if plan.is_delegated else None
+        target = self._planner.target
+        has_passes = bool(target.kernels) and not self.is_lowered  # which go over every node
+        stated = target.failure(node, self._graph) if plan.is_delegated or has_passes else None
         if plan.on_cpu and not stated:
             stated = CPU.failure(node, self._graph)
         self._add(node, stated or plan.failure or dynamic.size_failure(node, plan, self.target))

@@ -18,7 +18,7 @@ from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.ir.operators import VENDOR_NAMESPACES, Operator
 from edgelint_passes.rewrite.inference import viewed
 from edgelint_passes.targets.catalogue import CPU
-from edgelint_passes.targets.outcomes import NOT_CORE, Cause, Failure, Outcome
+from edgelint_passes.targets.outcomes import NOT_CORE, NOT_EDGE, Cause, Failure, Outcome
 from edgelint_passes.targets.table import Recipe, Step
 from edgelint_passes.targets.target import Refusal, Target
 
@@ -130,6 +130,7 @@ class Planner:
             and (dialect is not Dialect.EDGE or _is_one_step(own))
         ):
             recipe = _with_copies(node, own.recipe) if own.recipe else _itself(node)
+            recipe = recipe._replace(steps=[self._placed(step, node) for step in recipe.steps])
             plan = Plan(recipe, self._parts(recipe.steps, node), own)
             # What stays on the CPU fails there as it does without a delegate.
             is_on_the_cpu = not any(map(_is_the_backends, recipe.steps))
@@ -143,15 +144,20 @@ class Planner:
             step._replace(is_delegated=is_accepted and self._takes_alone(step, node))
             for step in bare.recipe.steps
         ]
+        steps = [self._placed(step, node) for step in steps] if is_accepted else steps
         plan = Plan(Recipe(steps, bare.recipe.returns), self._parts(steps, node), bare.precedent)
         if not (plan.is_delegated or self.target.has_attention):
             plan.failure = self._without_the_delegate(bare)
         plan.is_unsure = bare.is_unsure or bool(bare.failure and not plan.failure)
         return plan
 
+    def _placed(self, step: Step, node: Node) -> Step:
+        return step._replace(is_delegated=self.target.takes_step(step, node, self._runtime.release))
+
     def _without_the_delegate(self, bare: Plan) -> Failure | None:
         """Where nothing checks the dialect, an operator needs only a kernel."""
-        if self.target.checks_the_dialect or not (bare.failure and NOT_CORE in bare.failure.reason):
+        reason = bare.failure.reason if bare.failure else ""
+        if self.target.checks_the_dialect or not (NOT_CORE in reason or NOT_EDGE in reason):
             return bare.failure
         lacking = (missing_kernel(part.operator, self._runtime, False) for part in bare.parts)
         return next(filter(None, lacking), None)

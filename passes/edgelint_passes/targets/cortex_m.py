@@ -1,7 +1,12 @@
 """Arm's Cortex-M. It has no delegate: passes turn quantized operators into CMSIS-NN kernels."""
 
+from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.quantization import ARM_MARK
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
 from edgelint_passes.targets.costs import COPIES, GUARDED, KERNEL, Pattern, warning
+from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
 from edgelint_passes.targets.table import Table
 from edgelint_passes.targets.target import Evidence, Quantizer, Target
 
@@ -26,3 +31,10 @@ class CortexM(Target):
         Pattern.FLOAT_IO: warning("each conversion is a float kernel on the microcontroller"),
         Pattern.FLOAT_OPERATOR: warning("it runs as a float kernel, between two conversions"),
     }
+
+    def failure(self, node: Node, graph: Analysed) -> Failure | None:
+        if node.op is Op.DEQUANTIZE and node.output.dtype is not FLOAT32:
+            reason = f"Cortex-M has no dequantize to {node.output.dtype}"
+            advice = "quantize the model in float32"
+            return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, reason, advice)
+        return None

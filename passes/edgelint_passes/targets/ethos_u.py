@@ -17,23 +17,22 @@ from edgelint_passes.targets.costs import (
     NOT_INTEGER,
     Pattern,
     assumed,
-    error,
     note,
     warning,
 )
 from edgelint_passes.targets.outcomes import Release
 from edgelint_passes.targets.table import Table
-from edgelint_passes.targets.target import Evidence, Quantizer, Refusal, Target, Veto
+from edgelint_passes.targets.target import Evidence, Quantizer, Refusal, Veto
+from edgelint_passes.targets.tosa import Tosa
 
 
-class EthosU(Target):
+class EthosU(Tosa):
     """The U85."""
 
     name = "ethos-u"
     evidence = Evidence.LOWERED
     delegate, other_delegates = "EthosUBackend", ("ArmBackend",)
     table = Table("ethos-u85")
-    checks_the_dialect = False
     is_integer_only = True
     quantizer = Quantizer("EthosUQuantizer", ARM_MARK)
     costs = {
@@ -57,7 +56,7 @@ class EthosU(Target):
         Pattern.REQUANTIZING: ABSORBED,
         Pattern.VIEWS_AROUND_MATMUL: NOT_INTEGER,
         Pattern.FLOAT_IO: warning("each conversion is a float kernel on the microcontroller"),
-        Pattern.FLOAT_OPERATOR: error(
+        Pattern.FLOAT_OPERATOR: warning(
             "it cuts the delegate in two, and needs a float kernel on the CPU"
         ),
     }
@@ -70,7 +69,7 @@ class EthosU(Target):
     def refusal(self, node: Node, graph: Analysed, release: Release) -> Refusal | None:
         if node.op is Op.MAX_POOL and pooling.reads_indices(node):
             return Refusal("max-pool's indices are read")
-        return None
+        return super().refusal(node, graph, release)
 
 
 class EthosU85(EthosU):

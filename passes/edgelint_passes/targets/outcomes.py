@@ -4,7 +4,8 @@ from enum import Enum
 from typing import NamedTuple
 
 Release = tuple[int, int]
-NOT_CORE = "is not in core ATen"
+# How the tables word what ExecuTorch's check of the dialect refuses.
+NOT_CORE, NOT_EDGE = "is not in core ATen", "the edge dialect has no"
 RELEASES: tuple[Release, ...] = ((1, 4), (1, 5), (1, 6))
 
 
