@@ -5,7 +5,7 @@ import random
 import pytest
 
 import mutations
-from helpers import DATA, seeds
+from helpers import DATA, edgelint, edit, graph_of, seeds
 
 FLAT = (".pte", ".bpte", ".ptd")
 SEEDS = sorted(path for path in DATA.iterdir() if path.suffix in (".pt2", ".bin", *FLAT))
@@ -34,3 +34,11 @@ def test_a_damaged_file_is_fixed_or_left_as_it_is(seed, project):
         outcomes.add(mutations.exercise_the_writer(damaged, project / "damaged.pt2"))
     assert "fixed" in outcomes
     assert len(outcomes) > 2
+
+
+def test_state_that_is_no_tensor_is_refused(model):
+    def disguise(parsed):
+        first = graph_of(parsed)["inputs"][0]
+        first["as_something"] = first.pop("as_tensor")
+
+    assert "lists a parameter that is not a tensor" in edgelint(edit(model, disguise)).err

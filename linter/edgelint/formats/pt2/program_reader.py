@@ -330,8 +330,10 @@ def _read_signature(program: Program, signature: Json, inputs: list[Value | None
     if (len(input_specs), len(output_specs)) != (len(inputs), len(program.graph.outputs)):
         raise ValueError("its signature does not match its inputs and outputs")
     by_name: dict[str, Value] = {}
-    for spec, value in zip(input_specs, inputs, strict=True):
+    for spec, value, raw in zip(input_specs, inputs, program.graph.raw["inputs"], strict=True):
         ((kind, body),) = spec.items()
+        if kind in STATE_SPECS and "as_tensor" not in raw:
+            raise ValueError(f"its signature lists a {kind} that is not a tensor")
         if kind in ("user_input", "constant_input"):
             if value is None:
                 literal = next(iter(body.get("value", body.get("arg")).values()))
