@@ -47,7 +47,7 @@ def test_every_rule_and_target_is_listed():
 
     bases = {"FailureRule", "ForecastRule"}
     assert defined("rules", "Rule") - bases == {type(each).__name__ for each in RULES.values()}
-    targets = defined("targets", "(?:Target|EthosU)") - {"Joined"}
+    targets = defined("targets", "(?:Target|Tosa|EthosU)") - {"Joined", "Tosa"}
     assert targets == {type(each).__name__ for each in TARGETS.values()}
 
 
