@@ -65,3 +65,8 @@ def _is_lowest_code(
         and graph.is_intact(first, quantize, dequantize)
         and quantization.quantize(fill, using) <= graph.range_of(first.input).low
     )
+
+
+def is_negative_pad(node: Node) -> bool:
+    is_pad = node.operator.name in ("pad", "constant_pad_nd")
+    return is_pad and any(type(n) is int and n < 0 for n in node.args["pad"])

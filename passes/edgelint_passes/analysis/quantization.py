@@ -68,3 +68,7 @@ def _is_quantized_next(value: Value) -> bool:
         elif reader.op is not Op.QUANTIZE:
             return False
     return True
+
+
+def reads_from_torchao(node: Node) -> bool:
+    return any(v.producer and v.producer.operator.namespace == "torchao" for v in node.inputs)

@@ -1,5 +1,6 @@
 """Apple's Core ML, which leaves most clean-up to coremltools."""
 
+from edgelint_passes.analysis import padding, quantization
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT16, INT32, INT64
 from edgelint_passes.ir.graph import Node, Role, Value
@@ -73,7 +74,7 @@ def _refused_tensor(node: Node) -> tuple[str, str] | None:
     sized = _samples(node) if node.op in MOVES else (*node.inputs, *node.outputs)
     if any(len(each.shape) > _MAX_RANK for each in sized):
         return f"Core ML has no tensor of more than {_MAX_RANK} dimensions", "merge some of them"
-    if any(v.producer and v.producer.operator.namespace == "torchao" for v in node.inputs):
+    if quantization.reads_from_torchao(node):
         reason = "Core ML's default deployment target, iOS 15, lacks torchao's quantized weights"
         return reason, "lower with minimum_deployment_target=iOS18, and quantize weights only"
     return None
@@ -83,7 +84,7 @@ def _refused_arguments(node: Node) -> tuple[str, str] | None:
     name, args = node.operator.name, node.args
     if name == "topk" and args.get("sorted") is False:
         return "Core ML's topk is always sorted", "pass sorted=True"
-    if name in ("pad", "constant_pad_nd") and any(type(n) is int and n < 0 for n in args["pad"]):
+    if padding.is_negative_pad(node):
         return "Core ML has no negative pad", "crop by slicing"
     if node.op is Op.GATHER and node.input.shape and node.input.type.is_static:
         sizes = enumerate(zip(node.input.shape, node.output.shape, strict=False))

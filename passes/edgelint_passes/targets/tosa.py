@@ -1,5 +1,6 @@
 """What Arm's backends share, since all of them go through TOSA."""
 
+from edgelint_passes.analysis import padding, quantization
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT64, UINT8
@@ -41,12 +42,11 @@ class Tosa(Target):
 def _refused_arguments(node: Node) -> tuple[str, str] | None:
     if node.op is Op.CONVOLUTION and _unquantized(node.args["weight"]).role is Role.USER:
         return "Arm's backends need a convolution's weight to be stored", "make it a parameter"
-    is_pad = node.operator.name in ("pad", "constant_pad_nd")
-    if is_pad and any(type(n) is int and n < 0 for n in node.args["pad"]):
+    if padding.is_negative_pad(node):
         return "TOSA has no negative pad", "crop by slicing"
     if node.op is Op.RELU and not node.output.dtype.is_float:
         return f"TOSA has no relu of {node.output.dtype}", "compute it in float32"
-    if any(v.producer and v.producer.operator.namespace == "torchao" for v in node.inputs):
+    if quantization.reads_from_torchao(node):
         return "Arm's backends cannot read torchao's weights", "use the backend's own quantizer"
     return None
 
