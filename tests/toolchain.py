@@ -49,7 +49,8 @@ def quantized(target, model, *inputs, before_calibration=None):
 
         quantizer = XNNPACKQuantizer()
     quantizer.set_global(get_symmetric_quantization_config())
-    module = export(model, *inputs).module(check_guards=False)
+    program = model if isinstance(model, torch.export.ExportedProgram) else export(model, *inputs)
+    module = program.module(check_guards=False)
     prepared = prepare_pt2e(before_calibration(module) if before_calibration else module, quantizer)
     prepared(*inputs)
     return torch.export.export(convert_pt2e(prepared), inputs)

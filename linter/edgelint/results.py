@@ -119,6 +119,7 @@ class Attempt(NamedTuple):
     message: str = ""  # ExecuTorch's own
     node: str | None = None  # the one at fault, where that could be told
     milliseconds: float | None = None
+    errors: Sequence[float] = ()  # against PyTorch, in tolerances, for each input that it ran on
 
 
 class Problem(NamedTuple):

@@ -93,7 +93,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         return results
 
 
-def _calls_of(function: Callable[[], Any]) -> list[Call]:
+def calls_of(function: Callable[[], Any]) -> list[Call]:
     recorder = _Recorder()
     # In inference mode a composite operator arrives whole, as in an exported program.
     for mode in (torch.inference_mode, torch.no_grad):
@@ -139,7 +139,7 @@ def calls_by_signature(dtype: Any) -> dict[str, dict[Signature, list[Call]]]:
     """A few calls for each operator and signature, with weights as inputs and as parameters."""
     found: dict[str, dict[Signature, list[Call]]] = {}
     for function in _functions(dtype):
-        for call in filter(_is_usable, _calls_of(function)):
+        for call in filter(_is_usable, calls_of(function)):
             names = (*_WEIGHTS, *_ALSO_WEIGHTS.get(call.operator.overloadpacket.__name__, ()))
             weights = tuple(name for name in names if call.named().get(name) is not None)
             for variant in [call, call._replace(stored=weights)] if weights else [call]:

@@ -62,14 +62,17 @@ def test_constants_come_and_what_nothing_reads_goes(computed):
     (model,) = report(computed, *ROUNDING)["models"]
     after = state_of(computed)
     gone, new = before.keys() - after.keys(), after.keys() - before.keys()
-    assert gone == {"mask", *(f"conv.parametrizations.weight.original{n}" for n in (0, 1))}
+    halves = [f"conv.parametrizations.weight.original{n}" for n in (0, 1)]
+    assert gone == {"mask", "second.weight", *halves}
     assert {name: after[name] for name in before.keys() - gone} == {
         n: before[n] for n in before.keys() - gone
     }
     masked = tuple(w * m for w, m in zip(before["second.weight"], before["mask"], strict=True))
-    assert len(new) == 2 and masked in [after[name] for name in new]
+    assert len(new) == 3 and {masked, before["second.weight"]} < {after[name] for name in new}
     assert len(storages(computed)) == count - 1
-    assert "folds 3 parameters, which can then no longer be trained" in model["remarks"][1]
+    said, named = model["remarks"][1].split(": ")
+    assert said == "the fix folds 4 tensors, which can no longer be trained or loaded"
+    assert set(named.split(", ")) == gone
 
 
 def test_the_same_bytes_come_out_each_time(computed):

@@ -1,7 +1,5 @@
 """Random programs of several methods, really lowered and run: stock beside fixed."""
 
-import os
-import pickle
 from pathlib import Path
 
 import pytest
@@ -13,6 +11,7 @@ from executorch.runtime import Runtime
 
 from edgelint.pytorch import transform_passes
 from exporting import export
+from forking import in_a_child
 from helpers import seeds
 from random_programs import random_methods
 from toolchain import partitioners
@@ -43,20 +42,6 @@ def on_device(programs, x, passes, target, shares_state):
     return [module.run_method(name, (x,)) for name in programs]
 
 
-def in_a_child(function, *arguments):
-    """The result, or the error's text. The runtime aborts on some programs."""
-    Path("result").write_bytes(pickle.dumps("aborted"))
-    if (child := os.fork()) == 0:
-        try:
-            result = function(*arguments)
-        except BaseException as error:
-            result = repr(error)
-        Path("result").write_bytes(pickle.dumps(result))
-        os._exit(0)
-    os.waitpid(child, 0)
-    return pickle.loads(Path("result").read_bytes())
-
-
 def is_close(found, expected):
     try:
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
@@ -65,14 +50,7 @@ def is_close(found, expected):
     return True
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _warm():
-    """Lowering imports much on first use, which each child would do again."""
-    program = export(torch.sin, torch.ones(1))
-    exir.to_edge_transform_and_lower(program, partitioner=partitioners("xnnpack")).to_executorch()
-
-
-@pytest.mark.parametrize("seed", seeds(2, share=1 / 40))
+@pytest.mark.parametrize("seed", seeds(10, share=1 / 40))
 def test_what_works_on_the_device_still_works_after_the_passes(seed):
     target, shares_state = "portable" if seed % 3 == 2 else "xnnpack", seed % 2
     for attempt in range(_DRAWS):

@@ -79,7 +79,11 @@ def grow(seed):
     def check(node, graph):
         if node.is_new or node.args["tensors"][0].producer:
             return None
-        draw, build, values = random.Random(seed), graph.builder(like=node), node.inputs[:1]
+        draw, build, values = (
+            random.Random(seed),
+            Builder(graph.dialect, like=node),
+            node.inputs[:1],
+        )
         while len(values) < 14:
             made = len(build.nodes)
             try:

@@ -70,6 +70,13 @@ class Check:
         faults = (fault for engine in self.engines.values() for fault in engine.faults.values())
         return [own_fault(fault) for fault in dict.fromkeys(faults)]
 
+    @property
+    def unbuilt(self) -> list[str]:
+        """Why a fix is missing that a rule would have offered."""
+        graphs = (graph for engine in self.engines.values() for graph in engine.graphs.values())
+        first = {reason: node for each in graphs for node, reason in reversed(each.unbuilt.items())}
+        return [f"could not build a fix at {node.name}: {reason}" for reason, node in first.items()]
+
     def run(self, truths: Mapping[tuple[Target, str], Truth] = {}) -> Outcome:
         """`truths` are by target and program, for those that were really lowered."""
         self.found = {target: engine.analyse() for target, engine in self.engines.items()}

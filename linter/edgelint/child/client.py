@@ -4,13 +4,22 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 from typing import Any
 
 from edgelint.child.journal import Journal
 from edgelint.child.protocol import TIME_LIMIT_VARIABLE, Stage, time_limit
-from edgelint.child.requests import Deploy, QuantizeSamples, Request, SaveAsEdge, Verify, send
+from edgelint.child.requests import (
+    Deploy,
+    QuantizeSamples,
+    Rehearse,
+    Request,
+    SaveAsEdge,
+    Verify,
+    send,
+)
 from edgelint.errors import ModelError
 from edgelint.results import Attempt, Verification
 from edgelint_passes.ir.model import Boundary
@@ -19,6 +28,10 @@ from edgelint_passes.ir.model import Boundary
 _START = (
     "import sys; sys.path[:] = sys.argv[1:]; from edgelint.pytorch.worker import serve; serve()"
 )
+
+
+class RefusalError(ModelError):
+    """The child is well, and cannot do what was asked."""
 
 
 class _DiedError(ModelError):
@@ -55,9 +68,16 @@ class Worker:
 
     def deploy(self, path: str, program: str, target: str, folder: str) -> Attempt:
         """Leaves the .pte, if lowering gets that far, where the folder's journal says."""
-        journal = Journal(folder)
+        return self._attempt(Deploy(_absolute(path), program, target, folder))
+
+    def rehearse(self, path: str, program: str, target: str, stage: Stage | None) -> Attempt:
+        with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
+            return self._attempt(Rehearse(_absolute(path), program, target, folder, stage))
+
+    def _attempt(self, request: Deploy) -> Attempt:
+        journal = Journal(request.folder)
         try:
-            self._ask(Deploy(_absolute(path), program, target, folder))
+            self._ask(request)
         except _DiedError as error:
             is_an_abort = journal.has_begun and not error.was_killed
             if not is_an_abort:
@@ -110,7 +130,7 @@ class Worker:
             raise _DiedError(process.returncode)
         reply = json.loads(line)
         if "refusal" in reply:
-            raise ModelError(reply["refusal"])
+            raise RefusalError(reply["refusal"])
         return reply["result"]
 
 

@@ -22,6 +22,7 @@ class _Notes(msgspec.Struct):
     by_instruction: dict[int, str] = {}
     is_at_another_size: bool = False
     milliseconds: float | None = None
+    errors: list[float] = []
 
 
 class Journal:
@@ -42,7 +43,7 @@ class Journal:
     def read(self) -> Attempt:
         notes = msgspec.json.decode(Path(self._path).read_bytes(), type=_Notes)
         if notes.outcome in (Outcome.RUNS, Outcome.LOWERS):
-            return Attempt(notes.outcome, milliseconds=notes.milliseconds)
+            return Attempt(notes.outcome, milliseconds=notes.milliseconds, errors=notes.errors)
         log = Path(self.log).read_text(encoding="utf-8", errors="replace")
         is_the_runtimes = notes.outcome in (Outcome.FAILS_TO_LOAD, Outcome.FAILS_TO_RUN)
         lines = _RUNTIME_LINE.findall(log) if is_the_runtimes else []
@@ -50,7 +51,7 @@ class Journal:
         if notes.is_at_another_size:
             message += ", at another dynamic size than the sample's"
         node = _blamed(notes, f"{log if is_the_runtimes else ''} {notes.error}") or notes.node
-        return Attempt(notes.outcome, message, node)
+        return Attempt(notes.outcome, message, node, errors=notes.errors)
 
 
 def _blamed(notes: _Notes, text: str) -> str | None:

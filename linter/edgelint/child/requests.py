@@ -33,7 +33,11 @@ class Deploy(_Request):
     folder: str  # for its journal
 
 
-Request = Verify | QuantizeSamples | SaveAsEdge | Deploy
+class Rehearse(Deploy):
+    stage: Stage | None
+
+
+Request = Verify | QuantizeSamples | SaveAsEdge | Deploy | Rehearse
 
 
 def send(request: Request, pipe: IO[bytes]) -> None:

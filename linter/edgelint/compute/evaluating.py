@@ -2,24 +2,32 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from edgelint.compute.arrays import Array, np
+from edgelint.compute.converting import UnsureError, converted
 from edgelint.compute.operators import OPERATORS, is_plain
-from edgelint.errors import ModelError
 from edgelint_passes.analysis.constants import ancestry, sources_of
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
 
+COVERED = Path(__file__).with_name("covered.txt")
 _MAX_ELEMENTS = 2**30
-_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+
+
+@cache
+def _covered() -> dict[str, list[str]]:
+    """By operator, the dtypes in which it is shown to equal torch."""
+    lines = (line.split() for line in COVERED.read_text("utf-8").splitlines()[1:])
+    return {spelling: dtypes for spelling, *dtypes in lines}
 
 
 def can_evaluate(node: Node) -> bool:
-    if node.operator.namespace not in ("aten", "dim_order_ops"):
-        return False
+    dtypes = _covered().get(node.operator.spelling, ())
     fit = (
-        each.dtype.name in _DTYPES
+        each.dtype.name in dtypes
         and each.type.is_static
         and each.type.device == "cpu"
         and 0 < sizes.example(each.type.numel) <= _MAX_ELEMENTS
@@ -29,7 +37,10 @@ def can_evaluate(node: Node) -> bool:
 
 
 def evaluate(constant: Value, load: Callable[[Value], Array]) -> Array:
-    """`load` gives a stored tensor. Each array is let go after its last use."""
+    """`load` gives a stored tensor. Each array is let go after its last use.
+
+    Raises UnsureError for values on which numpy is not sure to equal torch.
+    """
     order = ancestry(constant)
     uses = Counter(source for value in order for source in sources_of(value))
     arrays: dict[Value, Array] = {}
@@ -46,19 +57,20 @@ def evaluate(constant: Value, load: Callable[[Value], Array]) -> Array:
 
 
 def _result(value: Value, node: Node, arrays: dict[Value, Array]) -> Array:
-    def given(argument: Any) -> Any:
-        if isinstance(argument, list):
-            return list(map(given, argument))
-        return arrays.get(argument) if isinstance(argument, Value) else argument
-
-    arguments = {name: given(argument) for name, argument in node.args.items()}
+    arguments = {name: _given(argument, arrays) for name, argument in node.args.items()}
     try:
         with np.errstate(all="ignore"):
             found = OPERATORS[node.operator.name](node, arguments)
             found = found[node.outputs.index(value)] if isinstance(found, list) else found
-            found = np.asarray(found).astype(value.dtype.name, copy=False)
+            found = converted(found, value.dtype)
         if found.shape != value.shape:
             raise ValueError(f"it comes to {list(found.shape)}, and not to {value.type}")
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-        raise ModelError(f"{node.name} cannot be computed: {error}") from None
+    except (UnsureError, ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise UnsureError(f"{node.name} is left to the device: {error}") from None
     return found
+
+
+def _given(argument: Any, arrays: dict[Value, Array]) -> Any:
+    if isinstance(argument, list):
+        return [_given(each, arrays) for each in argument]
+    return arrays.get(argument) if isinstance(argument, Value) else argument

@@ -4,6 +4,7 @@ import hashlib
 
 from edgelint.child.protocol import Constant
 from edgelint.compute.arrays import Array, array_of, in_memory_order
+from edgelint.compute.converting import UnsureError
 from edgelint.compute.evaluating import evaluate
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
@@ -19,17 +20,26 @@ class ConstantFiles:
         self._folder = folder
         self.by_name: dict[str, Constant] = {}
 
-    def store(self, program: Program, constant: Value) -> str:
+    def store(self, program: Program, constant: Value, salt: str) -> str:
         """Returns its name. A .ptd is keyed by name, so only equal constants may share one."""
         type = constant.type
         shape, strides = (tuple(map(sizes.example, each)) for each in (type.shape, type.strides))
         data = in_memory_order(evaluate(constant, lambda value: _load(program, value)), type)
-        digest = hashlib.sha256(repr((type.dtype, shape, strides)).encode())
+        digest = hashlib.sha256(repr((type.dtype, shape, strides, *filter(None, [salt]))).encode())
         digest.update(data)
         name = f"{PRECOMPUTED}_{digest.hexdigest()[:24]}"
         (self._folder / name).write_bytes(data)
         self.by_name[name] = Constant(str(self._folder / name), type.dtype, shape, strides)
         return name
+
+
+def doubt_about(program: Program, value: Value) -> str | None:
+    """Why the value should not be stored after all, now that its elements are seen."""
+    try:
+        evaluate(value, lambda stored: _load(program, stored))
+    except UnsureError as error:
+        return str(error)
+    return None
 
 
 def _load(program: Program, value: Value) -> Array:

@@ -1,6 +1,7 @@
 """Fixes one file: plan, verify, write."""
 
 import difflib
+from collections.abc import Callable
 from contextlib import closing
 
 from edgelint.checks.checking import Check, Project
@@ -9,8 +10,9 @@ from edgelint.config.settings import Settings
 from edgelint.disk.replacing import Original
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
-from edgelint.fix.planning import plan_fixes
-from edgelint.fix.verifying import verify
+from edgelint.fix.choosing import Kind
+from edgelint.fix.planning import Plan, plan_fixes
+from edgelint.fix.verifying import objection_to, verified
 from edgelint.fix.writing import write
 from edgelint.formats.opening import open_model
 from edgelint.results import Outcome
@@ -34,10 +36,17 @@ def fix_file(
             except (ModelError, OSError) as error:
                 raise ModelError(f"not fixed: {describe(error)}") from None
         del file
-        problems = plan.outcome.problems
+
+        def replan(admits: Callable[[Kind], bool]) -> Plan:
+            with open_model(original.file) as file:
+                return plan_fixes(path, file, settings, project, scratch, admits)
+
         try:
+            if plan.stages:
+                plan = verified(plan, replan, original.path, settings, worker)
+            objection = objection_to(plan.outcome.verification, settings)
+            problems = [objection] if objection else plan.outcome.problems
             if plan.stages and not problems:
-                verify(plan, original, settings, project, worker, scratch)
                 write(plan, original, archive, worker, scratch)
         except (ModelError, OSError, MemoryError) as error:
             problems = [describe(error)]

@@ -1,58 +1,81 @@
-"""Has the child process compare a planned fix with the original."""
+"""Has the child process compare a planned fix with the original, in torch and on its targets."""
 
 import importlib.util
+from bisect import bisect_left
+from collections.abc import Callable
 
-from edgelint.checks.checking import Project
 from edgelint.child.client import Worker
 from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.config.settings import Settings
-from edgelint.disk.replacing import Original
-from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
-from edgelint.fix.planning import Plan, plan_fixes
-from edgelint.formats.opening import open_model
+from edgelint.fix.choosing import Kind
+from edgelint.fix.on_target import Rehearsals
+from edgelint.fix.planning import Plan
 from edgelint.results import Verification
+from edgelint_passes.rules.match import Grade
+
+Replan = Callable[[Callable[[Kind], bool]], Plan]  # anew, with only the fixes that it is told to
 
 
-def verify(
-    plan: Plan,
-    original: Original,
-    settings: Settings,
-    project: Project,
-    worker: Worker,
-    scratch: Scratch,
-) -> None:
-    """Notes the verdict in the plan's outcome. Raises ModelError if the file must stay as it is."""
-    verdict = plan.outcome.verification = _verdict(
-        plan, original, settings, project, worker, scratch
-    )
-    if verdict and verdict.outcome == "differed":
-        raise ModelError(verdict.detail)
-    if verdict and verdict.outcome == "unchecked" and settings.verify:
-        raise ModelError(f"could not check the fix: {verdict.detail}")
-
-
-def _verdict(
-    plan: Plan,
-    original: Original,
-    settings: Settings,
-    project: Project,
-    worker: Worker,
-    scratch: Scratch,
-) -> Verification | None:
+def verified(plan: Plan, replan: Replan, path: str, settings: Settings, worker: Worker) -> Plan:
+    """The plan with its verdict, or another without the fixes that break the model on a target."""
     if settings.verify is False:
-        return None
+        return plan
+    is_for_a_target = plan.stages[-1].grade is not Grade.SAFE
+    rehearsals, left_out = Rehearsals(path, settings, worker), dict[Kind, str]()
+    while plan.stages and not plan.outcome.problems:
+        verdict = plan.outcome.verification = _in_torch(plan, replan, path, worker)
+        if verdict.outcome in ("differed", "unchecked") or not is_for_a_target:
+            break
+        try:
+            fault = rehearsals.fault_of(plan)
+        except ModelError as error:
+            detail = f"{verdict.detail}, but in lowering {error}"
+            plan.outcome.verification = Verification("unchecked", detail)
+            break
+        if fault is None:
+            detail = "; ".join([verdict.detail, *rehearsals.done])
+            plan.outcome.verification = verdict._replace(detail=detail)
+            break
+        left_out.update([_at_fault(plan, fault, replan, rehearsals)])
+        plan = replan(lambda kind: kind not in left_out)
+    plan.outcome.remarks += [
+        f"left out the {rule} fix of {operator}, because with that {fault}"
+        for (rule, operator), fault in left_out.items()
+    ]
+    return plan
+
+
+def objection_to(verdict: Verification | None, settings: Settings) -> str | None:
+    """Why the file must stay as it is."""
+    if verdict and verdict.outcome == "unchecked" and settings.verify:
+        return f"could not check the fix: {verdict.detail}"
+    return verdict.detail if verdict and verdict.outcome == "differed" else None
+
+
+def _at_fault(plan: Plan, fault: str, replan: Replan, rehearsals: Rehearsals) -> tuple[Kind, str]:
+    """The first kind of fix that does harm, on top of those before it, and what harm."""
+    kinds, last = plan.kinds, len(plan.kinds) - 1
+    faults: dict[int, str | None] = {last: fault}
+
+    def does_harm(place: int) -> bool:
+        faults[place] = rehearsals.fault_of(replan(kinds[: place + 1].__contains__))
+        return bool(faults[place])
+
+    first = bisect_left(range(last), True, key=does_harm)
+    return kinds[first], faults[first] or fault
+
+
+def _in_torch(plan: Plan, replan: Replan, path: str, worker: Worker) -> Verification:
     if not importlib.util.find_spec("torch"):
         return Verification("unchecked", f"verification {NEEDS_TORCH}")
-    verdict, stage = worker.verify(original.path, plan.stages)
+    verdict, stage = worker.verify(path, plan.stages)
     if verdict.outcome != "differed":
         return verdict
     suspects = plan.stages[stage].rules
     for rule in suspects if len(suspects) > 1 else ():
-        alone = settings._replace(selected=frozenset([rule]))
-        with open_model(original.file) as file:
-            stages = plan_fixes(plan.outcome.path, file, alone, project, scratch).stages
-        if stages and (found := worker.verify(original.path, stages)[0]).outcome == "differed":
+        stages = replan({kind for kind in plan.kinds if kind.rule == rule}.__contains__).stages
+        if stages and (found := worker.verify(path, stages)[0]).outcome == "differed":
             suspects, verdict = [rule], found
             break
     return verdict._replace(detail=f"the fix of {' and '.join(suspects)} {verdict.detail}")

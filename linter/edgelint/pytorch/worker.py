@@ -19,6 +19,7 @@ _TASKS = {
     requests.QuantizeSamples: ("load.conversions", "quantize_samples"),
     requests.SaveAsEdge: ("load.conversions", "save_as_edge"),
     requests.Deploy: ("lower.deploying", "deploy"),
+    requests.Rehearse: ("lower.rehearsing", "rehearse"),
 }
 
 

@@ -1,14 +1,13 @@
 """A graph with the facts that hold of it, whatever the backend."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any, TypeVar
 
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, names_a_format, returns_its_input
 from edgelint_passes.analysis.constants import Constants
 from edgelint_passes.analysis.gradients import differentiable_values
-from edgelint_passes.analysis.masks import leaves_every_row_open
-from edgelint_passes.analysis.nans import values_that_may_be_nan
 from edgelint_passes.analysis.ranges import Ranges
 from edgelint_passes.analysis.shapes import unsure_shapes
 from edgelint_passes.analysis.zero_signs import sign_sensitive_values
@@ -17,6 +16,8 @@ from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.model import Dialect, Program
 from edgelint_passes.ir.op import Op
+
+T = TypeVar("T")
 
 
 class Analysed:
@@ -28,6 +29,7 @@ class Analysed:
         self.dialect = program.dialect
         self.is_outermost = parent is None
         self._parent = parent
+        self._of_the_program: dict[Any, Any] = parent._of_the_program if parent else {}
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.ir)
@@ -57,12 +59,8 @@ class Analysed:
 
     @cached_property
     def range_as_stored(self) -> Ranges:
-        """With the weights that it has now, which only a fix that is not safe may rely on."""
-        return Ranges(self.aliasing, self.program.weights, trusts_weights=True)
-
-    @cached_property
-    def may_be_nan(self) -> set[Value]:
-        return values_that_may_be_nan(self.ir, lambda value: leaves_every_row_open(value, self))
+        """Also by the elements of its tensor constants, which are in no `state_dict`."""
+        return Ranges(self.aliasing, self.program.weights, trusts_constants=True)
 
     @cached_property
     def constants(self) -> Constants:
@@ -85,6 +83,13 @@ class Analysed:
         is_subgraph = not self.is_outermost
         return differentiable_values(self.ir, self.aliasing, is_subgraph)
 
+    def of_the_program(self, analysis: Callable[[Program], T]) -> T:
+        """For an analysis that only one target needs."""
+        if analysis not in self._of_the_program:
+            self._of_the_program[analysis] = analysis(self.program)
+        found: T = self._of_the_program[analysis]
+        return found
+
     def carries_gradient(self, value: Value) -> bool:
         if self.dialect is Dialect.EDGE or value.dtype.is_discrete:
             return False
@@ -93,15 +98,12 @@ class Analysed:
 
     def note_inserted(self, node: Node) -> None:
         self.aliasing.add(node)
-        self.__dict__.get("may_be_nan", set()).update(node.outputs)
         known = self.__dict__.get("_differentiable")
         if known is not None and any(value in known for value in node.inputs):
             known.update(node.outputs)
 
     def note_redirected(self, old: Value, new: Value) -> None:
         self.aliasing.merge(new, old)
-        if "may_be_nan" in self.__dict__ and old not in self.may_be_nan:
-            self.may_be_nan.discard(new)
         if old in self.__dict__.get("sign_sensitive", ()):
             self.sign_sensitive.add(new)
 

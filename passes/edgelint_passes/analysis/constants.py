@@ -14,10 +14,11 @@ _READS_ONLY_THE_SHAPE = (
     Op.NEW_ONES,
 )
 _MAX_STEPS = 256
-_STEPS = ("floor", "ceil", "round", "trunc", "sign")
+_ROUNDINGS = ("floor", "ceil", "round", "trunc", "sign")
+_STEPS = (*_ROUNDINGS, "floor_divide", "fmod", "frac", "heaviside", "remainder", "sgn")
 _EXACTLY_ROUNDED = MOVES.union(
     _READS_ONLY_THE_SHAPE,
-    (Op.ABS, Op.ADD, Op.ARANGE, Op.CAST, Op.CAT, Op.CLAMP, Op.DIV, Op.FULL, Op.MASKED_FILL),
+    (Op.ABS, Op.ADD, Op.CAST, Op.CAT, Op.CLAMP, Op.DIV, Op.FULL, Op.MASKED_FILL),
     (Op.MUL, Op.NEG, Op.ONES, Op.SCALAR_TENSOR, Op.SUB, Op.TRIL, Op.TRIU, Op.WHERE, Op.ZEROS),
 )
 
@@ -101,19 +102,54 @@ def is_computable(constant: Value, weights: Weights, known: dict[Value, bool]) -
         known[pending.pop()] = all(map(known.get, sources)) and (
             weights.can_compute(node) and not _magnifies_rounding(node)
             if node
-            else bool(value.recipe) or weights.can_read(value)
+            else bool(value.recipe) or (weights.can_read(value) and _can_leave_the_state(value))
         )
     return known[constant]
 
 
+def _can_leave_the_state(value: Value) -> bool:
+    """What is folded becomes a constant for its other users too."""
+    return not value.is_loadable or (value.type.is_dense and not value.pinned)
+
+
+def is_exactly_rounded(node: Node) -> bool:
+    """Whether every library gives the same bits."""
+    if node.output.dtype.is_discrete or node.operator.name in _ROUNDINGS:
+        return True
+    if node.op is Op.ARANGE:  # torch counts in blocks, each from a rounded start
+        numbers = [node.args.get(name, 1) for name in ("start", "end", "step")]
+        limit = 2**node.output.dtype.precision
+        return all(type(n) in (int, float) and n % 1 == 0 and abs(n) <= limit for n in numbers)
+    # With `alpha`, torch multiplies and adds in one step where the CPU can.
+    return node.op in _EXACTLY_ROUNDED and node.args.get("alpha", 1) == 1
+
+
+def would_move_a_step(constant: Value, constants: Constants) -> bool:
+    """Whether its last bits could differ once it is stored, and other constants round it."""
+    later = [constant] if constant.dtype.is_float else []
+    for value in later:
+        readers = [n for n in value.readers if n.outputs and n.output in constants]
+        if len(later) > _MAX_STEPS or any(map(_is_a_step, readers)):
+            return not _are_exact([constant])
+        later += [each for reader in readers for each in reader.outputs if each not in later]
+    return False
+
+
 def _magnifies_rounding(node: Node) -> bool:
     """Libraries differ in the last bit of a logarithm, and rounding that down is a whole step."""
-    is_a_step = node.output.dtype.is_discrete or node.operator.name in _STEPS
-    pending = [each for each in needed_by(node) if each.dtype.is_float] if is_a_step else []
+    return _is_a_step(node) and not _are_exact(needed_by(node))
+
+
+def _is_a_step(node: Node) -> bool:
+    is_named = node.operator.name in _STEPS or bool(node.args.get("rounding_mode"))
+    return is_named or any(each.dtype.is_discrete for each in node.outputs)
+
+
+def _are_exact(values: list[Value]) -> bool:
+    pending = [each for each in values if each.dtype.is_float]
     for value in pending:
         maker = (value.recipe or value).producer
-        is_exact = not maker or maker.op in _EXACTLY_ROUNDED or maker.operator.name in _STEPS
-        if len(pending) > _MAX_STEPS or not is_exact:
-            return True
+        if len(pending) > _MAX_STEPS or (maker and not is_exactly_rounded(maker)):
+            return False
         pending += [each for each in needed_by(maker) if each.dtype.is_float] if maker else []
-    return False
+    return True

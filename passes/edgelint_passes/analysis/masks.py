@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from edgelint_passes.analysis.analysed import Analysed
 
 _PRODUCTS = (Op.BMM, Op.MM, Op.MATMUL)
-_SCORES = Range(-1, 1)  # stands for any product that does not overflow
+_LARGEST_SCORE = 2.0**80  # stands for any product that does not overflow
 _ELEMENTWISE = frozenset(
     (
         Op.AND,
@@ -35,15 +35,24 @@ _ELEMENTWISE = frozenset(
 _MAX_DEPTH = 48
 
 
-def leaves_every_row_open(value: Value, graph: "Analysed") -> bool:
-    """For masked scores, a mask to add to them, or a mask that is true where attention may look."""
-    found = _FirstColumn(graph)(value)
-    return found.low > 0 if value.dtype is BOOL else found.low > -math.inf
+def leaves_every_row_open(mask: Value, graph: "Analysed") -> bool:
+    """For a mask to add to the scores, or one that is true where attention may look."""
+    found = _FirstColumn(graph, None)(mask)
+    return found.low > 0 if mask.dtype is BOOL else found.low > -math.inf
+
+
+def have_no_closed_row(scores: Value, graph: "Analysed") -> bool:
+    """For a product of queries and keys, which is taken to be finite, and the masks added to it."""
+    product = scores
+    while (step := product.producer) and step.op in (Op.ADD, Op.CAST, *RESHAPES, Op.ELIDED_VIEW):
+        product = step.input
+    is_a_product = step and step.op in _PRODUCTS and product.dtype.is_float
+    return _FirstColumn(graph, product if is_a_product else None)(scores).low > -math.inf
 
 
 class _FirstColumn:
-    def __init__(self, graph: "Analysed") -> None:
-        self._graph, self._depth = graph, 0
+    def __init__(self, graph: "Analysed", product: Value | None) -> None:
+        self._graph, self._product, self._depth = graph, product, 0
         self._known: dict[Value, Range] = {}
 
     def __call__(self, argument: Any) -> Range:
@@ -62,21 +71,19 @@ class _FirstColumn:
     def _of(self, value: Value) -> Range | None:
         node, width = value.producer, value.shape[-1]
         if node is None:
-            if value not in self._graph.constants or not isinstance(width, int):
+            if value.is_loadable or value not in self._graph.constants or type(width) is not int:
                 return None
             elements = self._graph.program.weights.elements(value)
             return of_numbers(elements[::width]) if elements else None
         if not self._graph.aliasing.is_steady_after(value, node):
             return of_type(value.dtype)
-        if node.op in _PRODUCTS:
-            return _SCORES
+        if value is self._product:
+            largest = min(_LARGEST_SCORE, value.dtype.high)
+            return Range(-largest, largest)
         if node.op is Op.ARANGE:
             return self._graph.range_as_stored(node.args.get("start", 0))
         if node.op is Op.TRIU and self(node.args["diagonal"]).low > 0:
             return Range(0, 0)
-        if node.op in (Op.MUL, Op.DIV) and self(node.input) is _SCORES:
-            other = node.args.get("other")
-            return _SCORES if not isinstance(other, Value) or not other.shape else None
         if _keeps_the_first_column(node):
             return self(node.input)
         return before_wrapping(node, self) if node.op in _ELEMENTWISE else None

@@ -51,8 +51,10 @@ def of_numbers(numbers: Iterable[float]) -> Range:
 class Ranges:
     """Computed on demand. A fix keeps values as they are, so the answers outlive edits."""
 
-    def __init__(self, aliasing: Aliasing, weights: Weights, trusts_weights: bool = False) -> None:
-        self._trusts_weights = trusts_weights
+    def __init__(
+        self, aliasing: Aliasing, weights: Weights, trusts_constants: bool = False
+    ) -> None:
+        self._trusts_constants = trusts_constants
         self._aliasing = aliasing
         self._weights = weights
         self._known: dict[Value, Range] = {}
@@ -96,7 +98,8 @@ class Ranges:
 
     def _of_state(self, value: Value) -> Range | None:
         # Parameters and buffers can be loaded anew. A number written in the source cannot.
-        is_trusted = self._trusts_weights and value.is_stored and not value.is_shared
+        is_fixed = value.is_stored and not (value.is_loadable or value.is_shared)
+        is_trusted = self._trusts_constants and is_fixed
         elements = self._weights.elements(value) if value.is_literal or is_trusted else None
         return of_numbers(elements) if elements else None
 

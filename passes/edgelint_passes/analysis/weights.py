@@ -53,3 +53,16 @@ def origin_of(weight: Value) -> str:
         if node.op in (Op.DELEGATE, Op.ELIDED_VIEW)
         else f"computed by {node.operator.title}"
     )
+
+
+def one_dimensional_convolutions_by(weight: Value) -> list[Node]:
+    """Also where it is dequantized first."""
+    if len(weight.shape) != 3:
+        return []
+    forms = [weight, *(each.output for each in weight.users if each.op is Op.DEQUANTIZE)]
+    return [
+        user
+        for form in forms
+        for user in form.users
+        if user.op is Op.CONVOLUTION and user.args["weight"] is form
+    ]

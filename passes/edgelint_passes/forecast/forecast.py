@@ -54,6 +54,7 @@ class Forecast:
             self._taken_earlier = {node for node, plan in self.plans.items() if plan.is_delegated}
             self._planner = Planner(member, runtime, self.is_lowered)
             self._partition(graph.ir)
+            self._note_company(member)
         self._note_layouts(graph.ir)
         results = graph.output.inputs
         if results and not self.is_lowered and not any(each.is_tensor for each in results):
@@ -215,6 +216,14 @@ class Forecast:
         if plan.on_cpu and not stated:
             stated = CPU.failure(node, self._graph)
         self._add(node, stated or plan.failure or dynamic.size_failure(node, plan, self.target))
+
+    def _note_company(self, target: Target) -> None:
+        if self.is_lowered:
+            return
+        placed = [node for node in self._stages if node not in self._taken_earlier]
+        calls = {node: self._stages[node] for node in placed if not self.plans[node].on_cpu}
+        for node in placed:
+            self._add(node, target.failure_in_company(node, calls))
 
     def _note_layouts(self, graph: Graph) -> None:
         if self.is_lowered:

@@ -86,6 +86,11 @@ class Value:
         return is_state and bool(_LIFTED.fullmatch(self.state_name.rpartition(".")[2]))
 
     @property
+    def is_loadable(self) -> bool:
+        """Whether `load_state_dict` can give it other elements."""
+        return self.role in (Role.PARAMETER, Role.BUFFER) and not self.is_literal
+
+    @property
     def readers(self) -> list["Node"]:
         """The users that depend on its elements."""
         return [user for user in self.users if user.op not in (Op.ASSERT_METADATA, Op.SYM_SIZE)]

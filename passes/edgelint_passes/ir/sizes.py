@@ -16,13 +16,14 @@ _TYPICAL_SIZE = 97
 class Atom:
     """A symbol, or a function of symbols that is not a polynomial."""
 
-    __slots__ = ("bounds", "hint", "is_declared", "name", "text")
+    __slots__ = ("bounds", "hint", "is_declared", "least", "name", "text")
 
     def __init__(self, name: str, text: str, bounds: Bounds, hint: int | None) -> None:
         self.name = name
         self.text = text  # as the file spells it
         self.bounds = bounds
         self.is_declared = False  # a symbol whose range the program states
+        self.least = bounds[0]  # by the program's word, which export does not enforce up to 2
         self.hint = hint  # its value in the sample inputs
 
     @property
@@ -162,6 +163,7 @@ class SizeParser:
         self._ranges = {
             name: (min(low, 0) if low <= 2 else low, high) for name, (low, high) in ranges.items()
         }
+        self._least = {name: low for name, (low, _) in ranges.items()}
         self._atoms: dict[str, Symbolic] = {}
         self._parsed: dict[tuple[str, bool], Size] = {}
 
@@ -184,7 +186,9 @@ class SizeParser:
     def _atom(self, name: str, text: str, limits: Bounds) -> Symbolic:
         if name not in self._atoms:
             self._atoms[name] = symbol(name, self._ranges.get(name, limits), text)
-            self._atoms[name].atoms[0].is_declared = name in self._ranges and name.isidentifier()
+            (atom,) = self._atoms[name].atoms
+            atom.is_declared = name in self._ranges and name.isidentifier()
+            atom.least = self._least.get(name, atom.least)
         return self._atoms[name]
 
     def _size(self, tree: ast.expr, is_stride: bool) -> Size:

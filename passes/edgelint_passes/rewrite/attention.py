@@ -29,12 +29,8 @@ def opened(build: Builder, mask: Value, may_close_a_row: bool) -> list[Value]:
     added = added if added.dtype is FLOAT32 else build.cast(added, FLOAT32)
     if not may_close_a_row:
         return [added]
-    is_open = (
-        build.any(mask, -1)
-        if mask.dtype is BOOL
-        else build.compare(Op.GE, build.amax(added, -1), FLOAT32.low)
-    )
-    one_if_open = build.cast(is_open, FLOAT32)
+    sees = mask if mask.dtype is BOOL else build.compare(Op.GE, added, FLOAT32.low)
+    one_if_open = build.cast(build.any(sees, -1), FLOAT32)  # `amax` would raise with no keys
     floor = build.unary(Op.NEG, build.div(one_if_open, build.sub(one_if_open, 1)))  # -inf or 0
     divisor = build.div(build.full([1], 1, FLOAT32), one_if_open)
     return [build.extreme(Op.MAXIMUM, added, floor), divisor]
@@ -74,6 +70,14 @@ def batched_product(build: Builder, x: Value, y: Value, is_transposed: bool = Fa
     return build.reshape(product, [count, rows, columns])
 
 
+def row_softmax(build: Builder, x: Value) -> Value:
+    """Along the last dimension. XNNPACK mistakes that for the channels if there are four."""
+    if len(x.shape) != 4:
+        return build.softmax(x)
+    rows = build.reshape(x, [sizes.product(x.shape[:-1]), x.shape[-1]])
+    return build.reshape(build.softmax(rows), x.shape)
+
+
 def attend(
     build: Builder, query: Value, key: Value, value: Value, mask: OpenMask | None, scale: float
 ) -> Value:
@@ -83,10 +87,11 @@ def attend(
     scores = batched_product(
         build, query if divisor == 1 else build.div(query, divisor), key, is_transposed=True
     )
-    if mask and len(mask.added.shape) > 2:
-        scores = build.reshape(scores, [*batch, *scores.shape[1:]])
     if mask:
-        scores = build.sub(mask.added, scores)
+        merged = scores.shape
+        if len(mask.added.shape) > 2:
+            scores = build.reshape(scores, [*batch, *merged[1:]])
+        scores = build.reshape(build.sub(mask.added, scores), merged)
     result = batched_product(build, build.softmax(scores), value)
     result = build.reshape(result, [*batch, rows, value.shape[-1]])
     return build.div(result, mask.divisor) if mask and mask.divisor else result

@@ -1,13 +1,14 @@
 """Makes the nodes of a fix, in the graph's own dialect and with their types inferred.
 
-    build = Builder(graph.dialect, like=node)
-    scores = build.bmm(query, build.permute(key, [0, 2, 1]))
-    fix = Fix.safe(build.replace(node, build.softmax(scores)))
+    with graph.builder(like=node) as build:
+        scores = build.bmm(query, build.permute(key, [0, 2, 1]))
+        fix = Fix.safe(build.replace(node, build.softmax(scores)))
 
 The graph does not change until the edits are applied.
 """
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 from edgelint_passes.ir import operators, sizes
@@ -21,6 +22,7 @@ from edgelint_passes.rewrite import inference
 from edgelint_passes.rewrite.edits import Edit, Insert, Redirect, Remove
 
 Operand = Value | int | float
+_MAX_FACTORS = 3  # of a dynamic size, such as batch * heads * length
 _UNARY = (Op.SIGMOID, Op.TANH, Op.SQRT, Op.RSQRT, Op.EXP, Op.NEG, Op.ABS, Op.RELU, Op.LOG)
 
 
@@ -58,7 +60,7 @@ class Builder:
     # Shapes
 
     def reshape(self, x: Value, shape: Sequence[Size]) -> Value:
-        """The same with as few nodes as may be: none for the same shape, and one for a chain."""
+        """Reshape, skipping no-ops and merging views."""
         while x.producer in self.nodes and x.producer.op is Op.VIEW:
             x = x.producer.input
         return x if x.shape == tuple(shape) else self.view(x, shape)
@@ -79,10 +81,9 @@ class Builder:
         if result is None and not self._copy:
             return self.view(self.clone(x), shape)
         result = result or inference.fresh(x.type, shape)
-        dynamic = [size for size in shape if not isinstance(size, int)]
-        # A backend may take a view with one -1, and none takes a size that is computed.
-        unread = dynamic if len(dynamic) == 1 else [n for n in dynamic if not self._holder(n, x)]
-        size = [-1 if each in unread[:1] else self.size(each, x) for each in shape]
+        # A backend may take a view with one -1. Beside a size that may be 0, -1 is ambiguous.
+        is_inferred = sum(not isinstance(size, int) for size in shape) == 1
+        size = [-1 if is_inferred and type(n) is not int else self.size(n, x) for n in shape]
         return self._view("view.default", result, self=x, size=size)
 
     def permute(self, x: Value, order: Sequence[int]) -> Value:
@@ -129,15 +130,26 @@ class Builder:
         return self._one("aten.clone.default", x.type.packed(), self=x, memory_format="contiguous")
 
     def size(self, size: Size, *near: Value) -> Value | int:
-        """A size as an argument. A dynamic one is read from a tensor that has it."""
+        """A size as an argument. A dynamic one is read from tensors, or multiplied from theirs."""
         if isinstance(size, int):
             return size
-        holder = self._holder(size, *near)
-        if holder is None:
-            raise ValueError(f"no tensor here has the size {size}")
-        result = Value("")
-        result.size = size
-        self._add("aten.sym_size.int", [result], {"self": holder, "dim": holder.shape.index(size)})
+        holders = {
+            each: tensor
+            for tensor in reversed((*self._measured, *near))
+            if tensor not in self.like.outputs
+            for each in tensor.shape
+            if not isinstance(each, int)
+        }
+        factors = _factors(size, list(holders))
+        found = [
+            n
+            if isinstance(n, int)
+            else self._size("aten.sym_size.int", n, self=holders[n], dim=holders[n].shape.index(n))
+            for n in factors
+        ]
+        result = found[0]
+        for count, factor in enumerate(found[1:], 2):
+            result = self._size("_operator.mul", sizes.product(factors[:count]), a=result, b=factor)
         return result
 
     # New tensors
@@ -254,10 +266,6 @@ class Builder:
             "aten.mean.dim", inference.fresh(x.type, shape), self=x, dim=list(dims), keepdim=True
         )
 
-    def amax(self, x: Value, dim: int) -> Value:
-        result = inference.fresh(x.type, inference.with_size(x.shape, dim, 1))
-        return self._one("aten.amax.default", result, self=x, dim=[dim], keepdim=True)
-
     def average_pool(self, x: Value, window: Sequence[int], stride: Sequence[int]) -> Value:
         """Of the last two dimensions, without padding."""
         sides = zip(x.shape[-2:], window, stride, strict=True)
@@ -307,15 +315,11 @@ class Builder:
     def _device(self) -> dict[str, str]:
         return {} if self._device_of.device == "cpu" else {"device": self._device_of.device}
 
-    def _holder(self, size: Size, *near: Value) -> Value | None:
-        return next(
-            (
-                each
-                for each in (*self._measured, *near)
-                if size in each.shape and each not in self.like.outputs
-            ),
-            None,
-        )
+    def _size(self, spelling: str, size: Size, /, **arguments: Any) -> Value:
+        result = Value("")
+        result.size = size
+        self._add(spelling, [result], arguments)
+        return result
 
     def _binary(self, name: str, x: Value, y: Operand, dtype: DType | None = None) -> Value:
         operands = [x.type, _type_of(y)]
@@ -342,3 +346,16 @@ class Builder:
 
 def _type_of(operand: Operand) -> inference.Operand:
     return operand.type if isinstance(operand, Value) else operand
+
+
+def _factors(size: Size, known: Sequence[Size]) -> list[Size]:
+    """Known sizes, and perhaps a number, whose product is the size."""
+    if size in known:
+        return [size]
+    for count in range(1, _MAX_FACTORS + 1):
+        for chosen in combinations_with_replacement(known, count):
+            product = sizes.product(chosen)
+            number = sizes.example(size) // max(sizes.example(product), 1)
+            if product * number == size:
+                return [*chosen, number] if number != 1 else [*chosen]
+    raise ValueError(f"no tensor here has the size {size}")

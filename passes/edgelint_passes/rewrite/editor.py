@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import (
     Edit,
@@ -18,7 +18,7 @@ from edgelint_passes.rewrite.edits import (
     SetArgument,
     stored_type,
 )
-from edgelint_passes.rewrite.state import PRECOMPUTED
+from edgelint_passes.rewrite.state import new_constant
 
 
 class Editor:
@@ -57,7 +57,7 @@ class Editor:
                 case Record(boundary):
                     self._analysed.program.new_boundaries.append(boundary)
                 case Precompute(value):
-                    self._precompute(value)
+                    self._redirect(value, new_constant(self._graph, value, stored_type(value)))
                     released.append(value)
         self._graph.is_edited = True
         self._remove_orphans(released)
@@ -81,12 +81,6 @@ class Editor:
         for user in list(value.users):
             if user.op is Op.ASSERT_METADATA and user.args["dtype"] is not None:
                 user.set_argument("dtype", dtype)
-
-    def _precompute(self, value: Value) -> None:
-        constant = Value(self._unique_name(PRECOMPUTED), stored_type(value))
-        constant.role, constant.state_name, constant.recipe = Role.CONSTANT, constant.name, value
-        self._graph.inputs.append(constant)
-        self._redirect(value, constant)
 
     def _unique_name(self, stem: str) -> str:
         while True:

@@ -1,12 +1,26 @@
 """Brings a program's state up to date, once fixes have added constants to it."""
 
 from collections.abc import Callable
+from itertools import count
 
 from edgelint_passes.analysis.constants import ancestry
-from edgelint_passes.ir.graph import Role, Value
+from edgelint_passes.analysis.weights import one_dimensional_convolutions_by
+from edgelint_passes.ir.graph import Graph, Node, Role, Value
+from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Program
 
 PRECOMPUTED = "precomputed"  # how the name of each such constant starts
+# Computes and keeps a constant. Returns a name that is made of its contents and the given text.
+Store = Callable[[Value, str], str]
+
+
+def new_constant(graph: Graph, recipe: Value, type: TensorType) -> Value:
+    names = (f"{PRECOMPUTED}_{number}" for number in count(1))
+    constant = Value(next(name for name in names if name not in graph.names), type)
+    constant.role, constant.state_name, constant.recipe = Role.CONSTANT, constant.name, recipe
+    graph.names.add(constant.name)
+    graph.inputs.append(constant)
+    return constant
 
 
 class StateChange:
@@ -23,25 +37,43 @@ class StateChange:
         return [value for value in self._program.state if value.recipe]
 
     @property
-    def folded_parameters(self) -> list[str]:
-        sources = (source for value in self.added for source in ancestry(value))
-        return list(dict.fromkeys(v.state_name for v in sources if v.role is Role.PARAMETER))
+    def folded(self) -> list[Value]:
+        """The parameters and buffers that the new constants are made from."""
+        sources = (source for value in self.added if value.users for source in ancestry(value))
+        return list(dict.fromkeys(value for value in sources if value.is_loadable))
 
-    def settle(self, name_of: Callable[[Value], str]) -> None:
+    def settle(self, store: Store) -> None:
         """Names each new constant, merges those of one name, and drops what nothing reads."""
-        by_name = {v.state_name: v for v in self._program.state if not v.recipe or v in self._named}
+        graph = self._program.graph
+        for value in self.folded:
+            # Were it left in the state_dict, loading another would change only some of its uses.
+            self._give_a_copy(value, list(value.users))
         for value in self.added:
-            if value.users and value not in self._named:
-                self._named.add(value)
-                value.state_name = name_of(value)
-                twin = by_name.setdefault(value.state_name, value)
-                for user in list(value.users) if twin is not value else ():
-                    user.replace_input(value, twin)
+            for convolution in one_dimensional_convolutions_by(value)[1:]:
+                self._give_a_copy(value, [convolution] if convolution in value.users else [])
+        self._name_and_merge(store)
         # Without a new constant, the state stays whole: a safe fix changes no state_dict.
         spare = {value for value in self.added if not value.users}
         for value in self._was_used if self._named else ():
             if not (value.users or value.is_mutated or value.is_shared or value.pinned):
                 spare.add(value)
-        graph = self._program.graph
         self.dropped += [value for value in graph.inputs if value in spare and not value.recipe]
         graph.inputs = [value for value in graph.inputs if value not in spare]
+
+    def _give_a_copy(self, value: Value, users: list[Node]) -> None:
+        if users:
+            copy = new_constant(self._program.graph, value.recipe or value, value.type.densified())
+            for user in users:
+                user.replace_input(value, copy)
+
+    def _name_and_merge(self, store: Store) -> None:
+        by_name = {v.state_name: v for v in self._program.state if not v.recipe or v in self._named}
+        for value in self.added:
+            if value.users and value not in self._named:
+                self._named.add(value)
+                # XNNPACK crashes on 1-D convolutions that share a weight, so equal ones stay apart.
+                owners = one_dimensional_convolutions_by(value)
+                value.state_name = store(value, owners[0].name if owners else "")
+                twin = by_name.setdefault(value.state_name, value)
+                for user in list(value.users) if twin is not value else ():
+                    user.replace_input(value, twin)

@@ -1,11 +1,12 @@
 """The graph as a rule sees it: with its analyses, its model, the target and the user's options."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.analysis.constants import is_computable
+from edgelint_passes.analysis.constants import is_computable, would_move_a_step
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.model import Dialect, Model, Program
@@ -39,6 +40,7 @@ class Context(Analysed):
         self.target = options.target
         self.all_rules = all_rules  # selected or not
         self.seen: dict[object, Node] = {}  # for a rule that remembers the nodes it has passed
+        self.unbuilt: dict[Node, str] = parent.unbuilt if parent else {}  # and why
         self._shared: dict[Hashable, Sequence[Value]] = {}
         self.only_reports = False  # no fix will be applied
         self._plans: dict[Hashable, Any] = {}
@@ -71,8 +73,15 @@ class Context(Analysed):
             )
         return self._on[target]
 
-    def builder(self, like: Node) -> Builder:
-        return Builder(self.dialect, like)
+    @contextmanager
+    def builder(self, like: Node) -> Iterator[Builder]:
+        """An error inside ends the block, and costs the user only that fix."""
+        try:
+            yield Builder(self.dialect, like)
+        except MemoryError:
+            raise
+        except Exception as error:
+            self.unbuilt[like] = str(error) or type(error).__name__
 
     def pays(self, edits: Sequence[Edit]) -> bool:
         """Whether the cost model expects a fix to make the model faster, beyond its own error."""
@@ -109,7 +118,8 @@ class Context(Analysed):
         is_viewed = any(each.operator.aliases for each in value.readers)
         if is_viewed and not value.type.places_alike(stored_type(value)):
             return False
-        return is_computable(value, self.program.weights, self._computable)
+        can_compute = is_computable(value, self.program.weights, self._computable)
+        return can_compute and not would_move_a_step(value, self.constants)
 
     def could_join_a_delegate(self, node: Node) -> bool:
         """Whether another spelling of a float node would join the call that makes its input."""

@@ -126,6 +126,10 @@ class Target:
         """What goes wrong, beyond its table, if this target is the one to compute the node."""
         return None
 
+    def failure_in_company(self, node: Node, calls: Mapping[Node, int]) -> Failure | None:
+        """What goes wrong for what else is in its delegate call, which `calls` numbers."""
+        return None
+
     def approximates(self, node: Node) -> bool:
         """Whether it is known to compute the node otherwise than torch does."""
         return False

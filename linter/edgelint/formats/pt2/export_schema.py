@@ -6,6 +6,7 @@ from edgelint_passes.ir import dtypes
 from edgelint_passes.ir.dtypes import DType
 
 TORCH_MAJOR, EXIR_MAJOR = 8, 5
+FIRST_EXIR_MINOR = 3
 
 _COMMON = "- uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128"
 _LATER = {

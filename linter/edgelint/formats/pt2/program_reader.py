@@ -55,9 +55,22 @@ def _typed(found: Any, kind: type) -> Any:
     return found
 
 
+def _is_exirs(document: Json) -> bool:
+    """Torch 2.3 and 2.4 gave their own schema the number that exir.save still has."""
+    version = document["schema_version"]
+    is_numbered_so = type(version) is dict and version["major"] == schema.EXIR_MAJOR
+    return is_numbered_so and version["minor"] >= schema.FIRST_EXIR_MINOR
+
+
 class _ProgramReader:
     def __init__(self, document: Json) -> None:
-        major = document["schema_version"]["major"]
+        version = document["schema_version"]
+        major = version if type(version) is int else version["major"]
+        if type(major) is int and 0 < major < schema.TORCH_MAJOR and not _is_exirs(document):
+            raise ModelError(
+                f"it is too old: torch before 2.6 saved it, in export schema {major}; "
+                "export the model again with torch 2.6 or later"
+            )
         if major not in (schema.TORCH_MAJOR, schema.EXIR_MAJOR):
             raise ModelError(
                 f"export schema {str(major)[:20]} is unknown; edgelint reads {schema.TORCH_MAJOR} "

@@ -100,6 +100,7 @@ class _Writer:
         if node.operator.results is None and not is_scalar:  # it returns a list
             results = [self._argument(node.outputs, {})]
         prefix = schema.TORCH_PREFIX if is_scalar else self._prefix
+        prefix = "" if node.operator.namespace == "_operator" else prefix
         fields = {
             "name": node.name,
             "target": old["target"] if is_same_operator else prefix + node.operator.spelling,
@@ -112,6 +113,9 @@ class _Writer:
 
     def _inputs(self, node: Node, old: list[Json]) -> list[Json]:
         names = list(node.args)
+        if not node.operator.parameters and node.is_new:
+            kind = {"kind": _POSITIONAL} if "kind" in (node.raw["inputs"] or [{}])[0] else {}
+            return [{"name": n, "arg": self._argument(node.args[n], {}), **kind} for n in names]
         if not node.operator.parameters:
             pairs = zip(names, old, strict=True)
             return [self._changed(node, name, entry) for name, entry in pairs]

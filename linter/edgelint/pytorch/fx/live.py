@@ -86,9 +86,9 @@ def fixed(
     specs = dict(zip(placeholders, exported.graph_signature.input_specs, strict=True))
     constants: dict[str, Any] = {}
 
-    def store(value: Value) -> str:
+    def store(value: Value, salt: str) -> str:
         tensor = compute(value, exported.state_dict | exported.constants)
-        constants[name := name_by_contents(tensor)] = tensor
+        constants[name := name_by_contents(tensor, salt)] = tensor
         return name
 
     change.settle(store)

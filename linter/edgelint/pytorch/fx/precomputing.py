@@ -25,9 +25,9 @@ def compute(constant: Value, state: Mapping[str, Any]) -> Any:
     return _blank(constant).copy_(tensors[constant])
 
 
-def name_by_contents(tensor: Any) -> str:
+def name_by_contents(tensor: Any, salt: str) -> str:
     """A .ptd file is keyed by name, so constants of two methods may share one only if equal."""
-    digest = hashlib.sha256(repr((tensor.dtype, tensor.shape, tensor.stride())).encode())
+    digest = hashlib.sha256(repr((tensor.dtype, tensor.shape, tensor.stride(), salt)).encode())
     digest.update(tensor.reshape(-1).contiguous().view(torch.uint8).numpy())
     return f"{PRECOMPUTED}_{digest.hexdigest()[:24]}"
 

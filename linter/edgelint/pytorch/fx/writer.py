@@ -122,6 +122,8 @@ class _Writer:
         is_same = spelling_of(template.target) == spelling
         if is_same:
             target = template.target
+        elif node.operator.namespace == "_operator":
+            target = getattr(operator, node.operator.title)
         elif self._dialect is Dialect.EDGE and node.output.is_tensor:
             from executorch.exir.dialects._ops import ops
 
@@ -154,6 +156,8 @@ class _Writer:
         def now(name: str) -> Any:
             return torch_argument(node.args[name], kinds.get(name, ""), self._nodes)
 
+        if not kinds and old is None:
+            return tuple(map(now, names)), {}
         if not kinds:
             given = zip(names, [*old.args, *old.kwargs.values()], strict=True)
             values = [now(name) if name in node.changed else each for name, each in given]

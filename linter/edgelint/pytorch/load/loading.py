@@ -4,12 +4,14 @@ import importlib.util
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.ao.quantization.fx._decomposed  # registers the q/dq operators
 from torch.utils import _pytree as pytree
 
+from edgelint.child.protocol import Constant
 from edgelint.errors import ModelError, describe
 from edgelint.formats import limits
 from edgelint.formats.opening import open_model
@@ -73,6 +75,12 @@ class StoredProgram:
                 )
             state[name] = flat[member].as_strided(shape, strides, meta["storage_offset"]["as_int"])
         return state
+
+
+def tensor_of(constant: Constant) -> Any:
+    data = bytearray(Path(constant.file).read_bytes())
+    flat = torch.frombuffer(data, dtype=getattr(torch, constant.dtype.name))
+    return flat.as_strided(constant.shape, constant.strides)
 
 
 def _allow_torchao_tensors() -> None:

@@ -1,12 +1,15 @@
 """The inputs that a lowered model is run on, and what eager PyTorch makes of them."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils import _pytree as pytree
 
+from edgelint.pytorch.load.screening import is_safe_to_run
 from edgelint.pytorch.verify.observing import outputs_of
 from edgelint.pytorch.verify.trials import dynamic_sizes, trials
 from edgelint_passes.ir import sizes
@@ -17,6 +20,8 @@ from edgelint_passes.ir.op import Op
 # Delegates approximate some functions, so these are looser than those for verifying a fix.
 _TOLERANCE, _COARSE_TOLERANCE = 2e-3, 5e-2
 _STRAY_SHARE = 1e-3  # of the elements: in a deep model, a few cross a rounding step or a tie
+_LEAST_MASK = 1e9  # what a mask fills in must not set the scale for the other elements
+_HOPELESS = 1e30  # JSON has no infinity
 
 
 class Expectation(NamedTuple):
@@ -26,15 +31,17 @@ class Expectation(NamedTuple):
 
 
 def expectations(
-    program: Program, exported: Any, samples: Any, may_run: bool
+    program: Program, exported: Any, samples: Any, count: int = 1
 ) -> Iterator[Expectation]:
-    _, first = next(trials(program, samples))
+    """For the first `count` of verification's inputs, and for the first again at another size."""
+    usual = [arguments for _, arguments in islice(trials(program, samples), count)]
+    may_run = all(is_safe_to_run(node.operator) for node in program.nodes)
     is_random = any("random" in node.operator.flags and _draws(node) for node in program.nodes)
-    for arguments in (first, *_at_another_size(program, first)):
+    for place, arguments in enumerate((*usual, *_at_another_size(program, usual[0]))):
         with suppress(Exception):  # then the model does not take these inputs
             results = outputs_of(exported, arguments) if may_run else None
             passed = list(map(_as_an_app_passes, arguments))
-            yield Expectation(passed, None if is_random else results, arguments is not first)
+            yield Expectation(passed, None if is_random else results, place >= len(usual))
 
 
 def _draws(node: Any) -> bool:
@@ -72,20 +79,28 @@ def _as_an_app_passes(argument: Any) -> Any:
     return copy if is_channels_last else copy.contiguous()
 
 
-def first_difference(
-    program: Program, expected: list[Any], found: list[Any]
-) -> tuple[int, str] | None:
-    """The output that is wrong, and how."""
+def _tolerance(program: Program) -> float:
     is_coarse = any(
         node.op is Op.DEQUANTIZE or any(v.dtype.is_float and v.dtype.bits < 32 for v in node.inputs)
         for node in program.nodes
     )
-    tolerance = _COARSE_TOLERANCE if is_coarse else _TOLERANCE
+    return _COARSE_TOLERANCE if is_coarse else _TOLERANCE
+
+
+def _paired(expected: list[Any], found: list[Any]) -> Iterator[tuple[int, Any, Any]]:
     # The runtime returns the inputs that were written first.
     for place, pair in enumerate(zip(expected, found[-len(expected) :], strict=False)):
         wanted, got = pytree.tree_map_only((int, float, bool), torch.tensor, pair)
-        if not isinstance(wanted, torch.Tensor):
-            continue
+        if isinstance(wanted, torch.Tensor):
+            yield place, wanted, got
+
+
+def first_difference(
+    program: Program, expected: list[Any], found: list[Any]
+) -> tuple[int, str] | None:
+    """The output that is wrong, and how."""
+    tolerance = _tolerance(program)
+    for place, wanted, got in _paired(expected, found):
         if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
             kinds = (f"{x.dtype}{list(x.shape)}".removeprefix("torch.") for x in (got, wanted))
             return place, "is {}, and in PyTorch {}".format(*kinds)
@@ -93,3 +108,21 @@ def first_difference(
         if wrong.sum() > wrong.numel() * _STRAY_SHARE:
             return place, f"differs from PyTorch's in {wrong.float().mean():.0%} of its elements"
     return None
+
+
+def relative_error(program: Program, expected: list[Any], found: list[Any]) -> float:
+    """In tolerances, beside each output's own magnitude, so that small probabilities count too."""
+    errors = [_error(wanted, got) for _, wanted, got in _paired(expected, found) if wanted.numel()]
+    return min(max(errors, default=0) / _tolerance(program), _HOPELESS)
+
+
+def _error(wanted: Any, got: Any) -> float:
+    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+        return math.inf
+    wide = torch.complex128 if wanted.is_complex() else torch.float64
+    wanted, got = wanted.to(wide).flatten(), got.to(wide).flatten()
+    ordinary = wanted.abs()[wanted.abs() < _LEAST_MASK]
+    scale = (ordinary.mean() if ordinary.numel() else 0) + torch.finfo().tiny
+    errors = ((got - wanted).abs() / (wanted.abs() + scale)).nan_to_num(math.inf, math.inf)
+    errors[(got == wanted) | (got.isnan() & wanted.isnan())] = 0
+    return float(errors.topk(1 + int(errors.numel() * _STRAY_SHARE)).values[-1])

@@ -1,5 +1,6 @@
 """How far a rounding fix may move a result."""
 
+import math
 from typing import Any
 
 import torch
@@ -35,3 +36,11 @@ def beyond_rounding(tolerance: float, before: Any, after: Any) -> float:
     wide = torch.complex128 if before.is_complex() else torch.float64
     is_close = torch.isclose(after.to(wide), before.to(wide), tolerance, tolerance * scale, True)
     return 0 if is_close.all() else gap
+
+
+def no_longer_finite(before: Any, after: Any) -> float:
+    """Infinity if results that were finite are not, beyond the few at the edge of an overflow."""
+    if not isinstance(before, torch.Tensor) or before.shape != after.shape:
+        return distance(before, after)
+    lost = before.isfinite() & ~after.isfinite()
+    return math.inf if lost.sum() > before.numel() * _STRAY_SHARE else 0

@@ -13,13 +13,14 @@ from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op
 
-LARGE_INPUTS = "large inputs"
-_LARGE = 1e4
+SATURATING = ("wide inputs", "large inputs")
+_WIDE, _LARGE = 16, 1e4
 _MAX_ELEMENTS = 2**26
 _FLOATS: dict[str, Callable[[Any], Any]] = {
     "random": lambda noise: noise,
     "negative": lambda noise: -noise.abs() - 0.1,
     "zero": lambda noise: noise * 0,
+    "wide": lambda noise: noise * _WIDE,
     "large": lambda noise: noise * _LARGE,
 }
 
@@ -68,7 +69,8 @@ class _Maker:
         atoms = self._atoms
         usual = {atom.name: atom.example for atom in atoms}
         limits = {atom.name: atom.bounds for atom in atoms}
-        smallest = {name: int(max(limits[name][0], 0)) for name in usual}
+        # Dim.AUTO records a least size of 2, and people pass it 1.
+        smallest = {each.name: 1 if each.least == 2 else int(max(each.least, 0)) for each in atoms}
         tried = [
             {name: int(min(max(limits[name][0], least), size)) for name, size in usual.items()}
             for least in (2, 1)

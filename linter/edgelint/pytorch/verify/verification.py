@@ -1,18 +1,15 @@
 """Compares a model with its fixed versions by running them. Sampling is evidence, not proof."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
-from edgelint.child.protocol import Constant, Stage
+from edgelint.child.protocol import Stage
 from edgelint.errors import ModelError, describe
 from edgelint.formats.pt2.program_reader import parse_json, read_program
-from edgelint.pytorch.load.loading import StoredProgram, deserialize, stored_programs
+from edgelint.pytorch.load.loading import StoredProgram, deserialize, stored_programs, tensor_of
 from edgelint.pytorch.verify.observing import Observation, differences, distance, observe
-from edgelint.pytorch.verify.tolerances import beyond_rounding, tolerance_for
-from edgelint.pytorch.verify.trials import LARGE_INPUTS, trials
+from edgelint.pytorch.verify.tolerances import beyond_rounding, no_longer_finite, tolerance_for
+from edgelint.pytorch.verify.trials import SATURATING, trials
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.rules.match import Grade
 from edgelint_passes.wording import counted
@@ -58,7 +55,8 @@ def verify(path: str, stages: list[Stage]) -> tuple[str, str, int]:
 
 
 def _verdict(gaps: list[Gaps], last: Stage) -> tuple[str, str]:
-    tried, gap = counted(len(gaps), "input"), max(each.get(last.grade, 0) for each in gaps)
+    tried = f"{counted(len(gaps), 'input')} in PyTorch"
+    gap = max(each.get(last.grade, 0) for each in gaps)
     if not gap:
         return "matched", f"the results matched exactly on {tried}"
     largest = f"the largest difference on {tried} was {gap:.3g}"
@@ -70,7 +68,7 @@ def _verdict(gaps: list[Gaps], last: Stage) -> tuple[str, str]:
 def _compare(stored: StoredProgram, stages: list[Stage]) -> list[Gaps]:
     graph, name, state = stored.graph(), stored.members.name, stored.state()
     original, samples = deserialize(graph, state), stored.samples()
-    state |= {name: _tensor(each) for name, each in stages[-1].constants.items()}
+    state |= {name: tensor_of(each) for name, each in stages[-1].constants.items()}
     candidates = []
     for index, stage in enumerate(stages):
         try:
@@ -97,17 +95,10 @@ def _compare(stored: StoredProgram, stages: list[Stage]) -> list[Gaps]:
     return gaps
 
 
-def _tensor(constant: Constant) -> Any:
-    data = bytearray(Path(constant.file).read_bytes())
-    flat = torch.frombuffer(data, dtype=getattr(torch, constant.dtype.name))
-    return flat.as_strided(constant.shape, constant.strides)
-
-
 def _try(candidate: Candidate, original: Any, trial: Trial, tolerance: float) -> float:
     description, arguments, expected = trial
     # Such inputs saturate a softmax, where the last bit of a score decides the whole result.
-    if candidate.grade is Grade.ROUNDING and description == LARGE_INPUTS:
-        return 0
+    is_saturated = candidate.grade is Grade.ROUNDING and description in SATURATING
     try:
         found = observe(candidate.program, arguments, candidate.boundaries)
     except MemoryError:
@@ -122,10 +113,11 @@ def _try(candidate: Candidate, original: Any, trial: Trial, tolerance: float) ->
     else:  # it may have dropped state that it folded
         expected = {name: sight for name, sight in expected.items() if name in found}
     if candidate.grade is Grade.ROUNDING:
-        difference = next(differences(expected, found, partial(beyond_rounding, tolerance)), None)
+        measure = no_longer_finite if is_saturated else partial(beyond_rounding, tolerance)
+        difference = next(differences(expected, found, measure), None)
     if difference and any(differences(trial.expected, observe(original, arguments, []))):
         raise ModelError("the model gives other results each time that it is run")
     if difference:
         raise Differed(candidate.stage, f"differed on {description}: {difference}")
-    results = [name for name in expected if not name.startswith("input")]
+    results = [name for name in expected if not (is_saturated or name.startswith("input"))]
     return max((distance(expected[name].value, found[name].value) for name in results), default=0)

@@ -43,10 +43,11 @@ class Int64Cast(Rule):
         edits: list[Edit] = [Retype(value, INT32) for value in narrowing.values]
         edits += [edit for cast in narrowing.idle_casts for edit in keep_copying(cast)]
         edits += [SetArgument(cast, "dtype", INT32) for cast in narrowing.casts]
-        for reader in narrowing.literals:
-            edits += _narrow_other(reader, graph.builder(like=node))
-        risk = None if narrowing.fits else "a value beyond int32 would wrap"
-        return self.match(node, message, Fix(edits, risk))
+        fix = None
+        with graph.builder(like=node) as build:
+            edits += [edit for each in narrowing.literals for edit in _narrow_other(each, build)]
+            fix = Fix(edits, None if narrowing.fits else "a value beyond int32 would wrap")
+        return self.match(node, message, fix)
 
 
 def _narrow_other(reader: Node, build: Builder) -> list[Edit]:

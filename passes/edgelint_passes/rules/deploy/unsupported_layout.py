@@ -55,7 +55,8 @@ def _taken_contiguous(value: Value, graph: Context) -> list[Edit]:
         is_hidden = not any(each.operator.aliases or each.subgraphs for each in value.readers)
         return [MakeContiguous(value)] if is_hidden and value.type.densified().is_contiguous else []
     # Inside the model it gets its old layout back, on which a `view` may rely.
-    build, passed = graph.builder(like=value.readers[0]), Value("", value.type.packed())
-    restored = build.clone(passed, value.type.dim_order)
-    build.nodes[0].bind("self", value)
-    return [MakeContiguous(value), Redirect(value, restored), *build.insert(graph.output.next)]
+    with graph.builder(like=value.readers[0]) as build:
+        restored = build.clone(Value("", value.type.packed()), value.type.dim_order)
+        build.nodes[0].bind("self", value)
+        return [MakeContiguous(value), Redirect(value, restored), *build.insert(graph.output.next)]
+    return []

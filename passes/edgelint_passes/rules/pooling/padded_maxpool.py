@@ -52,7 +52,15 @@ def _split(pool: Node, windows: list[pooling.Window], graph: Context) -> Fix | N
         for w, size in spatial
     ):
         return None
-    build = graph.builder(like=pool)
+    with graph.builder(like=pool) as build:
+        return _padding_first(pool, windows, build, graph)
+    return None
+
+
+def _padding_first(
+    pool: Node, windows: list[pooling.Window], build: Builder, graph: Context
+) -> Fix | None:
+    source = pool.input
     padded = _pad(source, [w.padding for w in reversed(windows) for _ in range(2)], build, graph)
     if not padded or padded.type.suggested_order != source.type.suggested_order:
         return None

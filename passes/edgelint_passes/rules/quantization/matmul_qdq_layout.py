@@ -40,13 +40,15 @@ class MatmulQdqLayout(Rule):
         message = f"{node.operator.title} is kept apart from its quantize and dequantize nodes"
         if not all(graph.is_intact(*path) and _can_swap(path) for path in paths):
             return self.match(node, message)
-        build, edits = graph.builder(like=node), []
-        for name, (dequantize, *views) in before.items():
-            operand = _in_turn([*views, dequantize], dequantize.input, build)
-            edits += [*build.insert(before=node), SetArgument(node, name, operand)]
-        for *views, quantize in after:
-            edits += build.replace(quantize, _in_turn([quantize, *views], node.output, build))
-        return self.match(node, message, Fix.safe(edits))
+        fix, edits = None, []
+        with graph.builder(like=node) as build:
+            for name, (dequantize, *views) in before.items():
+                operand = _in_turn([*views, dequantize], dequantize.input, build)
+                edits += [*build.insert(before=node), SetArgument(node, name, operand)]
+            for *views, quantize in after:
+                edits += build.replace(quantize, _in_turn([quantize, *views], node.output, build))
+            fix = Fix.safe(edits)
+        return self.match(node, message, fix)
 
 
 def _path_from_dequantize(operand: Value, graph: Context) -> list[Node]:

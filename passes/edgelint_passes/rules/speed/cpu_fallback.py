@@ -120,8 +120,9 @@ def _as_linear(node: Node, source: Value, weight: Value, graph: Context) -> list
         and node.output.type.is_contiguous
     ):
         return None
-    build = graph.builder(like=node)
-    return build.replace(node, build.linear(source, turn.input))
+    with graph.builder(like=node) as build:
+        return build.replace(node, build.linear(source, turn.input))
+    return None
 
 
 def _is_unpacked(weight: Value) -> bool:

@@ -58,13 +58,14 @@ class HandwrittenGelu(Rule):
     def _found(
         self, x: Value, argument: Polynomial, nodes: list[Node], last: Node, graph: Context
     ) -> Match | None:
-        build, result = graph.builder(like=last), last.output
-        found = _gelu(nodes[0].op, x, argument, build, graph)
-        if found is None or graph.aliasing[result].marks or not result.type.is_dense:
+        result, edits = last.output, None
+        if graph.aliasing[result].marks or not result.type.is_dense:
             return None
-        edits = build.replace(last, build.laid_out_as(found, result.type))
+        with graph.builder(like=last) as build:
+            if found := _gelu(nodes[0].op, x, argument, build, graph):
+                edits = build.replace(last, build.laid_out_as(found, result.type))
         message = f"computes GELU of {x.type} in {len(nodes)} steps"
-        if not graph.pays(edits):
+        if not edits or not graph.pays(edits):
             return None
         graph.seen.update({(RESPELLED, each): each for each in nodes})
         return self.match(nodes, message, Fix.rounding(edits))

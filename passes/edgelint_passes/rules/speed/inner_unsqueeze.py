@@ -27,7 +27,8 @@ class InnerUnsqueeze(Rule):
             return None
         if not (result.is_static and source.is_contiguous and graph.could_join_a_delegate(node)):
             return None
-        build = graph.builder(like=node)
-        fix = Fix.safe(build.replace(node, build.view(node.input, result.shape)))
+        fix = None
+        with graph.builder(like=node) as build:
+            fix = Fix.safe(build.replace(node, build.view(node.input, result.shape)))
         message = f"{node.operator.title} makes {list(result.shape)}, as a view could"
         return self.match(node, message, fix)

@@ -39,6 +39,7 @@ class PermuteChain(Rule):
             return self.match(node, f"{route}, which changes nothing", fix)
         if not graph.can_respell(node):
             return None
-        build = graph.builder(like=node)
-        fix = Fix.safe(build.replace(node, build.permute(source, order)))
-        return self.match(node, f"{route}, where once would do", fix)
+        merged = None
+        with graph.builder(like=node) as build:
+            merged = Fix.safe(build.replace(node, build.permute(source, order)))
+        return self.match(node, f"{route}, where once would do", merged)

@@ -56,8 +56,9 @@ class RepeatedHeads(Rule):
         found = [each for each in repeats if each]
         if len(found) != len(repeats) or len({each.times for each in found}) != 1:
             return None
-        build = graph.builder(like=node)
-        edits = (_in_attention if is_attention else _in_a_product)(node, found, build, graph)
+        edits = []
+        with graph.builder(like=node) as build:
+            edits = (_in_attention if is_attention else _in_a_product)(node, found, build, graph)
         nodes = [each for repeat in found for each in repeat.nodes]
         message = f"repeats each head {found[0].times} times, to make {operands[0].type}"
         return self.match(nodes, message, Fix.rounding(edits)) if edits else None

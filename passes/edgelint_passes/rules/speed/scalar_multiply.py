@@ -30,6 +30,7 @@ class ScalarMultiply(Rule):
             or (isinstance(factor, int) and abs(factor) > 2**53)  # it would round twice
         ):
             return None
-        build = graph.builder(like=node)
-        fix = Fix.safe(build.replace(node, build.mul(source, float(factor))))
+        fix = None
+        with graph.builder(like=node) as build:
+            fix = Fix.safe(build.replace(node, build.mul(source, float(factor))))
         return self.match(node, f"multiplies {source.type} by a scalar", fix)

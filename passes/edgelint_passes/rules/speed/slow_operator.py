@@ -14,9 +14,7 @@ class SlowOperator(Rule):
     The rounding fix knows these, and makes one only where the cost model expects a gain:
 
     - small powers, `reciprocal`, `softplus` and `mish`, as arithmetic;
-    - `where` and `masked_fill` with a small mask, as `minimum` and `maximum`, if the masked
-      tensor can hold no NaN;
-    - a softmax along an inner dimension, between two permutes;
+    - a softmax along an inner dimension, as one along the rows of a matrix;
     - an average pool that counts its padding, or that is adaptive;
     - a batched `matmul`, as `bmm` without the copies that lowering puts before it.
     """

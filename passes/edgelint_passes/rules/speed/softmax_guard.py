@@ -2,7 +2,7 @@ import math
 
 from edgelint_passes.analysis.attention_masks import core_of, hides_nothing
 from edgelint_passes.analysis.guards import guard_nodes, guarded_scores, guarded_softmax
-from edgelint_passes.analysis.masks import leaves_every_row_open
+from edgelint_passes.analysis.masks import have_no_closed_row, leaves_every_row_open
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
@@ -55,7 +55,7 @@ class SoftmaxGuard(Rule):
         softmax = guarded_softmax(node, graph)
         if softmax is None or not graph.can_stand_in(softmax.output, node.output, since=softmax):
             return None
-        is_needed = not leaves_every_row_open(scores, graph)
+        is_needed = not have_no_closed_row(scores, graph)
         edits = _with_an_open_mask(node, softmax, graph)
         if edits is None and not is_needed:
             edits = [Redirect(node.output, softmax.output), Remove(node)]
@@ -105,14 +105,21 @@ def _open_mask(build: Builder, mask: Value, graph: Context) -> OpenMask | None:
 
 
 def _spelled_out(node: Node, graph: Context) -> list[Edit] | None:
-    args, result = node.args, node.output
-    query, key, value = (args[name] for name in ("query", "key", "value"))
-    depth, mask = query.shape[-1], args["attn_mask"]
+    result = node.output
     if graph.target.has_attention is not False or not _is_plain(node) or result.pinned:
         return None
-    if "strides" in graph.aliasing[result].marks or not isinstance(depth, int):
+    if "strides" in graph.aliasing[result].marks or not isinstance(node.input.shape[-1], int):
         return None
-    build, lengths = graph.builder(like=node), (query.shape[-2], key.shape[-2])
+    with graph.builder(like=node) as build:
+        edits = _as_products(node, build, graph)
+        return edits if graph.pays(edits) else None
+    return None
+
+
+def _as_products(node: Node, build: Builder, graph: Context) -> list[Edit]:
+    args, result = node.args, node.output
+    query, key, value = (args[name] for name in ("query", "key", "value"))
+    depth, mask, lengths = query.shape[-1], args["attn_mask"], (query.shape[-2], key.shape[-2])
     if args["is_causal"]:
         open_mask = OpenMask(
             *graph.shared(("causal", lengths), build, lambda: causal(build, *lengths))
@@ -131,10 +138,8 @@ def _spelled_out(node: Node, graph: Context) -> list[Edit] | None:
         after.op is Op.VIEW and list(result.users) == [after] and after.output.shape == result.shape
     )
     if is_idle and not after.output.pinned and after.output.type.places_alike(result.type):
-        edits = [*build.replace(after, build.laid_out_as(found, result.type)), Remove(node)]
-    else:
-        edits = build.replace(node, build.laid_out_as(found, result.type))
-    return edits if graph.pays(edits) else None
+        return [*build.replace(after, build.laid_out_as(found, result.type)), Remove(node)]
+    return build.replace(node, build.laid_out_as(found, result.type))
 
 
 def _is_plain(node: Node) -> bool:
@@ -165,11 +170,19 @@ def _with_an_open_mask(guard: Node, softmax: Node, graph: Context) -> list[Edit]
     is_plain = masking.args["alpha"] == 1 and scores.shape == guard.output.shape
     if not is_plain or scores.dtype is not FLOAT32 or mask.dtype is not FLOAT32:
         return None
-    if not leaves_every_row_open(scores, graph) or not _is_a_product(scores):
+    if not have_no_closed_row(scores, graph) or not _is_a_product(scores):
         return None
     if not graph.is_intact(masking) or not graph.can_read_later(mask, masking):
         return None
-    build = graph.builder(like=guard)
+    with graph.builder(like=guard) as build:
+        edits = _unguarded(guard, scores, mask, build, graph)
+        return edits if graph.pays(edits) else None
+    return None
+
+
+def _unguarded(
+    guard: Node, scores: Value, mask: Value, build: Builder, graph: Context
+) -> list[Edit]:
     open_mask = _open_mask(build, mask, graph)
     weights = build.softmax(build.add(scores, open_mask.added) if open_mask else scores)
     if open_mask is None or open_mask.divisor is None:
@@ -181,7 +194,7 @@ def _with_an_open_mask(guard: Node, softmax: Node, graph: Context) -> list[Edit]
         edits += [Redirect(product.output, zeroed), *build.insert(product.next)]
     else:
         edits = build.replace(guard, build.div(weights, open_mask.divisor))
-    return edits if graph.pays(edits) else None
+    return edits
 
 
 def _is_a_product(value: Value) -> bool:

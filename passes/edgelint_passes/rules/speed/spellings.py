@@ -4,17 +4,15 @@ They divide and subtract where one would multiply and add, because XNNPACK's qua
 quantize each new `mul` and `add`, and the model would lose accuracy.
 """
 
-import math
 from collections.abc import Callable
-from functools import partial
 
 from edgelint_passes.analysis import weights
-from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.attention import batched_product
+from edgelint_passes.rewrite.attention import batched_product, row_softmax
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.rules.context import Context
@@ -38,12 +36,12 @@ def respelled(node: Node, graph: Context) -> list[Edit] | None:
         return None
     if any(v.made_by(Op.DEQUANTIZE) or v.dtype.kind == "other" for v in node.inputs):
         return None
-    build = graph.builder(like=node)
-    found = spelling(node, build, graph)
-    if found is None or (found.dtype, found.shape) != (FLOAT32, result.shape):
-        return None
-    edits = build.replace(node, build.laid_out_as(found, result.type))
-    return edits if graph.pays(edits) else None
+    with graph.builder(like=node) as build:
+        found = spelling(node, build, graph)
+        if found and (found.dtype, found.shape) == (FLOAT32, result.shape):
+            edits = build.replace(node, build.laid_out_as(found, result.type))
+            return edits if graph.pays(edits) else None
+    return None
 
 
 def number(value: float, build: Builder, graph: Context) -> Value:
@@ -76,13 +74,15 @@ def _reciprocal(node: Node, build: Builder, graph: Context) -> Value | None:
 
 
 def _softplus(node: Node, build: Builder, graph: Context) -> Value | None:
-    """max(x, 0) + log(1 + exp(-|x|)). Beyond torch's threshold, the last term rounds away."""
+    """max(x, 0) + log1p(exp(-|x|)). Beyond torch's threshold, the last term rounds away."""
     x = node.input
     if node.args.get("beta", 1) != 1 or graph.range_of(node.args.get("threshold", 20)).low < 20:
         return None
     small = build.unary(Op.EXP, build.unary(Op.NEG, build.unary(Op.ABS, x)))
-    tail = build.unary(Op.LOG, build.sub(small, -1))
-    return build.sub(build.unary(Op.RELU, x), build.unary(Op.NEG, tail))
+    total = build.sub(small, -1)
+    # Adding 1 rounds the last bits of a small number away, and far below 0 they are the result.
+    excess = build.div(build.sub(build.sub(total, 1), small), total)
+    return build.sub(build.unary(Op.RELU, x), build.sub(excess, build.unary(Op.LOG, total)))
 
 
 def _mish(node: Node, build: Builder, graph: Context) -> Value | None:
@@ -92,39 +92,12 @@ def _mish(node: Node, build: Builder, graph: Context) -> Value | None:
     return build.div(node.input, build.sub(part, -1))
 
 
-def _masking(node: Node, build: Builder, graph: Context) -> Value | None:
-    """Between two bounds that are the fill where the mask says so, and else infinite."""
-    if node.op is Op.MASKED_FILL:
-        mask, choices = node.args["mask"], [node.args["value"], node.input]
-    else:
-        mask, *choices = node.args.values()
-    kept = [each for each in choices if isinstance(each, Value) and each.shape]
-    if len(choices) != 2 or len(kept) != 1 or kept[0].dtype is not FLOAT32:
-        return None
-    (x,) = kept
-    fill = graph.range_of(choices[choices[0] is x])
-    if fill.low != fill.high or fill.nan or x in graph.may_be_nan:
-        return None
-    is_steady = all(graph.aliasing[each].last_write == NEVER for each in (mask, x, node.output))
-    for op, far in ((Op.MINIMUM, math.inf), (Op.MAXIMUM, -math.inf)):
-        yes, no = (far, fill.low) if choices[0] is kept[0] else (fill.low, far)
-        if yes != no:
-            key = ("bound", mask, yes, no) if is_steady else object()
-            (bound,) = graph.shared(key, build, partial(_bound, build, mask, yes, no))
-            x = build.extreme(op, x, bound)
-    return x
-
-
-def _bound(build: Builder, mask: Value, yes: float, no: float) -> list[Value]:
-    return [build.where(mask, build.full([], yes, FLOAT32), build.full([], no, FLOAT32))]
-
-
 def _softmax(node: Node, build: Builder, graph: Context) -> Value | None:
     order, dim = list(range(len(node.input.shape))), node.args["dim"]
     if node.input.dtype is not FLOAT32 or not order or order[dim] == order[-1]:
         return None
     order[dim], order[-1] = order[-1], order[dim]
-    return build.permute(build.softmax(build.permute(node.input, order)), order)
+    return build.permute(row_softmax(build, build.permute(node.input, order)), order)
 
 
 def _average_pool(node: Node, build: Builder, graph: Context) -> Value | None:
@@ -145,8 +118,14 @@ def _average_pool(node: Node, build: Builder, graph: Context) -> Value | None:
             return None
         given = (args["kernel_size"], args["stride"] or args["kernel_size"], args["padding"])
         window, stride, (rows, columns) = ([each[0], each[-1]] for each in given)
-        x = build.pad(x, [columns, columns, rows, rows], 0) if rows or columns else x
+        if rows or columns:
+            x = build.pad(_kept_float(x, build, graph), [columns, columns, rows, rows], 0)
     return build.average_pool(x, window, stride) if window != [1, 1] else None
+
+
+def _kept_float(x: Value, build: Builder, graph: Context) -> Value:
+    """The model may yet be quantized. XNNPACK would then pad integers, and fail to load."""
+    return x if graph.dialect is Dialect.EDGE else build.extreme(Op.MAXIMUM, x, x)
 
 
 def _product(node: Node, build: Builder, graph: Context) -> Value | None:
@@ -175,7 +154,6 @@ SPELLINGS: dict[Op, Spelling] = {
     Op.SOFTPLUS: _softplus,
     Op.MISH: _mish,
     Op.SOFTMAX: _softmax,
-    **dict.fromkeys((Op.WHERE, Op.MASKED_FILL), _masking),
     **dict.fromkeys((Op.AVG_POOL2D, Op.ADAPTIVE_AVG_POOL2D), _average_pool),
     **dict.fromkeys((Op.MATMUL, Op.MM, Op.ADDMM, Op.LINEAR), _product),
 }

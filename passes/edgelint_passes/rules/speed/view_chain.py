@@ -39,11 +39,12 @@ class ViewChain(Rule):
             return self.match(
                 node, f"{route} back", Fix.safe([Redirect(result, source), Remove(node)])
             )
+        fix = None
         if "size" in node.args or "shape" in node.args:
             fix = Fix.safe([SetArgument(node, node.input_name, source)])
         elif Op.VIEW in (first.op, node.op) and result.type.is_static and graph.can_respell(node):
-            build = graph.builder(like=node)
-            fix = Fix.safe(build.replace(node, build.view(source, result.shape)))
+            with graph.builder(like=node) as build:
+                fix = Fix.safe(build.replace(node, build.view(source, result.shape)))
         else:
             return None
         return self.match(node, f"{route} to {list(result.shape)}", fix)

@@ -1,6 +1,6 @@
 """XNNPACK, the delegate for the CPUs of phones and laptops."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.copies import MAX_FAMILY, family_of, is_copy
@@ -20,6 +20,7 @@ from edgelint_passes.targets.costs import (
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release
 from edgelint_passes.targets.table import Step, Table
 from edgelint_passes.targets.target import Evidence, Quantizer, Refusal, Target, Veto
+from edgelint_passes.targets.xnnpack import shared_filters, softmax
 from edgelint_passes.targets.xnnpack.faults import FAULTS
 from edgelint_passes.targets.xnnpack.refusals import refusal
 
@@ -71,6 +72,10 @@ class Xnnpack(Target):
         for edit in edits:
             if type(edit) is Redirect and self._strands_a_clone(edit.old, edit.new):
                 return Veto("XNNPACK would drop a clone that has to leave the delegate")
+        if shared_filters.come_to_share(edits):
+            return Veto("XNNPACK would crash on two 1-D convolutions with one weight")
+        if graph.of_the_program(softmax.Exposure).grows_by(edits):
+            return Veto("XNNPACK could then take a softmax along the wrong dimension")
         return None
 
     def _strands_a_clone(self, old: Value, new: Value) -> bool:
@@ -110,6 +115,11 @@ class Xnnpack(Target):
             return Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, "merge dimensions", (1, 6))
         fault = FAULTS.get(node.op)
         return fault(node) if fault else None
+
+    def failure_in_company(self, node: Node, calls: Mapping[Node, int]) -> Failure | None:
+        if node.op is Op.CONVOLUTION:
+            return shared_filters.failure(node, calls)
+        return softmax.failure(node, calls)
 
 
 def _rank(node: Node) -> int:

@@ -65,6 +65,10 @@ def _in_a_max_pool(node: Node) -> Failure | None:
 
 
 def _in_a_pad(node: Node) -> Failure | None:
+    if node.input.made_by(Op.DEQUANTIZE) and any(n.op is Op.AVG_POOL2D for n in node.output.users):
+        reason = "XNNPACK pads the integers, and the average pool after it expects floats"
+        advice = "let the pool do the padding: F.avg_pool2d(x, ..., padding=...)"
+        return Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, advice)
     if node.args["value"] not in (math.inf, -math.inf):
         return None
     advice = "pad with a finite number, such as torch.finfo(x.dtype).min"
