@@ -87,8 +87,17 @@ def load(path):
 
 def behaviour(program, *argument_lists, gradients=False):
     """All that a caller sees over two calls of each list of arguments, with stock torch."""
-    module, seen = program.module(), []
+    module = program.module()
     original = {name: buffer.clone() for name, buffer in module.named_buffers()}
+    try:
+        return _watched(module, argument_lists, gradients)
+    finally:  # a call may fail after it has written a buffer
+        for name, buffer in module.named_buffers():
+            buffer.detach().copy_(original[name])
+
+
+def _watched(module, argument_lists, gradients):
+    seen = []
     for arguments in map(fresh, argument_lists):
         torch.manual_seed(0)
         for _ in range(2):
@@ -97,7 +106,8 @@ def behaviour(program, *argument_lists, gradients=False):
             everything = [
                 *outputs,
                 *pytree.tree_leaves(arguments),
-                *module.buffers(),
+                # to_edge makes buffers of the source's numbers, which no caller knows of.
+                *(each for name, each in module.named_buffers() if "_lifted_tensor" not in name),
                 *module.parameters(),
             ]
             tensors = [each for each in everything if isinstance(each, torch.Tensor)]
@@ -108,8 +118,6 @@ def behaviour(program, *argument_lists, gradients=False):
             )
             seen.append([memory.index(address) for address in memory])
             seen.append(_gradients(outputs, tensors) if gradients else [])
-    for name, buffer in module.named_buffers():
-        buffer.detach().copy_(original[name])
     return seen
 
 

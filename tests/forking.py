@@ -7,14 +7,15 @@ from pathlib import Path
 
 import torch
 
-from exporting import export
-from toolchain import lower
+from exporting import load, save
+from toolchain import lower, quantized
 
 
 @cache
 def _warm():
-    """Lowering imports much on first use, which each child would do again."""
-    lower(export(torch.sin, torch.ones(1)), "xnnpack").to_executorch()
+    """Loading, quantizing and lowering import much on first use, which each child would repeat."""
+    program = quantized("xnnpack", torch.nn.Conv2d(1, 1, 1), torch.ones(1, 1, 2, 2))
+    lower(load(save(program, "warm.pt2")), "xnnpack").to_executorch()
 
 
 def in_a_child(function, *arguments):

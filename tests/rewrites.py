@@ -64,9 +64,9 @@ REWRITES = {
     "casts": pointwise("cast-chain", lambda x: (-x).double().float().abs()),
     "int64": of("int64-cast", lambda x: ((x > 0).long() + 1).float(), target="qnn"),
     "clone": pointwise("noop-clone", lambda x: (-x).clone().abs()),
-    "cloned_filter": of(
+    "cloned_bias": of(
         "noop-clone",
-        lambda m, x: F.conv1d(x.flatten(2), m.w.expand(8, 8, 1), m.b.clone()).view_as(x),
+        lambda m, x: F.conv1d(x.flatten(2), m.w, m.b.clone()).view_as(x),
         {"w": FILTER, "b": nn.Parameter(noise(8))},
     ),
     "alias": pointwise("noop-alias", lambda x: torch.ops.aten.alias(-x).abs()),
@@ -98,6 +98,11 @@ REWRITES = {
     ),
     "weight_norm": of("cpu-fallback", lambda m, x: m.a(x), {"a": weight_norm(nn.Conv2d(8, 8, 1))}),
     "weight_norm_1d": of("cpu-fallback", along_rows("a"), {"a": weight_norm(nn.Conv1d(8, 8, 1))}),
+    "filter_twice": of(
+        "cpu-fallback",
+        lambda m, x: F.conv1d(F.conv1d(x.flatten(2), w := m.w.tanh()), w).view_as(x),
+        {"w": FILTER},
+    ),
     "tied_head": of("cpu-fallback", lambda m, x: x @ m.table.t(), {"table": TABLE}),
     "computed_weight": of("cpu-fallback", lambda x: F.linear(x, x[0, 0, :1].expand(16, 16).tanh())),
     "erf_gelu": of("handwritten-gelu", lambda x: x * 0.5 * (1 + torch.erf(x / math.sqrt(2)))),
@@ -110,10 +115,8 @@ REWRITES = {
         "softmax-guard", lambda x: attend(x, x, x, x[:, :1, :, :1] > 0), form="edge"
     ),
     "grouped_attention": of("repeated-heads", grouped),
-    **{
-        f"power_{n}": pointwise("slow-operator", lambda x, n=n: x**n)
-        for n in (2.0, 3, 4, 0.5, -0.5, -1, -2)
-    },
+    **{f"power_{n}": pointwise("slow-operator", lambda x, n=n: x**n) for n in (2.0, 3, 4, -1, -2)},
+    "root": pointwise("slow-operator", lambda x: x**-0.5, is_fixed=False),
     "reciprocal": pointwise("slow-operator", torch.reciprocal),
     "softplus": pointwise("slow-operator", F.softplus),
     "mish": pointwise("slow-operator", F.mish),

@@ -177,8 +177,8 @@ def test_torch_and_pickle_stay_unimported(model, arguments, monkeypatch):
     assert not imported & {"torch", "executorch", "numpy", "sympy", "pickle"}
 
 
-def set_major(path):
-    edit(path, lambda parsed: parsed["schema_version"].update(major=9))
+def with_schema(version):
+    return lambda path: edit(path, lambda parsed: parsed.update(schema_version=version))
 
 
 def break_graph(change):
@@ -219,7 +219,10 @@ BAD_INPUTS = {
         path, {"m/archive_format": "pt2", "m/data/aotinductor/model/a.so": ""}
     ),
     "torch.export.save": lambda path: write_zip(path, {"notes.txt": ""}),
-    "schema 9 is unknown": set_major,
+    "schema 9 is unknown": with_schema({"major": 9, "minor": 0}),
+    "too old: torch before 2.6 saved it, in export schema 2": with_schema(2),
+    "schema 5; export the model again": with_schema({"major": 5, "minor": 1}),
+    "schema 7; export the model again": with_schema({"major": 7, "minor": 3}),
     "no such file": lambda path: path.unlink(),
     "not valid JSON": with_graph(lambda: "{"),
     "nested too deeply": with_graph(lambda: "[" * 200_000),

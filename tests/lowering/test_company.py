@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pytest
 import torch
+import torch.nn.functional as F
 from executorch.extension.pybindings.portable_lib import _load_for_executorch_from_buffer
 from torch import nn
 from torch.export import Dim
@@ -42,7 +43,8 @@ SURROUNDINGS = {
 def trials(rewrite, surroundings):
     found = [X, -X]
     if surroundings == "alone":
-        found += [X * scale for scale in SCALES]
+        # A delegate may take a subnormal number for 0.
+        found += [F.hardshrink(X * scale, torch.finfo().tiny) for scale in SCALES]
     if surroundings == "alone" and rewrite.hides_nan:
         found.append(X.masked_fill(X > 2, math.nan))
     if surroundings == "with dynamic sizes":

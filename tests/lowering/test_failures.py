@@ -13,7 +13,7 @@ from torch.export import Dim
 from torchao import quantization
 
 from deploying import predicted, really
-from exporting import NEG_INF, Function, dynamic, noise, save, saved
+from exporting import NEG_INF, Function, dequantize, dynamic, noise, quantize, save, saved
 from helpers import findings, in_subprocess, report
 from toolchain import run
 
@@ -52,6 +52,21 @@ def as_conv2d(m, x):
 
 def magnitude(x):
     return torch.view_as_real(torch.fft.rfft(x)).pow(2).sum(-1).sqrt()
+
+
+def after_a_convolution(function):
+    return Function(lambda m, x: function(m.conv(x)), conv=conv())
+
+
+def masked_by_a_convolution(function):
+    def attend(m, x):
+        return F.scaled_dot_product_attention(x, x, x, function(m.conv(x)))
+
+    return Function(attend, conv=conv(padding=1))
+
+
+def pooled(x, padding):
+    return F.avg_pool2d(x, 3, 1, padding, count_include_pad=False)
 
 
 def stochastic_depth(m, x):
@@ -170,6 +185,34 @@ FAILURES = {
         (lambda x: x.amax(1, True), IMAGE),
         "xnnpack",
     ),
+    "softmax after a convolution": Failure(
+        BACKEND,
+        "x.flatten(0, -2).softmax(-1).view_as(x)",
+        (after_a_convolution(lambda x: x.permute(0, 2, 3, 1).softmax(-1)), IMAGE),
+        (after_a_convolution(lambda x: x.flatten(0, -2).softmax(-1).view_as(x)), IMAGE),
+        "xnnpack",
+    ),
+    "mask from a convolution": Failure(
+        BACKEND,
+        "three dimensions and back",
+        (masked_by_a_convolution(lambda mask: mask), IMAGE),
+        (masked_by_a_convolution(lambda mask: mask.flatten(0, 1).view_as(mask)), IMAGE),
+        "xnnpack",
+    ),
+    "1-D convolution, twice": Failure(
+        BACKEND,
+        "copy.deepcopy",
+        (Function(lambda m, x: m.a(m.a(x)), a=nn.Conv1d(8, 8, 3)), IMAGE[0]),
+        (nn.Sequential(nn.Conv1d(8, 8, 3), nn.Conv1d(8, 8, 3)), IMAGE[0]),
+        "xnnpack",
+    ),
+    "pad between integers and a pool": Failure(
+        BACKEND,
+        "padding=",
+        (lambda x: pooled(F.pad(dequantize(quantize(x)), (1, 1, 1, 1)), 0), IMAGE),
+        (lambda x: pooled(dequantize(quantize(x)), 1), IMAGE),
+        "xnnpack",
+    ),
     "pad of infinity": Failure(
         BACKEND,
         "torch.finfo(x.dtype).min",
@@ -269,3 +312,11 @@ def test_what_a_later_release_mended_is_no_error_there(release, target):
         return {each["path"] for each in found if each["severity"] == "error"}
 
     assert failing() == failing("--lower") != set()
+
+
+def test_a_1d_convolution_takes_one_dynamic_size():
+    batch, length = Dim("batch", max=8), Dim("length", min=4, max=16)
+    for sizes, outcome in (({0: batch, 2: length}, "fails to lower"), ({2: length}, "runs")):
+        model = Function(lambda m, x: m.conv(x), conv=nn.Conv1d(8, 8, 3))
+        path = saved(model, IMAGE[0], **dynamic(sizes))
+        assert predicted(path, "xnnpack")[0].outcome == really(path, "xnnpack").outcome == outcome

@@ -3,6 +3,7 @@
 import itertools
 import random
 
+import pytest
 import torch
 from torch.utils import _pytree as pytree
 
@@ -32,11 +33,12 @@ def a_model(dtype, chance):
     return op.name, call, [each.contiguous() for each in leaves if torch.is_tensor(each)]
 
 
+@pytest.mark.slow
 def test_no_working_model_gets_an_error_and_most_failures_do():
     """One dtype's sample alone is too small to hold to a percentage."""
     caught, exact, missed = [], [], []
     dtypes = (torch.float32, torch.float16, torch.int32)
-    for dtype, seed in itertools.product(dtypes, seeds(9, share=0.02)):
+    for dtype, seed in itertools.product(dtypes, seeds(14, share=0.02)):
         torch.manual_seed(seed)
         name, model, inputs = a_model(dtype, random.Random(f"{dtype}{seed}"))
         if not inputs or not all(each.numel() for each in inputs):
@@ -55,6 +57,6 @@ def test_no_working_model_gets_an_error_and_most_failures_do():
         else:
             caught.append(bool(errors))
             missed += [] if errors else [(name, dtype, [x.shape for x in inputs], truth.outcome)]
-    assert len(exact) + len(caught) >= 14
+    assert len(exact) + len(caught) >= 21
     assert sum(exact) >= 0.85 * len(exact)
     assert sum(caught) >= 0.9 * len(caught), missed

@@ -50,6 +50,7 @@ def is_close(found, expected):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(10, share=1 / 40))
 def test_what_works_on_the_device_still_works_after_the_passes(seed):
     target, shares_state = "portable" if seed % 3 == 2 else "xnnpack", seed % 2

@@ -131,3 +131,14 @@ def test_a_result_of_another_type_cannot_replace_a_node():
     build = Builder(program.dialect, like=node)
     with pytest.raises(ValueError, match=r"float16\[3\] cannot take the place of float32"):
         build.replace(node, build.cast(node.input, FLOAT16))
+
+
+def test_a_fix_that_cannot_be_built_costs_only_that_fix(monkeypatch):
+    path = save(export(lambda x: x.clone().transpose(0, 1).transpose(1, 2).sin(), noise(2, 3, 4)))
+    monkeypatch.setattr(Builder, "permute", lambda *arguments: 1 / 0)
+    result = report(path, *FIX)
+    assert [(each["rule"], each["fix"]) for each in result["findings"]] == [("permute-chain", None)]
+    assert result["models"][0]["fixed"] == {"noop-clone": 1}
+    assert (
+        "could not build a fix at transpose_1: division by zero" in result["models"][0]["remarks"]
+    )

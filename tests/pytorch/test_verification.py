@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch.export import Dim
 
+from edgelint.formats.opening import open_model
+from edgelint.pytorch.verify.trials import trials
 from edgelint.run.runner import Runner
 from edgelint_passes.engine import walk as engine
 from edgelint_passes.ir.op import Op
@@ -66,7 +68,7 @@ def test_state_indices_branches_and_other_sizes_are_all_tried(form):
     path = saved(model, torch.tensor([1, 4, 2]), ROWS, 2, form=form, **dynamic(rows, rows, None))
     assert verification(path, *VERIFY) == {
         "outcome": "matched",
-        "detail": "the results matched exactly on 10 inputs",
+        "detail": "the results matched exactly on 11 inputs in PyTorch",
     }
 
 
@@ -101,7 +103,7 @@ def remembers(module, x):
 WRONG = {
     "stored sample": ("sin", lambda x: x.clone().sin() * 2, {}),
     "random inputs: output 0": ("relu", lambda x: x.clone().relu() * 2, {}),
-    "large inputs": ("clamp", lambda x: x.clone().clamp(-99, 99) * 2, {}),
+    "large inputs": ("clamp", lambda x: x.clone().clamp(-999, 999) * 2, {}),
     "with s": (
         "triu",
         lambda x: x.clone().triu(-2).sum(0),
@@ -136,7 +138,8 @@ def test_an_unsafe_fix_reports_the_largest_difference():
     found = verification(path, *VERIFY, "--unsafe-fixes", "--target", "qnn")
     assert found["outcome"] == "changed"
     assert found["detail"].startswith("with int64-cast the largest difference")
-    assert float(found["detail"].split()[-1]) > 2**31
+    assert float(found["detail"].split(";")[0].split()[-1]) > 2**31
+    assert "it was not lowered for qnn" in found["detail"]
     assert "match" not in edgelint(twin, *VERIFY, "--unsafe-fixes", "--target", "qnn").out
 
 
@@ -150,6 +153,23 @@ def test_a_rounding_fix_is_held_to_a_tolerance(monkeypatch, error, is_close):
     before, run = path.read_bytes(), edgelint(path, *VERIFY, "--rounding-fixes")
     assert ("within rounding" in run.out, "match" in run.out) == (is_close, False)
     assert (path.read_bytes() == before, run.code == 2) == (not is_close, not is_close)
+
+
+def test_a_rounding_fix_may_not_lose_a_finite_result(monkeypatch):
+    def check(node, graph):
+        return RULES["noop-alias"].match(node, "near enough", Fix.rounding(bypass(node)))
+
+    break_rule(monkeypatch, "clamp")
+    monkeypatch.setattr(RULES["noop-alias"], "check", check)
+    path = saved(lambda x: (x * 8).clamp(max=80).exp(), ROWS)
+    assert_one_line_error(edgelint(path, *VERIFY, "--rounding-fixes"), "on wide inputs")
+
+
+@pytest.mark.parametrize(("least", "tried"), [(0, {0, 1, 2}), (1, {1, 2}), (3, set())])
+def test_only_sizes_that_the_export_allows_are_tried(least, tried):
+    path = saved(torch.sin, noise(5, 4), **dynamic({0: Dim("rows", min=least, max=9)}))
+    with open_model(str(path)) as (model, _):
+        assert {len(x) for _, (x,) in trials(model.programs[0], None)} & {0, 1, 2} == tried
 
 
 def test_float_io_is_compared_through_its_scales():

@@ -15,7 +15,8 @@ attend = F.scaled_dot_product_attention
 Q, K, V = noise(2, 4, 12, 8), noise(2, 4, 12, 8).flip(0), noise(2, 4, 12, 8).flip(1)
 SOME = noise(2, 1, 12, 12) > 0
 CLOSED = SOME.index_fill(2, torch.tensor([0, 5]), False)
-LENGTH = Dim("length", min=2, max=64)
+LENGTH, BATCH, KEYS = Dim("length", min=2, max=64), Dim("batch", max=8), Dim("keys", max=64)
+GROUPED = Q, K[:, :2].clone(), V[:, :2].clone()
 
 
 def additive(mask, low=NEG_INF):
@@ -83,6 +84,34 @@ test_softmax_guard = verdicts(
         CLOSED,
         also=[[each.repeat(2, 1, 1, 1) for each in (Q, K, V, CLOSED)]],
         **dynamic(*[{0: LENGTH}] * 4),
+    ),
+    grouped_with_two_dynamic_sizes=rewritten(
+        partial(attend, enable_gqa=True, is_causal=True),
+        *GROUPED,
+        also=[[each.repeat(2, 1, 1, 1) for each in shorter(*GROUPED)]],
+        forms=FORMS,
+        **dynamic(*[{0: BATCH, 2: LENGTH}] * 3),
+    ),
+    no_keys=rewritten(
+        attend,
+        Q,
+        K,
+        V,
+        additive(SOME),
+        also=[(Q, K[:, :, :0], V[:, :, :0], additive(SOME)[..., :0])],
+        **dynamic({0: BATCH}, *[{0: BATCH, 2: KEYS}] * 2, {0: BATCH, 3: KEYS}),
+    ),
+    mask_from_a_product=rewritten(
+        lambda q, e: attend(q, q, q, e @ e.T < 3),
+        Q,
+        torch.zeros(12, 4).long(),
+        also=[(Q, torch.ones(12, 4).long())],
+    ),
+    mask_that_is_a_product=rewritten(
+        lambda q, e: attend(q, q, q, e.log() @ e.T.exp()),
+        Q,
+        torch.ones(12, 4),
+        also=[(Q, torch.zeros(12, 4))],
     ),
     mask_written_between=rewritten(
         lambda q, m: attend(q, q, q, m) + attend(q, q, q, m.logical_not_()), Q, CLOSED

@@ -1,128 +1,94 @@
 """numpy's constants beside torch's, and what is worth storing."""
 
+import gc
+import tracemalloc
+
 import pytest
 import torch
 import torch.nn.functional as F
+from torch import arange, nn
+from torch.nn.utils.parametrizations import weight_norm
 
-from edgelint.compute.evaluating import can_evaluate, evaluate
+from check_folding import check
+from edgelint.compute.evaluating import COVERED
 from edgelint.compute.operators import OPERATORS
 from edgelint.pytorch import transform_passes
-from edgelint.pytorch.fx.reader import read_exported
-from exporting import Function, export, noise
-from rounding import fixed_by_rounding
+from edgelint_passes.ir import operators
+from exporting import Function, assert_identical, export, load, noise, saved
+from helpers import FIX, report
+from rounding import ROUNDING, fixed_by_rounding
 
-W, IMAGE, PLACES = noise(4, 6), noise(1, 2, 5, 7), torch.tensor([[3, 0], [1, 1]])
-aten = torch.ops.aten
-FUNCTIONS = ("abs", "ceil", "cos", "erf", "exp", "floor", "log", "neg", "reciprocal", "rsqrt")
-FUNCTIONS += ("sigmoid", "sign", "sin", "sqrt", "square", "tanh", "trunc")
-# Of floats w, whole numbers n and an image.
-COMPUTATIONS = {
-    "views": lambda w, n, i: [w.view(3, 8).t(), w.T, i.mT, i.squeeze(0), w[None], aten.alias(w)],
-    "copies": lambda w, n, i: [w.clone(), w.detach(), (w * 3).int(), w.half(), w.bool(), n.float()],
-    "parts": lambda w, n, i: [*w.split(4, 1), *w.split([1, 3]), *w.chunk(2), *w.unbind(1)],
-    "slices": lambda w, n, i: [w[1:-1, ::2], w[-1], w.select(-1, 2), w.flip(0, 1)],
-    "repeats": lambda w, n, i: [w.expand(2, 4, 6), w.repeat(2, 1, 2), w.repeat_interleave(2, 1)],
-    "joins": lambda w, n, i: [
-        torch.cat([w, w], -1),
-        torch.stack([w, w], 1),
-        F.pad(w, (1, -2, 0, 3), value=2),
-    ],
-    "triangles": lambda w, n, i: [w.tril(1), w.triu(-1)],
-    "lookups": lambda w, n, i: [
-        F.embedding(n, w),
-        w[n],
-        w[:, n],
-        w.index_select(1, n[0]),
-        w.gather(1, n),
-    ],
-    "fills": lambda w, n, i: [
-        *(torch.full((2,), 1.5), torch.full_like(n, 7), w.new_full((2,), -torch.inf)),
-        *(torch.zeros(2), torch.zeros_like(n), w.new_zeros(3), torch.scalar_tensor(0.1)),
-        *(torch.ones(2), torch.ones_like(w), n.new_ones(3)),
-    ],
-    "ranges": lambda w, n, i: [torch.arange(5), torch.arange(9, 0, -2), torch.arange(0.1, 1, 0.3)],
-    "arithmetic": lambda w, n, i: [
-        w + 1,
-        w.sub(w[0], alpha=3),
-        1 - w,
-        w * 0.1,
-        n / 3,
-        w**3,
-        2**w,
-        n * 0.5,
-    ],
-    "comparisons": lambda w, n, i: [n == 1, n != 1, n < 1.5, w <= 0.1, w > w[0], n >= 1],
-    "logic": lambda w, n, i: [
-        *(
-            (w > 0) & (w < 1),
-            (w > 1) | (w < 0),
-            ~(w > 0),
-            ~n,
-            n.bitwise_and(n + 1),
-            n.bitwise_or(4),
-        ),
-        *(w.logical_and(w > 0), n.logical_or(n > 2), n.logical_not()),
-    ],
-    "extremes": lambda w, n, i: [
-        w.maximum(-w),
-        w.minimum(-w),
-        w.clamp(-1, 0.5),
-        n.clamp_min(1),
-        w.clamp_max(0),
-        w.relu(),
-    ],
-    "functions": lambda w, n, i: [getattr(w, name)() for name in FUNCTIONS],
-    "choices": lambda w, n, i: [torch.where(w > 0, w, 0.1), w.masked_fill(w[0] > 0, -torch.inf)],
-    "reductions": lambda w, n, i: [
-        *(w.sum(), w.sum(1, True), w.mean((0, 1)), w.amax(0), (w > 0).any(1), (w > -1).all(0)),
-        *(
-            w.norm(dim=1),
-            aten.norm(w, 2, [0]),
-            w.cumsum(1),
-            (w > 0).cumsum(0),
-            n.diff(prepend=n[:, :1]),
-        ),
-    ],
-    "weight_norm": lambda w, n, i: [
-        torch._weight_norm(w, w[:, :1], 0),
-        torch._weight_norm(w, w[0, 0], -1),
-    ],
-    "products": lambda w, n, i: [
-        w @ w.t(),
-        w.mm(w.t()),
-        i[0].bmm(i[0].mT),
-        w.mv(w[0]),
-        w[0].dot(w[1]),
-        w[0].vdot(w[1]),
-        w[0].outer(w[1]),
-    ],
-    "resizing": lambda w, n, i: [
-        F.interpolate(i, size, mode=mode, align_corners=corners)
-        for size in ((3, 4), (9, 11))
-        for mode in ("bilinear", "bicubic")
-        for corners in (False, True)
-    ],
+
+@pytest.mark.slow
+def test_all_that_is_folded_equals_torch_on_its_operator_samples():
+    verdict = check()
+    assert verdict.faults == []
+    assert verdict.table() == COVERED.read_text()
+    assert {operators.lookup(each).name for each in verdict.covered} == set(OPERATORS)
+
+
+BYTES = (arange(64) * 37).view(1, 1, 8, 8)
+CONSTANTS = {
+    "a divisor beyond its type": (lambda: arange(256, dtype=torch.uint8) / 256, True),
+    "whole steps": (lambda: (arange(0.0, 3000, 3) / 7).floor(), True),
+    "fractional steps": (lambda: (arange(0, 100, 0.1) / 0.1).floor(), False),
+    "alpha": (lambda: torch.sub(arange(200.0) * 0.3, arange(200.0), alpha=0.3).sign(), False),
+    "a remainder": (lambda: arange(0, 100, 0.1).remainder(0.5), False),
+    "resized bytes": (lambda: F.interpolate(BYTES.byte(), (13, 13), mode="bicubic"), False),
+    "resized infinity": (lambda: F.interpolate(1 / BYTES, (13, 13), mode="bilinear"), False),
+    "a float beyond its type": (lambda: (arange(300.0) * 3 - 400).to(torch.int8), False),
 }
 
 
-def program_of(computation, form="aten"):
-    model = Function(lambda m: computation(m.w, m.n, m.i), w=W, n=PLACES, i=IMAGE)
-    return export(model, form=form)
+@pytest.mark.parametrize("name", CONSTANTS)
+def test_a_constant_is_stored_only_if_it_equals_torchs(name):
+    constant, is_stored = CONSTANTS[name]
+    path = saved(lambda x: x + constant().reshape(-1).flip(0), torch.zeros(1))
+    expected = load(path).module()(torch.zeros(1))
+    report(path, *FIX, "--rounding-fixes", "--target", "portable")
+    assert_identical(load(path).module()(torch.zeros(1)), expected)
+    assert ("flip" not in str(load(path).graph)) == is_stored
 
 
-@pytest.mark.parametrize("name", COMPUTATIONS)
-def test_numpy_computes_what_torch_does(name):
-    exported = program_of(COMPUTATIONS[name])
-    program, state = read_exported(exported), exported.state_dict | exported.constants
-    assert all(can_evaluate(node) for node in program.nodes if node.outputs)
-    for value, expected in zip(program.graph.outputs, exported.module()(), strict=True):
-        found = evaluate(value, lambda stored: state[stored.state_name].numpy())
-        torch.testing.assert_close(torch.tensor(found.copy()), expected, equal_nan=True)
+def test_what_is_folded_in_part_can_no_longer_be_loaded():
+    model = Function(lambda m, x: (x - m.w) * (1 / m.w.abs().sqrt()), w=noise(64))
+    path = saved(model, noise(4, 64))
+    (result,) = report(path, *FIX, "--rounding-fixes", "--target", "portable")["models"]
+    assert (
+        "the fix folds 1 tensor, which can no longer be trained or loaded: w" in result["remarks"]
+    )
+    torch.testing.assert_close(load(path).module()(noise(4, 64)), model(noise(4, 64)))
+    with pytest.raises(RuntimeError, match="Unexpected key"):
+        load(path).module().load_state_dict({"w": torch.ones(64)})
 
 
-def test_every_numpy_operator_is_held_against_torch():
-    programs = (read_exported(program_of(each)) for each in COMPUTATIONS.values())
-    assert set(OPERATORS) <= {node.operator.name for each in programs for node in each.nodes}
+@pytest.mark.parametrize("hold", [nn.Parameter, torch.clone])
+def test_no_fix_relies_on_the_elements_of_what_stays_loadable(hold):
+    def attend(m, q):
+        return F.scaled_dot_product_attention(q, q, q, m.w)
+
+    q, closed = noise(2, 4, 8, 16), {"w": noise(4, 8, 8).index_fill(1, arange(2), -torch.inf)}
+    model = Function(attend, w=hold(torch.zeros(4, 8, 8)))
+    path = saved(model, q)
+    assert report(path, *ROUNDING, "--select", "softmax-guard")["models"][0]["fixed"]
+    fixed = load(path).module()
+    for each in (model, fixed):
+        each.load_state_dict(closed)
+    torch.testing.assert_close(fixed(q), model(q))
+
+
+def test_the_memory_of_folding_follows_the_largest_tensor():
+    def peak(count):
+        layers = nn.Sequential(*(weight_norm(nn.Linear(512, 512)) for _ in range(count)))
+        path = saved(layers, noise(1, 512))
+        gc.collect()
+        tracemalloc.start()
+        assert report(path, *ROUNDING)["models"][0]["fixed"]["cpu-fallback"] == count
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    assert peak(24) < peak(2) + 4 * 2**20  # each weight has 1 MiB
 
 
 def stored_bytes(program):

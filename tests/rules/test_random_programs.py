@@ -15,6 +15,7 @@ from random_programs import FLAVOURS, random_program
 FORMS = ("aten", "aten", "core", "aten", "aten", "edge", "aten")  # only ATen has writes
 TARGETS = ("generic", "qnn", "ethos-u", "xnnpack")
 _DRAWS = 6
+ONCE_FAILED = (1706, 3564, 4411)
 
 
 def accepted_by_stock_torch(seed):
@@ -36,7 +37,7 @@ def accepted_by_stock_torch(seed):
     raise AssertionError(f"torch takes none of {_DRAWS} programs, so the generator is broken")
 
 
-@pytest.mark.parametrize("seed", seeds(45))
+@pytest.mark.parametrize("seed", sorted({*seeds(70), *ONCE_FAILED}))
 def test_a_safe_fix_changes_nothing_that_a_caller_sees(seed):
     program, seen, gradients = accepted_by_stock_torch(seed)
     candidates, files = [], {Path("original.pt2").read_bytes()}

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
-from exporting import FORMS, NEG_INF, Function, noise
+from exporting import FORMS, Function, noise
 from rounding import left, rewritten, verdicts
 
 torch.manual_seed(0)
@@ -24,7 +24,7 @@ def everywhere(function, **options):
 
 test_slow_operator = verdicts(
     "slow-operator",
-    **{f"power_{n}": everywhere(lambda x, n=n: x**n) for n in (2.0, 3, 4, 0.5, -0.5, -1, -2)},
+    **{f"power_{n}": everywhere(lambda x, n=n: x**n) for n in (2.0, 3, 4, -1, -2)},
     cube_decomposed=everywhere(lambda x: x**3, forms=FORMS),
     other_power=left(lambda x: x**2.5, X),
     integers=left(lambda x: x**3, X.long()),
@@ -32,10 +32,8 @@ test_slow_operator = verdicts(
     softplus=everywhere(F.softplus),
     early_threshold=left(lambda x: F.softplus(x, threshold=1), X),
     mish=everywhere(F.mish),
-    masked_to_infinity=rewritten(lambda x, m: x.masked_fill(m, NEG_INF), X, MASK, forms=FORMS),
-    masked_to_zero=rewritten(lambda x, m: torch.where(m, x, 0.0), X, MASK, forms=FORMS),
-    masked_nan=left(lambda x, m: torch.where(m, x.log(), 0.0), X, MASK),
-    mask_of_full_size=left(lambda x: x.masked_fill(x > 0, 1.0), X),
+    masked_nan=left(lambda x, m: torch.where(m, x, 0.0), X.masked_fill(~MASK, math.nan), MASK),
+    logarithm_of_softplus=rewritten(lambda x: F.softplus(x).log(), X, also=[(X - 60,)]),
     inner_softmax=rewritten(lambda x: x.softmax(1), X, forms=FORMS),
     pool=rewritten(lambda x: F.avg_pool2d(x, 2), IMAGE, forms=FORMS),
     padded_pool=rewritten(lambda x: F.avg_pool2d(x, 3, (2, 1), (1, 0)), IMAGE),

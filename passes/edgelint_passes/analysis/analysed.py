@@ -130,6 +130,8 @@ class Analysed:
         same_strides = source.type.strides == result.type.strides
         if result.is_output and (source.is_output or not source.producer or not same_strides):
             return False
+        if not source.producer and not _may_be_its_input(since) and _is_returned_itself(result):
+            return False
         if "strides" in dropped.marks and not (shared and same_strides):
             return False
         if shared:
@@ -188,6 +190,18 @@ class Analysed:
         codes = self.range_of(dequantize.input)
         in_range = found.quant_min <= codes.low and codes.high <= found.quant_max
         return in_range and dequantize.output.dtype is FLOAT32
+
+
+def _may_be_its_input(node: Node) -> bool:
+    """The very tensor, and not a view of it."""
+    return bool(node.operator.aliases) and node.op in (Op.CAST, Op.CLONE, Op.DROPOUT)
+
+
+def _is_returned_itself(value: Value) -> bool:
+    same = [value]
+    for each in same:
+        same += [n.output for n in each.users if _may_be_its_input(n) and n.input is each]
+    return any(each.is_output for each in same)
 
 
 def _passes_strides_on(node: Node | None) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.ir.graph import Value, values_in
+from edgelint_passes.ir.model import Program
 from edgelint_passes.rewrite.edits import (
     Edit,
     Insert,
@@ -20,7 +21,15 @@ def is_allowed(edits: Sequence[Edit], graph: Analysed) -> bool:
     # A delegate takes a buffer that this method only reads for a constant, and packs it.
     if any(value.is_shared for value in _newly_read(edits)):
         return False
+    # A rule about the whole program sees the nodes of its branches, and not their analyses.
+    if graph.is_outermost and not graph.of_the_program(_inner_values).isdisjoint(_touched(edits)):
+        return False
     return not graph.unsure_shapes or graph.unsure_shapes.isdisjoint(_touched(edits))
+
+
+def _inner_values(program: Program) -> set[Value]:
+    inner = program.graph.with_subgraphs()[1:]
+    return {value for graph in inner for node in graph for value in node.outputs}
 
 
 def _newly_read(edits: Sequence[Edit]) -> Iterator[Value]:

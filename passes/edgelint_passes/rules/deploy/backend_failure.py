@@ -36,8 +36,6 @@ class BackendFailure(ForecastRule):
         result = node.output
         if node.removed or result.pinned or result.dtype is not node.input.dtype:
             return None
-        if node not in set(graph):  # it is in a subgraph, and this fix would edit the outermost
-            return None
         with graph.builder(like=node) as build:
             found = build.laid_out_as(row_softmax(build, node.input), result.type)
             return Fix.rounding(build.replace(node, found))

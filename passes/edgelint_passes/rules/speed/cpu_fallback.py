@@ -99,7 +99,7 @@ def _delegating(node: Node, graph: Context) -> list[Edit] | None:
         return edits
     computed = [each for each in (weight, bias) if each and not weights.is_weight(each)]
     if not all(each in graph.constants for each in computed):
-        return respelled(node, graph) if graph.is_outermost else None
+        return respelled(node, graph)
     is_storable = all(graph.can_store(each) and not _is_unpacked(each) for each in computed)
     return list(map(Precompute, computed)) if is_storable else None
 

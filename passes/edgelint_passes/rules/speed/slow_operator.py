@@ -13,7 +13,7 @@ class SlowOperator(Rule):
 
     The rounding fix knows these, and makes one only where the cost model expects a gain:
 
-    - small powers, `reciprocal`, `softplus` and `mish`, as arithmetic;
+    - small whole powers, `reciprocal`, `softplus` and `mish`, as arithmetic;
     - a softmax along an inner dimension, as one along the rows of a matrix;
     - an average pool that counts its padding, or that is adaptive;
     - a batched `matmul`, as `bmm` without the copies that lowering puts before it.

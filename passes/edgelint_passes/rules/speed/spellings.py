@@ -54,14 +54,13 @@ def _times(x: Value, y: Value, build: Builder, graph: Context) -> Value:
 
 
 def _power(node: Node, build: Builder, graph: Context) -> Value | None:
+    """No roots: XNNPACK's are wrong for the largest numbers, and NaN for infinity and 0 ** -0.5."""
     x, exponent = node.input, node.args["exponent"]
     if x.dtype is not FLOAT32 or isinstance(exponent, Value):
         return None
     spellings: dict[float, Callable[[], Value]] = {
-        0.5: lambda: build.unary(Op.SQRT, x),
-        -0.5: lambda: build.unary(Op.RSQRT, x),
         -1: lambda: build.div(number(1, build, graph), x),
-        -2: lambda: build.div(number(1, build, graph), build.square(x)),
+        -2: lambda: build.square(build.div(number(1, build, graph), x)),
         2: lambda: build.square(x),
         3: lambda: _times(x, build.square(x), build, graph),
         4: lambda: build.square(build.square(x)),
@@ -78,11 +77,11 @@ def _softplus(node: Node, build: Builder, graph: Context) -> Value | None:
     x = node.input
     if node.args.get("beta", 1) != 1 or graph.range_of(node.args.get("threshold", 20)).low < 20:
         return None
-    small = build.unary(Op.EXP, build.unary(Op.NEG, build.unary(Op.ABS, x)))
-    total = build.sub(small, -1)
-    # Adding 1 rounds the last bits of a small number away, and far below 0 they are the result.
-    excess = build.div(build.sub(build.sub(total, 1), small), total)
-    return build.sub(build.unary(Op.RELU, x), build.sub(excess, build.unary(Op.LOG, total)))
+    # log1p as a continued fraction, since log(1 + e) loses all of a small e. This is within 1e-7.
+    term = rest = build.sub(build.unary(Op.EXP, build.unary(Op.ABS, x)), -0.5)
+    for n in (4, 3, 2, 1):
+        rest = build.sub(term, build.div(number(n * n / (16 * n * n - 4), build, graph), rest))
+    return build.sub(build.unary(Op.RELU, x), build.div(number(-1, build, graph), rest))
 
 
 def _mish(node: Node, build: Builder, graph: Context) -> Value | None:

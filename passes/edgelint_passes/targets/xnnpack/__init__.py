@@ -20,7 +20,7 @@ from edgelint_passes.targets.costs import (
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release
 from edgelint_passes.targets.table import Step, Table
 from edgelint_passes.targets.target import Evidence, Quantizer, Refusal, Target, Veto
-from edgelint_passes.targets.xnnpack import shared_filters, softmax
+from edgelint_passes.targets.xnnpack import conv1d, softmax
 from edgelint_passes.targets.xnnpack.faults import FAULTS
 from edgelint_passes.targets.xnnpack.refusals import refusal
 
@@ -72,11 +72,9 @@ class Xnnpack(Target):
         for edit in edits:
             if type(edit) is Redirect and self._strands_a_clone(edit.old, edit.new):
                 return Veto("XNNPACK would drop a clone that has to leave the delegate")
-        if shared_filters.come_to_share(edits):
-            return Veto("XNNPACK would crash on two 1-D convolutions with one weight")
         if graph.of_the_program(softmax.Exposure).grows_by(edits):
             return Veto("XNNPACK could then take a softmax along the wrong dimension")
-        return None
+        return conv1d.veto(edits)
 
     def _strands_a_clone(self, old: Value, new: Value) -> bool:
         """XNNPACK drops every clone inside a delegate.
@@ -118,7 +116,7 @@ class Xnnpack(Target):
 
     def failure_in_company(self, node: Node, calls: Mapping[Node, int]) -> Failure | None:
         if node.op is Op.CONVOLUTION:
-            return shared_filters.failure(node, calls)
+            return conv1d.failure(node, calls)
         return softmax.failure(node, calls)
 
 

@@ -9,11 +9,15 @@ from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.targets.outcomes import Release
 from edgelint_passes.targets.target import Refusal
+from edgelint_passes.targets.xnnpack.conv1d import has_two_dynamic_sizes
 
 _FLOATS = (FLOAT32, FLOAT16)
 
 
 def refusal(node: Node, release: Release) -> Refusal | None:
+    if release >= (1, 6) and has_two_dynamic_sizes(node):
+        reason = "XNNPACK takes no 1-D convolution with two dynamic sizes"
+        return Refusal(reason, "export with a fixed batch size")
     if node.op in weights.HEAVY:
         return of_a_product(node)
     if node.op is Op.AVG_POOL2D:

@@ -1,0 +1,70 @@
+"""A fix that is not safe is lowered for its target, and left out if it breaks the model there."""
+
+import pytest
+import torch.nn.functional as F
+from torch import nn
+
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.speed import spellings
+from edgelint_passes.targets.xnnpack import Xnnpack
+from exporting import Function, load, noise, saved
+from helpers import edgelint, report
+
+pytestmark = pytest.mark.usefixtures("shared_worker")
+X, FIX = noise(1, 4, 24, 24), ("--fix", "--rounding-fixes", "--executorch", "1.4")
+XNNPACK = (*FIX, "--target", "xnnpack")
+
+
+def head(function):
+    return saved(Function(lambda m, x: function(m.conv(x)), conv=nn.Conv2d(4, 8, 1)), X)
+
+
+@pytest.fixture
+def _with_a_harmful_spelling(monkeypatch):
+    """It is right in torch."""
+    monkeypatch.setattr(spellings, "row_softmax", lambda build, x: build.softmax(x))
+    monkeypatch.setattr(Xnnpack, "veto", lambda *arguments: None)
+
+
+def test_verified_says_what_was_run():
+    path = head(lambda y: y.softmax(1))
+    out = edgelint(path, *XNNPACK).out
+    assert "on 6 inputs in PyTorch" in out
+    assert "lowered for xnnpack, it agrees with PyTorch on 3 inputs." in out
+
+
+@pytest.mark.usefixtures("_with_a_harmful_spelling")
+def test_the_fix_at_fault_is_named_and_the_others_are_written():
+    path = head(lambda y: F.mish(y.clone()).softmax(1).reciprocal())
+    (model,) = report(path, *XNNPACK, "--ignore", "backend-failure")["models"]
+    assert model["fixed"] == {"noop-clone": 1, "slow-operator": 2}
+    assert model["remarks"] == [
+        "left out the slow-operator fix of softmax, because with that "
+        "it gives other results than PyTorch on xnnpack"
+    ]
+    assert "agrees with PyTorch" in model["verification"]["detail"]
+    assert "permute" not in str(load(path).graph)
+
+
+def test_a_fix_that_does_not_lower_leaves_the_file_alone(monkeypatch):
+    def padded_with_infinity(node, build, graph):
+        padded = build.pad(build.square(build.square(node.input)), [0, 1], float("inf"))
+        return build.narrow(padded, 3, 0, 24)
+
+    monkeypatch.setitem(spellings.SPELLINGS, Op.POW, padded_with_infinity)
+    path = head(lambda y: y**4)
+    before, run = path.read_bytes(), edgelint(path, *XNNPACK, "--executorch", "1.6")
+    assert "left out the slow-operator fix of pow, because with that it fails to lower" in run.out
+    assert (path.read_bytes(), run.err) == (before, "")
+
+
+@pytest.mark.usefixtures("_with_a_harmful_spelling")
+def test_no_verify_skips_it_all():
+    (model,) = report(head(lambda y: y.softmax(1)), *XNNPACK, "--no-verify")["models"]
+    assert model["fixed"]["slow-operator"] and model["verification"] is None
+
+
+def test_a_failure_that_the_original_has_is_not_blamed_on_the_fix():
+    (model,) = report(head(lambda y: F.mish(y).sort()[0]), *XNNPACK)["models"]
+    assert model["fixed"] == {"slow-operator": 1}
+    assert model["verification"]["detail"].endswith("on xnnpack, as it did before")
