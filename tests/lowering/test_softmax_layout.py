@@ -14,7 +14,7 @@ CONV, NORM, PRELU = nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), nn.PReLU(4)
 
 
 def through_every_operator(m, x):
-    y = F.hardtanh(F.relu6(F.leaky_relu(F.gelu(F.silu(m.conv(x))))) - x, -3, 3).clone().detach()
+    y = F.hardtanh(F.relu6(F.leaky_relu(F.gelu(F.silu(m.conv(x))))) - x, -3, 3).clone()
     y = torch.minimum(torch.maximum(F.dropout(y, training=False), x), x.abs()).clamp(-2, 2)
     y = (y.neg().abs().tanh().sigmoid().exp() * x + x).relu() / x.exp()
     return F.pad(torch.cat([dequantize(quantize(y)), x], 1)[:, 1:], (1, 1)).permute(0, 1, 3, 2)

@@ -16,7 +16,8 @@ Q, K, V = noise(2, 4, 12, 8), noise(2, 4, 12, 8).flip(0), noise(2, 4, 12, 8).fli
 SOME = noise(2, 1, 12, 12) > 0
 CLOSED = SOME.index_fill(2, torch.tensor([0, 5]), False)
 LENGTH, BATCH, KEYS = Dim("length", min=2, max=64), Dim("batch", max=8), Dim("keys", max=64)
-GROUPED = Q, K[:, :2].clone(), V[:, :2].clone()
+GROUPED = noise(2, 4, 48, 8), noise(2, 2, 48, 8), -noise(2, 2, 48, 8)
+LONG, BIAS = GROUPED[0], noise(2, 1, 48, 48)
 
 
 def additive(mask, low=NEG_INF):
@@ -94,11 +95,11 @@ test_softmax_guard = verdicts(
     ),
     no_keys=rewritten(
         attend,
-        Q,
-        K,
-        V,
-        additive(SOME),
-        also=[(Q, K[:, :, :0], V[:, :, :0], additive(SOME)[..., :0])],
+        LONG,
+        LONG.flip(0),
+        LONG.flip(1),
+        BIAS,
+        also=[(LONG, LONG[:, :, :0], LONG[:, :, :0], BIAS[..., :0])],
         **dynamic({0: BATCH}, *[{0: BATCH, 2: KEYS}] * 2, {0: BATCH, 3: KEYS}),
     ),
     mask_from_a_product=rewritten(

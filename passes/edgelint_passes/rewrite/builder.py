@@ -316,6 +316,8 @@ class Builder:
         return {} if self._device_of.device == "cpu" else {"device": self._device_of.device}
 
     def _size(self, spelling: str, size: Size, /, **arguments: Any) -> Value:
+        if known := next((n.output for n in self.nodes if n.output.size == size), None):
+            return known
         result = Value("")
         result.size = size
         self._add(spelling, [result], arguments)

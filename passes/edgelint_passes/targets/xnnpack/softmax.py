@@ -22,7 +22,7 @@ _RESET_THE_LAYOUT = RESHAPES | PRODUCTS | {_ATTENTION}
 # Others may too. These are sure to, unless an operand is a number or has fewer dimensions.
 _KEEP_THE_LAYOUT = frozenset(
     """
-    abs add cat clamp clone dequantize detach div dropout exp gelu hardtanh leaky_relu maximum
+    abs add cat clamp clone dequantize div dropout exp gelu hardtanh leaky_relu maximum
     minimum mul neg pad permute quantize relu relu6 sigmoid silu slice softmax sub tanh
     """.split()  # noqa: SIM905
 )
