@@ -66,9 +66,10 @@ def test_state_indices_branches_and_other_sizes_are_all_tried(form):
     model = Function(busy, table=torch.nn.Embedding(5, 4), count=torch.zeros(4))
     rows = {0: Dim("rows", max=9)}
     path = saved(model, torch.tensor([1, 4, 2]), ROWS, 2, form=form, **dynamic(rows, rows, None))
+    count = 10 if form == "edge" else 11  # exir.save records a least size of 2, and not of 0
     assert verification(path, *VERIFY) == {
         "outcome": "matched",
-        "detail": "the results matched exactly on 11 inputs in PyTorch",
+        "detail": f"the results matched exactly on {count} inputs in PyTorch",
     }
 
 
@@ -162,7 +163,8 @@ def test_a_rounding_fix_may_not_lose_a_finite_result(monkeypatch):
     break_rule(monkeypatch, "clamp")
     monkeypatch.setattr(RULES["noop-alias"], "check", check)
     path = saved(lambda x: (x * 8).clamp(max=80).exp(), ROWS)
-    assert_one_line_error(edgelint(path, *VERIFY, "--rounding-fixes"), "on wide inputs")
+    run = edgelint(path, *VERIFY, "--rounding-fixes")
+    assert_one_line_error(run, "is off by inf")
 
 
 @pytest.mark.parametrize(("least", "tried"), [(0, {0, 1, 2}), (1, {1, 2}), (3, set())])

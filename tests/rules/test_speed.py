@@ -146,6 +146,7 @@ def by_position(compare):
     return lambda: compare(torch.arange(5)[None, :], torch.arange(5)[:, None] + 0)
 
 
+BELOW = TRIANGLE.tril(-1)
 OPEN_ROWS = {
     "no mask": (attention(), ()),
     "causal": (attention(is_causal=True), ()),
@@ -157,10 +158,7 @@ OPEN_ROWS = {
         attention(lambda keep: (1.0 - keep.float()) * torch.finfo().min),
         (TRIANGLE,),
     ),
-    "stored triangle": (
-        Function(lambda m, *qkv: attention(lambda: m.mask)(*qkv), mask=TRIANGLE),
-        (),
-    ),
+    "constant triangle": (attention(lambda: TRIANGLE), ()),
 }
 BLANK_ROWS = {
     "boolean input": (attention(lambda keep: keep), (TRIANGLE,)),
@@ -168,8 +166,9 @@ BLANK_ROWS = {
     "below the diagonal": (attention(lambda: torch.ones(5, 5, dtype=torch.bool).tril(-1)), ()),
     "earlier positions": (attention(by_position(torch.lt)), ()),
     "causal and padded": (attention(lambda keep: by_position(torch.le)() & keep), (TRIANGLE[4],)),
-    "stored with a blank row": (
-        Function(lambda m, *qkv: attention(lambda: m.mask)(*qkv), mask=TRIANGLE.tril(-1)),
+    "constant with a blank row": (attention(lambda: BELOW), ()),
+    "a buffer, which can be loaded anew": (
+        Function(lambda m, *qkv: attention(lambda: m.mask)(*qkv), mask=TRIANGLE),
         (),
     ),
 }

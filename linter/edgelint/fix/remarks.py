@@ -20,7 +20,7 @@ def remarks_on(states: list[StateChange], outcome: Outcome) -> Iterator[str]:
         text += " that would be computed on every call"
         gone = f", and drops {counted(len(dropped), 'tensor')} ({in_bytes(sum(dropped))})"
         yield text + (gone if dropped else "")
-    if folded := [value.state_name for state in states for value in state.folded]:
+    if folded := list(dict.fromkeys(v.state_name for state in states for v in state.folded)):
         count, names = counted(len(folded), "tensor"), _by_layer(folded)
         yield f"the fix folds {count}, which can no longer be trained or loaded: {names}"
     pairs = zip(outcome.before, outcome.after, strict=False)

@@ -194,7 +194,8 @@ class Analysed:
 
 def _may_be_its_input(node: Node) -> bool:
     """The very tensor, and not a view of it."""
-    return bool(node.operator.aliases) and node.op in (Op.CAST, Op.CLONE, Op.DROPOUT)
+    is_idle = node.op in (Op.CAST, Op.CLONE, Op.DROPOUT) and node.input.dtype is node.output.dtype
+    return is_idle and bool(node.operator.aliases)
 
 
 def _is_returned_itself(value: Value) -> bool:

@@ -31,21 +31,17 @@ class StateChange:
         self._was_used = [value for value in program.state if value.users]
         self._named: set[Value] = set()
         self.dropped: list[Value] = []
+        self.folded: dict[Value, None] = {}  # the parameters and buffers in the new constants
 
     @property
     def added(self) -> list[Value]:
         return [value for value in self._program.state if value.recipe]
 
-    @property
-    def folded(self) -> list[Value]:
-        """The parameters and buffers that the new constants are made from."""
-        sources = (source for value in self.added if value.users for source in ancestry(value))
-        return list(dict.fromkeys(value for value in sources if value.is_loadable))
-
     def settle(self, store: Store) -> None:
         """Names each new constant, merges those of one name, and drops what nothing reads."""
         graph = self._program.graph
-        for value in self.folded:
+        for value in self._newly_folded():
+            self.folded[value] = None
             # Were it left in the state_dict, loading another would change only some of its uses.
             self._give_a_copy(value, list(value.users))
         for value in self.added:
@@ -54,11 +50,20 @@ class StateChange:
         self._name_and_merge(store)
         # Without a new constant, the state stays whole: a safe fix changes no state_dict.
         spare = {value for value in self.added if not value.users}
-        for value in self._was_used if self._named else ():
+        for value in (*self._was_used, *self.folded) if self._named else ():
             if not (value.users or value.is_mutated or value.is_shared or value.pinned):
                 spare.add(value)
         self.dropped += [value for value in graph.inputs if value in spare and not value.recipe]
         graph.inputs = [value for value in graph.inputs if value not in spare]
+
+    def _newly_folded(self) -> list[Value]:
+        """With those that are tied to one."""
+        sources = {source for value in self.added if value.users for source in ancestry(value)}
+        weights = self._program.weights
+        loadable = [value for value in self._program.state if value.is_loadable] if sources else []
+        memory = {weights.storage_of(value) for value in loadable if value in sources}
+        tied = (v for v in loadable if weights.storage_of(v) in memory and v.type.is_dense)
+        return [v for v in tied if weights.can_read(v) and not (v.pinned or v.is_mutated)]
 
     def _give_a_copy(self, value: Value, users: list[Node]) -> None:
         if users:
