@@ -36,8 +36,8 @@ def pointwise(rule, function, **options):
     return of(rule, function, is_pointwise=True, **options)
 
 
-def along_rows(layer):
-    return lambda m, x: getattr(m, layer)(x.flatten(2)).view_as(x)
+def along_rows(layer, x):
+    return layer(x.flatten(2)).view_as(x)
 
 
 def quantized_product(x):
@@ -97,7 +97,9 @@ REWRITES = {
         {"table": TABLE},
     ),
     "weight_norm": of("cpu-fallback", lambda m, x: m.a(x), {"a": weight_norm(nn.Conv2d(8, 8, 1))}),
-    "weight_norm_1d": of("cpu-fallback", along_rows("a"), {"a": weight_norm(nn.Conv1d(8, 8, 1))}),
+    "weight_norm_1d": of(
+        "cpu-fallback", lambda m, x: along_rows(m.a, x), {"a": weight_norm(nn.Conv1d(8, 8, 1))}
+    ),
     "filter_twice": of(
         "cpu-fallback",
         lambda m, x: F.conv1d(F.conv1d(x.flatten(2), w := m.w.tanh()), w).view_as(x),

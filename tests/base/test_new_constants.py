@@ -70,7 +70,7 @@ def test_constants_come_and_what_nothing_reads_goes(computed):
     }
     masked = tuple(w * m for w, m in zip(before["second.weight"], before["mask"], strict=True))
     assert len(new) == 3 and {masked, before["second.weight"]} < {after[name] for name in new}
-    assert len(storages(computed)) == count - 1
+    assert len(storages(computed)) == count - ("first.weight" in gone)
     said, named = model["remarks"][1].split(": ")
     assert said == f"the fix folds {len(gone)} tensors, which can no longer be trained or loaded"
     assert set(named.split(", ")) == gone

@@ -20,7 +20,7 @@ from edgelint_passes.rules.speed.spellings import SPELLINGS
 from exporting import Function, dynamic, export, load, noise, save
 from forking import in_a_child
 from helpers import FIX, members, report
-from rewrites import REWRITES
+from rewrites import REWRITES, along_rows
 from toolchain import lower, quantized
 
 X = noise(2, 8, 16, 16)
@@ -32,6 +32,8 @@ SURROUNDINGS = {
     "between convolutions": lambda m, x: m.b(m.piece(m.a(x))),
     "before a softmax": lambda m, x: m.piece(m.a(x)).softmax(-1),
     "quantized afterwards": lambda m, x: m.b(m.piece(m.a(x))),
+    "quantized, between two calls of a layer": lambda m, x: m.a(m.piece(m.a(x))),
+    "between two calls of a 1-D layer": lambda m, x: along_rows(m.c, m.piece(along_rows(m.c, x))),
     "twice, with shared weights": lambda m, x: m.piece(m.a(x)) + m.piece(m.a(x.abs())),
     "with dynamic sizes": lambda m, x: m.b(m.piece(m.a(x))),
     "inside cond": lambda m, x: torch.cond(
@@ -55,11 +57,11 @@ def trials(rewrite, surroundings):
 def exported(rewrite, surroundings, sample):
     """None where torch cannot export the piece so."""
     torch.manual_seed(0)
-    layers = {"a": nn.Conv2d(8, 8, 1), "b": nn.Conv2d(8, 8, 1)}
+    layers = {"a": nn.Conv2d(8, 8, 1), "b": nn.Conv2d(8, 8, 1), "c": nn.Conv1d(8, 8, 1)}
     model = Function(SURROUNDINGS[surroundings], piece=rewrite.piece, **layers)
     sizes = {0: Dim.AUTO(min=2, max=4), 2: Dim.AUTO(min=4, max=32)}
     options = dynamic(sizes) if surroundings == "with dynamic sizes" else {}
-    if surroundings != "quantized afterwards" or rewrite.form == "aten":
+    if "quantized" not in surroundings or rewrite.form == "aten":
         with suppress(Exception):
             return export(model, sample, form=rewrite.form, **options)
     return None
@@ -108,10 +110,10 @@ def wrong_elements(found, expected, nearby, is_pointwise, tolerance):
 
 def fault_in(rewrite, surroundings):
     """The rules that fixed the model, and what is wrong that is right without them."""
-    inputs, is_quantized = trials(rewrite, surroundings), surroundings == "quantized afterwards"
+    inputs, is_quantized = trials(rewrite, surroundings), "quantized" in surroundings
     program = exported(rewrite, surroundings, inputs[0])
     if program is None:
-        assert surroundings in ("quantized afterwards", "inside cond")
+        assert is_quantized or surroundings == "inside cond"
         return {}, None
     path = shutil.copyfile(save(program, "stock.pt2"), "fixed.pt2")
     options = ("--unsafe-fixes", "--target", rewrite.target, "--executorch", "1.4")
@@ -122,8 +124,7 @@ def fault_in(rewrite, surroundings):
     inputs = [x for x in inputs if in_torch(module, x) is not None]
     is_pointwise = rewrite.is_pointwise and surroundings == "alone"
 
-    def judged(file):
-        results = in_a_child(on_device, file, rewrite.target, inputs, is_quantized)
+    def judged(results):
         if isinstance(results, str):
             return results
         expected = [[in_torch(module, x * (1 + step)) for step in (0, 2**-23)] for x in inputs]
@@ -131,10 +132,15 @@ def fault_in(rewrite, surroundings):
         pairs = zip(results, expected, strict=True)
         return [wrong_elements(found, *each, is_pointwise, tolerance) for found, each in pairs]
 
-    after = judged(path)
+    if not fixed.keys() & {"float-io", "unsupported-layout"}:  # which change how it is called
+        mended = load(path).module()
+        in_pytorch = judged([in_torch(mended, x) for x in inputs])
+        if any(each.any() for each in in_pytorch):
+            return fixed, f"wrong in torch, by input: {[int(each.sum()) for each in in_pytorch]}"
+    after = judged(in_a_child(on_device, path, rewrite.target, inputs, is_quantized))
     if not isinstance(after, str) and not any(each.any() for each in after):
         return fixed, None
-    before = judged("stock.pt2")
+    before = judged(in_a_child(on_device, "stock.pt2", rewrite.target, inputs, is_quantized))
     if isinstance(before, str):  # then only the fix for that very failure has to work
         is_due = RULES[rewrite.rule].family == "deploy" and surroundings == "alone"
         return fixed, "it is not mended" if is_due else None

@@ -1,5 +1,6 @@
 """Each kind of failure is predicted, really happens, and ends when its advice is followed."""
 
+import copy
 import json
 import os
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from torchao import quantization
 from deploying import predicted, really
 from exporting import NEG_INF, Function, dequantize, dynamic, noise, quantize, save, saved
 from helpers import findings, in_subprocess, report
-from toolchain import run
+from toolchain import quantized, run
 
 ROWS, IMAGE, LAST = noise(4, 8), noise(1, 4, 8, 8), torch.channels_last
 INDEX, BATCH = torch.zeros(4, 2, dtype=torch.int32), dynamic({0: Dim("batch", max=8)})
@@ -312,6 +313,14 @@ def test_what_a_later_release_mended_is_no_error_there(release, target):
         return {each["path"] for each in found if each["severity"] == "error"}
 
     assert failing() == failing("--lower") != set()
+
+
+def test_a_quantized_convolution_cannot_be_called_twice():
+    layer = conv()
+    for second, expected in ((layer, "fails to load"), (copy.deepcopy(layer), "runs")):
+        model = Function(lambda m, x: m.b(m.a(x)), a=layer, b=second)
+        path = save(quantized("xnnpack", model, IMAGE))
+        assert predicted(path, "xnnpack")[0].outcome == really(path, "xnnpack").outcome == expected
 
 
 def test_a_1d_convolution_takes_one_dynamic_size():

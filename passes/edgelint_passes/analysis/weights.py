@@ -55,14 +55,15 @@ def origin_of(weight: Value) -> str:
     )
 
 
-def one_dimensional_convolutions_by(weight: Value) -> list[Node]:
-    """Also where it is dequantized first."""
-    if len(weight.shape) != 3:
+def layers_that_cannot_share(value: Value) -> list[Node]:
+    """Those that have it as a bias, or as the weight of a 1-D convolution, also dequantized.
+
+    XNNPACK changes these tensors for the first layer of a delegate call, and the next one fails.
+    """
+    if len(value.shape) not in (1, 3):
         return []
-    forms = [weight, *(each.output for each in weight.users if each.op is Op.DEQUANTIZE)]
-    return [
-        user
-        for form in forms
-        for user in form.users
-        if user.op is Op.CONVOLUTION and user.args["weight"] is form
-    ]
+    forms = [value, *(each.output for each in value.users if each.op is Op.DEQUANTIZE)]
+    users = [user for form in forms for user in form.users if user.op in HEAVY]
+    if len(value.shape) == 3:
+        return [n for n in users if n.op is Op.CONVOLUTION and n.args["weight"] in forms]
+    return [n for n in users if n.op is not Op.BMM and operands_of(n)[2] in forms]

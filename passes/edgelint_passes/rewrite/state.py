@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import count
 
 from edgelint_passes.analysis.constants import ancestry
-from edgelint_passes.analysis.weights import one_dimensional_convolutions_by
+from edgelint_passes.analysis.weights import layers_that_cannot_share
 from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Program
@@ -45,8 +45,8 @@ class StateChange:
             # Were it left in the state_dict, loading another would change only some of its uses.
             self._give_a_copy(value, list(value.users))
         for value in self.added:
-            for convolution in one_dimensional_convolutions_by(value)[1:]:
-                self._give_a_copy(value, [convolution] if convolution in value.users else [])
+            for layer in layers_that_cannot_share(value)[1:]:
+                self._give_a_copy(value, [layer] if layer in value.users else [])
         self._name_and_merge(store)
         # Without a new constant, the state stays whole: a safe fix changes no state_dict.
         spare = {value for value in self.added if not value.users}
@@ -76,8 +76,7 @@ class StateChange:
         for value in self.added:
             if value.users and value not in self._named:
                 self._named.add(value)
-                # XNNPACK crashes on 1-D convolutions that share a weight, so equal ones stay apart.
-                owners = one_dimensional_convolutions_by(value)
+                owners = layers_that_cannot_share(value)  # so equal constants stay apart
                 value.state_name = store(value, owners[0].name if owners else "")
                 twin = by_name.setdefault(value.state_name, value)
                 for user in list(value.users) if twin is not value else ():

@@ -1,13 +1,14 @@
 """XNNPACK, the delegate for the CPUs of phones and laptops."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.copies import MAX_FAMILY, family_of, is_copy
+from edgelint_passes.analysis.weights import is_weight
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
-from edgelint_passes.rewrite.edits import Edit, Redirect
+from edgelint_passes.rewrite.edits import Edit, Precompute, Redirect
 from edgelint_passes.targets.costs import (
     ABSORBED,
     CONVERTED,
@@ -20,9 +21,9 @@ from edgelint_passes.targets.costs import (
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release
 from edgelint_passes.targets.table import Step, Table
 from edgelint_passes.targets.target import Evidence, Quantizer, Refusal, Target, Veto
-from edgelint_passes.targets.xnnpack import conv1d, softmax
+from edgelint_passes.targets.xnnpack import shared_layers, softmax
 from edgelint_passes.targets.xnnpack.faults import FAULTS
-from edgelint_passes.targets.xnnpack.refusals import refusal
+from edgelint_passes.targets.xnnpack.refusals import has_two_dynamic_sizes, refusal
 
 _MAX_RANK = 6
 _APPROXIMATED = (Op.COS, Op.ELU, Op.EXP, Op.GELU, Op.LOG, Op.RSQRT, Op.SIGMOID, Op.SIN, Op.TANH)
@@ -72,9 +73,13 @@ class Xnnpack(Target):
         for edit in edits:
             if type(edit) is Redirect and self._strands_a_clone(edit.old, edit.new):
                 return Veto("XNNPACK would drop a clone that has to leave the delegate")
+            if any(map(has_two_dynamic_sizes, _given_a_stored_tensor(edit))):
+                return Veto("XNNPACK takes no 1-D convolution with two dynamic sizes")
         if graph.of_the_program(softmax.Exposure).grows_by(edits):
             return Veto("XNNPACK could then take a softmax along the wrong dimension")
-        return conv1d.veto(edits)
+        if graph.of_the_program(shared_layers.Separators).are_lost_by(edits):
+            return Veto("XNNPACK could then fail on two layers that share a weight or a bias")
+        return None
 
     def _strands_a_clone(self, old: Value, new: Value) -> bool:
         """XNNPACK drops every clone inside a delegate.
@@ -116,8 +121,18 @@ class Xnnpack(Target):
 
     def failure_in_company(self, node: Node, calls: Mapping[Node, int]) -> Failure | None:
         if node.op is Op.CONVOLUTION:
-            return conv1d.failure(node, calls)
+            return shared_layers.failure(node, calls)
         return softmax.failure(node, calls)
+
+
+def _given_a_stored_tensor(edit: Edit) -> Iterable[Node]:
+    """A convolution goes into the delegate once its weight and its bias are stored."""
+    match edit:
+        case Redirect(old, new) if is_weight(new):
+            return old.users
+        case Precompute(value):
+            return value.users
+    return ()
 
 
 def _rank(node: Node) -> int:

@@ -7,7 +7,11 @@ from edgelint_passes.analysis import pooling, weights
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release
-from edgelint_passes.targets.xnnpack.refusals import is_dequantized, of_a_product
+from edgelint_passes.targets.xnnpack.refusals import (
+    has_two_dynamic_sizes,
+    is_dequantized,
+    of_a_product,
+)
 
 _GROUP = 32
 
@@ -18,6 +22,9 @@ def _crash(reason: str, advice: str, mended_in: Release | None = None) -> Failur
 
 def _in_a_product(node: Node) -> Failure | None:
     source, weight, _ = weights.operands_of(node)
+    if has_two_dynamic_sizes(node):
+        reason = "XNNPACK crashes on a 1-D convolution whose input has two dynamic sizes"
+        return _crash(reason, "export with a fixed batch size", (1, 6))
     if node.op is Op.CONVOLUTION and len(weight.shape) == 4 and not weight.type.is_contiguous:
         reason = "its weight is channels-last, and XNNPACK's layout pass crashes on that"
         advice = "leave the weights contiguous: XNNPACK chooses their layout by itself"

@@ -9,15 +9,14 @@ from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.targets.outcomes import Release
 from edgelint_passes.targets.target import Refusal
-from edgelint_passes.targets.xnnpack.conv1d import has_two_dynamic_sizes
 
 _FLOATS = (FLOAT32, FLOAT16)
 
 
 def refusal(node: Node, release: Release) -> Refusal | None:
     if release >= (1, 6) and has_two_dynamic_sizes(node):
-        reason = "XNNPACK takes no 1-D convolution with two dynamic sizes"
-        return Refusal(reason, "export with a fixed batch size")
+        advice = "export with a fixed batch size"
+        return Refusal("XNNPACK takes no 1-D convolution with two dynamic sizes", advice)
     if node.op in weights.HEAVY:
         return of_a_product(node)
     if node.op is Op.AVG_POOL2D:
@@ -25,6 +24,12 @@ def refusal(node: Node, release: Release) -> Refusal | None:
     condition = _CONDITIONS.get(node.op)
     reason = condition(node) if condition else None
     return Refusal(reason) if reason else None
+
+
+def has_two_dynamic_sizes(node: Node) -> bool:
+    """XNNPACK reshapes the input of a 1-D convolution, and its reshape takes one."""
+    shape = node.input.shape if node.op is Op.CONVOLUTION else ()
+    return len(shape) == 3 and sum(not isinstance(size, int) for size in shape) > 1
 
 
 def of_a_product(node: Node) -> Refusal | None:

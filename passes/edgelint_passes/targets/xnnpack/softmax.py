@@ -120,8 +120,9 @@ def _normalized_by(node: Node) -> Value | None:
         found = node.input
     else:
         found = node.args["attn_mask"] if node.op is _ATTENTION else None
-    is_at_risk = found and len(found.shape) == 4 and found.dtype.is_float
-    return found if is_at_risk and (found.shape[1], found.shape[3]) != (1, 1) else None
+    if found is None or len(found.shape) != 4 or not found.dtype.is_float:
+        return None
+    return found if (found.shape[1], found.shape[3]) != (1, 1) else None
 
 
 def _starts_channels_last(value: Value) -> bool:
