@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import traceback
 from functools import cache
 from pathlib import Path
 
@@ -26,7 +27,9 @@ def in_a_child(function, *arguments):
         try:
             result = function(*arguments)
         except BaseException as error:
-            result = repr(error.__cause__ or error)
+            result = (
+                f"{error.__cause__ or error!r} at {traceback.extract_tb(error.__traceback__)[-1]}"
+            )
         Path("result").write_bytes(pickle.dumps(result))
         os._exit(0)
     os.waitpid(child, 0)

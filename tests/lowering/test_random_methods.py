@@ -17,6 +17,7 @@ from random_programs import random_methods
 from toolchain import partitioners
 
 _DRAWS = 8
+ONCE_FAILED = (106, 158)
 
 
 def on_device(programs, x, passes, target, shares_state):
@@ -51,7 +52,7 @@ def is_close(found, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", seeds(10, share=1 / 40))
+@pytest.mark.parametrize("seed", sorted({*seeds(10, share=1 / 40), *ONCE_FAILED}))
 def test_what_works_on_the_device_still_works_after_the_passes(seed):
     target, shares_state = "portable" if seed % 3 == 2 else "xnnpack", seed % 2
     for attempt in range(_DRAWS):

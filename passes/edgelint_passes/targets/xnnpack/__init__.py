@@ -6,9 +6,10 @@ from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.copies import MAX_FAMILY, family_of, is_copy
 from edgelint_passes.analysis.weights import is_weight
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
-from edgelint_passes.rewrite.edits import Edit, Precompute, Redirect
+from edgelint_passes.rewrite.edits import Edit, Precompute, Redirect, SetArgument
 from edgelint_passes.targets.costs import (
     ABSORBED,
     CONVERTED,
@@ -33,6 +34,7 @@ class Xnnpack(Target):
     name = "xnnpack"
     evidence = Evidence.MEASURED
     delegate = "XnnpackBackend"
+    partitioner = "executorch.backends.xnnpack.partition.xnnpack_partitioner.XnnpackPartitioner"
     rebuilds_linear = True
     table: Table = Table("xnnpack")
     runs_on_the_host = states_every_condition = True
@@ -71,7 +73,8 @@ class Xnnpack(Target):
         if pattern is Pattern.VIEWS_AROUND_MATMUL:
             return Veto("it splits XNNPACK's delegates", is_only_slower=True)
         for edit in edits:
-            if type(edit) is Redirect and self._strands_a_clone(edit.old, edit.new):
+            is_stranded = type(edit) is Redirect and self._strands_a_clone(edit.old, edit.new)
+            if is_stranded or (graph.dialect is Dialect.EDGE and _turns_a_cast_into_a_clone(edit)):
                 return Veto("XNNPACK would drop a clone that has to leave the delegate")
             if any(map(has_two_dynamic_sizes, _given_a_stored_tensor(edit))):
                 return Veto("XNNPACK takes no 1-D convolution with two dynamic sizes")
@@ -123,6 +126,14 @@ class Xnnpack(Target):
         if node.op is Op.CONVOLUTION:
             return shared_layers.failure(node, calls)
         return softmax.failure(node, calls)
+
+
+def _turns_a_cast_into_a_clone(edit: Edit) -> bool:
+    """Before the edge dialect, `to_edge` would still remove it."""
+    match edit:
+        case SetArgument(node, _, Value() as source) if node.op is Op.CAST:
+            return source.dtype.is_float and source.type.matches(node.output.type)
+    return False
 
 
 def _given_a_stored_tensor(edit: Edit) -> Iterable[Node]:
