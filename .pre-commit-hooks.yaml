@@ -13,7 +13,7 @@
 
 - id: edgelint-fix
   name: edgelint --fix
-  description: Apply edgelint's safe fixes to .pt2 files
+  description: Apply edgelint's safe fixes to .pt2 and .pte files
   entry: edgelint check --fix --hide-unused-silences
   language: python
   files: (?i)\.(pt2|pte|bpte|ptd|etrecord)$

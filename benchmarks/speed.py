@@ -1,11 +1,11 @@
-"""Time and memory against a floor and a baseline: python benchmarks/speed.py MODEL.pt2..."""
+"""Time and memory against a floor and a baseline: python benchmarks/speed.py MODEL..."""
 
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from processes import EDGELINT, FIX, measure, side_by_side
+from processes import EDGELINT, FIX, Command, measure, side_by_side
 
 FLOOR = """
 import json, sys, zipfile, click
@@ -39,10 +39,13 @@ for file, name in (
 
 
 def report(model: Path, scratch: Path) -> None:
-    python, victim, copy = [sys.executable, "-c"], scratch / "fixed.pt2", scratch / "copy"
-    checks = side_by_side(
-        {"floor": [*python, FLOOR, model], "check": [*EDGELINT, model]}, rounds=21
+    python, victim, copy = (
+        [sys.executable, "-c"],
+        scratch / f"fixed{model.suffix}",
+        scratch / "copy",
     )
+    floor: dict[str, Command] = {} if model.suffix == ".pte" else {"floor": [*python, FLOOR, model]}
+    checks = side_by_side(floor | {"check": [*EDGELINT, model]}, rounds=21)
 
     def prepare() -> None:
         shutil.copyfile(model, victim)
@@ -58,7 +61,7 @@ def report(model: Path, scratch: Path) -> None:
         2 * found["check"].seconds + 1.3 * found["copy"].seconds,
     )
     ratios = {
-        "check": f"{check / found['floor'].seconds:.2f} times the floor",
+        "check": f"{check / found['floor'].seconds:.2f} times the floor" if floor else "",
         "fix": f"{found['fix'].seconds / allowance:.2f} of two checks and 1.3 copies",
     }
     if model.name.endswith(".edge.pt2"):

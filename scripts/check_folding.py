@@ -9,8 +9,9 @@ elements and numbers, with operands of two dtypes, and through the operator's ot
 import math
 import sys
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from edgelint.compute.operators import OPERATORS, is_plain
 from edgelint_passes.analysis.constants import is_exactly_rounded
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.graph import Node, values_in
+from edgelint_passes.ir.shipped import is_out_variant
 from probing.calls import Call, calls_of, node_of
 
 _FLOATS = (torch.float16, torch.float32, torch.float64)
@@ -34,6 +36,7 @@ _NUMBER_ARGUMENTS = ("other", "alpha", "exponent", "min", "max", "value", "fill_
 _INDICES = ("index", "indices", "repeats", "condition", "mask")
 _SAMPLED_AS = ("T", "__getitem__", "interpolate", "vector_norm")
 _VARIED_CALLS = 4  # of an overload and a dtype, with each number and each second dtype
+_OUT_CALLS = 30  # of an overload and its dtypes, also through the out variant that a .pte calls
 _ULPS = 8
 # Where an error is small beside the terms, and not beside the result.
 _SUMS = "add sub rsub sum mean cumsum matmul mm bmm mv dot vdot arange upsample"
@@ -54,7 +57,7 @@ class Verdict(NamedTuple):
 
 def check() -> Verdict:
     covered: dict[str, set[Any]] = defaultdict(set)
-    faults, compared = [], 0
+    faults, compared, counts = [], 0, Counter[Any]()
     for call in (each for dtype in _DTYPES for each in _calls(dtype)):
         try:
             call = call._replace(results=call.operator(*call.args, **call.kwargs))
@@ -63,14 +66,28 @@ def check() -> Verdict:
         tensors, node = _tensors((call.args, call.kwargs, call.results)), node_of(call.described())
         is_fit = all(each.dtype in _DTYPES and each.numel() for each in tensors)
         if is_fit and node.operator.name in OPERATORS and is_plain(node):
-            try:
-                fault = _difference(call, node)
-            except UnsureError:
-                continue
-            compared += 1
-            covered[node.operator.spelling].update(each.dtype for each in tensors)
-            faults += [f"{call.described()}: {fault}"] if fault else []
+            kind = (call.operator, *(each.dtype for each in tensors))
+            counts[kind] += 1
+            twins = _through_out_variants(call, node) if counts[kind] <= _OUT_CALLS else []
+            for made, twin in [(call, node), *twins]:
+                with suppress(UnsureError):
+                    fault = _difference(made, twin)
+                    compared += 1
+                    covered[twin.operator.spelling].update(each.dtype for each in tensors)
+                    faults += [f"{twin.operator} {call.described()}: {fault}"] if fault else []
     return Verdict(covered, faults, compared)
+
+
+def _through_out_variants(call: Call, node: Node) -> Iterator[tuple[Call, Node]]:
+    packet = call.operator.overloadpacket
+    for overload in (getattr(packet, name) for name in packet.overloads() if "out" in name):
+        kernel = operators.lookup(str(overload))
+        if kernel.parameters and is_out_variant(kernel, node.operator) and len(node.outputs) == 1:
+            given = {name: each for name, each in call.kwargs.items() if name in kernel.kinds}
+            with suppress(RuntimeError, TypeError):
+                out = overload(**given, out=torch.empty_like(_tensors(call.results)[0]))
+                twin = node_of(Call(overload, (), given, results=out).described())
+                yield from [(call._replace(results=out), twin)] if twin.operator is kernel else []
 
 
 def _tensors(tree: Any) -> list[Any]:
@@ -81,6 +98,7 @@ def _difference(call: Call, node: Node) -> str | None:
     given = {
         value: tensor.numpy()
         for name, argument in call.named().items()
+        if name in node.args
         for value, tensor in zip(values_in(node.args[name]), _tensors(argument), strict=True)
     }
     for value, expected in zip(node.outputs, _tensors(call.results), strict=True):

@@ -32,7 +32,11 @@ def mutate(data: bytes, limit: int, seed: int) -> bytes:
 
 def main() -> None:
     reader, *options = sys.argv[1:]
-    with tempfile.TemporaryDirectory() as corpus, tempfile.TemporaryFile() as file:
+    with (
+        tempfile.TemporaryDirectory() as corpus,
+        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryFile() as file,
+    ):
         for folder in ("tests/data", "examples"):
             for seed in (ROOT / folder).glob(SEEDS[reader]):
                 shutil.copy(seed, corpus)
@@ -43,6 +47,8 @@ def main() -> None:
             file.write(data)
             file.flush()
             mutations.exercise(file, sum(data[::64]))
+            if reader in ("pte", "bpte"):
+                mutations.exercise_the_writer(data, Path(scratch, f"fixed.{reader}"))
 
         limits = ["-max_len=65536", "-timeout=10", "-rss_limit_mb=1024"]
         atheris.Setup([sys.argv[0], corpus, *limits, *options], try_one, custom_mutator=mutate)

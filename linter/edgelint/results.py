@@ -26,6 +26,26 @@ class FixOffer(NamedTuple):
         return self.safety if self.safety == "safe" else self.changes or self.safety
 
 
+class Recipe(NamedTuple):
+    """How to lower a model again, in a script in which `program` is what was exported."""
+
+    code: tuple[str, ...]
+    gain: float | None  # estimated
+
+    @property
+    def in_one_line(self) -> str:
+        return "; ".join(self.code)
+
+    @property
+    def promise(self) -> str:
+        is_notable = self.gain and self.gain >= 1.005
+        return (
+            f"lower it again, to be about {self.gain:.3g}x as fast"
+            if is_notable
+            else "lower it again"
+        )
+
+
 @dataclass(frozen=True)
 class Finding:
     """All that one rule finds on one line of Python in one model."""
@@ -50,6 +70,8 @@ class Finding:
     change: str | None = None  # since the compared revision: "new", "grown" or "unchanged"
     is_among_targets: bool = False  # the run has several, so a report names these
     is_minor: bool = False  # a note that costs next to nothing
+    is_about_size: bool = False  # so it follows what takes over a tenth of the time
+    recipe: Recipe | None = None  # with which `help` ends
 
     @property
     def is_old(self) -> bool:
@@ -62,7 +84,8 @@ class Finding:
     @property
     def order(self) -> tuple[bool, bool, float, int]:
         """Errors first, and then by cost. A warning of unknown cost counts as a costly one."""
-        share = float(self.rank is Severity.WARNING) if self.time_share is None else self.time_share
+        assumed = (0.1 if self.is_about_size else 1.0) * (self.rank is Severity.WARNING)
+        share = assumed if self.time_share is None else self.time_share
         return self.rank is not Severity.ERROR, self.is_minor, -share, -self.rank
 
 
@@ -119,7 +142,7 @@ class Attempt(NamedTuple):
     message: str = ""  # ExecuTorch's own
     node: str | None = None  # the one at fault, where that could be told
     milliseconds: float | None = None
-    errors: Sequence[float] = ()  # against PyTorch, in tolerances, for each input that it ran on
+    errors: Sequence[float] = ()  # how far it is off, for each input that it ran on
 
 
 class Problem(NamedTuple):
@@ -135,7 +158,9 @@ class Silence(NamedTuple):
 
 
 class Verification(NamedTuple):
-    outcome: str  # "matched", "close", "changed" (by an unsafe fix), "differed" or "unchecked"
+    """An unsafe fix has "changed" the results. A .pte that could not be run was only "replayed"."""
+
+    outcome: str  # or "matched", "close", "differed" or "unchecked"
     detail: str
 
 

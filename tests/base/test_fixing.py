@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import synthetic
-from edgelint.fix import writing
 from edgelint_passes.rewrite.edits import SetArgument
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Fix
@@ -31,23 +30,33 @@ ORIGINAL = (DATA / "torch-2.13.pt2").read_bytes()
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
 
 
+ORIGINALS = {".pt2": ORIGINAL, ".pte": (DATA / "portable-1.6.pte").read_bytes()}
+
+
+@pytest.fixture(params=ORIGINALS)
+def either(request):
+    path = Path(f"model{request.param}")
+    path.write_bytes(ORIGINALS[request.param])
+    return path
+
+
 def assert_untouched(model):
-    assert model.read_bytes() == ORIGINAL
-    assert sorted(os.listdir()) == [".git", "model.pt2"]
+    assert model.read_bytes() == ORIGINALS[model.suffix]
+    assert sorted(os.listdir()) == [".git", model.name]
 
 
-def test_the_same_input_gives_the_same_bytes(model):
-    twin = Path(shutil.copyfile(model, "twin.pt2"))
-    for path, seed in ((model, "1"), (twin, "2")):
+def test_the_same_input_gives_the_same_bytes(either):
+    twin = Path(shutil.copyfile(either, f"twin{either.suffix}"))
+    for path, seed in ((either, "1"), (twin, "2")):
         assert in_subprocess(path, *FIX, env=os.environ | {"PYTHONHASHSEED": seed}).code == 0
-    assert model.read_bytes() == twin.read_bytes() != ORIGINAL
+    assert either.read_bytes() == twin.read_bytes() != ORIGINALS[either.suffix]
 
 
-def test_a_clean_file_is_not_rewritten(model):
-    edgelint(model, *FIX)
-    before = model.stat()
-    assert edgelint(model, *FIX).code == 0
-    assert (model.stat().st_ino, model.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+def test_a_clean_file_is_not_rewritten(either):
+    edgelint(either, *FIX)
+    before = either.stat()
+    assert edgelint(either, *FIX).code == 0
+    assert (either.stat().st_ino, either.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
 
 def test_only_the_selected_rules_are_fixed(model):
@@ -83,57 +92,60 @@ def test_a_weight_that_fails_its_checksum_is_refused(model):
 @pytest.mark.parametrize(
     ("call", "number"), [("fsync", errno.ENOSPC), ("open", errno.EROFS), ("replace", errno.EACCES)]
 )
-def test_a_failed_write_loses_nothing(model, call, number, monkeypatch):
+def test_a_failed_write_loses_nothing(either, call, number, monkeypatch):
     def fail(*arguments, **options):
         raise OSError(number, os.strerror(number))
 
     with monkeypatch.context() as patch:
         patch.setattr(os, call, fail)
-        run = edgelint(model, *FIX)
-    assert_one_line_error(run, model, "not fixed", os.strerror(number).lower())
+        run = edgelint(either, *FIX)
+    assert_one_line_error(run, either, "not fixed", os.strerror(number).lower())
     assert "noop-clone" in run.out, "what is reported is what is still in the file"
-    assert_untouched(model)
+    assert_untouched(either)
 
 
 @posix_only
-def test_a_real_limit_on_file_size_loses_nothing(model):
+def test_a_real_limit_on_file_size_loses_nothing(either):
     import resource
 
     run = in_subprocess(
-        model, *FIX, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+        either, *FIX, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
     )
     assert_one_line_error(run, "file too large")
-    assert_untouched(model)
+    assert_untouched(either)
 
 
-def test_a_file_that_changes_meanwhile_is_kept(model, monkeypatch):
-    rewrite = writing.rewrite
+def test_a_file_that_changes_meanwhile_is_kept(either, monkeypatch):
+    changed, sync = either.read_bytes() + b"\0", os.fsync
 
-    def rewrite_then_change(*arguments):
-        rewrite(*arguments)
-        model.write_bytes(ORIGINAL + b"\0")
+    def change_then_sync(descriptor):
+        with open(either, "r+b") as file:
+            file.write(changed)
+        sync(descriptor)
 
-    monkeypatch.setattr(writing, "rewrite", rewrite_then_change)
-    assert_one_line_error(edgelint(model, *FIX), "changed while")
-    assert model.read_bytes() == ORIGINAL + b"\0"
+    monkeypatch.setattr(os, "fsync", change_then_sync)
+    assert_one_line_error(edgelint(either, *FIX), "changed while")
+    assert either.read_bytes() == changed
 
 
 @posix_only
-def test_a_kill_at_any_point_leaves_a_whole_model(model):
-    edgelint(model, *FIX)
-    fixed, seen = model.read_bytes(), set()
+def test_a_kill_at_any_point_leaves_a_whole_model(either):
+    edgelint(either, *FIX)
+    fixed, seen = either.read_bytes(), set()
     for calls in range(0, 200, 4):
-        model.write_bytes(ORIGINAL)
-        was_killed = killed_at(calls, model, *FIX)
-        seen.add((model.read_bytes(), len(os.listdir())))
-        assert [each["path"] for each in report()["models"]] == ["model.pt2"]
+        either.write_bytes(ORIGINALS[either.suffix])
+        was_killed = killed_at(calls, either, *FIX)
+        seen.add((either.read_bytes(), len(os.listdir())))
+        assert [each["path"] for each in report()["models"]] == [either.name]
         if not was_killed:
             break
-    assert seen == {(ORIGINAL, 3), (fixed, 2)}, "a later run clears the leftover away"
+    assert seen == {(ORIGINALS[either.suffix], 3), (fixed, 2)}, (
+        "a later run clears the leftover away"
+    )
 
 
-def test_fixes_at_once_agree():
-    path = synthetic.write("chain", 4000, Path("model.pt2"))
+def test_fixes_at_once_agree(either):
+    path = synthetic.write("chain", 4000, either) if either.suffix == ".pt2" else either
     runs = [
         subprocess.Popen([*COMMAND, path, *FIX], stdout=subprocess.PIPE, text=True)
         for _ in range(3)
@@ -141,7 +153,8 @@ def test_fixes_at_once_agree():
     reports = [run.communicate()[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0, 0]
     assert sum("Fixed" in each for each in reports) == 1
-    assert (rules(path), sorted(os.listdir())) == (set(), [".git", "model.pt2"])
+    assert rules(path) <= {"not-delegated"}
+    assert sorted(os.listdir()) == [".git", path.name]
 
 
 def test_a_crash_in_a_rule_stops_only_that_rule_and_that_write(model, monkeypatch):

@@ -42,3 +42,14 @@ def test_state_that_is_no_tensor_is_refused(model):
         first["as_something"] = first.pop("as_tensor")
 
     assert "lists a parameter that is not a tensor" in edgelint(edit(model, disguise)).err
+
+
+@pytest.mark.parametrize("name", ["portable-1.6.pte", "xnnpack-1.6.pte", "attention-1.4.pte"])
+def test_a_damaged_pte_is_fixed_or_left_as_it_is(name, project):
+    outcomes = set()
+    for number in seeds(150):
+        damaged = mutations.damage_bytes(
+            (DATA / name).read_bytes(), random.Random(f"{name}{number}")
+        )
+        outcomes.add(mutations.exercise_the_writer(damaged, project / "damaged.pte"))
+    assert outcomes > {"fixed", "nothing to fix"}

@@ -24,7 +24,7 @@ XNNPACK = ("--target", "xnnpack")
 
 @pytest.mark.parametrize("name", ["portable-1.6.pte", "etrecord-1.6.bin"])
 def test_the_rules_run_on_what_ships(name):
-    assert rules(DATA / name) == NET_RULES
+    assert rules(DATA / name, "--target", "portable") == NET_RULES
 
 
 def test_an_etrecord_gives_source_lines(source):
@@ -43,9 +43,7 @@ def test_a_split_names_the_fix_that_closes_it(name):
     assert "close 1 such split" in split["message"]
 
 
-@pytest.mark.parametrize(
-    "name", ["portable-1.6.pte", "etrecord-1.6.bin", "lowered-xnnpack-1.6.pt2"]
-)
+@pytest.mark.parametrize("name", ["etrecord-1.6.bin", "lowered-xnnpack-1.6.pt2"])
 def test_a_record_is_never_rewritten(name):
     path = Path(shutil.copyfile(DATA / name, name))
     run = edgelint(path, *FIX, "--fail-on", "error")

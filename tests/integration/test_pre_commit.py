@@ -45,7 +45,6 @@ def test_the_hooks_fail_fix_and_then_pass(pre_commit, model, source):
     failed = pre_commit("edgelint")
     assert (failed.returncode, "models/net.py:11" in failed.stdout) == (1, True)
     assert "App.PTE on xnnpack (lowered)" in failed.stdout
-    Path("App.PTE").unlink()
     assert "files were modified" in pre_commit("edgelint-fix").stdout
     passed = pre_commit("edgelint")
     assert (passed.returncode, pre_commit("edgelint-fix").returncode) == (0, 0)

@@ -7,6 +7,7 @@ from itertools import cycle, islice
 from edgelint.checks.baseline import Baseline
 from edgelint.checks.deployments import deployment
 from edgelint.checks.grouping import across_targets, group
+from edgelint.checks.recipes import recipe_for
 from edgelint.checks.reconciling import Truth, reconciled
 from edgelint.checks.silencing import Silencer
 from edgelint.config.settings import Settings
@@ -112,7 +113,8 @@ class Check:
             target, found = settings.options.target, self.found[settings.options.target]
             self.silencer.note_counts((each.match for each in found), target)
             heard = [each for each in found if not self.silencer.is_silenced(each.match, target)]
-            own = group(heard, self._path, self._model, settings, self._repository)
+            recipe = None if self.faults else recipe_for(heard, self.engines[target].graphs, target)
+            own = group(heard, self._path, self._model, settings, self._repository, recipe)
             findings += [self.silencer.with_growth(each, target) for each in own]
             silenced.append(len(found) - len(heard))
             outcome.deployments += [] if self.faults else _deployments(self.engines[target], heard)

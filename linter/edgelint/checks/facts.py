@@ -116,7 +116,7 @@ def _method(program: Program) -> Method:
         Counter(calls),
         Counter(edges),
         [each[:2] for group in used for each in group if each],
-        program.memory_plan,
+        [place[:2] for place in program.shipped.places.values()] if program.shipped else [],
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from edgelint import results
+from edgelint.checks.recipes import is_mended_by_the_recipe
 from edgelint.checks.remedies import offer_and_help
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
@@ -14,6 +15,7 @@ from edgelint.project.traces import code_of, trace_of
 from edgelint_passes.engine.severity import TRIVIAL, assess
 from edgelint_passes.engine.walk import Located
 from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Match
 from edgelint_passes.targets.costs import ABSORBED, FREE, Severity
 
@@ -36,7 +38,12 @@ def fingerprint(match: Match, origin: Origin) -> str:
 
 
 def group(
-    found: Iterable[Located], path: str, model: Model, settings: Settings, repository: Repository
+    found: Iterable[Located],
+    path: str,
+    model: Model,
+    settings: Settings,
+    repository: Repository,
+    recipe: results.Recipe | None,
 ) -> list[results.Finding]:
     """Errors come first, and then what costs most."""
     groups: dict[object, list[tuple[Located, Origin]]] = {}
@@ -46,8 +53,9 @@ def group(
         line = (origin.file, origin.line) if origin.file else origin.frame
         # Nodes that a fix would treat differently are never passed off as one.
         fixability = match.fix and (settings.counts_as_safe(match) or match.fix.grade.name)
-        groups.setdefault((match.rule, match.topic, line, fixability), []).append((each, origin))
-    merged = [_merge(members, path, model, settings) for members in groups.values()]
+        key = (match.rule, match.topic, line, fixability, match.needs_lowering)
+        groups.setdefault(key, []).append((each, origin))
+    merged = [_merge(members, path, model, settings, recipe) for members in groups.values()]
     return _ranked(merged)
 
 
@@ -84,7 +92,11 @@ def _share(members: list[tuple[Located, Origin]]) -> float | None:
 
 
 def _merge(
-    members: list[tuple[Located, Origin]], path: str, model: Model, settings: Settings
+    members: list[tuple[Located, Origin]],
+    path: str,
+    model: Model,
+    settings: Settings,
+    recipe: results.Recipe | None,
 ) -> results.Finding:
     share, target = _share(members), settings.options.target
     costs = (
@@ -118,7 +130,8 @@ def _merge(
         if share is None
         else share < TRIVIAL
     )
-    fix, help = offer_and_help(worst, path, model, settings)
+    recipe = recipe if is_mended_by_the_recipe(worst) else None
+    fix, help = offer_and_help(worst, path, model, settings, recipe)
     return results.Finding(
         rule=worst.rule,
         severity=cost.severity.label,
@@ -139,6 +152,8 @@ def _merge(
         amount=worst.amount or max(len(nodes), len(matches)),
         is_among_targets=bool(settings.options.beside),
         is_minor=cost.severity is Severity.NOTE and is_cheap,
+        is_about_size=RULES[worst.rule].family == "size",
+        recipe=recipe,
     )
 
 

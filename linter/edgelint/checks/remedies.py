@@ -3,7 +3,7 @@
 import shlex
 
 from edgelint.config.settings import Settings
-from edgelint.results import FixOffer
+from edgelint.results import FixOffer, Recipe
 from edgelint_passes.ir.model import Medium, Model
 from edgelint_passes.rewrite.edits import Record
 from edgelint_passes.rules.catalogue import RULES
@@ -12,10 +12,12 @@ from edgelint_passes.wording import lower_with_passes
 
 
 def offer_and_help(
-    match: Match, path: str, model: Model, settings: Settings
+    match: Match, path: str, model: Model, settings: Settings, recipe: Recipe | None
 ) -> tuple[FixOffer | None, str]:
     advice = match.advice or RULES[match.rule].advice
     fix, target, is_safe = match.fix, settings.options.target.name, settings.counts_as_safe(match)
+    if recipe:
+        return None, f"{advice}, or {recipe.promise}: {recipe.in_one_line}"
     if fix is None:
         return None, advice + (
             f"; the fix is held back, as {match.held_back}" if match.held_back else ""
@@ -23,7 +25,7 @@ def offer_and_help(
     names = ",".join(sorted(each.name for each in settings.targets))
     is_rounding = fix.grade is Grade.ROUNDING
     offer = FixOffer("safe" if is_safe else "unsafe", fix.risk, "rounding" if is_rounding else None)
-    if model.medium is Medium.ARCHIVE:
+    if model.medium in (Medium.ARCHIVE, Medium.SHIPPED) and not match.needs_lowering:
         command = ["edgelint", "--fix", *(["--target", names] if names != "generic" else [])]
         if fix.risk:
             command += ["--rounding-fixes"] if is_rounding else ["--extend-safe-fixes", match.rule]

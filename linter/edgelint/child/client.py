@@ -16,6 +16,7 @@ from edgelint.child.requests import (
     QuantizeSamples,
     Rehearse,
     Request,
+    RunBoth,
     SaveAsEdge,
     Verify,
     send,
@@ -74,7 +75,11 @@ class Worker:
         with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
             return self._attempt(Rehearse(_absolute(path), program, target, folder, stage))
 
-    def _attempt(self, request: Deploy) -> Attempt:
+    def run_both(self, path: str, fixed: str, stage: Stage) -> Attempt:
+        with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
+            return self._attempt(RunBoth(_absolute(path), _absolute(fixed), stage, folder))
+
+    def _attempt(self, request: Deploy | RunBoth) -> Attempt:
         journal = Journal(request.folder)
         try:
             self._ask(request)

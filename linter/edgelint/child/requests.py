@@ -37,7 +37,13 @@ class Rehearse(Deploy):
     stage: Stage | None
 
 
-Request = Verify | QuantizeSamples | SaveAsEdge | Deploy | Rehearse
+class RunBoth(_Request):
+    fixed: bytes  # its path
+    stage: Stage
+    folder: str
+
+
+Request = Verify | QuantizeSamples | SaveAsEdge | Deploy | Rehearse | RunBoth
 
 
 def send(request: Request, pipe: IO[bytes]) -> None:

@@ -30,7 +30,7 @@ from edgelint_passes.wording import counted
 @options.rules_option("--select", "Run only these. Each is a rule, a family or ALL.")
 @options.rules_option("--extend-select", "Run these as well.")
 @options.rules_option("--ignore", "Do not run these.")
-@click.option("--fix/--no-fix", default=None, help="Apply the safe fixes to each .pt2.")
+@click.option("--fix/--no-fix", default=None, help="Apply the safe fixes to each .pt2 and .pte.")
 @click.option(
     "--rounding-fixes/--no-rounding-fixes",
     default=None,

@@ -10,8 +10,9 @@ from edgelint.compute.arrays import Array, np
 from edgelint.compute.converting import UnsureError, converted
 from edgelint.compute.operators import OPERATORS, is_plain
 from edgelint_passes.analysis.constants import ancestry, sources_of
-from edgelint_passes.ir import sizes
+from edgelint_passes.ir import operators, sizes
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
 
 COVERED = Path(__file__).with_name("covered.txt")
 _MAX_ELEMENTS = 2**30
@@ -24,8 +25,13 @@ def _covered() -> dict[str, list[str]]:
     return {spelling: dtypes for spelling, *dtypes in lines}
 
 
+def _operator_of(node: Node) -> operators.Operator:
+    return operators.lookup("aten.view.default") if node.op is Op.ELIDED_VIEW else node.operator
+
+
 def can_evaluate(node: Node) -> bool:
-    dtypes = _covered().get(node.operator.spelling, ())
+    operator = _operator_of(node)
+    dtypes = _covered().get(operator.spelling, ())
     fit = (
         each.dtype.name in dtypes
         and each.type.is_static
@@ -33,7 +39,7 @@ def can_evaluate(node: Node) -> bool:
         and 0 < sizes.example(each.type.numel) <= _MAX_ELEMENTS
         for each in (*node.inputs, *node.outputs)
     )
-    return node.operator.name in OPERATORS and all(fit) and is_plain(node)
+    return operator.name in OPERATORS and all(fit) and is_plain(node)
 
 
 def evaluate(constant: Value, load: Callable[[Value], Array]) -> Array:
@@ -60,7 +66,7 @@ def _result(value: Value, node: Node, arrays: dict[Value, Array]) -> Array:
     arguments = {name: _given(argument, arrays) for name, argument in node.args.items()}
     try:
         with np.errstate(all="ignore"):
-            found = OPERATORS[node.operator.name](node, arguments)
+            found = OPERATORS[_operator_of(node).name](node, arguments)
             found = found[node.outputs.index(value)] if isinstance(found, list) else found
             found = converted(found, value.dtype)
         if found.shape != value.shape:

@@ -1,6 +1,7 @@
 """Which of the fixes that the rules offer go into a file."""
 
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -19,6 +20,26 @@ class Kind(NamedTuple):
     rule: str
     operator: str
 
+    def left_out(self, fault: str) -> str:
+        return f"left out the {self.rule} fix of {self.operator}, because with that {fault}"
+
+
+def first_at_fault(
+    kinds: Sequence[Kind], fault: str, fault_with: Callable[[Callable[[Kind], bool]], str | None]
+) -> tuple[Kind, str]:
+    """The first kind of fix that does harm on top of those before it, and what harm.
+
+    `fault` is that of them all, and `fault_with` tries those that it is told to.
+    """
+    faults: dict[int, str | None] = {}
+
+    def does_harm(place: int) -> bool:
+        faults[place] = fault_with(kinds[: place + 1].__contains__)
+        return bool(faults[place])
+
+    first = bisect_left(range(len(kinds) - 1), True, key=does_harm)
+    return kinds[first], faults.get(first) or fault
+
 
 class Chooser:
     def __init__(self, model: Model, settings: Settings, admits: Callable[[Kind], bool]) -> None:
@@ -28,7 +49,7 @@ class Chooser:
         self.kinds: dict[Kind, None] = {}  # of the fixes that it wanted, in order
 
     def wants(self, grade: Grade, match: Match) -> bool:
-        fix = match.fix
+        fix = None if match.needs_lowering else match.fix
         if not (fix and fix.grade <= grade and self._settings.allows_fix(match)):
             return False
         if _computes_a_tensor(fix) and not find_spec("numpy"):

@@ -43,7 +43,8 @@ def doubt_about(program: Program, value: Value) -> str | None:
 
 
 def _load(program: Program, value: Value) -> Array:
-    assert isinstance(program.weights, StoredWeights)
+    if not isinstance(program.weights, StoredWeights):
+        return array_of(memoryview(b"".join(program.weights.chunks(value))), value.type)
     place = program.weights.place_of(value)
     assert place, "a fix computes only from what can be read"
     try:

@@ -7,14 +7,18 @@ from contextlib import closing
 from edgelint.checks.checking import Check, Project
 from edgelint.child.client import Worker
 from edgelint.config.settings import Settings
+from edgelint.disk.paths import open_regular
 from edgelint.disk.replacing import Original
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
 from edgelint.fix.choosing import Kind
 from edgelint.fix.planning import Plan, plan_fixes
+from edgelint.fix.shipped.fixing import outcome_of, replace
+from edgelint.fix.shipped.planning import plan_rewrite
 from edgelint.fix.verifying import objection_to, verified
 from edgelint.fix.writing import write
 from edgelint.formats.opening import open_model
+from edgelint.formats.pieces import write_pieces
 from edgelint.results import Outcome
 from edgelint_passes.ir.model import Medium, Model
 from edgelint_passes.ir.text import graph_lines
@@ -29,6 +33,8 @@ def fix_file(
         Scratch() as scratch,
     ):
         with open_model(original.file) as file:
+            if file.model.medium is Medium.SHIPPED:
+                return _fix_shipped(path, original, file.model, settings, project, worker, scratch)
             if file.model.medium is not Medium.ARCHIVE or file.archive is None:
                 return _left_alone(path, file.model, settings, project)
             try:
@@ -50,19 +56,51 @@ def fix_file(
                 write(plan, original, archive, worker, scratch)
         except (ModelError, OSError, MemoryError) as error:
             problems = [describe(error)]
-    if not problems:
-        return plan.outcome
+    return _not_fixed(plan, problems) if problems else plan.outcome
+
+
+def _fix_shipped(
+    path: str,
+    original: Original,
+    model: Model,
+    settings: Settings,
+    project: Project,
+    worker: Worker,
+    scratch: Scratch,
+) -> Outcome:
+    rewrite = plan_rewrite(path, original.file, model, settings, project, scratch)
+    plan = rewrite.plan
+    if not rewrite.pieces:
+        return _not_fixed(plan, plan.outcome.problems) if plan.outcome.problems else plan.outcome
+    try:
+        return replace(rewrite, original, settings, project, worker)
+    except (ModelError, OSError, MemoryError) as error:
+        return _not_fixed(plan, [describe(error)])
+
+
+def _not_fixed(plan: Plan, problems: list[str]) -> Outcome:
     plan.untouched.problems = [f"not fixed: {problem}" for problem in problems]
     plan.untouched.verification = plan.outcome.verification
     return plan.untouched
 
 
 def preview_fix(path: str, settings: Settings, project: Project) -> Outcome:
-    with open_model(path) as file:
-        if file.model.medium is not Medium.ARCHIVE:
-            return _left_alone(path, file.model, settings, project)
-        before, plan = graph_lines(file.model), plan_fixes(path, file, settings, project, None)
-        after, fixed = graph_lines(file.model), f"{path} (fixed)"
+    with open_regular(path) as source, open_model(source) as file, Scratch() as scratch:
+        model, before = file.model, graph_lines(file.model)
+        if model.medium is Medium.SHIPPED:
+            plan, model, _, pieces = rewrite = plan_rewrite(
+                path, source, model, settings, project, scratch
+            )
+            if pieces:  # only the written file tells its size and its arena
+                with open(scratch / "preview", "w+b") as out:
+                    write_pieces(pieces, source, out)
+                    out.flush()
+                    plan = plan._replace(outcome=outcome_of(rewrite, out, path, settings, project))
+        elif model.medium is Medium.ARCHIVE:
+            plan = plan_fixes(path, file, settings, project, None)
+        else:
+            return _left_alone(path, model, settings, project)
+        after, fixed = graph_lines(model), f"{path} (fixed)"
     outcome = plan.untouched
     outcome.problems, outcome.remarks = plan.outcome.problems, plan.outcome.remarks
     outcome.before, outcome.after = plan.outcome.before, plan.outcome.after
@@ -73,9 +111,10 @@ def preview_fix(path: str, settings: Settings, project: Project) -> Outcome:
 def _left_alone(path: str, model: Model, settings: Settings, project: Project) -> Outcome:
     outcome = Check(path, model, settings, project).run()
     if outcome.findings:
-        why = {
-            ".pte": "a .pte's memory plan depends on every operator in it",
-            "ETRecord": "an ETRecord has to match the .pte that it describes",
-        }.get(model.container, "a lowered program's delegates are already compiled")
-        outcome.remarks.append(f"left as it is, because {why}; fix the model before lowering")
+        why = "a lowered program's delegates are already compiled"
+        if model.container == "ETRecord":
+            why = "an ETRecord has to match the .pte that it describes"
+        outcome.remarks.append(
+            f"left as it is, because {why}; fix the .pte, or the model before lowering"
+        )
     return outcome

@@ -95,7 +95,9 @@ def plan_fixes(
 
 
 def _graphs(file: ModelFile) -> dict[str, bytes]:
-    located = locate_programs(file.archive) if file.archive else []
+    if file.archive is None:
+        return {}
+    located = locate_programs(file.archive)
     return {
         members.graph: write_program(program, quotes_infinity=not members.is_flat)
         for members, program in zip(located, file.model.programs, strict=True)

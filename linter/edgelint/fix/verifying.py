@@ -1,14 +1,13 @@
 """Has the child process compare a planned fix with the original, in torch and on its targets."""
 
 import importlib.util
-from bisect import bisect_left
 from collections.abc import Callable
 
 from edgelint.child.client import Worker
 from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.config.settings import Settings
 from edgelint.errors import ModelError
-from edgelint.fix.choosing import Kind
+from edgelint.fix.choosing import Kind, first_at_fault
 from edgelint.fix.on_target import Rehearsals
 from edgelint.fix.planning import Plan
 from edgelint.results import Verification
@@ -37,12 +36,12 @@ def verified(plan: Plan, replan: Replan, path: str, settings: Settings, worker: 
             detail = "; ".join([verdict.detail, *rehearsals.done])
             plan.outcome.verification = verdict._replace(detail=detail)
             break
-        left_out.update([_at_fault(plan, fault, replan, rehearsals)])
+        kind, why = first_at_fault(
+            plan.kinds, fault, lambda admits: rehearsals.fault_of(replan(admits))
+        )
+        left_out[kind] = why
         plan = replan(lambda kind: kind not in left_out)
-    plan.outcome.remarks += [
-        f"left out the {rule} fix of {operator}, because with that {fault}"
-        for (rule, operator), fault in left_out.items()
-    ]
+    plan.outcome.remarks += [kind.left_out(why) for kind, why in left_out.items()]
     return plan
 
 
@@ -51,19 +50,6 @@ def objection_to(verdict: Verification | None, settings: Settings) -> str | None
     if verdict and verdict.outcome == "unchecked" and settings.verify:
         return f"could not check the fix: {verdict.detail}"
     return verdict.detail if verdict and verdict.outcome == "differed" else None
-
-
-def _at_fault(plan: Plan, fault: str, replan: Replan, rehearsals: Rehearsals) -> tuple[Kind, str]:
-    """The first kind of fix that does harm, on top of those before it, and what harm."""
-    kinds, last = plan.kinds, len(plan.kinds) - 1
-    faults: dict[int, str | None] = {last: fault}
-
-    def does_harm(place: int) -> bool:
-        faults[place] = rehearsals.fault_of(replan(kinds[: place + 1].__contains__))
-        return bool(faults[place])
-
-    first = bisect_left(range(last), True, key=does_harm)
-    return kinds[first], faults[first] or fault
 
 
 def _in_torch(plan: Plan, replan: Replan, path: str, worker: Worker) -> Verification:

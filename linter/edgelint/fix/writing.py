@@ -6,7 +6,7 @@ from typing import IO
 
 from edgelint.checks.checking import own_fault
 from edgelint.child.client import Worker
-from edgelint.child.protocol import NEEDS_TORCH
+from edgelint.child.protocol import NEEDS_TORCH, Stage
 from edgelint.disk.replacing import Original, syncing
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
@@ -35,10 +35,14 @@ def write(
         rewrite(archive, members, out)
         with syncing(out):
             _validate(out, plan)
-    plan.outcome.remarks += [
+    plan.outcome.remarks += boundary_remarks(final)
+
+
+def boundary_remarks(stage: Stage) -> list[str]:
+    return [
         f"{side} {position} ({name}) is now {using.dtype}, with scale {using.scale!r} "
         f"and zero point {using.zero_point}"
-        for boundaries in final.boundaries.values()
+        for boundaries in stage.boundaries.values()
         for side, position, name, using in boundaries
     ]
 

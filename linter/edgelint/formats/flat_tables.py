@@ -1,7 +1,7 @@
 """FlatBuffer tables whose offsets and counts are not trusted.
 
-A table is a class with a field for each of the schema's that is read. A field's slot is its place
-in the schema, in which a union takes two places.
+A table is a class with a field for each of the schema's that is read or written. A field's slot is
+its place in the schema, in which a union takes two places.
 """
 
 import struct
@@ -32,6 +32,7 @@ class Source:
 
     def __init__(self, buffer: Any) -> None:
         self.buffer = buffer
+        self.origin = 0  # from where alignment counts, for a file inside another
         self._remaining = min(limits.PTE_ITEMS, 4096 + len(buffer))
 
     def spend(self, items: int) -> None:
@@ -54,8 +55,9 @@ class Table:
 class Field(Generic[T]):
     """`read` gets the table and the field's offset in it, which is 0 if the field is absent."""
 
-    def __init__(self, slot: int, read: Callable[[Table, int], T]) -> None:
+    def __init__(self, slot: int, read: Callable[[Table, int], T], form: str, item: Any) -> None:
         self.slot, self.read = slot, read
+        self.form, self.item = form, item  # the function that made it, and the type that it took
 
     def __get__(self, owner: Table, kind: object = None) -> T:
         return self.read(owner, _offset(owner, self.slot))
@@ -65,46 +67,49 @@ def number(slot: int, kind: Any) -> Field[Any]:
     def read(owner: Table, offset: int) -> Any:
         return owner.raw.Get(kind, owner.raw.Pos + offset) if offset else kind.py_type(0)
 
-    return Field(slot, read)
+    return Field(slot, read, "number", kind)
 
 
 def numbers(slot: int, kind: Any) -> Field[list[Any]]:
     def read(owner: Table, offset: int) -> list[Any]:
-        start, count = _span(owner, offset, kind.bytewidth)
+        start, count = vector_span(owner, offset, kind.bytewidth)
         owner.source.spend(count)
         layout = f"<{count}{kind.packer_type.format[-1]}"
         return list(struct.unpack_from(layout, owner.source.buffer, start))
 
-    return Field(slot, read)
+    return Field(slot, read, "numbers", kind)
 
 
 def text(slot: int) -> Field[str]:
     def read(owner: Table, offset: int) -> str:
-        start, count = _span(owner, offset)
+        start, count = vector_span(owner, offset)
         owner.source.spend(count // 64)
         data = owner.source.buffer[start : start + min(count, _MAX_STRING)]
         return bytes(data).decode(errors="replace")
 
-    return Field(slot, read)
+    return Field(slot, read, "text", None)
 
 
 def span(slot: int) -> Field[Span]:
     """A vector that is located, and not read."""
-    return Field(slot, _span)
+    return Field(slot, vector_span, "span", None)
 
 
 def child(slot: int, kind: type[Kind]) -> Field[Kind | None]:
-    return Field(slot, lambda owner, offset: _child(owner, offset, kind) if offset else None)
+    def read(owner: Table, offset: int) -> Kind | None:
+        return _child(owner, offset, kind) if offset else None
+
+    return Field(slot, read, "child", kind)
 
 
 def children(slot: int, kind: type[Kind]) -> Field[list[Kind]]:
     def read(owner: Table, offset: int) -> list[Kind]:
-        start, count = _span(owner, offset, _OFFSET_BYTES)
+        start, count = vector_span(owner, offset, _OFFSET_BYTES)
         owner.source.spend(count)
         positions = range(start, start + count * _OFFSET_BYTES, _OFFSET_BYTES)
         return [kind(owner.source, owner.raw.Indirect(position)) for position in positions]
 
-    return Field(slot, read)
+    return Field(slot, read, "children", kind)
 
 
 def union(slot: int, *members: type[Table]) -> Field[Table]:
@@ -116,7 +121,7 @@ def union(slot: int, *members: type[Table]) -> Field[Table]:
             raise ValueError("a union has no value")
         return _child(owner, place, kinds.get(tag.read(owner, offset), Table))
 
-    return Field(slot, read)
+    return Field(slot, read, "union", members)
 
 
 def _offset(owner: Table, slot: int) -> int:
@@ -128,7 +133,7 @@ def _child(owner: Table, offset: int, kind: type[Kind]) -> Kind:
     return kind(owner.source, owner.raw.Indirect(owner.raw.Pos + offset))
 
 
-def _span(owner: Table, offset: int, item_bytes: int = 1) -> Span:
+def vector_span(owner: Table, offset: int, item_bytes: int = 1) -> Span:
     if not offset:
         return 0, 0
     start, count = owner.raw.Vector(offset), owner.raw.VectorLen(offset)

@@ -20,6 +20,7 @@ _TASKS = {
     requests.SaveAsEdge: ("load.conversions", "save_as_edge"),
     requests.Deploy: ("lower.deploying", "deploy"),
     requests.Rehearse: ("lower.rehearsing", "rehearse"),
+    requests.RunBoth: ("lower.running_both", "run_both"),
 }
 
 

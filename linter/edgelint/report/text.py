@@ -33,16 +33,26 @@ def render(report: Report) -> str:
             outcome.findings if report.is_verbose else [e for e in outcome.news if not e.is_minor]
         )
         # Neighbours with one cost and remedy are told them once.
-        for footer, run in groupby(major, lambda each: (each.cost, each.help)):
+        for footer, run in groupby(major, lambda each: (each.cost, _help(each))):
             lines += [line for finding in run for line in _full(finding)]
             lines += [*(f"{_gutter('=')} {printable(text)}" for text in footer), ""]
         if minor:
             rows = (f"  {_label('note', rule)}: {text}" for rule, text in minor_lines(minor))
             lines += [f"{MINOR}:", *rows, ""]
         lines += map(printable, what_was_done(outcome))
+        for recipe in dict.fromkeys(each.recipe for each in major if each.recipe):
+            lead = f"To {recipe.promise}, put this into the script that exports `program`:"
+            lines += ["", lead, "", *(f"    {line}" for line in recipe.code), ""]
     if any(outcome.was_checked for outcome in report.outcomes):
         lines.append(tally(report))
     return "".join(f"{line}\n" for line in lines)
+
+
+def _help(finding: Finding) -> str:
+    """The recipe is printed once, in lines."""
+    recipe = finding.recipe
+    ending = f"{recipe.promise}: {recipe.in_one_line}" if recipe else ""
+    return finding.help.removesuffix(ending) + ("lower it again, as below" if recipe else "")
 
 
 def _summary(outcome: Outcome) -> list[str]:

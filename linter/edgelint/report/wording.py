@@ -15,7 +15,12 @@ _HOW_TO_FIX = {
     "rounding": "with --fix --rounding-fixes",
     "unsafe": "with --fix --unsafe-fixes",
 }
-_VERDICTS = {"matched": "Verified", "close": "Verified", "changed": "Compared"}
+_VERDICTS = {
+    "matched": "Verified",
+    "close": "Verified",
+    "replayed": "Verified",
+    "changed": "Compared",
+}
 MINOR = "Minor, at under 1% each (--verbose shows them)"
 
 
@@ -130,7 +135,7 @@ def _gain(before: Deployment, after: Deployment, outcome: Outcome) -> Iterator[s
     yield f"Before the fix, {subject}on {before.target} ({before.basis}): {in_figures(before)}."
     line = f"After the fix, {subject}on {after.target} ({after.basis}): {in_figures(after)}"
     if before.milliseconds and after.milliseconds:
-        basis = "estimated" if after.basis == "predicted" else "measured"
+        basis = "measured" if after.is_measured else "estimated"
         line += f"; {before.milliseconds / after.milliseconds:.2f}x as fast, {basis}"
     yield f"{line}."
 

@@ -8,6 +8,7 @@ from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, names_a_format, returns_its_input
 from edgelint_passes.analysis.constants import Constants
 from edgelint_passes.analysis.gradients import differentiable_values
+from edgelint_passes.analysis.guards import guard_nodes
 from edgelint_passes.analysis.ranges import Ranges
 from edgelint_passes.analysis.shapes import unsure_shapes
 from edgelint_passes.analysis.zero_signs import sign_sensitive_values
@@ -73,6 +74,12 @@ class Analysed:
     @cached_property
     def sign_sensitive(self) -> set[Value]:
         return sign_sensitive_values(self.ir, not self.is_outermost)
+
+    @cached_property
+    def skipped(self) -> set[Node]:
+        """The guards of a .pte that a fix has put behind a jump, and that seldom run."""
+        wheres = (node for node in self.ir if node.op is Op.WHERE) if self.program.shipped else ()
+        return {each for node in wheres if node.operator.writes for each in guard_nodes(node)}
 
     @cached_property
     def is_quantized(self) -> bool:
@@ -171,16 +178,15 @@ class Analysed:
     def can_skip(self, first: Node, second: Node) -> bool:
         """Whether the second of two views, or of two copies, could read the first one's input."""
         if bool(first.operator.aliases) != bool(second.operator.aliases):
-            return False
+            return bool(self.program.shipped) and self.is_intact(first)
         if not first.operator.aliases:
             return self.is_intact(first)
         return not self.aliasing[first.input].marks and not self.aliasing.switches_mode
 
     def can_respell(self, node: Node) -> bool:
         """Whether the dialect's own view operators share memory exactly when this node does."""
-        return (
-            bool(node.operator.aliases) != (self.dialect is Dialect.EDGE) and not node.output.pinned
-        )
+        is_alike = bool(node.operator.aliases) != (self.dialect is Dialect.EDGE)
+        return (is_alike or node.op is Op.ELIDED_VIEW) and not node.output.pinned
 
     def survives_requantizing(self, dequantize: Node, quantize: Node) -> bool:
         """Whether `quantize` gives back exactly the codes that `dequantize` was given."""

@@ -4,11 +4,16 @@ where(~(scores != -inf).any(-1, keepdim=True), zeros, softmax(scores, -1))
 """
 
 import math
+from typing import TYPE_CHECKING
 
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
+
+if TYPE_CHECKING:
+    from edgelint_passes.analysis.analysed import Analysed
+
+_FILLS = (Op.FULL, Op.FULL_LIKE, Op.SCALAR_TENSOR, Op.ZEROS_LIKE)
 
 
 def _test_of(where: Node) -> list[Node]:
@@ -38,11 +43,11 @@ def guarded_scores(where: Node) -> Value | None:
 
 def guard_nodes(where: Node) -> list[Node]:
     path = _test_of(where)
-    zeros = [each.producer for each in where.inputs[1:2] if each.producer]
-    return [where, *path, *zeros] if path else []
+    zeros = where.inputs[1].made_by(*_FILLS) if path else None
+    return [where, *path, *filter(None, [zeros])] if path else []
 
 
-def guarded_softmax(where: Node, graph: Analysed) -> Node | None:
+def guarded_softmax(where: Node, graph: "Analysed") -> Node | None:
     path = _test_of(where)
     softmax = where.args["other"].made_by(Op.SOFTMAX) if path else None
     if softmax is None or softmax.input is not path[3].input:

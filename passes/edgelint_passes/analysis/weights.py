@@ -67,3 +67,12 @@ def layers_that_cannot_share(value: Value) -> list[Node]:
     if len(value.shape) == 3:
         return [n for n in users if n.op is Op.CONVOLUTION and n.args["weight"] in forms]
     return [n for n in users if n.op is not Op.BMM and operands_of(n)[2] in forms]
+
+
+def comes_from_weights(value: Value) -> bool:
+    pending = [value]
+    for each in pending:
+        if len(pending) > 64 or (each.producer is None and not each.is_stored):
+            return False
+        pending += each.producer.inputs if each.producer else []
+    return True

@@ -25,7 +25,8 @@ def assess(match: Match, target: Target, model: Model, share: float | None = Non
             cost = cost._replace(severity=Severity.NOTE)
         elif share >= SERIOUS and rule.grows_to_a_warning:
             cost = cost._replace(severity=Severity.WARNING)
-    is_removable = match.fix and not match.fix.risk and model.medium is not Medium.RECORD
+    is_writable = model.medium is not Medium.RECORD and not match.needs_lowering
+    is_removable = match.fix and not match.fix.risk and is_writable
     if target is GENERIC and cost.severity is Severity.WARNING and not is_removable:
         return cost._replace(severity=Severity.NOTE)
     return cost

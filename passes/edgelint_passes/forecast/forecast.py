@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.state import written_inputs
-from edgelint_passes.forecast import dynamic, layouts, memory
+from edgelint_passes.forecast import dynamic, layouts, memory, timing
 from edgelint_passes.forecast.kernels import Runtime
 from edgelint_passes.forecast.partitions import Passage, passage
 from edgelint_passes.forecast.plans import Plan, Planner
@@ -119,12 +119,11 @@ class Forecast:
     def nanoseconds(self) -> float | None:
         """None where the target's speed is not known, or a blob does not say how much it does."""
         speeds = self.target.speeds
-        works = [node.args["delegate"].work for node in self._delegates]
-        if speeds is None or None in works:
+        blobs = [node.args["delegate"].graph for node in self._delegates]
+        if speeds is None or None in blobs:
             return None
         total = sum(plan.nanoseconds * count for plan, count in self._uses.items())
-        for multiply_adds, elements in works:
-            total += multiply_adds * speeds.by_operator["linear"] + elements * speeds.otherwise
+        total += sum(timing.delegate_nanoseconds(each, speeds) for each in blobs)
         return total + speeds.call * self.delegate_calls
 
     def time_of(self, nodes: Iterable[Node]) -> float:
@@ -162,6 +161,8 @@ class Forecast:
         return last_call
 
     def _place(self, node: Node, stage: int, needed: dict[Value, int]) -> int:
+        if node in self._graph.skipped:
+            return 0
         if node.op is Op.DELEGATE:
             self._delegates.append(node)
             self.delegate_calls += 1

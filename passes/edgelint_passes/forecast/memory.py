@@ -5,14 +5,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from edgelint_passes.forecast.plans import Plan
-from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.memory.accesses import planned_bytes
 
 _HEADER_BYTES, _BYTES_A_STEP = 800, 160
-
-
-def planned_bytes(value: Value) -> int:
-    return sizes.largest(value.type.numel) * value.dtype.bits // 8
 
 
 def file_bytes(graph: Graph, plans: Mapping[Node, Plan]) -> int:

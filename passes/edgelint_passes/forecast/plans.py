@@ -22,7 +22,7 @@ from edgelint_passes.targets.outcomes import NOT_CORE, NOT_EDGE, Cause, Failure,
 from edgelint_passes.targets.table import Recipe, Step
 from edgelint_passes.targets.target import Refusal, Target
 
-_DROPPED = (Op.ASSERT, Op.ASSERT_METADATA, Op.DETACH, Op.JUMP, Op.MOVE)
+_DROPPED = (Op.ASSERT, Op.ASSERT_METADATA, Op.DETACH, Op.JUMP, Op.LABEL, Op.MOVE)
 _LOOKUPS = MOVES | {Op.EMBEDDING, Op.INDEX, Op.INDEX_SELECT, Op.GATHER}
 _QUANTIZING = ("quantized_decomposed", "torchao")
 _CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)

@@ -5,6 +5,7 @@ import math
 from edgelint_passes.analysis import weights
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import InnerGraph
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
 from edgelint_passes.targets.target import Speeds
@@ -55,3 +56,22 @@ def nanoseconds(
     """`amount` counts multiply-adds for a product, and otherwise elements."""
     name = operator.name if is_float32 or operator.op not in weights.PRODUCTS else "slow_product"
     return amount * speeds.by_operator.get(name, speeds.otherwise)
+
+
+def delegate_nanoseconds(graph: InnerGraph, speeds: Speeds) -> float:
+    total = 0.0
+    for tensor in (each for each in graph.tensors.values() if each.operator):
+        name, amount = tensor.operator, math.prod(tensor.shape)
+        shapes = [graph.tensors[each].shape for each in tensor.operands]
+        if name in ("linear", "bmm") and shapes:
+            amount *= math.prod(shapes[0][-1:])
+        elif name in ("convolution", "conv_transpose", "depthwise") and shapes[1:]:
+            # A filter is [out, height, width, in], or [1, height, width, out] if it is depthwise.
+            name, amount = (
+                "convolution",
+                amount * math.prod(shapes[1][1 : 3 if name == "depthwise" else 4]),
+            )
+        else:
+            amount = max([amount, *map(math.prod, shapes)])
+        total += amount * speeds.by_operator.get(name, speeds.otherwise)
+    return total

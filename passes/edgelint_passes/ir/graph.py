@@ -81,7 +81,9 @@ class Value:
 
     @property
     def is_literal(self) -> bool:
-        """Whether export lifted it from the source code, so that nobody can load another."""
+        """Whether nobody can load another, as for what export lifted from the source code."""
+        if self.role is Role.CONSTANT and not self.state_name:  # in a .pte
+            return True
         is_state = self.role in (Role.BUFFER, Role.CONSTANT)
         return is_state and bool(_LIFTED.fullmatch(self.state_name.rpartition(".")[2]))
 

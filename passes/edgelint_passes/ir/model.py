@@ -1,6 +1,6 @@
 """A model: its programs, and what is known of them beyond their graphs."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -8,8 +8,10 @@ from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.shipped import Shipped
 
 NOTABLE_WEIGHT_BYTES = 2**14
+QUANTIZATION_GETTERS = ("scale", "zp", "quant_min", "quant_max", "dtype")  # as in `input0_zp`
 TORCH_SAVE, EXIR_SAVE = "torch.export.save", "exir.save"
 
 
@@ -25,7 +27,8 @@ class Medium(Enum):
     ARCHIVE = "archive"  # a .pt2 that `--fix` rewrites
     LIVE = "live"  # a program in memory, which the passes mend
     DERIVED = "derived"  # exported or converted for this check alone
-    RECORD = "record"  # a .pte, a lowered program or an ETRecord: never rewritten
+    SHIPPED = "shipped"  # a .pte, which `--fix` rewrites within its kernels and its arenas
+    RECORD = "record"  # a lowered .pt2 or an ETRecord: never rewritten
 
 
 class Quantization(NamedTuple):
@@ -59,6 +62,7 @@ class Twins(NamedTuple):
 
     names: list[str]
     nbytes: int  # of one
+    movable: Sequence[Value] = ()  # in a .pte, those that could do with one copy
 
 
 class External(NamedTuple):
@@ -70,13 +74,29 @@ class External(NamedTuple):
     faults: list[str]
 
 
+class Inner(NamedTuple):
+    """A tensor in a delegate's own graph. `operands` are numbers of other such tensors."""
+
+    shape: Sequence[int]
+    is_float: bool
+    weight: Value | None = None
+    operator: str = ""  # the `Operator.name` of what computes it
+    operands: Sequence[int] = ()
+
+
+class InnerGraph(NamedTuple):
+    tensors: Mapping[int, Inner]
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+
+
 class Delegate(NamedTuple):
     """The first argument of a delegate call. The ports are None where its blob is opaque."""
 
     backend: str
     inputs: Sequence[Port] | None = None
     outputs: Sequence[Port] | None = None
-    work: tuple[int, int] | None = None  # roughly: its multiply-adds, and the elements it writes
+    graph: InnerGraph | None = None
     activations: Sequence[Quantization] = ()  # of the tensors that it computes in integers
 
     def __repr__(self) -> str:
@@ -123,7 +143,7 @@ class Program:
         self.user_outputs: list[int] = []  # places in `graph.outputs`; the rest are mutations
         self.literal_inputs: dict[int, str] = {}  # by position
         self.delegate_weights: list[Value] = []  # those that a .pte's blobs describe
-        self.memory_plan: list[tuple[int, int]] = []  # of a .pte: each tensor's arena and offset
+        self.shipped: Shipped | None = None  # for a method of a .pte
         self.is_lowered = False
         self.arena_bytes: int | None = None
         self.recorded_scales: set[tuple[str, int]] = set()  # side and position

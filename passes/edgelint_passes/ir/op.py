@@ -76,6 +76,7 @@ class Op(Enum):
     INDEX_SELECT = "index_select"
     ITEM = "item"
     JUMP = "jump"
+    LABEL = "label"
     LE = "le"
     LINEAR = "linear"
     LOG = "log"
@@ -107,6 +108,7 @@ class Op(Enum):
     OR = "__or__"
     PAD = "pad"
     PERMUTE = "permute"
+    POINTING_VIEW = "pointing_view"
     POLYGAMMA = "polygamma"
     POW = "pow"
     PRELU = "prelu"
@@ -173,4 +175,5 @@ RESHAPES = frozenset((Op.VIEW, Op.SQUEEZE, Op.UNSQUEEZE))
 MOVES = RESHAPES.union(
     (Op.ALIAS, Op.CLONE, Op.DETACH, Op.EXPAND, Op.FLIP, Op.PERMUTE, Op.REPEAT),
     (Op.CHUNK, Op.NARROW, Op.SELECT, Op.SLICE, Op.SPLIT, Op.SPLIT_WITH_SIZES, Op.UNBIND),
+    (Op.ELIDED_VIEW, Op.POINTING_VIEW),
 )

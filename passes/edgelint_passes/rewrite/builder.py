@@ -17,6 +17,8 @@ from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Dialect, Quantization
 from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir.shipped import ELIDED_VIEW
 from edgelint_passes.ir.sizes import Size
 from edgelint_passes.rewrite import inference
 from edgelint_passes.rewrite.edits import Edit, Insert, Redirect, Remove
@@ -29,7 +31,8 @@ _UNARY = (Op.SIGMOID, Op.TANH, Op.SQRT, Op.RSQRT, Op.EXP, Op.NEG, Op.ABS, Op.REL
 class Builder:
     """New nodes take their source line and their quantizer's marks from `like`."""
 
-    def __init__(self, dialect: Dialect, like: Node) -> None:
+    def __init__(self, dialect: Dialect, like: Node, is_shipped: bool = False) -> None:
+        self._is_shipped = is_shipped  # in a .pte
         self.nodes: list[Node] = []
         self.like = like
         self.dialect = dialect
@@ -80,6 +83,8 @@ class Builder:
         result = inference.viewed(x.type, shape)
         if result is None and not self._copy:
             return self.view(self.clone(x), shape)
+        if result and self._is_shipped and result.is_static and x.type.is_contiguous:
+            return self.add_node(ELIDED_VIEW, [Value("", result)], {"self": x}).output
         result = result or inference.fresh(x.type, shape)
         # A backend may take a view with one -1. Beside a size that may be 0, -1 is ambiguous.
         is_inferred = sum(not isinstance(size, int) for size in shape) == 1
@@ -287,7 +292,7 @@ class Builder:
         op, recorded = template.op, template.output.type
         if op in (Op.QUANTIZE, Op.DEQUANTIZE):
             result = inference.elementwise([x.type], recorded.dtype)
-        elif op in (*RESHAPES, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE):
+        elif op in (*RESHAPES, Op.ELIDED_VIEW, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE):
             if not x.type.same_layout(template.input.type):
                 raise ValueError(f"{x.type} is not laid out as the input of {template.name} is")
             result = recorded._replace(dtype=x.dtype)
@@ -308,19 +313,27 @@ class Builder:
     ) -> list[Value]:
         """For the methods above, which work out `results`."""
         values = [Value("", result) for result in results]
-        self._add(spelling, values, arguments)
+        self.add_node(operators.lookup(spelling), values, arguments)
         return values
+
+    def add_node(self, operator: Operator, results: list[Value], arguments: dict[str, Any]) -> Node:
+        node = Node(
+            "", operator, operator.defaults | arguments, results, self.like.meta, self.like.raw
+        )
+        node.changed, node.repeats_raw = frozenset(arguments), False
+        self.nodes.append(node)
+        return node
 
     @property
     def _device(self) -> dict[str, str]:
         return {} if self._device_of.device == "cpu" else {"device": self._device_of.device}
 
     def _size(self, spelling: str, size: Size, /, **arguments: Any) -> Value:
-        if known := next((n.output for n in self.nodes if n.output.size == size), None):
+        if known := next((v for n in self.nodes for v in n.outputs if v.size == size), None):
             return known
         result = Value("")
         result.size = size
-        self._add(spelling, [result], arguments)
+        self.add_node(operators.lookup(spelling), [result], arguments)
         return result
 
     def _binary(self, name: str, x: Value, y: Operand, dtype: DType | None = None) -> Value:
@@ -336,14 +349,6 @@ class Builder:
 
     def _one(self, spelling: str, result: TensorType, /, **arguments: Any) -> Value:
         return self.call(spelling, [result], **arguments)[0]
-
-    def _add(self, spelling: str, results: list[Value], arguments: dict[str, Any]) -> None:
-        operator = operators.lookup(spelling)
-        node = Node(
-            "", operator, operator.defaults | arguments, results, self.like.meta, self.like.raw
-        )
-        node.changed, node.repeats_raw = frozenset(arguments), False
-        self.nodes.append(node)
 
 
 def _type_of(operand: Operand) -> inference.Operand:

@@ -7,6 +7,7 @@ from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import (
+    Drop,
     Edit,
     Insert,
     MakeContiguous,
@@ -16,6 +17,7 @@ from edgelint_passes.rewrite.edits import (
     Remove,
     Retype,
     SetArgument,
+    Share,
     stored_type,
 )
 from edgelint_passes.rewrite.state import new_constant
@@ -59,6 +61,10 @@ class Editor:
                 case Precompute(value):
                     self._redirect(value, new_constant(self._graph, value, stored_type(value)))
                     released.append(value)
+                case Drop(value):
+                    self._graph.inputs.remove(value)
+                case Share(values) if shipped := self._analysed.program.shipped:
+                    shipped.merged.append(values)
         self._graph.is_edited = True
         self._remove_orphans(released)
 

@@ -1,5 +1,6 @@
 """The ways in which a fix may change a graph."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from edgelint_passes.analysis.weights import PRODUCTS
@@ -54,7 +55,30 @@ class Precompute(NamedTuple):
     value: Value
 
 
-Edit = Redirect | Insert | SetArgument | Remove | Retype | MakeContiguous | Record | Precompute
+class Drop(NamedTuple):
+    """Leave a weight that nothing reads out of a .pte."""
+
+    value: Value
+
+
+class Share(NamedTuple):
+    """Keep one copy of equal weights in a .pte."""
+
+    values: Sequence[Value]
+
+
+Edit = (
+    Redirect
+    | Insert
+    | SetArgument
+    | Remove
+    | Retype
+    | MakeContiguous
+    | Record
+    | Precompute
+    | Drop
+    | Share
+)
 
 
 def bypass(node: Node) -> list[Edit]:

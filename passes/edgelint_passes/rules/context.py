@@ -77,7 +77,7 @@ class Context(Analysed):
     def builder(self, like: Node) -> Iterator[Builder]:
         """An error inside ends the block, and costs the user only that fix."""
         try:
-            yield Builder(self.dialect, like)
+            yield Builder(self.dialect, like, bool(self.program.shipped))
         except MemoryError:
             raise
         except Exception as error:
@@ -110,7 +110,8 @@ class Context(Analysed):
     def can_store(self, value: Value) -> bool:
         """Whether the value is the same on every call, and a fix could put it into the model."""
         storage = self.aliasing[value]
-        if not self.is_outermost or value not in self.constants or self.program.is_lowered:
+        is_closed = self.program.is_lowered and not self.program.shipped
+        if not self.is_outermost or value not in self.constants or is_closed:
             return False
         if storage.exits or storage.marks or value.pinned:
             return False

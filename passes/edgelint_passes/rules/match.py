@@ -66,6 +66,7 @@ class Match(NamedTuple):
     topic: str = ""  # matches of one rule and line are grouped unless this differs
     amount: int | None = None  # what tells whether it grew, where its nodes do not
     held_back: str | None = None  # why its fix is withheld, for the sake of another target
+    needs_lowering: bool = False  # in a lowered model, only lowering it again mends this
 
     @property
     def opt_in(self) -> str:

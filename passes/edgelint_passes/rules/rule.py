@@ -28,6 +28,7 @@ class Rule:
     advice: ClassVar[str]  # what to change in the source, for when no fix applies
     roots: ClassVar[tuple[Op, ...]] = ()  # the operators that `check` is called for
     is_waste: ClassVar[bool] = False  # it finds kernels that a lowered model could do without
+    helps_once_lowered: ClassVar[bool] = False  # so its fix goes into a .pte, as that of waste does
     closes_splits: ClassVar[bool] = False  # `delegate-split` may name its fix as the way out
     costs_time: ClassVar[bool] = True  # so its findings get a share of the run time
     # A warning under 1% of the time becomes a note, and this keeps it a warning.

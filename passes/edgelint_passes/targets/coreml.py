@@ -27,6 +27,7 @@ class CoreMl(Target):
     name = "coreml"
     evidence = Evidence.LOWERED
     delegate = "CoreMLBackend"
+    partitioner = "executorch.backends.apple.coreml.partition.CoreMLPartitioner"
     table = Table("coreml")
     has_attention = True
     computes_sizes = True

@@ -75,6 +75,7 @@ class Target:
     is_integer_only: bool = False  # it takes only what is quantized
     quantizer: Quantizer | None = None
     kernels: str | None = None  # the namespace of the operators that its passes make
+    partitioner: str | None = None  # its class, where that needs no argument
     other_delegates: tuple[str, ...] = ()  # ids that its delegate has had
 
     @property

@@ -27,6 +27,7 @@ class Vulkan(Target):
     name = "vulkan"
     evidence = Evidence.LOWERED
     delegate = "VulkanBackend"
+    partitioner = "executorch.backends.vulkan.partitioner.vulkan_partitioner.VulkanPartitioner"
     table = Table("vulkan")
     costs = {
         Pattern.IDLE_CAST: FREE,

@@ -1,9 +1,10 @@
-"""The inputs, outputs, scales and weights that an XNNPACK delegate was compiled for."""
+"""The graph that an XNNPACK delegate was compiled to, with its ports, scales and weights."""
 
 import math
 import struct
 from typing import NamedTuple
 
+from edgelint.formats.delegates.xnnpack_nodes import XNode, computed_by
 from edgelint.formats.flat_tables import (
     CORRUPTION,
     FLOAT,
@@ -23,7 +24,7 @@ from edgelint.formats.flat_tables import (
 from edgelint_passes.ir import dtypes
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.layouts import TensorType, dense_strides
-from edgelint_passes.ir.model import Delegate, Port, Quantization
+from edgelint_passes.ir.model import Delegate, Inner, InnerGraph, Port, Quantization
 
 BACKEND = "XnnpackBackend"
 _HEADER = struct.Struct("<4x4s2xI4xI")
@@ -45,6 +46,7 @@ class XNNTensorValue(Table):
     constant_buffer_idx = number(3, UINT)
     external_id = number(4, UINT)
     flags = number(5, UINT)
+    id_out = number(6, UINT)
 
 
 class PerChannelQuant(Table):
@@ -72,6 +74,7 @@ class ConstantDataOffset(Table):
 
 
 class XNNGraph(Table):
+    xnodes = children(1, XNode)
     xvalues = children(2, XValue)
     constant_data = children(8, ConstantDataOffset)
 
@@ -99,13 +102,14 @@ def _describe(source: Source, start: int) -> tuple[Delegate, list[Weight]]:
     graph = source.root(XNNGraph, start + offset)
     constants = graph.constant_data
     external: dict[int, dict[int, Port]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
-    tensors, activations, weights = [], [], []
+    numbers_of: dict[int, dict[int, int]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
+    tensors, activations, weights = {}, [], []
     for member in (value.xvalue_union for value in graph.xvalues):
         tensor = member.tensor_value if isinstance(member, XNNQuantizedTensorValue) else member
         if not isinstance(tensor, XNNTensorValue):
             continue
         dims, index = tensor.dims[:64], tensor.constant_buffer_idx
-        tensors.append((dims, bool(index)))
+        own, value = tensor.id_out, None
         if 0 < index < len(constants):
             held, dtype = constants[index], _DTYPES.get(tensor.datatype, dtypes.named("codes"))
             value = Value("", TensorType(dtype, tuple(dims), dense_strides(tuple(dims))))
@@ -116,24 +120,20 @@ def _describe(source: Source, start: int) -> tuple[Delegate, list[Weight]]:
             using, ends = member.quant_params, (int(codes.low), int(codes.high))
             if isinstance(using, PerTensorQuant):
                 activations.append(Quantization(using.scale, using.zero_point, *ends, codes))
+        tensors[own] = Inner(dims, member is tensor, value)
         if (flags := tensor.flags) in external:
             external[flags][tensor.external_id] = _port(tensor)
+            numbers_of[flags][tensor.external_id] = own
         elif flags:
             raise ValueError("a tensor is both an input and an output")
     inputs, outputs = ([ports[number] for number in sorted(ports)] for ports in external.values())
-    return Delegate(BACKEND, inputs, outputs, _work(tensors), activations), weights
-
-
-def _work(tensors: list[tuple[list[int], bool]]) -> tuple[int, int]:
-    """Tensors are listed as they are met, so the computed one after a weight is its result."""
-    multiply_adds = elements = depth = 0
-    for dims, is_constant in tensors:
-        if not is_constant:
-            elements += math.prod(dims)
-            multiply_adds, depth = multiply_adds + math.prod(dims) * depth, 0
-        elif dims[1:]:
-            depth = math.prod(dims[1:3] if dims[0] == 1 else dims[1:])  # depthwise, or not
-    return multiply_adds, elements
+    for name, operands, result in map(computed_by, graph.xnodes):
+        if result in tensors:
+            known = [each for each in operands if each in tensors]
+            tensors[result] = tensors[result]._replace(operator=name, operands=known)
+    first, last = ([each[number] for number in sorted(each)] for each in numbers_of.values())
+    inner = InnerGraph(tensors, first, last)
+    return Delegate(BACKEND, inputs, outputs, inner, activations), weights
 
 
 def _port(tensor: XNNTensorValue) -> Port:

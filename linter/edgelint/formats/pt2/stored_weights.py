@@ -1,12 +1,12 @@
 """Reads a program's tensors from its archive, when a rule or a fix asks for one."""
 
-import struct
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING
 
 from edgelint.disk.paths import read_in_chunks
 from edgelint.errors import ModelError
+from edgelint.formats.elements import STRUCT_CODES, unpacked
 from edgelint.formats.pt2.archive import Archive, reading_zip
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Role, Value
@@ -15,10 +15,6 @@ from edgelint_passes.ir.model import Weights
 if TYPE_CHECKING:
     from edgelint.formats.pt2.saved_tensors import Place
     from edgelint.formats.pt2.weight_tables import WeightTable
-
-_MAX_ELEMENTS = 2**20
-_CODES = {"bool": "?", "int8": "b", "uint8": "B", "int16": "h", "int32": "i", "int64": "q"}
-_CODES |= {"float16": "e", "float32": "f", "float64": "d"}
 
 
 class StoredWeights(Weights):
@@ -30,11 +26,8 @@ class StoredWeights(Weights):
         self._tables: dict[str, WeightTable] = {}
 
     def elements(self, value: Value) -> Sequence[float] | None:
-        count, code = value.type.numel, _CODES.get(value.dtype.name)
-        is_small = isinstance(count, int) and 0 < count <= _MAX_ELEMENTS
         with _unknown_if_corrupt():
-            if code and is_small and value.type.is_contiguous and (place := self.place_of(value)):
-                return struct.unpack(f"<{count}{code}", stream_at(place).read(value.type.nbytes))
+            return unpacked(value, self.chunks(value)) if value.type.is_contiguous else None
         return None
 
     def is_all_zero(self, value: Value) -> bool | None:
@@ -55,7 +48,7 @@ class StoredWeights(Weights):
         return place and (place.archive, place.member)
 
     def can_read(self, value: Value) -> bool:
-        return value.dtype.name in _CODES and self.place_of(value) is not None
+        return value.dtype.name in STRUCT_CODES and self.place_of(value) is not None
 
     def can_compute(self, node: Node) -> bool:
         from edgelint.compute.evaluating import can_evaluate

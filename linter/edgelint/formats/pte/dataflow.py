@@ -4,43 +4,39 @@ A call's arguments mix what it reads with what it writes, a static view has no i
 branches of a condition move their result into one value.
 """
 
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from edgelint.formats.flat_tables import Table
 from edgelint.formats.pte import schema
-from edgelint.formats.pte.values import References, Tensor, dtype_of, read_value
+from edgelint.formats.pte.instructions import Instruction, kernel_of, read_chain
+from edgelint.formats.pte.values import (
+    MEMORY_FORMATS,
+    References,
+    Tensor,
+    dtype_of,
+    place_of,
+    read_value,
+)
+from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.ir import operators, sizes
 from edgelint_passes.ir.binding import make_node
+from edgelint_passes.ir.dtypes import UINT8
 from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.layouts import SCALAR, TensorType, dense_strides
 from edgelint_passes.ir.model import Delegate, Dialect, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir.shipped import ELIDED_VIEW, JUMP, LABEL, MOVE, Shipped, overwriting
+from edgelint_passes.memory.accesses import is_scratch
 
 _SHARED_ARENA = 2  # where `share_mutable_buffers` puts them
-_MEMORY_FORMATS = ("contiguous", "preserve", "channels_last", "channels_last_3d")
-
-_SHARES = {"parameters": [["self", "tensor"]], "aliases": ["self"], "flags": ["free"]}
-ELIDED_VIEW = Operator("pte.elided_view", "elided_view", _SHARES)
-MOVE = Operator("pte.move", "move", {"flags": ["free", "effect", "exit"]})
-JUMP = Operator("pte.jump_if_false", "jump", {"flags": ["free", "effect"]})
+_KEEP_THE_SHAPE = (Op.ALIAS, Op.CAST, Op.CLONE, Op.DEQUANTIZE, Op.QUANTIZE)
 
 
-@lru_cache(maxsize=4096)
-def _kernel(spelling: str) -> Operator:
-    operator = operators.lookup(spelling)
-    if operator.is_known or spelling.startswith("executorch_prim.et_"):
-        return operator
-    if spelling.startswith("executorch_prim."):
-        return Operator(spelling, operator.name, {"flags": ["scalar"]})
-    # By the runtime's convention, a kernel writes what it returns. Those that keep a cache write
-    # a mutable buffer too, and a copy of one of those is never called idle.
-    return (
-        Operator(spelling, operator.name, {"flags": ["effect"]})
-        if "out" in spelling.split(".")[-1]
-        else operator
-    )
+class Origin(NamedTuple):
+    """A node's `raw`."""
+
+    number: int  # of its instruction
+    given: int  # how many of the instruction's arguments are the node's
 
 
 def read_method(
@@ -50,11 +46,10 @@ def read_method(
     method = _Method(plan, delegates)
     graph = method.read()
     program = Program(plan.name, graph, Dialect.EDGE)
-    program.is_lowered = True
+    program.is_lowered, program.shipped = True, method.shipped
     program.user_inputs = [value for value in graph.inputs if value.role is Role.USER]
     program.user_outputs = list(range(len(graph.outputs)))
-    program.arena_bytes = sum(plan.non_const_buffer_sizes[1:])
-    program.memory_plan = [e.place for e in method.table if isinstance(e, Tensor) and e.place]
+    program.arena_bytes = sum(method.shipped.arenas[1:])
     inputs = (method.table[index] for index in plan.inputs)
     program.literal_inputs = {
         position: type(entry).__name__
@@ -68,41 +63,68 @@ class _Method:
     def __init__(self, plan: schema.ExecutionPlan, delegates: list[Delegate]) -> None:
         self._plan, self._delegates, self._graph = plan, delegates, Graph()
         self.table = [read_value(each, index) for index, each in enumerate(plan.values)]
-        self._kernels = [
-            _kernel(f"{each.name.replace('::', '.')}.{each.overload or 'default'}")
-            for each in plan.operators
-        ]
+        self.shipped = Shipped(plan.non_const_buffer_sizes)
+        self.stored: dict[Value, Tensor] = {}
+        self._kernels = list(map(kernel_of, plan.operators))
         self._current: dict[int, Value] = {}
         self._tenants: dict[tuple[int, int], int] = {}  # the value last written at each place
+        self._constants: dict[Tensor, Value] = {}  # equal entries are one value
         self._last_read: dict[int, int] = {}
+        self._results: set[int] = set()
         self._step = 0
-        self.stored: dict[Value, Tensor] = {}
 
     def read(self) -> Graph:
         for index in self._plan.inputs:
             self._add_input(index, Role.USER)
-        steps = [step for chain in self._plan.chains for step in _steps(chain)]
-        outputs = self._plan.outputs
-        for number, (_, arguments, _) in enumerate(steps):
+        chains, outputs = self._plan.chains, self._plan.outputs
+        steps = [step for chain in chains for step in read_chain(chain)]
+        if len(chains) != 1:
+            self.shipped.obstacle = "it has several chains of instructions"
+        for number, (call, subject, arguments, _) in enumerate(steps):
             self._last_read.update(dict.fromkeys(self._flat(arguments), number))
+            self._results.update([subject] if isinstance(call, schema.MoveCall) else ())
+            self._results.update(arguments[-1:] if isinstance(call, schema.KernelCall) else ())
         self._last_read.update(dict.fromkeys(outputs, len(steps)))
-        for self._step, (call, arguments, meta) in enumerate(steps):
-            match call:
-                case schema.KernelCall(op_index=index):
-                    self._call_kernel(self._kernels[index], arguments, meta)
-                case schema.DelegateCall(delegate_index=index):
-                    self._call_delegate(self._delegates[index], arguments, meta)
-                case schema.MoveCall(move_to=target):
-                    self._move(arguments[0], target, meta)
-                case schema.JumpFalseCall(destination_instruction=target):
-                    self._add(
-                        JUMP, [("condition", self._read(arguments[0])), ("to", target)], [], meta
-                    )
+        labels = {step.subject for step in steps if isinstance(step.call, schema.JumpFalseCall)}
+        for self._step, step in enumerate([*steps, None]):
+            if self._step in labels:
+                self._add(LABEL, [("name", self._step)], [], {})
+            if step:
+                self._follow(step)
         self._graph.close([self._read(index) for index in outputs])
+        self.shipped.unplanned_outputs = [
+            position
+            for position, value in enumerate(self._graph.outputs)
+            if isinstance(value, Value) and value.is_tensor and value not in self.shipped.places
+        ]
         for index, entry in enumerate(self.table):
-            if isinstance(entry, Tensor) and entry.has_data and index not in self._current:
-                self._add_input(index, Role.CONSTANT)  # nothing reads it
+            is_kept = isinstance(entry, Tensor) and (entry.has_data or entry.name)
+            if is_kept and index not in self._current:  # nothing reads it
+                self._add_input(index, Role.BUFFER if entry.place else Role.CONSTANT)
         return self._graph
+
+    def _follow(self, step: Instruction) -> None:
+        call, subject, arguments, meta = step
+        match call:
+            case schema.KernelCall():
+                self._call_kernel(self._kernels[subject], arguments, meta)
+            case schema.DelegateCall():
+                node = self._call_delegate(self._delegates[subject], arguments, meta)
+                self.shipped.scratch[node] = list(map(self._scratch, call.scratch))
+            case schema.MoveCall():
+                self._move(arguments[0], subject, meta)
+            case schema.JumpFalseCall():
+                self._add(
+                    JUMP, [("condition", self._read(arguments[0])), ("to", subject)], [], meta
+                )
+            case _:
+                self.shipped.obstacle = "it frees memory, or has an instruction that is new"
+
+    def _scratch(self, table: schema.DelegateScratch) -> Value:
+        value = Value(f"scratch_{self._step}", TensorType(UINT8, (table.size,), (1,)))
+        if allocation := table.allocation:
+            self.shipped.places[value] = place_of(allocation, table.size)
+        return value
 
     def _move(self, source: int, target: int, meta: dict[str, str]) -> None:
         moved = self._read(source)
@@ -114,9 +136,10 @@ class _Method:
     def _call_kernel(self, operator: Operator, arguments: list[int], meta: dict[str, str]) -> None:
         *given, returned = arguments
         results = self._flat([returned])
+        tensors = [n for n, each in enumerate(operator.parameters, 1) if each.kind == "tensor"]
         # The out arguments come last, and then again as the result. An in-place operator has none.
         while (
-            given[1:]
+            given[max(tensors, default=1) :]
             and not operator.title.endswith("_")
             and set(self._flat(given[-1:]) or [-1]) <= set(results)
         ):
@@ -126,27 +149,48 @@ class _Method:
             if type(values[place]) is int and parameter.kind.startswith("dtype"):
                 values[place] = dtype_of(values[place])
             elif type(values[place]) is int and parameter.kind.startswith("memory_format"):
-                values[place] = _MEMORY_FORMATS[values[place]]
+                values[place] = MEMORY_FORMATS[values[place]]
+        dtypes = self.shipped.kernels.setdefault(operator, set())
+        names = (
+            each.name for each, n in zip(operator.parameters, given, strict=False) if n in results
+        )
+        if not operator.writes and (overwritten := next(names, None)):
+            operator = overwriting(operator, overwritten)
         node = self._add(operator, [("", value) for value in values], results, meta)
-        if node.op in (Op.CAST, Op.CLONE, Op.ALIAS) and not node.input.type.is_static:
+        dtypes.update(each.dtype for each in (*node.inputs, *node.outputs))
+        if node.op in (*_KEEP_THE_SHAPE, Op.PERMUTE, Op.WHERE) and not node.output.type.is_static:
             _inherit_shape(node)
 
     def _call_delegate(
         self, delegate: Delegate, arguments: list[int], meta: dict[str, str]
-    ) -> None:
-        split = len(arguments)
+    ) -> Node:
+        split, unsure = len(arguments), {}
         if (
             delegate.outputs is not None
             and len(delegate.inputs or ()) + len(delegate.outputs) == split
         ):
             split -= len(delegate.outputs)
         else:
+            unseen = (n for n in arguments[:-1] if n not in self._current)
+            unsure = {
+                n: self._current[b]
+                for n in unseen
+                if (b := self._viewed_by(self._entry(n))) is not None
+            }
             while split and self._is_unwritten(
                 arguments[split - 1], is_last=split == len(arguments)
             ):
                 split -= 1
         inputs = [("", self._read(index)) for index in arguments[:split]]
-        self._add(operators.DELEGATE, [("delegate", delegate), *inputs], arguments[split:], meta)
+        node = self._add(
+            operators.DELEGATE, [("delegate", delegate), *inputs], arguments[split:], meta
+        )
+        for index, tenant in unsure.items():
+            if any(
+                user.op is not Op.ELIDED_VIEW for user in tenant.users
+            ):  # else it must be a view
+                self.shipped.ties[self._current[index]], tenant.pinned = tenant, True
+        return node
 
     def _is_unwritten(self, index: int, is_last: bool) -> bool:
         """Whether an opaque delegate's trailing argument is an output, and no view or state."""
@@ -161,10 +205,13 @@ class _Method:
             and self._last_read.get(base, 0) < self._step < self._last_read[index]
         )
 
-    def _viewed_by(self, tensor: Tensor) -> int | None:
-        base = self._tenants.get(tensor.place) if tensor.place else None
+    def _viewed_by(self, tensor: Any) -> int | None:
+        is_planned = isinstance(tensor, Tensor) and tensor.place
+        base = self._tenants.get(tensor.place[:2]) if is_planned else None
         if base is None or self._current[base].dtype is not tensor.type.dtype:
             return None
+        if is_scratch(self._current[base]) and len(tensor.type.shape) == 1:
+            return None  # the next kernel's
         return (
             base
             if sizes.example(self._current[base].type.numel) == sizes.example(tensor.type.numel)
@@ -194,12 +241,15 @@ class _Method:
             if is_item:
                 raise ValueError("a list holds a list")
             return [None if n < 0 else self._read(n, is_item=True) for n in entry.indices]
-        if not isinstance(entry, Tensor):
-            return entry
+        if not isinstance(entry, Tensor):  # a loop's counter starts out as a number
+            return self._add_input(index, Role.OTHER) if index in self._results else entry
         if (base := self._viewed_by(entry)) is not None and not entry.has_data:
             return self._add(ELIDED_VIEW, [("self", self._current[base])], [index], {}).output
-        is_constant = entry.has_data and not entry.place
-        return self._add_input(index, Role.CONSTANT if is_constant else Role.BUFFER)
+        if not entry.has_data or entry.place:
+            return self._add_input(index, Role.BUFFER)
+        if entry not in self._constants:
+            self._constants[entry] = self._add_input(index, Role.CONSTANT)
+        return self._current.setdefault(index, self._constants[entry])
 
     def _add_input(self, index: int, role: Role) -> Value:
         value, entry = self._define(index), self._entry(index)
@@ -209,7 +259,9 @@ class _Method:
         value.is_shared = bool(is_placed and value.state_name)
         self._graph.inputs.append(value)
         if isinstance(entry, Tensor) and entry.has_data:
-            self.stored[value] = entry
+            self.stored[value], value.pinned = entry, bool(entry.place or entry.name)
+        elif not isinstance(entry, Tensor):
+            self.shipped.numbers[value] = entry
         return value
 
     def _define(self, index: int) -> Value:
@@ -218,8 +270,12 @@ class _Method:
         value = self._current[index] = Value(
             name, entry.type if isinstance(entry, Tensor) else SCALAR
         )
+        self.shipped.slots[value] = index
+        self._graph.names.add(name)
+        if isinstance(entry, Tensor):
+            self.shipped.orders[value] = list(entry.order)
         if isinstance(entry, Tensor) and entry.place:
-            self._tenants[entry.place] = index
+            self._tenants[entry.place[:2]], self.shipped.places[value] = index, entry.place
         return value
 
     def _add(
@@ -231,49 +287,22 @@ class _Method:
     ) -> Node:
         number = f"v{results[0]}" if operator is ELIDED_VIEW else self._step
         outputs = [self._define(index) for index in results]
-        node = make_node(f"{operator.title}_{number}", operator, arguments, outputs, meta)
+        origin = Origin(self._step, len(arguments) - (operator is operators.DELEGATE))
+        node = make_node(f"{operator.title}_{number}", operator, arguments, outputs, meta, origin)
+        self._graph.names.add(node.name)
         self._graph.append(node)
         return node
 
 
 def _inherit_shape(node: Node) -> None:
-    source, result = node.input.type, node.output.type
-    if len(source.shape) == len(result.shape):
-        node.output.type = TensorType(
-            result.dtype, source.shape, dense_strides(source.shape, result.dim_order)
-        )
-
-
-def _steps(chain: schema.Chain) -> list[tuple[Table, list[int], dict[str, str]]]:
-    """Each instruction, the values that it names, and its origin."""
-    calls, traces = [each.instr_args for each in chain.instructions], chain.stacktrace
-    steps = []
-    for number, call in enumerate(calls):
-        subject, values = _operands(call)
-        if subject < 0 or (isinstance(call, schema.KernelCall) and not values):
-            raise ValueError(f"instruction {number} is malformed")
-        meta = {"stack_trace": _trace(traces[number])} if len(traces) == len(calls) else {}
-        steps.append((call, values, meta))
-    return steps
-
-
-def _operands(call: Table) -> tuple[int, list[int]]:
-    """What it calls or targets, and the values that it names."""
-    match call:
-        case schema.KernelCall():
-            return call.op_index, call.args
-        case schema.DelegateCall():
-            return call.delegate_index, call.args
-        case schema.MoveCall():
-            return call.move_to, [call.move_from]
-        case schema.JumpFalseCall():
-            return call.destination_instruction, [call.cond_value_index]
-    return 0, [call.value_index] if isinstance(call, schema.FreeCall) else []
-
-
-def _trace(frames: schema.FrameList) -> str:
-    return "\n".join(
-        f'File "{frame.filename}", line {frame.lineno}, in {frame.name}\n'
-        f"    {frame.context.strip()}"
-        for frame in frames.items
+    """The file has only the upper bounds of a dynamic tensor."""
+    source, result = (
+        (node.inputs[-1] if node.op is Op.WHERE else node.input).shape,
+        node.output.type,
     )
+    if len(source) == len(result.shape):
+        shape = tuple(source[dim] for dim in order_of(node)) if node.op is Op.PERMUTE else source
+        if list(map(sizes.largest, shape)) == list(map(sizes.largest, result.shape)):
+            node.output.type = TensorType(
+                result.dtype, shape, dense_strides(shape, result.dim_order)
+            )

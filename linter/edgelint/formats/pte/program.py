@@ -19,30 +19,36 @@ _EXTENDED_HEADER = struct.Struct("<8x4s4xQQ")
 _SCALE_GETTER = re.compile(r"(?:(.+)_)?(input|output)(\d{1,6})_scale")
 
 
-def read_pte(file: IO[bytes]) -> Model:
-    return read_mapped(file, ".pte", partial(_read, file))
+def read_pte(file: IO[bytes], path: str | None = None) -> Model:
+    """`path` is where the file will be, which decides which .ptd files are its own."""
+    return read_mapped(file, ".pte", partial(_read, file, path or getattr(file, "name", None)))
 
 
-def _read(file: IO[bytes], source: Source) -> Model:
-    start, size = 0, len(source.buffer)
-    if source.buffer[4:6] == b"BP":
-        start, size = source.root(schema.BundledProgram).program
+def locate_program(source: Source) -> Span:
+    is_bundled = source.buffer[4:6] == b"BP"
+    return source.root(schema.BundledProgram).program if is_bundled else (0, len(source.buffer))
+
+
+def _read(file: IO[bytes], path: object, source: Source) -> Model:
+    start, size = locate_program(source)
     check_version(source, start, ".pte", b"ET12")
     contents = _Contents(source, start, size)
     programs = [contents.read_method(plan) for plan in contents.root.execution_plan]
     if not programs:
         raise ValueError("it has no method")
     _note_recorded_scales(programs)
-    model = Model(programs, Medium.RECORD, ".pte")
+    model = Model(programs, Medium.SHIPPED, ".pte")
     model.file_bytes = size  # a bundle's test cases do not ship
     model.weight_bytes, model.delegate_bytes = contents.sizes()
     if contents.needs:
-        model.external, blocks = external.resolve(contents.needs, getattr(file, "name", None))
+        model.external, blocks = external.resolve(contents.needs, path)
         contents.blocks |= blocks
     weights = PteWeights(file, contents.blocks)
     for program in programs:
         program.weights = weights
-    model.twins = weights.twins(contents.names)
+        assert program.shipped
+        program.shipped.is_bundled, program.shipped.has_constants = bool(start), contents.has_table
+    model.twins = weights.twins(contents.names, contents.movable)
     return model
 
 
@@ -55,8 +61,11 @@ class _Contents:
             each.key: self._segments[each.segment_index] for each in self.root.named_data
         }
         self._constants = [each.storage[0] for each in self.root.constant_buffer]
+        self._is_in_a_segment = not self._constants
         if (table := self.root.constant_segment) and (offsets := table.offsets):
             self._constants = [self._segments[table.segment_index][0] + each for each in offsets]
+        self.has_table = bool(self._constants or (table and self._segments))
+        self.movable: set[Value] = set()  # the weights that the file, and no blob, points to
         self.blocks: dict[Value, Block] = {}
         self.names: dict[Value, str] = {}
         self.needs: list[external.Need] = []
@@ -74,6 +83,7 @@ class _Contents:
                 self.needs.append(external.Need(value, key, size))
             else:
                 self.blocks[value] = Block(None, self._named[key][0] if key else start, size)
+                self.movable.update([value] if key and self._named[key][1] == size else ())
         return program
 
     def sizes(self) -> tuple[int, int]:
@@ -92,6 +102,7 @@ class _Contents:
             self.needs.append(external.Need(value, entry.name, value.type.nbytes))
         elif not entry.place and entry.buffer < len(self._constants):
             self.blocks[value] = Block(None, self._constants[entry.buffer], value.type.nbytes)
+            self.movable.update([value] if self._is_in_a_segment else ())
 
     def _delegate(self, table: schema.BackendDelegate) -> tuple[Delegate, list[xnnpack.Weight]]:
         backend, reference = table.id, table.processed

@@ -1,4 +1,4 @@
-"""The parts of ExecuTorch's schemas for .pte, .ptd and .bpte that are read."""
+"""ExecuTorch 1.6's schemas for .pte and .bpte, and what is read of the one for .ptd."""
 
 from edgelint.formats.flat_tables import (
     BOOL,
@@ -27,16 +27,22 @@ class AllocationDetails(Table):
 
 
 class ExtraTensorInfo(Table):
+    mutable_data_segments_idx = number(0, ULONG)
     fully_qualified_name = text(1)
     location = number(2, BYTE)
+    device_type = number(3, BYTE)
+    device_index = number(4, BYTE)
 
 
 class Tensor(Table):
     scalar_type = number(0, BYTE)
+    storage_offset = number(1, INT)
     sizes = numbers(2, INT)
     dim_order = numbers(3, UBYTE)
+    requires_grad = number(4, BOOL)
     data_buffer_idx = number(5, UINT)
     allocation_info = child(6, AllocationDetails)
+    layout = number(7, BYTE)
     shape_dynamism = number(8, BYTE)
     extra_tensor_info = child(9, ExtraTensorInfo)
 
@@ -108,9 +114,15 @@ class KernelCall(Table):
     args = numbers(1, INT)
 
 
+class DelegateScratch(Table):
+    allocation = child(0, AllocationDetails)
+    size = number(1, ULONG)
+
+
 class DelegateCall(Table):
     delegate_index = number(0, INT)
     args = numbers(1, INT)
+    scratch = children(2, DelegateScratch)
 
 
 class MoveCall(Table):
@@ -147,18 +159,38 @@ class BackendDelegateDataReference(Table):
     index = number(1, UINT)
 
 
+class CompileSpec(Table):
+    key = text(0)
+    value = span(1)
+
+
 class BackendDelegate(Table):
     id = text(0)
     processed = child(1, BackendDelegateDataReference)
+    compile_specs = children(2, CompileSpec)
 
 
 class Chain(Table):
+    inputs = numbers(0, INT)
+    outputs = numbers(1, INT)
     instructions = children(2, Instruction)
     stacktrace = children(3, FrameList)
 
 
+class ContainerMetadata(Table):
+    encoded_inp_str = text(0)
+    encoded_out_str = text(1)
+
+
+class NonConstBufferDevice(Table):
+    buffer_idx = number(0, INT)
+    device_type = number(1, BYTE)
+    device_index = number(2, BYTE)
+
+
 class ExecutionPlan(Table):
     name = text(0)
+    container_meta_type = child(1, ContainerMetadata)
     values = children(2, EValue)
     inputs = numbers(3, INT)
     outputs = numbers(4, INT)
@@ -166,6 +198,7 @@ class ExecutionPlan(Table):
     operators = children(6, Operator)
     delegates = children(7, BackendDelegate)
     non_const_buffer_sizes = numbers(8, LONG)
+    non_const_buffer_device = children(9, NonConstBufferDevice)
 
 
 class Buffer(Table):
@@ -194,19 +227,48 @@ class TensorLayout(Table):
 class NamedData(Table):
     key = text(0)
     segment_index = number(1, UINT)
-    tensor_layout = child(2, TensorLayout)  # in a .ptd alone
+
+
+class NamedTensor(Table):
+    key = text(0)
+    segment_index = number(1, UINT)
+    tensor_layout = child(2, TensorLayout)
 
 
 class FlatTensor(Table):
     segments = children(1, DataSegment)
-    named_data = children(2, NamedData)
+    named_data = children(2, NamedTensor)
+
+
+class BundledTensor(Table):
+    scalar_type = number(0, BYTE)
+    sizes = numbers(1, INT)
+    data = span(2)
+    dim_order = numbers(3, UBYTE)
+
+
+class BundledValue(Table):
+    val = union(0, BundledTensor, Int, Bool, Double)
+
+
+class BundledTestCase(Table):
+    inputs = children(0, BundledValue)
+    expected_outputs = children(1, BundledValue)
+
+
+class BundledTestSuite(Table):
+    method_name = text(0)
+    test_cases = children(1, BundledTestCase)
 
 
 class BundledProgram(Table):
+    version = number(0, UINT)
+    method_test_suites = children(1, BundledTestSuite)
     program = span(2)
 
 
 class Program(Table):
+    version = number(0, UINT)
     execution_plan = children(1, ExecutionPlan)
     constant_buffer = children(2, Buffer)
     backend_delegate_data = children(3, BackendDelegateInlineData)

@@ -1,5 +1,6 @@
 """The table of values of one method of a .pte."""
 
+import math
 from typing import Any, NamedTuple
 
 from edgelint.formats import limits
@@ -7,6 +8,7 @@ from edgelint.formats.pte import schema
 from edgelint_passes.ir import dtypes, sizes
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.layouts import TensorType, dense_strides
+from edgelint_passes.ir.shipped import Place
 
 _DTYPES = {0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64"}
 _DTYPES |= {5: "float16", 6: "float32", 7: "float64"}
@@ -15,14 +17,16 @@ _DTYPES |= {23: "float8_e5m2", 24: "float8_e4m3fn", 25: "float8_e5m2fnuz", 26: "
 _DTYPES |= {27: "uint16", 28: "uint32", 29: "uint64"}
 _DTYPES |= {12: "qint8", 13: "quint8", 14: "qint32", 16: "quint4x2", 17: "quint2x4", 22: "bits16"}
 _EXTERNAL = 1
+MEMORY_FORMATS = ("contiguous", "preserve", "channels_last", "channels_last_3d")
 
 
 class Tensor(NamedTuple):
     type: TensorType
-    place: tuple[int, int] | None  # arena and offset, if memory planning gave it one
+    place: Place | None  # if memory planning gave it one
     buffer: int  # its number among the constants, or 0
     is_external: bool
     name: str
+    order: tuple[int, ...]
 
     @property
     def has_data(self) -> bool:
@@ -37,6 +41,15 @@ class References(NamedTuple):
 
 def dtype_of(number: int) -> DType:
     return dtypes.named(_DTYPES.get(number, f"dtype{number}"))
+
+
+def number_of(dtype: DType) -> int:
+    return next(number for number, name in _DTYPES.items() if name == dtype.name)
+
+
+def place_of(allocation: schema.AllocationDetails, size: int) -> Place:
+    offset = allocation.memory_offset_low + (allocation.memory_offset_high << 32)
+    return Place(allocation.memory_id, offset, size)
 
 
 def read_value(value: schema.EValue, index: int) -> Any:
@@ -64,18 +77,15 @@ def _tensor(table: schema.Tensor, index: int) -> Tensor:
         # The file has only each size's upper bound, so no two dynamic tensors are known to agree.
         shape = tuple(n if n < 2 else sizes.symbol(f"<={n}", (0, n), hint=n) for n in extents)
     allocation, extra = table.allocation_info, table.extra_tensor_info
-    place = None
-    if allocation:
-        place = (
-            allocation.memory_id,
-            allocation.memory_offset_low + (allocation.memory_offset_high << 32),
-        )
+    dtype = dtype_of(table.scalar_type)
+    place = place_of(allocation, math.prod(extents) * dtype.bits // 8) if allocation else None
     is_external = bool(extra and extra.location == _EXTERNAL)
-    found = TensorType(dtype_of(table.scalar_type), shape, dense_strides(shape, order))
+    found = TensorType(dtype, shape, dense_strides(shape, order))
     return Tensor(
         found,
         place,
         table.data_buffer_idx,
         is_external,
         extra.fully_qualified_name if extra else "",
+        tuple(order),
     )

@@ -1,15 +1,16 @@
 """Where the weights of a .pte are."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import zip_longest
 from typing import IO, NamedTuple
 
 from edgelint.disk.paths import open_regular, read_in_chunks
-from edgelint_passes.ir.graph import Value
+from edgelint.formats.elements import STRUCT_CODES, unpacked
+from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, Twins, Weights
 
-_GLIMPSE = 256
+GLIMPSE = 256
 
 
 class Block(NamedTuple):
@@ -22,28 +23,51 @@ class PteWeights(Weights):
     def __init__(self, file: IO[bytes], blocks: Mapping[Value, Block]) -> None:
         self._file, self._blocks = file, blocks
 
-    def storage_of(self, value: Value) -> Hashable:
+    def storage_of(self, value: Value) -> Block | None:
         return self._blocks.get(value)
 
     def chunks(self, value: Value) -> Iterator[bytes]:
         return self._read(self._blocks[value]) if value in self._blocks else iter(())
 
-    def twins(self, names: Mapping[Value, str]) -> list[Twins]:
+    def elements(self, value: Value) -> Sequence[float] | None:
+        is_wanted = self.can_read(value) and value.type.is_contiguous
+        return unpacked(value, self.chunks(value)) if is_wanted else None
+
+    def can_read(self, value: Value) -> bool:
+        """A .ptd can be swapped for another."""
+        block = self._blocks.get(value)
+        is_plain = block and block.size >= value.type.nbytes and value.dtype.name in STRUCT_CODES
+        return bool(is_plain and block and not block.ptd)
+
+    def can_compute(self, node: Node) -> bool:
+        from edgelint.compute.evaluating import can_evaluate
+
+        return can_evaluate(node)
+
+    def glimpse(self, value: Value) -> tuple[int, bytes] | None:
+        """Its size and its first bytes."""
+        block = self._blocks.get(value)
+        return block and (
+            block.size,
+            b"".join(self._read(block._replace(size=min(block.size, GLIMPSE)))),
+        )
+
+    def twins(self, names: Mapping[Value, str], movable: set[Value]) -> list[Twins]:
         """All of two blocks is read only if their sizes and their first bytes agree."""
-        by_size: dict[int, dict[Block, str]] = {}
+        by_size: dict[int, dict[Block, Value]] = {}
         for value, block in self._blocks.items():
             if block.size >= NOTABLE_WEIGHT_BYTES and not value.is_mutated:
-                by_size.setdefault(block.size, {}).setdefault(block, names[value])
-        alike: dict[tuple[int, bytes], dict[Block, str]] = {}
+                by_size.setdefault(block.size, {}).setdefault(block, value)
+        alike: dict[object, dict[Block, Value]] = {}
         for blocks in (each for each in by_size.values() if len(each) > 1):
-            for block, name in blocks.items():
-                glimpse = b"".join(self._read(block._replace(size=_GLIMPSE)))
-                alike.setdefault((block.size, glimpse), {})[block] = name
+            for block, value in blocks.items():
+                alike.setdefault(self.glimpse(value), {})[block] = value
         found = []
         for blocks in alike.values():
             first, *others = blocks
-            same = [blocks[each] for each in others if self._are_equal(first, each)]
-            found += [Twins([blocks[first], *same], first.size)] if same else []
+            same = [blocks[first], *(blocks[n] for n in others if self._are_equal(first, n))]
+            twins = Twins([names[v] for v in same], first.size, [v for v in same if v in movable])
+            found += [twins] if same[1:] else []
         return found
 
     def _are_equal(self, first: Block, second: Block) -> bool:

@@ -19,12 +19,11 @@ from edgelint.pytorch.fx import live
 from edgelint.pytorch.fx.reader import read_exported
 from edgelint.pytorch.fx.writer import copy_of, retype
 from edgelint_passes.ir import dtypes
-from edgelint_passes.ir.model import Boundary, Quantization
+from edgelint_passes.ir.model import QUANTIZATION_GETTERS, Boundary, Quantization
 from edgelint_passes.rewrite.edits import Record, Retype
 from edgelint_passes.rules.match import Match
 
 _SETTINGS = Settings(selected=frozenset(["float-io"]))
-_METHOD_KEYS = ("scale", "zp", "quant_min", "quant_max", "dtype")
 _QNN_TAG = "q_tensor_io"  # the dtype that Qualcomm's lowering has compiled a tensor for
 Place = tuple[str, int]  # side and position
 
@@ -73,7 +72,7 @@ class QuantizedIoPass(ExportedProgramPassBase):  # type: ignore[misc]
             found = QuantizationParameters(scale, zero_point, low, high, getattr(torch, dtype.name))
             (self.inputs if side == "input" else self.outputs)[position] = found
             numbers = (scale, zero_point, low, high, int(scalar_type_enum(found.dtype)))
-            for key, number in zip(_METHOD_KEYS, numbers, strict=True):
+            for key, number in zip(QUANTIZATION_GETTERS, numbers, strict=True):
                 self._constant_methods[f"{side}{position}_{key}"] = number
         return ExportedProgramPassResult(program, program is not exported_program)
 

@@ -16,7 +16,9 @@ _STRAY_SHARE = 0.01  # of whole numbers, such as an argmax, which a near tie may
 
 def tolerance_for(program: Program) -> float:
     """By the narrowest float that the program computes in."""
-    if any(node.op is Op.QUANTIZE for node in program.nodes):
+    blobs = filter(None, (call.args["delegate"].graph for call in program.delegate_calls))
+    has_integers = any(not each.is_float for blob in blobs for each in blob.tensors.values())
+    if has_integers or any(node.op is Op.QUANTIZE for node in program.nodes):
         return _COARSE
     dtypes = {value.dtype for node in program.nodes for value in node.outputs}
     return max((_BY_DTYPE.get(each.name, _COARSE) for each in dtypes if each.is_float), default=0)

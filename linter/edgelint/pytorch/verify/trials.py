@@ -13,6 +13,7 @@ from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op
 
+ANY_INTEGER = "integers from all of their range"
 SATURATING = ("wide inputs", "large inputs")
 _WIDE, _LARGE = 16, 1e4
 _MAX_ELEMENTS = 2**26
@@ -36,7 +37,7 @@ def trials(program: Program, samples: Any) -> Iterator[tuple[str, list[Any]]]:
     for kind in _FLOATS:
         yield f"{kind} inputs", maker.arguments(kind, {})
     if maker.may_take_any_integer:
-        yield "integers from all of their range", maker.arguments("random", {}, any_integer=True)
+        yield ANY_INTEGER, maker.arguments("random", {}, any_integer=True)
     for chosen in maker.other_sizes():
         described = ", ".join(f"{symbol} = {size}" for symbol, size in chosen.items())
         yield f"random inputs with {described}", maker.arguments("random", chosen)

@@ -9,7 +9,7 @@ from edgelint_passes.rules.lowered.removable import removable_nodes
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note, warning
-from edgelint_passes.wording import counted, lower_with_passes
+from edgelint_passes.wording import counted
 
 _COST = "each split is one more delegate call, and its tensors go through the arena"
 
@@ -19,7 +19,7 @@ class DelegateSplit(Rule):
 
     Each split ends one delegate call and starts another, so tensors go through the arena and the
     backend cannot fuse across it. There is one finding for each kind of operator. It says how many
-    of them another rule's fix removes before lowering, and how many splits then close. It is a note
+    of them another rule's fix removes, and how many splits then close. It is a note
     where edgelint knows of no remedy. What `softmax-guard` and `cpu-fallback` report is left out.
     """
 
@@ -68,8 +68,6 @@ class DelegateSplit(Rule):
         )
         message += f"; fixing {' and '.join(rules)} removes {removed} {title} in all"
         message += f", and all fixes together close {counted(closed, 'such split')}"
-        causes = (gone[node] for node in nodes if node in gone)
-        advice = lower_with_passes(
-            graph.target.name, max((each.opt_in for each in causes), key=len)
-        )
-        return self.match(nodes, message, advice=advice, topic=title)
+        needs_lowering = any(gone[node].needs_lowering for node in nodes if node in gone)
+        match = self.match(nodes, message, advice=f"fix {' and '.join(rules)}", topic=title)
+        return match._replace(needs_lowering=needs_lowering)

@@ -2,19 +2,27 @@ from collections.abc import Iterator
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.weights import HEAVY
+from edgelint_passes.forecast.timing import multiply_adds
 from edgelint_passes.ir.model import Model
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.targets.target import Target
+from edgelint_passes.wording import counted
+
+_MANY_MULTIPLY_ADDS = 10**7
 
 
 class NotDelegated(Rule):
     """A lowered model that does not call the target's backend, or calls another.
 
     A partitioner that is left out, or that takes no node, gives a valid .pte that runs on the
-    portable kernels. A model that calls a second backend beside the target's gets a note.
+    portable kernels. A model that calls a second backend beside the target's gets a note. Without a
+    target, so does a .pte that runs convolutions or large products with no delegate at all.
     """
 
     name = "not-delegated"
@@ -24,13 +32,32 @@ class NotDelegated(Rule):
     mixed = Variant(
         note("the model loads only where both backends are present"), "It also calls another"
     )
+    slow = Variant(note("XNNPACK runs those many times as fast"), "It has no target and no backend")
     advice = "pass the target's partitioner to to_edge_transform_and_lower, or correct the target"
 
     def runs_on(self, target: Target) -> bool:
-        return target.delegate is not None
+        return target.delegate is not None or target is GENERIC
+
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        if graph.target is not GENERIC or not graph.program.shipped or _has_a_backend(graph.model):
+            return
+        backend, release = GENERIC.most_used, graph.options.runtime.release
+        heavy = [n for n in graph if n.op in HEAVY and not backend.refusal(n, graph, release)]
+        convolutions = sum(node.op is Op.CONVOLUTION for node in heavy)
+        if convolutions or sum(map(multiply_adds, heavy)) >= _MANY_MULTIPLY_ADDS:
+            work = (
+                counted(convolutions, "convolution")
+                if convolutions
+                else counted(len(heavy), "matrix product")
+            )
+            message = f"{graph.program.name} calls no delegate, and has {work} on portable kernels"
+            advice = 'set target = "portable" if that is meant'
+            yield self.match(heavy, message, variant=self.slow, advice=advice)._replace(
+                needs_lowering=True
+            )
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:
-        if not model.is_lowered:
+        if not model.is_lowered or options.target is GENERIC:
             return
         wanted, own = options.target.delegate, options.target.delegates
         calls = (node for program in model.programs for node in program.delegate_calls)
@@ -40,12 +67,17 @@ class NotDelegated(Rule):
             return  # so the partitioner may well have been passed, and cpu-fallback says why
         if backends.isdisjoint(own):
             instead = f"it calls {others}" if others else "all of it runs on the CPU"
-            yield self.match(None, f"the model never calls {wanted}; {instead}")
+            match = self.match(None, f"the model never calls {wanted}; {instead}")
+            yield match._replace(needs_lowering=not others)
         elif others:
             advice = f"link {others} into the app as well"
             yield self.match(
                 None, f"the model calls {others} beside {wanted}", variant=self.mixed, advice=advice
             )
+
+
+def _has_a_backend(model: Model) -> bool:
+    return any(program.delegate_calls for program in model.programs)
 
 
 def _refuses_the_heavy_work(model: Model, options: Options) -> bool:

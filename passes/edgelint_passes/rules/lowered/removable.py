@@ -2,19 +2,31 @@
 
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.rewrite.edits import Insert, Redirect, Remove
+from edgelint_passes.rewrite.fitting import fits_the_file
+from edgelint_passes.rewrite.vetting import is_allowed
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match
+from edgelint_passes.rules.rule import Rule
+
+
+def is_mended_in_place(match: Match, rule: Rule, graph: Context) -> bool:
+    if match.fix is None or not (rule.is_waste or rule.helps_once_lowered):
+        return False
+    return is_allowed(match.fix.edits, graph) and fits_the_file(match.fix.edits, graph)
 
 
 def removable_nodes(graph: Context) -> dict[Node, Match]:
-    """The nodes that a fix before lowering would take away, each with the match that has it."""
+    """The nodes that a fix would take away, each with the match that has it."""
     gone: dict[Node, Match] = {}
     still_read: set[Value] = set()
     nodes = list(graph)
     removers = [rule for rule in graph.all_rules if rule.closes_splits]
-    found = (rule.check(n, graph) for n in nodes for rule in removers if n.op in rule.roots)
-    for match in filter(None, found):
-        for edit in match.fix.edits if match.fix else ():
+    found = ((r, r.check(n, graph)) for n in nodes for r in removers if n.op in r.roots)
+    for rule, each in found:
+        if each is None or each.fix is None:
+            continue
+        match = each._replace(needs_lowering=not is_mended_in_place(each, rule, graph))
+        for edit in each.fix.edits:
             if isinstance(edit, Remove):
                 gone.setdefault(edit.node, match)
             elif isinstance(edit, Redirect | Insert):

@@ -22,7 +22,7 @@ class UnfusedPadMaxpool(Rule):
     name = "unfused-pad-maxpool"
     usual = Variant(Pattern.PAD_BEFORE_MAXPOOL)
     roots = (Op.MAX_POOL,)
-    stays_a_warning = True
+    stays_a_warning = helps_once_lowered = True
     advice = "pass `padding` to the pool and drop the pad"
 
     def check(self, node: Node, graph: Context) -> Match | None:

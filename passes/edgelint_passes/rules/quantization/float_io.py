@@ -33,11 +33,13 @@ class FloatIo(Rule):
 
     The fix makes the boundary integer, so it is unsafe: the caller has to quantize the inputs and
     dequantize the outputs. It prints each scale and zero point, stores them in the archive as
-    `edgelint-io.json`, and converts the sample inputs, which takes torch.
+    `edgelint-io.json`, and converts the sample inputs, which takes torch. In a .pte it stores them
+    as constant methods, such as `input0_scale`.
     """
 
     name = "float-io"
     usual = Variant(Pattern.FLOAT_IO)
+    helps_once_lowered = True
     advice = "lower with edgelint.pytorch.quantized_io_pass(), and convert in the caller"
 
     def check_program(self, graph: Context) -> Iterator[Match]:

@@ -8,7 +8,8 @@ from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
-_BETWEEN = (*RESHAPES, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE)
+_BETWEEN = (*RESHAPES, Op.ELIDED_VIEW, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE)
+_NO_COPY = (Op.ELIDED_VIEW, Op.QUANTIZE, Op.DEQUANTIZE)
 _MAX_STEPS = 16
 
 
@@ -25,7 +26,7 @@ class MatmulQdqLayout(Rule):
     name = "matmul-qdq-layout"
     usual = Variant(Pattern.VIEWS_AROUND_MATMUL, only_where_stated=True)
     roots = (Op.MM, Op.BMM)
-    stays_a_warning = True
+    stays_a_warning = helps_once_lowered = True
     advice = "reshape the operands to three dimensions and call torch.bmm before you quantize"
 
     def check(self, node: Node, graph: Context) -> Match | None:
@@ -35,7 +36,7 @@ class MatmulQdqLayout(Rule):
         before = {name: path for name, path in before.items() if len(path) > 1}
         after = _paths_to_quantize(node.output)
         paths = [*before.values(), *after]
-        if not paths:
+        if all(step.op in _NO_COPY for path in paths for step in path):
             return None
         message = f"{node.operator.title} is kept apart from its quantize and dequantize nodes"
         if not all(graph.is_intact(*path) and _can_swap(path) for path in paths):

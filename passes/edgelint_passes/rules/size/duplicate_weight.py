@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
-from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, Model
+from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, Model, Twins
+from edgelint_passes.rewrite.edits import Share
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note, warning
@@ -17,22 +18,32 @@ class DuplicateWeight(Rule):
     Most often it is an embedding table that is tied to the head: the CPU looks tokens up in one
     copy, and the delegate packs another. Only weights of 16 KiB or more count, and their contents
     are compared only where their sizes match.
+
+    In a .pte the fix points both at one copy, unless that is inside a delegate's blob or a .ptd.
     """
 
     name = "duplicate-weight"
     usual = Variant(warning("the file is that much larger"), "Stored twice")
     ahead = Variant(note("the .pte will be that much larger"), "Read by the delegate and the CPU")
     costs_time = False
+    helps_once_lowered = True
     advice = "make them one tensor before export, as in `head.weight = embedding.weight`"
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:
-        for (first, *others), nbytes in model.twins:
-            wasted, more = in_bytes(nbytes * len(others)), " and others" if others[1:] else ""
-            message = f"{first} is stored again as {others[0]}{more}, which takes {wasted}"
-            advice = _TIED if model.is_lowered else None
-            yield self.match(None, message, advice=advice, topic=first)
+        return (self._of(each, model) for each in model.twins if not each.movable[1:])
+
+    def _of(self, twins: Twins, model: Model, fix: Fix | None = None) -> Match:
+        first, *others = twins.names
+        wasted, more = in_bytes(twins.nbytes * len(others)), " and others" if others[1:] else ""
+        message = f"{first} is stored again as {others[0]}{more}, which takes {wasted}"
+        advice = _TIED if model.is_lowered and not fix else None
+        return self.match(None, message, fix, advice=advice, topic=first)
 
     def check_program(self, graph: Context) -> Iterator[Match]:
+        model, shipped = graph.model, graph.program.shipped
+        for twins in model.twins if graph.program is model.programs[0] else ():
+            if shipped and twins.movable[1:] and twins.movable not in shipped.merged:
+                yield self._of(twins, model, Fix.safe([Share(twins.movable)]))
         for value in () if graph.program.is_lowered else graph.program.state:
             if len(value.users) > 1 and value.type.nbytes >= NOTABLE_WEIGHT_BYTES:
                 plans = ((user, graph.forecast.plans.get(user)) for user in value.readers)

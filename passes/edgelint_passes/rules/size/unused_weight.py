@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES
+from edgelint_passes.rewrite.edits import Drop
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.wording import in_bytes
@@ -11,14 +12,15 @@ from edgelint_passes.wording import in_bytes
 class UnusedWeight(Rule):
     """A stored tensor of 16 KiB or more that no method reads.
 
-    A pooler whose output is dropped leaves one, and so does a layer for training alone. There is no
-    fix, since code that loads a `state_dict` may expect the tensor.
+    A pooler whose output is dropped leaves one, and so does a layer for training alone. Only a .pte
+    has a fix, since code that loads a `state_dict` may expect the tensor.
     """
 
     name = "unused-weight"
     usual = Variant(note("it makes the exported file larger"), "Before lowering")
     shipped = Variant(warning("it ships with the app, for nothing"), "In a .pte")
     costs_time = False
+    helps_once_lowered = True
     advice = "delete the attribute before export"
 
     def check_program(self, graph: Context) -> Iterator[Match]:
@@ -36,5 +38,6 @@ class UnusedWeight(Rule):
             if value.state_name not in names and program.weights.storage_of(value) not in storages:
                 subject = value.state_name or str(value.type)
                 message = f"nothing reads {subject} ({in_bytes(value.type.nbytes)})"
-                variant = self.shipped if program.arena_bytes is not None else self.usual
-                yield self.match(None, message, variant=variant, topic=subject)
+                variant = self.shipped if program.shipped else self.usual
+                fix = Fix.safe([Drop(value)]) if program.shipped and not value.pinned else None
+                yield self.match(None, message, fix, variant=variant, topic=subject)

@@ -41,7 +41,9 @@ class ConstantComputation(Rule):
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         target = graph.target
-        foldable = foldable_values(graph, lambda n: target.may_rebuild(n) or target.approximates(n))
+        foldable = foldable_values(
+            graph, lambda n: target.may_rebuild(n) or target.approximates(n) or n in graph.skipped
+        )
         budget = _Budget(graph, foldable)
         for value, work in foldable.items():
             node = value.producer
@@ -50,7 +52,8 @@ class ConstantComputation(Rule):
             if all(user.outputs and user.output in foldable for user in value.readers):
                 continue
             edits = list(map(Precompute, budget.worth_storing(value)))
-            is_exact = graph.dialect is Dialect.EDGE and graph.model.medium is not Medium.ARCHIVE
+            is_a_file = graph.model.medium in (Medium.ARCHIVE, Medium.SHIPPED)
+            is_exact = graph.dialect is Dialect.EDGE and not is_a_file
             yield self.match(
                 node,
                 f"computes the same {value.type} on every call",
@@ -76,7 +79,8 @@ class _Budget:
         state = graph.program.state
         added = [each for each in state if each.state_name.startswith(PRECOMPUTED)]
         spent = (v.type.nbytes for v in added if any(user.op not in HEAVY for user in v.users))
-        weights = sum(each.type.nbytes for each in state if each.users)
+        held = [*(each for each in state if each.users), *graph.program.delegate_weights]
+        weights = sum(each.type.nbytes for each in held)
         self._room = max(weights * _ROOM, _LEAST_ROOM) - sum(spent)
 
     def worth_storing(self, value: Value) -> list[Value]:

@@ -83,10 +83,19 @@ class CpuFallback(Rule):
         message = f"{node.operator.title} runs on the CPU{where}: {reason}"
         edits = None if graph.program.is_lowered else _delegating(node, graph)
         fix, topic = Fix.rounding(edits) if edits else None, f"{node.operator.name}{where}"
-        return self.match(node, message, fix, advice=advice, topic=topic)
+        match = self.match(node, message, fix, advice=advice, topic=topic)
+        return match._replace(needs_lowering=graph.program.is_lowered and _is_storable(node, graph))
 
     def time_lost(self, match: Match, graph: Context) -> float:
         return graph.forecast.cpu_time_of(match.nodes)
+
+
+def _is_storable(node: Node, graph: Context) -> bool:
+    """Whether the passes would store the weight that keeps a lowered float node on the CPU."""
+    source, weight, _ = weights.operands_of(node)
+    if weights.is_weight(weight) or source.dtype not in (FLOAT32, FLOAT16) or len(weight.shape) > 4:
+        return False
+    return weights.comes_from_weights(weight) and not _is_unpacked(weight)
 
 
 def _delegating(node: Node, graph: Context) -> list[Edit] | None:

@@ -31,7 +31,10 @@ class RepeatedComputation(Rule):
 
     def check(self, node: Node, graph: Context) -> Match | None:
         operator = node.operator
-        if node.op is Op.JUMP:  # in a .pte, what came before may have been another branch
+        if node.op in (
+            Op.JUMP,
+            Op.LABEL,
+        ):  # in a .pte, what came before may have been another branch
             graph.seen.clear()
         if (
             graph.dialect is not Dialect.EDGE

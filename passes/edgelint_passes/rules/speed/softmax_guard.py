@@ -13,11 +13,11 @@ from edgelint_passes.rewrite.edits import Edit, Redirect, Remove
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.speed.shipped_guards import without_the_guard
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, note
 
 _GUARD = note("the guard is six kernels over tensors as large as the scores")
-_BEFORE_LOWERING = "before lowering, run edgelint --fix --rounding-fixes on the exported program"
 _NEEDS_A_TARGET = "with a --target that has no attention of its own, --rounding-fixes rewrites it"
 _KEEPS_ROWS = (Op.VIEW, Op.EXPAND, Op.CLONE)
 
@@ -32,13 +32,17 @@ class SoftmaxGuard(Rule):
     The rounding fix writes the attention as `bmm`, `softmax` and `bmm`. It looks for wholly masked
     rows once, in the mask, and they still give zeros. It is for targets with no attention of their
     own. A guard that is decomposed already, and that no mask needs, can go on any target.
+
+    In a .pte the guard goes if no row can be wholly masked. Otherwise the mask is tested once, and
+    each layer jumps over its guard unless a row is. Finding the mask takes a delegate that
+    edgelint can read, which XNNPACK's is.
     """
 
     name = "softmax-guard"
     usual = Variant(Pattern.SOFTMAX_GUARD, "A guard that can go")
     needed = Variant(_GUARD, "A guard that the mask may need")
     ahead = Variant(_GUARD, "Attention that is not decomposed yet")
-    closes_splits = True
+    closes_splits = helps_once_lowered = True
     roots = (Op.WHERE, Op.SCALED_DOT_PRODUCT_ATTENTION)
     grows_to_a_warning = True
     advice = "write the attention as matmul, softmax and matmul"
@@ -47,11 +51,11 @@ class SoftmaxGuard(Rule):
         if node.op is not Op.WHERE:
             return None if graph.target.has_attention else self._check_attention(node, graph)
         scores = guarded_scores(node)
-        if scores is None:
+        if scores is None or node in graph.skipped:
             return None
         subject = f"guards the softmax of {scores.type} against wholly masked rows"
-        if graph.program.is_lowered and not node.args["other"].made_by(Op.SOFTMAX):
-            return self.match(node, f"{graph.program.name} {subject}", advice=_BEFORE_LOWERING)
+        if graph.program.is_lowered:
+            return self._check_lowered(node, scores, f"{graph.program.name} {subject}", graph)
         softmax = guarded_softmax(node, graph)
         if softmax is None or not graph.can_stand_in(softmax.output, node.output, since=softmax):
             return None
@@ -60,6 +64,11 @@ class SoftmaxGuard(Rule):
         if edits is None and not is_needed:
             edits = [Redirect(node.output, softmax.output), Remove(node)]
         return self._found(node, subject, is_needed, self.usual, edits, graph)
+
+    def _check_lowered(self, node: Node, scores: Value, subject: str, graph: Context) -> Match:
+        edits = without_the_guard(node, scores, graph) if graph.program.shipped else None
+        match = self.match(node, subject, Fix.rounding(edits) if edits else None)
+        return match._replace(needs_lowering=not edits)
 
     def _check_attention(self, node: Node, graph: Context) -> Match:
         mask, result = node.args["attn_mask"], node.output

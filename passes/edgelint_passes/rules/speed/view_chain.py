@@ -6,6 +6,8 @@ from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note
 
+_VIEWS = (*RESHAPES, Op.ELIDED_VIEW)
+
 
 class ViewChain(Rule):
     """Two reshapes in a row where one would do, or none.
@@ -20,11 +22,13 @@ class ViewChain(Rule):
     name = "view-chain"
     usual = Variant(note("lowering turns a static view into no kernel"))
     is_waste = True
-    roots = tuple(RESHAPES)
+    roots = _VIEWS
     advice = "reshape once, straight to the last shape"
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        first = node.input.made_by(*RESHAPES)
+        first = node.input.made_by(*_VIEWS)
+        if first and first.op is node.op is Op.ELIDED_VIEW:
+            return None  # neither has an instruction
         if first is None or graph.target.may_rebuild(node) or not graph.can_skip(first, node):
             return None
         source, middle, result = first.input, first.output, node.output
@@ -40,9 +44,10 @@ class ViewChain(Rule):
                 node, f"{route} back", Fix.safe([Redirect(result, source), Remove(node)])
             )
         fix = None
+        has_a_view = Op.VIEW in (first.op, node.op) or bool(graph.program.shipped)
         if "size" in node.args or "shape" in node.args:
             fix = Fix.safe([SetArgument(node, node.input_name, source)])
-        elif Op.VIEW in (first.op, node.op) and result.type.is_static and graph.can_respell(node):
+        elif has_a_view and result.type.is_static and graph.can_respell(node):
             with graph.builder(like=node) as build:
                 fix = Fix.safe(build.replace(node, build.view(source, result.shape)))
         else:

@@ -61,7 +61,7 @@ def is_dequantized(value: Value) -> bool:
 
 def _how_to_store(operand: Value, reader: Node) -> str:
     node = operand.producer
-    if node is None or not (node.op is Op.DELEGATE or _comes_from_weights(operand)):
+    if node is None or not (node.op is Op.DELEGATE or weights.comes_from_weights(operand)):
         is_product = reader.op is not Op.CONVOLUTION
         return "use torch.bmm, which takes any operands" if is_product else "make it a parameter"
     if node.op is Op.WEIGHT_NORM or "parametrizations" in node.module:
@@ -73,15 +73,6 @@ def _how_to_store(operand: Value, reader: Node) -> str:
     if node.op in (Op.SPLIT, Op.SPLIT_WITH_SIZES, Op.CHUNK, Op.SLICE):
         return "give each projection an nn.Linear of its own"
     return "compute it before export, and keep the result as a parameter"
-
-
-def _comes_from_weights(value: Value) -> bool:
-    pending = [value]
-    for each in pending:
-        if len(pending) > 64 or (each.producer is None and not each.is_stored):
-            return False
-        pending += each.producer.inputs if each.producer else []
-    return True
 
 
 def _of_an_average_pool(node: Node, release: Release) -> Refusal | None:

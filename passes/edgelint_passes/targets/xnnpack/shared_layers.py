@@ -20,7 +20,7 @@ _NEVER_SPLIT = (Op.CLONE, Op.DROPOUT, Op.PERMUTE, Op.VIEW)
 
 
 def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
-    """Of a convolution. `calls` numbers the delegate call of each node that is wholly inside one."""
+    """Of a convolution. `calls` numbers the delegate call of each node that is inside one."""
     _, weight, bias = operands_of(node)
 
     def earlier(shared: Value | None) -> list[Node]:

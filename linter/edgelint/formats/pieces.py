@@ -1,0 +1,32 @@
+"""A file that is to be written, as new bytes and stretches of other files."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from typing import IO, NamedTuple
+
+from edgelint.disk.paths import read_in_chunks
+from edgelint.errors import ModelError
+
+
+class Stretch(NamedTuple):
+    start: int
+    size: int
+    file: str | None = None  # None for the file that is being fixed
+
+
+Piece = bytes | Stretch
+
+
+def size_of(pieces: Iterable[Piece]) -> int:
+    return sum(each.size if isinstance(each, Stretch) else len(each) for each in pieces)
+
+
+def write_pieces(pieces: Iterable[Piece], original: IO[bytes], out: IO[bytes]) -> None:
+    for piece in pieces:
+        if not isinstance(piece, Stretch):
+            out.write(piece)
+            continue
+        with open(piece.file, "rb") if piece.file else nullcontext(original) as source:
+            source.seek(piece.start)
+            if sum(map(out.write, read_in_chunks(source, piece.size))) != piece.size:
+                raise ModelError("the file changed while it was being written; run edgelint again")

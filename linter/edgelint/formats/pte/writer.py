@@ -1,0 +1,114 @@
+"""A fixed .pte or .bpte, as its new tables and the stretches of the old file that it keeps."""
+
+import struct
+from collections.abc import Mapping
+from typing import IO
+
+from edgelint.errors import ModelError
+from edgelint.formats.flat_drafts import Bytes, UnknownFieldError, draft_of, encoded
+from edgelint.formats.flat_tables import Source
+from edgelint.formats.pieces import Piece, Stretch, size_of
+from edgelint.formats.pte import data_writer, schema
+from edgelint.formats.pte.mapping import read_mapped
+from edgelint.formats.pte.method_writer import getters_of, update_method
+from edgelint.formats.pte.program import locate_program
+from edgelint.formats.pte.weights import PteWeights
+from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.memory.offsets import aligned, alignment_of
+from edgelint_passes.memory.planning import Memory
+
+_HEADER = struct.Struct(
+    "<4sIQQQ"
+)  # its magic and length, and the tables' and the segments' extents
+_SHORT_HEADER, _MOST_ALIGNMENT, _USUAL_ALIGNMENT = 24, 2**16, 128
+
+
+class PteDraft:
+    """Raises UnknownFieldError for a file that writing would take something from."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        unknown = read_mapped(file, ".pte", self._read)
+        if unknown:
+            raise UnknownFieldError(unknown)
+
+    def _read(self, source: Source) -> str | None:
+        self._start, self._size = locate_program(source)
+        self._identifier = bytes(source.buffer[4:8])
+        magic, length, _, base, _ = _HEADER.unpack_from(source.buffer, self._start + 8)
+        self._header_length: int = length if magic[:2] == b"eh" else 0
+        self._base: int = base if self._header_length else 0
+        if magic[:2] == b"eh" and (magic != b"eh00" or length not in (_SHORT_HEADER, _HEADER.size)):
+            return "kind of header"
+        try:
+            self._bundle = draft_of(source.root(schema.BundledProgram)) if self._start else None
+            source.origin = self._start
+            self._root = draft_of(source.root(schema.Program, self._start))
+        except UnknownFieldError as error:
+            return str(error)
+        return None
+
+    def pieces(
+        self, model: Model, plans: Mapping[Program, Memory], constants: Mapping[str, Stretch]
+    ) -> list[Piece]:
+        """`plans` are for the edited methods, and `constants` are the new ones, by name."""
+        root, first = self._root, data_writer.constant_count(self._root)
+        before = {each["data_buffer_idx"] for each in data_writer.constant_entries(root)}
+        added = list(dict.fromkeys(v.state_name for each in plans for v in each.state if v.recipe))
+        numbers = {name: number for number, name in enumerate(added, first)}
+        for plan, program in zip(list(root["execution_plan"]), model.programs, strict=True):
+            if program in plans:
+                update_method(
+                    plan, program, plans[program], lambda value: numbers[value.state_name]
+                )
+                root["execution_plan"] += getters_of(program)
+        after = {each["data_buffer_idx"] for each in data_writer.constant_entries(root)}
+        new, same_as = [constants[name] for name in added], _equal_weights(model)
+        pieces = self._program(self._data(before != after, new, same_as))
+        if self._bundle:
+            self._bundle["program"] = Bytes(pieces, self._bundle["program"].alignment)
+            pieces = encoded(self._bundle, self._identifier)
+        limit = 4 * (self._start + self._size + size_of(new)) + 2**20
+        if size_of(pieces) > limit:
+            raise ModelError("its tables name the same data over and over")
+        return pieces
+
+    @property
+    def _alignment(self) -> int:
+        """That of its segments, which a runtime may map into memory."""
+        segments = (each for each in self._root.get("segments", ()) if each.get("size"))
+        starts = [self._base + each.get("offset", 0) for each in segments]
+        return alignment_of(starts, _MOST_ALIGNMENT) if starts else _USUAL_ALIGNMENT
+
+    def _data(
+        self, is_changed: bool, new: list[Stretch], same_as: dict[int, int]
+    ) -> tuple[list[Piece], int]:
+        root, alignment, base = self._root, self._alignment, self._start + self._base
+        is_inline = root.get("constant_buffer") and not root.get("constant_segment", {}).get(
+            "offsets"
+        )
+        if is_changed and is_inline:
+            data_writer.lay_out_inline(root, new)
+        if "constant_segment" in root and (same_as or (is_changed and not is_inline)):
+            return data_writer.lay_out_segments(root, base, alignment, new, same_as), alignment
+        return [Stretch(base, self._size - self._base)] if self._base else [], alignment
+
+    def _program(self, segments: tuple[list[Piece], int]) -> list[Piece]:
+        data, alignment = segments
+        length = self._header_length or (_HEADER.size if size_of(data) else 0)
+        tables = encoded(self._root, b"ET12", length)
+        size = size_of(tables)
+        base = aligned(size, alignment) if data else 0
+        tables[1] = _HEADER.pack(b"eh00", length, size, base, size_of(data))[:length]
+        return [*tables, bytes(max(base - size, 0)), *data]
+
+
+def _equal_weights(model: Model) -> dict[int, int]:
+    """From where each copy starts to the one that is kept, which is a constant if any is."""
+    found: dict[int, int] = {}
+    for program in model.programs:
+        assert program.shipped and isinstance(program.weights, PteWeights)
+        for values in program.shipped.merged:
+            ranked = sorted(values, key=lambda value: not value.is_stored)
+            kept, *copies = filter(None, map(program.weights.storage_of, ranked))
+            found |= {each.start: kept.start for each in copies}
+    return found

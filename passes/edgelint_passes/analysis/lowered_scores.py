@@ -1,0 +1,79 @@
+"""What was added to attention scores that a lowered program computes, also inside a delegate."""
+
+import math
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.ranges import of_numbers
+from edgelint_passes.analysis.weights import PRODUCTS
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import InnerGraph
+from edgelint_passes.ir.op import Op
+
+_VIEWS = (Op.VIEW, Op.ELIDED_VIEW, Op.POINTING_VIEW)
+_MAX_STEPS = 32
+
+
+def masks_in(scores: Value, graph: Analysed) -> list[Value] | None:
+    """The terms that may be -inf, beside a product of queries and keys. None for no such sum."""
+    masks: list[Value] = []
+    value: Value | None = scores
+    for _ in range(_MAX_STEPS):
+        node = value.producer if value else None
+        if value is None or (node and (node.op in PRODUCTS or node.op is Op.DEQUANTIZE)):
+            return [each for each in masks if not _is_finite(each, graph)]
+        if node is None:
+            break
+        if node.op is Op.ADD and node.args["alpha"] == 1 and type(node.args["other"]) is Value:
+            masks.append(node.args["other"])
+            value = node.input
+        elif node.op in _VIEWS and _width(node.input) == _width(value):
+            value = node.input
+        elif node.op is Op.DELEGATE and (terms := _inner_terms(node, value)):
+            value, *inner = terms
+            masks += filter(None, inner)
+        else:
+            break
+    return None
+
+
+def _width(value: Value) -> list[int]:
+    return list(map(sizes.largest, value.shape[-1:]))
+
+
+def _is_finite(mask: Value, graph: Analysed) -> bool:
+    if mask.role or mask.producer:
+        return graph.range_as_stored(mask).low > -math.inf
+    return of_numbers(graph.program.weights.elements(mask) or ()).low > -math.inf  # in a blob
+
+
+def _inner_terms(call: Node, result: Value) -> list[Value | None] | None:
+    """First the input that holds the product, or None if the delegate computes that."""
+    inner: InnerGraph | None = call.args["delegate"].graph
+    if inner is None or (len(inner.inputs), len(inner.outputs)) != (
+        len(call.inputs),
+        len(call.outputs),
+    ):
+        return None
+    given = dict(zip(inner.inputs, call.inputs, strict=True))
+    terms: list[Value | None] = []
+    pending = [inner.outputs[call.outputs.index(result)]]
+    for _ in range(_MAX_STEPS):
+        if not pending:
+            return terms
+        tensor = inner.tensors[number := pending.pop()]
+        operands = [inner.tensors[each] for each in tensor.operands]
+        is_dequantized = tensor.operator == "cast" and not all(each.is_float for each in operands)
+        if number in given or tensor.weight:
+            terms.append(given.get(number, tensor.weight))
+        elif is_dequantized or (tensor.operator == "bmm" and not terms):
+            terms.append(None)
+        elif tensor.operator == "add" and len(operands) == 2:
+            pending += reversed(tensor.operands)
+        elif tensor.operator == "view" and [each.shape[-1:] for each in operands] == [
+            tensor.shape[-1:]
+        ]:
+            pending += tensor.operands
+        else:
+            break
+    return None

@@ -1,0 +1,1 @@
+"""Plans the arenas of a lowered program, and checks a plan."""

@@ -1,0 +1,152 @@
+"""Which memory each instruction of a method reads and writes, and which instructions follow it."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Graph, Node, Role, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.shipped import Shipped
+
+_VIEWS = (Op.ELIDED_VIEW, Op.POINTING_VIEW)
+Blocks = int  # a set, with one bit for each block's number
+
+
+class Step(NamedTuple):
+    node: Node | None  # None for the caller, who writes the inputs and then reads the outputs
+    reads: Blocks
+    may_read: Blocks  # through a branch's result, or as a sum that starts from nothing
+    writes: Blocks
+    defines: Blocks  # those of the writes before which the contents do not matter
+    successors: list[int]
+
+
+class Accesses:
+    """A block is the memory of one planned tensor, its views and what is computed in its place."""
+
+    def __init__(self, graph: Graph, shipped: Shipped, planned: set[Value]) -> None:
+        """`planned` are the tensors that need memory, views aside."""
+        self.blocks: list[list[Value]] = []
+        self.block_of: dict[Value, int] = {}
+        self.inputs = self.outputs = self.state = 0
+        self._shipped, self._planned = shipped, planned
+        self._by_slot: dict[int, int] = {}
+        self._pointed_at: dict[Value, Blocks] = {}
+        self._moved: set[Value] = set()  # planned, and yet they only ever point at another tensor
+        self._scratch = self._sums = 0
+        for value in graph.inputs:
+            self._add_input(value)
+        nodes, labels = instructions(graph)
+        for node in graph:
+            self._add_results(node)
+        returned = graph.output.inputs
+        self.outputs = self._set_of(returned) | self._pointed(returned)
+        start = self.inputs | self.state
+        self.steps = [Step(None, 0, 0, start, start, [1])]
+        self.steps += [self._step(node, n, labels) for n, node in enumerate(nodes, 1)]
+        self.steps.append(
+            Step(None, self._set_of(returned) | self.state, self._pointed(returned), 0, 0, [])
+        )
+
+    def _add_input(self, value: Value) -> None:
+        self._add(value, None)
+        block, first = self._set_of([value]), next(iter(value.users), None)
+        if value.role is Role.USER:
+            self.inputs |= block
+        elif is_scratch(value) and self._is_reused(value):
+            self._scratch |= block
+        elif first and first.operator.title == "et_copy_index" and first.input is value:
+            self._sums |= block  # `map` fills its result row by row
+        else:
+            self.state |= block
+
+    def _is_reused(self, value: Value) -> bool:
+        """Otherwise it may be state."""
+        places, own = self._shipped.places, self._shipped.places.get(value)
+        return bool(own and any(own.overlaps(places[each]) for each in places if each is not value))
+
+    def _add_results(self, node: Node) -> None:
+        for value in (*node.outputs, *self._shipped.scratch.get(node, ())):
+            if node.op is Op.MOVE:
+                self._pointed_at[value] = self._set_of(node.inputs) | self._pointed(node.inputs)
+                self._moved.add(value)
+            elif node.op is Op.POINTING_VIEW and node.input in self._moved:
+                self._moved.add(value)
+            if node.op in _VIEWS or (node.operator.writes and node.operator.aliases):
+                base = node.args[node.operator.aliases[0]]
+                self._pointed_at[value] = self._pointed([base])
+                self._add(value, self.block_of.get(base), is_a_view=True)
+            else:
+                tie = self._shipped.ties.get(value)
+                self._add(value, self.block_of.get(tie) if tie else None)
+
+    def _add(self, value: Value, block: int | None, is_a_view: bool = False) -> None:
+        slot = self._shipped.slots.get(value, -1)
+        block = self._by_slot.get(slot) if block is None else block
+        if block is None and value in self._planned and not is_a_view:
+            block = len(self.blocks)
+            self.blocks.append([])
+        if block is not None:
+            self.block_of[value] = block
+            self.blocks[block].append(value)
+            self._by_slot.update({slot: block} if slot >= 0 else {})
+
+    def _step(self, node: Node, number: int, labels: dict[object, int]) -> Step:
+        successors = [number + 1]
+        if node.op is Op.JUMP:
+            is_certain = node.args["condition"] is False
+            successors = [labels[node.args["to"]] + 1, *([] if is_certain else successors)]
+        given, results = self._set_of(node.inputs), self._set_of(node.outputs)
+        results |= self._set_of(self._shipped.scratch.get(node, ()))
+        if node.op in (Op.MOVE, Op.POINTING_VIEW):  # it copies a pointer
+            return Step(node, 0, given | self._pointed(node.inputs), 0, 0, successors)
+        fresh = self._set_of(v for v in node.outputs if v not in self._shipped.ties) & ~given
+        defines = fresh | (given & self._scratch) | (results & ~self._set_of(node.outputs))
+        writes = results | defines | (given & self._sums if not node.operator.is_known else 0)
+        may_read = self._pointed(node.inputs) | (given & self._sums) | (results & ~defines & ~given)
+        reads = given & ~self._scratch & ~self._sums
+        return Step(node, reads, may_read, writes, defines, successors)
+
+    def _set_of(self, values: Iterable[Value]) -> Blocks:
+        found = 0
+        for value in values:
+            if value in self.block_of and value not in self._moved:
+                found |= 1 << self.block_of[value]
+        return found
+
+    def _pointed(self, values: Iterable[Value]) -> Blocks:
+        found = 0
+        for value in values:
+            found |= self._pointed_at.get(value, 0)
+        return found
+
+
+def instructions(graph: Graph) -> tuple[list[Node], dict[object, int]]:
+    """The nodes that have an instruction, and the number of the one after each label."""
+    nodes: list[Node] = []
+    labels: dict[object, int] = {}
+    for node in graph:
+        if node.op is Op.LABEL:
+            labels[node.args["name"]] = len(nodes)
+        elif node.op is not Op.ELIDED_VIEW:
+            nodes.append(node)
+    return nodes, labels
+
+
+def is_scratch(value: Value) -> bool:
+    """Bytes that nothing writes, for one call of a custom kernel, as CMSIS-NN takes them."""
+    is_bytes = value.role is Role.BUFFER and len(value.shape) == 1 and value.dtype.name == "uint8"
+    is_private = len(value.users) == 1 and not (value.state_name or value.pinned)
+    namespaces = {user.operator.namespace for user in value.users}
+    return is_bytes and is_private and namespaces.isdisjoint(("aten", "pte", "output"))
+
+
+def planned_bytes(value: Value) -> int:
+    return sizes.largest(value.type.numel) * value.dtype.bits // 8
+
+
+def members(blocks: Blocks) -> Iterator[int]:
+    while blocks:
+        lowest = blocks & -blocks
+        yield lowest.bit_length() - 1
+        blocks ^= lowest

@@ -1,0 +1,61 @@
+"""Follows a memory plan along every way through a method, to see that no read is spoilt."""
+
+from typing import NamedTuple
+
+from edgelint_passes.ir.shipped import Place
+from edgelint_passes.memory.accesses import Blocks, members
+from edgelint_passes.memory.planning import Memory
+
+
+class _Contents(NamedTuple):
+    """What holds of the blocks on some way to an instruction."""
+
+    written: Blocks = 0
+    unwritten: Blocks = 0
+    overwritten: Blocks = 0  # by a write to another block, since its own
+
+
+def first_fault(memory: Memory) -> str | None:
+    accesses, places, arenas = memory
+    for block, place in enumerate(places):
+        if not 0 < place.arena < len(arenas) or place.end > arenas[place.arena]:
+            return f"{accesses.blocks[block][0].name} lies outside its arena"
+    overlapping = _overlapping(places)
+    before, pending = {0: _Contents(unwritten=-1)}, {0}
+    while pending:
+        pending.remove(number := min(pending))
+        step, (written, unwritten, overwritten) = accesses.steps[number], before[number]
+        hit = 0
+        for block in members(step.writes):
+            hit |= overlapping[block] & ~(1 << block)
+        # A kernel may write before it has read everything.
+        spoilt = (step.reads | step.may_read) & (
+            overwritten | hit & written
+        ) | step.reads & unwritten
+        if spoilt:
+            reader = step.node.name if step.node else "the caller"
+            return f"{reader} does not find {accesses.blocks[next(members(spoilt))][0].name} intact"
+        written |= step.writes
+        after = _Contents(
+            written, unwritten & ~step.writes, overwritten & ~step.defines | hit & written
+        )
+        for successor in step.successors:
+            known = before.get(successor, _Contents())
+            merged = _Contents(*(a | b for a, b in zip(known, after, strict=True)))
+            if merged != before.get(successor):
+                before[successor] = merged
+                pending.add(successor)
+    return None
+
+
+def _overlapping(places: list[Place]) -> list[Blocks]:
+    tenants: dict[Place, Blocks] = {}
+    for block, place in enumerate(places):
+        tenants[place] = tenants.get(place, 0) | 1 << block
+    found, distinct = dict.fromkeys(tenants, 0), sorted(each for each in tenants if each.size)
+    for index, place in enumerate(distinct):
+        while index < len(distinct) and place.overlaps(other := distinct[index]):
+            found[place] |= tenants[other]
+            found[other] |= tenants[place]
+            index += 1
+    return [found[place] for place in places]

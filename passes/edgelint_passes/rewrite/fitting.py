@@ -1,0 +1,133 @@
+"""Which edits a .pte can take: with its own kernels, and its tensors where apps expect them."""
+
+from collections.abc import Sequence
+
+from edgelint_passes.analysis.aliasing import NEVER
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.ir.dtypes import DType
+from edgelint_passes.ir.graph import Node, Value, values_in
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.shipped import Shipped, base_of
+from edgelint_passes.rewrite.edits import (
+    Drop,
+    Edit,
+    Insert,
+    MakeContiguous,
+    Precompute,
+    Record,
+    Redirect,
+    Retype,
+    SetArgument,
+    stored_type,
+)
+from edgelint_passes.rewrite.vetting import newly_read
+
+_FIRST_ARENA = 1
+
+
+def fits_the_file(edits: Sequence[Edit], graph: Analysed) -> bool:
+    shipped = graph.program.shipped
+    if shipped is None or shipped.obstacle:
+        return False
+    if shipped.ties and not set(shipped.ties.values()).isdisjoint(map(base_of, newly_read(edits))):
+        return False  # an opaque delegate may write over it
+    return all(map(_Fitting(edits, graph, shipped).fits, edits))
+
+
+class _Fitting:
+    def __init__(self, edits: Sequence[Edit], graph: Analysed, shipped: Shipped) -> None:
+        self._graph, self._shipped = graph, shipped
+        self._moves_the_boundary = any(type(each) is Record for each in edits)
+        self._new_dtypes = {each.value: each.dtype for each in edits if type(each) is Retype}
+
+    def fits(self, edit: Edit) -> bool:
+        shipped = self._shipped
+        match edit:
+            case Insert(node, _) if node.op is Op.ELIDED_VIEW:
+                return self._has_memory(node.input) and self._is_never_written(node.input)
+            case Insert(node, _) if node.op not in (Op.JUMP, Op.LABEL):
+                is_plain = all(map(_has_a_plain_layout, node.outputs)) and len(node.outputs) == 1
+                return is_plain and self._has_a_kernel(node, [*node.inputs, *node.outputs])
+            case Redirect(old, new):
+                return self._can_replace(old, new, list(old.users))
+            case SetArgument(node, _, results) if node is self._graph.output:
+                pairs = zip(self._graph.ir.outputs, results, strict=True)
+                return all(old is new or self._can_replace(old, new, [node]) for old, new in pairs)
+            case SetArgument(node, name, Value() as new):
+                can_read = node.op is Op.ELIDED_VIEW or self._has_a_kernel(node, [new])
+                return can_read and self._lies_alike(node.args[name], new, [node])
+            case SetArgument(_, _, argument):
+                return not values_in(argument)
+            case Retype(value, _):
+                maker = value.producer
+                is_made = (
+                    not maker or maker.op is Op.ELIDED_VIEW or self._has_a_kernel(maker, [value])
+                )
+                return self._moves_the_boundary and is_made
+            case Precompute(value):
+                is_alike = shipped.order_of(value) == stored_type(value).dim_order
+                return shipped.has_constants and is_alike and not _is_viewed(value)
+            case Record(boundary):  # a bundle's test cases would no longer fit
+                return (
+                    not shipped.is_bundled
+                    and boundary[:2] not in self._graph.program.recorded_scales
+                )
+            case Drop(value):
+                return not value.pinned  # an app can ask for it by name
+        return not isinstance(edit, MakeContiguous)
+
+    def _has_a_kernel(self, node: Node, values: list[Value]) -> bool:
+        """A selective build may have it only for the dtypes that the file calls it with."""
+        kernel = self._shipped.kernel_for(node)
+        dtypes: set[DType] = {self._new_dtypes.get(each, each.dtype) for each in values}
+        return kernel is not None and dtypes <= self._shipped.kernels[kernel]
+
+    def _can_replace(self, old: Value, new: Value, users: list[Node]) -> bool:
+        shipped, aliasing = self._shipped, self._graph.aliasing
+        if shipped.order_of(old) != shipped.order_of(new) or not self._lies_alike(old, new, users):
+            return False
+        if new.made_by(Op.ELIDED_VIEW) and new not in shipped.slots:  # a copy becomes a view
+            source = aliasing[base_of(new)]
+            is_seen_twice = aliasing[old].exits and (source.exits or source.is_external)
+            if is_seen_twice or not self._is_never_written(old):
+                return False
+        if self._graph.output in users:
+            is_apps = self._graph.ir.outputs.index(old) in shipped.unplanned_outputs
+            is_its_own = new.producer and base_of(new) is new and not _is_viewed(new)
+            return self._has_memory(new) and not (is_apps and (_is_viewed(old) or not is_its_own))
+        # Only XNNPACK is known to take one tensor as two of its inputs.
+        opaque = (n for n in users if n.op is Op.DELEGATE and n.args["delegate"].graph is None)
+        return not any(
+            base_of(new) in map(base_of, call.inputs)
+            for call in opaque
+            if base_of(old) is not base_of(new)
+        )
+
+    def _lies_alike(self, old: Value, new: Value, users: list[Node]) -> bool:
+        """Another arena may be memory of another kind, which the users cannot reach."""
+        views = {Op.ELIDED_VIEW, *([Op.POINTING_VIEW] if self._graph.aliasing[old].exits else ())}
+        if any(user.op in views for user in users) and not self._has_memory(new):
+            return False
+        places = [self._shipped.places.get(base_of(each)) for each in (old, new)]
+        return len({place.arena if place else _FIRST_ARENA for place in places}) == 1
+
+    def _has_memory(self, value: Value) -> bool:
+        """Of its own in an arena, where a static view can lie too."""
+        base, shipped = base_of(value), self._shipped
+        if base.recipe or (base.producer and base.producer.op is Op.MOVE):
+            return False
+        is_apps = any(self._graph.ir.outputs[n] is base for n in shipped.unplanned_outputs)
+        return (base in shipped.places or base not in shipped.slots) and not is_apps
+
+    def _is_never_written(self, value: Value) -> bool:
+        storage = self._graph.aliasing[value]
+        return storage.last_write == NEVER and not storage.marks
+
+
+def _is_viewed(value: Value) -> bool:
+    return any(user.op is Op.ELIDED_VIEW for user in value.users)
+
+
+def _has_a_plain_layout(value: Value) -> bool:
+    order = value.type.dim_order
+    return order == sorted(order) or value.type.is_channels_last

@@ -1,0 +1,176 @@
+"""What a fixed .pte promises, as far as that shows without ExecuTorch."""
+
+import importlib.util
+import os
+import shutil
+import struct
+from pathlib import Path
+
+import pytest
+
+from edgelint.fix.shipped import fixing, planning
+from edgelint.formats import flat_drafts
+from edgelint.formats.flat_drafts import Draft, draft_of
+from edgelint.formats.flat_tables import UINT, Source, number
+from edgelint.formats.pte import schema, writer
+from edgelint.formats.pte.method_writer import update_method
+from edgelint.formats.pte.program import locate_program
+from edgelint_passes.memory import planning as memory_planning
+from helpers import (
+    DATA,
+    FIX,
+    NET_RULES,
+    assert_one_line_error,
+    edgelint,
+    findings,
+    report,
+    rules,
+    third_party,
+)
+
+
+def copy_of(name):
+    return Path(shutil.copyfile(DATA / name, f"model{Path(name).suffix}"))
+
+
+def tables_of(data):
+    source = Source(data)
+    return draft_of(source.root(schema.Program, locate_program(source)[0]))
+
+
+def segments_of(data):
+    """Where each starts, and its bytes."""
+    (base,) = struct.unpack_from("<Q", data, 24)
+    spans = [(base + n.get("offset", 0), n.get("size", 0)) for n in tables_of(data)["segments"]]
+    return [(start, data[start : start + size]) for start, size in spans]
+
+
+def test_the_four_namesakes_go_and_the_figures_are_the_new_files():
+    path = copy_of("portable-1.6.pte")
+    assert {each["fix"]["safety"] for each in findings(path) if each["rule"] in NET_RULES} == {
+        "safe"
+    }
+    (model,) = report(path, *FIX)["models"]
+    assert model["fixed"] == dict.fromkeys(NET_RULES, 1)
+    assert model["forecasts_after_fix"] == report(path)["models"][0]["forecasts"]
+    before, after = (model[f"forecasts_{each}_fix"][0] for each in ("before", "after"))
+    assert after["file_bytes"] == path.stat().st_size
+    assert after["arena_bytes"] <= before["arena_bytes"]
+    assert after["cpu_operators"].keys() < before["cpu_operators"].keys()
+    assert "an ETRecord of the old file no longer matches" in model["remarks"][-1]
+
+
+@pytest.mark.parametrize("backend", [b"XnnpackBackend", b"MysteryBackend"])
+def test_blobs_and_weights_are_copied_and_stay_aligned(backend):
+    original = (DATA / "xnnpack-1.6.pte").read_bytes().replace(b"XnnpackBackend", backend)
+    Path("model.pte").write_bytes(original)
+    assert report("model.pte", *FIX)["models"][0]["fixed"] == {"cast-chain": 1}
+    fixed = Path("model.pte").read_bytes()
+    assert [data for _, data in segments_of(fixed)] == [data for _, data in segments_of(original)]
+    assert all(start % 128 == 0 for start, data in segments_of(fixed) if data)
+    old, new = (tables_of(each)["execution_plan"][0] for each in (original, fixed))
+    assert all(old[key] == new[key] for key in ("name", "delegates", "container_meta_type"))
+
+
+def test_a_real_file_for_a_microcontroller_loses_its_clones():
+    path = shutil.copyfile(third_party("keyword-spotting.pte"), "model.pte")
+    assert report(path, *FIX)["models"][0]["fixed"] == {"noop-clone": 2}
+
+
+def test_diff_shows_the_graph_and_the_arena_and_writes_nothing():
+    path = copy_of("xnnpack-1.6.pte")
+    run = edgelint(path, "--diff")
+    assert "dim_order_ops._to_dim_order_copy.out" in run.out
+    assert "0 CPU operators; 3.7 kB, arena 1.4 kB" in run.err
+    assert path.read_bytes() == (DATA / "xnnpack-1.6.pte").read_bytes()
+
+
+@pytest.mark.parametrize("table", [schema.Program, schema.Tensor, schema.KernelCall])
+def test_a_field_from_the_future_keeps_the_file_as_it_is(table, monkeypatch):
+    def with_a_new_field(plan, *arguments):
+        update_method(plan, *arguments)
+        entries = [each["val"] for each in plan["values"]]
+        entries += [each["instr_args"] for each in plan["chains"][0]["instructions"]]
+        for each in (each for each in entries if each.kind is table):
+            each["novel"] = 7
+
+    def encoded(root, *arguments):
+        return encode(Draft(root.kind, **root, novel=7), *arguments)
+
+    path, encode = copy_of("portable-1.6.pte"), writer.encoded
+    with monkeypatch.context() as patch:
+        patch.setattr(table, "novel", number(15, UINT), raising=False)
+        patch.setattr(flat_drafts, "_fields", flat_drafts._fields.__wrapped__)
+        patch.setattr(writer, "update_method", with_a_new_field)
+        patch.setattr(writer, "encoded", encoded)
+        assert report(path, *FIX, "--select", "noop-clone")["models"][0]["fixed"]
+    newer = path.read_bytes()
+    result = report(path, *FIX)
+    assert "cast-chain" in {each["rule"] for each in result["findings"]}
+    assert not any(each["fix"] for each in result["findings"])
+    assert f"it has an unknown field 15 of {table.__name__}" in result["models"][0]["remarks"][0]
+    assert path.read_bytes() == newer
+
+
+def test_a_plan_in_which_tensors_overlap_is_never_written(monkeypatch):
+    path = copy_of("portable-1.6.pte")
+    monkeypatch.setattr(
+        memory_planning, "conflicts_in", lambda found: [set() for _ in found.blocks]
+    )
+    assert_refused(path, "does not find", "intact")
+
+
+def test_an_instruction_that_reads_another_tensor_is_never_written(monkeypatch):
+    def misread(plan, *arguments):
+        update_method(plan, *arguments)
+        call = plan["chains"][0]["instructions"][-1]["instr_args"]
+        call["args"][0] = call["args"][-1]
+
+    monkeypatch.setattr(writer, "update_method", misread)
+    assert_refused(copy_of("portable-1.6.pte"), "does not hold the fixed graph")
+
+
+def test_weights_that_have_shifted_are_never_written(monkeypatch):
+    def shifted(pieces, *arguments):
+        *tables, data = pieces
+        write([*tables, data._replace(start=data.start - 4)], *arguments)
+
+    write = fixing.write_pieces
+    monkeypatch.setattr(fixing, "write_pieces", shifted)
+    assert_refused(copy_of("portable-1.6.pte"), "has other contents")
+
+
+def assert_refused(path, *words):
+    original, run = path.read_bytes(), edgelint(path, *FIX)
+    assert run.code == 2 and all(word in run.err for word in words)
+    assert (path.read_bytes(), sorted(os.listdir())) == (original, [".git", path.name])
+
+
+def test_a_fix_that_needs_a_larger_arena_is_left_out(monkeypatch):
+    def roomy(graph, *arguments):
+        memory = memory_planning.planned_again(graph, *arguments)
+        has_a_pad = any(node.operator.name == "pad" for node in graph)
+        return memory if has_a_pad else memory._replace(arenas=[0, 10**6])
+
+    monkeypatch.setattr(planning, "planned_again", roomy)
+    (model,) = report(copy_of("portable-1.6.pte"), *FIX)["models"]
+    assert model["fixed"].keys() == {"noop-clone", "cast-chain"}
+    assert model["remarks"][0].startswith("left out the unfused-pad-maxpool fix")
+    assert model["remarks"][0].endswith("the arena of forward would grow")
+
+
+def test_without_executorch_the_plan_is_replayed_and_it_says_so(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    path = copy_of("portable-1.6.pte")
+    assert_one_line_error(edgelint(path, "--fix", "--verify"), "could not check", "edgelint[torch]")
+    assert rules(path) >= NET_RULES
+    assert "each read sees its write; it was not run" in edgelint(path, "--fix").out
+    assert rules(path).isdisjoint(NET_RULES)
+
+
+def test_convolutions_without_a_delegate_are_named_without_a_target():
+    path = copy_of("portable-1.6.pte")
+    (finding,) = findings(path, "--select", "not-delegated")
+    assert "has 1 convolution on portable kernels" in finding["message"]
+    assert "partitioner=[XnnpackPartitioner()]" in finding["help"]
+    assert not findings(path, "--select", "not-delegated", "--target", "portable")

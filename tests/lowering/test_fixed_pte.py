@@ -1,0 +1,368 @@
+"""A fixed .pte beside the stock one, on the real runtime."""
+
+import copy
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from executorch.devtools import BundledProgram
+from executorch.devtools.bundled_program.config import MethodTestCase, MethodTestSuite
+from executorch.devtools.bundled_program.serialize import (
+    deserialize_from_flatbuffer_to_bundled_program,
+    serialize_from_bundled_program_to_flatbuffer,
+)
+from executorch.exir._serialize._program import deserialize_pte_binary, serialize_pte_binary
+from executorch.exir.passes import MemoryPlanningPass
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from executorch.exir.schema import EValue
+from executorch.runtime import Runtime
+from torch import nn
+from torch._higher_order_ops import map as map_rows
+from torch.export import Dim
+
+from exporting import (
+    NEG_INF,
+    Function,
+    assert_identical,
+    dequantize,
+    dynamic,
+    export,
+    noise,
+    quantize,
+    save,
+)
+from helpers import FIX, findings, only, report, third_party
+from shipping import (
+    assert_promises_hold,
+    fixed_copy,
+    kernel_calls,
+    loaded,
+    plans_of,
+    results,
+    shipped,
+)
+
+X, IMAGE, ROUNDING = noise(4, 16), noise(1, 3, 8, 8), "--rounding-fixes"
+ROWS = dynamic({0: Dim("rows", max=9)})
+
+
+def read_much_later(x):
+    kept = x.sin().view(8, 8).clone().view(4, 16)
+    for _ in range(4):
+        x = x.cos() * x
+    return x + kept
+
+
+FIXES = {
+    "noop-clone": read_much_later,
+    "cast-chain": lambda x: x.half().double().float(),
+    "unfused-pad-maxpool": lambda x: F.max_pool2d(F.pad(x[None], [1] * 4, value=NEG_INF), 3, 2),
+    "qdq-round-trip": lambda x: dequantize(quantize(dequantize(quantize(x)))),
+    "noop-shape": lambda x: x.sin().expand(4, 16).cos(),
+    "noop-alias": lambda x: torch.ops.aten.alias(x.sin()).cos(),
+    "identity-arithmetic": lambda x: (x.sin() * 1.0).cos(),
+    "view-chain": lambda x: x.sin().unsqueeze(1).view(8, 8).unsqueeze(0).cos(),
+    "permute-chain": lambda x: x.view(4, 2, 8).transpose(0, 1).transpose(1, 2).sin(),
+    "repeated-computation": lambda x: x.erf() * x.erf().cos(),
+}
+
+
+@pytest.mark.parametrize("rule", FIXES)
+def test_a_safe_fix_saves_a_kernel_and_changes_no_bit(rule):
+    shipped(export(FIXES[rule], X))
+    assert rule in fixed_copy()
+    assert len(kernel_calls("fixed.pte")) < len(kernel_calls("stock.pte"))
+    assert_promises_hold([X], [X * -3])
+
+
+def test_a_quantized_product_comes_to_touch_its_conversions():
+    def model(x):
+        codes = quantize(x)
+        return quantize(dequantize(codes).t() @ dequantize(codes.t().clone().t() + 1))
+
+    shipped(export(model, X))
+    assert "matmul-qdq-layout" in fixed_copy("--target", "ethos-u", "--ignore", "float-io")
+    assert kernel_calls("fixed.pte")[-2:] == [
+        "aten::mm",
+        "quantized_decomposed::quantize_per_tensor",
+    ]
+    assert_promises_hold([X])
+
+
+def counter(m, x):
+    earlier = m.total.clone()
+    m.total.add_(x)
+    return read_much_later(earlier.view(8, 8).sin().view(4, 16))
+
+
+def branches(x):
+    y = x.exp().clone()
+    chosen = torch.cond((x.sum() > 0).clone(), read_much_later, lambda z: z.erf().clone() * 2, (y,))
+    return chosen.clone() + y.erf() + chosen.cos().cos()
+
+
+def looping(m, x):
+    rows = map_rows(lambda row, y: row.sin().clone() * y[0], m.table, x.cos().clone())
+    return rows.clone().sin() + x
+
+
+class Traced(nn.Module):
+    def forward(self, x):
+        x = x.sin()
+        x = x.clone()
+        return x.cos()
+
+
+class TwoArenas(MemoryPlanningPass):
+    def run(self, graph_module, graph_signature=None):
+        for node in graph_module.graph.nodes:
+            if "cos" in node.name or "clone" in node.name:
+                node.meta["spec"].mem_id = 2
+        return super().run(graph_module, graph_signature)
+
+
+def planning(**options):
+    return {"memory_planning_pass": MemoryPlanningPass(**options)}
+
+
+def with_state():
+    return Function(counter, total=torch.ones(4, 16))
+
+
+def layers():
+    return Function(
+        lambda m, x: m.b(m.a(x).double().float()), a=nn.Linear(16, 16), b=nn.Linear(16, 4)
+    )
+
+
+SURROUNDINGS = {
+    "state": (with_state, {}),
+    "named and initialized state": (
+        with_state,
+        {"emit_mutable_buffer_names": True, "passes": [InitializedMutableBufferPass(["total"])]},
+    ),
+    "branches": (lambda: branches, {}),
+    "a loop": (lambda: Function(looping, table=X * 2), {}),
+    "two arenas": (
+        lambda: lambda x: x.cos().clone().sin().clone().cos(),
+        {"memory_planning_pass": TwoArenas()},
+    ),
+    "unplanned inputs and outputs": (
+        lambda: lambda x: (x.clone().sin().clone(), x.clone().view(64).cos()),
+        planning(alloc_graph_input=False, alloc_graph_output=False),
+    ),
+    "a coarse alignment": (lambda: read_much_later, planning(alignment=1024)),
+    "stack frames": (Traced, {"emit_stacktrace": True}),
+    "weights in a .ptd": (layers, {"external_constants": True}),
+    "inline blobs": (layers, {"target": "xnnpack", "extract_delegate_segments": False}),
+    "blobs in pages": (layers, {"target": "xnnpack", "segment_alignment": 16384}),
+}
+
+
+@pytest.mark.parametrize("name", SURROUNDINGS)
+def test_what_surrounds_a_fix_survives(name):
+    make, options = SURROUNDINGS[name]
+    shipped(export(make(), X), **options)
+    beside = {path: path.read_bytes() for path in Path().glob("*.ptd")}
+    assert fixed_copy(ROUNDING)
+    assert_promises_hold([X], [-X], [X.abs()])
+    assert beside == {path: path.read_bytes() for path in beside}
+    (plan,) = plans_of("fixed.pte")
+    places = filter(None, (getattr(each.val, "allocation_info", None) for each in plan.values))
+    alignment = 1024 if "alignment" in name else 16
+    assert all(each.memory_offset_low % alignment == 0 for each in places)
+    if name == "stack frames":
+        (old,), calls = plans_of("stock.pte"), kernel_calls("stock.pte")
+        traces = dict(zip(calls, old.chains[0].stacktrace, strict=True))
+        assert plan.chains[0].stacktrace == [traces[each] for each in kernel_calls("fixed.pte")]
+    if name == "two arenas":  # the copy from one into the other stays
+        assert kernel_calls("fixed.pte").count("dim_order_ops::_clone_dim_order") == 1
+
+
+def test_dynamic_sizes_keep_their_bounds():
+    def model(x):
+        y = x.sin().clone().view(-1, 2, 8).transpose(0, 1).transpose(1, 2)
+        return y.cos().double().float(), x.shape[0]
+
+    shipped(export(model, X, **ROWS))
+    assert fixed_copy().keys() == {"noop-clone", "permute-chain", "cast-chain"}
+    assert_promises_hold([X], [noise(9, 16)], [noise(2, 16)])
+
+
+def test_methods_go_on_sharing_their_state():
+    state = torch.zeros(4, 16)
+    methods = {
+        "add": Function(counter, total=state),
+        "read": Function(lambda m, x: read_much_later(x) + m.total, total=state),
+    }
+    options = planning(share_mutable_buffers=True) | {"emit_mutable_buffer_names": True}
+    shipped({name: export(each, X) for name, each in methods.items()}, **options)
+    assert fixed_copy()["noop-clone"] == 2
+
+    def in_turn(path):
+        program = Runtime.get().load_program(path)  # this loader gives the methods one arena
+        add, read = map(program.load_method, methods)
+        return [each.execute([X])[0].clone() for each in (read, add, read, add, read)]
+
+    assert_identical(in_turn("fixed.pte"), in_turn("stock.pte"))
+    assert not torch.equal(*in_turn("fixed.pte")[:3:2])
+
+
+def test_a_bundle_keeps_its_test_cases():
+    lowered = shipped(export(layers(), X), "xnnpack")
+    suite = MethodTestSuite(
+        "forward", [MethodTestCase([X], results("stock.pte", [("forward", [X])])[0])]
+    )
+    data = serialize_from_bundled_program_to_flatbuffer(BundledProgram(lowered, [suite]))
+    Path("model.bpte").write_bytes(data)
+    assert report("model.bpte", *FIX)["models"][0]["fixed"] == fixed_copy() == {"cast-chain": 1}
+    old, new = map(
+        deserialize_from_flatbuffer_to_bundled_program, (data, Path("model.bpte").read_bytes())
+    )
+    assert (new.version, new.method_test_suites) == (old.version, old.method_test_suites)
+    assert new.program == Path("fixed.pte").read_bytes()
+
+
+def test_executorch_accepts_a_real_fixed_file():
+    shutil.copyfile(third_party("keyword-spotting.pte"), "stock.pte")
+    assert fixed_copy() == {"noop-clone": 2}
+    old, new = (deserialize_pte_binary(Path(f"{n}.pte").read_bytes()) for n in ("stock", "fixed"))
+    assert new.program.constant_buffer == old.program.constant_buffer
+    assert kernel_calls("fixed.pte") == [n for n in kernel_calls("stock.pte") if "clone" not in n]
+    assert loaded("fixed.pte").method_names() == ["forward"]
+
+
+@pytest.mark.parametrize("target", ["portable", "xnnpack"])
+def test_constant_work_is_stored(target):
+    def model(m, x):
+        return m.layer(x) + (m.table.cumsum(0) * torch.arange(16)).view(16, 4).t()
+
+    shipped(export(Function(model, layer=nn.Linear(16, 16), table=X * 2), X), target)
+    assert not fixed_copy()
+    assert "constant-computation" in fixed_copy(ROUNDING)
+    assert "aten::cumsum" not in kernel_calls("fixed.pte")
+    torch.testing.assert_close(
+        *(results(f"{n}.pte", [("forward", [X])]) for n in ("fixed", "stock"))
+    )
+
+
+def test_a_tied_table_is_stored_once_also_after_a_second_fix():
+    table, head = nn.Embedding(512, 64), nn.Linear(64, 512, bias=False)
+    head.weight, ids = table.weight, torch.tensor([1, 300])
+    model = Function(
+        lambda m, x: m.head(m.table(x) + torch.arange(64).cumsum(0)), table=table, head=head
+    )
+    shipped(export(model, ids), "xnnpack")
+    assert fixed_copy() == {"duplicate-weight": 1}
+    assert_promises_hold([ids])
+    assert report("fixed.pte", *FIX, ROUNDING)["models"][0]["fixed"] == {"constant-computation": 1}
+    assert_promises_hold([ids])
+    size = table.weight.nbytes
+    assert (
+        Path("fixed.pte").stat().st_size < 1.1 * size < 2 * size < Path("stock.pte").stat().st_size
+    )
+
+
+def test_a_weight_that_nothing_reads_goes():
+    shipped(
+        export(Function(lambda m, x: m.b(m.a(x)), a=nn.Linear(16, 512), b=nn.Linear(512, 4)), X)
+    )
+    file = deserialize_pte_binary(Path("stock.pte").read_bytes())
+    (plan,), buffers = file.program.execution_plan, file.program.constant_buffer
+    idle = copy.deepcopy(plan.values[0].val)
+    idle.data_buffer_idx = len(buffers)
+    buffers.append(type(buffers[0])(storage=b"\1" * 16 * 512 * 4))
+    plan.values.append(EValue(idle))
+    Path("stock.pte").write_bytes(bytes(serialize_pte_binary(file)))
+    assert fixed_copy() == {"unused-weight": 1}
+    assert b"\1" * 64 not in Path("fixed.pte").read_bytes()
+    assert_promises_hold([X])
+
+
+@pytest.mark.parametrize("is_planned", [True, False])
+def test_float_io_records_its_scales_as_methods(is_planned):
+    def model(x):
+        return dequantize(quantize(dequantize(quantize(x)).sin(), 0.01, -2), 0.01, -2)
+
+    shipped(
+        export(model, X), **planning(alloc_graph_input=is_planned, alloc_graph_output=is_planned)
+    )
+    assert not fixed_copy()
+    assert fixed_copy("--unsafe-fixes") == {"float-io": 2}
+    module, keys = loaded("fixed.pte"), ("scale", "zp", "quant_min", "quant_max", "dtype")
+    recorded = [
+        module.run_method(f"{side}0_{key}")[0] for side in ("input", "output") for key in keys
+    ]
+    assert recorded == [0.05, 3, -128, 127, 1, 0.01, -2, -128, 127, 1]
+    (codes,) = module.forward([quantize(X)])
+    assert_identical(dequantize(codes, 0.01, -2), loaded("stock.pte").forward([X])[0])
+    assert not findings("fixed.pte", "--select", "missing-quant-params")
+
+
+Q = noise(2, 4, 24, 8)
+KEEP = noise(2, 1, 24, 24) > -1
+CLOSED = KEEP.index_fill(2, torch.tensor([5]), False)
+
+
+def attention(q, mask=None, **options):
+    for _ in range(2):
+        q = F.scaled_dot_product_attention(q, q * 2, q + 1, mask, **options)
+    return q
+
+
+def additive(mask):
+    return torch.where(mask, noise(*mask.shape), NEG_INF)
+
+
+GUARDS = {
+    "no mask": (attention, [[Q]], False),
+    "causal": (lambda q: attention(q, is_causal=True), [[Q]], False),
+    "finite": (
+        lambda q, m: attention(q, torch.where(m, 0.0, -1e9)),
+        [[Q, KEEP], [Q, CLOSED]],
+        False,
+    ),
+    "boolean": (attention, [[Q, KEEP], [Q, CLOSED], [Q, KEEP & False]], True),
+    "additive": (attention, [[Q, additive(KEEP)], [Q, additive(CLOSED)]], True),
+    "a product": (
+        lambda q, e: attention(q, e.log() @ e.T.exp()),
+        [[Q, torch.ones(24, 4)], [Q, torch.zeros(24, 4)]],
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("target", ["portable", "xnnpack"])
+@pytest.mark.parametrize("name", GUARDS)
+def test_a_wholly_masked_row_gives_what_it_gave(name, target):
+    model, calls, is_kept = GUARDS[name]
+    shipped(export(model, *calls[0]), target)
+    assert "softmax-guard" not in fixed_copy()
+    fixed = fixed_copy(ROUNDING)
+    assert_promises_hold(*calls)
+    if is_kept is not None:
+        assert fixed["softmax-guard"] == 2
+        assert ("aten::full_like" in kernel_calls("fixed.pte")) == is_kept
+        assert not findings("fixed.pte", "--select", "softmax-guard")
+
+
+def test_a_guard_of_dynamic_size_goes_behind_a_jump():
+    length = Dim("length", min=2, max=32)
+    shipped(export(attention, Q, KEEP, **dynamic({2: length}, {2: length, 3: length})), "xnnpack")
+    assert fixed_copy(ROUNDING)["softmax-guard"] == 2
+    short = [Q[:, :, :7].contiguous(), CLOSED[:, :, :7, :7].contiguous()]
+    assert_promises_hold([Q, KEEP], short, [Q, CLOSED])
+
+
+def test_a_model_and_its_pte_agree_on_what_costs_most():
+    model = Function(lambda m, q, mask: m.layer(attention(q, mask)), layer=nn.Linear(64, 64))
+    program = export(model, noise(1, 8, 128, 64), noise(128, 128) > 0)
+    shipped(program, "xnnpack")
+    before, after = (
+        findings(each, "--target", "xnnpack")[0] for each in (save(program), "stock.pte")
+    )
+    assert before["rule"] == after["rule"] == "softmax-guard"
+    assert after["time_share"] == pytest.approx(before["time_share"], rel=0.25)
+    assert only("softmax-guard", "stock.pte")["fix"]["changes"] == "rounding"

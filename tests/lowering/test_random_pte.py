@@ -1,0 +1,45 @@
+"""Random programs, really lowered: the stock .pte beside the fixed one."""
+
+import random
+
+import pytest
+import torch
+from executorch.exir.passes import MemoryPlanningPass
+
+from exporting import export
+from forking import in_a_child
+from helpers import seeds
+from random_programs import random_methods, random_program
+from shipping import assert_promises_hold, fixed_copy, results, shipped
+
+_DRAWS = 12
+
+
+def drawn(seed):
+    """Programs by name, and calls of them."""
+    if seed % 3 == 2:
+        modules, x = random_methods(seed)
+        calls = [(name, [each]) for each in (x, x * -3) for name in modules]
+        return {name: export(module, x) for name, module in modules.items()}, calls
+    module, inputs, options, trials = random_program(seed, "dynamic" if seed % 3 else "plain")
+    return export(module, *inputs, **options), [("forward", each) for each in trials]
+
+
+def lowers_and_runs(seed):
+    draw, (programs, calls) = random.Random(seed), drawn(seed)
+    planned = {name: draw.random() < 0.8 for name in ("alloc_graph_input", "alloc_graph_output")}
+    target = draw.choice(["portable", "portable", "xnnpack"])
+    shipped(programs, target, memory_planning_pass=MemoryPlanningPass(**planned))
+    first, second = (results("stock.pte", calls) for _ in range(2))
+    torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
+    return [(name, [x.detach() for x in inputs]) for name, inputs in calls]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", seeds(24, share=1 / 40))
+def test_a_fixed_file_gives_the_same_bits(seed):
+    attempts = (in_a_child(lowers_and_runs, seed + n * 3 * 10**6) for n in range(_DRAWS))
+    calls = next((each for each in attempts if not isinstance(each, str)), None)
+    assert calls, "stock ExecuTorch runs none of the programs"
+    fixed_copy()
+    assert in_a_child(assert_promises_hold, *calls) is None

@@ -1,0 +1,74 @@
+"""Each command and each snippet that a report of a .pte prints, followed to the letter."""
+
+import re
+import shlex
+import shutil
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.nn.utils.parametrizations import weight_norm
+
+from exporting import Function, export, noise
+from helpers import FIX, edgelint, findings, report, rules
+from shipping import results, shipped
+
+IMAGE = noise(1, 8, 24, 24)
+
+
+def block(m, x):
+    y = m.conv(x).double().float()
+    return F.scaled_dot_product_attention(y, y, y)
+
+
+MODELS = {
+    "a computed weight": (Function(block, conv=weight_norm(nn.Conv2d(8, 8, 3))), "xnnpack", []),
+    "no delegate": (nn.Conv2d(8, 8, 3), "portable", []),
+    "no delegate, for a target": (nn.Conv2d(8, 8, 3), "portable", ["--target", "xnnpack"]),
+}
+
+
+def follow(code, program):
+    names = {"program": program}
+    exec(code, names)
+    Path("again.pte").write_bytes(names["lowered"].to_executorch().buffer)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_one_recipe_mends_all_that_the_file_cannot(name):
+    model, lowered_for, options = MODELS[name]
+    program = export(model, IMAGE)
+    shipped(program, lowered_for)
+    text = edgelint("stock.pte", *options).out
+    assert text.count("transform_passes(") == 1
+    (gain,) = re.findall(r"to be about ([\d.]+)x as fast", text)
+    assert float(gain) > 1.5
+    code = textwrap.dedent(text.partition("`program`:\n\n")[2].partition("\n\n")[0])
+    helps = [each["help"] for each in findings("stock.pte", *options)]
+    assert {each.partition("as fast: ")[2] for each in helps} - {""} == {code.replace("\n", "; ")}
+
+    follow(code, program)
+    left = findings("again.pte", *options)
+    assert not [
+        each for each in left if each["severity"] != "note" or "lower it again" in each["help"]
+    ]
+    calls = [("forward", [IMAGE])]
+    torch.testing.assert_close(
+        results("again.pte", calls), results("stock.pte", calls), rtol=1e-4, atol=1e-4
+    )
+
+
+def test_each_printed_command_removes_its_finding():
+    shipped(export(Function(block, conv=nn.Conv2d(8, 8, 3)), IMAGE), "xnnpack")
+    path = shutil.copyfile("stock.pte", "my model.pte")
+    offered = [each for each in findings(path) if each["fix"]]
+    assert {each["rule"] for each in offered} >= {"cast-chain", "softmax-guard"}
+    for finding in offered:
+        shutil.copyfile("stock.pte", path)
+        program, *arguments = shlex.split(finding["help"].rpartition("fix: ")[2])
+        assert (program, edgelint(*arguments, "--no-verify").err) == ("edgelint", "")
+        assert finding["rule"] not in rules(path)
+    assert not report(path, *FIX)["models"][0]["fixed"]
