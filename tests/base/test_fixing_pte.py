@@ -12,6 +12,7 @@ from edgelint.fix.shipped import fixing, planning
 from edgelint.formats import flat_drafts
 from edgelint.formats.flat_drafts import Draft, draft_of
 from edgelint.formats.flat_tables import UINT, Source, number
+from edgelint.formats.opening import open_model
 from edgelint.formats.pte import schema, writer
 from edgelint.formats.pte.method_writer import update_method
 from edgelint.formats.pte.program import locate_program
@@ -174,3 +175,33 @@ def test_convolutions_without_a_delegate_are_named_without_a_target():
     assert "has 1 convolution on portable kernels" in finding["message"]
     assert "partitioner=[XnnpackPartitioner()]" in finding["help"]
     assert not findings(path, "--select", "not-delegated", "--target", "portable")
+
+
+def test_a_delegates_scratch_memory_is_planned_too(monkeypatch):
+    """ExecuTorch 1.6 gives it a place in the arena, and no entry among the values."""
+
+    def with_scratch(plan, *arguments):
+        update_method(plan, *arguments)
+        place = Draft(schema.AllocationDetails, memory_id=1, memory_offset_low=4096)
+        call = next(
+            n["instr_args"]
+            for n in plan["chains"][0]["instructions"]
+            if n["instr_args"].kind is schema.DelegateCall
+        )
+        call["scratch"] = [Draft(schema.DelegateScratch, allocation=place, size=512)]
+        plan["non_const_buffer_sizes"] = [0, 4096 + 512]
+
+    path = copy_of("attention-1.4.pte")
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "update_method", with_scratch)
+        patch.setattr(fixing, "replay", lambda *arguments: None)
+        assert report(path, *FIX, "--select", "cast-chain")["models"][0]["fixed"]
+    assert report(path, *FIX)["models"][0]["fixed"]
+    with open_model(str(path)) as (model, _):
+        (program,) = model.programs
+    ((call, (scratch,)),) = [each for each in program.shipped.scratch.items() if each[1]]
+    places = program.shipped.places
+    assert places[scratch].end <= program.arena_bytes < 4096
+    assert not any(
+        places[scratch].overlaps(places[v]) for v in (*call.inputs, *call.outputs) if v in places
+    )

@@ -168,7 +168,10 @@ def test_every_rule_with_a_fix_has_a_rewrite_here():
         return re.search(r"\bFix[.(]", inspect.getsource(inspect.getmodule(rule)))
 
     with_a_fix = {name for name, rule in RULES.items() if has_a_fix(rule)}
-    assert with_a_fix == {each.rule for each in REWRITES.values() if each.is_fixed}
+    # These two have a fix only in a .pte, which test_fixed_pte.py runs.
+    assert with_a_fix - {"duplicate-weight", "unused-weight"} == {
+        each.rule for each in REWRITES.values() if each.is_fixed
+    }
 
 
 def test_every_spelling_has_a_rewrite_here():

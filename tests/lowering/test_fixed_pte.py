@@ -13,6 +13,7 @@ from executorch.devtools.bundled_program.serialize import (
     deserialize_from_flatbuffer_to_bundled_program,
     serialize_from_bundled_program_to_flatbuffer,
 )
+from executorch.exir._serialize._flatbuffer_program import _program_to_flatbuffer
 from executorch.exir._serialize._program import deserialize_pte_binary, serialize_pte_binary
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
@@ -366,3 +367,30 @@ def test_a_model_and_its_pte_agree_on_what_costs_most():
     assert before["rule"] == after["rule"] == "softmax-guard"
     assert after["time_share"] == pytest.approx(before["time_share"], rel=0.25)
     assert only("softmax-guard", "stock.pte")["fix"]["changes"] == "rounding"
+
+
+def test_an_opaque_delegate_with_several_results_keeps_its_views():
+    def model(x):
+        y = x.erf().clone()
+        a, b = (y.view(8, 8) * 2).sigmoid(), y.view(64).tanh() + y.view(64)
+        return a.erf().clone().view(64) * b.erf(), b.double().float().view(8, 8) + y.view(8, 8)
+
+    shipped(export(model, X), "xnnpack")
+    stock, known, unknown = Path("stock.pte").read_bytes(), b"XnnpackBackend", b"MysteryBackend"
+    Path("fixed.pte").write_bytes(stock.replace(known, unknown))
+    assert report("fixed.pte", *FIX)["models"][0]["fixed"]
+    Path("fixed.pte").write_bytes(Path("fixed.pte").read_bytes().replace(unknown, known))
+    assert_promises_hold([X], [-X])
+
+
+def test_an_old_file_gets_its_new_constant_among_the_tables():
+    shipped(export(Function(lambda m, x: x + m.table.cumsum(0), table=X * 2), X))
+    program = deserialize_pte_binary(Path("stock.pte").read_bytes()).program
+    Path("stock.pte").write_bytes(_program_to_flatbuffer(program).data)
+    assert fixed_copy(ROUNDING) == {"constant-computation": 1}
+    new = deserialize_pte_binary(Path("fixed.pte").read_bytes()).program
+    _, stored = (each.storage for each in new.constant_buffer)
+    torch.testing.assert_close(
+        torch.frombuffer(bytearray(stored), dtype=X.dtype).view_as(X), (X * 2).cumsum(0)
+    )
+    assert not new.segments

@@ -11,7 +11,7 @@ from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.schema import DelegateCall, KernelCall, Tensor
 from torch.export import Dim
 
-from edgelint.formats.delegates import xnnpack
+from edgelint.formats.delegates import xnnpack, xnnpack_nodes
 from edgelint.formats.flat_tables import Field
 from edgelint.formats.opening import open_model
 from edgelint.formats.pte import schema
@@ -156,28 +156,56 @@ def test_the_example_is_what_its_script_makes():
         assert edgelint("diff", ROOT / "examples" / name, name).out == "No differences.\n"
 
 
+def schema_text(path):
+    return re.sub("//.*", "", (Path(exir.__file__).parent.parent / path).read_text())
+
+
+def slots_in(path, renamed=None):
+    text = schema_text(path)
+    unions, slots = re.findall(r"union (\w+)", text), {}
+    for table, body in re.findall(r"table (\w+)\s*\{(.*?)\}", text, re.DOTALL):
+        fields = re.findall(r"(\w+)\s*:\s*([\w\[\]]+)[^;]*;", body)
+        names = [n for name, kind in fields for n in ([name, ""] if kind in unions else [name])]
+        slots |= {((renamed or {}).get(table, table), n): slot for slot, n in enumerate(names) if n}
+    return slots
+
+
+def slots_of(module):
+    return {
+        (table, name): field.slot
+        for table, kind in vars(module).items()
+        for name, field in (vars(kind).items() if isinstance(kind, type) else ())
+        if isinstance(field, Field) and kind.__module__ == module.__name__
+    }
+
+
 def test_each_field_has_the_slot_that_executorchs_schema_gives_it():
-    root = Path(exir.__file__).parent.parent
-    for module, *paths in (
-        (
-            schema,
-            "schema/program.fbs",
-            "extension/flat_tensor/serialize/flat_tensor.fbs",
-            "devtools/bundled_program/serialize/bundled_program_schema.fbs",
-        ),
-        (xnnpack, "backends/xnnpack/serialization/schema.fbs"),
-    ):
-        text = re.sub("//.*", "", "".join((root / path).read_text() for path in paths[::-1]))
-        unions, slots = re.findall(r"union (\w+)", text), {}
-        for table, body in re.findall(r"table (\w+)\s*\{(.*?)\}", text, re.DOTALL):
-            fields = re.findall(r"(\w+)\s*:\s*([\w\[\]]+)[^;]*;", body)
-            names = [n for name, kind in fields for n in ([name, ""] if kind in unions else [name])]
-            slots |= {(table, name): slot for slot, name in enumerate(names)}
-        ours = {
-            (table, name): field.slot
-            for table, kind in vars(module).items()
-            for name, field in (vars(kind).items() if isinstance(kind, type) else ())
-            if isinstance(field, Field)
-        }
-        assert len(ours) > 5
-        assert ours.items() <= slots.items()
+    names = ("Tensor", "Value", "MethodTestCase", "MethodTestSuite")
+    bundled = {
+        f"Bundled{n}" if "Test" in n else n: f"Bundled{n.removeprefix('Method')}" for n in names
+    }
+    written = slots_in("schema/program.fbs")
+    written |= slots_in("devtools/bundled_program/serialize/bundled_program_schema.fbs", bundled)
+    data = slots_in("extension/flat_tensor/serialize/flat_tensor.fbs", {"NamedData": "NamedTensor"})
+    ours = slots_of(schema)
+    assert written.items() <= ours.items()
+    since_1_6 = {key for key, _ in ours.items() - (data | written).items()}
+    assert since_1_6 <= {
+        ("DelegateCall", "scratch"),
+        *(("DelegateScratch", n) for n in ("allocation", "size")),
+    }
+    assert (
+        slots_of(xnnpack).items() <= slots_in("backends/xnnpack/serialization/schema.fbs").items()
+    )
+
+
+def test_each_of_xnnpacks_operators_is_read_from_the_right_slots():
+    path = "backends/xnnpack/serialization/schema.fbs"
+    members = re.search(r"union XNodeUnion \{(.*?)\}", schema_text(path), re.DOTALL)[1].split(",")
+    tables = [each.rpartition(":")[2].strip() for each in members if each.strip()]
+    names = {(table, slot): name for (table, name), slot in slots_in(path).items()}
+    assert len(tables) <= len(xnnpack_nodes._OPERATORS)
+    for table, (_, layout) in zip(tables, xnnpack_nodes._OPERATORS, strict=False):
+        assert names[table, layout.result] in ("output_id", "output_value_id")
+        assert names[table, layout.operands[0]] in ("input_id", "input1_id", "query_id")
+        assert all(re.fullmatch(r"(?!output)\w+_id", names[table, n]) for n in layout.operands)

@@ -1,6 +1,7 @@
 """Random programs, really lowered: the stock .pte beside the fixed one."""
 
 import random
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from executorch.exir.passes import MemoryPlanningPass
 
 from exporting import export
 from forking import in_a_child
-from helpers import seeds
+from helpers import FIX, report, seeds
 from random_programs import random_methods, random_program
 from shipping import assert_promises_hold, fixed_copy, results, shipped
 
@@ -28,7 +29,7 @@ def drawn(seed):
 def lowers_and_runs(seed):
     draw, (programs, calls) = random.Random(seed), drawn(seed)
     planned = {name: draw.random() < 0.8 for name in ("alloc_graph_input", "alloc_graph_output")}
-    target = draw.choice(["portable", "portable", "xnnpack"])
+    target = draw.choice(["portable", "xnnpack"])
     shipped(programs, target, memory_planning_pass=MemoryPlanningPass(**planned))
     first, second = (results("stock.pte", calls) for _ in range(2))
     torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
@@ -41,5 +42,11 @@ def test_a_fixed_file_gives_the_same_bits(seed):
     attempts = (in_a_child(lowers_and_runs, seed + n * 3 * 10**6) for n in range(_DRAWS))
     calls = next((each for each in attempts if not isinstance(each, str)), None)
     assert calls, "stock ExecuTorch runs none of the programs"
-    fixed_copy()
+    stock, known, unknown = Path("stock.pte").read_bytes(), b"XnnpackBackend", b"MysteryBackend"
+    if seed % 2:  # then the writer has to guess which arguments a delegate writes
+        Path("fixed.pte").write_bytes(stock.replace(known, unknown))
+        report("fixed.pte", *FIX)
+        Path("fixed.pte").write_bytes(Path("fixed.pte").read_bytes().replace(unknown, known))
+    else:
+        fixed_copy()
     assert in_a_child(assert_promises_hold, *calls) is None

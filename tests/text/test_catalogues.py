@@ -82,7 +82,8 @@ def test_generic_honours_the_veto_of_a_new_target():
 def test_every_member_of_the_enum_is_some_operator():
     table = (PASSES / "ir/operator_table.txt").read_text().splitlines()[1:]
     found = {operators.lookup(line.partition("\t")[0]).op for line in table}
-    assert set(Op) - found == {Op.DELEGATE, Op.ELIDED_VIEW, Op.JUMP, Op.MOVE}
+    only_in_a_pte = (Op.ELIDED_VIEW, Op.POINTING_VIEW, Op.JUMP, Op.LABEL, Op.MOVE)
+    assert set(Op) - found == {Op.DELEGATE, *only_in_a_pte}
 
 
 @pytest.mark.parametrize("name", ["torch-2.13.pt2", "edge-1.6.pt2"])

@@ -13,12 +13,9 @@ from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
 from edgelint.fix.choosing import Kind
 from edgelint.fix.planning import Plan, plan_fixes
-from edgelint.fix.shipped.fixing import outcome_of, replace
-from edgelint.fix.shipped.planning import plan_rewrite
 from edgelint.fix.verifying import objection_to, verified
 from edgelint.fix.writing import write
 from edgelint.formats.opening import open_model
-from edgelint.formats.pieces import write_pieces
 from edgelint.results import Outcome
 from edgelint_passes.ir.model import Medium, Model
 from edgelint_passes.ir.text import graph_lines
@@ -34,7 +31,9 @@ def fix_file(
     ):
         with open_model(original.file) as file:
             if file.model.medium is Medium.SHIPPED:
-                return _fix_shipped(path, original, file.model, settings, project, worker, scratch)
+                from edgelint.fix.shipped import fixing as shipped
+
+                return shipped.fix(path, original, file.model, settings, project, worker, scratch)
             if file.model.medium is not Medium.ARCHIVE or file.archive is None:
                 return _left_alone(path, file.model, settings, project)
             try:
@@ -56,46 +55,16 @@ def fix_file(
                 write(plan, original, archive, worker, scratch)
         except (ModelError, OSError, MemoryError) as error:
             problems = [describe(error)]
-    return _not_fixed(plan, problems) if problems else plan.outcome
-
-
-def _fix_shipped(
-    path: str,
-    original: Original,
-    model: Model,
-    settings: Settings,
-    project: Project,
-    worker: Worker,
-    scratch: Scratch,
-) -> Outcome:
-    rewrite = plan_rewrite(path, original.file, model, settings, project, scratch)
-    plan = rewrite.plan
-    if not rewrite.pieces:
-        return _not_fixed(plan, plan.outcome.problems) if plan.outcome.problems else plan.outcome
-    try:
-        return replace(rewrite, original, settings, project, worker)
-    except (ModelError, OSError, MemoryError) as error:
-        return _not_fixed(plan, [describe(error)])
-
-
-def _not_fixed(plan: Plan, problems: list[str]) -> Outcome:
-    plan.untouched.problems = [f"not fixed: {problem}" for problem in problems]
-    plan.untouched.verification = plan.outcome.verification
-    return plan.untouched
+    return plan.not_fixed(problems) if problems else plan.outcome
 
 
 def preview_fix(path: str, settings: Settings, project: Project) -> Outcome:
     with open_regular(path) as source, open_model(source) as file, Scratch() as scratch:
         model, before = file.model, graph_lines(file.model)
         if model.medium is Medium.SHIPPED:
-            plan, model, _, pieces = rewrite = plan_rewrite(
-                path, source, model, settings, project, scratch
-            )
-            if pieces:  # only the written file tells its size and its arena
-                with open(scratch / "preview", "w+b") as out:
-                    write_pieces(pieces, source, out)
-                    out.flush()
-                    plan = plan._replace(outcome=outcome_of(rewrite, out, path, settings, project))
+            from edgelint.fix.shipped import fixing as shipped
+
+            plan, model = shipped.preview(path, source, model, settings, project, scratch)
         elif model.medium is Medium.ARCHIVE:
             plan = plan_fixes(path, file, settings, project, None)
         else:

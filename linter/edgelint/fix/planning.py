@@ -40,6 +40,12 @@ class Plan(NamedTuple):
     kinds: Sequence[Kind] = ()  # in the order of their first fixes
     edited: Sequence[str] = ()  # the names of the programs
 
+    def not_fixed(self, problems: list[str]) -> Outcome:
+        """What is reported is then what is still in the file."""
+        self.untouched.problems = [f"not fixed: {problem}" for problem in problems]
+        self.untouched.verification = self.outcome.verification
+        return self.untouched
+
 
 def plan_fixes(
     path: str,

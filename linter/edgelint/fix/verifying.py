@@ -47,7 +47,7 @@ def verified(plan: Plan, replan: Replan, path: str, settings: Settings, worker: 
 
 def objection_to(verdict: Verification | None, settings: Settings) -> str | None:
     """Why the file must stay as it is."""
-    if verdict and verdict.outcome == "unchecked" and settings.verify:
+    if verdict and verdict.outcome in ("unchecked", "replayed") and settings.verify:
         return f"could not check the fix: {verdict.detail}"
     return verdict.detail if verdict and verdict.outcome == "differed" else None
 

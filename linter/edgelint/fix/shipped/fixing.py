@@ -9,8 +9,10 @@ from edgelint.child.client import Worker
 from edgelint.child.protocol import installed_version
 from edgelint.config.settings import Settings
 from edgelint.disk.replacing import Original, syncing
-from edgelint.errors import ModelError
-from edgelint.fix.shipped.planning import Rewrite
+from edgelint.disk.scratch import Scratch
+from edgelint.errors import ModelError, describe
+from edgelint.fix.planning import Plan
+from edgelint.fix.shipped.planning import Rewrite, plan_rewrite
 from edgelint.fix.shipped.replaying import MismatchError, replay
 from edgelint.fix.verifying import objection_to
 from edgelint.fix.writing import boundary_remarks
@@ -25,20 +27,50 @@ from edgelint_passes.wording import counted
 _REPLAYED = "in the new memory plan each read sees its write"
 
 
-def replace(
+def fix(
+    path: str,
+    original: Original,
+    model: Model,
+    settings: Settings,
+    project: Project,
+    worker: Worker,
+    scratch: Scratch,
+) -> Outcome:
+    rewrite = plan_rewrite(path, original.file, model, settings, project, scratch)
+    plan = rewrite.plan
+    if not rewrite.pieces:
+        return plan.not_fixed(plan.outcome.problems) if plan.outcome.problems else plan.outcome
+    try:
+        return _replace(rewrite, original, settings, project, worker)
+    except (ModelError, OSError, MemoryError) as error:
+        return plan.not_fixed([describe(error)])
+
+
+def preview(
+    path: str, file: IO[bytes], model: Model, settings: Settings, project: Project, scratch: Scratch
+) -> tuple[Plan, Model]:
+    """Only a written file tells its size and its arena."""
+    rewrite = plan_rewrite(path, file, model, settings, project, scratch)
+    if not rewrite.pieces:
+        return rewrite.plan, rewrite.model
+    with open(scratch / "preview", "w+b") as out:
+        write_pieces(rewrite.pieces, file, out)
+        out.flush()
+        outcome = _outcome_of(rewrite, out, path, settings, project)
+    return rewrite.plan._replace(outcome=outcome), rewrite.model
+
+
+def _replace(
     rewrite: Rewrite, original: Original, settings: Settings, project: Project, worker: Worker
 ) -> Outcome:
     with original.replacement() as out:
         write_pieces(rewrite.pieces, original.file, out)
         with syncing(out):
-            outcome = outcome_of(rewrite, out, original.path, settings, project)
+            outcome = _outcome_of(rewrite, out, original.path, settings, project)
             if settings.verify is not False:
                 outcome.verification = _run_both(rewrite, original.path, out.name, worker)
         rewrite.plan.outcome.verification = verdict = outcome.verification
-        is_unrun = verdict and verdict.outcome == "replayed"
-        if objection := objection_to(
-            verdict._replace(outcome="unchecked") if verdict and is_unrun else verdict, settings
-        ):
+        if objection := objection_to(verdict, settings):
             raise ModelError(objection)
     outcome.remarks += boundary_remarks(rewrite.plan.stages[-1])
     outcome.remarks.append(
@@ -47,7 +79,7 @@ def replace(
     return outcome
 
 
-def outcome_of(
+def _outcome_of(
     rewrite: Rewrite, written: IO[bytes], path: str, settings: Settings, project: Project
 ) -> Outcome:
     """What a check of the written file says, with what the fix did."""

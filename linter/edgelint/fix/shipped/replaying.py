@@ -24,6 +24,9 @@ def replay(
 ) -> None:
     """Raises MismatchError. The addresses are the file's, and not the planner's."""
     _expect(len(written.programs) >= len(fixed.programs), "a method is missing")
+    old, new = (each.programs[0].weights for each in (fixed, written))
+    assert isinstance(old, PteWeights) and isinstance(new, PteWeights)
+    _expect(old.glimpses_of_the_rest() == new.glimpses_of_the_rest(), "a blob has other contents")
     for wanted, found in zip(fixed.programs, written.programs, strict=False):
         assert wanted.shipped and found.shipped
         _expect(wanted.name == found.name, f"{wanted.name} is missing")

@@ -97,7 +97,7 @@ def _lay_out_constants(
     others: list[Stretch],
 ) -> tuple[_Area, dict[Stretch, int]]:
     """Also gives where in them each of the other segments lies that is a constant too."""
-    offsets = root["constant_segment"].get("offsets") or [0]
+    offsets = root["constant_segment"]["offsets"]
     extents = {segment.start + a: b - a for a, b in pairwise(sorted({*offsets, segment.size}))}
     starts = (same_as.get(segment.start + each, segment.start + each) for each in offsets)
     stretches = [*(Stretch(start, extents.get(start, 0)) for start in starts), *added]

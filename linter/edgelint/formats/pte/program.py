@@ -43,7 +43,7 @@ def _read(file: IO[bytes], path: object, source: Source) -> Model:
     if contents.needs:
         model.external, blocks = external.resolve(contents.needs, path)
         contents.blocks |= blocks
-    weights = PteWeights(file, contents.blocks)
+    weights = PteWeights(file, contents.blocks, contents.opaque)
     for program in programs:
         program.weights = weights
         assert program.shipped
@@ -61,11 +61,12 @@ class _Contents:
             each.key: self._segments[each.segment_index] for each in self.root.named_data
         }
         self._constants = [each.storage[0] for each in self.root.constant_buffer]
-        self._is_in_a_segment = not self._constants
         if (table := self.root.constant_segment) and (offsets := table.offsets):
             self._constants = [self._segments[table.segment_index][0] + each for each in offsets]
-        self.has_table = bool(self._constants or (table and self._segments))
+        self.has_table, self._has_a_segment = bool(self._constants), bool(table and table.offsets)
         self.movable: set[Value] = set()  # the weights that the file, and no blob, points to
+        initial = (self._segments[each.segment_index] for each in self.root.mutable_data_segments)
+        self.opaque = [Block(None, *each) for each in (*self._named.values(), *initial)]
         self.blocks: dict[Value, Block] = {}
         self.names: dict[Value, str] = {}
         self.needs: list[external.Need] = []
@@ -83,7 +84,8 @@ class _Contents:
                 self.needs.append(external.Need(value, key, size))
             else:
                 self.blocks[value] = Block(None, self._named[key][0] if key else start, size)
-                self.movable.update([value] if key and self._named[key][1] == size else ())
+                is_whole = self._has_a_segment and key and self._named[key][1] == size
+                self.movable.update([value] if is_whole else ())
         return program
 
     def sizes(self) -> tuple[int, int]:
@@ -102,14 +104,18 @@ class _Contents:
             self.needs.append(external.Need(value, entry.name, value.type.nbytes))
         elif not entry.place and entry.buffer < len(self._constants):
             self.blocks[value] = Block(None, self._constants[entry.buffer], value.type.nbytes)
-            self.movable.update([value] if self._is_in_a_segment else ())
+            self.movable.update([value] if self._has_a_segment else ())
 
     def _delegate(self, table: schema.BackendDelegate) -> tuple[Delegate, list[xnnpack.Weight]]:
         backend, reference = table.id, table.processed
-        if backend != xnnpack.BACKEND or reference is None:
+        if reference is None:
             return Delegate(backend), []
-        start, _ = (self._inline_blobs, self._segments)[reference.location][reference.index]
-        return xnnpack.describe(self._source, start)
+        start, size = (self._inline_blobs, self._segments)[reference.location][reference.index]
+        self.opaque += [
+            Block(None, *each) for each in [(start, size), *(n.value for n in table.compile_specs)]
+        ]
+        is_known = backend == xnnpack.BACKEND
+        return xnnpack.describe(self._source, start) if is_known else (Delegate(backend), [])
 
 
 def _segments(source: Source, root: schema.Program, start: int, size: int) -> list[Span]:

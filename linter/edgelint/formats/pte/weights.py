@@ -20,8 +20,11 @@ class Block(NamedTuple):
 
 
 class PteWeights(Weights):
-    def __init__(self, file: IO[bytes], blocks: Mapping[Value, Block]) -> None:
-        self._file, self._blocks = file, blocks
+    def __init__(
+        self, file: IO[bytes], blocks: Mapping[Value, Block], opaque: Sequence[Block]
+    ) -> None:
+        """`opaque` are the blobs, compile specs, named data and first contents of state."""
+        self._file, self._blocks, self._opaque = file, blocks, opaque
 
     def storage_of(self, value: Value) -> Block | None:
         return self._blocks.get(value)
@@ -46,11 +49,13 @@ class PteWeights(Weights):
 
     def glimpse(self, value: Value) -> tuple[int, bytes] | None:
         """Its size and its first bytes."""
-        block = self._blocks.get(value)
-        return block and (
-            block.size,
-            b"".join(self._read(block._replace(size=min(block.size, GLIMPSE)))),
-        )
+        return self._glimpse(self._blocks[value]) if value in self._blocks else None
+
+    def glimpses_of_the_rest(self) -> list[tuple[int, bytes]]:
+        return list(map(self._glimpse, self._opaque))
+
+    def _glimpse(self, block: Block) -> tuple[int, bytes]:
+        return block.size, b"".join(self._read(block._replace(size=min(block.size, GLIMPSE))))
 
     def twins(self, names: Mapping[Value, str], movable: set[Value]) -> list[Twins]:
         """All of two blocks is read only if their sizes and their first bytes agree."""

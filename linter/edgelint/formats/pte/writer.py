@@ -83,12 +83,10 @@ class PteDraft:
         self, is_changed: bool, new: list[Stretch], same_as: dict[int, int]
     ) -> tuple[list[Piece], int]:
         root, alignment, base = self._root, self._alignment, self._start + self._base
-        is_inline = root.get("constant_buffer") and not root.get("constant_segment", {}).get(
-            "offsets"
-        )
-        if is_changed and is_inline:
+        has_a_segment = root.get("constant_segment", {}).get("offsets")
+        if is_changed and not has_a_segment:
             data_writer.lay_out_inline(root, new)
-        if "constant_segment" in root and (same_as or (is_changed and not is_inline)):
+        elif is_changed or same_as:
             return data_writer.lay_out_segments(root, base, alignment, new, same_as), alignment
         return [Stretch(base, self._size - self._base)] if self._base else [], alignment
 

@@ -38,7 +38,7 @@ class NonFiniteWeight(Rule):
     def check_program(self, graph: Context) -> Iterator[Match]:
         program = graph.program
         for value in (*program.state, *program.delegate_weights):
-            if value.dtype not in _INFINITIES or value.is_literal:
+            if value.dtype not in _INFINITIES or (value.is_literal and not program.shipped):
                 continue
             nans, highs, lows = _count(program.weights.chunks(value), value.dtype)
             infinite = highs + (lows if value.role is Role.PARAMETER else 0)
