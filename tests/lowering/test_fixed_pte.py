@@ -317,6 +317,15 @@ def additive(mask):
     return torch.where(mask, noise(*mask.shape), NEG_INF)
 
 
+def with_bias(first):
+    def model(m, q, keep, places):
+        bias = F.embedding(places, m.table).permute(2, 0, 1)
+        return attention(q, torch.where(keep, bias, -1e9))
+
+    return Function(model, table=noise(3, 4).index_fill(0, torch.tensor([0]), first))
+
+
+PLACES = torch.arange(24 * 24).view(24, 24) % 3
 GUARDS = {
     "no mask": (attention, [[Q]], False),
     "causal": (lambda q: attention(q, is_causal=True), [[Q]], False),
@@ -324,6 +333,12 @@ GUARDS = {
         lambda q, m: attention(q, torch.where(m, 0.0, -1e9)),
         [[Q, KEEP], [Q, CLOSED]],
         False,
+    ),
+    "a finite bias from a table": (with_bias(0.5), [[Q, KEEP, PLACES], [Q, CLOSED, PLACES]], False),
+    "an infinite one": (
+        with_bias(NEG_INF),
+        [[Q, KEEP, PLACES], [Q, KEEP | True, PLACES * 0]],
+        True,
     ),
     "boolean": (attention, [[Q, KEEP], [Q, CLOSED], [Q, KEEP & False]], True),
     "additive": (attention, [[Q, additive(KEEP)], [Q, additive(CLOSED)]], True),

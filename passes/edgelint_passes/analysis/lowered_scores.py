@@ -2,15 +2,17 @@
 
 import math
 
+from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.ranges import of_numbers
 from edgelint_passes.analysis.weights import PRODUCTS
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import InnerGraph
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.op import MOVES, Op
 
 _VIEWS = (Op.VIEW, Op.ELIDED_VIEW, Op.POINTING_VIEW)
+_INNER_MOVES = ("clone", "permute", "slice", "view")
 _MAX_STEPS = 32
 
 
@@ -42,18 +44,46 @@ def _width(value: Value) -> list[int]:
 
 
 def _is_finite(mask: Value, graph: Analysed) -> bool:
-    if mask.role or mask.producer:
-        return graph.range_as_stored(mask).low > -math.inf
-    return of_numbers(graph.program.weights.elements(mask) or ()).low > -math.inf  # in a blob
+    """Such as a bias that is looked up in a table, turned inside a delegate, and then masked."""
+    pending = [mask]
+    for value in pending:
+        node = value.producer
+        if not (value.role or node):  # a weight in a blob
+            found = of_numbers(graph.program.weights.elements(value) or ())
+        else:
+            found = graph.range_as_stored(value)
+        if found.low > -math.inf:
+            continue
+        sources = _chosen_from(node, value) if node and len(pending) < _MAX_STEPS else []
+        if not sources or graph.aliasing[value].last_write != NEVER:
+            return False
+        pending += sources
+    return True
+
+
+def _chosen_from(node: Node, result: Value) -> list[Value]:
+    """The tensors whose elements the result's are."""
+    if node.op is Op.WHERE or node.op in MOVES:
+        return node.inputs[1:] if node.op is Op.WHERE else [node.input]
+    if not (inner := _graph_of(node)):
+        return []
+    number = inner.outputs[node.outputs.index(result)]
+    for _ in range(_MAX_STEPS):
+        tensor = inner.tensors[number]
+        if tensor.operator in _INNER_MOVES and tensor.operands:
+            number = tensor.operands[0]
+    return [node.inputs[inner.inputs.index(number)]] if number in inner.inputs else []
+
+
+def _graph_of(call: Node) -> InnerGraph | None:
+    inner: InnerGraph | None = call.args["delegate"].graph if call.op is Op.DELEGATE else None
+    counts = len(call.inputs), len(call.outputs)
+    return inner if inner and (len(inner.inputs), len(inner.outputs)) == counts else None
 
 
 def _inner_terms(call: Node, result: Value) -> list[Value | None] | None:
     """First the input that holds the product, or None if the delegate computes that."""
-    inner: InnerGraph | None = call.args["delegate"].graph
-    if inner is None or (len(inner.inputs), len(inner.outputs)) != (
-        len(call.inputs),
-        len(call.outputs),
-    ):
+    if not (inner := _graph_of(call)):
         return None
     given = dict(zip(inner.inputs, call.inputs, strict=True))
     terms: list[Value | None] = []

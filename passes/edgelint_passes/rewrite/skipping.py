@@ -9,6 +9,7 @@ end:
 import math
 
 from edgelint_passes.analysis.guards import guard_nodes
+from edgelint_passes.ir.dtypes import BOOL
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.shipped import JUMP, LABEL, base_of, overwriting
@@ -19,7 +20,8 @@ from edgelint_passes.rewrite.edits import Edit, Redirect, Remove
 def open_rows(build: Builder, mask: Value) -> Value:
     """With the guard's own kernels."""
     x = build.reshape(base_of(mask), mask.shape)
-    return build.any(build.logical_not(build.compare(Op.EQ, x, -math.inf)), -1)
+    sees = x if x.dtype is BOOL else build.logical_not(build.compare(Op.EQ, x, -math.inf))
+    return build.any(sees, -1)
 
 
 def behind_a_jump(build: Builder, where: Node, is_open: Value) -> list[Edit]:

@@ -18,6 +18,7 @@ class RepeatedComputation(Rule):
 
     Each layer of a transformer turns the one attention mask into floats anew. The fix keeps the
     first result, if that is at most 1 MiB, since it then stays in memory until its last use.
+    In a .pte it also keeps a larger one that is still in memory when the second is computed.
 
     It looks at edge graphs, and leaves alone what backends match patterns on: views, quantize and
     dequantize nodes with their neighbours, and the operators that a partitioner is known to take.
@@ -45,16 +46,16 @@ class RepeatedComputation(Rule):
         if not operator.is_pure or operator.results != 1 or not operator.is_kernel:
             return None
         result = node.output
-        if (
-            not result.type.is_static
-            or result.type.nbytes > MAX_BYTES
-            or _is_near_quantization(node)
-        ):
+        if not result.type.is_static or _is_near_quantization(node):
             return None
         key = (operator, *map(_identity, node.args.values()))
         first = graph.seen.get(key)
         if first is None or first.removed:
             graph.seen[key] = node
+            return None
+        # Lowering may reorder the nodes. After it, what is alive anyway costs no more memory.
+        is_alive = any(user.position > node.position for user in first.output.users)
+        if result.type.nbytes > MAX_BYTES and not (graph.program.is_lowered and is_alive):
             return None
         if not all(graph.can_read_later(value, first) for value in node.inputs):
             return None

@@ -1,6 +1,7 @@
 """The fix of `softmax-guard` in a .pte, which can call no other kernel. Not itself a rule."""
 
 from edgelint_passes.analysis.aliasing import NEVER
+from edgelint_passes.analysis.attention_masks import core_of
 from edgelint_passes.analysis.guards import guard_nodes
 from edgelint_passes.analysis.lowered_scores import masks_in
 from edgelint_passes.analysis.masks import leaves_every_row_open
@@ -24,7 +25,8 @@ def without_the_guard(where: Node, scores: Value, graph: Context) -> list[Edit] 
     if not masks or leaves_every_row_open(masks[0], graph):
         return [Redirect(where.output, softmax), Remove(where)]
     is_private = base_of(softmax) is softmax and set(softmax.users) <= set(guard)
-    (mask,) = masks
+    # A shared test is kept for the later layers anyway, so it may as well come early, and be small.
+    mask = core_of(masks[0], graph) if masks[0].readers[1:] else masks[0]
     source, storage = base_of(mask).producer, graph.aliasing[mask]
     if not is_private or softmax.pinned or storage.last_write != NEVER or storage.marks:
         return None
