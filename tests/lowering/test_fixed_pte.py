@@ -409,3 +409,11 @@ def test_an_old_file_gets_its_new_constant_among_the_tables():
         torch.frombuffer(bytearray(stored), dtype=X.dtype).view_as(X), (X * 2).cumsum(0)
     )
     assert not new.segments
+
+
+def test_layers_share_the_test_of_a_large_mask():
+    q, keep = noise(1, 2, 96, 8), noise(96, 96) > -1
+    shipped(export(attention, q, keep), "xnnpack")
+    assert fixed_copy(ROUNDING)["softmax-guard"] == 2
+    assert kernel_calls("fixed.pte").count("aten::any") == 3
+    assert_promises_hold([q, keep], [q, keep.index_fill(0, torch.tensor([7]), False)])

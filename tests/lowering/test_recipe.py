@@ -26,6 +26,13 @@ def block(m, x):
 
 MODELS = {
     "a computed weight": (Function(block, conv=weight_norm(nn.Conv2d(8, 8, 3))), "xnnpack", []),
+    "packed projections": (
+        Function(
+            lambda m, x: m.layer(x[0], x[0] + 1, x[0] + 1)[0], layer=nn.MultiheadAttention(24, 4)
+        ),
+        "xnnpack",
+        [],
+    ),
     "no delegate": (nn.Conv2d(8, 8, 3), "portable", []),
     "no delegate, for a target": (nn.Conv2d(8, 8, 3), "portable", ["--target", "xnnpack"]),
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from edgelint_passes.analysis import quantization
+from edgelint_passes.analysis.guards import usual_kernels
 from edgelint_passes.analysis.state import written_inputs
 from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.ir.op import Op
@@ -56,7 +57,7 @@ def program_facts(program: Program) -> Facts:
     backends = Counter(node.args["delegate"].backend for node in program.delegate_calls)
     facts["backends"] = ", ".join(sorted(backends)) or "none"
     facts["delegate calls"] = str(backends.total())
-    facts["CPU operators"] = str(len(program.cpu_operators))
+    facts["CPU operators"] = str(len(usual_kernels(program)))
     return facts if program.arena_bytes is None else facts | {"arena": _size(program.arena_bytes)}
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 from edgelint.checks.facts import model_facts, program_facts
 from edgelint.report.escaping import printable
+from edgelint_passes.analysis.guards import usual_kernels
 from edgelint_passes.ir.model import Model
 
 _MAX_NAMED = 8
@@ -15,8 +16,8 @@ def summary_lines(model: Model) -> list[str]:
         if not program.is_getter:
             lines.append(f"method {program.name}")
             lines += [f"  {name}: {fact}" for name, fact in program_facts(program).items()]
-        if program.is_lowered and program.cpu_operators:
-            common = Counter(node.operator.title for node in program.cpu_operators).most_common()
+        if program.is_lowered and usual_kernels(program):
+            common = Counter(node.operator.title for node in usual_kernels(program)).most_common()
             named = ", ".join(f"{count} {title}" for title, count in common[:_MAX_NAMED])
             lines.append(f"  on the CPU: {named}{', ...' if common[_MAX_NAMED:] else ''}")
     return [printable(line) for line in lines]

@@ -42,7 +42,13 @@ def render(report: Report) -> str:
         lines += map(printable, what_was_done(outcome))
         for recipe in dict.fromkeys(each.recipe for each in major if each.recipe):
             lead = f"To {recipe.promise}, put this into the script that exports `program`:"
-            lines += ["", lead, "", *(f"    {line}" for line in recipe.code), ""]
+            lines += [
+                *([""] if lines[-1] else []),
+                lead,
+                "",
+                *(f"    {line}" for line in recipe.code),
+                "",
+            ]
     if any(outcome.was_checked for outcome in report.outcomes):
         lines.append(tally(report))
     return "".join(f"{line}\n" for line in lines)

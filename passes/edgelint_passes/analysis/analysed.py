@@ -8,7 +8,7 @@ from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, names_a_format, returns_its_input
 from edgelint_passes.analysis.constants import Constants
 from edgelint_passes.analysis.gradients import differentiable_values
-from edgelint_passes.analysis.guards import guard_nodes
+from edgelint_passes.analysis.guards import skipped_nodes
 from edgelint_passes.analysis.ranges import Ranges
 from edgelint_passes.analysis.shapes import unsure_shapes
 from edgelint_passes.analysis.zero_signs import sign_sensitive_values
@@ -77,9 +77,7 @@ class Analysed:
 
     @cached_property
     def skipped(self) -> set[Node]:
-        """The guards of a .pte that a fix has put behind a jump, and that seldom run."""
-        wheres = (node for node in self.ir if node.op is Op.WHERE) if self.program.shipped else ()
-        return {each for node in wheres if node.operator.writes for each in guard_nodes(node)}
+        return skipped_nodes(self.program)
 
     @cached_property
     def is_quantized(self) -> bool:

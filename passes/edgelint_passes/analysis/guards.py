@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op
 
 if TYPE_CHECKING:
@@ -55,3 +56,14 @@ def guarded_softmax(where: Node, graph: "Analysed") -> Node | None:
     is_by_row = softmax.args["dim"] in (-1, len(softmax.input.shape) - 1)
     fills_zero = graph.range_of(where.args["self"]) == Range(0, 0)
     return softmax if is_by_row and fills_zero and graph.is_intact(softmax, *path) else None
+
+
+def skipped_nodes(program: Program) -> set[Node]:
+    """The guards of a .pte that a fix has put behind a jump, and that seldom run."""
+    wheres = (node for node in program.graph if node.op is Op.WHERE) if program.shipped else ()
+    return {each for node in wheres if node.operator.writes for each in guard_nodes(node)}
+
+
+def usual_kernels(program: Program) -> list[Node]:
+    skipped = skipped_nodes(program)
+    return [node for node in program.nodes if node.operator.is_kernel and node not in skipped]

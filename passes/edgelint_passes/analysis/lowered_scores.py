@@ -4,11 +4,11 @@ import math
 
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.delegates import graph_of
 from edgelint_passes.analysis.ranges import of_numbers
 from edgelint_passes.analysis.weights import PRODUCTS
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import InnerGraph
 from edgelint_passes.ir.op import MOVES, Op
 
 _VIEWS = (Op.VIEW, Op.ELIDED_VIEW, Op.POINTING_VIEW)
@@ -65,7 +65,7 @@ def _chosen_from(node: Node, result: Value) -> list[Value]:
     """The tensors whose elements the result's are."""
     if node.op is Op.WHERE or node.op in MOVES:
         return node.inputs[1:] if node.op is Op.WHERE else [node.input]
-    if not (inner := _graph_of(node)):
+    if not (inner := graph_of(node)):
         return []
     number = inner.outputs[node.outputs.index(result)]
     for _ in range(_MAX_STEPS):
@@ -75,15 +75,9 @@ def _chosen_from(node: Node, result: Value) -> list[Value]:
     return [node.inputs[inner.inputs.index(number)]] if number in inner.inputs else []
 
 
-def _graph_of(call: Node) -> InnerGraph | None:
-    inner: InnerGraph | None = call.args["delegate"].graph if call.op is Op.DELEGATE else None
-    counts = len(call.inputs), len(call.outputs)
-    return inner if inner and (len(inner.inputs), len(inner.outputs)) == counts else None
-
-
 def _inner_terms(call: Node, result: Value) -> list[Value | None] | None:
     """First the input that holds the product, or None if the delegate computes that."""
-    if not (inner := _graph_of(call)):
+    if not (inner := graph_of(call)):
         return None
     given = dict(zip(inner.inputs, call.inputs, strict=True))
     terms: list[Value | None] = []

@@ -168,10 +168,6 @@ class Program:
         return [node for node in self.nodes if node.op is Op.DELEGATE]
 
     @property
-    def cpu_operators(self) -> list[Node]:
-        return [node for node in self.nodes if node.operator.is_kernel]
-
-    @property
     def state(self) -> list[Value]:
         return [value for value in self.graph.inputs if value.is_stored]
 

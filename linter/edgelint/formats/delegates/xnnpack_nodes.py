@@ -11,7 +11,8 @@ class _Layout(NamedTuple):
 
 
 _UNARY, _BINARY, _AFTER_A_NUMBER = _Layout((0,), 1), _Layout((0, 1), 2), _Layout((1,), 2)
-_CONVOLUTION, _POOL, _CAT = _Layout((15, 16), 18), _Layout((10,), 11), _Layout((1, 2), 5)
+_CONVOLUTION, _POOL = _Layout((15, 16), 18), _Layout((10,), 11)
+_CATS = [("cat", _Layout((1, 2, 3, 4, 7)[:count], 5)) for count in (2, 3, 4, 5)]
 _AFTER_TWO, _AFTER_THREE = _Layout((2,), 3), _Layout((3,), 4)
 # In the order of the schema's union, by the names that the cost model has.
 _OPERATORS = (
@@ -28,9 +29,9 @@ _OPERATORS = (
     ),
     *(("max", _Layout((6,), 7)), ("sqrt", _UNARY), ("ceil", _UNARY), ("hardswish", _UNARY)),
     *(("leaky_relu", _AFTER_A_NUMBER), ("maximum", _BINARY), ("neg", _UNARY), ("pow", _UNARY)),
-    *(("elu", _AFTER_A_NUMBER), ("abs", _UNARY), ("prelu", _BINARY), *[("cat", _CAT)] * 3),
+    *(("elu", _AFTER_A_NUMBER), ("abs", _UNARY), ("prelu", _BINARY), *_CATS[:3]),
     *(("slice", _AFTER_THREE), ("attention", _Layout((0, 1, 2), 5)), ("bmm", _BINARY)),
-    *(("cat", _CAT), ("conv_transpose", _CONVOLUTION), ("rsqrt", _UNARY), ("log", _UNARY)),
+    *(_CATS[3], ("conv_transpose", _CONVOLUTION), ("rsqrt", _UNARY), ("log", _UNARY)),
     *((name, _UNARY) for name in ("gelu", "tanh", "exp", "sin", "clone", "cos", "gelu")),
 )
 _IDS = [number(slot, UINT) for slot in range(19)]

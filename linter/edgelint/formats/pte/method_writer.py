@@ -70,7 +70,7 @@ class _MethodWriter:
             )
         if node.is_new:
             return self._new_kernel_call(node)
-        call = self._old[node.raw.number]
+        call: Draft = self._old[node.raw.number]
         names = list(node.args)[node.op is Op.DELEGATE :]
         for place, name in enumerate(names if node.changed else ()):
             if name in node.changed:

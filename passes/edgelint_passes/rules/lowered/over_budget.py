@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from edgelint_passes.analysis.guards import usual_kernels
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Budgets, Growth
@@ -56,7 +57,7 @@ def uses(graph: Context) -> tuple[int | None, int | None, int, int]:
     """In the order of the budgets."""
     program, forecast = graph.program, graph.forecast
     if program.is_lowered:
-        counts = len(program.delegate_calls), len(program.cpu_operators)
+        counts = len(program.delegate_calls), len(usual_kernels(program))
         return graph.model.shipped_bytes, program.arena_bytes, *counts
     return (
         forecast.file_bytes,

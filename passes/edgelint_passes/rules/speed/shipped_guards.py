@@ -5,12 +5,15 @@ from edgelint_passes.analysis.attention_masks import core_of
 from edgelint_passes.analysis.guards import guard_nodes
 from edgelint_passes.analysis.lowered_scores import masks_in
 from edgelint_passes.analysis.masks import leaves_every_row_open
+from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.shipped import base_of
 from edgelint_passes.rewrite.edits import Edit, Redirect, Remove
 from edgelint_passes.rewrite.skipping import behind_a_jump, open_rows
 from edgelint_passes.rules.context import Context
+
+_CHEAP_TO_TEST = 8192  # elements, as in the mask of one decoding step
 
 
 def without_the_guard(where: Node, scores: Value, graph: Context) -> list[Edit] | None:
@@ -25,24 +28,26 @@ def without_the_guard(where: Node, scores: Value, graph: Context) -> list[Edit] 
     if not masks or leaves_every_row_open(masks[0], graph):
         return [Redirect(where.output, softmax), Remove(where)]
     is_private = base_of(softmax) is softmax and set(softmax.users) <= set(guard)
-    # A shared test is kept for the later layers anyway, so it may as well come early, and be small.
-    mask = core_of(masks[0], graph) if masks[0].readers[1:] else masks[0]
+    return (
+        _behind_a_jump(where, scores, masks[0], graph)
+        if is_private and not softmax.pinned
+        else None
+    )
+
+
+def _behind_a_jump(where: Node, scores: Value, mask: Value, graph: Context) -> list[Edit] | None:
+    """A test that layers share stays in the arena, which is often full to the last byte."""
+    is_shared = bool(mask.readers[1:]) and sizes.largest(mask.type.numel) > _CHEAP_TO_TEST
+    mask = core_of(mask, graph) if is_shared else mask
     source, storage = base_of(mask).producer, graph.aliasing[mask]
-    if not is_private or softmax.pinned or storage.last_write != NEVER or storage.marks:
+    if storage.last_write != NEVER or storage.marks or not mask.shape or not scores.producer:
         return None
-    if not mask.shape or (source and source.op is Op.MOVE):
-        return None
+    if is_shared and source and source.op is Op.MOVE:
+        return None  # each branch has a move of its own
     with graph.builder(like=where) as build:
-        (is_open,) = graph.shared(("open rows", mask), build, lambda: [open_rows(build, mask)])
-        test = build.insert(_place_for_the_test(mask, scores, graph))
-        return [*test, *behind_a_jump(build, where, is_open)]
+        key = ("open rows", mask) if is_shared else object()
+        (is_open,) = graph.shared(key, build, lambda: [open_rows(build, mask)])
+        # Right after the mask, a shared test comes before every layer on every way through.
+        before = (source or graph.output) if is_shared else scores.producer
+        return [*build.insert(before.next), *behind_a_jump(build, where, is_open)]
     return None
-
-
-def _place_for_the_test(mask: Value, scores: Value, graph: Context) -> Node:
-    """Before every layer that shares it, on every way through the method."""
-    adder, source = scores.producer, base_of(mask).producer
-    has_branches = any(node.op is Op.MOVE for node in graph)
-    if adder and mask in adder.inputs and not has_branches:
-        return adder.next  # the arena is at its fullest while that runs
-    return source.next if source else graph.output.next
