@@ -48,7 +48,7 @@ inputs:
     description: note, warning or error. By default, the configuration's, or else warning
     default: ""
   fix:
-    description: Apply the safe fixes to the checked-out files
+    description: Apply the safe fixes to the checked-out .pt2 and .pte files
     default: "false"
   rounding-fixes:
     description: With fix, also apply the fixes that change inference only by rounding. By default, as the configuration says
