@@ -4,21 +4,16 @@ where(~(scores != -inf).any(-1, keepdim=True), zeros, softmax(scores, -1))
 """
 
 import math
-from typing import TYPE_CHECKING
 
-from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op
 
-if TYPE_CHECKING:
-    from edgelint_passes.analysis.analysed import Analysed
-
 _FILLS = (Op.FULL, Op.FULL_LIKE, Op.SCALAR_TENSOR, Op.ZEROS_LIKE)
 
 
-def _test_of(where: Node) -> list[Node]:
-    """The four nodes of the condition, from the last to the first. None if it is no guard."""
+def condition_nodes(where: Node) -> list[Node]:
+    """The four nodes of the condition, from the last to the first. Empty if it is no guard."""
     if (
         where.op is not Op.WHERE
         or len(where.args) != 3
@@ -38,24 +33,14 @@ def _test_of(where: Node) -> list[Node]:
 
 def guarded_scores(where: Node) -> Value | None:
     """Also where the softmax is out of sight, inside a delegate."""
-    path = _test_of(where)
+    path = condition_nodes(where)
     return path[3].input if path else None
 
 
 def guard_nodes(where: Node) -> list[Node]:
-    path = _test_of(where)
+    path = condition_nodes(where)
     zeros = where.inputs[1].made_by(*_FILLS) if path else None
     return [where, *path, *filter(None, [zeros])] if path else []
-
-
-def guarded_softmax(where: Node, graph: "Analysed") -> Node | None:
-    path = _test_of(where)
-    softmax = where.args["other"].made_by(Op.SOFTMAX) if path else None
-    if softmax is None or softmax.input is not path[3].input:
-        return None
-    is_by_row = softmax.args["dim"] in (-1, len(softmax.input.shape) - 1)
-    fills_zero = graph.range_of(where.args["self"]) == Range(0, 0)
-    return softmax if is_by_row and fills_zero and graph.is_intact(softmax, *path) else None
 
 
 def skipped_nodes(program: Program) -> set[Node]:

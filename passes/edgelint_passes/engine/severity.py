@@ -36,9 +36,9 @@ def assess(match: Match, target: Target, model: Model, share: float | None = Non
 def _worded(variant: Variant, target: Target) -> Cost:
     """The sentence names the target where backends differ."""
     cost = variant.cost_on(target) or UNKNOWN
-    speaker = target.speaker_for(variant.basis) if isinstance(variant.basis, Pattern) else GENERIC
+    source = target.cost_source(variant.basis) if isinstance(variant.basis, Pattern) else GENERIC
     return (
-        cost if speaker is GENERIC else cost._replace(sentence=f"on {speaker.name} {cost.sentence}")
+        cost if source is GENERIC else cost._replace(sentence=f"on {source.name} {cost.sentence}")
     )
 
 

@@ -138,7 +138,7 @@ def _check_program(rule: Rule, graph: Context) -> Iterator[Match]:
 
 
 def _vetted(match: Match, graph: Context) -> Match | None:
-    """Waste that may not be removed is doing something, and so is no finding."""
+    """Drops the match if its fix is forbidden: a node that has to stay is no waste."""
     if match.fix is None:
         return match
     own, basis = match.fix, match.variant.basis

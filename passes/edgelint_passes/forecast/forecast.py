@@ -10,7 +10,7 @@ from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.state import written_inputs
 from edgelint_passes.forecast import dynamic, layouts, memory, timing
 from edgelint_passes.forecast.kernels import Runtime
-from edgelint_passes.forecast.partitions import Passage, passage
+from edgelint_passes.forecast.partitions import StageOffsets, stage_offsets
 from edgelint_passes.forecast.plans import Plan, Planner
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.op import Op
@@ -46,7 +46,7 @@ class Forecast:
         self.delegate_calls = 0
         self._graph = graph
         self._stages: dict[Node, int] = {}
-        self._passages: dict[tuple[Plan, int], Passage] = {}
+        self._offsets: dict[tuple[Plan, int], StageOffsets] = {}
         self._problems: dict[Node, Problem] = {}
         self._delegates: list[Node] = []
         self._taken_earlier: set[Node] = set()
@@ -177,17 +177,17 @@ class Forecast:
         if refusal:
             self.refusals[node] = refusal
         self._note_failure(node, plan)
-        way = self._passages.get((plan, stage % 2))
-        if way is None:
-            way = self._passages[plan, stage % 2] = passage(plan.recipe, bool(stage % 2))
-        self._stages[node] = stage + way.own
-        place, furthest = 0, max(way.inputs.values(), default=0)
+        offsets = self._offsets.get((plan, stage % 2))
+        if offsets is None:
+            offsets = self._offsets[plan, stage % 2] = stage_offsets(plan.recipe, bool(stage % 2))
+        self._stages[node] = stage + offsets.own
+        place, furthest = 0, max(offsets.inputs.values(), default=0)
         for value in node.inputs if plan.parts or node.outputs else ():
-            rise = way.inputs.get(place, furthest) if value.is_tensor else furthest
+            rise = offsets.inputs.get(place, furthest) if value.is_tensor else furthest
             place += value.is_tensor
             if needed.get(value, -1) < stage + rise:
                 needed[value] = stage + rise
-        return 0 if way.last_call is None else stage + way.last_call
+        return 0 if offsets.last_call is None else stage + offsets.last_call
 
     def _enter(
         self, node: Node, subgraphs: list[Graph], stage: int, needed: dict[Value, int]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from edgelint_passes.targets.table import Recipe
 
 
-class Passage(NamedTuple):
+class StageOffsets(NamedTuple):
     """How a node's steps raise the stage, from its results to its inputs."""
 
     inputs: dict[int, int]  # for each of its tensors that is read
@@ -19,7 +19,7 @@ class Passage(NamedTuple):
     last_call: int | None  # at the earliest of its steps that is delegated
 
 
-def passage(recipe: Recipe, is_odd: bool) -> Passage:
+def stage_offsets(recipe: Recipe, is_odd: bool) -> StageOffsets:
     """For a node whose latest user is at an odd stage, or at an even one."""
     needed = dict.fromkeys(recipe.returns or [len(recipe.steps) - 1], int(is_odd))
     stages = {}
@@ -31,4 +31,4 @@ def passage(recipe: Recipe, is_odd: bool) -> Passage:
     calls = [stage - is_odd for stage in stages.values() if stage % 2]
     own = max((stages[each] for each in recipe.returns if each in stages), default=int(is_odd))
     inputs = {~source: stage - is_odd for source, stage in needed.items() if source < 0}
-    return Passage(inputs, own - is_odd, max(calls, default=None))
+    return StageOffsets(inputs, own - is_odd, max(calls, default=None))

@@ -281,7 +281,7 @@ class Planner:
         ):
             failure = None
         if failure and not failure.holds_in(runtime.release):
-            return  # nor is it known what the newer release makes of the operator
+            return  # fixed in this release, whose decomposition was not probed
         may_decompose = (
             not is_final
             and is_guessed
@@ -292,7 +292,7 @@ class Planner:
             )
         )
         for part in () if failure or may_decompose else plan.on_cpu:
-            # What ran when it was probed can lack only a library.
+            # It ran during probing, so a kernel exists. Check only that it is linked.
             has_run = not is_guessed and missing_kernel(part.operator, Runtime(), False)
             if part.operator.op is not Op.ITEM and not has_run:
                 failure = failure or missing_kernel(part.operator, runtime, self._is_lowered)

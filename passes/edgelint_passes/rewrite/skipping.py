@@ -1,4 +1,4 @@
-"""Puts the softmax guard of a .pte behind a jump, so that it runs only for a wholly masked row.
+"""Puts the softmax guard of a .pte behind a jump, so that it runs only for a fully masked row.
 
 jump to `guard` unless every row is open
 jump to `end`

@@ -64,7 +64,7 @@ class Match(NamedTuple):
     fix: Fix | None = None
     advice: str | None = None  # replaces the rule's usual advice
     topic: str = ""  # matches of one rule and line are grouped unless this differs
-    amount: int | None = None  # what tells whether it grew, where its nodes do not
+    amount: int | None = None  # the size to compare, instead of the node count
     held_back: str | None = None  # why its fix is withheld, for the sake of another target
     needs_lowering: bool = False  # in a lowered model, only lowering it again mends this
 

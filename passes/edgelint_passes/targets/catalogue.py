@@ -1,5 +1,6 @@
 """Every target."""
 
+import copyreg
 from functools import cache, lru_cache
 
 from edgelint_passes.ir.model import Model
@@ -41,6 +42,11 @@ TARGETS: dict[str, Target] = {GENERIC.name: GENERIC, **BACKENDS}
 def target_for(name: str) -> Target:
     """One instance for each name, also for one such as coreml+xnnpack."""
     return Joined([TARGETS[each] for each in name.split("+")]) if "+" in name else TARGETS[name]
+
+
+# Another process gets its own target of the same name, since targets compare by `is`.
+for kind in {Joined, *map(type, TARGETS.values())}:
+    copyreg.pickle(kind, lambda target: (target_for, (target.name,)))
 
 
 @lru_cache(maxsize=8192)

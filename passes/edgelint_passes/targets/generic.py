@@ -26,7 +26,7 @@ class Generic(Target):
     def __init__(self, members: Sequence[Target], most_used: Target) -> None:
         self.members, self.most_used = members, most_used
 
-    def speaker_for(self, pattern: Pattern) -> Target:
+    def cost_source(self, pattern: Pattern) -> Target:
         stating = [(cost, each) for each in self.members if (cost := each.costs.get(pattern))]
         if pattern in self.costs or not stating:
             return self

@@ -22,7 +22,7 @@ class Joined(Target):
     def lowered_by(self) -> Sequence[Target]:
         return self._members
 
-    def speaker_for(self, pattern: Pattern) -> Target:
+    def cost_source(self, pattern: Pattern) -> Target:
         return self._members[0]
 
     def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.linears import is_part_of_linear
@@ -92,18 +92,14 @@ class Target:
         )
         return set(filter(None, ids))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process gets its own one of the same name, since targets compare by `is`."""
-        return _named, (self.name,)
-
     @cached_property
     def speeds(self) -> Speeds | None:
         return Speeds.measured(self.name) if self.runs_on_the_host else None
 
     def cost(self, pattern: Pattern) -> Cost | None:
-        return self.speaker_for(pattern).costs.get(pattern, UNKNOWN)
+        return self.cost_source(pattern).costs.get(pattern, UNKNOWN)
 
-    def speaker_for(self, pattern: Pattern) -> "Target":
+    def cost_source(self, pattern: Pattern) -> "Target":
         """The target whose cost of the pattern counts here."""
         return self
 
@@ -142,9 +138,3 @@ class Target:
         input and weight.
         """
         return self.rebuilds_linear is not False and is_part_of_linear(node)
-
-
-def _named(name: str) -> Target:
-    from edgelint_passes.targets.catalogue import target_for
-
-    return target_for(name)

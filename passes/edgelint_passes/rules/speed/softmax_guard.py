@@ -1,8 +1,9 @@
 import math
 
 from edgelint_passes.analysis.attention_masks import core_of, hides_nothing
-from edgelint_passes.analysis.guards import guard_nodes, guarded_scores, guarded_softmax
+from edgelint_passes.analysis.guards import condition_nodes, guard_nodes, guarded_scores
 from edgelint_passes.analysis.masks import have_no_closed_row, leaves_every_row_open
+from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
@@ -23,17 +24,17 @@ _KEEPS_ROWS = (Op.VIEW, Op.EXPAND, Op.CLONE)
 
 
 class SoftmaxGuard(Rule):
-    """The check for wholly masked rows that lowering puts around the softmax of attention.
+    """The check for fully masked rows that lowering puts around the softmax of attention.
 
     `scaled_dot_product_attention` answers such a row with zeros, and to find one its decomposition
     makes five more tensors as large as the scores, on the CPU. That is often half of a
     transformer's time.
 
-    The rounding fix writes the attention as `bmm`, `softmax` and `bmm`. It looks for wholly masked
+    The rounding fix writes the attention as `bmm`, `softmax` and `bmm`. It looks for fully masked
     rows once, in the mask, and they still give zeros. It is for targets with no attention of their
     own. A guard that is decomposed already, and that no mask needs, can go on any target.
 
-    In a .pte the guard goes if no row can be wholly masked. Otherwise the mask is tested once, and
+    In a .pte the guard goes if no row can be fully masked. Otherwise the mask is tested once, and
     each layer jumps over its guard unless a row is. Finding the mask takes a delegate that
     edgelint can read, which XNNPACK's is.
     """
@@ -53,10 +54,10 @@ class SoftmaxGuard(Rule):
         scores = guarded_scores(node)
         if scores is None or node in graph.skipped:
             return None
-        subject = f"guards the softmax of {scores.type} against wholly masked rows"
+        subject = f"guards the softmax of {scores.type} against fully masked rows"
         if graph.program.is_lowered:
             return self._check_lowered(node, scores, f"{graph.program.name} {subject}", graph)
-        softmax = guarded_softmax(node, graph)
+        softmax = _guarded_softmax(node, graph)
         if softmax is None or not graph.can_stand_in(softmax.output, node.output, since=softmax):
             return None
         is_needed = not have_no_closed_row(scores, graph)
@@ -78,7 +79,7 @@ class SoftmaxGuard(Rule):
             likeness,
             lambda: (mask is None or leaves_every_row_open(mask, graph), _spelled_out(node, graph)),
         )
-        subject = "lowering will guard this attention against wholly masked rows"
+        subject = "lowering adds six CPU kernels to this attention, to handle fully masked rows"
         return self._found(node, subject, not is_open, self.ahead, edits, graph)
 
     def _found(
@@ -92,7 +93,7 @@ class SoftmaxGuard(Rule):
     ) -> Match:
         return self.match(
             node,
-            subject + (", which its mask may make" if is_needed else ", and there can be none"),
+            subject + (", which its mask can produce" if is_needed else ", and there can be none"),
             Fix.rounding(edits) if edits else None,
             variant=self.needed if is_needed else otherwise,
             advice=_NEEDS_A_TARGET if graph.target is GENERIC and not edits else None,
@@ -225,3 +226,13 @@ def _weighted_sum(weights: Value) -> Node | None:
             break
         value = user.output
     return None
+
+
+def _guarded_softmax(where: Node, graph: Context) -> Node | None:
+    path = condition_nodes(where)
+    softmax = where.args["other"].made_by(Op.SOFTMAX) if path else None
+    if softmax is None or softmax.input is not path[3].input:
+        return None
+    is_by_row = softmax.args["dim"] in (-1, len(softmax.input.shape) - 1)
+    fills_zero = graph.range_of(where.args["self"]) == Range(0, 0)
+    return softmax if is_by_row and fills_zero and graph.is_intact(softmax, *path) else None
