@@ -19,7 +19,7 @@ from edgelint.config.lookup import Configs
 from edgelint.config.settings import layer_of
 from edgelint.errors import ModelError
 from edgelint.formats.opening import open_model
-from edgelint.run import runner
+from edgelint.run import command
 from edgelint_passes.engine.selection import target_named
 
 
@@ -61,7 +61,7 @@ def main(target: str, *folders: str) -> None:
                 record.write_text(json.dumps(really(model, target, record.parent, worker)))
             if not (truth := json.loads(record.read_text())):
                 continue
-            (outcome,) = runner.run([truth["path"]], configs).outcomes
+            (outcome,) = command.run([truth["path"]], configs).outcomes
             errors = [each.message for each in outcome.findings if each.severity == "error"]
             errors += outcome.problems
             calls = outcome.deployments[0].delegate_calls if outcome.deployments else None

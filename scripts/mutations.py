@@ -18,7 +18,7 @@ from edgelint.formats.pt2.program_writer import write_program
 from edgelint.report import render
 from edgelint.report.summary import summary_lines
 from edgelint.results import Report
-from edgelint.run import runner
+from edgelint.run import command
 from edgelint_passes.ir.model import Medium
 from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.rules.options import Options
@@ -70,7 +70,7 @@ def exercise_the_writer(data: bytes, path: Path) -> str:
     """Fix a file for real. It is then sound, or as it was."""
     path.write_bytes(data)
     layer = layer_of(target="xnnpack", fix=True, unsafe_fixes=True, verify=False)
-    (outcome,) = runner.run([str(path)], Configs(layer, isolated=True)).outcomes
+    (outcome,) = command.run([str(path)], Configs(layer, isolated=True)).outcomes
     assert not any("internal error" in each for each in outcome.problems), outcome.problems
     if outcome.problems or not outcome.fixed:
         assert path.read_bytes() == data

@@ -8,7 +8,7 @@ from edgelint.config.lookup import Configs
 from edgelint.config.settings import layer_of
 from edgelint.errors import EdgelintError
 from edgelint.results import Finding
-from edgelint.run import runner
+from edgelint.run import command
 
 StrPath = str | os.PathLike[str]
 
@@ -46,7 +46,7 @@ def check(
         fix=False,
     )
     configs = Configs(layer, None if config is None else os.fspath(config), isolated)
-    report = runner.run([os.fspath(path)], configs, python_models=False)
+    report = command.run([os.fspath(path)], configs, python_models=False)
     if report.problems:
         raise EdgelintError("\n".join(f"{where}: {message}" for where, message in report.problems))
     for notice in report.notices if report.outcomes else ():

@@ -244,3 +244,17 @@ def test_a_selected_rule_that_the_target_lacks_is_mentioned(model):
     assert edgelint(model, "--select", "casts").err == ""
     with pytest.warns(UserWarning, match="int64-cast was not run"):
         assert api.check(model, select=["int64-cast"]) == []
+
+
+def test_the_version_is_printed_without_loading_a_rule():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--version"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout == f"edgelint {api.__version__}\n"
+    assert "edgelint.cli" in done.stderr
+    assert "edgelint_passes" not in done.stderr
+
+
+def test_the_public_names_can_be_listed_and_no_other_is_made_up():
+    assert {"check", "Finding", "EdgelintError"} <= {*dir(api)}
+    assert all(getattr(api, name) for name in api.__all__)
+    assert not hasattr(api, "fix_everything")

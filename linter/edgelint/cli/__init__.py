@@ -1,33 +1,48 @@
 """The command line."""
 
 import gc
+import importlib
+import io
 import os
+import sys
 from typing import Any
 
 import click
 
 from edgelint import __version__
-from edgelint.cli.check import check
-from edgelint.cli.inspect import diff, rule, show
-from edgelint.cli.streams import complain, configure_streams
 from edgelint.disk.paths import MODEL_SUFFIXES
 from edgelint.errors import EdgelintError
+
+_MODULE_OF = {"check": "check", "diff": "inspect", "rule": "inspect", "show": "inspect"}
 
 
 class _Commands(click.Group):
     """`check` is the default, and a known failure is one line."""
 
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULE_OF)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Imported only now, since a command loads the rules and the targets."""
+        if cmd_name not in _MODULE_OF:
+            return None
+        module = importlib.import_module(f"edgelint.cli.{_MODULE_OF[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # pre-commit passes files with no `--` before them.
         end = args.index("--") if "--" in args else len(args)
         args = [f"./{each}" if _is_dashed_model(each) else each for each in args[:end]] + args[end:]
-        is_named = args and args[0] in (*self.commands, "--help", "-h", "--version")
+        is_named = args and args[0] in (*_MODULE_OF, "--help", "-h", "--version")
         return super().parse_args(ctx, args if is_named else ["check", *args])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except EdgelintError as error:
+            from edgelint.cli.streams import complain
+
             complain("error", str(error))
             ctx.exit(2)
         except KeyboardInterrupt:
@@ -48,8 +63,11 @@ def cli() -> None:
     """
 
 
-for command in (check, rule, show, diff):
-    cli.add_command(command)
+def configure_streams() -> None:
+    """A terminal that cannot show a character gets its escape."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from edgelint.report.escaping import printable
 from edgelint.report.text import render_statistics
 from edgelint.report.wording import notices, what_was_done
 from edgelint.results import Report
-from edgelint.run import runner
+from edgelint.run import command
 from edgelint_passes.targets.costs import Severity
 from edgelint_passes.wording import counted
 
@@ -106,7 +106,7 @@ def check(
     if write_baseline:
         choices["baseline"] = ""
     configs = Configs(layer_of(**choices, draws=output_format == "html"), config, isolated)
-    report = runner.run(
+    report = command.run(
         named,
         configs,
         python_models=python_models,

@@ -1,6 +1,5 @@
 """Standard output and standard error."""
 
-import io
 import os
 import sys
 
@@ -10,13 +9,6 @@ from edgelint.disk import paths
 from edgelint.disk.replacing import write_text
 from edgelint.errors import EdgelintError, describe
 from edgelint.report.escaping import printable
-
-
-def configure_streams() -> None:
-    """A terminal that cannot show a character gets its escape."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
 
 
 def emit(text: str, err: bool = False) -> None:

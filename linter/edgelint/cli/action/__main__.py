@@ -9,9 +9,10 @@ import shlex
 import tempfile
 from collections.abc import Mapping
 
+from edgelint.cli import configure_streams
 from edgelint.cli.action.base import fetched_base
 from edgelint.cli.action.comment import keep_comment
-from edgelint.cli.streams import configure_streams, emit
+from edgelint.cli.streams import emit
 from edgelint.config.lookup import Configs
 from edgelint.config.settings import layer_of
 from edgelint.disk.replacing import write_text
@@ -20,7 +21,7 @@ from edgelint.report import render
 from edgelint.report.escaping import printable
 from edgelint.report.wording import notices, what_was_done
 from edgelint.results import Outcome, Report
-from edgelint.run import runner
+from edgelint.run import command
 from edgelint_passes.targets.costs import Severity
 
 
@@ -94,7 +95,7 @@ def _run(environment: Mapping[str, str]) -> Report:
         kernel_libraries=given("KERNEL_LIBRARIES"),
     )
     python = given("PYTHON")
-    return runner.run(
+    return command.run(
         _paths(given("PATHS") or "."),
         Configs(layer, given("CONFIG")),
         python_models=None if python else False,

@@ -1,0 +1,69 @@
+"""From the paths that a command names to its one report."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from edgelint.checks.checking import Project
+from edgelint.config.lookup import Configs
+from edgelint.config.settings import idle_rules
+from edgelint.project.discovery import Discovery
+from edgelint.results import Report, Silence
+from edgelint.run.cache import Cache
+from edgelint.run.progress import Progress
+from edgelint.run.runner import Runner
+from edgelint.run.scheduling import outcomes_of
+
+
+def run(
+    named: Sequence[str],
+    configs: Configs,
+    *,
+    python_models: bool | None = None,
+    python: str | None = None,
+    may_run_python: bool = True,
+    in_parallel: bool = False,
+    progress: bool = False,
+    cached: bool = False,
+) -> Report:
+    discovery = Discovery(configs)
+    discovery.add(named, python_models)
+    jobs, report = discovery.jobs, Report()
+    if not may_run_python:
+        refusal = "a Python model runs only if the action is given its `python` input"
+        jobs = [job._replace(problem=refusal) if job.python else job for job in jobs]
+    with closing(Runner(python)) as runner:
+        for job in jobs:
+            runner.project.baseline(job.settings.baseline)  # a bad one stops the run before any fix
+            if job.settings.since and not job.python:
+                runner.history.revision(job.settings.since, job.path)
+        cache = Cache(runner.project)
+        known = [cache.get(job) if cached else None for job in jobs]
+        due = [job for job, outcome in zip(jobs, known, strict=True) if outcome is None]
+        with (
+            outcomes_of(due, runner, in_parallel) as outcomes,
+            Progress(len(due), progress) as meter,
+        ):
+            for job, outcome in zip(jobs, known, strict=True):
+                if outcome is None:
+                    meter.advance(job.path)
+                    cache.put(job, outcome := next(outcomes))
+                report.outcomes.append(outcome)
+    report.unused_silences = _unused_silences(report, discovery, runner.project)
+    report.notices += dict.fromkeys(text for each in report.outcomes for text in each.notices)
+    report.notices += idle_rules([job.settings for job in jobs])
+    if not jobs:
+        hidden = len(discovery.skipped)
+        why = f" ({hidden} excluded by the configuration or a .gitignore)" if hidden else ""
+        where = "the configuration" if python_models and not named else ", ".join(named or ["."])
+        report.notices.append(f"no models found in {where}{why}")
+    return report
+
+
+def _unused_silences(report: Report, discovery: Discovery, project: Project) -> list[Silence]:
+    """One model that could not be read may be the one that a silence is for."""
+    used = {silence: False for config in discovery.covered for silence in config.file_silences}
+    used |= {silence: False for each in project.baselines.values() for silence in each.orphans}
+    for outcome in report.outcomes:
+        for silence, matched in outcome.silences.items():
+            used[silence] = matched or used.get(silence, False)
+    return [] if report.problems else [silence for silence, matched in used.items() if not matched]
