@@ -89,7 +89,7 @@ REWRITES = {
     "round_trip": of("qdq-round-trip", round_trip),
     "float_io": of("float-io", lambda x: dequantize(quantize(dequantize(quantize(x)).abs()))),
     "quantized_product": of("matmul-qdq-layout", quantized_product, form="core", target="ethos-u"),
-    "transposed_sample": of("unsupported-layout", lambda x: x.sigmoid(), is_transposed=True),
+    "transposed_sample": of("unsupported-layout", lambda x: x.neg(), is_transposed=True),
     "softmax_of_a_pool": of("backend-failure", lambda x: F.max_pool2d(x, 3, 1, 1).softmax(-1)),
     "constant": of(
         "constant-computation",

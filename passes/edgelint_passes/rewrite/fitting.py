@@ -93,7 +93,8 @@ class _Fitting:
                 return False
         if self._graph.output in users:
             is_apps = self._graph.ir.outputs.index(old) in shipped.unplanned_outputs
-            is_its_own = new.producer and base_of(new) is new and not _is_viewed(new)
+            is_shared = base_of(new) is not new or _is_viewed(new) or new in shipped.ties
+            is_its_own = new.producer and not is_shared
             return self._has_memory(new) and not (is_apps and (_is_viewed(old) or not is_its_own))
         # Only XNNPACK is known to take one tensor as two of its inputs.
         opaque = (n for n in users if n.op is Op.DELEGATE and n.args["delegate"].graph is None)

@@ -7,7 +7,12 @@ integers. Such a model works only while something on the CPU keeps the two calls
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from edgelint_passes.analysis.weights import is_stored, layers_that_cannot_share, operands_of
+from edgelint_passes.analysis.weights import (
+    is_stored,
+    is_weight,
+    layers_that_cannot_share,
+    operands_of,
+)
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect, Program
 from edgelint_passes.ir.op import Op
@@ -68,6 +73,8 @@ class Separators:
             match edit:
                 case Redirect(old, new) if _comes_to_share(old, new) or self._splits(old.producer):
                     return True
+                case Redirect(old, new) if is_weight(new) and any(map(self._splits, old.users)):
+                    return True  # a layer with a stored weight and bias joins the delegate
                 case Precompute(value) if any(map(self._splits, value.users)):
                     return True
         return False
