@@ -14,6 +14,9 @@ inputs:
   executorch:
     description: The release of ExecuTorch that will lower and run the models. By default, the configuration's
     default: ""
+  recipe:
+    description: How the models will be lowered, which is default, backend or llm. By default, the configuration's
+    default: ""
   kernel-libraries:
     description: The kernel libraries that the app links, with commas between. By default, the configuration's
     default: ""
@@ -101,6 +104,7 @@ runs:
         EDGELINT_PATHS: ${{ inputs.paths }}
         EDGELINT_TARGET: ${{ inputs.target }}
         EDGELINT_EXECUTORCH: ${{ inputs.executorch }}
+        EDGELINT_RECIPE: ${{ inputs.recipe }}
         EDGELINT_KERNEL_LIBRARIES: ${{ inputs.kernel-libraries }}
         EDGELINT_LOWER: ${{ inputs.lower }}
         EDGELINT_AS_EDGE: ${{ inputs.as-edge }}

@@ -1,6 +1,6 @@
 """Latency on XNNPACK before and after fixing: python benchmarks/lowering.py MODEL.pt2...
 
-Each model is lowered three ways, and their runs on one thread are interleaved, so that drift hits
+Each model is lowered four ways, and their runs on one thread are interleaved, so that drift hits
 all alike.
 """
 
@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import torch
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.backends.xnnpack.utils.configs import get_transform_passes
 from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 from executorch.runtime import Runtime
 
@@ -27,6 +28,7 @@ from edgelint.child.protocol import installed_release
 from edgelint.pytorch import transform_passes
 
 STOCK, FIXED, PASSES = "as exported", "--fix --rounding-fixes", "the passes"
+RECIPE = "the backend recipe"
 
 
 class Lowered(NamedTuple):
@@ -96,6 +98,7 @@ def measure(model: Path, seconds: float) -> float:
     with tempfile.TemporaryDirectory() as folder:
         sources = {
             STOCK: (model, []),
+            RECIPE: (model, get_transform_passes()),
             FIXED: (fixed_copy(model, folder), []),
             PASSES: (model, passes),
         }
@@ -110,6 +113,7 @@ def measure(model: Path, seconds: float) -> float:
         cells = (
             *(model.name.split(".")[0], name, f"{statistics.median(times[name]) * 1000:.1f} ms"),
             f"{median:.2f} ({low:.2f} to {high:.2f})",
+            f"{quartiles(times[RECIPE], times[name])[1]:.2f}",
             *(way.delegate_calls, way.cpu_operators, f"{way.arena_bytes / 1e6:.1f} MB"),
             f"{way.file_bytes / ways[STOCK].file_bytes:.3f}",
             f"{(outputs[name] - outputs[STOCK]).abs().max():.1g}",
@@ -128,10 +132,10 @@ def main() -> None:
     torch.set_num_threads(1)
     _unsafe_reset_threadpool(1)
     print(
-        "| Model | Lowered | Latency | Speed-up (quartiles) | Delegate calls | CPU operators "
-        "| Arena | Size | Largest difference |"
+        "| Model | Lowered | Latency | Speed-up (quartiles) | Against the recipe | Delegate calls "
+        "| CPU operators | Arena | Size | Largest difference |"
     )
-    print("|---" * 9 + "|")
+    print("|---" * 10 + "|")
     gains = [measure(model, arguments.seconds) for model in arguments.models]
     mean, median = statistics.geometric_mean(gains), statistics.median(gains)
     print(f"\nThe fixed files: a geometric mean of {mean:.2f}, and a median of {median:.2f}")

@@ -20,6 +20,8 @@ from executorch.exir.passes import dim_order_ops_registry  # noqa: F401  (it reg
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
+from decomposing.calls import Call, calls_of
+from decomposing.nodes import node_of
 from edgelint.compute.converting import UnsureError
 from edgelint.compute.evaluating import COVERED, evaluate
 from edgelint.compute.operators import OPERATORS, is_plain
@@ -27,7 +29,6 @@ from edgelint_passes.analysis.constants import is_exactly_rounded
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.graph import Node, values_in
 from edgelint_passes.ir.shipped import is_out_variant
-from probing.calls import Call, calls_of, node_of
 
 _FLOATS = (torch.float16, torch.float32, torch.float64)
 _DTYPES = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, *_FLOATS)
@@ -63,7 +64,7 @@ def check() -> Verdict:
             call = call._replace(results=call.operator(*call.args, **call.kwargs))
         except (RuntimeError, TypeError, ValueError, IndexError, OverflowError):
             continue  # no model holds a call that torch refuses
-        tensors, node = _tensors((call.args, call.kwargs, call.results)), node_of(call.described())
+        tensors, node = _tensors((call.args, call.kwargs, call.results)), node_of(call)
         is_fit = all(each.dtype in _DTYPES and each.numel() for each in tensors)
         if is_fit and node.operator.name in OPERATORS and is_plain(node):
             kind = (call.operator, *(each.dtype for each in tensors))
@@ -86,7 +87,7 @@ def _through_out_variants(call: Call, node: Node) -> Iterator[tuple[Call, Node]]
             given = {name: each for name, each in call.kwargs.items() if name in kernel.kinds}
             with suppress(RuntimeError, TypeError):
                 out = overload(**given, out=torch.empty_like(_tensors(call.results)[0]))
-                twin = node_of(Call(overload, (), given, results=out).described())
+                twin = node_of(Call(overload, (), given, results=out))
                 yield from [(call._replace(results=out), twin)] if twin.operator is kernel else []
 
 
@@ -129,16 +130,16 @@ def _magnitude(call: Call, node: Node, expected: Any) -> Any:
 def _calls(dtype: Any) -> Iterator[Call]:
     seen: dict[Any, set[str]] = defaultdict(set)
     for call in (each for function in _samples(dtype) for each in calls_of(function)):
-        operator, described = operators.lookup(str(call.operator)), str(call.described())
+        operator, words = operators.lookup(str(call.operator)), call.described()
         if operator.name not in OPERATORS or not operator.is_pure:
             continue
         # Rounding division is never folded, and torch's traps on the lowest integer.
-        if described not in seen[call.operator] and not call.named().get("rounding_mode"):
+        if words not in seen[call.operator] and not call.named().get("rounding_mode"):
             call = Call(call.operator, (), call.named())
             variants = [call, *(_with_elements(call, each) for each in (_extreme, _spread))]
             if len(seen[call.operator]) < _VARIED_CALLS or not _tensors(call.kwargs):
                 variants += [other for each in variants[1:] for other in _with_operands(each)]
-            seen[call.operator].add(described)
+            seen[call.operator].add(words)
             yield from (other for each in variants for other in _in_each_overload(each))
 
 

@@ -1,6 +1,6 @@
 """Time the portable kernels and XNNPACK, for the cost model: python scripts/measure_speeds.py
 
-Writes passes/edgelint_passes/targets/tables/*-speeds.json. The wheel's runtime has the optimized
+Writes passes/edgelint_passes/lowering/tables/*-speeds.json. The wheel's runtime has the optimized
 kernels, so those are what "portable" measures where they exist.
 """
 
@@ -20,7 +20,7 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 from executorch.runtime import Runtime
 
-FOLDER = Path(__file__).parent.parent / "passes/edgelint_passes/targets/tables"
+FOLDER = Path(__file__).parent.parent / "passes/edgelint_passes/lowering/tables"
 SCORES, ROWS, IMAGE = torch.rand(1, 8, 256, 256), torch.rand(512, 512), torch.rand(1, 32, 48, 48)
 KEEP, WEIGHT, KERNEL = SCORES > 0.5, torch.rand(512, 512), torch.rand(32, 32, 3, 3)
 IDS, BIAS = torch.randint(0, 512, (512,)), torch.rand(512)

@@ -5,7 +5,6 @@ import zipfile
 from pathlib import Path
 
 import torch
-import torch.ao.quantization.fx._decomposed
 from executorch import exir
 from torch.utils import _pytree as pytree
 

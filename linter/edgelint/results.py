@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from edgelint_passes.targets import outcomes
+from edgelint_passes.lowering import outcomes
 from edgelint_passes.targets.costs import Severity
 
 
@@ -26,7 +26,7 @@ class FixOffer(NamedTuple):
         return self.safety if self.safety == "safe" else self.changes or self.safety
 
 
-class Recipe(NamedTuple):
+class Relowering(NamedTuple):
     """How to lower a model again, in a script in which `program` is what was exported."""
 
     code: tuple[str, ...]
@@ -71,7 +71,7 @@ class Finding:
     is_among_targets: bool = False  # the run has several, so a report names these
     is_minor: bool = False  # a note that costs next to nothing
     is_about_size: bool = False  # so it follows what takes over a tenth of the time
-    recipe: Recipe | None = None  # with which `help` ends
+    recipe: Relowering | None = None  # with which `help` ends
 
     @property
     def is_old(self) -> bool:
@@ -102,6 +102,9 @@ class Deployment(NamedTuple):
     file_bytes: int | None = None
     arena_bytes: int | None = None
     milliseconds: float | None = None  # estimated or measured, on one core
+    recipe: str | None = None  # None for a file that is lowered already
+    delegate_scratch_bytes: int | None = None  # beside the arena, where a blob states it
+    unknown: str | None = None  # what is, where the outcome is
     nearest: "Deployment | None" = None  # another target's, where this one's is unknown
 
     @property

@@ -1,1 +1,1 @@
-"""Finds out what lowering does with each operator, by doing it."""
+"""Lowers small models for real, to test the forecast against."""

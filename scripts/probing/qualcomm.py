@@ -43,6 +43,9 @@ class QnnLowering:
                 program, passes, self.partitioners, compile_config=utils.qnn_edge_config()
             )
 
+    def to_executorch(self, manager: Any) -> Any:
+        return manager.to_executorch()
+
 
 def _nothing(programs: dict[str, list[Any]], specs: Any) -> dict[str, list[Any]]:
     return {name: [PreprocessResult(b"", {}) for _ in parts] for name, parts in programs.items()}

@@ -88,7 +88,7 @@ def test_severity_follows_the_target(model):
 def test_a_finding_says_where_what_it_costs_and_the_way_out(model, source):
     assert edgelint(model, "--select", "noop-clone").out == (
         "model.pt2 has no target; on xnnpack (predicted, ExecuTorch 1.6): runs, with 2 delegate "
-        "calls and 1 CPU operator; about 2.1 kB, arena 1.7 kB\n"
+        "calls and 2 CPU operators; about 2.6 kB, arena 1.7 kB\n"
         "\n"
         "warning[noop-clone]: copies float32[1, 4, 6, 6] for nothing\n"
         "   --> models/net.py:11, in model.pt2\n"

@@ -178,7 +178,8 @@ def test_a_baseline_survives_a_re_export_and_hides_nothing_new(model, monkeypatc
     assert edgelint("--select", "casts,copies", "--write-baseline", "accepted.json").code == 0
     shutil.copyfile(DATA / "edge-1.6.pt2", model)
     monkeypatch.chdir(put("other/model.pt2").parent)
-    assert rules("../model.pt2", "--baseline", "../accepted.json") == {"unfused-pad-maxpool"}
+    new = {"unfused-pad-maxpool", "delegate-split"}  # XNNPACK leaves an edge program's max-pool
+    assert rules("../model.pt2", "--baseline", "../accepted.json") == new
     assert only("noop-clone", "model.pt2", "--baseline", "../accepted.json")
 
 

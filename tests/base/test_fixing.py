@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import synthetic
+from edgelint.checks import checking
+from edgelint.results import Deployment
 from edgelint_passes.rewrite.edits import SetArgument
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Fix
@@ -192,6 +194,9 @@ def test_a_fix_that_breaks_the_graph_is_not_written(model, monkeypatch):
         )
 
     monkeypatch.setattr(rule, "check", use_before_definition)
+    assert "edgelint's fault" in edgelint(model, *FIX, "--select", "noop-clone").err
+    assert_untouched(model)
+    monkeypatch.setattr(checking, "deployment", lambda *_: Deployment("", "", "", "unknown", None))
     assert "cannot be read back" in edgelint(model, *FIX, "--select", "noop-clone").err
     assert_untouched(model)
 

@@ -61,7 +61,8 @@ def test_every_container_is_read_and_fixed(name, source):
         rule: {"path": "models/net.py", "line": line}
         for rule, line in (("noop-clone", 11), ("cast-chain", 12), ("unfused-pad-maxpool", 13))
     }
-    assert rules(path, *FIX) == ({"unloadable-edge-archive"} if "saved-by" in name else set())
+    left = rules(path, *FIX, "--ignore", "delegate-split")
+    assert left == ({"unloadable-edge-archive"} if "saved-by" in name else set())
     assert len(operators(path)) == 3
     after = members(path)
     assert list(after) == list(before)

@@ -49,7 +49,8 @@ def test_a_record_is_never_rewritten(name):
     run = edgelint(path, *FIX, "--fail-on", "error")
     assert (run.code, path.read_bytes()) == (0, (DATA / name).read_bytes())
     assert "left as it is, because" in run.out
-    assert all(each["fix"] is None and "lower" in each["help"] for each in findings(path))
+    found = findings(path, "--ignore", "delegate-split")
+    assert all(each["fix"] is None and "lower" in each["help"] for each in found)
 
 
 def test_a_missing_backend_is_reported():

@@ -95,7 +95,7 @@ def test_fingerprints_are_distinct_and_survive_a_re_export(model, source):
     assert len(set(before.values())) == len(before) == 4
     shutil.copyfile(DATA / "edge-1.6.pt2", model)
     source.write_text("# moved\n" + source.read_text())
-    assert hashes(sarif_run()).items() < before.items()
+    assert [rule for rule, _ in before.items() - hashes(sarif_run()).items()] == ["leftover-assert"]
 
 
 def test_past_the_limits_the_most_severe_are_kept(model, monkeypatch):

@@ -10,7 +10,7 @@ from torch import nn
 
 from deploying import predicted, really
 from edgelint.pytorch.lower.backends import quantized
-from edgelint_passes.targets.vulkan import WITHOUT_INTEGER_SHADERS
+from edgelint_passes.targets.vulkan.backend import WITHOUT_INTEGER_SHADERS
 from exporting import NEG_INF, Function, dynamic, export, noise, save, saved
 from helpers import edgelint, slow
 

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 from typing import NamedTuple
 
 import pytest
@@ -13,6 +12,7 @@ from torch import nn
 from torch.export import Dim
 from torchao import quantization
 
+import releases
 from deploying import predicted, really
 from exporting import NEG_INF, Function, dequantize, dynamic, noise, quantize, save, saved
 from helpers import findings, in_subprocess, report
@@ -74,6 +74,31 @@ def stochastic_depth(m, x):
     return x * x.new_empty(4, 1).bernoulli_(0.9) if m.training else x.sin()
 
 
+def remembering(has_gradients):
+    def step(m, x):
+        m.cache[:4] = m.key(x)
+        return m.cache.sin()
+
+    model = Function(step, key=nn.Linear(8, 8).requires_grad_(has_gradients))
+    model.register_buffer("cache", torch.zeros(6, 8))
+    return model
+
+
+def either(first, second):
+    def choose(m, x):
+        return torch.cond(x.sum() > 0, lambda x: m.a(x), lambda x: m.b(x), (x,))
+
+    return Function(choose, a=first, b=second)
+
+
+def both(first, second):
+    return Function(lambda m, x: torch.where(x.sum() > 0, m.a(x), m.b(x)), a=first, b=second)
+
+
+def halved(x):
+    return torch.while_loop(lambda y: y.abs().sum() > 1, lambda y: (y / 2,), (x,))[0]
+
+
 LAYOUT, ARGUMENTS, KERNEL = "unsupported-layout", "refused-arguments", "missing-kernel"
 BACKEND, SIZE = "backend-failure", "unsupported-dynamic-size"
 FAILURES = {
@@ -130,6 +155,17 @@ FAILURES = {
     ),
     "no tensor": Failure(
         ARGUMENTS, "return a tensor", (lambda x: x.sum().item(), ROWS), (lambda x: x.sum(), ROWS)
+    ),
+    "state with gradients": Failure(
+        ARGUMENTS, "requires_grad_(False)", (remembering(True), ROWS), (remembering(False), ROWS)
+    ),
+    "while_loop": Failure(ARGUMENTS, "unroll", (halved, ROWS), (lambda x: x / 2 / 2, ROWS)),
+    "linears in cond": Failure(
+        BACKEND,
+        "torch.where",
+        (either(nn.Linear(8, 8), nn.Linear(8, 8)), ROWS),
+        (both(nn.Linear(8, 8), nn.Linear(8, 8)), ROWS),
+        "xnnpack",
     ),
     "seventeen dimensions": Failure(
         ARGUMENTS, "merge", (torch.sin, noise(*[1] * 17)), (torch.sin, noise(*[1] * 16))
@@ -298,17 +334,16 @@ def test_as_edge_takes_the_weights_of_torchao():
     assert report(saved_as_given(in_groups(torch.int4, 32), {}), "--as-edge")["errors"] == []
 
 
-@pytest.mark.skipif("EDGELINT_RELEASES" not in os.environ, reason="scripts/test-releases runs it")
-@pytest.mark.parametrize("release", ["1.5", "1.6"])
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["portable", "xnnpack"])
-def test_what_a_later_release_mended_is_no_error_there(release, target):
+def test_what_the_newest_release_mended_is_no_error_there(target):
     for name, failure in FAILURES.items():
         if failure.target == target:
             saved_as_given(failure.broken, failure.options).rename(f"{name}.pt2")
-    installed = os.environ | {"PYTHONPATH": f"{os.environ['EDGELINT_RELEASES']}/{release}"}
+    installed = releases.environment_for(releases.NAMES[-1])
 
     def failing(*options):
-        options += ("--target", target, "--executorch", release, "--output-format", "json")
+        options += ("--target", target, "--output-format", "json")
         found = json.loads(in_subprocess(".", *options, env=installed).out)["findings"]
         return {each["path"] for each in found if each["severity"] == "error"}
 
@@ -329,3 +364,20 @@ def test_a_1d_convolution_takes_one_dynamic_size():
         model = Function(lambda m, x: m.conv(x), conv=nn.Conv1d(8, 8, 3))
         path = saved(model, IMAGE[0], **dynamic(sizes))
         assert predicted(path, "xnnpack")[0].outcome == really(path, "xnnpack").outcome == outcome
+
+
+@pytest.mark.parametrize(("strict", "outcome"), [(False, "fails to lower"), (True, "runs")])
+def test_a_cache_that_is_reached_around_its_buffer_needs_a_strict_export(strict, outcome):
+    class Cache:
+        def __init__(self):
+            self.keys = torch.zeros(4, 8)
+
+    def step(m, x):
+        return m.cache.keys.add_(x).sin()
+
+    model = Function(step, cache=Cache())
+    model.register_buffer("keys", model.cache.keys, persistent=False)
+    path = saved_as_given((model, ROWS), {"strict": strict})
+    facts, errors = predicted(path, "xnnpack")
+    assert facts.outcome == really(path, "xnnpack").outcome == outcome
+    assert ["strict=True" in each["help"] for each in errors] == [True] * (not strict)

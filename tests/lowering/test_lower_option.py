@@ -13,7 +13,7 @@ import edgelint as api
 from deploying import worker
 from edgelint.run.runner import Runner
 from edgelint_passes.forecast.forecast import Forecast
-from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.targets.portable import Portable
 from exporting import Function, dynamic, noise, saved
 from helpers import edgelint, members, report, write_zip

@@ -1,14 +1,13 @@
 """What qnn's errors rest on, taken from its own passes and partitioner."""
 
-import re
-
 import pytest
 import torch
 
 from deploying import predicted
+from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.outcomes import RELEASES
 from exporting import export, noise, saved
 from helpers import rules
-from probing import table_file
 from probing.qualcomm import QnnLowering
 
 IMAGE = noise(1, 4, 8, 8)
@@ -47,12 +46,9 @@ def test_its_passes_merge_two_casts_that_round():
     assert "lossy-cast-chain" in rules(saved(rounded, IMAGE), "--target", "qnn")
 
 
-def test_each_error_in_its_table_is_an_operator_that_the_backend_has_no_builder_for():
+def test_the_list_has_each_operator_that_the_backend_has_a_builder_for():
     from executorch.backends.qualcomm.builders import node_visitor_manager
 
-    entries = (entry for key, entry in table_file.read("qnn").items() if key[0] != "@")
-    failures = [each for entry in entries for each in table_file.failures_in(entry)]
-    assert failures and all("no builder" in reason for _, _, reason, *_ in failures)
-    built = set(node_visitor_manager._node_visitor_dict)
+    built = [each for each in node_visitor_manager._node_visitor_dict if each.startswith("aten.")]
     assert "aten.add.Tensor" in built
-    assert not built & {re.search(r"aten\.\w+\.\w+", each[2])[0] for each in failures}
+    assert [each for each in built if not Listing("qnn").get(each, RELEASES[0])] == []

@@ -47,7 +47,7 @@ def test_every_rule_and_target_is_listed():
 
     bases = {"FailureRule", "ForecastRule"}
     assert defined("rules", "Rule") - bases == {type(each).__name__ for each in RULES.values()}
-    targets = defined("targets", "(?:Target|Tosa|EthosU)") - {"Joined", "Tosa"}
+    targets = defined("targets", "(?:Target|EthosU)") - {"Joined"}
     assert targets == {type(each).__name__ for each in TARGETS.values()}
 
 
@@ -93,9 +93,9 @@ def test_what_show_prints_can_be_read_back(name):
 
 
 @pytest.mark.parametrize(
-    "table", sorted((PASSES / "targets/tables").glob("*.txt")), ids=lambda p: p.stem
+    "table", sorted((PASSES / "lowering/tables").glob("*.txt")), ids=lambda p: p.stem
 )
 def test_a_table_is_filled_and_names_no_python_object(table):
     text = table.read_text(encoding="utf-8")
-    assert "\naten.add.Tensor\t" in text
+    assert re.search(r"\naten\.(add|rsub)\.\w+\t", text)
     assert not re.search(r'"<|0x[0-9a-f]{6}', text)

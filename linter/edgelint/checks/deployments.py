@@ -3,73 +3,66 @@
 from collections.abc import Iterable
 
 from edgelint.results import Deployment
+from edgelint_passes.lowering.outcomes import Outcome, spell
 from edgelint_passes.rules.context import Context
 from edgelint_passes.targets.catalogue import GENERIC
-from edgelint_passes.targets.outcomes import Outcome, spell
 
 
 def deployment(graph: Context, found: Iterable[Outcome | None]) -> Deployment:
     """`found` is what the rules' findings say becomes of the program."""
-    outcomes = set(filter(None, found))
+    outcomes, runtime = set(filter(None, found)), graph.options.runtime
     if graph.program.is_lowered:
         return _read_off(graph, outcomes)
-    if graph.is_forecast_sure:
-        return _predicted(graph, outcomes)
-    release = spell(graph.options.runtime.release)
-    unknown = Deployment(
+    facts = Deployment(
         graph.target.name,
         graph.program.name,
         "predicted",
-        _first({*outcomes, Outcome.UNKNOWN}),
-        release,
+        "",
+        spell(runtime.release),
+        recipe=runtime.recipe.value,
     )
+    if graph.is_forecast_sure:
+        return _with_figures(facts, graph, outcomes)
+    outcome = _first({*outcomes, Outcome.UNKNOWN})
+    what = "the target" if graph.target is GENERIC else f"how {graph.target.name} lowers"
+    own = facts._replace(
+        outcome=outcome.value, unknown=what if outcome is Outcome.UNKNOWN else None
+    )
+    nearest = facts._replace(target=graph.forecast.target.name)
     return (
-        unknown._replace(nearest=_predicted(graph, outcomes))
+        own._replace(nearest=_with_figures(nearest, graph, outcomes))
         if graph.target is GENERIC
-        else unknown
+        else own
     )
 
 
-def _first(outcomes: set[Outcome]) -> str:
-    return next(each for each in Outcome if each in outcomes).value
-
-
-def _predicted(graph: Context, outcomes: set[Outcome]) -> Deployment:
-    forecast = graph.forecast
-    outcome = _first({*outcomes, forecast.outcome})
-    facts = Deployment(
-        forecast.target.name,
-        graph.program.name,
-        "predicted",
-        outcome,
-        spell(forecast.runtime.release),
-    )
-    if outcome == Outcome.FAILS_TO_LOWER.value:
-        return facts
-    return facts._replace(
-        delegate_calls=forecast.delegate_calls,
-        cpu_operators=dict(forecast.cpu_operators.most_common()),
-        file_bytes=forecast.file_bytes,
-        arena_bytes=forecast.arena_bytes,
-        milliseconds=forecast.nanoseconds and forecast.nanoseconds / 1e6,
-    )
+def _first(outcomes: set[Outcome]) -> Outcome:
+    return next(each for each in Outcome if each in outcomes)
 
 
 def _read_off(graph: Context, outcomes: set[Outcome]) -> Deployment:
-    forecast, program = graph.forecast, graph.program
-    backends = {node.args["delegate"].backend for node in program.delegate_calls}
-    is_its_own = backends <= forecast.target.delegates
-    return Deployment(
-        target=(forecast.target if is_its_own and graph.target is GENERIC else graph.target).name,
-        program=program.name,
-        basis="lowered",
-        outcome=_first(
-            {*outcomes, forecast.outcome, Outcome.RUNS if is_its_own else Outcome.LOWERS}
-        ),
-        release=None,
-        delegate_calls=forecast.delegate_calls,
+    forecast = graph.forecast
+    is_its_own = {
+        node.args["delegate"].backend for node in forecast.delegates
+    } <= forecast.target.delegates
+    target = forecast.target if is_its_own and graph.target is GENERIC else graph.target
+    facts = Deployment(target.name, graph.program.name, "lowered", "", None)
+    facts = _with_figures(facts, graph, outcomes if is_its_own else {*outcomes, Outcome.LOWERS})
+    return facts._replace(file_bytes=graph.model.shipped_bytes if graph.program.shipped else None)
+
+
+def _with_figures(facts: Deployment, graph: Context, outcomes: set[Outcome]) -> Deployment:
+    forecast = graph.forecast
+    outcome = _first({*outcomes, forecast.outcome})
+    if outcome is Outcome.FAILS_TO_LOWER and not forecast.is_lowered:
+        return facts._replace(outcome=outcome.value)
+    return facts._replace(
+        outcome=outcome.value,
+        delegate_calls=len(forecast.delegates),
         cpu_operators=dict(forecast.cpu_operators.most_common()),
-        file_bytes=None if program.arena_bytes is None else graph.model.shipped_bytes,
-        arena_bytes=program.arena_bytes,
+        file_bytes=forecast.file_bytes,
+        arena_bytes=forecast.arena_bytes,
+        delegate_scratch_bytes=forecast.delegate_scratch_bytes,
         milliseconds=forecast.nanoseconds and forecast.nanoseconds / 1e6,
+        unknown=forecast.unknown if outcome is Outcome.UNKNOWN else None,
     )

@@ -43,7 +43,7 @@ def group(
     model: Model,
     settings: Settings,
     repository: Repository,
-    recipe: results.Recipe | None,
+    recipe: results.Relowering | None,
 ) -> list[results.Finding]:
     """Errors come first, and then what costs most."""
     groups: dict[object, list[tuple[Located, Origin]]] = {}
@@ -96,7 +96,7 @@ def _merge(
     path: str,
     model: Model,
     settings: Settings,
-    recipe: results.Recipe | None,
+    recipe: results.Relowering | None,
 ) -> results.Finding:
     share, target = _share(members), settings.options.target
     costs = (

@@ -57,19 +57,12 @@ def picture(graph: Context, repository: Repository) -> dict[str, Any]:
 
 
 def _place(node: Node, forecast: Forecast) -> tuple[str, str]:
-    plan, refusal = forecast.plans.get(node), forecast.refusals.get(node)
-    if node.op is Op.DELEGATE:
-        return "delegate", ""
-    kernels = (
-        [p.operator for p in plan.on_cpu if p.operator.op not in (Op.VIEW, Op.ELIDED_VIEW)]
-        if plan
-        else []
-    )
-    if plan is None or not kernels:
-        return "delegate" if plan and plan.is_delegated else "free", ""
-    names = ", ".join(dict.fromkeys(each.title for each in kernels))
-    lacking = f"{forecast.target.name} does not take {names}" if forecast.target.delegate else ""
-    return "mixed" if plan.is_delegated else "cpu", refusal.reason if refusal else lacking
+    kernels, is_delegated = forecast.on_cpu(node), forecast.is_delegated(node)
+    if not kernels:
+        return "delegate" if is_delegated else "free", ""
+    refusals = filter(None, map(forecast.refusal_of, kernels)) if forecast.target.delegate else ()
+    reasons = "; ".join(dict.fromkeys(each.reason for each in refusals))
+    return "mixed" if is_delegated else "cpu", reasons
 
 
 def _types(values: list[Value]) -> str:
@@ -101,18 +94,15 @@ def _bytes(graph: Context) -> list[tuple[str, int]]:
 
 
 def _arena(forecast: Forecast, numbers: dict[Node, int]) -> dict[str, Any]:
-    def holder(held: Node | Value, nbytes: int) -> list[Any]:
-        if isinstance(held, Node):
-            return [f"inside {held.operator.title}", nbytes, numbers.get(held)]
-        return [
-            f"{held.name}: {held.type}"[:_MAX_TEXT],
-            nbytes,
-            held.producer and numbers.get(held.producer),
-        ]
+    def holder(value: Value, nbytes: int) -> list[Any]:
+        node, words = forecast.holder_of(value)
+        return [words.rstrip(",")[:_MAX_TEXT], nbytes, node and numbers.get(node)]
 
-    sizes = forecast.arena.sizes
+    sizes = forecast.arena.in_use
     step = len(sizes) // _MAX_POINTS + 1
     return {
+        "planned": forecast.arena_bytes,
+        "scratch": forecast.delegate_scratch_bytes,
         "sizes": [max(sizes[start : start + step]) for start in range(0, len(sizes), step)],
         "peak": [holder(*each) for each in forecast.arena.at_the_peak()[:_MAX_LISTED]],
     }

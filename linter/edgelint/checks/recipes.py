@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from edgelint.results import Recipe
+from edgelint.results import Relowering
 from edgelint_passes.analysis.guards import guard_nodes
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.engine.walk import Located
-from edgelint_passes.forecast import timing
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.model import Program
+from edgelint_passes.lowering import timing
 from edgelint_passes.rewrite.edits import Record
 from edgelint_passes.rewrite.preview import changed_nodes
 from edgelint_passes.rules.context import Context
@@ -25,7 +25,7 @@ def is_mended_by_the_recipe(match: Match) -> bool:
 
 def recipe_for(
     found: Sequence[Located], graphs: Mapping[Program, Context], target: Target
-) -> Recipe | None:
+) -> Relowering | None:
     mended = [each.match for each in found if is_mended_by_the_recipe(each.match)]
     if not mended:
         return None
@@ -38,7 +38,7 @@ def recipe_for(
         _gain([e.match for e in found if e.program in (p, None)], g, target)
         for p, g in graphs.items()
     ]
-    return Recipe(_code(target, unsafe), max(filter(None, gains), default=None))
+    return Relowering(_code(target, unsafe), max(filter(None, gains), default=None))
 
 
 def _code(target: Target, unsafe: list[str]) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from edgelint.results import Attempt, Deployment
 from edgelint_passes.engine.walk import Located
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.model import Program
+from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.deploy.lowering_failure import LoweringFailure
 from edgelint_passes.rules.deploy.missing_kernel import MissingKernel
@@ -13,7 +14,6 @@ from edgelint_passes.rules.deploy.training_mode import TrainingMode
 from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.speed.cpu_fallback import CpuFallback
 from edgelint_passes.targets.costs import Cost, Severity
-from edgelint_passes.targets.outcomes import Outcome
 
 _STAGES = list(Outcome)
 

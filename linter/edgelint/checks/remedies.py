@@ -3,7 +3,7 @@
 import shlex
 
 from edgelint.config.settings import Settings
-from edgelint.results import FixOffer, Recipe
+from edgelint.results import FixOffer, Relowering
 from edgelint_passes.ir.model import Medium, Model
 from edgelint_passes.rewrite.edits import Record
 from edgelint_passes.rules.catalogue import RULES
@@ -12,7 +12,7 @@ from edgelint_passes.wording import lower_with_passes
 
 
 def offer_and_help(
-    match: Match, path: str, model: Model, settings: Settings, recipe: Recipe | None
+    match: Match, path: str, model: Model, settings: Settings, recipe: Relowering | None
 ) -> tuple[FixOffer | None, str]:
     advice = match.advice or RULES[match.rule].advice
     fix, target, is_safe = match.fix, settings.options.target.name, settings.counts_as_safe(match)

@@ -24,6 +24,7 @@ from edgelint.child.requests import (
 from edgelint.errors import ModelError
 from edgelint.results import Attempt, Verification
 from edgelint_passes.ir.model import Boundary
+from edgelint_passes.lowering.runtime import Recipe
 
 # The working directory may be a stranger's checkout, so it must never be on the child's path.
 _START = (
@@ -67,13 +68,17 @@ class Worker:
         except ModelError as error:
             raise ModelError(f"could not convert it to edge: {error}") from None
 
-    def deploy(self, path: str, program: str, target: str, folder: str) -> Attempt:
+    def deploy(
+        self, path: str, program: str, target: str, folder: str, recipe: Recipe = Recipe.DEFAULT
+    ) -> Attempt:
         """Leaves the .pte, if lowering gets that far, where the folder's journal says."""
-        return self._attempt(Deploy(_absolute(path), program, target, folder))
+        return self._attempt(Deploy(_absolute(path), program, target, recipe, folder))
 
-    def rehearse(self, path: str, program: str, target: str, stage: Stage | None) -> Attempt:
+    def rehearse(
+        self, path: str, program: str, target: str, recipe: Recipe, stage: Stage | None
+    ) -> Attempt:
         with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
-            return self._attempt(Rehearse(_absolute(path), program, target, folder, stage))
+            return self._attempt(Rehearse(_absolute(path), program, target, recipe, folder, stage))
 
     def run_both(self, path: str, fixed: str, stage: Stage) -> Attempt:
         with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from edgelint.results import Attempt
-from edgelint_passes.targets.outcomes import Outcome
+from edgelint_passes.lowering.outcomes import Outcome
 
 _RUNTIME_LINE = re.compile(r"^\[(?!cpuinfo|threadpool)\w+\.(?:cpp|h):\d+\] (.*)", re.MULTILINE)
 _MAX_MESSAGE = 300

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from edgelint.errors import EdgelintError
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.model import Boundary
+from edgelint_passes.lowering.outcomes import RELEASES, spell
 from edgelint_passes.rules.match import Grade
-from edgelint_passes.targets.outcomes import RELEASES, spell
 
 NEEDS_TORCH = "needs torch and executorch: install edgelint with its `torch` extra, edgelint[torch]"
 TIME_LIMIT_VARIABLE, DEFAULT_TIME_LIMIT = "EDGELINT_TIME_LIMIT", 600

@@ -7,6 +7,7 @@ import msgspec
 from edgelint.child.protocol import Stage
 from edgelint_passes.ir import dtypes
 from edgelint_passes.ir.model import Boundary
+from edgelint_passes.lowering.runtime import Recipe
 
 
 class _Request(msgspec.Struct, tag=True):
@@ -30,6 +31,7 @@ class SaveAsEdge(_Request):
 class Deploy(_Request):
     program: str
     target: str
+    recipe: Recipe
     folder: str  # for its journal
 
 

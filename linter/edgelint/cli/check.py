@@ -23,6 +23,7 @@ from edgelint_passes.wording import counted
 @click.argument("named", metavar="[PATH]...", nargs=-1)
 @options.target
 @options.executorch
+@options.recipe
 @options.kernel_libraries
 @click.option(
     "--lower/--no-lower", default=None, help="Really lower, load and run each model. Needs torch."

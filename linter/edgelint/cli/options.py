@@ -7,9 +7,9 @@ import click
 
 from edgelint.report import FORMATS
 from edgelint_passes.engine import selection
-from edgelint_passes.forecast.kernels import LIBRARIES
+from edgelint_passes.lowering.outcomes import RELEASES, spell
+from edgelint_passes.lowering.runtime import LIBRARIES, Recipe
 from edgelint_passes.targets.catalogue import TARGETS
-from edgelint_passes.targets.outcomes import RELEASES, spell
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -59,6 +59,12 @@ executorch = click.option(
     metavar="RELEASE",
     callback=_checked_by(selection.release_named),
     help=f"The release that will lower and run the model.  [default: {spell(RELEASES[-1])}]",
+)
+recipe = click.option(
+    "--recipe",
+    metavar="RECIPE",
+    callback=_checked_by(selection.recipe_named),
+    help=f"How it will be lowered: {', '.join(each.value for each in Recipe)}.  [default: default]",
 )
 kernel_libraries = click.option(
     "--kernel-libraries",

@@ -49,6 +49,7 @@ class PerModel(_Table):
     lower: bool | None = None
     since: str | None = None
     executorch: str | float | None = None
+    recipe: str | None = None
     kernel_libraries: list[str] | None = None
     custom_kernels: list[str] | None = None
     budgets: Budgets | None = None
@@ -59,6 +60,7 @@ class PerModel(_Table):
             selection.targets_named(self.target)
         if self.executorch is not None:
             selection.release_named(str(self.executorch))
+        selection.recipe_named("default" if self.recipe is None else self.recipe)
         selection.libraries_named(self.kernel_libraries or ())
         _check_rules([self.select, self.extend_select, self.ignore, self.extend_safe_fixes])
         _check_rules((self.per_module_ignores or {}).values())

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from edgelint.config.budgets import budget_of
 from edgelint.results import Silence
 from edgelint_passes.engine import selection
-from edgelint_passes.forecast.kernels import Runtime
+from edgelint_passes.lowering.outcomes import spell
+from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Grade, Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import TARGETS
 from edgelint_passes.targets.costs import Severity
-from edgelint_passes.targets.outcomes import spell
 from edgelint_passes.targets.target import Target
 
 # Options by their names in the configuration. The command line makes the last layer.
@@ -167,4 +167,5 @@ def _runtime(runtime: Runtime, layer: Layer) -> Runtime:
         selection.release_named(str(layer.get("executorch", spell(runtime.release)))),
         selection.libraries_named(layer.get("kernel-libraries", runtime.libraries)),
         (*runtime.custom_kernels, *layer.get("custom-kernels", ())),
+        selection.recipe_named(layer.get("recipe", runtime.recipe.value)),
     )

@@ -8,8 +8,8 @@ from edgelint.child.client import RefusalError, Worker
 from edgelint.config.settings import Settings
 from edgelint.fix.planning import Plan
 from edgelint.results import Attempt
+from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.targets.catalogue import GENERIC
-from edgelint_passes.targets.outcomes import Outcome
 from edgelint_passes.wording import counted
 
 # A backend may be beyond the tolerance by itself, as in a deep quantized model.
@@ -20,7 +20,7 @@ class Rehearsals:
     """Of one file. The original is lowered only if a fixed program gives cause."""
 
     def __init__(self, path: str, settings: Settings, worker: Worker) -> None:
-        self._path, self._worker = path, worker
+        self._path, self._worker, self._recipe = path, worker, settings.options.runtime.recipe
         targets = (GENERIC.most_used if each is GENERIC else each for each in settings.targets)
         self._targets = list(dict.fromkeys(each.name for each in targets))
         self._originals: dict[tuple[str, str], Attempt] = {}
@@ -38,7 +38,9 @@ class Rehearsals:
         for target, program in product(self._targets, plan.edited):
             subject = program if plan.changes.keys() - {program} else "it"
             try:
-                fixed = self._worker.rehearse(self._path, program, target, plan.stages[-1])
+                fixed = self._worker.rehearse(
+                    self._path, program, target, self._recipe, plan.stages[-1]
+                )
                 before = None if _works(fixed) else self._original(program, target)
             except RefusalError as error:  # such as a compiler that is not installed
                 self.done.append(f"{subject} was not lowered for {target}, as {error}")
@@ -55,7 +57,7 @@ class Rehearsals:
 
     def _original(self, program: str, target: str) -> Attempt:
         if (program, target) not in self._originals:
-            found = self._worker.rehearse(self._path, program, target, None)
+            found = self._worker.rehearse(self._path, program, target, self._recipe, None)
             self._originals[program, target] = found
         return self._originals[program, target]
 

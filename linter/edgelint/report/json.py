@@ -65,6 +65,9 @@ class Forecast(msgspec.Struct):
     arena_bytes: int | None
     executorch: str | None
     milliseconds: float | None
+    recipe: str | None
+    delegate_scratch_bytes: int | None
+    unknown: str | None
 
 
 class Comparison(msgspec.Struct):
@@ -173,4 +176,7 @@ def _forecast(deployment: results.Deployment) -> Forecast:
         arena_bytes=deployment.arena_bytes,
         executorch=deployment.release,
         milliseconds=deployment.milliseconds and round(deployment.milliseconds, 3),
+        recipe=deployment.recipe,
+        delegate_scratch_bytes=deployment.delegate_scratch_bytes,
+        unknown=deployment.unknown,
     )

@@ -69,12 +69,18 @@ def target_table(outcome: Outcome) -> list[list[str]]:
 
 def _basis(deployment: Deployment) -> str:
     release = f", ExecuTorch {deployment.release}" if deployment.release else ""
+    release += f", recipe {deployment.recipe}" if deployment.recipe not in (None, "default") else ""
     target = target_for(deployment.target)
     is_unseen = deployment.outcome == "lowers" or not (target.runs_on_the_host or target is GENERIC)
     return deployment.basis + release + (", not run" if is_unseen else "")
 
 
 def in_figures(deployment: Deployment) -> str:
+    text = _figures(deployment)
+    return f"{text}. Not known is {deployment.unknown}" if deployment.unknown else text
+
+
+def _figures(deployment: Deployment) -> str:
     if deployment.delegate_calls is None:
         return deployment.outcome
     calls = counted(deployment.delegate_calls, "delegate call")
@@ -84,6 +90,8 @@ def in_figures(deployment: Deployment) -> str:
         return text
     about = "about " if deployment.basis == "predicted" else ""
     text += f"; {about}{in_bytes(deployment.file_bytes)}, arena {in_bytes(deployment.arena_bytes)}"
+    scratch = deployment.delegate_scratch_bytes
+    text += f" and {in_bytes(scratch)} of scratch for the delegate" if scratch else ""
     is_measured = deployment.is_measured and deployment.milliseconds is not None
     return f"{text}, {deployment.milliseconds:.3g} ms on one core here" if is_measured else text
 

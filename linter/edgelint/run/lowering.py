@@ -19,7 +19,7 @@ from edgelint.results import Deployment, Outcome
 from edgelint_passes.engine.selection import release_named
 from edgelint_passes.engine.walk import Engine
 from edgelint_passes.ir.model import Model
-from edgelint_passes.targets import outcomes
+from edgelint_passes.lowering import outcomes
 from edgelint_passes.targets.catalogue import GENERIC
 
 
@@ -75,10 +75,14 @@ def _as_installed(settings: Settings) -> Settings:
 def _truth(program: str, file: str, name: str, settings: Settings, worker: Worker) -> Truth:
     options = settings.options
     with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
-        attempt, pte = worker.deploy(file, name, options.target.name, folder), Journal(folder).pte
+        attempt, pte = (
+            worker.deploy(file, name, options.target.name, folder, options.runtime.recipe),
+            Journal(folder).pte,
+        )
         if any(map(options.runtime.links, re.findall(r"\w+::\w+", attempt.message))):
             raise ModelError("the runtime here lacks one of the custom kernels")
         facts = Deployment(options.target.name, program, "lowered", attempt.outcome.value, None)
+        facts = facts._replace(recipe=options.runtime.recipe.value)
         if attempt.outcome is outcomes.Outcome.FAILS_TO_LOWER or not os.path.exists(pte):
             return Truth(attempt, facts, None)
         with open_model(pte) as (lowered, _):
@@ -89,6 +93,8 @@ def _truth(program: str, file: str, name: str, settings: Settings, worker: Worke
         target=facts.target,
         program=program,
         outcome=facts.outcome,
+        unknown=None,
+        recipe=facts.recipe,
         milliseconds=attempt.milliseconds,
     )
     return Truth(attempt, facts, matches)

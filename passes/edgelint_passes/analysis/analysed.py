@@ -168,10 +168,9 @@ class Analysed:
         return self.aliasing.is_steady_from(value, since) and not self.aliasing.switches_mode
 
     def is_intact(self, *path: Node) -> bool:
-        """Whether nothing writes the values along a path of nodes, from its input to its result."""
-        return all(
-            self.can_read_later(value, node) for node in path for value in (node.input, node.output)
-        )
+        """Whether nothing writes the values that some nodes read and make."""
+        touched = ((value, node) for node in path for value in (*node.inputs, node.output))
+        return all(self.can_read_later(value, node) for value, node in touched if value.is_tensor)
 
     def can_skip(self, first: Node, second: Node) -> bool:
         """Whether the second of two views, or of two copies, could read the first one's input."""

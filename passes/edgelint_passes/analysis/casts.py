@@ -4,12 +4,19 @@ from edgelint_passes.analysis.aliasing import names_a_format
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT32, FLOAT64
 from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.patterns.expressions import ANY, Expression, Var, cast
+from edgelint_passes.patterns.matching import lookthrough
+
+
+@lookthrough
+def two_casts(middle: Var) -> Expression:
+    return cast(middle & cast(ANY))
 
 
 def chain_ending_at(second: Node, graph: Analysed) -> Node | None:
     """The cast before `second`, if both change the dtype and `second` could read its input."""
-    first = second.input.made_by(Op.CAST)
+    found = two_casts.at(second, graph)
+    first = found.node("middle") if found else None
     if first is None or first.args.get("pin_memory"):
         return None
     source, middle, result = first.input.type, first.output.type, second.output.type
@@ -18,9 +25,7 @@ def chain_ending_at(second: Node, graph: Analysed) -> Node | None:
     if not source.device == middle.device == result.device:
         return None
     keeps_layout = source.same_layout(middle) or not _names_a_layout(first)
-    if not (keeps_layout or _names_a_layout(second)):
-        return None
-    return first if graph.is_intact(first) else None
+    return first if keeps_layout or _names_a_layout(second) else None
 
 
 def is_exact(first: Node, second: Node, graph: Analysed) -> bool:

@@ -8,27 +8,28 @@ import math
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op
+from edgelint_passes.patterns.expressions import ANY, Expression, Var, call
+from edgelint_passes.patterns.matching import lookthrough
 
 _FILLS = (Op.FULL, Op.FULL_LIKE, Op.SCALAR_TENSOR, Op.ZEROS_LIKE)
 
 
+@lookthrough
+def guard(scores: Var, is_open: Var) -> Expression:
+    negated = call(Op.LOGICAL_NOT)
+    is_finite = negated(call(Op.EQ)(scores, -math.inf))
+    by_row = is_open & call(Op.ANY)(is_finite, keepdim=True)
+    return call(Op.WHERE)(negated(by_row), other=ANY.where(lambda each: type(each) is Value))
+
+
 def condition_nodes(where: Node) -> list[Node]:
     """The four nodes of the condition, from the last to the first. Empty if it is no guard."""
-    if (
-        where.op is not Op.WHERE
-        or len(where.args) != 3
-        or not isinstance(where.args["other"], Value)
-    ):
-        return []
-    path, value = [], where.input
-    for op in (Op.LOGICAL_NOT, Op.ANY, Op.LOGICAL_NOT, Op.EQ):
-        step = value.made_by(op)
-        if step is None:
-            return []
-        path.append(step)
-        value = step.input
-    is_by_row = path[1].args.get("dim") in (-1, len(value.shape) - 1) and path[1].args["keepdim"]
-    return path if is_by_row and path[3].args.get("other") == -math.inf else []
+    found = guard.at(where) if where.op is Op.WHERE else None
+    is_by_row = found and found.node("is_open").args.get("dim") in (
+        -1,
+        len(found["scores"].shape) - 1,
+    )
+    return list(found.nodes[1:]) if found and is_by_row else []
 
 
 def guarded_scores(where: Node) -> Value | None:

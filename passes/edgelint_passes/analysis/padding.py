@@ -8,6 +8,8 @@ from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.gradients import passes_no_gradient_at_floor
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
+from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, dequantize, quantize
+from edgelint_passes.patterns.matching import lookthrough
 
 
 class Padding(NamedTuple):
@@ -17,18 +19,24 @@ class Padding(NamedTuple):
     is_negative_infinity: bool
 
 
+@lookthrough
+def padded_pool(padded: Var, codes: Var) -> Expression:
+    pad = padded & call(Op.PAD)(ANY)
+    return call(Op.MAX_POOL)(
+        pad | dequantize(codes & quantize(pad)).where(quantization.dequantized_by)
+    )
+
+
 def padding_before(reader: Node, graph: Analysed) -> Padding | None:
     """Matches `pad` and, in a quantized graph, `dq, pad, q, dq` with one set of parameters."""
-    dequantize = quantization.dequantized_by(reader.input)
-    quantize = dequantize.input.made_by(Op.QUANTIZE) if dequantize else None
-    pad = (quantize or reader).input.made_by(Op.PAD)
-    if pad is None or pad.args.get("mode", "constant") != "constant":
+    found = padded_pool.at(reader, graph)
+    if found is None or (pad := found.node("padded")).args.get("mode", "constant") != "constant":
         return None
     source, fill, margins = pad.input, pad.args["value"] or 0, _margins(pad)
-    if not margins or isinstance(fill, Value) or not graph.is_intact(pad):
+    if not margins or isinstance(fill, Value):
         return None
-    if dequantize and quantize:
-        if not _is_lowest_code(fill, source, quantize, dequantize, graph):
+    if found["codes"]:
+        if not _is_lowest_code(fill, source, found.node("codes"), found.nodes[1], graph):
             return None
         return Padding(pad, source, margins, is_negative_infinity=False)
     fill = source.dtype.nearest(fill) if source.dtype.is_float else fill
@@ -62,7 +70,7 @@ def _is_lowest_code(
     return (
         graph.survives_requantizing(first, quantize)
         and dequantize.output.dtype is source.dtype
-        and graph.is_intact(first, quantize, dequantize)
+        and graph.is_intact(first)
         and quantization.quantize(fill, using) <= graph.range_of(first.input).low
     )
 

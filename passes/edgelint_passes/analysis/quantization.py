@@ -1,11 +1,15 @@
 """The arithmetic of per-tensor quantize and dequantize nodes."""
 
 import math
+from collections.abc import Callable, Iterable
 
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Quantization
 from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.patterns import expressions
+from edgelint_passes.patterns.expressions import Expression, Var
+from edgelint_passes.patterns.matching import lookthrough
 
 ARM_MARK = "_arm_annotation_info"  # Arm's quantizers leave it in a node's `custom` metadata
 _FUSED = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.CLAMP)
@@ -26,6 +30,11 @@ def parameters(node: Node | None) -> Quantization | None:
     return None
 
 
+@lookthrough
+def round_trip(codes: Var, floats: Var) -> Expression:
+    return expressions.quantize(floats & expressions.dequantize(codes))
+
+
 def dequantized_by(value: Value) -> Node | None:
     """The per-tensor dequantize node that makes a value."""
     node = value.made_by(Op.DEQUANTIZE)
@@ -42,7 +51,20 @@ def dequantize(code: float, using: Quantization) -> float:
     return FLOAT32.nearest((code - using.zero_point) * FLOAT32.nearest(using.scale))
 
 
-def is_between_conversions(node: Node) -> bool:
+def is_marked_as_quantized(node: Node) -> bool:
+    marks = str(node.meta.get("custom"))
+    return (
+        ARM_MARK in marks and "false" not in marks.partition(ARM_MARK)[2].partition("}")[0].lower()
+    )
+
+
+def quantized_among(nodes: Iterable[Node]) -> Callable[[Node], bool]:
+    """By the marks of Arm's quantizers, which `exir.save` drops."""
+    has_marks = any(ARM_MARK in str(node.meta.get("custom")) for node in nodes)
+    return is_marked_as_quantized if has_marks else _is_between_conversions
+
+
+def _is_between_conversions(node: Node) -> bool:
     """Whether it reads only dequantized floats, and its result is quantized again.
 
     An activation that follows a layer shares the layer's conversions.
@@ -50,7 +72,9 @@ def is_between_conversions(node: Node) -> bool:
     before = node.input.producer if node.operator.functional_op in _FUSED else None
     first = before if before and before.op not in (Op.DEQUANTIZE, *MOVES) else node
     floats = (each for each in first.inputs if each.dtype.is_float and not each.is_stored)
-    return all(map(_is_dequantized, floats)) and all(map(_is_quantized_next, node.outputs[:1]))
+    is_given = [_is_dequantized(each) for each in floats]
+    is_passed_on = bool(node.outputs) and _is_quantized_next(node.output)
+    return all(is_given) and is_passed_on and any(v.dtype.is_float for v in node.outputs)
 
 
 def _is_dequantized(value: Value) -> bool:

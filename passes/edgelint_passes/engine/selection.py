@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from edgelint_passes.forecast.kernels import LIBRARIES
-from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.lowering.outcomes import RELEASES, Release, spell
+from edgelint_passes.lowering.runtime import LIBRARIES, Recipe
+from edgelint_passes.rules.catalogue import FAMILY_OF, RULES
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import TARGETS, target_for
-from edgelint_passes.targets.outcomes import RELEASES, Release, spell
 from edgelint_passes.targets.target import Target
 
-FAMILIES = tuple(dict.fromkeys(rule.family for rule in RULES.values()))
+FAMILIES = tuple(dict.fromkeys(FAMILY_OF.values()))
 
 
 class UnknownNameError(ValueError):
@@ -56,6 +56,13 @@ def release_named(text: str) -> Release:
     return by_name[name]
 
 
+def recipe_named(name: str) -> Recipe:
+    known = {each.value: each for each in Recipe}
+    if name.strip().lower() not in known:
+        raise UnknownNameError("recipe", name, known)
+    return known[name.strip().lower()]
+
+
 def libraries_named(names: Iterable[str]) -> frozenset[str]:
     """The portable kernels are always taken to be linked."""
     chosen = {name.strip().lower() for name in names} - {""}
@@ -68,7 +75,7 @@ def expand(selectors: Iterable[str]) -> frozenset[str]:
     """The names of the rules that the selectors cover. Each is a rule, a family or ALL."""
     names: set[str] = set()
     for selector in selectors:
-        covered = {name for name, rule in RULES.items() if selector in ("ALL", name, rule.family)}
+        covered = {name for name, family in FAMILY_OF.items() if selector in ("ALL", name, family)}
         if not covered:
             raise UnknownNameError("rule", selector, [*RULES, *FAMILIES, "ALL"])
         names |= covered
@@ -85,7 +92,7 @@ def refine(names: frozenset[str], select: Iterable[str], ignore: Iterable[str]) 
 
 
 def rules_for(target: Target, names: frozenset[str]) -> list[Rule]:
-    return [rule for name, rule in RULES.items() if name in names and rule.runs_on(target)]
+    return [RULES[name] for name in RULES if name in names and RULES[name].runs_on(target)]
 
 
 def _specificity(selector: str) -> int:

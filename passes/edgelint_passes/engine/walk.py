@@ -59,9 +59,7 @@ class Engine:
     def _to_fixed_point(self, program: Program, wanted: Callable[[Match], bool]) -> list[Located]:
         for _ in range(MAX_ROUNDS):
             remaining, already = list[Match](), len(self.fixed)
-            graphs = [
-                Context(program.graph, program, self._model, self._options, [*RULES.values()])
-            ]
+            graphs = [Context(program.graph, program, self._model, self._options, RULES.values())]
             for graph in graphs:
                 graphs += map(graph.inner, graph.ir.subgraphs)
                 graph.only_reports, editor = wanted is _never, Editor(graph)
@@ -71,6 +69,7 @@ class Engine:
                         self.fixed.append(match.rule)
                     else:
                         remaining.append(match)
+                        graph.reported.update(dict.fromkeys(match.nodes, match))
             self.graphs[program] = graphs[0]
             if len(self.fixed) == already:
                 return [

@@ -231,7 +231,7 @@ class Node:
     def subgraphs(self) -> list["Graph"]:
         if self.operator.is_known:
             return []
-        return [argument for argument in self.args.values() if type(argument) is Graph]
+        return [argument for argument in self.args.values() if isinstance(argument, Graph)]
 
     def set_argument(self, name: str, argument: Any) -> None:
         self.unlink_inputs()

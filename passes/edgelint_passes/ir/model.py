@@ -98,6 +98,7 @@ class Delegate(NamedTuple):
     outputs: Sequence[Port] | None = None
     graph: InnerGraph | None = None
     activations: Sequence[Quantization] = ()  # of the tensors that it computes in integers
+    scratch_bytes: int | None = None  # that it takes beside the arena, where its blob says
 
     def __repr__(self) -> str:
         return self.backend

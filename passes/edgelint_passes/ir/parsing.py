@@ -11,7 +11,7 @@ The first line may be left out. Subgraphs and delegates are not read.
 import ast
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from edgelint_passes.ir import dtypes, operators
@@ -19,12 +19,14 @@ from edgelint_passes.ir.binding import make_node
 from edgelint_passes.ir.graph import Graph, Role, Value
 from edgelint_passes.ir.layouts import TensorType, dense_strides
 from edgelint_passes.ir.model import Dialect, Program
+from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.sizes import Bounds, SizeParser
 
 _HEADER = re.compile(r"program (\S+) \((.+)\)")
 _INPUT = re.compile(r"(input|parameter|buffer|constant) (%[^=]+?)(?: = (\S+))?")
 _CALL = re.compile(r"(?:do|(%.*?) =) ([\w.]+)\((.*)\)")
 _VALUE = re.compile(r"%(\w+)(?:: (\w+)\[(.*?)\](?: strides \[(.*?)\])?)?")
+_NAMED = re.compile(r"^(?:(\w+)=)?(.*)")
 _WORDS = {"inf": math.inf, "nan": math.nan, **dtypes.BY_NAME}
 
 
@@ -37,6 +39,17 @@ def parse_program(text: str, ranges: Mapping[str, Bounds] | None = None) -> Prog
         except (ValueError, KeyError, SyntaxError) as error:
             raise ValueError(f"cannot read `{line}`: {error}") from None
     return parser.program
+
+
+def _items(text: str) -> Iterator[str]:
+    """Those between the commas that are in no brackets and no quotes."""
+    start, depth, is_quoted = 0, 0, False
+    for end, character in enumerate(text + "," if text else ""):
+        is_quoted ^= character == "'"
+        depth += 0 if is_quoted else (character in "[(") - (character in "])")
+        if character == "," and not depth and not is_quoted:
+            yield text[start:end].strip()
+            start = end + 1
 
 
 class _Parser:
@@ -76,6 +89,8 @@ class _Parser:
         node = make_node(name, operator, arguments, outputs, {})
         if operator.is_known and not node.operator.is_known:
             raise ValueError(f"the arguments do not fit {spelling}")
+        if node.op is Op.SYM_SIZE and "dim" in node.args:
+            node.output.size = node.input.shape[node.args["dim"]]
         self._graph.append(node)
 
     def _define(self, text: str) -> list[Value]:
@@ -84,8 +99,7 @@ class _Parser:
             value = self._values[name] = Value(name)
             if dtype:
                 extents, steps = (
-                    tuple(self._sizes.parse(n.strip()) for n in part.split(",") if n)
-                    for part in (shape, strides)
+                    tuple(map(self._sizes.parse, _items(part))) for part in (shape, strides)
                 )
                 value.type = TensorType(
                     dtypes.BY_NAME[dtype], extents, steps or dense_strides(extents)
@@ -95,14 +109,10 @@ class _Parser:
         return defined
 
     def _arguments(self, text: str) -> list[tuple[str, Any]]:
-        found, start, depth = [], 0, 0
-        for end, character in enumerate(text + ","):
-            depth += (character == "[") - (character == "]")
-            if character == "," and not depth and text:
-                name, _, argument = text[start:end].strip().rpartition("=")
-                tree = ast.parse(argument.replace("%", "_"), mode="eval").body
-                found.append((name, self._literal(tree)))
-                start = end + 1
+        found = []
+        for name, argument in (_NAMED.findall(each)[0] for each in _items(text)):
+            tree = ast.parse(argument.replace("%", "_"), mode="eval").body
+            found.append((name, self._literal(tree)))
         return found
 
     def _literal(self, tree: ast.expr) -> Any:

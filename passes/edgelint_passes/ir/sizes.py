@@ -150,6 +150,11 @@ def largest(size: Size) -> int:
     return int(high) if high < 2**62 else example(size)
 
 
+def depends_on_data(size: Size) -> bool:
+    """torch names such a symbol u0, and one of an input s0."""
+    return isinstance(size, Symbolic) and any(atom.name[0] == "u" for atom in size.atoms)
+
+
 def may_be_one(size: Size) -> bool:
     low, high = bounds(size)
     return low <= 1 <= high

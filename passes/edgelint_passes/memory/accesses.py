@@ -1,6 +1,7 @@
 """Which memory each instruction of a method reads and writes, and which instructions follow it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from edgelint_passes.ir import sizes
@@ -9,7 +10,8 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.shipped import Shipped
 
 _VIEWS = (Op.ELIDED_VIEW, Op.POINTING_VIEW)
-Blocks = int  # a set, with one bit for each block's number
+Blocks = frozenset[int]  # by number
+NONE: Blocks = frozenset()
 
 
 class Step(NamedTuple):
@@ -28,25 +30,30 @@ class Accesses:
         """`planned` are the tensors that need memory, views aside."""
         self.blocks: list[list[Value]] = []
         self.block_of: dict[Value, int] = {}
-        self.inputs = self.outputs = self.state = 0
+        self.inputs, self.state = set[int](), set[int]()
         self._shipped, self._planned = shipped, planned
         self._by_slot: dict[int, int] = {}
         self._pointed_at: dict[Value, Blocks] = {}
         self._moved: set[Value] = set()  # planned, and yet they only ever point at another tensor
-        self._scratch = self._sums = 0
+        self._scratch, self._sums = set[int](), set[int]()
         for value in graph.inputs:
-            self._add_input(value)
-        nodes, labels = instructions(graph)
+            if value in planned or value in shipped.slots:
+                self._add_input(value)
+        self.nodes, self._labels = instructions(graph)
         for node in graph:
             self._add_results(node)
-        returned = graph.output.inputs
+        self._returned = returned = graph.output.inputs
         self.outputs = self._set_of(returned) | self._pointed(returned)
-        start = self.inputs | self.state
-        self.steps = [Step(None, 0, 0, start, start, [1])]
-        self.steps += [self._step(node, n, labels) for n, node in enumerate(nodes, 1)]
-        self.steps.append(
-            Step(None, self._set_of(returned) | self.state, self._pointed(returned), 0, 0, [])
-        )
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        start, returned = frozenset(self.inputs | self.state), self._returned
+        kept = self._set_of(returned) | self.state
+        return [
+            Step(None, NONE, NONE, start, start, [1]),
+            *(self._step(node, number) for number, node in enumerate(self.nodes, 1)),
+            Step(None, kept, self._pointed(returned), NONE, NONE, []),
+        ]
 
     def _add_input(self, value: Value) -> None:
         self._add(value, None)
@@ -91,34 +98,29 @@ class Accesses:
             self.blocks[block].append(value)
             self._by_slot.update({slot: block} if slot >= 0 else {})
 
-    def _step(self, node: Node, number: int, labels: dict[object, int]) -> Step:
+    def _step(self, node: Node, number: int) -> Step:
         successors = [number + 1]
         if node.op is Op.JUMP:
             is_certain = node.args["condition"] is False
-            successors = [labels[node.args["to"]] + 1, *([] if is_certain else successors)]
+            successors = [self._labels[node.args["to"]] + 1, *([] if is_certain else successors)]
         given, results = self._set_of(node.inputs), self._set_of(node.outputs)
-        results |= self._set_of(self._shipped.scratch.get(node, ()))
+        scratch = self._set_of(self._shipped.scratch.get(node, ()))
         if node.op in (Op.MOVE, Op.POINTING_VIEW):  # it copies a pointer
-            return Step(node, 0, given | self._pointed(node.inputs), 0, 0, successors)
-        fresh = self._set_of(v for v in node.outputs if v not in self._shipped.ties) & ~given
-        defines = fresh | (given & self._scratch) | (results & ~self._set_of(node.outputs))
-        writes = results | defines | (given & self._sums if not node.operator.is_known else 0)
-        may_read = self._pointed(node.inputs) | (given & self._sums) | (results & ~defines & ~given)
-        reads = given & ~self._scratch & ~self._sums
+            return Step(node, NONE, given | self._pointed(node.inputs), NONE, NONE, successors)
+        ties, sums = self._shipped.ties, given & self._sums
+        fresh = self._set_of(v for v in node.outputs if v not in ties) if ties else results
+        defines = fresh - given | given & self._scratch | scratch - results
+        writes = results | defines | (NONE if node.operator.is_known else sums)
+        may_read = self._pointed(node.inputs) | sums | results - defines - given
+        reads = given - self._scratch - sums
         return Step(node, reads, may_read, writes, defines, successors)
 
     def _set_of(self, values: Iterable[Value]) -> Blocks:
-        found = 0
-        for value in values:
-            if value in self.block_of and value not in self._moved:
-                found |= 1 << self.block_of[value]
-        return found
+        blocks, moved = self.block_of, self._moved
+        return frozenset([blocks[each] for each in values if each in blocks and each not in moved])
 
     def _pointed(self, values: Iterable[Value]) -> Blocks:
-        found = 0
-        for value in values:
-            found |= self._pointed_at.get(value, 0)
-        return found
+        return NONE.union(*[self._pointed_at[each] for each in values if each in self._pointed_at])
 
 
 def instructions(graph: Graph) -> tuple[list[Node], dict[object, int]]:
@@ -143,10 +145,3 @@ def is_scratch(value: Value) -> bool:
 
 def planned_bytes(value: Value) -> int:
     return sizes.largest(value.type.numel) * value.dtype.bits // 8
-
-
-def members(blocks: Blocks) -> Iterator[int]:
-    while blocks:
-        lowest = blocks & -blocks
-        yield lowest.bit_length() - 1
-        blocks ^= lowest

@@ -1,46 +1,65 @@
 """Which blocks may not share memory, along every way through a method's jumps."""
 
-from edgelint_passes.memory.accesses import Accesses, Blocks, Step, members
+from edgelint_passes.memory.accesses import NONE, Accesses, Blocks, Step
+
+
+def alive_in(accesses: Accesses) -> list[Blocks]:
+    """For each step, the blocks that it touches or that have to outlast it."""
+    steps = accesses.steps
+    is_straight = all(step.successors == [n] for n, step in enumerate(steps[:-1], 1))
+    needed = _needed_before(steps, is_straight)
+    written = _written_before(steps, needed, is_straight)
+    return [before | step.reads | step.writes for step, before in zip(steps, written, strict=True)]
+
+
+def spans_in(accesses: Accesses) -> list[range]:
+    """For each block, the steps from its first to its last. For a method without jumps."""
+    numbers = {node: number for number, node in enumerate(accesses.nodes, 1)}
+    spans, last = [], len(numbers) + 1
+    for block, values in enumerate(accesses.blocks):
+        maker = values[0].producer
+        start = end = numbers[maker] if maker else 0
+        for value in values:
+            for user in value.users:
+                end = max(end, numbers.get(user, 0))
+        is_kept = block in accesses.outputs or block in accesses.state
+        spans.append(range(start, (last if is_kept else end) + 1))
+    return spans
 
 
 def conflicts_in(accesses: Accesses) -> list[set[int]]:
     """For each block, those that are written while it is needed, or needed while it is written."""
-    steps, found = accesses.steps, [set[int]() for _ in accesses.blocks]
-    needed, written = _needed_before(steps), _written_before(steps)
-    for number, step in enumerate(steps):
-        later = 0
-        for successor in step.successors:
-            later |= needed[successor]
-        alive = ((later | step.may_read) & written[number]) | step.reads | step.writes
-        for block in members(step.writes):
-            for other in members(alive & ~(1 << block)):
-                found[block].add(other)
-                found[other].add(block)
+    found = [set[int]() for _ in accesses.blocks]
+    for step, alive in zip(accesses.steps, alive_in(accesses), strict=True):
+        for block in step.writes:
+            found[block] |= alive
+        for block in alive:
+            found[block] |= step.writes
+    for block, others in enumerate(found):
+        others.discard(block)
     return found
 
 
-def _needed_before(steps: list[Step]) -> list[Blocks]:
-    needed, is_settled = [0] * len(steps), False
+def _needed_before(steps: list[Step], is_straight: bool) -> list[Blocks]:
+    needed, is_settled = [NONE] * len(steps), False
     while not is_settled:
         is_settled = True
         for number, step in reversed(list(enumerate(steps))):
-            later = 0
-            for successor in step.successors:
-                later |= needed[successor]
-            now = (later & ~step.defines) | step.reads | step.may_read
-            is_settled &= now == needed[number]
+            later = NONE.union(*[needed[each] for each in step.successors])
+            now = later - step.defines | step.reads | step.may_read
+            is_settled &= is_straight or now == needed[number]
             needed[number] = now
     return needed
 
 
-def _written_before(steps: list[Step]) -> list[Blocks]:
-    """On some way to the step. So the results of two branches can lie in one place."""
-    written, is_settled = [0] * len(steps), False
+def _written_before(steps: list[Step], needed: list[Blocks], is_straight: bool) -> list[Blocks]:
+    """Of those needed, on some way to the step. So two branches' results can lie in one place."""
+    written, is_settled = [NONE] * len(steps), False
     while not is_settled:
         is_settled = True
         for number, step in enumerate(steps):
             for successor in step.successors:
-                now = written[successor] | written[number] | step.writes
-                is_settled &= successor > number or now == written[successor]
+                now = written[successor] | (written[number] | step.writes) & needed[successor]
+                is_settled &= is_straight or successor > number or now == written[successor]
                 written[successor] = now
     return written

@@ -1,6 +1,11 @@
 """Lays blocks out in an arena, so that none overlaps one that it conflicts with."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from itertools import accumulate
+from operator import or_
+
+_MAX_STACKED = 128  # regions. Later ones are the smallest, and looking into all would be slow.
 
 
 def lowest_offsets(
@@ -23,6 +28,39 @@ def lowest_offsets(
             offset = max(offset, aligned(start + size, alignment))
         offsets[block] = offset
     return offsets
+
+
+def greedy_offsets(sizes: Sequence[int], spans: Sequence[range]) -> list[int]:
+    """ExecuTorch's plan. The arena is a row of regions, each as large as its first block.
+
+    The largest block goes first, into a region that is free in its span of steps, else on top of
+    what a region holds then, else into a new one.
+    """
+    regions: list[int] = []  # the size of each
+    places: dict[int, tuple[int, int]] = {}  # a region, and an offset in it
+    busy = [0] * max((span.stop for span in spans), default=0)  # a bit for each region
+    tops: dict[int, list[int]] = {}  # step by step, of the first regions
+
+    def on_top(steps: slice, size: int) -> tuple[int, int]:
+        for region, heights in tops.items():
+            if (top := max(heights[steps])) + size <= regions[region]:
+                return region, top
+        if len(regions) < _MAX_STACKED:
+            tops[len(regions)] = [0] * len(busy)
+        regions.append(size)
+        return len(regions) - 1, 0
+
+    for block in sorted(range(len(sizes)), key=sizes.__getitem__)[::-1]:
+        span, size = spans[block], sizes[block]
+        steps = slice(span.start, span.stop)
+        taken = reduce(or_, busy[steps], 0)
+        free = (~taken & taken + 1).bit_length() - 1
+        places[block] = region, offset = (free, 0) if free < len(regions) else on_top(steps, size)
+        busy[steps] = map((1 << region).__or__, busy[steps])
+        if region in tops:
+            tops[region][steps] = [offset + size] * len(span)
+    starts = [0, *accumulate(regions)]
+    return [starts[places[block][0]] + places[block][1] for block in range(len(sizes))]
 
 
 def aligned(offset: int, alignment: int) -> int:

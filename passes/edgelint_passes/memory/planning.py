@@ -6,11 +6,11 @@ from typing import NamedTuple
 from edgelint_passes.ir.graph import Graph, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.shipped import Place, Shipped, base_of
-from edgelint_passes.memory.accesses import Accesses, members, planned_bytes
-from edgelint_passes.memory.lifetimes import conflicts_in
-from edgelint_passes.memory.offsets import aligned, alignment_of, lowest_offsets
+from edgelint_passes.memory.accesses import Accesses, planned_bytes
+from edgelint_passes.memory.lifetimes import conflicts_in, spans_in
+from edgelint_passes.memory.offsets import aligned, alignment_of, greedy_offsets, lowest_offsets
 
-_MOST_ALIGNMENT, _FIRST_ARENA = 4096, 1
+_USUAL_ALIGNMENT, _MOST_ALIGNMENT, _FIRST_ARENA = 16, 4096, 1
 _NOWHERE = Place(0, 2**63, 0)
 
 
@@ -32,6 +32,15 @@ def as_planned(graph: Graph, shipped: Shipped) -> Memory:
     accesses = Accesses(graph, shipped, set(shipped.places))
     places = [shipped.places[block[0]] for block in accesses.blocks]
     return Memory(accesses, places, list(shipped.arenas))
+
+
+def as_executorch_plans(graph: Graph, planned: set[Value]) -> Memory:
+    """For a graph that is in no file yet."""
+    accesses = Accesses(graph, Shipped([]), planned)
+    sizes = [aligned(planned_bytes(block[0]), _USUAL_ALIGNMENT) for block in accesses.blocks]
+    offsets = greedy_offsets(sizes, spans_in(accesses))
+    places = [Place(_FIRST_ARENA, *each) for each in zip(offsets, sizes, strict=True)]
+    return Memory(accesses, places, [0, max((each.end for each in places), default=0)])
 
 
 def planned_again(graph: Graph, shipped: Shipped, keeps_state: bool) -> Memory:
@@ -63,7 +72,7 @@ def _laid_out(
         own = [block for block, each in enumerate(arena_of) if each == arena]
         earlier = [place for place in shipped.places.values() if place.arena == arena]
         alignment = alignment_of((place.offset for place in earlier), _MOST_ALIGNMENT)
-        kept = members(accesses.state) if keeps_state else ()
+        kept = sorted(accesses.state) if keeps_state else ()
         fixed = {n: place.offset for n in kept if (place := old[n]) and place.arena == arena}
         orders = (
             sorted(own, key=lambda n: -sizes[n]),
@@ -97,13 +106,13 @@ def _keep_the_boundary_apart(
 ) -> None:
     """Where the old plan did. ExecuTorch does not promise it, and an app may rely on its luck."""
     old = [shipped.places.get(block[0]) for block in accesses.blocks]
-    for block in members(accesses.inputs):
+    for block in accesses.inputs:
         place = old[block]
         others = (
             each for value, each in shipped.places.items() if accesses.block_of.get(value) != block
         )
         is_reused = place and any(map(place.overlaps, others))
-        for other in members(accesses.outputs) if is_reused else range(len(old)):
+        for other in accesses.outputs if is_reused else range(len(old)):
             was_shared = place and (before := old[other]) and place.overlaps(before)
             if other != block and not was_shared:
                 conflicts[block].add(other)

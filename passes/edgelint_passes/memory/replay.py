@@ -3,16 +3,18 @@
 from typing import NamedTuple
 
 from edgelint_passes.ir.shipped import Place
-from edgelint_passes.memory.accesses import Blocks, members
+from edgelint_passes.memory.accesses import Blocks
 from edgelint_passes.memory.planning import Memory
+
+Bits = int  # a set of blocks, with one bit for each
 
 
 class _Contents(NamedTuple):
     """What holds of the blocks on some way to an instruction."""
 
-    written: Blocks = 0
-    unwritten: Blocks = 0
-    overwritten: Blocks = 0  # by a write to another block, since its own
+    written: Bits = 0
+    unwritten: Bits = 0
+    overwritten: Bits = 0  # by a write to another block, since its own
 
 
 def first_fault(memory: Memory) -> str | None:
@@ -26,19 +28,18 @@ def first_fault(memory: Memory) -> str | None:
         pending.remove(number := min(pending))
         step, (written, unwritten, overwritten) = accesses.steps[number], before[number]
         hit = 0
-        for block in members(step.writes):
+        for block in step.writes:
             hit |= overlapping[block] & ~(1 << block)
         # A kernel may write before it has read everything.
-        spoilt = (step.reads | step.may_read) & (
-            overwritten | hit & written
-        ) | step.reads & unwritten
+        reads, may_read, writes, defines = map(_bits, step[1:5])
+        spoilt = (reads | may_read) & (overwritten | hit & written) | reads & unwritten
         if spoilt:
             reader = step.node.name if step.node else "the caller"
-            return f"{reader} does not find {accesses.blocks[next(members(spoilt))][0].name} intact"
-        written |= step.writes
-        after = _Contents(
-            written, unwritten & ~step.writes, overwritten & ~step.defines | hit & written
-        )
+            return (
+                f"{reader} does not find {accesses.blocks[spoilt.bit_length() - 1][0].name} intact"
+            )
+        written |= writes
+        after = _Contents(written, unwritten & ~writes, overwritten & ~defines | hit & written)
         for successor in step.successors:
             known = before.get(successor, _Contents())
             merged = _Contents(*(a | b for a, b in zip(known, after, strict=True)))
@@ -48,8 +49,12 @@ def first_fault(memory: Memory) -> str | None:
     return None
 
 
-def _overlapping(places: list[Place]) -> list[Blocks]:
-    tenants: dict[Place, Blocks] = {}
+def _bits(blocks: Blocks) -> Bits:
+    return sum(1 << block for block in blocks)
+
+
+def _overlapping(places: list[Place]) -> list[Bits]:
+    tenants: dict[Place, Bits] = {}
     for block, place in enumerate(places):
         tenants[place] = tenants.get(place, 0) | 1 << block
     found, distinct = dict.fromkeys(tenants, 0), sorted(each for each in tenants if each.size)

@@ -1,27 +1,38 @@
 """The graph as a rule sees it: with its analyses, its model, the target and the user's options."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.constants import is_computable, would_move_a_step
 from edgelint_passes.forecast.forecast import Forecast
+from edgelint_passes.forecast.predicted import Predicted
+from edgelint_passes.forecast.read_off import ReadOff
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.model import Dialect, Model, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit, stored_type
+from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.targets.catalogue import CPU, GENERIC, forecaster_for
 from edgelint_passes.targets.target import Target
 
-if TYPE_CHECKING:
-    from edgelint_passes.rules.rule import Rule
-
 T = TypeVar("T")
 _WORTH_A_FIX = 1e-4  # of the program's time
+
+
+class NodeRule(Protocol):
+    """What one rule may ask of another."""
+
+    roots: ClassVar[tuple[Op, ...]]
+    closes_splits: ClassVar[bool]
+    is_waste: ClassVar[bool]
+    helps_once_lowered: ClassVar[bool]
+
+    def check(self, node: Node, graph: "Context") -> Match | None: ...
 
 
 class Context(Analysed):
@@ -31,7 +42,7 @@ class Context(Analysed):
         program: Program,
         model: Model,
         options: Options,
-        all_rules: Sequence["Rule"],
+        all_rules: Iterable[NodeRule],
         parent: "Context | None" = None,
     ) -> None:
         super().__init__(graph, program, parent)
@@ -39,7 +50,8 @@ class Context(Analysed):
         self.options = options
         self.target = options.target
         self.all_rules = all_rules  # selected or not
-        self.seen: dict[object, Node] = {}  # for a rule that remembers the nodes it has passed
+        self.reported: dict[Node, Match] = parent.reported if parent else {}  # so far in this walk
+        self._memories: dict[Callable[[], Any], Any] = {}
         self.unbuilt: dict[Node, str] = parent.unbuilt if parent else {}  # and why
         self._shared: dict[Hashable, Sequence[Value]] = {}
         self.only_reports = False  # no fix will be applied
@@ -52,13 +64,26 @@ class Context(Analysed):
         """Of the whole program, as it was when first asked for."""
         if isinstance(self._parent, Context):
             return self._parent.forecast
-        is_bare = self.program.is_lowered and self.target is GENERIC
-        return Forecast(self, CPU if is_bare else forecaster_for(self.target), self.options.runtime)
+        if not self.program.is_lowered:
+            return Predicted(self, forecaster_for(self.target), self.options.runtime)
+        target = CPU if self.target is GENERIC else forecaster_for(self.target)
+        return ReadOff(self, target, self.options.runtime)
 
     @property
     def is_forecast_sure(self) -> bool:
         """False where the forecast is another target's, for want of one of this target's own."""
-        return self.program.is_lowered or self.target.table is not None
+        return self.program.is_lowered or self.target.has_a_forecast
+
+    def memory(self, kind: Callable[[], T]) -> T:
+        """What one rule keeps from node to node, in a class of its own."""
+        if kind not in self._memories:
+            self._memories[kind] = kind()
+        found: T = self._memories[kind]
+        return found
+
+    def is_rewritten(self, node: Node) -> bool:
+        """Whether the fix of an earlier match covers it."""
+        return node.removed or bool(node in self.reported and self.reported[node].fix)
 
     def inner(self, subgraph: Graph) -> "Context":
         return Context(subgraph, self.program, self.model, self.options, self.all_rules, self)
@@ -127,5 +152,6 @@ class Context(Analysed):
         before = node.input.producer
         if self.dialect is not Dialect.EDGE or before is None or node.output.pinned:
             return False
-        is_taken = self.target.takes(before.operator) and before.op not in (Op.DEQUANTIZE, Op.CAST)
-        return bool(is_taken) and not self.is_quantized
+        backends = self.target.backends(self.options.runtime)
+        is_taken = any(each.delegate and each.knows(before.operator.spelling) for each in backends)
+        return is_taken and before.op not in (Op.DEQUANTIZE, Op.CAST) and not self.is_quantized

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from edgelint_passes.forecast.forecast import Problem
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Release, spell
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern, error, warning
-from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release, spell
+
+_BY_THE_RECIPE = (
+    "lower as the backend's own recipe does, with compile_config="
+    'EdgeCompileConfig(_check_ir_validity=False), and set recipe = "backend"'
+)
 
 
 class FailureRule(Rule):
@@ -48,10 +53,13 @@ class ForecastRule(FailureRule):
     def check_program(self, graph: Context) -> Iterator[Match]:
         for problem in graph.forecast.problems:
             failure = problem.failure
-            if failure.cause is self.cause and not self.is_anothers(problem, graph):
+            is_known = failure.outcome is not Outcome.UNKNOWN
+            if failure.cause is self.cause and is_known and not self.is_anothers(problem, graph):
                 variant = self._variant(failure, graph)
                 message = with_release(failure, graph.options.runtime.release)
                 advice = failure.advice or self.advice_for(problem, graph)
+                if failure.is_cured_by_the_recipe:
+                    advice = ", or ".join(filter(None, [failure.advice, _BY_THE_RECIPE]))
                 yield self.match(
                     problem.node,
                     message,

@@ -17,6 +17,7 @@ from edgelint_passes.targets.target import Target
 from edgelint_passes.targets.vgf import Vgf
 from edgelint_passes.targets.vulkan import Vulkan
 from edgelint_passes.targets.xnnpack import Xnnpack
+from edgelint_passes.targets.xnnpack.backend import knows
 
 CPU = Portable()  # every backend falls back to it
 BACKENDS: dict[str, Target] = {
@@ -52,12 +53,12 @@ for kind in {Joined, *map(type, TARGETS.values())}:
 @lru_cache(maxsize=8192)
 def is_matched_in_patterns(operator: Operator) -> bool:
     """As a part of what XNNPACK fuses, which sharing a result would break up."""
-    return bool(GENERIC.most_used.takes(operator))
+    return knows(operator)
 
 
 def forecaster_for(target: Target) -> Target:
     """The target whose forecast is the best guess, where this one has none of its own."""
-    return target if target.table else GENERIC.most_used if target is GENERIC else CPU
+    return target if target.has_a_forecast else GENERIC.most_used if target is GENERIC else CPU
 
 
 def target_of(model: Model) -> Target | None:

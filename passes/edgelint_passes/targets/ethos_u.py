@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from edgelint_passes.analysis import pooling
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.ir.dtypes import BOOL, FLOAT32
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import Edit, Insert, SetArgument
 from edgelint_passes.targets.costs import (
@@ -20,19 +19,16 @@ from edgelint_passes.targets.costs import (
     note,
     warning,
 )
-from edgelint_passes.targets.outcomes import Release
-from edgelint_passes.targets.table import Table
-from edgelint_passes.targets.target import Evidence, Quantizer, Refusal, Veto
-from edgelint_passes.targets.tosa import Tosa
+from edgelint_passes.targets.target import Evidence, Quantizer, Target, Veto
 
 
-class EthosU(Tosa):
+class EthosU(Target):
     """The U85."""
 
     name = "ethos-u"
     evidence = Evidence.LOWERED
     delegate, other_delegates = "EthosUBackend", ("ArmBackend",)
-    table = Table("ethos-u85")
+    backend = "edgelint_passes.targets.tosa.EthosU85Backend"
     is_integer_only = True
     quantizer = Quantizer("EthosUQuantizer", ARM_MARK)
     costs = {
@@ -66,21 +62,16 @@ class EthosU(Tosa):
             return Veto("Ethos-U has no cast from bool to float32, and goes through an integer")
         return None
 
-    def refusal(self, node: Node, graph: Analysed, release: Release) -> Refusal | None:
-        if node.op is Op.MAX_POOL and pooling.reads_indices(node):
-            return Refusal("max-pool's indices are read")
-        return super().refusal(node, graph, release)
-
 
 class EthosU85(EthosU):
     name = "ethos-u85"
 
 
 class EthosU55(EthosU):
-    """It has fewer operators and dtypes, as its table shows."""
+    """It has fewer operators and dtypes, and tighter limits."""
 
     name = "ethos-u55"
-    table = Table("ethos-u55")
+    backend = "edgelint_passes.targets.tosa.EthosU55Backend"
 
 
 def _casts_bool_to_float(edit: Edit) -> bool:

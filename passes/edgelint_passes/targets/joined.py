@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.lowering.backend import Backend
+from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.targets.costs import Pattern
 from edgelint_passes.targets.target import Target, Veto
@@ -15,8 +16,7 @@ class Joined(Target):
         first, self._members = members[0], members
         self.name = "+".join(each.name for each in members)
         self.evidence, self.delegate, self.costs = first.evidence, first.delegate, first.costs
-        self.has_attention, self.quantizer = first.has_attention, first.quantizer
-        self.table = first.table if all(each.table for each in members) else None
+        self.quantizer = first.quantizer
 
     @property
     def lowered_by(self) -> Sequence[Target]:
@@ -30,8 +30,8 @@ class Joined(Target):
             filter(None, (each.veto(pattern, edits, graph) for each in self._members)), None
         )
 
-    def takes(self, operator: Operator) -> bool:
-        return any(each.takes(operator) for each in self._members)
+    def backends(self, runtime: Runtime) -> list[Backend]:
+        return [backend for each in self._members for backend in each.backends(runtime)]
 
     def approximates(self, node: Node) -> bool:
         return any(each.approximates(node) for each in self._members)

@@ -2,18 +2,16 @@
 
 from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.targets.costs import FREE, KEPT, SPLITS, Pattern
-from edgelint_passes.targets.table import Table
-from edgelint_passes.targets.target import Evidence, Quantizer
-from edgelint_passes.targets.tosa import Tosa
+from edgelint_passes.targets.target import Evidence, Quantizer, Target
 
 
-class Vgf(Tosa):
+class Vgf(Target):
     """As it is lowered with the specification TOSA-1.0+FP."""
 
     name = "vgf"
     evidence = Evidence.LOWERED
     delegate = "VgfBackend"
-    table = Table("vgf")
+    backend = "edgelint_passes.targets.tosa.VgfBackend"
     quantizer = Quantizer("VgfQuantizer", ARM_MARK)
     costs = {
         Pattern.IDLE_CAST: FREE,

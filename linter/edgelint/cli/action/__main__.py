@@ -92,6 +92,7 @@ def _run(environment: Mapping[str, str]) -> Report:
         since=fetched_base(given("SINCE"), environment) or "",
         draws=bool(given("HTML_ARTIFACT")),
         executorch=given("EXECUTORCH"),
+        recipe=given("RECIPE"),
         kernel_libraries=given("KERNEL_LIBRARIES"),
     )
     python = given("PYTHON")

@@ -20,8 +20,8 @@ from edgelint.formats.pieces import write_pieces
 from edgelint.formats.pte.program import read_pte
 from edgelint.results import Outcome, Verification
 from edgelint_passes.ir.model import Model
+from edgelint_passes.lowering import outcomes
 from edgelint_passes.rules.match import Grade
-from edgelint_passes.targets import outcomes
 from edgelint_passes.wording import counted
 
 _REPLAYED = "in the new memory plan each read sees its write"

@@ -132,7 +132,7 @@ class _ProgramReader:
     def described(self, raw: Json | Raw) -> tuple[TensorType, bool]:
         """A tensor's type, and whether it requires a gradient."""
         if not isinstance(raw, Raw):
-            return self.tensor_type(raw), raw["requires_grad"]
+            return self.tensor_type(raw), bool(raw["requires_grad"])
         text = bytes(raw)
         if text not in self._by_text:
             self._by_text[text] = self.described(decoded(text))

@@ -5,7 +5,7 @@ import struct
 from functools import partial
 from typing import IO
 
-from edgelint.formats.delegates import xnnpack
+from edgelint.formats.delegates import ethos_u, xnnpack
 from edgelint.formats.flat_tables import Source, Span
 from edgelint.formats.pte import external, schema
 from edgelint.formats.pte.dataflow import read_method
@@ -114,6 +114,8 @@ class _Contents:
         self.opaque += [
             Block(None, *each) for each in [(start, size), *(n.value for n in table.compile_specs)]
         ]
+        if backend in ethos_u.BACKENDS:
+            return ethos_u.describe(backend, self._source, start, size), []
         is_known = backend == xnnpack.BACKEND
         return xnnpack.describe(self._source, start) if is_known else (Delegate(backend), [])
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.ao.quantization.fx._decomposed  # registers the q/dq operators
 from torch.utils import _pytree as pytree
 
 from edgelint.child.protocol import Constant
@@ -19,7 +18,7 @@ from edgelint.formats.pt2 import export_schema
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.container import Members, locate_programs
 from edgelint.formats.pt2.program_reader import parse_json
-from edgelint.pytorch.load.screening import screened
+from edgelint.pytorch.load.screening import LLM_OPERATORS, screened
 
 _NO_LIMIT = 2**62
 
@@ -109,8 +108,13 @@ def deserialize(
     outputs = sum("user_output" in spec for spec in module["signature"]["output_specs"])
     flat = {"in_spec": _spec(((0,) * inputs, {})), "out_spec": _spec((0,) * outputs)}
     module["module_call_graph"] = [{"fqn": "", "signature": {"inputs": [], "outputs": [], **flat}}]
+    # Lowering depends on which weights require gradients, and running does not.
+    tensors = {} if will_run else module["graph"]["tensor_values"]
+    trained = {name for name, each in tensors.items() if each.get("requires_grad")}
+    if any(str(node["target"]).startswith(LLM_OPERATORS) for node in module["graph"]["nodes"]):
+        importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
     try:
-        return _deserializer(document)(*_split_state(specs, state))
+        return _deserializer(document)(*_split_state(specs, state, trained))
     except (MemoryError, ModuleNotFoundError):
         raise
     except Exception as error:
@@ -128,13 +132,15 @@ def _spec(tree: Any) -> str:
     return str(pytree.treespec_dumps(pytree.tree_structure(tree)))
 
 
-def _split_state(specs: list[tuple[str, Any]], state: dict[str, Any]) -> tuple[Any, Any]:
+def _split_state(
+    specs: list[tuple[str, Any]], state: dict[str, Any], trained: set[str]
+) -> tuple[Any, Any]:
     state_dict: dict[str, Any] = {}
     constants: dict[str, Any] = {}
     for kind, spec in specs:
         name = spec.get(f"{kind}_name")
         if kind == "parameter":
-            state_dict[name] = torch.nn.Parameter(state[name], requires_grad=False)
+            state_dict[name] = torch.nn.Parameter(state[name], spec["arg"]["name"] in trained)
         elif kind in ("buffer", "tensor_constant"):
             (state_dict if spec.get("persistent") else constants)[name] = state[name]
     return state_dict, constants

@@ -9,14 +9,17 @@ import torch
 from executorch import exir
 
 from edgelint.errors import ModelError
-from edgelint_passes.targets.catalogue import TARGETS
+from edgelint_passes.lowering.runtime import Recipe
 
 
 class Backend(NamedTuple):
     partitioners: Callable[[], list[Any]] = list
     quantizer: Callable[[], Any] | None = None
-    kept_whole: Sequence[Any] = ()  # where no partitioner asks for that
+    kept_whole: Sequence[str] = ()  # where no partitioner asks for that
     passes: Callable[[Any], Any] | None = None  # on the edge program
+    checks_the_dialect: Sequence[Recipe] = (Recipe.DEFAULT, Recipe.BACKEND)
+    transform_passes: Callable[[], list[Any]] = list  # of the recipe `backend`
+    llm_partitioners: Callable[[], list[Any]] = list  # which go ahead of the others
 
 
 def _backends(module: str) -> Any:
@@ -39,7 +42,7 @@ def _ethos_u(npu: str) -> Backend:
         module = _backends("arm.quantizer")
         return module.EthosUQuantizer(spec()).set_global(module.get_symmetric_quantization_config())
 
-    return Backend(_one("arm.ethosu", "EthosUPartitioner", spec), quantizer)
+    return Backend(_one("arm.ethosu", "EthosUPartitioner", spec), quantizer, checks_the_dialect=())
 
 
 def _backends_call(module: str, name: str, *arguments: Any) -> Any:
@@ -51,22 +54,30 @@ def _cortex_m_passes(program: Any) -> Any:
     return _backends_call(module, "CortexMPassManager", program).transform()
 
 
+_XNNPACK = "xnnpack.partition.xnnpack_partitioner"
 _VGF_SPEC = partial(_backends_call, "arm.vgf", "VgfCompileSpec", "TOSA-1.0+FP")
 BACKENDS = {
     "portable": Backend(),
     "xnnpack": Backend(
-        _one("xnnpack.partition.xnnpack_partitioner", "XnnpackPartitioner"), _xnnpack_quantizer
+        _one(_XNNPACK, "XnnpackPartitioner"),
+        _xnnpack_quantizer,
+        checks_the_dialect=[Recipe.DEFAULT],
+        transform_passes=partial(_backends_call, "xnnpack.utils.configs", "get_transform_passes"),
+        llm_partitioners=_one(_XNNPACK, "XnnpackDynamicallyQuantizedPartitioner"),
     ),
     "vulkan": Backend(_one("vulkan.partitioner.vulkan_partitioner", "VulkanPartitioner")),
-    "coreml": Backend(_one("apple.coreml.partition", "CoreMLPartitioner")),
-    "vgf": Backend(_one("arm.vgf", "VgfPartitioner", _VGF_SPEC)),
+    "coreml": Backend(
+        _one("apple.coreml.partition", "CoreMLPartitioner"), checks_the_dialect=[Recipe.DEFAULT]
+    ),
+    "vgf": Backend(_one("arm.vgf", "VgfPartitioner", _VGF_SPEC), checks_the_dialect=()),
     "ethos-u": _ethos_u("ethos-u85-128"),
     "ethos-u85": _ethos_u("ethos-u85-128"),
     "ethos-u55": _ethos_u("ethos-u55-128"),
     "cortex-m": Backend(
         quantizer=partial(_backends_call, "cortex_m.quantizer.quantizer", "CortexMQuantizer"),
-        kept_whole=[torch.ops.aten.linear.default],
+        kept_whole=["linear", "hardsigmoid", "hardswish", "silu"],
         passes=_cortex_m_passes,
+        checks_the_dialect=(),
     ),
 }
 
@@ -74,24 +85,35 @@ BACKENDS = {
 class Lowering:
     """For one program. `target` may join several names with a plus."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, recipe: Recipe = Recipe.DEFAULT) -> None:
         names = target.split("+")
         if unknown := [name for name in names if name not in BACKENDS]:
             raise ModelError(f"{unknown[0]} cannot be lowered without its vendor's SDK")
-        self._backends = [BACKENDS[name] for name in names]
-        self._checks_the_dialect = all(TARGETS[name].checks_the_dialect for name in names)
-        self.partitioners = [each for backend in self._backends for each in backend.partitioners()]
+        self._backends, self._recipe = [BACKENDS[name] for name in names], recipe
+        self.partitioners = [
+            each
+            for backend in self._backends
+            for each in (
+                *backend.llm_partitioners() * (recipe is Recipe.LLM),
+                *backend.partitioners(),
+            )
+        ]
 
     def to_backend(self, program: Any) -> Any:
-        is_edge, backends = program.dialect == "EDGE", self._backends
+        is_edge, backends, recipe = program.dialect == "EDGE", self._backends, self._recipe
         config = exir.EdgeCompileConfig(
-            _check_ir_validity=not is_edge and self._checks_the_dialect,
-            preserve_ops=[operator for each in backends for operator in each.kept_whole],
+            _check_ir_validity=not is_edge
+            and all(recipe in b.checks_the_dialect for b in backends),
+            _skip_dim_order=recipe is Recipe.LLM and not is_edge,
+            preserve_ops=[
+                getattr(torch.ops.aten, n).default for b in backends for n in b.kept_whole
+            ],
         )
+        own = [each for b in backends if recipe is Recipe.BACKEND for each in b.transform_passes()]
         passes = [each.passes for each in backends if each.passes]
         if not is_edge and not passes:
             return exir.to_edge_transform_and_lower(
-                program, partitioner=self.partitioners, compile_config=config
+                program, own or None, self.partitioners, compile_config=config
             )
         edge = (
             program if is_edge else exir.to_edge(program, compile_config=config).exported_program()
@@ -99,9 +121,20 @@ class Lowering:
         for each in passes:
             edge = each(edge)
         manager = exir.EdgeProgramManager(edge, compile_config=config)
+        manager = manager.transform(own) if own else manager
         for partitioner in self.partitioners:
             manager = manager.to_backend(partitioner)
         return manager
+
+    def to_executorch(self, manager: Any) -> Any:
+        if self._recipe is not Recipe.LLM:
+            return manager.to_executorch()
+        config = exir.ExecutorchBackendConfig(
+            do_quant_fusion_and_const_prop=True,
+            memory_planning_pass=exir.passes.MemoryPlanningPass(alloc_graph_input=False),
+            sym_shape_eval_pass=exir.passes.sym_shape_eval_pass.ConstraintBasedSymShapeEvalPass(),
+        )
+        return manager.to_executorch(config)
 
 
 def quantized(program: Any, target: str, inputs: Sequence[Any]) -> Any:

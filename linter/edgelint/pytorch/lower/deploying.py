@@ -13,14 +13,15 @@ from edgelint.pytorch.lower.expectations import Expectation, expectations, first
 from edgelint.pytorch.lower.shipping import first_call, lower, noting_failure
 from edgelint_passes.engine.selection import target_named
 from edgelint_passes.ir.model import Program
-from edgelint_passes.targets.outcomes import Outcome
+from edgelint_passes.lowering.outcomes import Outcome
+from edgelint_passes.lowering.runtime import Recipe
 
 _TIMED_RUNS, _TIMED_SECONDS = 15, 3
 
 
-def deploy(path: str, name: str, target: str, folder: str) -> None:
+def deploy(path: str, name: str, target: str, recipe: Recipe, folder: str) -> None:
     """Raises ModelError if it cannot even be tried."""
-    lowering, journal = Lowering(target), Journal(folder)
+    lowering, journal = Lowering(target, recipe), Journal(folder)
     with stored_programs(path) as programs:
         graph, state, samples = (
             programs[name].graph(),

@@ -15,14 +15,17 @@ from edgelint.pytorch.lower.expectations import expectations, relative_error
 from edgelint.pytorch.lower.shipping import first_call, lower, noting_failure
 from edgelint_passes.engine.selection import target_named
 from edgelint_passes.ir.graph import Value
-from edgelint_passes.targets.outcomes import Outcome
+from edgelint_passes.lowering.outcomes import Outcome
+from edgelint_passes.lowering.runtime import Recipe
 
 _INPUTS = 3  # the samples, random and negative ones
 
 
-def rehearse(path: str, name: str, target: str, folder: str, stage: Stage | None) -> None:
+def rehearse(
+    path: str, name: str, target: str, recipe: Recipe, folder: str, stage: Stage | None
+) -> None:
     """Without a stage, of the program as it is. Raises ModelError if it cannot even be tried."""
-    lowering, journal = Lowering(target), Journal(folder)
+    lowering, journal = Lowering(target, recipe), Journal(folder)
     with stored_programs(path) as programs:
         stored = programs[name]
         graph, state, samples = stored.graph(), stored.state(), stored.samples()

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 import torch
-import torch.ao.quantization.fx._decomposed  # registers the q/dq operators
 from executorch.extension.pybindings import portable_lib
 
 from edgelint.child.journal import Journal
@@ -22,8 +21,8 @@ from edgelint.pytorch.verify.observing import distance
 from edgelint.pytorch.verify.tolerances import beyond_rounding, tolerance_for
 from edgelint.pytorch.verify.trials import ANY_INTEGER, SATURATING, trials
 from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.rules.match import Grade
-from edgelint_passes.targets.outcomes import Outcome
 
 _HOPELESS = 1e30  # JSON has no infinity
 

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from executorch.runtime import Runtime
 
 from edgelint.child.journal import Journal
 from edgelint.pytorch.lower import origins
 from edgelint.pytorch.lower.backends import Lowering
 from edgelint.pytorch.lower.expectations import Expectation
-from edgelint_passes.targets.outcomes import Outcome
+from edgelint_passes.lowering.outcomes import Outcome
 
 
 @contextmanager
@@ -37,7 +36,7 @@ def lower(exported: Any, lowering: Lowering, journal: Journal) -> None:
     origins.mark_nodes(exported)
     manager = lowering.to_backend(exported)
     journal.note(by_operator=origins.origins_by_operator(manager.exported_program()))
-    shipped = manager.to_executorch()
+    shipped = lowering.to_executorch(manager)
     with open(journal.pte, "wb") as file:
         shipped.write_to_file(file)
     journal.note(outcome=Outcome.LOWERS, by_instruction=origins.origins_by_instruction(shipped))
@@ -66,7 +65,7 @@ def _one_line(error: BaseException) -> str:
 def _logging_to(path: str) -> Iterator[None]:
     """The runtime says why it fails on the process's own standard error."""
     kept = os.dup(2)
-    with open(path, "wb") as log, torch.no_grad():
+    with open(path, "wb") as log:
         os.dup2(log.fileno(), 2)
         try:
             yield

@@ -38,7 +38,7 @@ function bytesChart({ bytes }) {
 
 function arenaChart({ arena, nodes }, choose) {
   if (!arena) return [];
-  const { sizes, peak } = arena;
+  const { sizes, peak, planned, scratch } = arena;
   const most = Math.max(...sizes, 1);
   const outline = sizes.map((size, step) => `V${100 - (size / most) * 98}H${step + 1}`).join("");
   const x = sizes.indexOf(most) + 0.5;
@@ -47,5 +47,7 @@ function arenaChart({ arena, nodes }, choose) {
     svg("path", { d: `M0 100${outline}V100z` }), svg("line", { x1: x, x2: x, y1: 0, y2: 100 }));
   const bars = peak.map(([name, count, id]) =>
     bar(name, inBytes(count), count / most, 0, id === null ? null : () => choose([nodes[id]])));
-  return [html("h2", {}, `The arena over time: a peak of ${inBytes(most)}`), chart, html("p", { class: "faint" }, "At the peak:"), ...bars];
+  const beside = scratch ? `, and ${inBytes(scratch)} of the delegate's scratch` : "";
+  return [html("h2", {}, `The arena: ${inBytes(planned)}${beside}`), chart,
+    html("p", { class: "faint" }, "What is in use over time. At the peak:"), ...bars];
 }

@@ -1,10 +1,11 @@
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.outcomes import Cause, Outcome
 from edgelint_passes.rewrite.attention import row_softmax
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
 from edgelint_passes.rules.match import Fix
-from edgelint_passes.targets.outcomes import Cause, Outcome
+from edgelint_passes.targets.costs import Pattern
 
 
 class BackendFailure(ForecastRule):
@@ -26,8 +27,8 @@ class BackendFailure(ForecastRule):
     advice = "write it with other operators or other arguments"
 
     def is_anothers(self, problem: Problem, graph: Context) -> bool:
-        node = problem.node
-        return node.op is Op.MAX_POOL and graph.forecast.target.failure(node, graph) is not None
+        has_its_rule = Pattern.REFUSED_MAXPOOL in graph.target.costs
+        return problem.node.op is Op.MAX_POOL and has_its_rule
 
     def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
         node = problem.node

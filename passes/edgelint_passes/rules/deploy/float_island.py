@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.quantization import ARM_MARK
+from edgelint_passes.analysis.quantization import ARM_MARK, is_marked_as_quantized
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.ir.operators import VENDOR_NAMESPACES
@@ -26,9 +26,9 @@ class FloatIsland(Rule):
     The delegate ends before it and starts again after it, and it needs a float kernel on the
     microcontroller.
 
-    Where a file carries Arm's quantizer marks, it is an operator without one. Otherwise it is one
-    whose result goes to another operator without being quantized, or that the target has no integer
-    form of. In a lowered model it is any float kernel between a dequantize and a quantize.
+    It is an operator that the target has no integer form of, or that the quantizer left out: one
+    without the mark of Arm's quantizers or, in a file without marks, one whose result is not
+    quantized. In a lowered model it is any float kernel between a dequantize and a quantize.
     """
 
     name = "float-island"
@@ -43,11 +43,8 @@ class FloatIsland(Rule):
         for node in _between_conversions(nodes, graph):
             if node.op in _COMPUTES_NOTHING:
                 continue
-            if graph.program.is_lowered or (
-                not _has_mark(node)
-                if is_marked
-                else _feeds_floats(node) or _stays_a_float_kernel(node, graph)
-            ):
+            is_left_out = not is_marked_as_quantized(node) if is_marked else _feeds_floats(node)
+            if graph.program.is_lowered or is_left_out or _stays_a_float_kernel(node, graph):
                 yield self.match(
                     node,
                     f"{node.operator.title} computes {node.output.type} amid quantized operators",
@@ -68,16 +65,8 @@ def _between_conversions(nodes: list[Node], graph: Context) -> list[Node]:
 
 
 def _stays_a_float_kernel(node: Node, graph: Context) -> bool:
-    plan = graph.forecast.plans.get(node)
-    kernels = (part.operator for part in (plan.on_cpu if plan and not plan.is_unsure else ()))
+    kernels = (each.operator for each in graph.forecast.on_cpu(node) if each.output.dtype.is_float)
     return any(each.op not in MOVES and each.namespace not in VENDOR_NAMESPACES for each in kernels)
-
-
-def _has_mark(node: Node) -> bool:
-    marks = str(node.meta.get("custom"))
-    return (
-        ARM_MARK in marks and "false" not in marks.partition(ARM_MARK)[2].partition("}")[0].lower()
-    )
 
 
 def _feeds_floats(node: Node) -> bool:

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from edgelint_passes.ir.model import Model
+from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
-from edgelint_passes.targets.outcomes import Outcome
 
 
 class RepackedArchive(Rule):

@@ -1,10 +1,10 @@
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
-from edgelint_passes.targets.outcomes import Outcome
 
 
 class TrainingMode(Rule):

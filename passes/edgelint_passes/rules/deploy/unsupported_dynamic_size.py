@@ -1,5 +1,5 @@
+from edgelint_passes.lowering.outcomes import Cause
 from edgelint_passes.rules.failures import ForecastRule
-from edgelint_passes.targets.outcomes import Cause
 
 
 class UnsupportedDynamicSize(ForecastRule):

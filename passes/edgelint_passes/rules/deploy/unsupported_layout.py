@@ -2,11 +2,11 @@ from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Dialect, Medium
+from edgelint_passes.lowering.outcomes import Cause
 from edgelint_passes.rewrite.edits import Edit, MakeContiguous, Redirect
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
 from edgelint_passes.rules.match import Fix
-from edgelint_passes.targets.outcomes import Cause
 
 
 class UnsupportedLayout(ForecastRule):

@@ -1,13 +1,14 @@
 from edgelint_passes.analysis import pooling
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.outcomes import Cause, Outcome
 from edgelint_passes.rewrite.edits import set_arguments
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import with_release
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, error
-from edgelint_passes.targets.outcomes import Outcome
 
 
 class UnsupportedMaxpool(Rule):
@@ -29,20 +30,20 @@ class UnsupportedMaxpool(Rule):
     advice = "pool a batch of images, with a stride no larger than the kernel and without indices"
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        release, windows = graph.options.runtime.release, pooling.windows(node)
-        refusal, crash = (
-            graph.target.refusal(node, graph, release),
-            graph.target.failure(node, graph),
-        )
-        if not (crash and windows and crash.holds_in(release)) or pooling.reads_indices(node):
-            return self.match(node, refusal.reason) if refusal else None
-        message = with_release(crash, release)
-        if pooling.is_spelled_out(node):
+        if not graph.is_forecast_sure or graph.target is GENERIC:
+            return None
+        forecast, windows = graph.forecast, pooling.windows(node)
+        problem = forecast.problem_at(node)
+        if not (problem and windows and problem.failure.cause is Cause.BACKEND):
+            pools = (each for each in forecast.on_cpu(node) if each.op is Op.MAX_POOL)
+            refusal = next(filter(None, map(forecast.refusal_of, pools)), None)
             return (
-                self.match(node, refusal.reason)
-                if refusal
-                else self.match(node, message, variant=self.crash)
+                self.match(node, refusal.reason) if refusal and forecast.target.delegate else None
             )
+        crash = problem.failure
+        message = with_release(crash, forecast.runtime.release)
+        if pooling.is_spelled_out(node):
+            return self.match(node, message, variant=self.crash)
         spelled = {
             "kernel_size": [w.kernel for w in windows],
             "dilation": [w.dilation for w in windows],

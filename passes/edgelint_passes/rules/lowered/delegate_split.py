@@ -4,6 +4,7 @@ from edgelint_passes.analysis.guards import guard_nodes
 from edgelint_passes.analysis.splits import Split, splits_in
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.lowered.removable import removable_nodes
 from edgelint_passes.rules.match import Match, Variant
@@ -21,6 +22,10 @@ class DelegateSplit(Rule):
     backend cannot fuse across it. There is one finding for each kind of operator. It says how many
     of them another rule's fix removes, and how many splits then close. It is a note
     where edgelint knows of no remedy. What `softmax-guard` and `cpu-fallback` report is left out.
+
+    Before lowering it reads the forecast's graph, and leaves out what has another finding.
+
+        x.mean((2, 3))  # x.mean((2, 3), keepdim=True).flatten(1) stays inside XNNPACK
     """
 
     name = "delegate-split"
@@ -29,16 +34,19 @@ class DelegateSplit(Rule):
     advice = "the backend lacks this operator for these dtypes; another spelling may be delegated"
 
     def check_program(self, graph: Context) -> Iterator[Match]:
-        splits = list(splits_in(graph.ir)) if graph.program.is_lowered else []
+        forecast = graph.forecast
+        splits = list(splits_in(forecast.graph))
         if not splits:
             return
-        gone = removable_nodes(graph)
-        explained = {each for node in graph for each in guard_nodes(node)}
-        explained.update(node for node in graph if node.op in HEAVY and graph.target.table)
+        gone = removable_nodes(graph, list(graph)) if forecast.is_lowered else {}
+        explained = _explained(splits, graph)
         by_kind: dict[tuple[str, str], list[tuple[Node, int]]] = {}
         for number, split in enumerate(splits):
-            for node in (each for each in split.operators if each not in explained):
-                by_kind.setdefault((split.backend, node.operator.title), []).append((node, number))
+            for node in split.operators:
+                if node not in explained:
+                    by_kind.setdefault((split.backend, node.operator.title), []).append(
+                        (node, number)
+                    )
         for (backend, title), members in by_kind.items():
             involved = [splits[number] for number in dict.fromkeys(number for _, number in members)]
             share = f"{len(involved)} of the {len(splits)} splits" if splits[1:] else "the split"
@@ -57,10 +65,11 @@ class DelegateSplit(Rule):
         title = nodes[0].operator.title
         rules = sorted({gone[node].rule for node in nodes if node in gone})
         if not rules:
-            refusal = graph.forecast.refusals.get(nodes[0])
+            refusal = graph.forecast.refusal_of(nodes[0])
             advice = refusal and (refusal.advice or f"write it another way: {refusal.reason}")
+            origins = list(dict.fromkeys(map(graph.forecast.origin_of, nodes)))
             return self.match(
-                nodes, message, variant=self.without_a_fix, advice=advice, topic=title
+                origins, message, variant=self.without_a_fix, advice=advice, topic=title
             )
         removed = sum(node.operator.title == title for node in gone)
         closed = sum(
@@ -71,3 +80,28 @@ class DelegateSplit(Rule):
         needs_lowering = any(gone[node].needs_lowering for node in nodes if node in gone)
         match = self.match(nodes, message, advice=f"fix {' and '.join(rules)}", topic=title)
         return match._replace(needs_lowering=needs_lowering)
+
+    def time_lost(self, match: Match, graph: Context) -> float:
+        kernels = (each for node in match.nodes for each in graph.forecast.on_cpu(node))
+        return sum(
+            graph.forecast.kernel_time(n) for n in kernels if n.operator.title == match.topic
+        )
+
+
+def _explained(splits: list[Split], graph: Context) -> set[Node]:
+    """The kernels that another rule speaks of, also one that the user has turned off."""
+    forecast, kernels = graph.forecast, [each for split in splits for each in split.operators]
+    found = {each for node in kernels if node.op is Op.WHERE for each in guard_nodes(node)}
+    found.update(each for each in kernels if each.op in HEAVY and graph.target.has_a_forecast)
+    if forecast.is_lowered:
+        return found
+    origins = {forecast.origin_of(each) for each in kernels if each not in found}
+    said = {each for each in origins if _is_said(each, graph)}
+    near = {n for each in origins - said for v in each.outputs for n in (each, *v.readers)}
+    said.update(removable_nodes(graph, [each for each in graph if each in near]))
+    return found | {each for each in kernels if forecast.origin_of(each) in said}
+
+
+def _is_said(node: Node, graph: Context) -> bool:
+    is_constant = bool(node.outputs) and node.output in graph.constants
+    return node in graph.reported or node.removed or is_constant

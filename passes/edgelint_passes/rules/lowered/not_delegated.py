@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.forecast.timing import multiply_adds
 from edgelint_passes.ir.model import Model
 from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.timing import multiply_adds
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
@@ -41,8 +40,8 @@ class NotDelegated(Rule):
     def check_program(self, graph: Context) -> Iterator[Match]:
         if graph.target is not GENERIC or not graph.program.shipped or _has_a_backend(graph.model):
             return
-        backend, release = GENERIC.most_used, graph.options.runtime.release
-        heavy = [n for n in graph if n.op in HEAVY and not backend.refusal(n, graph, release)]
+        backend = GENERIC.most_used.backends(graph.options.runtime)[-1]
+        heavy = [n for n in graph if n.op in HEAVY and not backend.refusal(n)]
         convolutions = sum(node.op is Op.CONVOLUTION for node in heavy)
         if convolutions or sum(map(multiply_adds, heavy)) >= _MANY_MULTIPLY_ADDS:
             work = (
@@ -81,10 +80,11 @@ def _has_a_backend(model: Model) -> bool:
 
 
 def _refuses_the_heavy_work(model: Model, options: Options) -> bool:
+    backend = options.target.backends(options.runtime)[-1]
     refusals = [
-        options.target.refusal(node, Analysed(program.graph, program), options.runtime.release)
+        backend.refusal(node)
         for program in model.programs
         for node in program.nodes
         if node.op in HEAVY
     ]
-    return bool(refusals) and all(refusals)
+    return options.target.has_a_forecast and bool(refusals) and all(refusals)

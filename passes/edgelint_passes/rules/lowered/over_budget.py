@@ -20,6 +20,7 @@ class OverBudget(Rule):
     With these, a change that breaks delegation fails its pull request. All but the file's size hold
     for each method. A limit with a plus is a growth, which counts only with `--since` and in
     `edgelint diff`. Before lowering they hold for the forecast, on a target that has one.
+    `arena-size` includes the scratch memory that a delegate's blob asks for, as Vela's does.
     """
 
     name = "over-budget"
@@ -56,12 +57,7 @@ class OverBudget(Rule):
 def uses(graph: Context) -> tuple[int | None, int | None, int, int]:
     """In the order of the budgets."""
     program, forecast = graph.program, graph.forecast
-    if program.is_lowered:
-        counts = len(program.delegate_calls), len(usual_kernels(program))
-        return graph.model.shipped_bytes, program.arena_bytes, *counts
-    return (
-        forecast.file_bytes,
-        forecast.arena_bytes,
-        forecast.delegate_calls,
-        forecast.cpu_operators.total(),
-    )
+    memory = forecast.arena_bytes + (forecast.delegate_scratch_bytes or 0)
+    size = graph.model.shipped_bytes if program.is_lowered else forecast.file_bytes
+    kernels = len(usual_kernels(program)) if program.is_lowered else forecast.cpu_operators.total()
+    return size, memory, len(forecast.delegates), kernels

@@ -1,38 +1,39 @@
 """What other rules would remove from a lowered graph. Not itself a rule."""
 
+from collections.abc import Sequence
+
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.rewrite.edits import Insert, Redirect, Remove
 from edgelint_passes.rewrite.fitting import fits_the_file
 from edgelint_passes.rewrite.vetting import is_allowed
-from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.context import Context, NodeRule
 from edgelint_passes.rules.match import Match
-from edgelint_passes.rules.rule import Rule
 
 
-def is_mended_in_place(match: Match, rule: Rule, graph: Context) -> bool:
+def is_mended_in_place(match: Match, rule: NodeRule, graph: Context) -> bool:
     if match.fix is None or not (rule.is_waste or rule.helps_once_lowered):
         return False
     return is_allowed(match.fix.edits, graph) and fits_the_file(match.fix.edits, graph)
 
 
-def removable_nodes(graph: Context) -> dict[Node, Match]:
-    """The nodes that a fix would take away, each with the match that has it."""
+def removable_nodes(graph: Context, nodes: Sequence[Node]) -> dict[Node, Match]:
+    """Those that a fix would take away, each with the match that has it. They are in order."""
     gone: dict[Node, Match] = {}
     still_read: set[Value] = set()
-    nodes = list(graph)
     removers = [rule for rule in graph.all_rules if rule.closes_splits]
     found = ((r, r.check(n, graph)) for n in nodes for r in removers if n.op in r.roots)
     for rule, each in found:
         if each is None or each.fix is None:
             continue
-        match = each._replace(needs_lowering=not is_mended_in_place(each, rule, graph))
+        needs_lowering = graph.program.is_lowered and not is_mended_in_place(each, rule, graph)
+        match = each._replace(needs_lowering=needs_lowering)
         for edit in each.fix.edits:
             if isinstance(edit, Remove):
                 gone.setdefault(edit.node, match)
             elif isinstance(edit, Redirect | Insert):
                 still_read.update([edit.new] if isinstance(edit, Redirect) else edit.node.inputs)
     for node in reversed(nodes):
-        users = [user for value in node.outputs for user in value.users]
+        users = [user for value in node.outputs for user in value.readers]
         is_orphan = (
             users and all(user in gone for user in users) and still_read.isdisjoint(node.outputs)
         )

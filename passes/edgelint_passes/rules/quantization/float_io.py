@@ -6,6 +6,7 @@ from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.patterns.matching import can_look_through
 from edgelint_passes.rewrite.edits import Edit, Record, Retype, SetArgument, bypass
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
@@ -96,7 +97,7 @@ def _take(value: Value, route: Route, boundary: Boundary, graph: Context) -> lis
 def _give(value: Value, route: Route, boundary: Boundary, graph: Context) -> list[Edit]:
     views, (dequantize,) = route
     codes = dequantize.input
-    if value.pinned or codes.producer is None or not graph.is_intact(dequantize, *views):
+    if codes.producer is None or not can_look_through([graph.output, *views, dequantize], graph):
         return []
     if not views:
         results = list(graph.ir.outputs)

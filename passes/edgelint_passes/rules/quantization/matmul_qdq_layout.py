@@ -1,6 +1,16 @@
 from edgelint_passes.analysis import quantization
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.patterns.expressions import (
+    ANY,
+    Expression,
+    Var,
+    call,
+    chain,
+    dequantize,
+    quantize,
+)
+from edgelint_passes.patterns.matching import lookthrough
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import SetArgument
 from edgelint_passes.rules.context import Context
@@ -10,7 +20,17 @@ from edgelint_passes.targets.costs import Pattern
 
 _BETWEEN = (*RESHAPES, Op.ELIDED_VIEW, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE)
 _NO_COPY = (Op.ELIDED_VIEW, Op.QUANTIZE, Op.DEQUANTIZE)
-_MAX_STEPS = 16
+_MAX_REACHED = 256
+
+
+@lookthrough
+def moved_codes() -> Expression:
+    return chain(*_BETWEEN)(dequantize(ANY))
+
+
+@lookthrough
+def moved_product(product: Var) -> Expression:
+    return quantize(call(*_BETWEEN)(chain(*_BETWEEN)(product & call(Op.MM, Op.BMM)())))
 
 
 class MatmulQdqLayout(Rule):
@@ -34,7 +54,7 @@ class MatmulQdqLayout(Rule):
         if not all(before.values()):
             return None
         before = {name: path for name, path in before.items() if len(path) > 1}
-        after = _paths_to_quantize(node.output)
+        after = _paths_to_quantize(node)
         paths = [*before.values(), *after]
         if all(step.op in _NO_COPY for path in paths for step in path):
             return None
@@ -43,36 +63,36 @@ class MatmulQdqLayout(Rule):
             return self.match(node, message)
         fix, edits = None, []
         with graph.builder(like=node) as build:
-            for name, (dequantize, *views) in before.items():
-                operand = _in_turn([*views, dequantize], dequantize.input, build)
+            for name, (first, *views) in before.items():
+                operand = _in_turn([*views, first], first.input, build)
                 edits += [*build.insert(before=node), SetArgument(node, name, operand)]
-            for *views, quantize in after:
-                edits += build.replace(quantize, _in_turn([quantize, *views], node.output, build))
+            for *views, last in after:
+                edits += build.replace(last, _in_turn([last, *views], node.output, build))
             fix = Fix.safe(edits)
         return self.match(node, message, fix)
 
 
 def _path_from_dequantize(operand: Value, graph: Context) -> list[Node]:
-    path: list[Node] = []
-    while (step := operand.made_by(*_BETWEEN)) and len(path) < _MAX_STEPS:
-        path.insert(0, step)
-        operand = step.input
-    start = quantization.dequantized_by(operand) if path else operand.made_by(Op.DEQUANTIZE)
+    found = moved_codes.at(operand.producer) if operand.producer and not operand.pinned else None
+    start, *path = reversed(found.nodes) if found else [None]
+    if start is None or (path and not quantization.parameters(start)):
+        return []
     # Backends recognize a decomposed Linear by the permute of its weight.
-    is_linear = any(step.op is Op.PERMUTE for step in path) and operand in graph.constants
-    return [start, *path] if start and not is_linear else []
+    is_linear = (
+        any(step and step.op is Op.PERMUTE for step in path) and start.output in graph.constants
+    )
+    return list(reversed(found.nodes)) if found and not is_linear else []
 
 
-def _paths_to_quantize(product: Value) -> list[list[Node]]:
-    found, paths = [], [[step] for step in product.users if step.op in _BETWEEN]
-    for path in paths:
-        reached = path[-1].output
-        for user in [] if reached.pinned or len(path) > _MAX_STEPS else reached.users:
-            if user.op in _BETWEEN and user.input is reached:
-                paths.append([*path, user])
-            elif user.op is Op.QUANTIZE and quantization.parameters(user) and user.output.users:
-                found.append([*path, user])
-    return [path for path in found if path[0].input is product]
+def _paths_to_quantize(product: Node) -> list[list[Node]]:
+    reached = list(product.output.users)
+    for step in reached:
+        reached += step.output.users if step.op in _BETWEEN and len(reached) < _MAX_REACHED else ()
+    ends = (n for n in dict.fromkeys(reached) if quantization.parameters(n) and n.output.users)
+    found = (
+        each for each in map(moved_product.at, ends) if each and each["product"] is product.output
+    )
+    return [list(reversed(each.nodes[:-1])) for each in found]
 
 
 def _can_swap(path: list[Node]) -> bool:

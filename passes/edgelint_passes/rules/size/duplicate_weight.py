@@ -40,14 +40,17 @@ class DuplicateWeight(Rule):
         return self.match(None, message, fix, advice=advice, topic=first)
 
     def check_program(self, graph: Context) -> Iterator[Match]:
-        model, shipped = graph.model, graph.program.shipped
+        model, shipped, forecast = graph.model, graph.program.shipped, graph.forecast
         for twins in model.twins if graph.program is model.programs[0] else ():
             if shipped and twins.movable[1:] and twins.movable not in shipped.merged:
                 yield self._of(twins, model, Fix.safe([Share(twins.movable)]))
         for value in () if graph.program.is_lowered else graph.program.state:
             if len(value.users) > 1 and value.type.nbytes >= NOTABLE_WEIGHT_BYTES:
-                plans = ((user, graph.forecast.plans.get(user)) for user in value.readers)
-                places = {plan.is_delegated: user for user, plan in plans if plan and plan.parts}
+                places = {
+                    forecast.is_delegated(user): user
+                    for user in value.readers
+                    if forecast.is_delegated(user) or forecast.on_cpu(user)
+                }
                 if len(places) > 1 and not value.is_mutated:
                     size = in_bytes(value.type.nbytes)
                     message = (

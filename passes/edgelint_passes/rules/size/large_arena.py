@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -36,24 +36,19 @@ class LargeArena(Rule):
         if not named:
             yield self.match(None, whole)._replace(amount=total)
         for holder, nbytes in named:
-            node, what, bounds = _described(holder)
+            (node, what), bounds = graph.forecast.holder_of(holder), _bounds_of(holder)
             message = f"{whole}, of which {what} takes {in_bytes(nbytes)} at the peak"
             advice = bounds and f"it is planned for {bounds}: export with a lower Dim(max=...)"
             yield self.match(node, message, advice=advice or None)._replace(amount=total)
 
 
-def _described(holder: Node | Value) -> tuple[Node | None, str, str]:
-    """Its node, words for it, and the upper bounds that decide its size."""
-    if isinstance(holder, Node):
-        node, values, what = holder, holder.inputs, f"the work inside {holder.operator.title}"
-    else:
-        node, values = holder.producer or next(iter(holder.users), None), [holder]  # type: ignore[assignment]
-        what = f"{holder.state_name or holder.name}, {holder.type},"
-    dynamic = (n for value in values for n in value.shape if isinstance(n, sizes.Symbolic))
+def _bounds_of(value: Value) -> str:
+    """The upper bounds that decide its size."""
+    dynamic = (n for n in value.shape if isinstance(n, sizes.Symbolic))
     atoms = {atom.name: atom.bounds[1] for size in dynamic for atom in size.atoms}
     bounds = (
         f"{'a dynamic size' if name.startswith('<=') else name} of up to {high:,.0f}"
         for name, high in atoms.items()
         if high < 2**62
     )
-    return node, what, " and ".join(bounds)
+    return " and ".join(bounds)

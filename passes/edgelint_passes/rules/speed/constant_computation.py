@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from edgelint_passes.analysis.constants import bytes_freed_by, needed_by
 from edgelint_passes.analysis.foldable import MAX_BYTES, foldable_values
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect, Medium
 from edgelint_passes.rewrite.edits import Precompute
 from edgelint_passes.rewrite.state import PRECOMPUTED
@@ -64,13 +64,17 @@ class ConstantComputation(Rule):
 
     def time_lost(self, match: Match, graph: Context) -> float:
         """Work that several results share is counted for the first of them."""
-        work = list(match.nodes)
+        work, counted = list(match.nodes), graph.memory(_Counted)
         for node in work:
             for source in filter(None, (each.producer for each in needed_by(node))):
-                if (self.name, source) not in graph.seen:
-                    graph.seen[self.name, source] = source
+                if source not in counted:
+                    counted.add(source)
                     work.append(source)
         return graph.forecast.time_of(work)
+
+
+class _Counted(set[Node]):
+    """The work whose time a finding has been given."""
 
 
 class _Budget:

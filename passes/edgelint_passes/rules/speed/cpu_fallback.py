@@ -5,23 +5,31 @@ from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.analysis.foldable import is_compressed
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.forecast.plans import Plan
 from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.lowering.outcomes import Refusal
+from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, permute
+from edgelint_passes.patterns.matching import lookthrough
 from edgelint_passes.rewrite.edits import Edit, Precompute
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.spellings import RESPELLED, respelled
+from edgelint_passes.rules.speed.spellings import respelled
 from edgelint_passes.targets.catalogue import forecaster_for
 from edgelint_passes.targets.costs import note, warning
-from edgelint_passes.targets.target import Refusal, Target
+from edgelint_passes.targets.target import Target
 
 # For all the nodes of one operator.
 _NOTABLE_SHARE, _NOTABLE_NANOSECONDS = 0.05, 2e5
-_HAS_ITS_OWN_RULE = (Op.SCALED_DOT_PRODUCT_ATTENTION, Op.MAX_POOL)
+_HAS_ITS_OWN_RULE = MOVES | {Op.SCALED_DOT_PRODUCT_ATTENTION, Op.MAX_POOL}
+
+
+@lookthrough
+def times_a_transpose(table: Var) -> Expression:
+    turned = permute(table).where(lambda each: order_of(each.producer) == [1, 0])
+    return call(Op.MATMUL, Op.MM)(ANY, turned | call(Op.NUMPY_T, Op.MT)(table))
 
 
 class CpuFallback(Rule):
@@ -55,30 +63,29 @@ class CpuFallback(Rule):
         if graph.target.is_integer_only and not (graph.is_quantized or graph.program.is_lowered):
             return  # quantizer-mismatch says that once
         forecast = graph.forecast
-        others: dict[str, list[Node]] = {}
-        for node, plan in reversed(forecast.plans.items()) if forecast.target.delegate else ():
-            if node.removed:
-                continue
-            if heavy := next((each for each in plan.on_cpu if each.operator.op in HEAVY), None):
-                yield self._of_heavy_work(node, heavy.operator.title, graph)
-            elif _could_be_notable(node, plan) and not forecast.is_lowered:
-                others.setdefault(node.operator.title, []).append(node)
+        heavy: dict[Node, Node] = {}  # each with the kernel that it leaves
+        others: dict[str, dict[Node, None]] = {}
+        for kernel in forecast.nodes if forecast.target.delegate else ():
+            node = forecast.origin_of(kernel)
+            if kernel.op in HEAVY:
+                heavy.setdefault(node, kernel)
+            elif not forecast.is_lowered and _could_be_notable(node, kernel):
+                others.setdefault(node.operator.title, {})[node] = None
+        for node in sorted(heavy, key=lambda each: each.position):
+            yield from [] if node.removed else [self._of_heavy_work(node, heavy[node], graph)]
         for title, nodes in others.items():
             notable = max(_NOTABLE_SHARE * (forecast.nanoseconds or 0), _NOTABLE_NANOSECONDS)
             if forecast.cpu_time_of(nodes) >= notable:
-                for node in filter(lambda each: not _has_another_rule(each, graph), nodes):
-                    reason, advice = forecast.refusals.get(node) or _lacks(node, graph)
+                for node in (
+                    n for n in nodes if n not in heavy and not _has_another_rule(n, graph)
+                ):
+                    slowest = max(forecast.on_cpu(node), key=forecast.kernel_time)
+                    reason, advice = _refusal_of(slowest, graph)
                     message = f"{title} runs on the CPU: {reason}"
                     yield self.match(node, message, variant=self.other, advice=advice, topic=title)
 
-    def _of_heavy_work(self, node: Node, title: str, graph: Context) -> Match:
-        backend = graph.forecast.target.name
-        unexplained = f"{backend} would take it, so its partitioner was not asked to"
-        if not graph.program.is_lowered:
-            whole = node.operator.title
-            part = "it with these arguments" if title == whole else f"the {title} inside {whole}"
-            unexplained = f"{backend} does not take {part}"
-        reason, advice = graph.forecast.refusals.get(node) or Refusal(unexplained)
+    def _of_heavy_work(self, node: Node, kernel: Node, graph: Context) -> Match:
+        reason, advice = _refusal_of(kernel, graph)
         where = f" in {graph.program.name}" if graph.program.is_lowered else ""
         message = f"{node.operator.title} runs on the CPU{where}: {reason}"
         edits = None if graph.program.is_lowered else _delegating(node, graph)
@@ -104,7 +111,7 @@ def _delegating(node: Node, graph: Context) -> list[Edit] | None:
     source, weight, bias = weights.operands_of(node)
     if source.dtype not in (FLOAT32, FLOAT16) or len(weight.shape) > 4:
         return None
-    if edits := _as_linear(node, source, weight, graph):
+    if edits := _as_linear(node, source, graph):
         return edits
     computed = [each for each in (weight, bias) if each and not weights.is_weight(each)]
     if not all(each in graph.constants for each in computed):
@@ -113,24 +120,18 @@ def _delegating(node: Node, graph: Context) -> list[Edit] | None:
     return list(map(Precompute, computed)) if is_storable else None
 
 
-def _as_linear(node: Node, source: Value, weight: Value, graph: Context) -> list[Edit] | None:
+def _as_linear(node: Node, source: Value, graph: Context) -> list[Edit] | None:
     """A head that is tied to an embedding then needs no second table in the file."""
-    turn = weight.producer
-    if node.op not in (Op.MATMUL, Op.MM) or graph.dialect is Dialect.EDGE or turn is None:
-        return None
-    is_turned = turn.operator.name in ("numpy_T", "mT") or (
-        turn.op is Op.PERMUTE and order_of(turn) == [1, 0]
-    )
-    if not is_turned or len(weight.shape) != 2 or turn.input not in graph.constants:
+    found = None if graph.dialect is Dialect.EDGE else times_a_transpose.at(node, graph)
+    table = found and found["table"]
+    if not table or len(table.shape) != 2 or table not in graph.constants:
         return None
     if not (
-        weights.is_stored(turn.input)
-        and turn.input.type.is_contiguous
-        and node.output.type.is_contiguous
+        weights.is_stored(table) and table.type.is_contiguous and node.output.type.is_contiguous
     ):
         return None
     with graph.builder(like=node) as build:
-        return build.replace(node, build.linear(source, turn.input))
+        return build.replace(node, build.linear(source, table))
     return None
 
 
@@ -143,20 +144,16 @@ def _is_unpacked(weight: Value) -> bool:
 
 
 def _has_another_rule(node: Node, graph: Context) -> bool:
-    is_covered = node.removed or (RESPELLED, node) in graph.seen
-    return is_covered or node.output in graph.constants or bool(respelled(node, graph))
-
-
-def _could_be_notable(node: Node, plan: Plan) -> bool:
     return (
-        bool(plan.on_cpu and node.outputs)
-        and node.op not in _HAS_ITS_OWN_RULE
-        and node.op not in MOVES
+        graph.is_rewritten(node) or node.output in graph.constants or bool(respelled(node, graph))
     )
 
 
-def _lacks(node: Node, graph: Context) -> Refusal:
-    slowest = max(graph.forecast.plans[node].on_cpu, key=lambda part: part.nanoseconds)
-    return Refusal(
-        f"{graph.forecast.target.name} has no {slowest.operator.title} of {node.output.dtype}"
-    )
+def _could_be_notable(node: Node, kernel: Node) -> bool:
+    is_work = kernel.operator.is_kernel and any(each.shape for each in kernel.inputs)
+    return is_work and bool(node.outputs) and node.op not in _HAS_ITS_OWN_RULE
+
+
+def _refusal_of(kernel: Node, graph: Context) -> Refusal:
+    unasked = f"{graph.forecast.target.name} would take it, so its partitioner was not asked to"
+    return graph.forecast.refusal_of(kernel) or Refusal(unasked)

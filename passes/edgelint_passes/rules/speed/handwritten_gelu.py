@@ -10,7 +10,7 @@ from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.spellings import RESPELLED, number
+from edgelint_passes.rules.speed.spellings import number
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 
@@ -35,13 +35,13 @@ class HandwrittenGelu(Rule):
     advice = "call F.gelu"
 
     def runs_on(self, target: Target) -> bool:
-        return target.has_attention is False
+        return target.speeds is not None
 
     def check(self, node: Node, graph: Context) -> Match | None:
         if node.op is Op.POW:  # before slow-operator respells the cube alone
             ends = (reader for each in _later(node.output) for reader in each.output.readers)
             node = next((each for each in ends if each.op is Op.TANH), node)
-        if node.op is Op.POW or (RESPELLED, node) in graph.seen:
+        if node.op is Op.POW or graph.is_rewritten(node):
             return None
         if node.input.dtype is not FLOAT32 or graph.aliasing[node.output].last_write != NEVER:
             return None
@@ -67,7 +67,6 @@ class HandwrittenGelu(Rule):
         message = f"computes GELU of {x.type} in {len(nodes)} steps"
         if not edits or not graph.pays(edits):
             return None
-        graph.seen.update({(RESPELLED, each): each for each in nodes})
         return self.match(nodes, message, Fix.rounding(edits))
 
     def time_lost(self, match: Match, graph: Context) -> float:

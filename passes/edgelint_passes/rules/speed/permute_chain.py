@@ -1,11 +1,18 @@
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
+from edgelint_passes.patterns.expressions import Expression, Var, permute
+from edgelint_passes.patterns.matching import view_pair
 from edgelint_passes.rewrite.edits import Redirect, Remove
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
+
+
+@view_pair
+def two_permutes(source: Var, middle: Var) -> Expression:
+    return permute(middle & permute(source))
 
 
 class PermuteChain(Rule):
@@ -23,11 +30,10 @@ class PermuteChain(Rule):
     advice = "permute once, straight to the last order"
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        first = node.input.made_by(Op.PERMUTE)
-        if first is None or graph.target.may_rebuild(node) or not graph.can_skip(first, node):
+        found = two_permutes.at(node, graph)
+        if found is None or graph.target.may_rebuild(node) or found["source"] in graph.constants:
             return None
-        if first.input in graph.constants:
-            return None
+        first = found.node("middle")
         source, result, before = first.input, node.output, order_of(first)
         order = [before[dim] for dim in order_of(node)]
         route = f"permutes {source.type} twice"

@@ -1,3 +1,4 @@
+from edgelint_passes.analysis.quantization import round_trip
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import Redirect, Remove
@@ -24,13 +25,11 @@ class QdqRoundTrip(Rule):
     advice = "remove what stood between the two before you quantize"
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        dequantize = node.input.made_by(Op.DEQUANTIZE)
-        if dequantize is None or not graph.survives_requantizing(dequantize, node):
+        found = round_trip.at(node, graph)
+        if found is None or not graph.survives_requantizing(found.node("floats"), node):
             return None
-        codes = dequantize.input
-        if not graph.is_intact(dequantize) or not graph.can_stand_in(
-            codes, node.output, since=dequantize
-        ):
+        codes = found["codes"]
+        if not graph.can_stand_in(codes, node.output, since=found.node("floats")):
             return None
         fix = Fix.safe([Redirect(node.output, codes), Remove(node)])
         return self.match(node, f"dequantizes {codes.type} only to quantize it again", fix)

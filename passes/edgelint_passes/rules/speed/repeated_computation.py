@@ -13,6 +13,10 @@ from edgelint_passes.targets.costs import Pattern
 MAX_BYTES = 2**20
 
 
+class _FirstCalls(dict[tuple[Any, ...], Node]):
+    """By their operator and arguments."""
+
+
 class RepeatedComputation(Rule):
     """The same operator on the same arguments, a second time.
 
@@ -31,17 +35,12 @@ class RepeatedComputation(Rule):
     advice = "compute it once, and pass it to each layer"
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        operator = node.operator
-        if node.op in (
-            Op.JUMP,
-            Op.LABEL,
-        ):  # in a .pte, what came before may have been another branch
-            graph.seen.clear()
-        if (
-            graph.dialect is not Dialect.EDGE
-            or node.op in MOVES
-            or is_matched_in_patterns(operator)
-        ):
+        if graph.dialect is not Dialect.EDGE:
+            return None
+        operator, earlier = node.operator, graph.memory(_FirstCalls)
+        if node.op in (Op.JUMP, Op.LABEL):  # what came before may have been another branch
+            earlier.clear()
+        if node.op in MOVES or is_matched_in_patterns(operator):
             return None
         if not operator.is_pure or operator.results != 1 or not operator.is_kernel:
             return None
@@ -49,9 +48,9 @@ class RepeatedComputation(Rule):
         if not result.type.is_static or _is_near_quantization(node):
             return None
         key = (operator, *map(_identity, node.args.values()))
-        first = graph.seen.get(key)
+        first = earlier.get(key)
         if first is None or first.removed:
-            graph.seen[key] = node
+            earlier[key] = node
             return None
         # Lowering may reorder the nodes. After it, what is alive anyway costs no more memory.
         is_alive = any(user.position > node.position for user in first.output.users)

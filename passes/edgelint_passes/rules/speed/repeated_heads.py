@@ -6,6 +6,8 @@ from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.patterns.expressions import Expression, Var, call
+from edgelint_passes.patterns.matching import can_look_through, lookthrough
 from edgelint_passes.rewrite.attention import batched_product
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit, set_arguments
@@ -28,6 +30,11 @@ class Repeat(NamedTuple):
     scale: float = 1  # what `once` has yet to be multiplied by
 
 
+@lookthrough
+def after_a_reshape(source: Var) -> Expression:
+    return call(Op.REPEAT_INTERLEAVE, Op.EXPAND)(call(*RESHAPES)(source))
+
+
 class RepeatedHeads(Rule):
     """Keys and values that are copied for each query head of their group.
 
@@ -45,7 +52,7 @@ class RepeatedHeads(Rule):
     advice = "reshape the queries to [batch, kv_heads, group * length, depth] instead"
 
     def runs_on(self, target: Target) -> bool:
-        return target.has_attention is False
+        return target.speeds is not None
 
     def check(self, node: Node, graph: Context) -> Match | None:
         is_attention = node.op is Op.SCALED_DOT_PRODUCT_ATTENTION
@@ -55,6 +62,8 @@ class RepeatedHeads(Rule):
         repeats = [_repeat_in(each, len(each.shape) - 3, graph) for each in operands]
         found = [each for each in repeats if each]
         if len(found) != len(repeats) or len({each.times for each in found}) != 1:
+            return None
+        if not all(can_look_through([node, *each.nodes], graph) for each in found):
             return None
         edits = []
         with graph.builder(like=node) as build:
@@ -94,16 +103,16 @@ def _in_a_product(node: Node, repeats: list[Repeat], build: Builder, graph: Cont
 
 def _repeat_in(value: Value, dim: int, graph: Context, depth: int = 0) -> Repeat | None:
     node = value.producer
-    if node is None or node.op not in _FOLLOWED or value.pinned or depth > _MAX_STEPS:
+    if node is None or node.op not in _FOLLOWED or depth > _MAX_STEPS:
         return None
     source = node.input
     if not isinstance(source, Value) or not value.dtype.is_float:
         return None
     if times := _times(node, dim):
-        return _from_its_source(node, dim, times, graph) if graph.is_intact(node) else None
+        return _from_its_source(node, dim, times, graph)
     inner_dim = _dim_before(node, dim)
     inner = None if inner_dim is None else _repeat_in(source, inner_dim, graph, depth + 1)
-    if inner is None or not graph.is_intact(node):
+    if inner is None:
         return None
     scale = _factor(node, graph) if node.op is Op.MUL else 1
     heads = sizes.divided(value.shape[dim], inner.times)
@@ -139,9 +148,8 @@ def _times(node: Node, dim: int) -> int | None:
 
 def _from_its_source(node: Node, dim: int, times: int, graph: Context) -> Repeat:
     """An unsqueeze before the expand is a copy of the cache too."""
-    reshaping = node.input.made_by(*RESHAPES)
-    source = reshaping.input if reshaping and graph.is_intact(reshaping) else node.input
-    nodes = [node] if source is node.input or not reshaping else [node, reshaping]
+    found = after_a_reshape.at(node, graph)
+    source, nodes = (found["source"], list(found.nodes)) if found else (node.input, [node])
     return Repeat(times, lambda build: build.reshape(source, node.input.shape), nodes)
 
 

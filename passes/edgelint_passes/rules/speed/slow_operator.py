@@ -3,7 +3,7 @@ from edgelint_passes.ir.graph import Node
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.spellings import RESPELLED, SPELLINGS, respelled
+from edgelint_passes.rules.speed.spellings import SPELLINGS, respelled
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 
@@ -26,21 +26,16 @@ class SlowOperator(Rule):
     advice = "write it with operators that the backend takes"
 
     def runs_on(self, target: Target) -> bool:
-        return target.has_attention is False
+        return target.speeds is not None
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        plan = None if graph.program.is_lowered else graph.forecast.plans.get(node)
-        if (
-            not plan
-            or not plan.on_cpu
-            or node.output in graph.constants
-            or (RESPELLED, node) in graph.seen
-        ):
+        kernels = () if graph.program.is_lowered else graph.forecast.on_cpu(node)
+        if not kernels or node.output in graph.constants or graph.is_rewritten(node):
             return None
-        if graph.target.delegate and any(each.operator.op in HEAVY for each in plan.on_cpu):
+        if graph.target.delegate and any(each.op in HEAVY for each in kernels):
             return None  # that is for cpu-fallback
         edits = respelled(node, graph)
-        slowest = max(plan.on_cpu, key=lambda part: part.nanoseconds).operator.title
+        slowest = max(kernels, key=graph.forecast.kernel_time).operator.title
         message = f"{node.operator.title} of {node.output.type} runs {slowest} on the CPU"
         return self.match(node, message, Fix.rounding(edits)) if edits else None
 

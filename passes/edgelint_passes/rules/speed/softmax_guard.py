@@ -8,6 +8,8 @@ from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
+from edgelint_passes.patterns.expressions import Expression, Var, call, chain
+from edgelint_passes.patterns.matching import can_look_through, lookthrough
 from edgelint_passes.rewrite.attention import OpenMask, attend, causal, opened
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit, Redirect, Remove
@@ -21,6 +23,17 @@ from edgelint_passes.targets.costs import Pattern, note
 _GUARD = note("the guard is six kernels over tensors as large as the scores")
 _NEEDS_A_TARGET = "with a --target that has no attention of its own, --rounding-fixes rewrites it"
 _KEEPS_ROWS = (Op.VIEW, Op.EXPAND, Op.CLONE)
+
+
+@lookthrough
+def masked_product(scores: Var, mask: Var) -> Expression:
+    product = scores & chain(Op.VIEW)(call(Op.BMM)())
+    return call(Op.SOFTMAX)(call(Op.ADD)(product, mask, alpha=1))
+
+
+@lookthrough
+def chosen_softmax(weights: Var) -> Expression:
+    return call(Op.WHERE)(other=weights & call(Op.SOFTMAX)())
 
 
 class SoftmaxGuard(Rule):
@@ -50,7 +63,7 @@ class SoftmaxGuard(Rule):
 
     def check(self, node: Node, graph: Context) -> Match | None:
         if node.op is not Op.WHERE:
-            return None if graph.target.has_attention else self._check_attention(node, graph)
+            return None if graph.target.keeps_attention else self._check_attention(node, graph)
         scores = guarded_scores(node)
         if scores is None or node in graph.skipped:
             return None
@@ -116,7 +129,7 @@ def _open_mask(build: Builder, mask: Value, graph: Context) -> OpenMask | None:
 
 def _spelled_out(node: Node, graph: Context) -> list[Edit] | None:
     result = node.output
-    if graph.target.has_attention is not False or not _is_plain(node) or result.pinned:
+    if graph.target.speeds is None or not _is_plain(node) or result.pinned:
         return None
     if "strides" in graph.aliasing[result].marks or not isinstance(node.input.shape[-1], int):
         return None
@@ -172,17 +185,13 @@ def _is_plain(node: Node) -> bool:
 
 def _with_an_open_mask(guard: Node, softmax: Node, graph: Context) -> list[Edit] | None:
     """For decomposed attention: softmax(product + mask), guarded."""
-    masking = softmax.input.made_by(Op.ADD)
-    mask = masking.args["other"] if masking else None
-    if not masking or not isinstance(mask, Value) or graph.target.has_attention is not False:
+    found = masked_product.at(softmax, graph) if graph.target.speeds else None
+    if found is None or not isinstance(mask := found["mask"], Value):
         return None
-    scores = masking.input
-    is_plain = masking.args["alpha"] == 1 and scores.shape == guard.output.shape
-    if not is_plain or scores.dtype is not FLOAT32 or mask.dtype is not FLOAT32:
+    scores = found["scores"]
+    if scores.shape != guard.output.shape or {scores.dtype, mask.dtype} != {FLOAT32}:
         return None
-    if not have_no_closed_row(scores, graph) or not _is_a_product(scores):
-        return None
-    if not graph.is_intact(masking) or not graph.can_read_later(mask, masking):
+    if not have_no_closed_row(scores, graph):
         return None
     with graph.builder(like=guard) as build:
         edits = _unguarded(guard, scores, mask, build, graph)
@@ -207,12 +216,6 @@ def _unguarded(
     return edits
 
 
-def _is_a_product(value: Value) -> bool:
-    while view := value.made_by(Op.VIEW):
-        value = view.input
-    return bool(value.made_by(Op.BMM))
-
-
 def _weighted_sum(weights: Value) -> Node | None:
     """The `bmm` that is the only use of the attention weights, and keeps their rows in order."""
     value = weights
@@ -230,9 +233,10 @@ def _weighted_sum(weights: Value) -> Node | None:
 
 def _guarded_softmax(where: Node, graph: Context) -> Node | None:
     path = condition_nodes(where)
-    softmax = where.args["other"].made_by(Op.SOFTMAX) if path else None
+    found = chosen_softmax.at(where, graph) if path else None
+    softmax = found.node("weights") if found else None
     if softmax is None or softmax.input is not path[3].input:
         return None
     is_by_row = softmax.args["dim"] in (-1, len(softmax.input.shape) - 1)
     fills_zero = graph.range_of(where.args["self"]) == Range(0, 0)
-    return softmax if is_by_row and fills_zero and graph.is_intact(softmax, *path) else None
+    return softmax if is_by_row and fills_zero and can_look_through([where, *path], graph) else None

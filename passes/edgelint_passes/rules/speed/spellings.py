@@ -17,7 +17,6 @@ from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.rules.context import Context
 
-RESPELLED = "respelled"  # in `graph.seen`, marks the nodes that a larger rewrite covers
 Spelling = Callable[[Node, Builder, Context], Value | None]
 
 

@@ -1,5 +1,7 @@
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.patterns.expressions import ANY, Expression, Var, call
+from edgelint_passes.patterns.matching import view_pair
 from edgelint_passes.rewrite.edits import Redirect, Remove, SetArgument
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
@@ -7,6 +9,11 @@ from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note
 
 _VIEWS = (*RESHAPES, Op.ELIDED_VIEW)
+
+
+@view_pair
+def two_views(middle: Var) -> Expression:
+    return call(*_VIEWS)(middle & call(*_VIEWS)(ANY))
 
 
 class ViewChain(Rule):
@@ -26,11 +33,12 @@ class ViewChain(Rule):
     advice = "reshape once, straight to the last shape"
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        first = node.input.made_by(*_VIEWS)
-        if first and first.op is node.op is Op.ELIDED_VIEW:
-            return None  # neither has an instruction
-        if first is None or graph.target.may_rebuild(node) or not graph.can_skip(first, node):
+        found = two_views.at(node, graph)
+        if found is None or graph.target.may_rebuild(node):
             return None
+        first = found.node("middle")
+        if first.op is node.op is Op.ELIDED_VIEW:
+            return None  # neither has an instruction
         source, middle, result = first.input, first.output, node.output
         if middle.shape in (source.shape, result.shape) or not source.type.is_contiguous:
             return None

@@ -1,6 +1,6 @@
 """XNNPACK, the delegate for the CPUs of phones and laptops."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.copies import MAX_FAMILY, family_of, is_copy
@@ -8,7 +8,8 @@ from edgelint_passes.analysis.weights import is_weight
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.lowering.backend import Backend
+from edgelint_passes.lowering.runtime import Recipe, Runtime
 from edgelint_passes.rewrite.edits import Edit, Precompute, Redirect, SetArgument
 from edgelint_passes.targets.costs import (
     ABSORBED,
@@ -19,27 +20,23 @@ from edgelint_passes.targets.costs import (
     Pattern,
     warning,
 )
-from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release
-from edgelint_passes.targets.table import Step, Table
-from edgelint_passes.targets.target import Evidence, Quantizer, Refusal, Target, Veto
+from edgelint_passes.targets.target import Evidence, Quantizer, Target, Veto
 from edgelint_passes.targets.xnnpack import shared_layers, softmax
-from edgelint_passes.targets.xnnpack.faults import FAULTS
-from edgelint_passes.targets.xnnpack.refusals import has_two_dynamic_sizes, refusal
+from edgelint_passes.targets.xnnpack.backend import DynamicallyQuantized, XnnpackBackend, knows
+from edgelint_passes.targets.xnnpack.supports import has_two_dynamic_sizes
 
-_MAX_RANK = 6
 _APPROXIMATED = (Op.COS, Op.ELU, Op.EXP, Op.GELU, Op.LOG, Op.RSQRT, Op.SIGMOID, Op.SIN, Op.TANH)
 
 
 class Xnnpack(Target):
     name = "xnnpack"
     evidence = Evidence.MEASURED
-    delegate = "XnnpackBackend"
+    delegate = XnnpackBackend.delegate
     partitioner = "executorch.backends.xnnpack.partition.xnnpack_partitioner.XnnpackPartitioner"
     rebuilds_linear = True
-    table: Table = Table("xnnpack")
-    runs_on_the_host = states_every_condition = True
+    backend = f"{__name__}.backend.XnnpackBackend"
+    runs_on_the_host = True
     quantizer = Quantizer("XNNPACKQuantizer")
-    has_attention = False
     costs = {
         Pattern.IDLE_CAST: FREE,
         Pattern.CAST_CHAIN: SPLITS,
@@ -63,11 +60,12 @@ class Xnnpack(Target):
         Pattern.FLOAT_IO: CONVERTED,
     }
 
-    def takes(self, operator: Operator) -> bool:
-        return operator.spelling in self.table.takes
+    def backends(self, runtime: Runtime) -> list[Backend]:
+        ahead = [DynamicallyQuantized(runtime)] if runtime.recipe is Recipe.LLM else []
+        return [*ahead, XnnpackBackend(runtime)]
 
     def approximates(self, node: Node) -> bool:
-        return node.op in _APPROXIMATED and self.takes(node.operator)
+        return node.op in _APPROXIMATED and knows(node.operator)
 
     def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
         if pattern is Pattern.VIEWS_AROUND_MATMUL:
@@ -97,7 +95,7 @@ class Xnnpack(Target):
         if clones and (len(family) > MAX_FAMILY or any(value.is_output for value in clones)):
             return True
         readers = (each for value in clones for each in value.readers if each is not old.producer)
-        if all(self.takes(each.operator) for each in readers):
+        if all(knows(each.operator) for each in readers):
             return False  # a clone goes into the delegate of its readers
         read = {
             new if value is old else value
@@ -105,27 +103,6 @@ class Xnnpack(Target):
             if any(not is_copy(each) and each is not old.producer for each in value.readers)
         }
         return len(read) > 1
-
-    def takes_step(self, step: Step, node: Node, release: Release) -> bool:
-        is_view = step.spelling == "aten.view_copy.default" and node.op is not Op.VIEW
-        if is_view and not node.outputs[0].type.is_static:
-            return False  # a decomposition spells out its sizes
-        return step.is_delegated and not (release >= (1, 6) and _rank(node) > _MAX_RANK)
-
-    def refusal(self, node: Node, graph: Analysed, release: Release) -> Refusal | None:
-        return refusal(node, release)
-
-    def failure(self, node: Node, graph: Analysed) -> Failure | None:
-        if (rank := _rank(node)) > _MAX_RANK:
-            reason = f"it has {rank} dimensions, and XNNPACK's runtime takes {_MAX_RANK}"
-            return Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, "merge dimensions", (1, 6))
-        fault = FAULTS.get(node.op)
-        return fault(node) if fault else None
-
-    def failure_in_company(self, node: Node, calls: Mapping[Node, int]) -> Failure | None:
-        if node.op is Op.CONVOLUTION:
-            return shared_layers.failure(node, calls)
-        return softmax.failure(node, calls)
 
 
 def _turns_a_cast_into_a_clone(edit: Edit) -> bool:
@@ -144,8 +121,3 @@ def _given_a_stored_tensor(edit: Edit) -> Iterable[Node]:
         case Precompute(value):
             return value.users
     return ()
-
-
-def _rank(node: Node) -> int:
-    first = next(iter(node.args.values()), None)
-    return max(len(node.outputs[0].shape), len(first.shape) if type(first) is Value else 0)

@@ -1,98 +1,250 @@
 """What XNNPACK's partitioner takes, and the backend then fails on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 
 from edgelint_passes.analysis import pooling, weights
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.targets.outcomes import Cause, Failure, Outcome, Release
-from edgelint_passes.targets.xnnpack.refusals import (
-    has_two_dynamic_sizes,
-    is_dequantized,
-    of_a_product,
-)
+from edgelint_passes.lowering.conditions import Faults
+from edgelint_passes.lowering.layouts import is_channels_last
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, crash
+from edgelint_passes.targets.xnnpack import supports
+from edgelint_passes.targets.xnnpack.softmax import channels_last_origin
 
+fault = Faults()
 _GROUP = 32
+IN_GROUPS = "quantize with Int8DynamicActivationIntxWeightConfig(torch.int4, PerGroup(32))"
 
 
-def _crash(reason: str, advice: str, mended_in: Release | None = None) -> Failure:
-    return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, reason, advice, mended_in)
+def _later(outcome: Outcome, reason: str, advice: str) -> Failure:
+    return Failure(outcome, Cause.BACKEND, reason, advice)
 
 
-def _in_a_product(node: Node) -> Failure | None:
-    source, weight, _ = weights.operands_of(node)
-    if has_two_dynamic_sizes(node):
-        reason = "XNNPACK crashes on a 1-D convolution whose input has two dynamic sizes"
-        return _crash(reason, "export with a fixed batch size", (1, 6))
-    if node.op is Op.CONVOLUTION and len(weight.shape) == 4 and not weight.type.is_contiguous:
-        reason = "its weight is channels-last, and XNNPACK's layout pass crashes on that"
-        advice = "leave the weights contiguous: XNNPACK chooses their layout by itself"
-        failure = _crash(reason, advice)._replace(cause=Cause.LAYOUT)
-        return failure if weight.type.is_channels_last else None
-    dequantize = weight.made_by(Op.DEQUANTIZE)
-    if dequantize is None or "affine" not in dequantize.operator.title:
-        return None
-    advice = "quantize with Int8DynamicActivationIntxWeightConfig(torch.int4, PerGroup(32))"
-    if not is_dequantized(source):
-        reason = "only its weight is quantized, and XNNPACK reads the codes without their scales"
-        return Failure(Outcome.WRONG_RESULTS, Cause.BACKEND, reason, advice)
-    group, limits = (
-        dequantize.args["block_size"][-1],
-        (dequantize.args["quant_min"], dequantize.args["quant_max"]),
+@fault(until=(1, 6))
+def rank(node: Node) -> Failure | None:
+    found = supports.rank_of(node)
+    reason = f"it has {found} dimensions, and XNNPACK's runtime takes {supports.MAX_RANK}"
+    return (
+        _later(Outcome.FAILS_TO_LOAD, reason, "merge dimensions")
+        if found > supports.MAX_RANK
+        else None
     )
-    if group != weight.shape[-1] and (limits != (-8, 7) or group % _GROUP):
-        return _crash(
-            f"XNNPACK takes groups only of 4-bit weights, in multiples of {_GROUP}", advice
-        )
-    return None
 
 
-def _in_a_batch_norm(node: Node) -> Failure | None:
+@fault(Op.PERMUTE)
+def permute_of_a_scalar(node: Node) -> Failure | None:
+    reason = "XNNPACK has no permute of zero dimensions"
+    return None if node.input.shape else _later(Outcome.FAILS_TO_LOAD, reason, "leave it out")
+
+
+@fault(Op.UNSQUEEZE, until=(1, 6))
+def unsqueeze_of_two_dynamic_sizes(node: Node) -> Failure | None:
+    found = crash(
+        "XNNPACK's reshape takes one dynamic size", "unsqueeze another dimension, and permute"
+    )
+    return found if supports.dynamic_sizes(node.output) > 1 else None
+
+
+# Layers
+
+
+@fault(Op.CONVOLUTION, until=(1, 6))
+def dynamic_rows(node: Node) -> Failure | None:
+    reason = "XNNPACK crashes on a 1-D convolution whose input has two dynamic sizes"
+    return (
+        crash(reason, "export with a fixed batch size")
+        if supports.has_two_dynamic_sizes(node)
+        else None
+    )
+
+
+@fault(Op.CONVOLUTION)
+def channels_last_weight(node: Node) -> Failure | None:
+    reason = "its weight is channels-last, and XNNPACK's layout pass crashes on that"
+    advice = "leave the weights contiguous: XNNPACK chooses their layout by itself"
+    is_odd = is_channels_last(node.args["weight"])
+    return crash(reason, advice)._replace(cause=Cause.LAYOUT) if is_odd else None
+
+
+@fault(Op.CONVOLUTION)
+def output_padding(node: Node) -> Failure | None:
+    sides = zip(node.args["output_padding"], node.args["stride"] * 2, strict=False)
+    reason = "XNNPACK's transposed convolution needs an output_padding below its stride"
+    is_beyond = any(padding >= stride for padding, stride in sides)
+    return _later(Outcome.FAILS_TO_RUN, reason, "pad the result instead") if is_beyond else None
+
+
+@fault(Op.ADDMM)
+def scaled_product(node: Node) -> Failure | None:
+    reason, is_plain = (
+        "XNNPACK ignores the alpha and beta of addmm",
+        node.args["alpha"] == node.args["beta"] == 1,
+    )
+    return None if is_plain else _later(Outcome.WRONG_RESULTS, reason, "multiply by them apart")
+
+
+@fault(Op.PRELU)
+def prelu_of_no_image(node: Node) -> Failure | None:
+    advice = "write it as x.relu() - weight * (-x).relu()"
+    found = crash("XNNPACK's layout pass crashes on a prelu that has not four dimensions", advice)
+    return None if len(node.input.shape) == 4 else found
+
+
+@fault(Op.BATCH_NORM, until=(1, 5), looks_around=True)
+def leading_digit(node: Node) -> Failure | None:
     """The passes name their new weights after the old ones, and FX takes no leading digit."""
     before = node.input.made_by(Op.CONVOLUTION, Op.LINEAR) if len(node.input.users) == 1 else None
-    named = before.args["weight"] if before and not of_a_product(before) else node.args["weight"]
+    is_fused = before and weights.is_stored(before.args["weight"])
+    named = (before if before and is_fused else node).args["weight"]
     if named is None or not named.state_name[:1].isdigit():
         return None
     reason = f"XNNPACK's batch norm passes crash on {named.state_name}, for its leading digit"
-    return _crash(
-        reason, "make the nn.Sequential an attribute of a module, and export that", (1, 5)
+    return crash(reason, "make the nn.Sequential an attribute of a module, and export that")
+
+
+# Quantized weights
+
+
+@fault(Op.DEQUANTIZE)
+def groups(node: Node) -> Failure | None:
+    if "block_size" not in node.args or not node.input.is_stored:
+        return None
+    group, limits = node.args["block_size"][-1], (node.args["quant_min"], node.args["quant_max"])
+    is_taken = group == node.input.shape[-1] or (limits == (-8, 7) and not group % _GROUP)
+    reason = f"XNNPACK takes groups only of 4-bit weights, in multiples of {_GROUP}"
+    return None if is_taken else crash(reason, IN_GROUPS)
+
+
+@fault(Op.DEQUANTIZE)
+def scales_that_were_never_set(node: Node) -> Failure | None:
+    scales, axis = node.args.get("scales"), node.args.get("axis")
+    if scales is None or axis is None or scales.type.numel == node.input.shape[axis]:
+        return None
+    reason = f"its observer never ran, so it has one scale for {node.input.shape[axis]} channels"
+    return crash(
+        reason, "call the prepared model once before convert_pt2e, also for dynamic quantization"
     )
 
 
-def _in_a_max_pool(node: Node) -> Failure | None:
-    if node.operator.title != "max_pool2d":  # its decomposition is never delegated
+@fault(Op.LINEAR, until=(1, 6), looks_around=True)
+def only_the_weight_is_quantized(node: Node) -> Failure | None:
+    codes = node.args["weight"].made_by(Op.DEQUANTIZE)
+    if codes is None or supports.dequantize_behind(node.input):
         return None
-    if not pooling.is_spelled_out(node):
-        reason = "max-pool does not spell out its kernel and stride for both dimensions"
-        return _crash(reason, "pass the stride", (1, 5))
-    if len(node.input.shape) != 4:
-        return _crash("max-pool's input has no batch dimension", "pool a batch of images")
-    return None
+    reason = "only its weight is quantized, and XNNPACK reads the codes without their scales"
+    return _later(Outcome.WRONG_RESULTS, reason, IN_GROUPS)
 
 
-def _in_a_pad(node: Node) -> Failure | None:
-    if node.input.made_by(Op.DEQUANTIZE) and any(n.op is Op.AVG_POOL2D for n in node.output.users):
-        reason = "XNNPACK pads the integers, and the average pool after it expects floats"
-        advice = "let the pool do the padding: F.avg_pool2d(x, ..., padding=...)"
-        return Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, advice)
-    if node.args["value"] not in (math.inf, -math.inf):
-        return None
-    advice = "pad with a finite number, such as torch.finfo(x.dtype).min"
-    return _crash("XNNPACK cannot serialize a pad of infinity", advice, (1, 5))
+@fault(Op.SLICE, until=(1, 5), looks_around=True)
+def slice_to_another_scale(node: Node) -> Failure | None:
+    reason = "XNNPACK slices the integers, and the quantizer gave the result another scale"
+    found = _later(Outcome.FAILS_TO_LOAD, reason, "take the parts with chunk or split")
+    return found if supports.is_rescaling(node) else None
 
 
-def _in_a_max(node: Node) -> Failure | None:
+# Pools
+
+
+def _pool(node: Node) -> str:
+    return "max-pool" if node.op is Op.MAX_POOL else "the average pool"
+
+
+@fault(Op.MAX_POOL, Op.AVG_POOL2D, until=(1, 5))
+def pool_not_spelled_out(node: Node) -> Failure | None:
+    reason = f"{_pool(node)} does not spell out its kernel and stride for both dimensions"
+    return None if pooling.is_spelled_out(node) else crash(reason, "pass the stride")
+
+
+@fault(Op.MAX_POOL, Op.AVG_POOL2D)
+def pool_without_a_batch(node: Node) -> Failure | None:
+    reason = f"{_pool(node)}'s input has no batch dimension"
+    return None if len(node.input.shape) == 4 else crash(reason, "pool a batch of images")
+
+
+@fault(Op.MAX)
+def maximum(node: Node) -> Failure | None:
     if node.args.get("dim") in (2, 3) and node.args["keepdim"]:
         return None
     reason = "XNNPACK takes this max, and can compile only dim=2 or dim=3 with keepdim"
-    return _crash(reason, "call amax, which stays on the CPU")
+    return crash(reason, "call amax, which stays on the CPU")
 
 
-FAULTS: dict[Op, Callable[[Node], Failure | None]] = {
-    **dict.fromkeys(weights.HEAVY - {Op.BMM}, _in_a_product),
-    Op.BATCH_NORM: _in_a_batch_norm,
-    Op.MAX: _in_a_max,
-    Op.MAX_POOL: _in_a_max_pool,
-    Op.PAD: _in_a_pad,
-}
+@fault(Op.UPSAMPLE_BILINEAR2D)
+def resize_by_a_fraction(node: Node) -> Failure | None:
+    """torch samples by the factor that it was given, and XNNPACK by the ratio of the sizes."""
+    sides = zip(
+        node.args["scale_factors"] or (), node.input.shape[2:], node.output.shape[2:], strict=False
+    )
+    is_rounded = any(abs(factor * old - new) > 1e-3 for factor, old, new in sides)
+    reason = "XNNPACK resizes by the ratio of the sizes, which is not this scale_factor"
+    found = _later(Outcome.WRONG_RESULTS, reason, "pass size, or recompute_scale_factor=True")
+    return found if is_rounded and not node.args["align_corners"] else None
+
+
+@fault(Op.PAD, until=(1, 5))
+def pad_of_infinity(node: Node) -> Failure | None:
+    advice = "pad with a finite number, such as torch.finfo(x.dtype).min"
+    is_infinite = node.args["value"] in (math.inf, -math.inf)
+    return crash("XNNPACK cannot serialize a pad of infinity", advice) if is_infinite else None
+
+
+@fault(Op.PAD, looks_around=True)
+def pad_between_integers_and_a_pool(node: Node) -> Failure | None:
+    is_between = node.input.made_by(Op.DEQUANTIZE) and any(
+        n.op is Op.AVG_POOL2D for n in node.output.users
+    )
+    reason = "XNNPACK pads the integers, and the average pool after it expects floats"
+    advice = "let the pool do the padding: F.avg_pool2d(x, ..., padding=...)"
+    return _later(Outcome.FAILS_TO_LOAD, reason, advice) if is_between else None
+
+
+# In company. `calls` numbers the delegate call of each node that is inside one.
+
+
+def slice_of_what_leaves_the_call(node: Node, calls: Mapping[Node, int]) -> Failure | None:
+    """The layout pass turns integers back for the reader outside, and so for the slice too."""
+    source, call = node.input, calls[node]
+    is_shared = source.made_by(Op.DEQUANTIZE) and any(calls.get(n) != call for n in source.users)
+    if (
+        not is_shared
+        or calls.get(source.producer or node) != call
+        or not channels_last_origin(source, calls)
+    ):
+        return None
+    reason = "XNNPACK slices this quantized image in the wrong layout, as the CPU reads it too"
+    return _later(Outcome.FAILS_TO_RUN, reason, "take the parts with chunk or split")
+
+
+def dynamic_convolution_of_a_mix(node: Node, calls: Mapping[Node, int]) -> Failure | None:
+    """A stored operand on the way keeps its layout."""
+    steps = (each for each in _turned_for(node, calls) if "pointwise" in each.operator.flags)
+    others = (each for step in steps for each in step.inputs[1:])
+    is_mixed = any(len(v.shape) == 4 and v.is_stored and v.type.numel != 1 for v in others)
+    return _MIXED._replace(mended_in=(1, 5)) if is_mixed else None
+
+
+def dynamic_convolution_of_a_gate(node: Node, calls: Mapping[Node, int]) -> Failure | None:
+    """Only 1.5 turns the other operand of `x * f(x)` too, though it has followed `x` already."""
+    path = _turned_for(node, calls)
+    first = path[-1] if path and path[-1].op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV) else None
+    other = first.inputs[-1].producer if first else None
+    is_mixed = first and other and calls.get(other) == calls[node] and first.input in other.inputs
+    return _MIXED._replace(mended_in=(1, 6)) if is_mixed else None
+
+
+def _turned_for(convolution: Node, calls: Mapping[Node, int]) -> list[Node]:
+    """The layout pass follows first arguments back, and turns only the tensor that it ends at."""
+    codes = convolution.input.made_by(Op.DEQUANTIZE)
+    path = [codes] if codes and supports.is_dynamic(codes) else []
+    for step in path:
+        before = step.inputs[0].producer if step.inputs else None
+        path += [before] if before and calls.get(before) == calls[convolution] else []
+    return path
+
+
+_MIXED = _later(
+    Outcome.FAILS_TO_RUN,
+    "XNNPACK mixes layouts in the arithmetic ahead of a dynamically quantized convolution",
+    "quantize the convolutions statically, or only the Linear layers dynamically",
+)

@@ -16,8 +16,8 @@ from edgelint_passes.analysis.weights import (
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect, Program
 from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.rewrite.edits import Edit, Precompute, Redirect
-from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
 
 _ADVICE = "give each call a layer of its own, with copy.deepcopy"
 _ALWAYS_SPLIT = ("layer_norm", "native_layer_norm", "group_norm", "native_group_norm", "rms_norm")

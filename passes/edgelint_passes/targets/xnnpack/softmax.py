@@ -11,8 +11,8 @@ from edgelint_passes.analysis.weights import PRODUCTS
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.rewrite.edits import Edit, Insert, Precompute, Redirect, Remove, SetArgument
-from edgelint_passes.targets.outcomes import Cause, Failure, Outcome
 
 _ATTENTION = Op.SCALED_DOT_PRODUCT_ATTENTION
 _MAKE_CHANNELS_LAST = frozenset(
@@ -28,26 +28,26 @@ _KEEP_THE_LAYOUT = frozenset(
 )
 
 
-def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
-    """`calls` numbers the delegate call of each node that is wholly inside one."""
-    scores = _normalized_by(node)
-    if scores is None or scores.producer is None or scores.producer not in calls:
-        return None
-    call = calls[scores.producer]
-    if node.op is _ATTENTION:  # the first one to read a mask adds it in the call that makes it
-        is_together = all(each.op is _ATTENTION for each in scores.readers)
-    else:
-        is_together = calls.get(node) == call
+def channels_last_origin(value: Value, calls: Mapping[Node, int]) -> Node | None:
+    """The node for which a value is surely channels-last inside its delegate call."""
+    call = calls.get(value.producer) if value.producer else None
 
-    def sources(value: Value) -> Sequence[Value]:
-        maker = value.producer
+    def sources(each: Value) -> Sequence[Value]:
+        maker = each.producer
         is_sure = maker and _keeps_the_layout(maker) and calls.get(maker) == call
         return maker.inputs if maker and is_sure else ()
 
-    makers = (each.producer for each in _reached([scores] if is_together else [], sources))
-    origin = next(
+    makers = (each.producer for each in _reached([] if call is None else [value], sources))
+    return next(
         (n for n in makers if n and n.op in _MAKE_CHANNELS_LAST and calls.get(n) == call), None
     )
+
+
+def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
+    """`calls` numbers the delegate call of each node that is inside one."""
+    scores = _normalized_by(node)
+    is_together = scores and scores.producer and calls.get(scores.producer) == calls[node]
+    origin = channels_last_origin(scores, calls) if scores and is_together else None
     if origin is None:
         return None
     reason = (
@@ -56,7 +56,7 @@ def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
     )
     advice = (
         "reshape the mask to three dimensions and back"
-        if node.op is _ATTENTION
+        if getattr(node, "origin", node).op is _ATTENTION
         else "merge the leading dimensions for it: x.flatten(0, -2).softmax(-1).view_as(x)"
     )
     return Failure(Outcome.WRONG_RESULTS, Cause.BACKEND, reason, advice)

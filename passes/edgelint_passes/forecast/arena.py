@@ -1,0 +1,42 @@
+"""The memory that ExecuTorch plans for a method's tensors."""
+
+from functools import cached_property
+
+from edgelint_passes.ir.graph import Graph, Value
+from edgelint_passes.lowering.emitting import planned_values
+from edgelint_passes.lowering.runtime import Recipe
+from edgelint_passes.memory.lifetimes import alive_in
+from edgelint_passes.memory.planning import Memory, as_executorch_plans
+
+
+class Arena:
+    """It counts state, the upper bounds of dynamic sizes, alignment, and the gaps of the plan."""
+
+    def __init__(self, memory: Memory, beside: int = 0) -> None:
+        self._memory = memory
+        self.nbytes = sum(memory.arenas) + beside
+
+    @classmethod
+    def planned_for(
+        cls, graph: Graph, recipe: Recipe, padding: int = 0, is_outermost: bool = True
+    ) -> "Arena":
+        """Only one of a `cond`'s branches runs, so they share their memory."""
+        memory = as_executorch_plans(graph, planned_values(graph, recipe, is_outermost))
+        inner = (
+            max(cls.planned_for(each, recipe, is_outermost=False).nbytes for each in node.subgraphs)
+            for node in (graph if graph.subgraphs else ())
+            if node.subgraphs
+        )
+        return cls(memory, sum(inner) + padding)
+
+    @cached_property
+    def in_use(self) -> list[int]:
+        """Step by step."""
+        places = self._memory.places
+        return [sum(places[n].size for n in each) for each in alive_in(self._memory.accesses)]
+
+    def at_the_peak(self) -> list[tuple[Value, int]]:
+        """The largest first."""
+        accesses, places, _ = self._memory
+        alive = sorted(alive_in(accesses)[self.in_use.index(max(self.in_use))])
+        return sorted(((accesses.blocks[n][0], places[n].size) for n in alive), key=lambda e: -e[1])

@@ -1,0 +1,109 @@
+"""The forecast of a program that has yet to be lowered."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.weights import HEAVY
+from edgelint_passes.forecast.arena import Arena
+from edgelint_passes.forecast.forecast import Forecast
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering import kernels, timing
+from edgelint_passes.lowering.conditions import Answers
+from edgelint_passes.lowering.edge import EdgeGraph
+from edgelint_passes.lowering.kernel_faults import FAULTS
+from edgelint_passes.lowering.lowering import Lowering
+from edgelint_passes.lowering.outcomes import Refusal
+from edgelint_passes.lowering.parts import Part
+from edgelint_passes.lowering.runtime import Runtime
+from edgelint_passes.targets.target import Target
+
+_HEADER_BYTES, _BYTES_A_NODE = 800, 160
+
+
+class Predicted(Forecast):
+    is_lowered = False
+
+    def __init__(self, source: Analysed, target: Target, runtime: Runtime) -> None:
+        super().__init__(source, target, runtime)
+        self._lowering = lowering = Lowering(source.program, self.backends)
+        self.graph = lowering.graph
+        self._times: dict[tuple[Node, bool], float] = {}
+        self._on_cpu: dict[Node, list[Node]] = {}
+        self._taken: dict[Node, list[Part]] = {}
+        for node, failure in lowering.failures:
+            self._add(node, failure, lowering.samples.get(node))
+        for kernel in self.nodes:
+            if kernel.operator.is_kernel:
+                self._on_cpu.setdefault(self.origin_of(kernel), []).append(kernel)
+        for part in lowering.taken:
+            self._taken.setdefault(part.origin, []).append(part)
+
+    def on_cpu(self, node: Node) -> Sequence[Node]:
+        return self._on_cpu.get(node, ())
+
+    def is_delegated(self, node: Node) -> bool:
+        return node in self._taken
+
+    def refusal_of(self, kernel: Node) -> Refusal | None:
+        return self._lowering.refusals.get(kernel)
+
+    @property
+    def unknown(self) -> str | None:
+        return super().unknown or next(filter(None, (b.unknown for b in self.backends)), None)
+
+    @cached_property
+    def arena(self) -> Arena:
+        called = {node.args["delegate"].backend for node in self.delegates}
+        padding = max(each.arena_padding * (each.delegate in called) for each in self.backends)
+        return Arena.planned_for(self.graph, self.runtime.recipe, padding)
+
+    @property
+    def file_bytes(self) -> int:
+        """A weight that a delegate packs and the CPU reads too is stored for each."""
+        kernels = (node for node in self.nodes if node.op is not Op.DELEGATE and not node.subgraphs)
+        on_cpu = {each for node in kernels for each in node.inputs if each.role}
+        packed = {each for part in self._lowering.taken for each in part.inputs if each.role}
+        stored = (v for each in (on_cpu, packed) for v in each if v.is_stored and not v.is_mutated)
+        count = len(self.nodes) + len(self._lowering.taken)
+        return _HEADER_BYTES + _BYTES_A_NODE * count + sum(each.type.nbytes for each in stored)
+
+    @cached_property
+    def nanoseconds(self) -> float | None:
+        speeds = self.target.speeds
+        if speeds is None:
+            return None
+        inside = sum(self._time(part, True) for part in self._lowering.taken)
+        return inside + self.cpu_time_of(self._on_cpu) + speeds.call * len(self.delegates)
+
+    def kernel_time(self, kernel: Node) -> float:
+        return self._time(kernel, False)
+
+    def time_of(self, nodes: Iterable[Node]) -> float:
+        nodes = list(nodes)
+        inside = (self._time(part, True) for node in nodes for part in self._taken.get(node, ()))
+        return sum(inside) + self.cpu_time_of(nodes)
+
+    def _time(self, part: Node, is_delegated: bool) -> float:
+        key = getattr(part, "like", part), is_delegated
+        found, speeds = self._times.get(key), self.target.speeds
+        if found is None:
+            inside = timing.in_a_delegate(part, speeds) if speeds and is_delegated else 0
+            found = self._times[key] = inside if is_delegated else timing.on_the_cpu(part)
+        return found
+
+    def _estimate(self, node: Node) -> float:
+        """Of the node alone, so that a new one and an old one are measured alike."""
+        total, backend, fault = 0.0, self.backends[-1], Answers(FAULTS, self.runtime.release)
+        for part in EdgeGraph.parts_for(node, self._lowering.templates):
+            is_taken = bool(backend.delegate) and not backend.refusal(part, part.like)
+            is_taken |= part.op not in HEAVY and self.is_delegated(node) and not self.on_cpu(node)
+            is_new_kernel = not node.name and not is_taken and part.op is not Op.VIEW
+            if is_new_kernel and (
+                fault(part) or kernels.missing_kernel(part.operator, self.runtime, False)
+            ):
+                return math.inf
+            total += self._time(part, is_taken)
+        return total

@@ -1,0 +1,1 @@
+"""What torch takes each ATen operator apart into."""

@@ -1,0 +1,116 @@
+"""Reads the decompositions that scripts/generate_decompositions.py traced.
+
+A step is its operator, its arguments, and the dtype and shape of each result. `$name` is an
+argument of the call, `%N` the Nth tensor that a step made, `>N` the call's Nth result, `#dtype` a
+constant and `@dtype` a dtype, where `=` is that of the call.
+"""
+
+from functools import partial
+from typing import Any
+
+from edgelint_passes.ir import dtypes
+from edgelint_passes.ir.dtypes import FLOAT32, DType
+from edgelint_passes.ir.graph import Node, Value, values_in
+from edgelint_passes.ir.layouts import TensorType
+from edgelint_passes.lowering.decompositions.steps import Decomposition, Steps
+from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.parts import Part
+from edgelint_passes.rewrite import inference
+
+TABLE = Listing("decompositions")
+DTYPES = ("float32", "float16", "int64")  # a line that names none is for all others
+WHOLE = "whole"  # marks an operator that torch could decompose, and `to_edge` does not
+ROUGH = "rough"  # marks a step whose arguments or shapes are only those of one sample
+
+
+def decomposition_of(call: Part) -> Decomposition | None:
+    operator, dtype = call.operator, _dtype_of(call)
+    kind = "int64" if dtype.is_discrete else "float16" if dtype.bits == 16 else "float32"
+    line = TABLE.get(f"{operator.spelling} {kind}") or TABLE.get(operator.spelling)
+    if line is None and "decomposes" in operator.flags and operator.is_kernel:
+        is_unknown = operator.namespace == "aten" and not operator.writes
+        call.doubt = f"how {operator.title} decomposes" if is_unknown else call.doubt
+    return partial(_expand, line) if line and WHOLE not in line else None
+
+
+def _dtype_of(call: Node) -> DType:
+    return next((v.dtype for v in (*call.inputs, *call.outputs) if v.is_tensor), FLOAT32)
+
+
+def _expand(line: dict[str, Any], call: Node, build: Steps) -> list[Value]:
+    expansion = _Expansion(call, build)
+    for name, args, results, *is_rough in line["steps"]:
+        expansion.add(name, args, results, bool(is_rough) or "varies" in line)
+    returned = list(map(expansion.argument, line["returns"]))
+    if "may need" in line and build.parts:
+        needs = " or ".join(each.partition(".")[0] for each in line["may need"])
+        build.parts[-1].doubt = f"whether {call.operator.title} needs {needs} for these arguments"
+    if "varies" in line and build.parts:
+        expansion.read_the_rest(build.parts[-1])
+    # A call may have more results than its samples had, or of other types than a rough step gives.
+    last = len(returned) - 1
+    return [expansion.typed(returned[min(n, last)], each) for n, each in enumerate(call.outputs)]
+
+
+class _Expansion:
+    def __init__(self, call: Node, build: Steps) -> None:
+        self._call, self._build, self._made = call, build, list[Value]()
+        self._typed: set[Value] = set()
+
+    def add(self, name: str, args: dict[str, Any], results: list[Any], is_rough: bool) -> None:
+        given = {key: self.argument(each) for key, each in args.items()}
+        first = next((v for each in given.values() for v in values_in(each) if v.is_tensor), None)
+        is_missing = (
+            given[key] is None and str(args[key])[0] == "$" for key in _OPERANDS & args.keys()
+        )
+        if first and any(is_missing):
+            self._made += [first] * len(results)  # as for a weight that this call leaves out
+            return
+        like = first.type if first else self._call.outputs[0].type
+        types = [self._type(dtype, shape, like) for dtype, shape in results]
+        self._made += self._build.ops(name, types, **given)
+        self._build.parts[-1].is_rough |= is_rough
+
+    def argument(self, spelled: Any) -> Any:
+        if type(spelled) is list:
+            return list(map(self.argument, spelled))
+        mark, name = (spelled[:1], spelled[1:]) if type(spelled) is str else ("", "")
+        if mark in ("#", "@"):
+            return self._dtype(name) if mark == "@" else self._build.constant(self._dtype(name))
+        if mark in ("%", ">"):
+            return (self._made if mark == "%" else self._call.outputs)[int(name)]
+        if mark != "$":
+            return spelled
+        name, _, place = name.partition(".")
+        given = self._call.args[name]
+        return values_in(given)[: int(place) + 1][-1] if place else given
+
+    def read_the_rest(self, part: Part) -> None:
+        """Other arguments make other steps, and those would read these."""
+        read = {value for each in self._build.parts for value in each.inputs}
+        if rest := [each for each in self._call.inputs if each not in read]:
+            part.bind("rest", rest)
+
+    def typed(self, found: Value, wanted: Value) -> Value:
+        maker = found.producer
+        if maker not in self._build.parts or maker is None:
+            return found
+        if found in self._typed:
+            return self._build.add_node(maker.operator, [Value("", wanted.type)], maker.args).output
+        found.type, found.size = wanted.type, wanted.size
+        self._typed.add(found)
+        return found
+
+    def _dtype(self, name: str) -> DType:
+        if name[0] in "$%>":
+            found: DType = self.argument(name).dtype
+            return found
+        return _dtype_of(self._call) if name == "=" else dtypes.named(name)
+
+    def _type(self, dtype: str, shape: Any, like: TensorType) -> TensorType:
+        named = self.argument(shape) if shape else None
+        sizes = named.shape if type(named) is Value else () if shape == [] else like.shape
+        return inference.fresh(like, sizes, self._dtype(dtype))
+
+
+_OPERANDS = frozenset(("self", "other"))

@@ -1,0 +1,199 @@
+"""Turns a model's graph into the functional graph of edge operators that `to_edge` makes of it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from edgelint_passes.analysis.state import written_inputs
+from edgelint_passes.analysis.weights import SUBCLASS_FIELD
+from edgelint_passes.ir import operators
+from edgelint_passes.ir.graph import Graph, Node, Opaque, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.sizes import Size
+from edgelint_passes.lowering.backend import Backend
+from edgelint_passes.lowering.parts import Part, drop_unused, parts_of
+from edgelint_passes.lowering.runtime import Recipe
+from edgelint_passes.lowering.templates import Slot, Template, Unfolding, stand_in, with_values
+from edgelint_passes.lowering.writes import Writes
+
+INLINED = ("higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast")
+_MAX_UNROLLED_PARTS = 100_000  # in a model, since one node of an LSTM can become thousands
+_FEW_PARTS = 64
+_PLAIN = (int, bool, str, type(None))
+
+
+class Templates:
+    """One for each different call of a model."""
+
+    def __init__(self, backends: Sequence[Backend], is_edge: bool) -> None:
+        # The first partitioner decomposes whatever it does not keep, before the next is asked.
+        self.backend = first = backends[0]
+        has_dim_order = first.runtime.recipe is not Recipe.LLM
+        self._unfolding = Unfolding(first.may_keep, has_dim_order, is_edge)
+        self._known: dict[tuple[Any, ...], Template] = {}
+        self._room = _MAX_UNROLLED_PARTS
+
+    def of(self, node: Node, may_be_kept: bool = True) -> Template:
+        key = [node.operator, may_be_kept]
+        for each in node.args.values():
+            kind = type(each)
+            if kind is Value:
+                key += (each.type, each.size, each.role and each.requires_grad)
+            elif kind is list:
+                key.append(tuple(map(_key_of, each)))
+            else:
+                key.append(each if kind in _PLAIN else _key_of(each))
+        for value in node.outputs:
+            key += (value.type, value.size)
+        found = self._known.get(whole := tuple(key))
+        if found is None:
+            found = self._unfolding.template_of(node, may_be_kept, may_unroll=self._room > 0)
+            self._known[whole] = found
+        if len(found.steps) > _FEW_PARTS:
+            if self._room <= 0:
+                return self._unfolding.template_of(node, may_be_kept, may_unroll=False)
+            self._room -= len(found.steps)
+        return found
+
+
+def _key_of(argument: Any) -> Any:
+    if type(argument) is Value:
+        return argument.type, argument.size
+    return argument if type(argument) is int else repr(argument)  # 2 is not 2.0
+
+
+class EdgeGraph(Graph):
+    def __init__(self, source: Graph, templates: Templates) -> None:
+        super().__init__(source.name)
+        self.written: list[tuple[Value, Value]] = []  # each input, and what it holds afterwards
+        self._templates, self._values = templates, dict[Value, Value]()
+        self._sizes: dict[Size, Value] = {}
+        self._fields: dict[tuple[Value, Any], Value] = {}
+        self._writes: Writes | None = None
+
+    @classmethod
+    def of(
+        cls,
+        source: Graph,
+        templates: Templates,
+        user_outputs: Sequence[int] = (),
+        operands: Sequence[Value] = (),
+    ) -> "EdgeGraph":
+        """A branch knows which of its `operands` are weights, since it has their names."""
+        graph = cls(source, templates)
+        written = written_inputs(source)
+        for value in source.inputs:
+            graph._add_input(value, value in written)
+        for own, given in zip(reversed(graph.inputs), reversed(operands), strict=False):
+            own.role, own.state_name = (
+                (given.role, given.state_name) if given.is_stored else (None, "")
+            )
+        nodes = (node for each in source.with_subgraphs() for node in each)
+        if any(node.operator.writes for node in nodes):
+            graph._writes = Writes(graph._values, graph.apply)
+        graph._add_all(source)
+        results = with_values(source.output.args, graph._current)["values"]
+        mutated = [graph._values[value] for value in source.inputs if value.is_mutated]
+        updates = [each for place, each in enumerate(results) if place not in user_outputs]
+        graph.written = list(zip(mutated, updates, strict=False))
+        for value, own in zip(source.inputs, graph.inputs, strict=False):
+            if graph._current(value) is not own:
+                own.is_mutated = True
+                graph.written.append((own, graph._current(value)))
+                results.append(graph._current(value))
+        graph.close(results)
+        drop_unused(graph)
+        return graph
+
+    @classmethod
+    def parts_for(cls, node: Node, templates: Templates) -> list[Part]:
+        """What one node becomes. They read the node's own inputs, which do not learn of it."""
+        graph = cls(Graph(), templates)
+        if node.operator.is_known:
+            graph.apply(node, list(node.inputs), node)
+        for part in (parts := parts_of(graph)):
+            part.unlink_inputs()
+        return parts
+
+    def _add_input(self, source: Value, is_written: bool) -> None:
+        value = self._values[source] = stand_in(source)
+        value.is_mutated = source.is_mutated or is_written
+        self.inputs.append(value)
+        self._sizes.update({} if value.size is None else {value.size: value})
+        # Export reads a dynamic size once, from the first input that has it.
+        for dim, size in enumerate(value.shape):
+            if type(size) is not int and size not in self._sizes:
+                self._sizes[size] = result = Value("")
+                result.size, origin = size, next(iter(source.users), self.output)
+                args = {"self": value, "dim": dim}
+                self.append(Part(operators.lookup("aten.sym_size.int"), args, [result], origin))
+
+    def _current(self, value: Value) -> Value:
+        return self._writes.current(value) if self._writes else self._values[value]
+
+    def _add_all(self, source: Graph) -> None:
+        values, writes = self._values, self._writes
+        for node in source:
+            if not node.operator.is_known:
+                values.update(zip(node.outputs, self._add_unknown(node), strict=False))
+            elif node.op is Op.ASSERT_METADATA:
+                continue
+            elif writes:
+                writes.add(node)
+            else:
+                results = self.apply(node, [values[each] for each in node.inputs], node)
+                values.update(zip(node.outputs, results, strict=False))
+
+    def apply(
+        self, node: Node, inputs: list[Value], origin: Node, may_be_kept: bool = True
+    ) -> list[Value]:
+        """Adds what `node` becomes on these inputs, and returns its results."""
+        template, values = self._templates.of(node, may_be_kept), inputs
+        for like, slots, lists, if_not_kept in template.steps:
+            size = like.outputs[0].size if like.outputs else None
+            if size is not None and size in self._sizes:
+                values.append(self._sizes[size])
+                continue
+            args = like.args.copy()
+            for name, slot in slots:
+                args[name] = values[slot]
+            for name, items in lists:
+                args[name] = [values[each] if type(each) is Slot else each for each in items]
+            part = Part(like.operator, args, [Value("", v.type) for v in like.outputs], origin)
+            part.like = like
+            if if_not_kept and not self._templates.backend.keeps(part):
+                values += self.apply(if_not_kept, list(part.inputs), origin, may_be_kept=False)
+                continue
+            if size is not None:
+                part.outputs[0].size, self._sizes[size] = size, part.outputs[0]
+            self.append(part)
+            values += part.outputs
+        return [values[each] if isinstance(each, int) else each for each in template.results]
+
+    def _add_unknown(self, node: Node) -> list[Value]:
+        if node.operator.spelling == SUBCLASS_FIELD and node.outputs:
+            return [self._field(node)]
+        if node.operator.spelling in INLINED and len(node.subgraphs) == 1:
+            (body,) = node.subgraphs
+            self._values.update(zip(body.inputs, map(self._current, node.inputs), strict=True))
+            self._add_all(body)
+            return list(map(self._current, body.output.inputs))
+        args = with_values(node.args, self._current)
+        for name, argument in args.items():
+            if isinstance(argument, Graph):  # a branch or a loop's body, which is lowered apart
+                args[name] = EdgeGraph.of(argument, self._templates, operands=node.inputs)
+            elif type(argument) is Opaque:
+                args[name] = Opaque(list(map(self._current, argument.values)))
+            elif node.operator.namespace == "llama" and name.endswith("cache"):
+                argument.is_mutated = True  # ExecuTorch's own kernels write it in place
+        self.append(part := Part(node.operator, args, list(map(stand_in, node.outputs)), node))
+        return part.outputs
+
+    def _field(self, node: Node) -> Value:
+        """Lowering makes a parameter of each tensor inside a tensor subclass."""
+        whole = self._current(node.inputs[0])
+        key = whole, tuple(map(repr, node.literals))
+        if key not in self._fields:
+            field = self._fields[key] = stand_in(node.output)
+            field.role, field.state_name = whole.role, whole.state_name
+            self.inputs.append(field)
+        return self._fields[key]

@@ -1,0 +1,226 @@
+"""What the CPU's kernels refuse or get wrong. Every target falls back to them."""
+
+from edgelint_passes.ir.dtypes import FLOAT64, INT64, UINT8
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.conditions import Faults
+from edgelint_passes.lowering.kernels import DIALECT
+from edgelint_passes.lowering.layouts import is_channels_last
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
+
+FAULTS = fault = Faults()
+_MAX_RANK = 16
+_ONE_LAYOUT = "export with contiguous samples and weights, or make every operand channels-last"
+
+
+def _refuses(node: Node, what: str, advice: str) -> Failure:
+    reason = f"the kernel of {node.operator.title} {what}"
+    return Failure(Outcome.FAILS_TO_RUN, Cause.ARGUMENTS, reason, advice)
+
+
+@fault()
+def too_many_dimensions(node: Node) -> Failure | None:
+    rank = len(node.outputs[0].shape) if node.outputs else 0
+    reason = f"it has {rank} dimensions, and the runtime takes {_MAX_RANK}"
+    found = Failure(Outcome.FAILS_TO_LOAD, Cause.ARGUMENTS, reason, "merge dimensions")
+    return found if rank > _MAX_RANK else None
+
+
+@fault("?higher_order.while_loop")
+def loop(node: Node) -> Failure | None:
+    advice = "unroll the loop, or run it in the app around a method that makes one step"
+    return Failure(Outcome.FAILS_TO_LOWER, Cause.ARGUMENTS, "ExecuTorch has no while_loop", advice)
+
+
+# Arguments
+
+
+@fault(Op.PAD, until=(1, 6))
+def negative_pad(node: Node) -> Failure | None:
+    crops = any(type(each) is int and each < 0 for each in node.args["pad"])
+    return (
+        _refuses(node, "takes no negative amount", "crop by slicing, and then pad")
+        if crops
+        else None
+    )
+
+
+@fault(Op.CONVOLUTION, until=(1, 6))
+def convolution_of_volumes(node: Node) -> Failure | None:
+    advice = "write it as a sum of Conv2d, one for each depth of the kernel"
+    return _refuses(node, "has no three-dimensional form", advice) if node.input.shape[4:] else None
+
+
+@fault(Op.CAST)
+def cast_without_blocking(node: Node) -> Failure | None:
+    is_asked = node.args.get("non_blocking")
+    return _refuses(node, "takes no non_blocking", "leave non_blocking out") if is_asked else None
+
+
+@fault("_fft_r2c")
+def whole_spectrum(node: Node) -> Failure | None:
+    advice = "use torch.fft.rfft, or onesided=True"
+    return None if node.args["onesided"] else _refuses(node, "gives only half a spectrum", advice)
+
+
+@fault("_fft_r2c", "_fft_c2r")
+def transform_of_an_inner_dimension(node: Node) -> Failure | None:
+    """torch moves that dimension innermost, and the result's layout is then not the input's."""
+    later = node.output.shape[node.args["dim"][-1] + 1 :] if node.args["dim"] else ()
+    advice = "transpose that dimension to the end first"
+    return _refuses(node, "works along the last dimension", advice) if later else None
+
+
+@fault("cumsum", "unfold", "sum")
+def along_a_scalar(node: Node) -> Failure | None:
+    found = _refuses(node, "takes no tensor of zero dimensions", "call it on x.reshape(1)")
+    return None if node.input.shape or node.args.get("dim", 0) in (None, []) else found
+
+
+@fault(Op.NARROW)
+def narrow_from_the_end(node: Node) -> Failure | None:
+    is_negative = any(
+        type(node.args[each]) is int and node.args[each] < 0 for each in ("dim", "start")
+    )
+    return _refuses(node, "counts nothing from the end", "call narrow") if is_negative else None
+
+
+# Dtypes
+
+
+@fault(Op.GATHER, Op.SCATTER, "scatter_add")
+def narrow_index(node: Node) -> Failure | None:
+    found = _refuses(node, "takes only int64 indices", "pass index.long()")
+    return None if node.args["index"].dtype is INT64 else found
+
+
+@fault(Op.BATCH_NORM, "native_layer_norm", "native_group_norm")
+def norm_of_two_dtypes(node: Node) -> Failure | None:
+    names = sorted({each.dtype.name for each in node.inputs if each.is_tensor})
+    advice = "give the layer its input's dtype, as with model.half()"
+    found = _refuses(node, f"takes one dtype, and is given {' and '.join(names)}", advice)
+    return found if names[1:] else None
+
+
+@fault("_log_softmax", until=(1, 6))
+def log_softmax_in_float64(node: Node) -> Failure | None:
+    found = _refuses(node, "has no float64 in the optimized library", "compute it in float32")
+    return found if node.output.dtype is FLOAT64 else None
+
+
+@fault(Op.CAST)
+def integers_to_complex_numbers(node: Node) -> Failure | None:
+    is_mixed = node.output.dtype.is_complex and node.input.dtype.is_discrete
+    found = _refuses(
+        node, "has no cast from integers to complex numbers", "cast with .float() first"
+    )
+    return found if is_mixed else None
+
+
+@fault(Op.ADD)
+def integers_plus_a_float(node: Node) -> Failure | None:
+    is_promoted = type(node.args["other"]) is float and node.input.dtype.is_discrete
+    found = _refuses(node, "adds no float to integers", "cast them with .float() first")
+    return found if is_promoted else None
+
+
+@fault(Op.UPSAMPLE_BILINEAR2D, "_upsample_bilinear2d_aa")
+def resize_of_bytes(node: Node) -> Failure | None:
+    found = _refuses(node, "rounds uint8 otherwise than torch", "resize in float32")
+    return found._replace(outcome=Outcome.WRONG_RESULTS) if node.input.dtype is UINT8 else None
+
+
+# Dynamic sizes
+
+
+@fault("scalar_pow", "scalar_sym_sqrt")
+def size_that_the_runtime_cannot_compute(node: Node) -> Failure | None:
+    reason = f"it computes a dynamic size with {node.operator.title}, which the runtime lacks"
+    advice = "multiply the size by itself, or compute with torch.full((), size) as a tensor"
+    found = Failure(Outcome.FAILS_TO_LOWER, Cause.DYNAMIC_SIZE, reason, advice)
+    return None if DIALECT.get(node.operator.spelling) else found
+
+
+@fault("_upsample_bilinear2d_aa")
+def antialiasing_of_a_dynamic_size(node: Node) -> Failure | None:
+    found = _refuses(node, "does not resize its result", "export that size as static")
+    return None if node.output.type.is_static else found._replace(cause=Cause.DYNAMIC_SIZE)
+
+
+# Layouts
+
+
+@fault("nonzero", looks_around=True)
+def indices_by_column(node: Node) -> Failure | None:
+    """torch lays them out by column, and the kernel writes them by row."""
+    reason = "the kernel of nonzero writes its result in another layout than the file records"
+    found = Failure(Outcome.WRONG_RESULTS, Cause.LAYOUT, reason, "call it on x.flatten()")
+    if not node.input.shape[1:]:
+        return None
+    is_cut = any(each.op in (Op.SLICE, Op.SELECT) for each in node.output.users)
+    return (
+        found._replace(outcome=Outcome.FAILS_TO_RUN)
+        if is_cut
+        else found
+        if node.output.is_output
+        else None
+    )
+
+
+def _needs_contiguous(node: Node, outcome: Outcome, what: str) -> Failure | None:
+    given = next((each for each in node.inputs if each.is_tensor), None)
+    reason = f"the kernel of {node.operator.title} {what} a channels-last tensor"
+    advice = f"call .contiguous() before {node.operator.title.removesuffix('_copy')}"
+    return (
+        Failure(outcome, Cause.LAYOUT, reason, advice)
+        if given and is_channels_last(given)
+        else None
+    )
+
+
+@fault(Op.PERMUTE, Op.SLICE, Op.SELECT, Op.SQUEEZE, Op.SPLIT_WITH_SIZES, Op.REPEAT, Op.SOFTMAX)
+@fault(Op.INDEX, Op.INDEX_SELECT, Op.MAX, "min", "amax", "amin", "var", "index_put", "_log_softmax")
+@fault(
+    Op.BATCH_NORM,
+    Op.VIEW,
+    "native_group_norm",
+    "grid_sampler_2d",
+    "diagonal",
+    "as_strided",
+    "slice_scatter",
+)
+def only_contiguous(node: Node) -> Failure | None:
+    return _needs_contiguous(node, Outcome.FAILS_TO_RUN, "refuses")
+
+
+@fault(Op.CAT, "native_layer_norm", since=(1, 6))
+def checks_the_layout(node: Node) -> Failure | None:
+    return _needs_contiguous(node, Outcome.FAILS_TO_RUN, "refuses")
+
+
+@fault(Op.UNSQUEEZE, "unfold")
+@fault(Op.PAD, Op.CAT, "native_layer_norm", until=(1, 6))
+def ignores_the_layout(node: Node) -> Failure | None:
+    return _needs_contiguous(node, Outcome.WRONG_RESULTS, "misreads")
+
+
+@fault()
+def elements_of_two_layouts(node: Node) -> Failure | None:
+    """A number counts too, since lowering makes a contiguous tensor of it."""
+    tensors = [each for each in (*node.inputs, *node.outputs) if each.is_tensor]
+    if (
+        "pointwise" not in node.operator.flags
+        or node.op is Op.CLONE
+        or not any(map(is_channels_last, tensors))
+    ):
+        return None
+    is_mixed = any(not each.type.is_channels_last for each in tensors)
+    reason = f"{node.operator.title} is given a channels-last tensor beside one that is not"
+    return Failure(Outcome.FAILS_TO_RUN, Cause.LAYOUT, reason, _ONE_LAYOUT) if is_mixed else None
+
+
+@fault(Op.CONVOLUTION, until=(1, 6))
+def convolution_of_two_layouts(node: Node) -> Failure | None:
+    is_mixed = is_channels_last(node.output) and not node.input.type.is_channels_last
+    reason = "its weight is channels-last and its input is not, which the kernel refuses"
+    return Failure(Outcome.FAILS_TO_RUN, Cause.LAYOUT, reason, _ONE_LAYOUT) if is_mixed else None

@@ -1,0 +1,91 @@
+"""Whether the edge dialect takes an operator, and whether the app has a kernel for it."""
+
+from typing import Any
+
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node, values_in
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.operators import VENDOR_NAMESPACES, Operator
+from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Release, unknown
+from edgelint_passes.lowering.runtime import Runtime
+
+KERNELS, DIALECT = Listing("kernels"), Listing("dialect")
+_BY_NAMESPACE = {"llama": "llm", "preprocess": "llm", "torchao": "torchao"}
+_BUILT_IN = frozenset(("executorch_prim", "executorch", "et_copy", "memory", "pte", "higher_order"))
+_BUILT_IN |= {"_operator", "math", "torch", "export", *VENDOR_NAMESPACES}
+_PYTORCHS_OWN = ("aten", "prim", "prims", "profiler", "_quantized", "quantized_decomposed")
+_IN_THE_RUNTIME = ("aten._local_scalar_dense.default", "aten.item.default")
+
+
+def functional_spelling(spelling: str, release: Release) -> str:
+    """`aten.add.Tensor` for the `aten.add.out` of a .pte."""
+    found: str = (KERNELS.get(spelling, release) or {}).get("of", spelling)
+    return found
+
+
+def outside_the_dialect(node: Node, runtime: Runtime) -> Failure | None:
+    """What `to_edge` refuses, unless its check is turned off."""
+    operator, name = node.operator, node.operator.runtime_name
+    if operator.namespace != "aten" or not operator.is_known or runtime.links(name):
+        return None
+    facts = DIALECT.get(operator.spelling, runtime.release) or {}
+    if facts.get("core") or not operator.is_kernel:
+        return _refused_dtypes(node, facts) or _fixed_by_the_check(node)
+    later = next((r for r, each in DIALECT.by_release(operator.spelling) if "core" in each), None)
+    reason = f"{name} is not in core ATen"
+    return Failure(Outcome.FAILS_TO_LOWER, Cause.KERNEL, reason, None, later, name)
+
+
+def _refused_dtypes(node: Node, facts: dict[str, Any]) -> Failure | None:
+    name = node.operator.runtime_name
+    given = ((key, values_in(each)) for key, each in node.args.items())
+    dtypes = {key: each[0].dtype.name for key, each in given if each}
+    refused = [
+        each
+        for key, each in dtypes.items()
+        if each in facts.get("refuses", {}).get(key, "").split()
+    ]
+    for pair in facts.get("alike", ()):
+        found = [dtypes[key] for key in pair if key in dtypes]
+        refused = refused or (found if len(set(found)) > 1 else [])
+    reason = f"the edge dialect has no {name} for the dtype {' beside '.join(refused)}"
+    return (
+        Failure(Outcome.FAILS_TO_LOWER, Cause.ARGUMENTS, reason, operator=name) if refused else None
+    )
+
+
+def _fixed_by_the_check(node: Node) -> Failure | None:
+    """It takes `len()` of the first tensor in a list of results, which makes that size static."""
+    size = node.output.shape[0] if node.op is Op.SPLIT_WITH_SIZES and node.outputs else 0
+    if sizes.largest(size) <= sizes.example(size):
+        return None
+    reason = "to_edge fixes the dynamic first dimension of a split at the sample's size"
+    return Failure(Outcome.FAILS_TO_RUN, Cause.DYNAMIC_SIZE, reason, "take the parts by slicing")
+
+
+def missing_kernel(operator: Operator, runtime: Runtime, is_lowered: bool) -> Failure | None:
+    """For an operator that stays on the CPU."""
+    name, namespace, release = operator.runtime_name, operator.namespace, runtime.release
+    is_built_in = namespace in _BUILT_IN or operator.spelling in _IN_THE_RUNTIME
+    if is_built_in or not operator.is_kernel or runtime.links(name):
+        return None
+    has_none = Failure(Outcome.FAILS_TO_LOAD, Cause.KERNEL, f"{name} has no kernel", operator=name)
+    out = (DIALECT.get(operator.spelling, release) or {}).get("out")
+    kernel = out or operator.spelling
+    holders = (KERNELS.get(kernel, release) or {}).get("in", [])
+    if namespace in _BY_NAMESPACE and not name.endswith("_affine"):
+        holders = [_BY_NAMESPACE[namespace]]
+    if runtime.libraries.intersection(holders) or "portable" in holders:
+        return None
+    if holders:
+        reason = f"{name} is in the {holders[0]} library, which kernel-libraries does not list"
+        return has_none._replace(
+            reason=reason, advice=f"link the {holders[0]} kernels into the app"
+        )
+    if not (is_lowered or operator.is_known) and namespace in _PYTORCHS_OWN:
+        return unknown(f"what becomes of {name}, which is newer than edgelint's tables")
+    if not (is_lowered or out):
+        reason = f"{name} has no out variant"
+        return has_none._replace(outcome=Outcome.FAILS_TO_LOWER, reason=reason)
+    return has_none._replace(mended_in=next((r for r, _ in KERNELS.by_release(kernel)), None))

@@ -1,0 +1,104 @@
+"""Which tensors of an edge graph are channels-last, and what becomes of other layouts.
+
+The .pte records the order in memory of each sample input. Views inside the model are no matter,
+since lowering makes contiguous copies of them.
+"""
+
+from collections.abc import Container, Iterator
+
+from edgelint_passes.ir import operators
+from edgelint_passes.ir.graph import Graph, Node, Role, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
+from edgelint_passes.lowering.parts import Part, parts_of
+from edgelint_passes.rewrite import inference
+
+CHANNELS_LAST = [0, 2, 3, 1]
+_CONTIGUOUS_SAMPLE = "export with a contiguous sample, x.contiguous()"
+_KEEP_THE_LAYOUT = frozenset(
+    """
+    avg_pool2d _adaptive_avg_pool2d batch_norm cast clone copy convolution flip full_like max_pool
+    native_group_norm native_layer_norm pad quantize dequantize upsample_bilinear2d
+    upsample_nearest2d
+    """.split()  # noqa: SIM905
+)
+# `to_executorch` gives these a contiguous copy of their input.
+_GIVEN_A_COPY = ("_adaptive_avg_pool2d", "avg_pool2d", "expand", "mean", "sum")
+
+
+def is_channels_last(value: Value) -> bool:
+    """False where sizes of 1 make the two layouts one."""
+    if len(value.shape) != 4 or value.type.strides[3] == 1:
+        return False
+    return value.type.is_channels_last and not value.type.places_alike(value.type.packed())
+
+
+def assign(graph: Graph) -> None:
+    marked = set(filter(is_channels_last, graph.inputs))
+    for part in parts_of(graph):
+        is_a_copy = part.op in (Op.CLONE, Op.CAST)
+        if not (marked or is_a_copy) or not part.outputs:
+            continue
+        is_given = not marked.isdisjoint(part.inputs)
+        part.like = part if is_given else part.like
+        if len(part.output.shape) == 4 and _gives_channels_last(part, marked):
+            part.output.type, part.like = part.output.type.packed(CHANNELS_LAST), part
+            marked.update(filter(is_channels_last, [part.output]))
+
+
+def _gives_channels_last(part: Part, marked: set[Value]) -> bool:
+    asked = part.args.get("dim_order") or part.args.get("memory_format")
+    if asked not in (None, "preserve"):
+        return asked in (CHANNELS_LAST, "channels_last")
+    if part.op is Op.CAT:
+        return marked.issuperset(part.inputs)
+    if marked.isdisjoint(part.inputs):
+        return False
+    if "pointwise" in part.operator.flags and not part.is_rough:
+        tensors = [each.type for each in part.inputs if each.is_tensor]
+        return inference.elementwise(tensors, part.output.dtype).is_channels_last
+    return part.operator.name in _KEEP_THE_LAYOUT
+
+
+def add_contiguous_copies(graph: Graph) -> None:
+    for part in parts_of(graph):
+        if part.operator.name in _GIVEN_A_COPY and is_channels_last(part.input):
+            operator, plain = (
+                operators.lookup("dim_order_ops._to_dim_order_copy.default"),
+                part.input.type.packed(),
+            )
+            args = operator.defaults | {"self": part.input, "dim_order": plain.dim_order}
+            graph.insert(copy := Part(operator, args, [Value("", plain)], part.origin), part)
+            part.replace_input(part.input, copy.output)
+            part.output.type = part.output.type.packed()
+
+
+def sample_failures(graph: Graph, taken: Container[Node]) -> Iterator[tuple[Node, Value, Failure]]:
+    """Each with the first node that reads the input."""
+    for value in graph.inputs:
+        readers = value.readers if value.role is Role.USER and value.is_tensor else []
+        readers = [each for each in readers if each is not graph.output]
+        if readers and (failure := _of_a_sample(value, readers, taken)):
+            yield readers[0], value, failure
+
+
+def _of_a_sample(value: Value, readers: list[Node], taken: Container[Node]) -> Failure | None:
+    layout, subject = value.type, f"the sample for {value.name}"
+    if any(
+        step == 0 and size != 0 for size, step in zip(layout.shape, layout.strides, strict=True)
+    ):
+        reason = f"{subject} is expanded, and ExecuTorch takes no stride of 0"
+        return Failure(Outcome.FAILS_TO_LOWER, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE, (1, 6))
+    order = layout.dim_order
+    if order == sorted(order) or layout.is_channels_last:
+        return None
+    is_delegated = all(each in taken for each in readers)
+    is_elementwise = any("pointwise" in each.operator.flags for each in readers)
+    moved = [dim for dim in order if layout.shape[dim] != 1]
+    if not is_elementwise and (moved == sorted(moved) or (is_delegated and order == [0, 2, 1])):
+        return None  # some of these happen to work
+    outcome = Outcome.WRONG_RESULTS if is_delegated else Outcome.FAILS_TO_RUN
+    reason = f"{subject} is transposed, with dim order {order}, and the runtime mistakes its layout"
+    return Failure(
+        outcome, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE, (1, 6) if is_delegated else None
+    )

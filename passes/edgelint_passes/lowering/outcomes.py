@@ -1,0 +1,64 @@
+"""What can become of a model, and the releases of ExecuTorch for which that is known."""
+
+from enum import Enum
+from typing import NamedTuple
+
+Release = tuple[int, int]
+RELEASES: tuple[Release, ...] = ((1, 4), (1, 5), (1, 6))
+
+
+def spell(release: Release) -> str:
+    return f"{release[0]}.{release[1]}"
+
+
+class Outcome(Enum):
+    """In the order in which a deployment meets them."""
+
+    FAILS_TO_LOWER = "fails to lower"
+    FAILS_TO_LOAD = "fails to load"
+    FAILS_TO_RUN = "fails to run"
+    WRONG_RESULTS = "wrong results"
+    UNKNOWN = "unknown"
+    LOWERS = "lowers"  # where nothing can be run
+    RUNS = "runs"
+
+
+class Cause(Enum):
+    """Each has the rule that reports it."""
+
+    KERNEL = "an operator has no kernel"
+    ARGUMENTS = "a kernel refuses its arguments or dtypes"
+    LAYOUT = "a tensor's layout"
+    DYNAMIC_SIZE = "a dynamic size"
+    BACKEND = "a fault in the backend"
+
+
+class Refusal(NamedTuple):
+    """Why a partitioner leaves a node on the CPU."""
+
+    reason: str
+    advice: str | None = None
+
+
+class Failure(NamedTuple):
+    """With the outcome UNKNOWN, `reason` names what is unknown."""
+
+    outcome: Outcome
+    cause: Cause
+    reason: str
+    advice: str | None = None
+    mended_in: Release | None = None
+    operator: str = ""  # the runtime's name of the one at fault, where that is known
+    is_cured_by_the_recipe: bool = False  # the backend's own way of lowering does not meet it
+
+    def holds_in(self, release: Release) -> bool:
+        return self.mended_in is None or release < self.mended_in
+
+
+def unknown(what: str) -> Failure:
+    return Failure(Outcome.UNKNOWN, Cause.KERNEL, what)
+
+
+def crash(reason: str, advice: str | None = None) -> Failure:
+    """Of a backend, while it lowers."""
+    return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, reason, advice)

@@ -1,0 +1,31 @@
+"""What will lower and run a model."""
+
+from enum import Enum
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from edgelint_passes.lowering.outcomes import RELEASES, Release
+
+LIBRARIES = ("portable", "optimized", "quantized", "llm", "torchao")
+
+
+class Recipe(Enum):
+    DEFAULT = "default"  # the partitioner alone, with every setting at its default
+    BACKEND = "backend"  # with the backend's own compile configuration and transform passes
+    LLM = "llm"  # as ExecuTorch's export_llm does it
+
+
+class Runtime(NamedTuple):
+    release: Release = RELEASES[-1]
+    libraries: frozenset[str] = frozenset(LIBRARIES)
+    custom_kernels: tuple[str, ...] = ()
+    recipe: Recipe = Recipe.DEFAULT
+
+    def links(self, name: str) -> bool:
+        """Whether the user has named it among their own kernels."""
+        return any(fnmatchcase(name, _without_overload(each)) for each in self.custom_kernels)
+
+
+def _without_overload(entry: str) -> str:
+    namespace, _, rest = entry.replace("::", ".").partition(".")
+    return f"{namespace}::{rest.partition('.')[0]}" if rest else f"*::{namespace}"

@@ -1,0 +1,127 @@
+"""Takes one call apart into edge operators, once for all the nodes that repeat it."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.lowering.decompositions.catalogue import decomposition_of
+from edgelint_passes.lowering.decompositions.steps import Steps, TooLongError
+from edgelint_passes.lowering.parts import Part
+from edgelint_passes.lowering.to_edge import edge_steps
+
+_MAX_DEPTH = 12
+
+
+class Slot(int):
+    """A place among a template's values: its inputs, and then the results of its steps."""
+
+
+class Step(NamedTuple):
+    like: Part
+    slots: list[tuple[str, int]]  # the arguments that are one value
+    lists: list[tuple[str, list[Any]]]  # and those that hold several, each a Slot
+    if_not_kept: Node | None  # where the backend decides for each node whether it stays whole
+
+
+class Template(NamedTuple):
+    steps: list[Step]
+    results: list[int | Value]  # slots, or constants
+
+
+def with_values(args: dict[str, Any], replace: Callable[[Value], Any]) -> dict[str, Any]:
+    def replaced(argument: Any) -> Any:
+        if type(argument) is list:
+            return [replace(each) if type(each) is Value else each for each in argument]
+        return replace(argument) if type(argument) is Value else argument
+
+    return {name: replaced(argument) for name, argument in args.items()}
+
+
+def stand_in(value: Value) -> Value:
+    copy = Value(value.name, value.type, value.requires_grad)
+    copy.role, copy.size, copy.state_name = value.role, value.size, value.state_name
+    return copy
+
+
+class Unfolding:
+    """`may_keep` names the operators that a backend may ask to have whole."""
+
+    def __init__(self, may_keep: Callable[[str], bool], has_dim_order: bool, is_edge: bool) -> None:
+        self._may_keep, self._has_dim_order, self._is_edge = may_keep, has_dim_order, is_edge
+        self._final: list[tuple[Part, bool]] = []
+        self._may_unroll = True
+
+    def template_of(self, node: Node, may_be_kept: bool, may_unroll: bool) -> Template:
+        inputs: list[Value] = []
+
+        def new_input(value: Value) -> Value:
+            inputs.append(stand_in(value))
+            return inputs[-1]
+
+        outputs = list(map(stand_in, node.outputs))
+        call = Part(node.operator, with_values(node.args, new_input), outputs, node)
+        self._final, self._may_unroll = [], may_unroll
+        try:
+            results = self._unfold(call, 0, may_be_kept)
+        except TooLongError:
+            call.doubt = f"what {node.operator.title} becomes, as it is too long to unroll here"
+            self._final, results = [(call, False)], outputs
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+            # Arguments that no decomposition here foresees, or that torch itself would refuse.
+            call.doubt = f"how {node.operator.title} decomposes with these arguments"
+            self._final, results = [(call, False)], outputs
+        return self._template(inputs, results)
+
+    def _unfold(self, call: Part, depth: int, may_be_kept: bool = True) -> list[Value]:
+        is_kept = may_be_kept and not self._is_edge and self._may_keep(call.operator.spelling)
+        if is_kept or self._is_edge:
+            self._final.append((call, is_kept))
+            return call.outputs
+        if depth > _MAX_DEPTH:
+            raise ValueError("it decomposes without end")
+        build, decompose = Steps(call, self._may_unroll), decomposition_of(call)
+        found = decompose(call, build) if decompose else None
+        if found is not None:
+            return self._each(build, found, lambda inner: self._unfold(inner, depth + 1))
+        build = Steps(call)
+        return self._each(build, edge_steps(call, build, self._has_dim_order), self._finish)
+
+    def _each(
+        self, build: Steps, found: Value | Iterable[Value], take: Callable[[Part], list[Value]]
+    ) -> list[Value]:
+        same: dict[Value, Value] = {}
+        for inner in build.parts:
+            inner.args = with_values(inner.args, lambda value: same.get(value, value))
+            same.update(zip(inner.outputs, take(inner), strict=False))
+        return [same.get(each, each) for each in ([found] if isinstance(found, Value) else found)]
+
+    def _finish(self, part: Part) -> list[Value]:
+        self._final.append((part, False))
+        return part.outputs
+
+    def _template(self, inputs: list[Value], results: list[Value]) -> Template:
+        made = (value for part, _ in self._final for value in part.outputs)
+        slots = {value: Slot(place) for place, value in enumerate((*inputs, *made))}
+        steps = []
+        for part, is_kept in self._final:
+            args = with_values(part.args, lambda value: slots.get(value, value)).items()
+            single = [(name, int(each)) for name, each in args if type(each) is Slot]
+            lists = [(n, a) for n, a in args if type(a) is list and Slot in map(type, a)]
+            steps.append(Step(_as_lowered(part), single, lists, part if is_kept else None))
+        return Template(steps, [slots.get(each, each) for each in results])
+
+
+def _as_lowered(part: Part) -> Part:
+    """An edge graph has no views, so its tensors are contiguous. layouts.py finds the others."""
+
+    def packed(value: Value) -> Value:
+        if value.is_stored and not value.name:  # a number that became a constant
+            return value
+        copy = stand_in(value)
+        copy.type = value.type.packed() if value.is_tensor else value.type
+        return copy
+
+    args, outputs = with_values(part.args, packed), list(map(packed, part.outputs))
+    like = Part(part.operator, args, outputs, part.origin)
+    like.is_rough, like.doubt = part.is_rough, part.doubt
+    return like

@@ -1,0 +1,71 @@
+"""What `to_edge` does to one operator that decomposes no further."""
+
+from typing import Any
+
+from edgelint_passes.analysis.aliasing import names_a_format
+from edgelint_passes.ir import operators
+from edgelint_passes.ir.dtypes import BOOL, FLOAT32, INT32, INT64
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.decompositions.steps import Steps
+from edgelint_passes.rewrite import inference
+
+_WITH_DIM_ORDER = {
+    "aten._to_copy.default": "dim_order_ops._to_dim_order_copy.default",
+    "aten.clone.default": "dim_order_ops._clone_dim_order.default",
+    "aten.empty.memory_format": "dim_order_ops._empty_dim_order.default",
+}
+_OF_ONE_DTYPE = frozenset(
+    f"aten.{name}"
+    for name in ("add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor", "div.Tensor_mode")
+) | {"aten.minimum.default"}
+_NUMBERS = {bool: BOOL, int: INT64, float: FLOAT32}
+
+
+def edge_steps(node: Node, build: Steps, has_dim_order: bool) -> list[Value]:
+    operator, args = node.operator, dict(node.args)
+    if node.op in (Op.ASSERT, Op.ASSERT_METADATA):
+        return []
+    if _changes_nothing(node):
+        return [node.input]
+    if node.op is Op.CAT:
+        args["tensors"] = [each for each in args["tensors"] if each.type.numel != 0]
+    for name in (name for name in args if operator.kinds.get(name) == "tensor"):
+        args[name] = _as_a_tensor(args[name], build)
+    if operator.spelling in _OF_ONE_DTYPE:
+        for name in ("self", "other"):
+            args[name] = build.to(args[name], node.output.dtype, _cast_spelling(has_dim_order))
+    spelling = operator.spelling
+    if has_dim_order and spelling in _WITH_DIM_ORDER:
+        spelling, layout = _WITH_DIM_ORDER[spelling], args.pop("memory_format", None)
+        is_named = layout not in (None, "preserve")
+        args["dim_order"] = node.output.type.suggested_order if is_named else None
+        if layout == "contiguous":
+            args["dim_order"] = list(range(len(node.output.shape)))
+    elif operator.aliases and not operator.writes:
+        namespace, name, overload = spelling.split(".")
+        copying = operators.lookup(f"{namespace}.{name}_copy.{overload}")
+        spelling = copying.spelling if copying.is_known else spelling
+    return build.as_it_is(spelling, args)
+
+
+def _cast_spelling(has_dim_order: bool) -> str:
+    return _WITH_DIM_ORDER["aten._to_copy.default"] if has_dim_order else "aten._to_copy.default"
+
+
+def _changes_nothing(node: Node) -> bool:
+    if node.op is Op.SLICE:
+        return node.input.type.is_static and node.input.shape == node.output.shape
+    if node.op is not Op.CAST or node.input.dtype is not node.output.dtype:
+        return False
+    return not names_a_format(node) or node.input.type.same_layout(node.output.type)
+
+
+def _as_a_tensor(argument: Any, build: Steps) -> Any:
+    if type(argument) in _NUMBERS:
+        return build.constant(_NUMBERS[type(argument)])
+    if type(argument) is not Value or argument.is_tensor:
+        return argument
+    dtype = FLOAT32 if argument.size is None else INT32
+    result = inference.fresh(build.any_tensor, (), dtype)
+    return build.op("scalar_tensor.default", result, argument, dtype=dtype)

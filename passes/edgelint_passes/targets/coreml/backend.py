@@ -1,0 +1,195 @@
+"""What Core ML's partitioner takes, and what coremltools then fails on."""
+
+from edgelint_passes.analysis import padding, pooling, quantization, weights
+from edgelint_passes.ir import operators
+from edgelint_passes.ir.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT16, INT32, INT64
+from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.lowering.backend import Backend
+from edgelint_passes.lowering.conditions import Faults, Supports
+from edgelint_passes.lowering.layouts import is_channels_last
+from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.outcomes import Cause, Failure, Refusal, crash
+from edgelint_passes.lowering.parts import Part
+from edgelint_passes.lowering.runtime import Recipe
+
+supports, fault = Supports(), Faults()
+_INPUT_DTYPES = (BOOL, INT16, INT32, INT64, FLOAT32, FLOAT64)  # for the default target, iOS 15
+_MAX_RANK = 5
+_ALWAYS_DECOMPOSED = ("tril", "triu", "repeat_interleave")
+_MERGED = (Op.VIEW, Op.PERMUTE, Op.CLONE)  # coremltools lowers the rank of a row of these
+_NEWER_TARGET = "or lower with a later minimum_deployment_target"
+
+
+def _tensors(node: Node) -> list[Value]:
+    return [*node.inputs, *node.outputs]
+
+
+def _samples(node: Node) -> list[Value]:
+    return [each for each in node.inputs if each.role is Role.USER and each.is_tensor]
+
+
+def _has_too_many_dimensions(node: Node) -> bool:
+    large = [each for each in _tensors(node) if len(each.shape) > _MAX_RANK]
+    near = (each for value in large for each in (value.producer, *value.users))
+    return any(each is None or each.op not in _MERGED for each in near)
+
+
+@supports(Op.ADD, Op.SUB)
+def alpha(node: Node) -> Refusal | None:
+    return None if node.args.get("alpha", 1) == 1 else Refusal("Core ML's sum has no alpha")
+
+
+@supports(Op.ARGMAX, Op.ARGMIN)
+def extreme_of_all(node: Node) -> Refusal | None:
+    found = Refusal(
+        f"Core ML's {node.operator.title} needs a dim", "call it on x.flatten(), with dim=0"
+    )
+    return found if node.args["dim"] is None else None
+
+
+@supports(since=(1, 6), looks_around=True)
+def rank(node: Node) -> Refusal | None:
+    found = Refusal(
+        f"Core ML has no tensor of more than {_MAX_RANK} dimensions", "merge some of them"
+    )
+    return found if _has_too_many_dimensions(node) else None
+
+
+@supports(since=(1, 6))
+def bfloat16(node: Node) -> Refusal | None:
+    found = Refusal("Core ML has no bfloat16", "export the model in float32")
+    return found if any(each.dtype is BFLOAT16 for each in _tensors(node)) else None
+
+
+@fault(until=(1, 6), looks_around=True)
+def too_many_dimensions(node: Node) -> Failure | None:
+    found = rank(node)
+    return found and crash(*found)
+
+
+@fault(until=(1, 6))
+def in_bfloat16(node: Node) -> Failure | None:
+    found = bfloat16(node)
+    return found and crash(*found)
+
+
+@fault(looks_around=True)
+def input_dtype(node: Node) -> Failure | None:
+    odd = next((each for each in _samples(node) if each.dtype not in _INPUT_DTYPES), None)
+    advice = "pass it as float32 or int32"
+    if odd is None:
+        return None
+    return crash(f"Core ML takes no input of {odd.dtype}, as {odd.name} is", advice)
+
+
+@fault(looks_around=True)
+def layout(node: Node) -> Failure | None:
+    is_odd = any(each.type.dim_order != sorted(each.type.dim_order) for each in _samples(node))
+    is_odd |= node.op in (Op.CLONE, Op.CAST) and is_channels_last(node.output)
+    advice = "export with contiguous samples, and leave the layout to Core ML"
+    found = crash("Core ML has only the contiguous memory format", advice)
+    return found._replace(cause=Cause.LAYOUT) if is_odd else None
+
+
+@fault(looks_around=True)
+def weights_of_torchao(node: Node) -> Failure | None:
+    reason = "Core ML's default deployment target, iOS 15, lacks torchao's quantized weights"
+    found = crash(reason, "lower with minimum_deployment_target=iOS18, and quantize weights only")
+    return found if quantization.reads_from_torchao(node) else None
+
+
+@fault(Op.CONVOLUTION, "layer_norm", "native_layer_norm", "instance_norm", looks_around=True)
+def computed_weights(node: Node) -> Failure | None:
+    """Only a plain convolution takes a weight that depends on the input."""
+    is_plain = node.op is Op.CONVOLUTION and not (
+        node.args.get("transposed") or "transpose" in node.operator.title
+    )
+    for name in ["bias"] if is_plain else ["weight", "bias"]:
+        if node.args[name] and _depends_on_an_input(node.args[name]):
+            reason = f"Core ML's {node.operator.title} needs a constant {name}"
+            return crash(reason, f"apply the {name} in a step of its own")
+    return None
+
+
+def _depends_on_an_input(value: Value) -> bool:
+    return not weights.comes_from_weights(value)
+
+
+@fault(Op.RELU)
+def relu_of_integers(node: Node) -> Failure | None:
+    found = crash(f"Core ML has no relu of {node.output.dtype}", "write it as x.clamp(min=0)")
+    return None if node.output.dtype.is_float else found
+
+
+@fault("topk")
+def unsorted_topk(node: Node) -> Failure | None:
+    return (
+        None
+        if node.args["sorted"]
+        else crash("Core ML's topk is always sorted", "pass sorted=True")
+    )
+
+
+@fault("pixel_unshuffle")
+def pixel_unshuffle(node: Node) -> Failure | None:
+    reason = "Core ML's default deployment target, iOS 15, has no pixel_unshuffle"
+    return crash(reason, f"write it as view, permute and reshape, {_NEWER_TARGET}")
+
+
+@fault(Op.PAD)
+def negative_pad(node: Node) -> Failure | None:
+    return (
+        crash("Core ML has no negative pad", "crop by slicing")
+        if padding.is_negative_pad(node)
+        else None
+    )
+
+
+@fault(Op.MAX_POOL)
+def dilated_pool(node: Node) -> Failure | None:
+    is_dilated = any(each.dilation > 1 for each in pooling.windows(node) or ())
+    return (
+        crash("Core ML's max-pool has no dilation", "pool strided slices") if is_dilated else None
+    )
+
+
+@fault(Op.AVG_POOL2D)
+def divisor(node: Node) -> Failure | None:
+    found = crash("Core ML's average pool has no divisor_override", "multiply the result instead")
+    return None if node.args["divisor_override"] is None else found
+
+
+@fault("fft_fft", "fft_rfft", "fft_ifft", "fft_irfft")
+def transform(node: Node) -> Failure | None:
+    """Export leaves out the arguments that are at their default, and coremltools counts them."""
+    reason = f"coremltools needs every argument of {node.operator.title}"
+    return crash(reason, 'pass norm="backward"') if node.args["norm"] is None else None
+
+
+@fault(Op.GATHER)
+def gather(node: Node) -> Failure | None:
+    shape = node.input.shape if node.input.type.is_static else ()
+    sizes = enumerate(zip(shape, node.output.shape, strict=False))
+    is_smaller = any(a != b and dim != node.args["dim"] % len(shape) for dim, (a, b) in sizes)
+    reason = "Core ML's gather needs an index as large as the input in the other dimensions"
+    return crash(reason, "slice the input to that size first") if is_smaller else None
+
+
+class CoreMlBackend(Backend):
+    title, delegate = "Core ML", "CoreMLBackend"
+    operators, supports, faults = Listing("coreml"), supports, fault
+    checks_the_dialect = (Recipe.DEFAULT,)
+
+    def may_keep(self, spelling: str) -> bool:
+        """All that coremltools knows, but for views."""
+        operator = operators.lookup(spelling)
+        is_a_view = operator.op in MOVES or operator.op is Op.CAST or "view" in operator.title
+        is_whole = "decomposes" in operator.flags and operator.title not in _ALWAYS_DECOMPOSED
+        return is_whole and not is_a_view and self.knows(spelling)
+
+    def keeps(self, part: Part) -> bool:
+        return self.release < (1, 6) or not (bfloat16(part) or _has_too_many_dimensions(part))
+
+    def insists_on(self, part: Part) -> bool:
+        return False

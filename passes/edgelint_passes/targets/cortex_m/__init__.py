@@ -1,0 +1,26 @@
+"""Arm's Cortex-M. It has no delegate: passes turn quantized operators into CMSIS-NN kernels."""
+
+from edgelint_passes.analysis.quantization import ARM_MARK
+from edgelint_passes.targets.costs import COPIES, GUARDED, KERNEL, Pattern, warning
+from edgelint_passes.targets.target import Evidence, Quantizer, Target
+
+
+class CortexM(Target):
+    name = "cortex-m"
+    evidence = Evidence.LOWERED
+    kernels = "cortex_m"
+    backend = f"{__name__}.backend.CortexMBackend"
+    is_integer_only = True
+    quantizer = Quantizer("CortexMQuantizer", ARM_MARK)
+    costs = {
+        Pattern.IDLE_CAST: warning("its quantizer leaves it in float, between two conversions"),
+        Pattern.CAST_CHAIN: KERNEL,
+        **dict.fromkeys((Pattern.FLOAT_COPY, Pattern.INTEGER_COPY, Pattern.ALIAS), COPIES),
+        **dict.fromkeys((Pattern.IDLE_EXPAND, Pattern.IDLE_REPEAT, Pattern.PERMUTE), COPIES),
+        **dict.fromkeys((Pattern.FLOAT_ARITHMETIC, Pattern.SCALAR_ARITHMETIC), KERNEL),
+        Pattern.REPEATED_OPERATOR: KERNEL,
+        Pattern.SOFTMAX_GUARD: GUARDED,
+        Pattern.PAD_BEFORE_MAXPOOL: warning("the pad is a kernel that copies the tensor"),
+        Pattern.FLOAT_IO: warning("each conversion is a float kernel on the microcontroller"),
+        Pattern.FLOAT_OPERATOR: warning("it runs as a float kernel, between two conversions"),
+    }

@@ -1,0 +1,176 @@
+"""What Vulkan's partitioner takes, and what its backend then fails on."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Graph, Node, Value, values_in
+from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.backend import Backend, Refusals
+from edgelint_passes.lowering.conditions import Faults, Supports
+from edgelint_passes.lowering.kernels import functional_spelling
+from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Refusal, crash
+from edgelint_passes.lowering.parts import parts_of
+
+supports, fault = Supports(), Faults()
+WITHOUT_INTEGER_SHADERS = {Op.INDEX: "index_tensor_buffer"}
+_REDUCTIONS = (Op.MEAN, "sum", "amax", "amin", Op.ARGMAX, Op.ARGMIN, Op.ANY)
+_MAX_RANK = 4  # of the operators that work on textures
+
+
+def _unless(holds: object, otherwise: str, advice: str | None = None) -> Refusal | None:
+    return None if holds else Refusal(f"Vulkan's {otherwise}", advice)
+
+
+def _reduced(node: Node) -> list[int]:
+    rank, dims = len(node.input.shape), node.args.get("dim")
+    dims = range(rank) if dims is None else dims if type(dims) is list else [dims]
+    return [dim % max(rank, 1) for dim in dims]
+
+
+@supports(*_REDUCTIONS)
+def reduction(node: Node) -> Refusal | None:
+    dims = _reduced(node)
+    holds = dims == [len(node.input.shape) - 1] or (
+        len(dims) < 3 and (node.args["keepdim"] or node.op is Op.ANY)
+    )
+    advice = "pass keepdim=True" if len(dims) < 3 else None
+    return _unless(
+        holds, "reductions are over the last dimension, or over two with keepdim", advice
+    )
+
+
+@supports(*_REDUCTIONS, since=(1, 6))
+def reduction_across_a_batch(node: Node) -> Refusal | None:
+    dims, shape = _reduced(node), node.input.shape
+    is_across = len(shape) == 4 and (0 in dims or (1 in dims and sizes.largest(shape[0]) != 1))
+    return _unless(dims and not is_across, "reductions stay within one image of a batch")
+
+
+@supports(Op.ARGMAX, Op.ARGMIN, since=(1, 6))
+def index_of_an_extreme(node: Node) -> Refusal | None:
+    holds = _reduced(node) == [len(node.input.shape) - 1]
+    return _unless(holds, f"{node.operator.title} is over the last dimension")
+
+
+@supports(Op.CONVOLUTION)
+def convolution(node: Node) -> Refusal | None:
+    shape = node.input.shape
+    if len(shape) == 3:
+        return _unless(not node.args["transposed"], "1-D convolution is not transposed")
+    return _unless(shape[0] == 1, "convolution takes one image", "export with a batch of one")
+
+
+@supports(Op.BATCH_NORM, since=(1, 6))
+def batch_norm(node: Node) -> Refusal | None:
+    return _unless(len(node.input.shape) == 4, "batch norm takes images")
+
+
+@supports(Op.COPY)
+def copy(node: Node) -> Refusal | None:
+    return _unless(
+        node.args["src"].type[:2] == node.output.type[:2], "copy neither casts nor broadcasts"
+    )
+
+
+@supports(Op.INDEX, until=(1, 5))
+def index_of_a_vector(node: Node) -> Refusal | None:
+    return _unless(len(node.input.shape) == 1, "index reads from one dimension")
+
+
+@supports(Op.INDEX, since=(1, 5))
+def index_by_a_vector(node: Node) -> Refusal | None:
+    holds = [len(each.shape) for each in node.inputs[1:]] == [1]
+    return _unless(holds, "index takes one vector of indices")
+
+
+@supports("grid_sampler_2d", until=(1, 6))
+def grid_sample_at_the_border(node: Node) -> Refusal | None:
+    holds = node.literals == [0, 1, True]
+    return _unless(holds, 'grid_sample is bilinear, with padding_mode="border" and align_corners')
+
+
+@supports("grid_sampler_2d", since=(1, 6))
+def grid_sample(node: Node) -> Refusal | None:
+    return _unless(
+        node.literals[:2] in ([0, 0], [0, 1]), "grid_sample is bilinear, and does not reflect"
+    )
+
+
+@supports(Op.EQ, Op.NE, Op.LT, Op.LE, Op.GT, Op.GE, Op.MUL, Op.POW, since=(1, 6))
+@supports(Op.FULL, Op.FULL_LIKE, Op.SCALAR_TENSOR, since=(1, 6))
+def number(node: Node) -> Refusal | None:
+    given = (node.args.get(name) for name in ("other", "exponent", "fill_value", "s"))
+    is_odd = any(each != each or (type(each) is Value and not each.is_tensor) for each in given)
+    return _unless(not is_odd, "numbers are neither NaN nor a dynamic size")
+
+
+def _numbers(node: Node) -> list[float]:
+    return [each for each in node.args.values() if type(each) is float]
+
+
+@fault(until=(1, 5))
+def infinity(node: Node) -> Failure | None:
+    if not any(map(math.isinf, _numbers(node))):
+        return None
+    if getattr(node, "origin", node).op is not Op.SCALED_DOT_PRODUCT_ATTENTION:
+        advice = "use a finite number, such as torch.finfo(x.dtype).min"
+        return crash("Vulkan cannot serialize an infinite number", advice)
+    reason = "attention decomposes into a comparison with -inf, which Vulkan cannot serialize"
+    return crash(reason, "write the attention as matmul, softmax and matmul")
+
+
+@fault(until=(1, 5))
+@fault(since=(1, 6))
+def not_a_number(node: Node) -> Failure | None:
+    found = crash("Vulkan cannot serialize NaN", "keep that number in a buffer")
+    return found if any(map(math.isnan, _numbers(node))) else None
+
+
+@fault(*WITHOUT_INTEGER_SHADERS, until=(1, 6))
+def integers_without_a_shader(node: Node) -> Failure | None:
+    reason = f"Vulkan takes {node.operator.title} of integers, and has no shader for it"
+    found = Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, "compute it in floats")
+    return found if node.output.dtype.is_integer else None
+
+
+class VulkanBackend(Backend):
+    title, delegate = "Vulkan", "VulkanBackend"
+    operators, supports, faults = Listing("vulkan"), supports, fault
+    kept = frozenset(
+        ("aten.hardswish.default", "aten.upsample_nearest2d.vec", "aten.pixel_shuffle.default")
+    )
+
+    def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
+        spelling = functional_spelling(node.operator.spelling, self.release)
+        listed = self.operators.get(spelling, self.release)
+        refused = None if listed is None else _refused_tensors(node, listed)
+        return refused or super().refusal(node, like)
+
+    def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
+        """From 1.6 on, a dynamic size that the CPU needs is computed there."""
+        for part in reversed(parts_of(graph)) if self.release >= (1, 6) else ():
+            users = part.output.users if "scalar" in part.operator.flags and part.outputs else ()
+            if any(each in refusals or each is graph.output for each in users):
+                refusals[part] = Refusal("the CPU reads this size")
+        return iter(())
+
+
+def _refused_tensors(node: Node, listed: dict[str, Any]) -> Refusal | None:
+    """By the dtypes that its registry lists for each argument, or for all."""
+    title = node.operator.title
+    for side, arguments in (("inputs", node.args.values()), ("outputs", node.outputs)):
+        taken = listed.get(side, [_ANY_DTYPE])
+        for place, argument in enumerate(arguments):
+            names = taken[0] if len(taken) == 1 else [*taken[place:], ""][0] or _ANY_DTYPE
+            for value in (each for each in values_in(argument) if each.is_tensor):
+                if value.dtype.name not in names.split():
+                    return Refusal(f"Vulkan has no {title} of {value.dtype}")
+                if len(value.shape) > _MAX_RANK and "any rank" not in listed:
+                    return Refusal(f"Vulkan's {title} takes up to {_MAX_RANK} dimensions")
+    return None
+
+
+_ANY_DTYPE = "bool uint8 int8 int32 int64 float16 float32 float64"

@@ -1,0 +1,163 @@
+"""How XNNPACK lowers: what it keeps whole, and what it takes only as a part of a layer."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from edgelint_passes.analysis import pooling, weights
+from edgelint_passes.analysis.linears import is_recognized_as_linear
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.operators import Operator
+from edgelint_passes.lowering.backend import Backend, Refusals
+from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.outcomes import Failure, Refusal, crash
+from edgelint_passes.lowering.parts import Part, drop_unused, redirect
+from edgelint_passes.lowering.runtime import Recipe
+from edgelint_passes.patterns.expressions import (
+    ANY,
+    Expression,
+    Var,
+    call,
+    dequantize,
+    maybe,
+    quantize,
+)
+from edgelint_passes.patterns.matching import lookthrough
+from edgelint_passes.targets.xnnpack import faults, shared_layers, softmax, supports
+
+_OPERATORS = Listing("xnnpack")
+_LAYERS = (Op.LINEAR, Op.CONVOLUTION, Op.ADDMM, Op.MM)
+_KEPT = "linear.default max_pool2d.default upsample_bilinear2d.vec hardswish.default prelu.default"
+_IN_COMPANY = {
+    Op.SOFTMAX: [softmax.failure],
+    Op.CONVOLUTION: [shared_layers.failure, faults.dynamic_convolution_of_a_mix],
+    Op.SLICE: [faults.slice_of_what_leaves_the_call],
+}
+
+
+def knows(operator: Operator) -> bool:
+    """Whether the partitioner of any release takes it, given the right arguments."""
+    return _OPERATORS.get(operator.spelling) is not None
+
+
+@lookthrough
+def dynamically_quantized(x: Var) -> Expression:
+    chosen = call(Op.CHOOSE_QPARAMS, Op.CHOOSE_QPARAMS_AFFINE)(x)
+    return dequantize(quantize(x, scale=chosen))
+
+
+@lookthrough
+def decomposed_linear() -> Expression:
+    """The views go along, also those that XNNPACK would not take alone."""
+    rows, weight = maybe(Op.VIEW)(ANY), call(Op.PERMUTE)(ANY)
+    return maybe(Op.VIEW)(call(Op.ADDMM)(ANY, rows, weight) | call(Op.MM)(rows, weight))
+
+
+def _reads_only_integers(result: Value) -> bool:
+    node = result.producer
+    operands = (node.inputs[:1] if node.op in _LAYERS else node.inputs) if node else ()
+    return bool(operands) and all(each.made_by(Op.DEQUANTIZE) for each in operands)
+
+
+@lookthrough
+def on_integers(result: Var) -> Expression:
+    """XNNPACK has one operator for it, together with its conversions."""
+    return quantize(maybe(Op.RELU, Op.HARDTANH)(result.where(_reads_only_integers)))
+
+
+class XnnpackBackend(Backend):
+    title, delegate = "XNNPACK", "XnnpackBackend"
+    operators, supports, faults = _OPERATORS, supports.supports, faults.fault
+    kept = frozenset(f"aten.{each}" for each in (*_KEPT.split(), "silu.default"))
+    checks_the_dialect = (Recipe.DEFAULT,)
+    arena_padding = 64  # it reads a little past a tensor's end
+
+    def keeps(self, part: Part) -> bool:
+        return self.refusal(part, part.like) is None
+
+    def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
+        if node.op is Op.MAX_POOL and node.operator.title != "max_pool2d":
+            return _of_a_decomposed_pool(node)
+        if node.op in (Op.CHOOSE_QPARAMS, Op.CHOOSE_QPARAMS_AFFINE) or (
+            node.op in (Op.QUANTIZE, Op.DEQUANTIZE) and node.inputs[1:]
+        ):
+            return Refusal(f"XNNPACK takes {node.operator.title} only as a part of a layer")
+        if node.op is Op.LINEAR and self.release < (1, 6) and _has_torchao_weights(node):
+            return supports.dtypes(node)
+        return super().refusal(node, like)
+
+    def transform(self, graph: Graph) -> Iterator[tuple[Node, Failure]]:
+        if self.runtime.recipe is Recipe.BACKEND:
+            for node in [each for each in graph if each.op is Op.EXPAND]:
+                if node.input.shape == node.output.shape:
+                    redirect(node.output, node.input)
+            drop_unused(graph)
+        for node in graph if self.release < (1, 5) else ():
+            if node.op is Op.AVG_POOL2D and len(node.args["kernel_size"]) == 1:
+                reason = "XNNPACK's partitioner crashes on a kernel_size that is a list of one"
+                yield node, crash(reason, "pass a number, or two")._replace(mended_in=(1, 5))
+
+    def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
+        groups: dict[Node, list[Node]] = {}  # by the node that layers may share
+        for layer in [node for node in graph if node.op in _LAYERS and node not in refusals]:
+            source, weight, _ = weights.operands_of(layer)
+            members = [layer, *_rest_of_a_linear(layer)]
+            if codes := weight.made_by(Op.DEQUANTIZE):
+                refusals.pop(codes, None)
+                found = dynamically_quantized.at(source.producer) if source.producer else None
+                members += found.nodes if found else ()
+            for member in members[1:]:
+                refusals.pop(member, None)
+            if members[1:]:
+                groups.setdefault(members[-1], []).extend(members)
+        yield from groups.values()
+        for node in graph:
+            found = on_integers.at(node) if node.op is Op.QUANTIZE else None
+            if found and (operator := found.node("result")) not in refusals:
+                members = (*found.nodes, operator, *(v.producer for v in operator.inputs))
+                yield [each for each in members if each and each not in refusals]
+
+    def faults_in_company(self, calls: Mapping[Node, int]) -> Iterator[tuple[Node, Failure]]:
+        for node in calls:
+            for check in _IN_COMPANY.get(node.op, ()):
+                if failure := check(node, calls):
+                    yield node, failure
+            is_due = node.op is Op.CONVOLUTION and self.release == (1, 5)
+            if is_due and (failure := faults.dynamic_convolution_of_a_gate(node, calls)):
+                yield node, failure
+
+
+class DynamicallyQuantized(XnnpackBackend):
+    """The partitioner that export_llm runs first. It takes nothing but such layers."""
+
+    def keeps(self, part: Part) -> bool:
+        return part.op is Op.LINEAR and XnnpackBackend.refusal(self, part, part.like) is None
+
+    def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
+        source = weights.operands_of(node)[0].producer if node.op in _LAYERS else None
+        if source and dynamically_quantized.at(source):
+            return super().refusal(node, like)
+        return Refusal("it is not quantized dynamically")
+
+
+def _has_torchao_weights(node: Node) -> bool:
+    """torchao's dequantize is then not seen as one, and its result passes for a stored weight."""
+    codes = node.args["weight"].made_by(Op.DEQUANTIZE)
+    return bool(codes and "block_size" in codes.args and weights.is_stored(codes.input))
+
+
+def _rest_of_a_linear(product: Node) -> Sequence[Node]:
+    if product.op not in (Op.ADDMM, Op.MM) or not is_recognized_as_linear(product):
+        return ()
+    views = [each for each in product.output.users if each.op is Op.VIEW]
+    found = decomposed_linear.at(views[0] if views else product)
+    return [each for each in found.nodes if is_recognized_as_linear(each)] if found else ()
+
+
+def _of_a_decomposed_pool(node: Node) -> Refusal:
+    """Why it was not kept whole."""
+    if pooling.reads_indices(node):
+        return Refusal("max-pool's indices are read")
+    if (whole := getattr(node, "origin", node).operator.title)[8:10] != "2d":
+        return Refusal(f"max-pool is {whole[8:9]}-dimensional")
+    found = supports.dtypes(node) if not node.input.dtype.is_float else supports.max_pool(node)
+    return found or Refusal("max-pool was decomposed before XNNPACK could ask to keep it whole")

@@ -1,0 +1,1 @@
+"""Traces what torch decomposes each operator into."""

@@ -1,0 +1,169 @@
+"""Write lowering/tables/decompositions.txt from the installed torch's own decompositions.
+
+Each operator is traced on PyTorch's operator samples, and its commonest expansion is kept.
+lowering/decompositions/table.py says how to read a line.
+"""
+
+import json
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from decomposing import calls
+from decomposing.nodes import literal
+from decomposing.tracing import Source, Step, Trace, sources_in, traced
+from edgelint_passes.ir import operators
+from edgelint_passes.ir.dtypes import DType
+from edgelint_passes.lowering.decompositions import table
+from edgelint_passes.lowering.decompositions.catalogue import FUNCTIONS
+
+_NOT_ARGUMENTS = ("device", "layout", "pin_memory")
+_VARIES = object()
+
+
+def is_rare(step: Step) -> bool:
+    """Outside core ATen, so that it decides whether a model lowers."""
+    tags = set(step.operator.tags)
+    return not (step.operator.is_view or tags & {torch.Tag.core, torch.Tag.view_copy})
+
+
+def encoded(argument: Any, dtype: Any) -> Any:
+    if isinstance(argument, Source):
+        return argument.name if argument.name != "constant" else f"#{_dtype(argument, dtype)}"
+    if isinstance(argument, list | tuple):
+        return [encoded(each, dtype) for each in argument]
+    plain = literal(argument)
+    return f"@{'=' if argument is dtype else plain}" if isinstance(plain, DType) else plain
+
+
+def _dtype(source: Source, dtype: Any) -> str:
+    return "=" if source.tensor.dtype is dtype else str(literal(source.tensor.dtype))
+
+
+def _agreed(candidates: Iterable[Sequence[Any]]) -> Any:
+    """The first that every trace offers."""
+    first, *others = candidates
+    return next((each for each in first if all(each in other for other in others)), _VARIES)
+
+
+class Expansion:
+    """Of traces with one outline."""
+
+    def __init__(self, traces: list[Trace], dtype: Any) -> None:
+        self._traces, self._dtype = traces, dtype
+
+    def line(self) -> dict[str, Any]:
+        first = self._traces[0]
+        return {
+            "steps": list(map(self._step, range(len(first.steps)))),
+            "returns": encoded(first.returned, self._dtype),
+        }
+
+    def _step(self, number: int) -> list[Any]:
+        step = self._traces[0].steps[number]
+        names = dict.fromkeys(name for trace in self._traces for name in trace.steps[number].args)
+        args = {name: self._argument(number, name) for name in names if name not in _NOT_ARGUMENTS}
+        shapes = [self._shape(number, place) for place in range(len(step.results))]
+        example = {name: encoded(each, self._dtype) for name, each in step.args.items()}
+        known = {n: example.get(n, _VARIES) if a is _VARIES else a for n, a in args.items()}
+        results = [
+            [self._result_dtype(number, place), None if shape is _VARIES else shape]
+            for place, shape in enumerate(shapes)
+        ]
+        line = [str(step.operator), {n: a for n, a in known.items() if a is not _VARIES}, results]
+        return [*line, table.ROUGH] if _VARIES in (*args.values(), *shapes) else line
+
+    def _argument(self, number: int, name: str) -> Any:
+        def spellings(trace: Trace) -> list[Any]:
+            step = trace.steps[number]
+            own = calls.Call(step.operator, (), step.args).with_defaults()[name]
+            given = trace.call.with_defaults()
+            plain = (key for key, each in given.items() if not calls.tensors_in(each))
+            copies = [f"${key}" for key in plain if not sources_in(own) and given[key] == own]
+            # A parameter of the same name is passed on, also where every sample gives it one value.
+            ranked = [each for each in copies if each == f"${name}"]
+            return [*ranked, encoded(own, self._dtype), *copies]
+
+        return _agreed(map(spellings, self._traces))
+
+    def _result_dtype(self, number: int, place: int) -> str:
+        def spellings(trace: Trace) -> list[str]:
+            result = trace.steps[number].results[place]
+            alike = (name for name, x in _tensors(trace, number) if x.dtype is result.tensor.dtype)
+            return [_dtype(result, self._dtype), *alike]
+
+        found = _agreed(map(spellings, self._traces))
+        return str(spellings(self._traces[0])[0] if found is _VARIES else found)
+
+    def _shape(self, number: int, place: int) -> Any:
+        def spellings(trace: Trace) -> list[Any]:
+            shape = trace.steps[number].results[place].tensor.shape
+            alike = [name for name, x in _tensors(trace, number) if x.shape == shape]
+            return [*alike, *([] if shape else [[]])]
+
+        return _agreed(map(spellings, self._traces))
+
+
+def _tensors(trace: Trace, number: int) -> Iterator[tuple[str, Any]]:
+    """Those whose type is known when a step is made: its inputs, and the call's own."""
+    yield from (each for each in sources_in(trace.steps[number].args) if each.name != "constant")
+    yield from ((f">{n}", each.tensor) for n, each in enumerate(trace.returned))
+    yield from ((f"${n}", x) for n, x in trace.call.named().items() if torch.is_tensor(x))
+
+
+def _is_typical(trace: Trace, dtype: Any) -> bool:
+    tensors = calls.tensors_in(trace.call.named())
+    return all(x.dtype is dtype and x.dim() for x in tensors[:1])
+
+
+def line_for(samples: list[calls.Call], dtype: Any) -> dict[str, Any] | None:
+    """None where there is nothing to say."""
+    traces = []
+    for call in samples:
+        with suppress(RuntimeError, AssertionError):
+            traces.append(traced(call))
+    if all([s.operator for s in each.steps] == [each.call.operator] for each in traces):
+        could = traces and "decomposes" in operators.lookup(str(samples[0].operator)).flags
+        return {table.WHOLE: True} if could else None
+    ordinary = [each for each in traces if not any(map(is_rare, each.steps))] or traces
+    typical = [each for each in ordinary if _is_typical(each, dtype)] or ordinary
+    busy = [each for each in typical if each.steps] or typical
+    ((outline, _),) = Counter(each.outline for each in busy).most_common(1)
+    line = Expansion([each for each in typical if each.outline == outline], dtype).line()
+    rare = {str(step.operator) for each in traces for step in each.steps if is_rare(step)}
+    line |= {"varies": True} if any(each.outline != outline for each in typical) else {}
+    return line | ({"may need": sorted(rare)} if len(ordinary) < len(traces) else {})
+
+
+def lines() -> Iterator[str]:
+    found: dict[str, dict[str, Any]] = {}
+    for name in table.DTYPES:
+        dtype = getattr(torch, name)
+        for spelling, samples in calls.calls_by_operator(dtype).items():
+            operator = operators.lookup(spelling)
+            is_due = operator.is_known and not operator.writes and spelling not in FUNCTIONS
+            given = (calls.tensors_in(each.named())[:1] for each in samples)
+            is_new = spelling not in found or any(x.dtype is dtype for each in given for x in each)
+            if is_due and is_new and (line := line_for(samples, dtype)):
+                earlier = found.setdefault(spelling, {})
+                if not earlier or _outline(line) != _outline(next(iter(earlier.values()))):
+                    earlier[name if earlier else ""] = line
+    for spelling, by_dtype in sorted(found.items()):
+        for name, line in by_dtype.items():
+            yield f"{spelling} {name}".strip() + f"\t{json.dumps(line, separators=(',', ':'))}"
+
+
+def _outline(line: dict[str, Any]) -> list[Any]:
+    return [(step[0], [dtype for dtype, _ in step[2]]) for step in line.get("steps", ())]
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore")
+    torch.set_num_threads(1)
+    text = "\n".join(["# Written by scripts/generate_decompositions.py", *lines(), ""])
+    Path(table.TABLE.path).write_text(text.replace('"aten.', '"'), newline="\n")

@@ -1,0 +1,246 @@
+"""Write the lists in lowering/tables/: each release's kernels, and what each partitioner knows.
+
+They are read from ExecuTorch's own registries, in one process for each release.
+"""
+
+import importlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, reduce
+from itertools import combinations
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import releases
+from edgelint_passes.ir import operators
+from edgelint_passes.lowering.listing import Listing
+
+Facts = dict[str, Any]
+_DTYPES = (
+    *("bool", "uint8", "int8", "int16", "int32", "int64"),
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+)
+
+
+def _executorch(module: str) -> Any:
+    return importlib.import_module(f"executorch.{module}")
+
+
+def _root() -> Path:
+    return Path(_executorch("exir").__file__).parent.parent
+
+
+def _overloads() -> Iterator[Any]:
+    from generate_operator_table import out_arguments, overloads
+
+    return (each for each in overloads() if not out_arguments(each))
+
+
+def _edge(operator: Any) -> Any:
+    return reduce(getattr, str(operator).split("."), _executorch("exir.dialects._ops").ops.edge)
+
+
+def _spelling(target: Any) -> str:
+    if callable(target) and not hasattr(target, "_schema"):
+        return f"{target.__module__}.{target.__name__}"
+    return str(target._op if hasattr(target, "to_out_variant") else target)
+
+
+def _names(dtypes: Any) -> str:
+    names = {str(each).removeprefix("torch.") for each in dtypes}
+    return " ".join(each for each in _DTYPES if each in names)
+
+
+def kernels() -> Facts:
+    """The libraries that have each out variant, and the operator that it stands for."""
+    import yaml
+
+    found: Facts = {}
+    for library, file in (("portable", "functions.yaml"), ("quantized", "quantized.yaml")):
+        for entry in yaml.safe_load((_root() / "kernels" / library / file).read_text()):
+            name = (entry.get("op") or entry["func"]).partition("(")[0]
+            found.setdefault(_dotted(name), []).append(library)
+    for name in _executorch("runtime").Runtime.get().operator_registry.operator_names:
+        is_built_in = "::sym_" in name or "_local_scalar_dense" in name
+        if name.startswith("aten::") and not is_built_in:
+            found.setdefault(_dotted(name), ["optimized"])
+    functional = {each["out"]: key for key, each in reversed(dialect().items()) if "out" in each}
+    return {
+        kernel: {"in": libraries} | ({"of": functional[kernel]} if kernel in functional else {})
+        for kernel, libraries in found.items()
+    }
+
+
+def _dotted(name: str) -> str:
+    name = name.replace("::", ".") if "::" in name else f"aten.{name}"
+    return name if name.count(".") == 2 else f"{name}.default"
+
+
+@cache
+def dialect() -> Facts:
+    """What the edge dialect makes of each operator that is not taken apart."""
+    _executorch("runtime").Runtime.get()
+    _executorch("kernels.quantized")  # which registers its out variants
+    check = _executorch("exir.verification.verifier").EXIRATenDialectVerifier().check_valid_op
+    found: Facts = {}
+    for operator in _overloads():
+        facts: Facts = {}
+        with suppress(Exception):
+            check(operator)
+            facts["core"] = True
+        with suppress(RuntimeError, AssertionError, AttributeError):
+            facts["out"] = str(_edge(operator).to_out_variant())
+        if facts and not operator._schema.is_mutable:
+            found[str(operator)] = facts | _dtypes_of(operator)
+    for function in _executorch(
+        "exir.passes.executorch_prim_ops_registry"
+    )._PYTHON_SYM_OPS_TO_EXECUTORCH_SYM_OPS:
+        found[_spelling(function)] = {"core": True}
+    return found
+
+
+def _dtypes_of(operator: Any) -> Facts:
+    """For each tensor argument the dtypes that it may not have, and the pairs that must agree."""
+    with suppress(AttributeError):
+        allowed = _edge(operator)._schema.dtype_constraint
+        tensors = [a.name for a in operator._schema.arguments if "Tensor" in str(a.type)]
+        rows = [
+            {name: allowed.type_alias[alias].types for name, alias in row.items()}
+            for row in allowed.type_constraint
+        ]
+        names = [name for name in tensors if rows and all(name in row for row in rows)]
+        taken = {name: _names(each for row in rows for each in row[name]).split() for name in names}
+        refused = {name: " ".join(n for n in _DTYPES if n not in taken[name]) for name in names}
+        refused = {name: each for name, each in refused.items() if each}
+        pairs = [
+            pair
+            for pair in combinations(names, 2)
+            if all(row[pair[0]] == row[pair[1]] and len(row[pair[0]]) == 1 for row in rows)
+        ]
+        return {key: each for key, each in (("refuses", refused), ("alike", pairs)) if each}
+    return {}
+
+
+def xnnpack() -> Facts:
+    partitioner = _executorch("backends.xnnpack.partition.xnnpack_partitioner").XnnpackPartitioner()
+    known = partitioner.target_partitioner_configs
+    return {str(each): True for each in _overloads() if each.__name__ in known}
+
+
+def vulkan() -> Facts:
+    found: Facts = {}
+    registry, utils = (_executorch(f"backends.vulkan.{each}") for each in ("op_registry", "utils"))
+    for target, features in registry.vulkan_supported_ops.items():
+        spelling = _dotted(target) if isinstance(target, str) else _spelling(target)
+        facts: Facts = {"any rank": True} if features.supports_highdim else {}
+        for side, sets in (
+            ("inputs", features.inputs_dtypes),
+            ("outputs", features.outputs_dtypes),
+        ):
+            if sets.vals != [utils.ALL_T]:
+                facts[side] = list(map(_names, sets.vals))
+        found |= {} if spelling.startswith("et_vk") else {spelling: facts}
+    return found
+
+
+def coreml() -> Facts:
+    module = _executorch("backends.apple.coreml.partition.coreml_partitioner")
+    knows = module.ct.converters.mil.frontend.torch.is_torch_fx_node_supported
+    refused = set(map(_spelling, module._UNSUPPORTED_OP_TARGETS))
+    sizes = _executorch("exir.passes.executorch_prim_ops_registry")
+    targets = [*_overloads(), *sizes._PYTHON_SYM_OPS_TO_EXECUTORCH_SYM_OPS]
+    found: Facts = {}
+    for target in (each for each in targets if _spelling(each) not in refused):
+        with suppress(AttributeError, AssertionError):
+            edge = _edge(target) if hasattr(target, "_schema") else target
+            is_written = hasattr(target, "_schema") and target._schema.is_mutable
+            if not is_written and knows(SimpleNamespace(op="call_function", target=edge)):
+                found[_spelling(target)] = True
+    return found
+
+
+def tosa() -> Facts:
+    """In which of Arm's profiles each operator is."""
+    support = "backends.arm.operator_support"
+    lists = _executorch(f"{support}.tosa_profile_supported_op_lists")
+    checks = _executorch(f"{support}.tosa_supported_operators").get_registered_tosa_support_checks
+    spec = _executorch("backends.arm.tosa").TosaSpecification.create_from_string
+    not_on_u55 = _executorch(f"{support}.ethos_u55_support").EthosU55NotSupported.unsupported_ops
+    found: Facts = {}
+    for profile, listed in (
+        ("INT", lists.TOSA_PRO_INT_SupportList),
+        ("FP", lists.TOSA_PRO_FP_SupportList),
+    ):
+        checked = (each for check in checks(spec(f"TOSA-1.0+{profile}")) for each in check.targets)
+        for target in {*listed, *checked}:
+            has_u55 = profile == "INT" and target not in not_on_u55
+            found.setdefault(_spelling(target), []).extend([profile, *["U55"] * has_u55])
+    return found
+
+
+def cortex_m() -> Facts:
+    """The operators for which its passes have a CMSIS-NN kernel."""
+    source = (_root() / "backends/cortex_m/passes/aten_to_cortex_m_pass.py").read_text()
+    pattern = r"register_dialect_substitution\(\s*exir_ops\.edge\.(aten\.[\w.]+)"
+    return dict.fromkeys(re.findall(pattern, source), True)
+
+
+def qnn() -> Facts:
+    """Each operator that has a builder, is left on the CPU, or is named by one of its passes."""
+    os.environ.setdefault("QNN_SDK_ROOT", os.devnull)  # or importing the backend downloads the SDK
+    found: Facts = {}
+    for file in sorted((_root() / "backends/qualcomm/_passes").glob("*.py")):
+        if re.match("decompose|convert|canonical|re(place|move|compose)|lift|expand", file.name):
+            names = re.findall(r"(?:aten|dim_order_ops)\.\w+\.\w+", file.read_text())
+            # Some passes find their operator by a part of its name.
+            own = f"aten.{file.stem.removeprefix('decompose_')}.default"
+            found |= dict.fromkeys([*names, *[own] * operators.lookup(own).is_known], "rewritten")
+    builders = _executorch("backends.qualcomm.builders.node_visitor_manager")._node_visitor_dict
+    found |= dict.fromkeys(builders, "built")
+    lists = _executorch("backends.qualcomm.partition.common_defs")
+    skipped = map(_spelling, (*lists.not_supported_operator, *lists.to_be_implemented_operator))
+    found |= {each: "skipped" for each in skipped if found.get(each) != "rewritten"}
+    kept = _executorch("backends.qualcomm.partition.utils").get_skip_decomp_table()
+    return found | dict.fromkeys(map(_spelling, kept), "kept")
+
+
+LISTS = (kernels, dialect, xnnpack, vulkan, coreml, tosa, cortex_m, qnn)
+
+
+def lines(by_release: dict[str, Facts]) -> Iterator[str]:
+    for key in sorted({key for facts in by_release.values() for key in facts}):
+        before = None
+        for release, facts in by_release.items():
+            if facts.get(key) != before:
+                before, since = (
+                    facts.get(key),
+                    "" if release == releases.NAMES[0] else f"{release}\t",
+                )
+                yield f"{key}\t{since}{json.dumps(before, separators=(',', ':'))}"
+
+
+def main() -> None:
+    found = {}
+    for release in releases.NAMES:
+        with tempfile.NamedTemporaryFile() as file:
+            command = [sys.executable, __file__, file.name]
+            subprocess.run(command, env=releases.environment_for(release), check=True)
+            found[release] = json.load(file)
+    for name in (each.__name__ for each in LISTS):
+        body = lines({release: lists[name] for release, lists in found.items()})
+        text = "\n".join(["# Written by scripts/generate_operator_lists.py", *body, ""])
+        Path(Listing(name.replace("_", "-")).path).write_text(text, newline="\n")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        Path(sys.argv[1]).write_text(json.dumps({each.__name__: each() for each in LISTS}))
+    else:
+        main()

@@ -1,0 +1,61 @@
+"""Score the forecast on a fresh draw: python scripts/judge_forecast.py SEED [--networks 20] ...
+
+It draws calls from PyTorch's operator samples and small networks from common layers, and really
+lowers each. No condition was written from these.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import releases
+from edgelint.formats.opening import open_model
+from probing import judging, networks, samples
+from probing.case import Case
+from probing.notation import Seen
+from probing.observing import Observer
+
+
+def judge(kind: str, cases: list[Case], observer: Observer) -> bool:
+    """Whether no working model got an error."""
+    observer.observe(cases)
+    scores: dict[str, judging.Score] = defaultdict(judging.Score)
+    for case in cases:
+        for target, release, facts in observer.seen(case):
+            figures = (facts.get("calls"), facts.get("arena"), Counter(facts.get("kernels", {})))
+            seen = Seen(target, release, facts["outcome"], *figures)
+            with open_model(str(observer.model_of(case))) as (model, _):
+                forecast = judging.forecast_for(model.programs[0], seen)
+                if missed := scores[f"{target} {release}"].add(forecast, seen):
+                    print(f"{case.name} on {target} {release} {seen.outcome}, against {missed}")
+    for where, score in sorted(scores.items()):
+        print(f"{kind}, {where}: {score}")
+    return all(
+        each.held[judging.NO_ERROR] == each.tried[judging.NO_ERROR] for each in scores.values()
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seed", type=int)
+    parser.add_argument("--operators", type=int, default=360, help="torch can export most of them")
+    parser.add_argument("--networks", type=int, default=20)
+    parser.add_argument(
+        "--targets", default="xnnpack vulkan coreml vgf ethos-u85 ethos-u55 cortex-m"
+    )
+    parser.add_argument("--releases", nargs="+", default=releases.NAMES[-1:])
+    parser.add_argument("--folder", type=Path, help="keeps the work, so that a run resumes")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        observer = Observer(options.folder or Path(folder), options.releases)
+        drawn = {
+            "operator samples": samples.operator_samples(options.seed, options.operators),
+            "networks": networks.drawn(options.seed, options.networks, options.targets),
+        }
+        sys.exit(not all([judge(kind, list(cases), observer) for kind, cases in drawn.items()]))
+
+
+if __name__ == "__main__":
+    main()
