@@ -104,4 +104,6 @@ def _explained(splits: list[Split], graph: Context) -> set[Node]:
 
 def _is_said(node: Node, graph: Context) -> bool:
     is_constant = bool(node.outputs) and node.output in graph.constants
+    if graph.target.is_integer_only and node.op in (Op.QUANTIZE, Op.DEQUANTIZE):
+        return True  # it is there for a float operator, which has its own finding
     return node in graph.reported or node.removed or is_constant
