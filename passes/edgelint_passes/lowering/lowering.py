@@ -29,6 +29,7 @@ class Lowering:
         self.failures: list[tuple[Node, Failure]] = []  # of the program's own nodes
         self.samples: dict[Node, Value] = {}  # the input whose layout is at fault there
         self._is_edge, self._calls = program.dialect is Dialect.EDGE, 0
+        self._inputs = program.graph.inputs
         self._outside: list[tuple[Part, Failure]] = []
         self.failures += program_faults.failures_of(program, self.graph)
         for graph in self.graph.with_subgraphs():
@@ -119,7 +120,7 @@ class Lowering:
         for part, sample, failure in layouts.sample_failures(graph, self.taken):
             if graph is self.graph and failure.holds_in(self.runtime.release):
                 self._note(part, failure)
-                self.samples[self.failures[-1][0]] = sample
+                self.samples[self.failures[-1][0]] = self._inputs[graph.inputs.index(sample)]
 
     def _check_kernels(self, graph: Graph) -> None:
         fault, missing = Answers(FAULTS, self.runtime.release), dict[Node, Failure | None]()

@@ -113,8 +113,8 @@ class XnnpackBackend(Backend):
         for node in graph:
             found = on_integers.at(node) if node.op is Op.QUANTIZE else None
             if found and (operator := found.node("result")) not in refusals:
-                members = (*found.nodes, operator, *(v.producer for v in operator.inputs))
-                yield [each for each in members if each and each not in refusals]
+                near = (*found.nodes, operator, *(v.producer for v in operator.inputs))
+                yield [each for each in near if each and each not in refusals]
 
     def faults_in_company(self, calls: Mapping[Node, int]) -> Iterator[tuple[Node, Failure]]:
         for node in calls:
