@@ -19,7 +19,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import releases
-from edgelint_passes.ir import operators
+from edgelint_passes.lowering.decompositions.steps import spelled
 from edgelint_passes.lowering.listing import Listing
 
 Facts = dict[str, Any]
@@ -198,10 +198,11 @@ def qnn() -> Facts:
     found: Facts = {}
     for file in sorted((_root() / "backends/qualcomm/_passes").glob("*.py")):
         if re.match("decompose|convert|canonical|re(place|move|compose)|lift|expand", file.name):
-            names = re.findall(r"(?:aten|dim_order_ops)\.\w+\.\w+", file.read_text())
+            text = file.read_text()
             # Some passes find their operator by a part of its name.
-            own = f"aten.{file.stem.removeprefix('decompose_')}.default"
-            found |= dict.fromkeys([*names, *[own] * operators.lookup(own).is_known], "rewritten")
+            parts = map(spelled, re.findall(r'"([a-z_.]+)" in str\(\w+\.target', text))
+            names = re.findall(r"(?:aten|dim_order_ops)\.\w+\.\w+", text)
+            found |= dict.fromkeys([*names, *parts], "rewritten")
     builders = _executorch("backends.qualcomm.builders.node_visitor_manager")._node_visitor_dict
     found |= dict.fromkeys(builders, "built")
     lists = _executorch("backends.qualcomm.partition.common_defs")

@@ -19,6 +19,7 @@ from probing.case import (
     on,
     rows,
 )
+from probing.xnnpack_cases import in_groups
 
 INT32 = torch.int32
 
@@ -70,6 +71,7 @@ VULKAN = on(
         "argmax of the height": lambda x: x.argmax(2, True),
         "index of a vector": lambda x: x.flatten()[x[0, 0, 0].long().abs()],
         "index of a matrix": lambda x: x[0, 0][x[0, 0, 0].long().abs()],
+        "index by a matrix": lambda x: x.flatten()[x[0, 0].long().abs()],
         "copy": lambda x: x.sin().copy_(x),
         "copy that broadcasts": lambda x: x.sin().copy_(x[:, :1]),
         "grid_sample": lambda x: F.grid_sample(x, x[:, :, :, :2], "bilinear", "border", True),
@@ -106,12 +108,18 @@ CORE_ML = on(
         "sigmoid of six dimensions": lambda x: x.view(1, 4, 2, 4, 2, 4).sigmoid().flatten(),
         "cast to bfloat16": lambda x: x.bfloat16().sin().float(),
         "spectrum": torch.fft.rfft,
+        "magnitudes of a spectrum": lambda x: torch.fft.rfft(x).abs(),
+        "magnitudes of a spectrum, with a norm": lambda x: torch.fft.rfft(
+            x, 8, -1, "backward"
+        ).abs(),
+        "relu of integers": lambda x: x.int().relu(),
         "convolution by a computed weight": lambda x: F.conv2d(x, x.sin()),
         "convolution with a computed bias": lambda x: F.conv2d(x, x.sin(), x[0, 0, 0, :1]),
         "layer norm by a computed weight": lambda x: F.layer_norm(x, [8], x[0, 0, 0]),
         "cat of masks": lambda x: torch.cat([x > 0, x > 1]),
     },
 ) | {
+    "weights of torchao": lambda: in_groups(torch.int4, 32),
     "input of int32": lambda: (torch.abs, rows(INT32)),
     "input of uint8": lambda: (torch.abs, rows(torch.uint8)),
     "input of float16": lambda: (torch.abs, rows(torch.float16)),
@@ -134,11 +142,17 @@ TOSA = on(
         "dilated max-pool with a stride": lambda x: F.max_pool2d(x, 2, 2, dilation=2),
         "max with its indices": lambda x: tuple(x.max(1)),
         "max": lambda x: x.max(1).values,
+        "max-pool with its indices": lambda x: F.max_pool2d(x, 2, 2, return_indices=True),
         "compare integers": lambda x: x.int() > 1,
         "lgamma": lambda x: x.sin().lgamma(),
     },
 ) | {
     "dynamic size": lambda: (torch.sigmoid, dynamic(rows(), 0)),
+    "dynamic size as an argument": lambda: (
+        lambda x: x.view(x.shape[0], 2, 4).sigmoid(),
+        dynamic(rows(), 0),
+    ),
+    "weights of torchao": lambda: in_groups(torch.int4, 32),
     "embedding by int32": lambda: (nn.Embedding(4, 8), index(1, 3, dtype=INT32)),
     "dilated transposed convolution": lambda: (nn.ConvTranspose2d(4, 4, 2, dilation=2), image()),
 }
@@ -150,6 +164,7 @@ ETHOS_U = {
     "average pool": lambda: after_conv(lambda y: F.avg_pool2d(y, 2, 2)),
     "average pool with a long stride": lambda: after_conv(lambda y: F.avg_pool2d(y, 4, 4)),
     "where": lambda: after_conv(lambda y: torch.where(y > 0, y, y.sigmoid())),
+    "permute of booleans": lambda: after_conv(lambda y: (y > 0).permute(0, 2, 3, 1)),
     "mean of many": lambda: (lambda x: x.mean((1, 2), True), torch.randn(1, 300, 300)),
     "mean of few": lambda: (lambda x: x.mean((1, 2), True), torch.randn(1, 30, 30)),
 }

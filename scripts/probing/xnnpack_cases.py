@@ -23,6 +23,8 @@ from probing.case import (
     rows,
 )
 
+qd = torch.ops.quantized_decomposed
+
 
 def int8(model: Any, x: Any, is_run: bool = True, **options: Any) -> tuple[Any, Any]:
     config = xnnpack_quantizer.get_symmetric_quantization_config(
@@ -58,6 +60,24 @@ def pool(x: Any, **options: Any) -> Any:
     return F.avg_pool2d(x, (2, 2), (2, 2), **{"count_include_pad": False, **options})
 
 
+def rounded(x: Any) -> Any:
+    using = (0.05, 0, -128, 127, torch.int8)
+    return qd.dequantize_per_tensor(qd.quantize_per_tensor(x, *using), *using)
+
+
+def scaled_by_input_channel() -> tuple[Any, Any]:
+    def layer(m: Any, x: Any) -> Any:
+        weight = qd.dequantize_per_channel(m.codes, m.scales, m.zeros, 0, -127, 127, torch.int8)
+        return rounded(F.conv_transpose2d(rounded(x), weight))
+
+    state = {
+        "codes": torch.ones(4, 4, 2, 2).char(),
+        "scales": torch.rand(4),
+        "zeros": torch.zeros(4).long(),
+    }
+    return Parts(layer, **{name: nn.Buffer(each) for name, each in state.items()}), image()
+
+
 OF_IMAGES = on(
     image,
     {
@@ -83,6 +103,8 @@ OF_IMAGES = on(
         "cat of one tensor twice": lambda x: torch.cat([x, x]),
         "clone": lambda x: x.sin().clone().cos(),
         "clone to channels-last": lambda x: x.sin().clone(memory_format=torch.channels_last),
+        "cast to channels-last": lambda x: x.sin().to(memory_format=torch.channels_last),
+        "pad of integers, and then a pool": lambda x: pool(F.pad(rounded(x), (1, 1, 1, 1))),
         "cast to half": lambda x: x.sin().half().cos(),
         "elu": F.elu,
         "selu": F.selu,
@@ -181,6 +203,7 @@ QUANTIZED = {
     "int8 transposed convolution in groups": lambda: int8(
         layers(nn.ConvTranspose2d(4, 4, 2, 2, groups=2)), image()
     ),
+    "int8 transposed convolution, scaled by input channel": scaled_by_input_channel,
     "int8 padded convolution": lambda: int8(layers(nn.Conv2d(4, 4, 2, padding="same")), image()),
     "dynamic int8": lambda: dynamic_int8(layers(nn.Linear(8, 8), nn.Linear(8, 4)), rows()),
     "dynamic int8 per tensor": lambda: dynamic_int8(

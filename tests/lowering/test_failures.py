@@ -16,6 +16,8 @@ import releases
 from deploying import predicted, really
 from exporting import NEG_INF, Function, dequantize, dynamic, noise, quantize, save, saved
 from helpers import findings, in_subprocess, report
+from probing.case import layers
+from probing.xnnpack_cases import dynamic_int8
 from toolchain import quantized, run
 
 ROWS, IMAGE, LAST = noise(4, 8), noise(1, 4, 8, 8), torch.channels_last
@@ -381,3 +383,11 @@ def test_a_cache_that_is_reached_around_its_buffer_needs_a_strict_export(strict,
     facts, errors = predicted(path, "xnnpack")
     assert facts.outcome == really(path, "xnnpack").outcome == outcome
     assert ["strict=True" in each["help"] for each in errors] == [True] * (not strict)
+
+
+@pytest.mark.parametrize(("is_run", "outcome"), [(False, "fails to lower"), (True, "runs")])
+def test_dynamic_quantization_needs_one_call_of_the_prepared_model(is_run, outcome):
+    path = save(
+        torch.export.export(dynamic_int8(layers(nn.Linear(8, 4)), ROWS, is_run=is_run)[0], (ROWS,))
+    )
+    assert predicted(path, "xnnpack")[0].outcome == really(path, "xnnpack").outcome == outcome

@@ -11,7 +11,6 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.sizes import Size
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.parts import Part, drop_unused, parts_of
-from edgelint_passes.lowering.runtime import Recipe
 from edgelint_passes.lowering.templates import Slot, Template, Unfolding, stand_in, with_values
 from edgelint_passes.lowering.writes import Writes
 
@@ -27,8 +26,7 @@ class Templates:
     def __init__(self, backends: Sequence[Backend], is_edge: bool) -> None:
         # The first partitioner decomposes whatever it does not keep, before the next is asked.
         self.backend = first = backends[0]
-        has_dim_order = first.runtime.recipe is not Recipe.LLM
-        self._unfolding = Unfolding(first.may_keep, has_dim_order, is_edge)
+        self._unfolding = Unfolding(first.may_keep, first.runtime, is_edge)
         self._known: dict[tuple[Any, ...], Template] = {}
         self._room = _MAX_UNROLLED_PARTS
 

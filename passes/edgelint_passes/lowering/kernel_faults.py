@@ -4,7 +4,6 @@ from edgelint_passes.ir.dtypes import FLOAT64, INT64, UINT8
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.conditions import Faults
-from edgelint_passes.lowering.kernels import DIALECT
 from edgelint_passes.lowering.layouts import is_channels_last
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 
@@ -27,7 +26,7 @@ def too_many_dimensions(node: Node) -> Failure | None:
 
 
 @fault("?higher_order.while_loop")
-def loop(node: Node) -> Failure | None:
+def loop(node: Node) -> Failure:
     advice = "unroll the loop, or run it in the app around a method that makes one step"
     return Failure(Outcome.FAILS_TO_LOWER, Cause.ARGUMENTS, "ExecuTorch has no while_loop", advice)
 
@@ -134,11 +133,10 @@ def resize_of_bytes(node: Node) -> Failure | None:
 
 
 @fault("scalar_pow", "scalar_sym_sqrt")
-def size_that_the_runtime_cannot_compute(node: Node) -> Failure | None:
+def size_that_the_runtime_cannot_compute(node: Node) -> Failure:
     reason = f"it computes a dynamic size with {node.operator.title}, which the runtime lacks"
     advice = "multiply the size by itself, or compute with torch.full((), size) as a tensor"
-    found = Failure(Outcome.FAILS_TO_LOWER, Cause.DYNAMIC_SIZE, reason, advice)
-    return None if DIALECT.get(node.operator.spelling) else found
+    return Failure(Outcome.FAILS_TO_LOWER, Cause.DYNAMIC_SIZE, reason, advice)
 
 
 @fault("_upsample_bilinear2d_aa")

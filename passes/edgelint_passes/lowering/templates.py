@@ -7,6 +7,7 @@ from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.lowering.decompositions.catalogue import decomposition_of
 from edgelint_passes.lowering.decompositions.steps import Steps, TooLongError
 from edgelint_passes.lowering.parts import Part
+from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.lowering.to_edge import edge_steps
 
 _MAX_DEPTH = 12
@@ -46,8 +47,8 @@ def stand_in(value: Value) -> Value:
 class Unfolding:
     """`may_keep` names the operators that a backend may ask to have whole."""
 
-    def __init__(self, may_keep: Callable[[str], bool], has_dim_order: bool, is_edge: bool) -> None:
-        self._may_keep, self._has_dim_order, self._is_edge = may_keep, has_dim_order, is_edge
+    def __init__(self, may_keep: Callable[[str], bool], runtime: Runtime, is_edge: bool) -> None:
+        self._may_keep, self._runtime, self._is_edge = may_keep, runtime, is_edge
         self._final: list[tuple[Part, bool]] = []
         self._may_unroll = True
 
@@ -84,7 +85,7 @@ class Unfolding:
         if found is not None:
             return self._each(build, found, lambda inner: self._unfold(inner, depth + 1))
         build = Steps(call)
-        return self._each(build, edge_steps(call, build, self._has_dim_order), self._finish)
+        return self._each(build, edge_steps(call, build, self._runtime), self._finish)
 
     def _each(
         self, build: Steps, found: Value | Iterable[Value], take: Callable[[Part], list[Value]]

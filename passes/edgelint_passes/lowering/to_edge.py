@@ -8,6 +8,7 @@ from edgelint_passes.ir.dtypes import BOOL, FLOAT32, INT32, INT64
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.decompositions.steps import Steps
+from edgelint_passes.lowering.runtime import Recipe, Runtime
 from edgelint_passes.rewrite import inference
 
 _WITH_DIM_ORDER = {
@@ -22,14 +23,17 @@ _OF_ONE_DTYPE = frozenset(
 _NUMBERS = {bool: BOOL, int: INT64, float: FLOAT32}
 
 
-def edge_steps(node: Node, build: Steps, has_dim_order: bool) -> list[Value]:
-    operator, args = node.operator, dict(node.args)
+def edge_steps(node: Node, build: Steps, runtime: Runtime) -> list[Value]:
+    operator, args, has_dim_order = node.operator, dict(node.args), runtime.recipe is not Recipe.LLM
     if node.op in (Op.ASSERT, Op.ASSERT_METADATA):
         return []
     if _changes_nothing(node):
         return [node.input]
     if node.op is Op.CAT:
         args["tensors"] = [each for each in args["tensors"] if each.type.numel != 0]
+    if node.op is Op.CAT and runtime.release >= (1, 6):
+        cast = _cast_spelling(has_dim_order)
+        args["tensors"] = [build.to(each, node.output.dtype, cast) for each in args["tensors"]]
     for name in (name for name in args if operator.kinds.get(name) == "tensor"):
         args[name] = _as_a_tensor(args[name], build)
     if operator.spelling in _OF_ONE_DTYPE:

@@ -119,9 +119,10 @@ def _cubic_taps(node: Node, dim: int, x: Value, build: Steps) -> tuple[list[Valu
     return places, [ends[0], *middle, ends[1]]
 
 
-@decomposes("batch_norm")
+@decomposes("batch_norm native_batch_norm")
 def batch_norm(node: Node, build: Steps) -> Results:
-    return _normalized(node.input, list(node.args.values())[1:5], node.args["training"], build)
+    state = list(node.args.values())[1:5]
+    return _normalized(node.input, state, node.args["training"], build)[: len(node.outputs)]
 
 
 @decomposes("instance_norm")
@@ -133,20 +134,20 @@ def instance_norm(node: Node, build: Steps) -> Results:
         for each in list(node.args.values())[1:5]
     ]
     found = _normalized(build.view(x, merged.shape), repeated, node.args["use_input_stats"], build)
-    return build.view(found, x.shape)
+    return build.view(found[0], x.shape)
 
 
-def _normalized(x: Value, state: list[Value], by_the_batch: bool, build: Steps) -> Value:
+def _normalized(x: Value, state: list[Value], by_the_batch: bool, build: Steps) -> list[Value]:
     (weight, bias, mean, _), name = state, "_native_batch_norm_legit"
     types = [
         x.type.densified(),
         *[inference.fresh(x.type, x.shape[1:2] if by_the_batch else [0])] * 2,
     ]
     if not by_the_batch:
-        return build.ops(f"{name}_no_training", types, x, *state, 0.1, 1e-5)[0]
+        return build.ops(f"{name}_no_training", types, x, *state, 0.1, 1e-5)
     if mean is None:
-        return build.ops(f"{name}.no_stats", types, x, weight, bias, True, 0.1, 1e-5)[0]
-    return build.ops(f"{name}_functional", [*types, *types[1:]], x, *state, True, 0.1, 1e-5)[0]
+        return build.ops(f"{name}.no_stats", types, x, weight, bias, True, 0.1, 1e-5)
+    return build.ops(f"{name}_functional", [*types, *types[1:]], x, *state, True, 0.1, 1e-5)
 
 
 @decomposes("layer_norm")
@@ -218,8 +219,20 @@ def transform(node: Node, build: Steps) -> Results:
 def inverse_transform(node: Node, build: Steps) -> Results:
     x, dims = node.input, node.args["dim"]
     x = x if x.dtype.is_complex else build.to(x, BY_NAME["complex64"])
-    last = (dims if type(dims) is int else (dims or [-1])[-1]) % len(x.shape)
-    return build.last("_fft_c2r", x, [last], 0, build.size(node.output.shape[last]))
+    along = [dim % len(x.shape) for dim in ([dims] if type(dims) is int else dims or [-1])]
+    return build.last("_fft_c2r", x, along, 0, build.size(node.output.shape[along[-1]]))
+
+
+@decomposes("fft_rfft2 fft_rfftn")
+def transform_of_several(node: Node, build: Steps) -> Results:
+    x, lengths = node.input, node.args["s"]
+    x = build.to(x, FLOAT32) if x.dtype.is_discrete else x
+    dims = [n % len(x.shape) for n in node.args["dim"] or range(-len(lengths or x.shape), 0)]
+    for dim, length in zip(dims, lengths or (), strict=False):
+        if length not in (-1, x.shape[dim]):
+            resized = inference.fresh(x.type, inference.with_size(x.shape, dim, length))
+            x = build.op("constant_pad_nd", resized, x, [0, 0])
+    return build.last("_fft_r2c", x, dims, 0, True)
 
 
 @decomposes("stft")

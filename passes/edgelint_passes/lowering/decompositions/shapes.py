@@ -193,3 +193,18 @@ def index_copy(node: Node, build: Steps) -> Results:
     x, source = node.input, node.args["source"]
     before: list[Any] = [None] * (node.args["dim"] % max(len(x.shape), 1))
     return build.last("index_put", x, [*before, node.args["index"]], source)
+
+
+@decomposes("item")
+def item(node: Node, build: Steps) -> Results:
+    return build.as_it_is("aten._local_scalar_dense.default", dict(node.args))
+
+
+@decomposes("_local_scalar_dense")
+def number_of_a_tensor(node: Node, build: Steps) -> Results:
+    return None
+
+
+@decomposes("empty_like empty_permuted")
+def empty(node: Node, build: Steps) -> Results:
+    return build.last("empty.memory_format", [build.size(each) for each in node.output.shape])

@@ -28,8 +28,7 @@ def decomposition_of(call: Part) -> Decomposition | None:
     kind = "int64" if dtype.is_discrete else "float16" if dtype.bits == 16 else "float32"
     line = TABLE.get(f"{operator.spelling} {kind}") or TABLE.get(operator.spelling)
     if line is None and "decomposes" in operator.flags and operator.is_kernel:
-        is_unknown = operator.namespace == "aten" and not operator.writes
-        call.doubt = f"how {operator.title} decomposes" if is_unknown else call.doubt
+        call.doubt = f"how {operator.title} decomposes" if operator.namespace == "aten" else None
     return partial(_expand, line) if line and WHOLE not in line else None
 
 
@@ -67,6 +66,8 @@ class _Expansion:
             self._made += [first] * len(results)  # as for a weight that this call leaves out
             return
         like = first.type if first else self._call.outputs[0].type
+        if name.startswith("arange"):  # it numbers the places along one side of the result
+            like = like._replace(shape=like.shape[-1:])
         types = [self._type(dtype, shape, like) for dtype, shape in results]
         self._made += self._build.ops(name, types, **given)
         self._build.parts[-1].is_rough |= is_rough

@@ -132,7 +132,7 @@ def unsorted_topk(node: Node) -> Failure | None:
 
 
 @fault("pixel_unshuffle")
-def pixel_unshuffle(node: Node) -> Failure | None:
+def pixel_unshuffle(node: Node) -> Failure:
     reason = "Core ML's default deployment target, iOS 15, has no pixel_unshuffle"
     return crash(reason, f"write it as view, permute and reshape, {_NEWER_TARGET}")
 
