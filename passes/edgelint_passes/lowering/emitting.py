@@ -1,34 +1,45 @@
 """What `to_executorch` does to a graph, which then looks as if it were read from a .pte."""
 
 from edgelint_passes.ir import operators
-from edgelint_passes.ir.graph import Graph, Role, Value
+from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.shipped import ELIDED_VIEW, POINTING_VIEW
 from edgelint_passes.lowering.edge import EdgeGraph
 from edgelint_passes.lowering.parts import Part, drop_unused, parts_of, redirect
-from edgelint_passes.lowering.runtime import Recipe
+from edgelint_passes.lowering.runtime import Recipe, Runtime
 from edgelint_passes.patterns.expressions import Expression, Var, call, dequantize
 from edgelint_passes.patterns.matching import pattern
 
 
-def emit(graph: EdgeGraph, recipe: Recipe) -> None:
+def emit(graph: EdgeGraph, runtime: Runtime) -> None:
+    recipe = runtime.recipe
     if recipe is Recipe.LLM:
         _fuse_quantized_lookups(graph)
         _compute_constants(graph)
+    places = {node: place for place, node in enumerate(graph if graph.written else ())}
     for target, value in graph.written:
-        args = {"self": target, "src": value, "non_blocking": False}
-        origin = getattr(value.producer, "origin", graph.output)
-        graph.append(
-            copy := Part(
-                operators.lookup("aten.copy_.default"), args, [Value("", target.type)], origin
-            )
+        # From 1.6 on, state is written back as soon as nothing needs its old contents.
+        earlier = [n for n in (value.producer, *target.users) if n and n in places]
+        is_early = earlier and runtime.release >= (1, 6)
+        _write_back(
+            graph,
+            target,
+            value,
+            max(earlier, key=places.__getitem__).next if is_early else graph.output,
         )
-        if value.is_output:
-            graph.output.replace_input(value, copy.output)
     for part in parts_of(graph):
         if part.op is Op.VIEW:
             _share_memory(part, recipe)
     drop_unused(graph)
+
+
+def _write_back(graph: Graph, target: Value, value: Value, before: Node) -> None:
+    args = {"self": target, "src": value, "non_blocking": False}
+    origin = getattr(value.producer, "origin", graph.output)
+    copy = Part(operators.lookup("aten.copy_.default"), args, [Value("", target.type)], origin)
+    graph.insert(copy, before)
+    if value.is_output:
+        graph.output.replace_input(value, copy.output)
 
 
 def planned_values(graph: Graph, recipe: Recipe, is_outermost: bool = True) -> set[Value]:

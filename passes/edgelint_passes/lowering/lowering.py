@@ -50,7 +50,7 @@ class Lowering:
         if not any(each.delegate for each in self.backends):
             self._check_samples(graph)
         layouts.add_contiguous_copies(graph)
-        emitting.emit(graph, self.runtime.recipe)
+        emitting.emit(graph, self.runtime)
         self._check_kernels(graph)
 
     def _check_the_dialect(self, graph: Graph) -> None:

@@ -91,6 +91,9 @@ class XnnpackBackend(Backend):
                 if node.input.shape == node.output.shape:
                     redirect(node.output, node.input)
             drop_unused(graph)
+        for node in graph if self.release < (1, 6) else ():
+            if node.op is Op.CONVOLUTION and (failure := faults.refused_too_late(node)):
+                yield node, failure
         for node in graph if self.release < (1, 5) else ():
             if node.op is Op.AVG_POOL2D and len(node.args["kernel_size"]) == 1:
                 reason = "XNNPACK's partitioner crashes on a kernel_size that is a list of one"

@@ -143,6 +143,16 @@ def slice_to_another_scale(node: Node) -> Failure | None:
     return found if supports.is_rescaling(node) else None
 
 
+def refused_too_late(node: Node) -> Failure | None:
+    """By then the partitioner has marked the layer's conversions as a part of it."""
+    refusal = supports.transposed_channel_scales(node)
+    if refusal is None or not node.input.made_by(Op.DEQUANTIZE):
+        return None
+    reason = f"{refusal.reason}, and it drops the conversions around one that it leaves"
+    found = _later(Outcome.WRONG_RESULTS, reason, "quantize that layer with is_per_channel=False")
+    return found._replace(mended_in=(1, 6))
+
+
 # Pools
 
 

@@ -1,0 +1,91 @@
+"""Replays what scripts/probe_lowering.py saw against the forecast."""
+
+from collections import defaultdict
+from functools import cache
+from unittest import mock
+
+import pytest
+
+from edgelint_passes.lowering.conditions import Conditions
+from edgelint_passes.lowering.kernel_faults import FAULTS
+from edgelint_passes.lowering.outcomes import RELEASES, Failure, spell
+from edgelint_passes.lowering.runtime import Runtime
+from edgelint_passes.targets import tosa
+from edgelint_passes.targets.catalogue import BACKENDS
+from helpers import ROOT
+from probing import judging, notation
+
+TOPICS = ("kernels", "xnnpack", "devices", "samples")
+# The notation has no form for the first two, and lowering alone does not show the last.
+# tests/lowering has their tests.
+TESTED_APART = {"loop", "scales_that_were_never_set", "integers_without_a_shader"}
+
+
+def observations(topic):
+    text = (ROOT / f"tests/observations/{topic}.txt").read_text(encoding="utf-8")
+    return list(notation.read(text))
+
+
+@cache
+def replayed(topic):
+    """The score, what it missed, and each condition's answers where the forecast was right."""
+    score, missed, answers, asked = judging.Score(), defaultdict(list), defaultdict(set), []
+    first = Conditions.first
+
+    def recording(self, node, release, among=None):
+        for each in self.about(node, release) if among is None else among:
+            asked.append((each.check, bool(each.check(node))))
+        return first(self, node, release, among)
+
+    with mock.patch.object(Conditions, "first", recording):
+        for observation in observations(topic):
+            program = observation.program()
+            for seen in observation.seen:
+                asked.clear()
+                marks = score.add(judging.forecast_for(program, seen), seen)
+                for mark in marks:
+                    missed[mark].append((observation.name, seen.target, seen.release))
+                for check, answer in [] if set(marks) - {judging.ARENA} else asked:
+                    answers[check].add(answer)
+    return score, missed, answers
+
+
+@pytest.mark.parametrize("topic", TOPICS)
+def test_no_working_model_gets_an_error(topic):
+    score, missed, _ = replayed(topic)
+    assert score.tried[judging.NO_ERROR] > 100
+    assert missed[judging.NO_ERROR] == []
+
+
+@pytest.mark.parametrize("topic", TOPICS[:-1])
+def test_each_failure_of_a_written_case_is_caught(topic):
+    assert replayed(topic)[1][judging.CAUGHT] == []
+
+
+@pytest.mark.parametrize("topic", TOPICS)
+def test_nine_in_ten_figures_hold(topic):
+    score, missed, _ = replayed(topic)
+    assert {mark: missed[mark] for mark in score.tried if score.share(mark) < 0.9} == {}
+
+
+def test_each_condition_was_seen_from_both_sides():
+    backends = [each for target in BACKENDS.values() for each in target.backends(Runtime())]
+    lists = [
+        FAULTS,
+        tosa.on_floats,
+        tosa.on_ethos_u,
+        tosa.on_u55,
+        *(c for each in backends for c in (each.supports, each.faults)),
+    ]
+    checks = {condition.check for each in lists for condition in each}
+    sides = {check: set().union(*(replayed(t)[2][check] for t in TOPICS)) for check in checks}
+    always = {each for each in checks if each.__annotations__["return"] is Failure}
+    lacking = [each for each in checks if sides[each] != {True, each in always}]
+    assert [f"{n.__module__}.{n.__name__}" for n in lacking if n.__name__ not in TESTED_APART] == []
+
+
+def test_each_target_was_probed_with_each_release():
+    seen = (each for topic in TOPICS for found in observations(topic) for each in found.seen)
+    probed = {(each.target, each.release) for each in seen}
+    names = BACKENDS.keys() - {"ethos-u"}  # another name of the U85
+    assert {(name, spell(release)) for name in names for release in RELEASES} <= probed
