@@ -19,8 +19,9 @@ def objection(match: Match, fix: Fix, other: Target, graph: Context) -> str | No
         return f"it would leave {leaves.value}, which {other.name} does not want"
     if fix.grade is not Grade.ROUNDING or all(isinstance(each, Precompute) for each in fix.edits):
         return None
-    if other.speeds is None:
-        return f"{other.name} may do better with the operators as they are"
-    return (
-        f"it would slow {other.name}" if graph.on(other).forecast.gain_of(fix.edits) < 0 else None
-    )
+    gain = graph.on(other).forecast.gain_of(fix.edits) if other.has_a_forecast else 0
+    if gain < 0:
+        return f"it would slow {other.name}"
+    is_needed = match.variant.outcome is not None
+    is_of_use = is_needed or gain > 0 or other.speeds is not None
+    return None if is_of_use else f"{other.name} may do better with the operators as they are"

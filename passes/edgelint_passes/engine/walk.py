@@ -111,7 +111,7 @@ class Engine:
                     continue
                 if match:
                     yield match
-        for rule in self._rules if graph.is_outermost else ():
+        for rule in (n for n in self._rules if graph.is_outermost or n.looks_into_branches):
             yield from self._guarded(rule, partial(_check_program, rule, graph))
 
     def _guarded(self, rule: Rule, check: Callable[[], Iterable[Match]]) -> Iterator[Match]:

@@ -156,5 +156,9 @@ class Forecast:
         added, removed = changed_nodes(edits)
         return sum(map(self._estimate, removed)) - sum(map(self._estimate, added))
 
+    def would_fail(self, node: Node) -> bool:
+        """For a node that a fix would add, whatever is around it."""
+        return False
+
     def _estimate(self, node: Node) -> float:
         return self.kernel_time(node)

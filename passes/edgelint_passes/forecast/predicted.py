@@ -10,10 +10,8 @@ from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering import kernels, timing
-from edgelint_passes.lowering.conditions import Answers
+from edgelint_passes.lowering import timing
 from edgelint_passes.lowering.edge import EdgeGraph
-from edgelint_passes.lowering.kernel_faults import FAULTS
 from edgelint_passes.lowering.lowering import Lowering
 from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.lowering.parts import Part
@@ -94,16 +92,25 @@ class Predicted(Forecast):
             found = self._times[key] = inside if is_delegated else timing.on_the_cpu(part)
         return found
 
+    def would_fail(self, node: Node) -> bool:
+        parts = EdgeGraph.parts_for(node, self._lowering.templates)
+        return any(self._lowering.fails_alone(each, self._takes(each)) for each in parts)
+
+    def _takes(self, part: Part) -> bool:
+        backend = self.backends[-1]
+        is_a_float = (
+            any(each.dtype.is_float for each in part.outputs) and part.op is not Op.DEQUANTIZE
+        )
+        if not backend.delegate or (self.target.is_integer_only and is_a_float):
+            return False
+        return not backend.refusal(part, part.like)
+
     def _estimate(self, node: Node) -> float:
         """Of the node alone, so that a new one and an old one are measured alike."""
-        total, backend, fault = 0.0, self.backends[-1], Answers(FAULTS, self.runtime.release)
+        total, is_inside = 0.0, self.is_delegated(node) and not self.on_cpu(node)
         for part in EdgeGraph.parts_for(node, self._lowering.templates):
-            is_taken = bool(backend.delegate) and not backend.refusal(part, part.like)
-            is_taken |= part.op not in HEAVY and self.is_delegated(node) and not self.on_cpu(node)
-            is_new_kernel = not node.name and not is_taken and part.op is not Op.VIEW
-            if is_new_kernel and (
-                fault(part) or kernels.missing_kernel(part.operator, self.runtime, False)
-            ):
+            is_taken = self._takes(part) or (is_inside and part.op not in HEAVY)
+            if not node.name and self._lowering.fails_alone(part, is_taken):
                 return math.inf
             total += self._time(part, is_taken)
         return total

@@ -58,7 +58,9 @@ class Conditions(Generic[T]):
         for condition in self.about(node, release) if among is None else among:
             if found := condition.check(node):
                 if isinstance(found, Failure):
-                    found = found._replace(mended_in=condition.until)
+                    found = found._replace(
+                        mended_in=condition.until, condition=condition.check.__name__
+                    )
                 return found  # type: ignore[return-value]
         return None
 

@@ -51,7 +51,9 @@ def _refused_dtypes(node: Node, facts: dict[str, Any]) -> Failure | None:
         refused = refused or (found if len(set(found)) > 1 else [])
     reason = f"the edge dialect has no {name} for the dtype {' beside '.join(refused)}"
     return (
-        Failure(Outcome.FAILS_TO_LOWER, Cause.ARGUMENTS, reason, operator=name) if refused else None
+        Failure(Outcome.FAILS_TO_LOWER, Cause.ARGUMENTS, reason, operator=name, condition="dtypes")
+        if refused
+        else None
     )
 
 
@@ -61,7 +63,8 @@ def _fixed_by_the_check(node: Node) -> Failure | None:
     if sizes.largest(size) <= sizes.example(size):
         return None
     reason = "to_edge fixes the dynamic first dimension of a split at the sample's size"
-    return Failure(Outcome.FAILS_TO_RUN, Cause.DYNAMIC_SIZE, reason, "take the parts by slicing")
+    found = Failure(Outcome.FAILS_TO_RUN, Cause.DYNAMIC_SIZE, reason, "take the parts by slicing")
+    return found._replace(condition="split_of_a_dynamic_batch")
 
 
 def missing_kernel(operator: Operator, runtime: Runtime, is_lowered: bool) -> Failure | None:

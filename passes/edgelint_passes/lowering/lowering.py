@@ -30,12 +30,27 @@ class Lowering:
         self.samples: dict[Node, Value] = {}  # the input whose layout is at fault there
         self._is_edge, self._calls = program.dialect is Dialect.EDGE, 0
         self._inputs = program.graph.inputs
+        self._kernel_fault = Answers(FAULTS, self.runtime.release)
         self._outside: list[tuple[Part, Failure]] = []
         self.failures += program_faults.failures_of(program, self.graph)
         for graph in self.graph.with_subgraphs():
             assert isinstance(graph, EdgeGraph)
             self._lower(graph)
         self._judge_the_dialect()
+
+    def fails_alone(self, part: Part, is_taken: bool) -> bool:
+        like, first = part.like, self.backends[0]
+        is_checked = self.runtime.recipe in first.checks_the_dialect and not self._is_edge
+        if (
+            is_checked
+            and not first.may_keep(like.operator.spelling)
+            and kernels.outside_the_dialect(like, self.runtime)
+        ):
+            return True
+        if is_taken:
+            return bool(self.backends[-1].fault(like, like))
+        lacking = kernels.missing_kernel(like.operator, self.runtime, is_lowered=False)
+        return like.op is not Op.VIEW and bool(lacking or self._kernel_fault(like, like))
 
     def _lower(self, graph: EdgeGraph) -> None:
         if self.runtime.release >= (1, 5) and not self._is_edge:
@@ -123,7 +138,7 @@ class Lowering:
                 self.samples[self.failures[-1][0]] = self._inputs[graph.inputs.index(sample)]
 
     def _check_kernels(self, graph: Graph) -> None:
-        fault, missing = Answers(FAULTS, self.runtime.release), dict[Node, Failure | None]()
+        fault, missing = self._kernel_fault, dict[Node, Failure | None]()
         for part in parts_of(graph):
             if part.like not in missing:
                 lacking = kernels.missing_kernel(part.operator, self.runtime, is_lowered=False)
@@ -149,7 +164,7 @@ def _left_whole(part: Part, refusal: Refusal, is_in_a_branch: bool) -> Failure:
     advice = (
         "compute both branches, and choose with torch.where" if is_in_a_branch else refusal.advice
     )
-    return crash(reason, advice)
+    return crash(reason, advice, "left_whole")
 
 
 def _fold_round_trips(graph: Graph) -> None:

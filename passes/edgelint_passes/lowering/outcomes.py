@@ -49,6 +49,7 @@ class Failure(NamedTuple):
     advice: str | None = None
     mended_in: Release | None = None
     operator: str = ""  # the runtime's name of the one at fault, where that is known
+    condition: str = ""  # the name under which its cures are filed
     is_cured_by_the_recipe: bool = False  # the backend's own way of lowering does not meet it
 
     def holds_in(self, release: Release) -> bool:
@@ -59,6 +60,6 @@ def unknown(what: str) -> Failure:
     return Failure(Outcome.UNKNOWN, Cause.KERNEL, what)
 
 
-def crash(reason: str, advice: str | None = None) -> Failure:
+def crash(reason: str, advice: str | None = None, condition: str = "") -> Failure:
     """Of a backend, while it lowers."""
-    return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, reason, advice)
+    return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, reason, advice, condition=condition)

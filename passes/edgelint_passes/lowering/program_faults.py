@@ -48,5 +48,5 @@ def _written_with_gradients(edge: EdgeGraph) -> Iterator[tuple[Node, Failure]]:
     for target, value in edge.written:
         if value in carrying and target.is_stored and isinstance(value.producer, Part):
             reason = f"{target.state_name} is written from weights that require gradients"
-            advice = "call model.requires_grad_(False) before you export"
-            yield value.producer.origin, _stops(reason, advice)
+            found = _stops(reason, "call model.requires_grad_(False) before you export")
+            yield value.producer.origin, found._replace(condition="written_with_gradients")

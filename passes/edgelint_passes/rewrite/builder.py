@@ -38,7 +38,7 @@ class Builder:
         self.dialect = dialect
         self._copy = "_copy" if dialect is Dialect.EDGE else ""  # an edge graph has no views
         tensors = [value for value in (*like.inputs, *like.outputs) if value.is_tensor]
-        self._device_of = tensors[0].type
+        self._device_of = tensors[0].type if tensors else TensorType(FLOAT32, (), ())
         self._measured = tensors  # where a dynamic size can be read from
 
     # What the nodes are for
@@ -156,6 +156,10 @@ class Builder:
         for count, factor in enumerate(found[1:], 2):
             result = self._size("_operator.mul", sizes.product(factors[:count]), a=result, b=factor)
         return result
+
+    def size_times(self, first: Value, second: Value) -> Value:
+        assert first.size and second.size
+        return self._size("_operator.mul", first.size * second.size, a=first, b=second)
 
     # New tensors
 

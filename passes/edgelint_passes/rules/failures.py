@@ -6,6 +6,7 @@ from typing import ClassVar
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Release, spell
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.curing import cured
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern, error, warning
@@ -50,8 +51,12 @@ class ForecastRule(FailureRule):
         "After lowering, on a target that cannot be run here",
     )
 
+    looks_into_branches = True
+
     def check_program(self, graph: Context) -> Iterator[Match]:
-        for problem in graph.forecast.problems:
+        problems = graph.forecast.problems
+        here = {*graph, graph.output} if problems else set()
+        for problem in (each for each in problems if each.node in here):
             failure = problem.failure
             is_known = failure.outcome is not Outcome.UNKNOWN
             if failure.cause is self.cause and is_known and not self.is_anothers(problem, graph):
@@ -81,7 +86,7 @@ class ForecastRule(FailureRule):
         return False
 
     def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
-        return None
+        return cured(problem, graph)
 
     def advice_for(self, problem: Problem, graph: Context) -> str | None:
         return None

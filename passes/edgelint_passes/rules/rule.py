@@ -35,6 +35,7 @@ class Rule:
     stays_a_warning: ClassVar[bool] = False
     grows_to_a_warning: ClassVar[bool] = False  # a note does, from 10% of the time
 
+    looks_into_branches: ClassVar[bool] = False  # `check_program` is called for those too
     is_opt_in: ClassVar[bool] = False  # it runs only when it is selected by its own name
     leaves: ClassVar[Pattern | None] = None  # what its fix puts into the graph
 

@@ -78,8 +78,13 @@ class Target:
 
     @property
     def speeds(self) -> Speeds | None:
-        """With these, a rule can tell whether another spelling is faster."""
+        """Without these, what its delegate takes is assumed to cost nothing beside the CPU."""
         return speeds_of(self.name) if self.runs_on_the_host else None
+
+    @property
+    def takes_rewrites(self) -> bool:
+        """Whether new float operators can pay: by being faster, or by leaving the CPU."""
+        return self.has_a_forecast and not any(each.is_integer_only for each in self.lowered_by)
 
     @property
     def keeps_attention(self) -> bool:

@@ -1,10 +1,10 @@
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering.outcomes import Cause, Outcome
-from edgelint_passes.rewrite.attention import row_softmax
+from edgelint_passes.lowering.outcomes import Cause
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
 from edgelint_passes.rules.match import Fix
+from edgelint_passes.rules.speed.softmax_guard import as_products
 from edgelint_passes.targets.costs import Pattern
 
 
@@ -17,27 +17,24 @@ class BackendFailure(ForecastRule):
     finding says so and depends on the setting `executorch`.
 
     XNNPACK also gets a softmax along the last of four dimensions wrong, after a convolution or a
-    pool. The rounding fix takes that softmax along the rows of a matrix.
+    pool. The rounding fix takes that softmax along the rows of a matrix. Most of the others have
+    a fix too, at the grade that it deserves.
 
         conv(x).permute(0, 2, 3, 1).softmax(-1)
     """
 
     name = "backend-failure"
     cause = Cause.BACKEND
-    advice = "write it with other operators or other arguments"
+    advice = "lower without this backend, or keep this line out of its partitioner's reach"
 
     def is_anothers(self, problem: Problem, graph: Context) -> bool:
         has_its_rule = Pattern.REFUSED_MAXPOOL in graph.target.costs
         return problem.node.op is Op.MAX_POOL and has_its_rule
 
     def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
-        node = problem.node
-        if node.op is not Op.SOFTMAX or problem.failure.outcome is not Outcome.WRONG_RESULTS:
-            return None
-        result = node.output
-        if node.removed or result.pinned or result.dtype is not node.input.dtype:
-            return None
-        with graph.builder(like=node) as build:
-            found = build.laid_out_as(row_softmax(build, node.input), result.type)
-            return Fix.rounding(build.replace(node, found))
-        return None
+        if problem.node.op is not Op.SCALED_DOT_PRODUCT_ATTENTION:
+            return super().fix_for(problem, graph)
+        edits = (
+            as_products(problem.node, graph) if problem.failure.condition == "infinity" else None
+        )
+        return Fix.rounding(edits) if edits and not graph.is_rewritten(problem.node) else None

@@ -22,6 +22,10 @@ class MissingKernel(ForecastRule):
     kernel lowers, and then the method fails to load. An ATen operator is judged by those that it
     decomposes into.
 
+    The fix spells sorts, shifts, `cumprod`, `var_mean`, `bucketize`, `masked_select`, antialiased
+    resizing and torchao's quantization with operators that have kernels. A Fourier transform of up
+    to 1,024 points becomes a product with a stored matrix.
+
     It depends on the settings `executorch` and `kernel-libraries`. Name the kernels that you link
     yourself in the configuration:
 
@@ -30,7 +34,7 @@ class MissingKernel(ForecastRule):
 
     name = "missing-kernel"
     cause = Cause.KERNEL
-    advice = "write it with other operators, or link a kernel and list it in custom-kernels"
+    advice = "move that line out of forward() and into the app, or link a kernel and list it in custom-kernels"
 
     def is_anothers(self, problem: Problem, graph: Context) -> bool:
         return problem.node.op is Op.BATCH_NORM and bool(problem.node.args.get("training"))

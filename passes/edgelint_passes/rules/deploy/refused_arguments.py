@@ -11,13 +11,14 @@ class RefusedArguments(ForecastRule):
         y = x.gather(1, index)   # with an int32 index: x.gather(1, index.long())
         y = torch.fft.rfft(x).abs()  # torch.view_as_real(torch.fft.rfft(x)).pow(2).sum(-1).sqrt()
 
-    Others are `Conv3d`, and a float32 batch norm on float16 input. What each kernel takes is found
-    by running PyTorch's operator samples on ExecuTorch's runtime.
+    Others are `Conv3d`, a float32 batch norm on float16 input, and state that is written with
+    gradients on. The fix writes what the comments show. For a dtype it casts, and is unsafe only
+    where that loses digits.
     """
 
     name = "refused-arguments"
     cause = Cause.ARGUMENTS
-    advice = "write it with other operators or other arguments"
+    advice = "move that line out of forward() and into the app"
 
     def advice_for(self, problem: Problem, graph: Context) -> str | None:
         node = problem.node

@@ -1,8 +1,10 @@
 from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Outcome
+from edgelint_passes.rewrite.edits import set_arguments
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error
 
@@ -12,7 +14,7 @@ class TrainingMode(Rule):
 
     The model was exported without `model.eval()`. Its dropout makes every result on the device a
     different one, and its batch norm does not lower at all. A norm that keeps no running statistics
-    is no finding.
+    is no finding. The unsafe fix does to these layers what `model.eval()` does.
     """
 
     name = "training-mode"
@@ -33,8 +35,20 @@ class TrainingMode(Rule):
         if node.op is Op.BATCH_NORM:
             is_training = node.args.get("training") and node.args.get("running_mean") is not None
             message = "batch norm uses each batch's own statistics, and updates its running ones"
-            return self.match(node, message, variant=self.batch_norm) if is_training else None
+            fix = _in_eval_mode(node, graph, training=False)
+            return self.match(node, message, fix, variant=self.batch_norm) if is_training else None
         chance = node.args["p" if node.op is Op.DROPOUT else "dropout_p"]
         if not chance or node.args.get("train") is False:
             return None
-        return self.match(node, f"dropout is active, with p={chance}")
+        off = {"train": False} if node.op is Op.DROPOUT else {"dropout_p": 0.0}
+        message = f"dropout is active, with p={chance}"
+        return self.match(node, message, _in_eval_mode(node, graph, **off))
+
+
+def _in_eval_mode(node: Node, graph: Context, **arguments: object) -> Fix | None:
+    """Decomposed, each of the two modes is another operator."""
+    is_switched = graph.dialect is Dialect.ATEN and len(node.outputs) == 1
+    # Idle dropout hands back its input, where a later write would then show.
+    if not is_switched or not graph.aliasing.is_steady_after(node.output, node):
+        return None
+    return Fix.unsafe(set_arguments(node, arguments), "it computes as after model.eval()")

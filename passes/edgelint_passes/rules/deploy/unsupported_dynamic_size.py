@@ -8,9 +8,10 @@ class UnsupportedDynamicSize(ForecastRule):
         left, right = x.split(4, dim=1)  # with a dynamic batch: x[:, :4], x[:, 4:]
         y = x * x.shape[0] ** 2          # x * (x.shape[0] * x.shape[0])
 
-    The first of these runs at the sample's size, so a test on the sample does not show it.
+    The first of these runs at the sample's size, so a test on the sample does not show it. Both
+    have a safe fix.
     """
 
     name = "unsupported-dynamic-size"
     cause = Cause.DYNAMIC_SIZE
-    advice = "write it with other operators, or export that size as static"
+    advice = "leave that size out of dynamic_shapes"

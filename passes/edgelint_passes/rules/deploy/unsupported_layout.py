@@ -20,7 +20,8 @@ class UnsupportedLayout(ForecastRule):
     Channels-last works where all of an operator's tensors are, and its kernel knows that layout.
     XNNPACK crashes on a convolution whose weight is channels-last.
 
-    The unsafe fix makes the input and its stored sample contiguous.
+    The fix gives such a kernel a contiguous copy, and stores such a weight contiguous. For a
+    transposed or expanded sample it is unsafe: the input and its stored sample become contiguous.
     """
 
     name = "unsupported-layout"
@@ -28,6 +29,8 @@ class UnsupportedLayout(ForecastRule):
     advice = "export with contiguous samples and weights"
 
     def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
+        if problem.sample is None and (fix := super().fix_for(problem, graph)):
+            return fix
         if graph.model.medium is not Medium.ARCHIVE or graph.dialect is Dialect.EDGE:
             return None
         odd = [v for v in graph.inputs if v.is_tensor and v.readers and not v.type.is_contiguous]

@@ -4,6 +4,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Cause, Outcome
 from edgelint_passes.rewrite.edits import set_arguments
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.curing import cured
 from edgelint_passes.rules.failures import with_release
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -43,7 +44,7 @@ class UnsupportedMaxpool(Rule):
         crash = problem.failure
         message = with_release(crash, forecast.runtime.release)
         if pooling.is_spelled_out(node):
-            return self.match(node, message, variant=self.crash)
+            return self.match(node, message, cured(problem, graph), variant=self.crash)
         spelled = {
             "kernel_size": [w.kernel for w in windows],
             "dilation": [w.dilation for w in windows],

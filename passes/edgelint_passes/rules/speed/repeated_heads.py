@@ -52,7 +52,7 @@ class RepeatedHeads(Rule):
     advice = "reshape the queries to [batch, kv_heads, group * length, depth] instead"
 
     def runs_on(self, target: Target) -> bool:
-        return target.speeds is not None
+        return target.takes_rewrites
 
     def check(self, node: Node, graph: Context) -> Match | None:
         is_attention = node.op is Op.SCALED_DOT_PRODUCT_ATTENTION

@@ -26,7 +26,7 @@ class SlowOperator(Rule):
     advice = "write it with operators that the backend takes"
 
     def runs_on(self, target: Target) -> bool:
-        return target.speeds is not None
+        return target.takes_rewrites
 
     def check(self, node: Node, graph: Context) -> Match | None:
         kernels = () if graph.program.is_lowered else graph.forecast.on_cpu(node)

@@ -127,16 +127,21 @@ def _open_mask(build: Builder, mask: Value, graph: Context) -> OpenMask | None:
     return OpenMask(*graph.shared(key, build, lambda: opened(build, core, may_close)))
 
 
-def _spelled_out(node: Node, graph: Context) -> list[Edit] | None:
+def as_products(node: Node, graph: Context) -> list[Edit] | None:
+    """The edits that spell an attention with `bmm` and `softmax`."""
     result = node.output
-    if graph.target.speeds is None or not _is_plain(node) or result.pinned:
+    if not _is_plain(node) or result.pinned or graph.target.is_integer_only:
         return None
     if "strides" in graph.aliasing[result].marks or not isinstance(node.input.shape[-1], int):
         return None
     with graph.builder(like=node) as build:
-        edits = _as_products(node, build, graph)
-        return edits if graph.pays(edits) else None
+        return _as_products(node, build, graph)
     return None
+
+
+def _spelled_out(node: Node, graph: Context) -> list[Edit] | None:
+    edits = as_products(node, graph) if graph.is_forecast_sure else None
+    return edits if edits and graph.pays(edits) else None
 
 
 def _as_products(node: Node, build: Builder, graph: Context) -> list[Edit]:
@@ -185,7 +190,7 @@ def _is_plain(node: Node) -> bool:
 
 def _with_an_open_mask(guard: Node, softmax: Node, graph: Context) -> list[Edit] | None:
     """For decomposed attention: softmax(product + mask), guarded."""
-    found = masked_product.at(softmax, graph) if graph.target.speeds else None
+    found = masked_product.at(softmax, graph) if graph.target.takes_rewrites else None
     if found is None or not isinstance(mask := found["mask"], Value):
         return None
     scores = found["scores"]

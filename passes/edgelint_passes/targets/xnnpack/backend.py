@@ -97,7 +97,8 @@ class XnnpackBackend(Backend):
         for node in graph if self.release < (1, 5) else ():
             if node.op is Op.AVG_POOL2D and len(node.args["kernel_size"]) == 1:
                 reason = "XNNPACK's partitioner crashes on a kernel_size that is a list of one"
-                yield node, crash(reason, "pass a number, or two")._replace(mended_in=(1, 5))
+                found = crash(reason, "pass a number, or two", "pool_not_spelled_out")
+                yield node, found._replace(mended_in=(1, 5))
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
         groups: dict[Node, list[Node]] = {}  # by the node that layers may share

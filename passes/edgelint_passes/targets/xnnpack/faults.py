@@ -17,8 +17,8 @@ _GROUP = 32
 IN_GROUPS = "quantize with Int8DynamicActivationIntxWeightConfig(torch.int4, PerGroup(32))"
 
 
-def _later(outcome: Outcome, reason: str, advice: str) -> Failure:
-    return Failure(outcome, Cause.BACKEND, reason, advice)
+def _later(outcome: Outcome, reason: str, advice: str, condition: str = "") -> Failure:
+    return Failure(outcome, Cause.BACKEND, reason, advice, condition=condition)
 
 
 @fault(until=(1, 6))
@@ -223,7 +223,8 @@ def slice_of_what_leaves_the_call(node: Node, calls: Mapping[Node, int]) -> Fail
     ):
         return None
     reason = "XNNPACK slices this quantized image in the wrong layout, as the CPU reads it too"
-    return _later(Outcome.FAILS_TO_RUN, reason, "take the parts with chunk or split")
+    advice = "take the parts with chunk or split"
+    return _later(Outcome.FAILS_TO_RUN, reason, advice, "slice_of_what_leaves_the_call")
 
 
 def dynamic_convolution_of_a_mix(node: Node, calls: Mapping[Node, int]) -> Failure | None:
@@ -257,4 +258,5 @@ _MIXED = _later(
     Outcome.FAILS_TO_RUN,
     "XNNPACK mixes layouts in the arithmetic ahead of a dynamically quantized convolution",
     "quantize the convolutions statically, or only the Linear layers dynamically",
+    "dynamic_convolution_of_a_mix",
 )

@@ -16,10 +16,11 @@ from edgelint_passes.analysis.weights import (
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect, Program
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
+from edgelint_passes.lowering.outcomes import Failure, Outcome, crash
 from edgelint_passes.rewrite.edits import Edit, Precompute, Redirect
 
 _ADVICE = "give each call a layer of its own, with copy.deepcopy"
+_CONDITION = "shared_by_two_layers"
 _ALWAYS_SPLIT = ("layer_norm", "native_layer_norm", "group_norm", "native_group_norm", "rms_norm")
 _NEVER_SPLIT = (Op.CLONE, Op.DROPOUT, Op.PERMUTE, Op.VIEW)
 
@@ -36,12 +37,11 @@ def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
         return None
     if earlier(weight):
         reason = f"XNNPACK crashes on a second 1-D convolution with the weight {weight.state_name}"
-        return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, reason, _ADVICE)
+        return crash(reason, _ADVICE, _CONDITION)
     if bias and any(map(_is_statically_quantized, earlier(bias))):
         reason = f"it is not quantized, and XNNPACK quantizes {bias.state_name} for an earlier call"
-        return Failure(
-            Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, f"{_ADVICE}, before you quantize"
-        )
+        found = crash(reason, f"{_ADVICE}, before you quantize", _CONDITION)
+        return found._replace(outcome=Outcome.FAILS_TO_LOAD)
     return None
 
 

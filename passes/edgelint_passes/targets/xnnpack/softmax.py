@@ -59,7 +59,9 @@ def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
         if getattr(node, "origin", node).op is _ATTENTION
         else "merge the leading dimensions for it: x.flatten(0, -2).softmax(-1).view_as(x)"
     )
-    return Failure(Outcome.WRONG_RESULTS, Cause.BACKEND, reason, advice)
+    return Failure(
+        Outcome.WRONG_RESULTS, Cause.BACKEND, reason, advice, condition="softmax_of_channels_last"
+    )
 
 
 class Exposure:

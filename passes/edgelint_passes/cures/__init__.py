@@ -1,0 +1,1 @@
+"""For what fails to deploy, another spelling that does."""
