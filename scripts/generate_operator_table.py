@@ -14,12 +14,13 @@ import torch
 import yaml
 
 TABLE = Path(__file__).parent.parent / "passes/edgelint_passes/ir/operator_table.txt"
-NAMESPACES = ("aten", "quantized_decomposed", "dim_order_ops", "torchao")
+NAMESPACES = ("aten", "quantized_decomposed", "dim_order_ops", "torchao", "llama")
 REGISTERING_MODULES = (
     "torch.ao.quantization.fx._decomposed",
     "torchao.quantization.quant_primitives",
     "executorch.exir.passes.dim_order_ops_registry",
     "executorch.exir.passes._quant_patterns_and_replacements",
+    "executorch.extension.llm.custom_ops.custom_ops",
 )
 KINDS = {
     "Tensor": "tensor",
@@ -47,6 +48,7 @@ FRESH_COMPOSITES = """
     max_pool1d_with_indices max_pool2d max_pool3d pad prelu relu6 rms_norm
     scaled_dot_product_attention selu softmax square upsample_bilinear2d upsample_nearest2d where
     __and__ __or__ __xor__ _clone_dim_order _to_dim_order_copy
+    choose_qparams_affine dequantize_affine quantize_affine
 """.split()  # noqa: SIM905
 # Not composite, and yet their schemas hide a view.
 HIDDEN_VIEWS = (
@@ -77,7 +79,7 @@ def overloads() -> Iterator[Any]:
         name, _, overload = rest.partition(".")
         if namespace not in NAMESPACES or "backward" in name or name.startswith("_foreach"):
             continue
-        if namespace == "torchao" and not name.endswith("_affine"):
+        if (namespace == "torchao" and not name.endswith("_affine")) or name == "fallback":
             continue
         if not name.startswith(FILE_OPERATORS):
             yield getattr(getattr(getattr(torch.ops, namespace), name), overload or "default")
@@ -113,7 +115,9 @@ def sharing(operator: Any, arguments: list[Any]) -> tuple[list[str], list[str]]:
     aliases = [argument.name for argument in arguments if argument.alias_info]
     writes = [a.name for a in arguments if a.alias_info and a.alias_info.is_write]
     hides_view = name in HIDDEN_VIEWS or (is_composite(operator) and name not in FRESH_COMPOSITES)
-    if name == "type_as":
+    if operator.namespace == "llama":  # each has a result of its own, if only a dummy
+        aliases = []
+    elif name == "type_as":
         aliases = tensors[:1]
     elif name.startswith("set_") or name == "resize_as_" or (hides_view and not aliases):
         aliases = tensors
@@ -175,7 +179,8 @@ def lines() -> Iterator[str]:
     for operator in operators:
         spelling, schema = str(operator), operator._schema
         # The quantized library's own .out variants exist only once that library is loaded.
-        if out_arguments(operator) and (spelling not in implemented or "quantized_" in spelling):
+        is_linked = spelling in implemented and not spelling.startswith("quantized_")
+        if out_arguments(operator) and not (is_linked or operator.namespace == "llama"):
             continue
         arguments = [argument for argument in schema.arguments if not argument.is_out]
         aliases, writes = sharing(operator, arguments)

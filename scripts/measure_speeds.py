@@ -1,12 +1,13 @@
 """Time the portable kernels and XNNPACK, for the cost model: python scripts/measure_speeds.py
 
 Writes passes/edgelint_passes/lowering/tables/*-speeds.json. The wheel's runtime has the optimized
-kernels, so those are what "portable" measures where they exist.
+kernels, so those are what "portable" measures where they exist. Names as arguments measure only those.
 """
 
 import json
 import logging
 import statistics
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -17,6 +18,7 @@ import torch
 import torch.nn.functional as F
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
 from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 from executorch.runtime import Runtime
 
@@ -24,6 +26,7 @@ FOLDER = Path(__file__).parent.parent / "passes/edgelint_passes/lowering/tables"
 SCORES, ROWS, IMAGE = torch.rand(1, 8, 256, 256), torch.rand(512, 512), torch.rand(1, 32, 48, 48)
 KEEP, WEIGHT, KERNEL = SCORES > 0.5, torch.rand(512, 512), torch.rand(32, 32, 3, 3)
 IDS, BIAS = torch.randint(0, 512, (512,)), torch.rand(512)
+TABLE, CACHE = torch.rand(8192, 1024), torch.rand(1, 1024, 8, 64)
 Case = tuple[
     Callable[..., Any], list[Any], int
 ]  # with its inputs, and its elements or multiply-adds
@@ -62,6 +65,7 @@ SHARED: dict[str, Case] = {
     "mm": (lambda x: x @ WEIGHT, [ROWS], _PRODUCT),
     "addmm": (lambda x: torch.addmm(BIAS, x, WEIGHT), [ROWS], _PRODUCT),
     "convolution": (lambda x: F.conv2d(x, KERNEL, padding=1), [IMAGE], IMAGE.numel() * 32 * 9),
+    "weight_byte": (lambda x: F.linear(x, TABLE), [TABLE[:1].clone()], TABLE.nbytes),
     "max_pool": (lambda x: F.max_pool2d(x, 2, 2), [SCORES], SCORES.numel()),
 }
 CASES: dict[str, dict[str, Case]] = {
@@ -92,6 +96,19 @@ CASES: dict[str, dict[str, Case]] = {
             IMAGE,
             native_group_norm=lambda x: F.group_norm(x, 4),
             avg_pool2d=lambda x: F.avg_pool2d(x, 2),
+        ),
+        "weight_byte": (torch.mm, [TABLE[:1].repeat(1, 8), TABLE], TABLE.nbytes),
+        "strided_mean": (lambda x: x.mean((2, 3)), [IMAGE], IMAGE.numel()),
+        "index_put": (
+            lambda x: x.index_copy(2, IDS[:1] % 256, x[:, :, :1]),
+            [SCORES],
+            SCORES.numel(),
+        ),
+        "copy_": (lambda x, y: x.copy_(y), [SCORES.clone(), SCORES], SCORES.numel()),
+        "fused_attention": (
+            lambda x: torch.ops.llama.custom_sdpa(x, CACHE, CACHE, 1023, None, 0.0, True),
+            [CACHE[:, :1].clone()],
+            2 * CACHE.numel(),
         ),
         "select": (lambda x: x[0], [SCORES], SCORES.numel()),
         "index": (lambda x: x[IDS], [ROWS], ROWS.numel()),
@@ -147,5 +164,12 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore")
     logging.disable(logging.WARNING)
     _unsafe_reset_threadpool(1)
-    for name in CASES:
-        (FOLDER / f"{name}-speeds.json").write_text(json.dumps(speeds(name), indent=1) + "\n")
+    for target, cases in CASES.items():
+        path = FOLDER / f"{target}-speeds.json"
+        found = json.loads(path.read_text()) if sys.argv[1:] else speeds(target)
+        for name in cases.keys() & sys.argv[1:]:
+            function, inputs, count = cases[name]
+            found["by_operator"][name] = float(
+                f"{nanoseconds(function, inputs, target) / count:.2g}"
+            )
+        path.write_text(json.dumps(found, indent=1, sort_keys=True) + "\n")

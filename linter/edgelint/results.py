@@ -89,6 +89,11 @@ class Finding:
         return self.rank is not Severity.ERROR, self.is_minor, -share, -self.rank
 
 
+class Timing(NamedTuple):
+    shape: tuple[int, ...]  # of the first input
+    milliseconds: float
+
+
 class Deployment(NamedTuple):
     """The forecast for one program on one target, or what lowering it showed."""
 
@@ -105,6 +110,8 @@ class Deployment(NamedTuple):
     recipe: str | None = None  # None for a file that is lowered already
     delegate_scratch_bytes: int | None = None  # beside the arena, where a blob states it
     unknown: str | None = None  # what is, where the outcome is
+    timings: Sequence[Timing] = ()  # estimated: as `milliseconds` is, and then at other sizes
+    is_a_decoder: bool = False  # so one token is a step, and more are a prefill
     nearest: "Deployment | None" = None  # another target's, where this one's is unknown
 
     @property

@@ -1,11 +1,15 @@
 """Sums a program's forecast up for the report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from edgelint.results import Deployment
+from edgelint.results import Deployment, Timing
+from edgelint_passes.analysis.caches import cache_writes, takes_tokens
+from edgelint_passes.ir import sizes
 from edgelint_passes.lowering.outcomes import Outcome, spell
 from edgelint_passes.rules.context import Context
 from edgelint_passes.targets.catalogue import GENERIC
+
+_COMMON_LENGTH = 32
 
 
 def deployment(graph: Context, found: Iterable[Outcome | None]) -> Deployment:
@@ -65,4 +69,26 @@ def _with_figures(facts: Deployment, graph: Context, outcomes: set[Outcome]) -> 
         delegate_scratch_bytes=forecast.delegate_scratch_bytes,
         milliseconds=forecast.nanoseconds and forecast.nanoseconds / 1e6,
         unknown=forecast.unknown if outcome is Outcome.UNKNOWN else None,
+        timings=list(_timings(graph)) if forecast.nanoseconds else [],
+        is_a_decoder=takes_tokens(graph.program) and bool(cache_writes(graph.ir)),
     )
+
+
+def _timings(graph: Context) -> Iterator[Timing]:
+    """With one dynamic size, also at sizes that another version of the model may share."""
+    given = [each for each in graph.program.user_inputs if each and each.is_tensor]
+    dynamic = (n for value in given for n in value.shape if isinstance(n, sizes.Symbolic))
+    atoms = list({atom.name: atom for size in dynamic for atom in size.atoms}.values())
+    choices: list[dict[str, int] | None] = [None]
+    for atom in atoms if len(atoms) == 1 else ():
+        least = 1 if atom.least <= 2 else int(atom.least)  # export records 2 for 1
+        wanted = dict.fromkeys((least, _COMMON_LENGTH, atom.bounds[1]))
+        choices += [
+            {atom.name: int(n)}
+            for n in wanted
+            if least <= n <= min(atom.bounds[1], 2**20) and n != atom.example
+        ]
+    for chosen in choices if given else ():
+        shape = tuple(sizes.example(each, chosen) for each in given[0].shape)
+        time = graph.forecast.nanoseconds_at(chosen) if chosen else graph.forecast.nanoseconds
+        yield Timing(shape, (time or 0) / 1e6)

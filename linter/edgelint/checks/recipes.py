@@ -74,6 +74,6 @@ def _gain(matches: list[Match], graph: Context, target: Target) -> float | None:
         (by_lowering if match.needs_lowering else in_place).update(nodes)
     before = forecast.nanoseconds - forecast.time_of(in_place)
     heavy = (node for node in by_lowering if node.op in HEAVY)
-    delegated = sum(timing.nanoseconds(n.operator, timing.multiply_adds(n), speeds) for n in heavy)
+    delegated = sum(timing.multiply_adds(n) * speeds.of(n.operator.name) for n in heavy)
     after = before - forecast.time_of(by_lowering - in_place) + delegated
     return before / max(after, speeds.call)

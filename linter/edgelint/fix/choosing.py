@@ -8,9 +8,10 @@ from typing import NamedTuple
 from edgelint.config.settings import Settings
 from edgelint.fix.constants import doubt_about
 from edgelint_passes.analysis.constants import ancestry
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.rewrite.edits import MakeContiguous, Precompute
+from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Fix, Grade, Match
 
 
@@ -45,17 +46,23 @@ class Chooser:
     def __init__(self, model: Model, settings: Settings, admits: Callable[[Kind], bool]) -> None:
         self._model, self._settings, self._admits = model, settings, admits
         self._lack_numpy: set[str] = set()
+        self._reserved: set[Node] = set()  # for a fix of a later grade
         self._doubts: dict[Value, str | None] = {}
         self.kinds: dict[Kind, None] = {}  # of the fixes that it wanted, in order
 
     def wants(self, grade: Grade, match: Match) -> bool:
         fix = None if match.needs_lowering else match.fix
-        if not (fix and fix.grade <= grade and self._settings.allows_fix(match)):
+        if not (fix and self._settings.allows_fix(match)):
+            return False
+        kind = Kind(match.rule, match.nodes[0].operator.title if match.nodes else "the model")
+        if RULES[match.rule].goes_first and self._admits(kind):
+            self._reserved.update(match.nodes)
+        is_in_the_way = fix.grade is Grade.ROUNDING and not match.variant.outcome
+        if fix.grade > grade or (is_in_the_way and not self._reserved.isdisjoint(match.nodes)):
             return False
         if _computes_a_tensor(fix) and not find_spec("numpy"):
             self._lack_numpy.add(match.rule)
             return False
-        kind = Kind(match.rule, match.nodes[0].operator.title if match.nodes else "the model")
         stored = (edit.value for edit in fix.edits if isinstance(edit, Precompute))
         if not self._admits(kind) or any(map(self._doubt_about, stored)):
             return False

@@ -25,7 +25,7 @@ def state_members(
     constants: Mapping[str, Constant],
     scratch: Scratch,
 ) -> dict[str, Content | None]:
-    if not any(change.added or change.dropped for change in changes.values()):
+    if not any(change.added or change.dropped or change.reshaped for change in changes.values()):
         return {}
     members: dict[str, Content | None] = {}
     needed_before, needed_now = set[str](), set[str]()  # programs may share a tensor's member
@@ -38,6 +38,7 @@ def state_members(
         for name in tables:
             table, own = read_table(archive, name), added if name == tables[-1] else {}
             needed_before |= table.members
+            table.reshape(change.reshaped)
             members |= table.changed(change.dropped, own, scratch / f"table-{len(members)}")
             needed_now |= table.members
     return members | dict.fromkeys(needed_before - needed_now)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from importlib.util import find_spec
-from itertools import product
+from itertools import chain, product, repeat
 
 from edgelint.child.client import RefusalError, Worker
 from edgelint.config.settings import Settings
@@ -68,7 +68,12 @@ def _works(attempt: Attempt) -> bool:
 
 
 def _is_worse(fixed: Attempt, original: Attempt) -> bool:
-    pairs = zip(fixed.errors, original.errors, strict=False)
+    # A decoder is tried on more calls than its original is.
+    pairs = zip(
+        fixed.errors,
+        chain(original.errors, repeat(0)) if original.outcome is Outcome.RUNS else original.errors,
+        strict=False,
+    )
     if any(new > max(1, old * _MUCH_WORSE) for new, old in pairs):
         return True
     after, before = ((len(n.errors), list(Outcome).index(n.outcome)) for n in (fixed, original))

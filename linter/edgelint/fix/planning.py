@@ -27,6 +27,7 @@ class DataChange(NamedTuple):
     added: list[str]
     dropped: set[str]
     old_layouts: list[TensorType]
+    reshaped: dict[str, TensorType]
 
 
 class Plan(NamedTuple):
@@ -92,6 +93,7 @@ def plan_fixes(
             [value.state_name for value in state.added],
             {value.state_name for value in state.dropped} - {v.state_name for v in program.state},
             program.old_layouts,
+            program.reshaped,
         )
         for program, state in states.items()
     }

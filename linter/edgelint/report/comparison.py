@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from edgelint.report import times
 from edgelint.results import Comparison, Deployment, Finding, Outcome, Report
 from edgelint_passes.wording import in_bytes
 
 COLUMNS = ("outcome", "delegate calls", "CPU operators", "file", "arena", "time")
-_NOTABLE_RATIO = 1.01
 
 
 def _figures(deployment: Deployment) -> list[str]:
@@ -27,28 +27,18 @@ def cells(before: Deployment | None, after: Deployment) -> list[str]:
     pairs = zip(_figures(before.shown), _figures(after), strict=True)
     return [
         *(new if old == new else f"{old} -> {new}" for old, new in pairs),
-        _time(before.shown, after),
+        times.compared(before.shown, after) or "-",
     ]
 
 
-def _time(before: Deployment, after: Deployment) -> str:
-    if not (before.milliseconds and after.milliseconds) or before.is_measured != after.is_measured:
-        return "-"
-    ratio, basis = (
-        after.milliseconds / before.milliseconds,
-        "measured" if after.is_measured else "estimated",
-    )
-    if 1 / _NOTABLE_RATIO < ratio < _NOTABLE_RATIO:
-        return "the same"
-    return f"{ratio:.2f}x as long, {basis}" if ratio > 1 else f"{1 / ratio:.2f}x as fast, {basis}"
+def _has_changed(column: str, cell: str) -> bool:
+    return cell not in ("-", times.THE_SAME) if column == "time" else "->" in cell
 
 
 def _forecast_lines(comparison: Comparison) -> Iterator[str]:
     for before, after in comparison.forecasts:
         named = zip(COLUMNS, cells(before, after), strict=True)
-        if changed := [
-            f"  {name}: {cell}" for name, cell in named if "->" in cell or "x as" in cell
-        ]:
+        if changed := [f"  {name}: {cell}" for name, cell in named if _has_changed(name, cell)]:
             yield f"{after.program} on {after.shown.target} ({after.basis})"
             yield from changed
 

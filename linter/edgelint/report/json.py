@@ -54,6 +54,11 @@ class Verification(msgspec.Struct):
     detail: str
 
 
+class Timing(msgspec.Struct):
+    shape: list[int]
+    milliseconds: float
+
+
 class Forecast(msgspec.Struct):
     target: str
     program: str
@@ -68,6 +73,7 @@ class Forecast(msgspec.Struct):
     recipe: str | None
     delegate_scratch_bytes: int | None
     unknown: str | None
+    timings: list[Timing]
 
 
 class Comparison(msgspec.Struct):
@@ -179,4 +185,5 @@ def _forecast(deployment: results.Deployment) -> Forecast:
         recipe=deployment.recipe,
         delegate_scratch_bytes=deployment.delegate_scratch_bytes,
         unknown=deployment.unknown,
+        timings=[Timing(list(shape), round(time, 3)) for shape, time in deployment.timings],
     )

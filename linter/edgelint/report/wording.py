@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from edgelint.report import times
 from edgelint.report.escaping import printable
 from edgelint.results import Deployment, Finding, Outcome, Report
 from edgelint_passes.engine.severity import TRIVIAL
@@ -53,7 +54,9 @@ def headlines(outcome: Outcome) -> Iterator[str]:
         subject = f"{path} ({each.program})" if outcome.has_several_programs else path
         if each.nearest and each.outcome == "unknown":
             each, subject = each.nearest, f"{subject} has no target;"
-        yield f"{subject} on {each.target} ({_basis(each)}): {in_figures(each)}"
+        size = times.size_of_the_shares(each)
+        shares = f". Shares of time are {size}" if size else ""
+        yield f"{subject} on {each.target} ({_basis(each)}): {in_figures(each)}{shares}"
 
 
 def target_table(outcome: Outcome) -> list[list[str]]:
@@ -142,9 +145,8 @@ def _gain(before: Deployment, after: Deployment, outcome: Outcome) -> Iterator[s
     subject = f"{before.program} " if outcome.has_several_programs else ""
     yield f"Before the fix, {subject}on {before.target} ({before.basis}): {in_figures(before)}."
     line = f"After the fix, {subject}on {after.target} ({after.basis}): {in_figures(after)}"
-    if before.milliseconds and after.milliseconds:
-        basis = "measured" if after.is_measured else "estimated"
-        line += f"; {before.milliseconds / after.milliseconds:.2f}x as fast, {basis}"
+    if gain := times.compared(before, after):
+        line += f"; {'as fast' if gain == times.THE_SAME else gain}"
     yield f"{line}."
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.analysis.constants import needed_by
+from edgelint_passes.analysis.constants import ancestry, needed_by
+from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import BOOL, INT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import MOVES, RESHAPES, Op
@@ -46,3 +47,18 @@ def is_compressed(value: Value) -> bool:
     return (count > 1 and value.dtype.bits <= 16) or (
         value.dtype is INT32 and count >= _PACKED_FROM
     )
+
+
+def is_a_broadcast(constant: Value) -> bool:
+    """Whether it repeats a stored tensor, as a bias does that is added to each window's mask."""
+    from_weights: set[Value] = set()
+    for value in ancestry(constant):
+        given = needed_by(value.producer) if value.producer else []
+        if (value.is_stored and value.type.numel != 1) or not from_weights.isdisjoint(given):
+            from_weights.add(value)
+        node = value.producer if value in from_weights else None
+        if node and ("pointwise" in node.operator.flags or node.op in (Op.EXPAND, Op.REPEAT)):
+            largest = max(sizes.example(each.type.numel) for each in given)
+            if largest < min(sizes.example(each.type.numel) for each in (value, constant)):
+                return True
+    return False

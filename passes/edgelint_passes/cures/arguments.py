@@ -43,7 +43,7 @@ def number_in_a_tensor(node: Node, build: Speller) -> Edits:
         require(odd.items() <= {("min", -math.inf), ("max", math.inf)} and len(odd) == 1)
         return build.given(**dict.fromkeys(odd))
     if node.op in (Op.FULL, Op.FULL_LIKE, Op.NEW_FULL, Op.SCALAR_TENSOR):
-        (fill,), result = odd.values(), node.output
+        fill, result = next(iter(odd.values())), node.output
         number = build.stored(build.full([], fill, result.dtype))
         return build.instead(build.clone(build.expand(number, result.shape)))
     dtype = node.input.dtype if node.input.dtype.is_float else node.output.dtype
@@ -52,7 +52,7 @@ def number_in_a_tensor(node: Node, build: Speller) -> Edits:
         return build.instead(build.where(given["mask"], given["value"], node.input))
     if node.op is Op.WHERE:
         sides = (given[name] for name in ("self", "other"))
-        x, y = (each if type(each) is Value else build.full([], each, dtype) for each in sides)
+        x, y = (each if isinstance(each, Value) else build.full([], each, dtype) for each in sides)
         return build.instead(build.where(node.input, x, y))
     require(node.op in (Op.EQ, Op.NE, Op.LT, Op.LE, Op.GT, Op.GE))
     return build.instead(build.compare(node.op, node.input, given["other"]))

@@ -59,7 +59,7 @@ class Speller(Builder):
         laid_out = (self.laid_out_as(x, y.type) if y.type.is_dense else x for x, y in pairs)
         return self.replace(old, *laid_out)
 
-    def given(self, **arguments: Any) -> list[Edit]:
+    def given(self, /, **arguments: Any) -> list[Edit]:
         """Passes other arguments to the node that fails."""
         return [*self.insert(self.like), *set_arguments(self.like, arguments)]
 
@@ -107,7 +107,7 @@ class Speller(Builder):
             shape = inference.with_size(shape, dim, 1)
         return self.op(name, inference.fresh(x.type, shape), x, list(dims), True)
 
-    def repeated(self, results: Sequence[TensorType], **changes: Any) -> list[Value]:
+    def repeated(self, results: Sequence[TensorType], /, **changes: Any) -> list[Value]:
         """The operator that fails, with some other arguments."""
         old = self.like
         args = {name: list(each) if type(each) is list else each for name, each in old.args.items()}

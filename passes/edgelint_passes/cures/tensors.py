@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from edgelint_passes.analysis.aliasing import NEVER
+from edgelint_passes.analysis.aliasing import NEVER, written_by
 from edgelint_passes.cures.speller import Cures, Edits, Speller, require
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
@@ -53,7 +53,7 @@ def in_narrower_numbers(node: Node, build: Speller) -> Edits:
 
 
 def _computed_in(dtype: DType, old: set[DType], node: Node, build: Speller) -> Edits:
-    require(old and not node.operator.writes and node.op is not Op.CAST and not node.is_new)
+    require(old and not written_by(node) and node.op is not Op.CAST and not node.is_new)
     require(node.args.get("dtype") is None and not any(each.is_complex for each in old))
 
     def cast(argument: Any) -> Any:

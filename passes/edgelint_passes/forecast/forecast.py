@@ -137,8 +137,12 @@ class Forecast:
         stated = (node.args["delegate"].scratch_bytes for node in self.delegates)
         return max((each for each in stated if each is not None), default=None)
 
-    @property
+    @cached_property
     def nanoseconds(self) -> float | None:
+        """For the sample's sizes, or in a .pte for the upper bounds."""
+        return self.nanoseconds_at(None)
+
+    def nanoseconds_at(self, chosen: timing.Chosen) -> float | None:
         """None where the target's speed is not known, or a blob does not say how much it does."""
         raise NotImplementedError
 
@@ -155,6 +159,10 @@ class Forecast:
         """The nanoseconds that a fix would save."""
         added, removed = changed_nodes(edits)
         return sum(map(self._estimate, removed)) - sum(map(self._estimate, added))
+
+    def would_stay_on_cpu(self, node: Node) -> bool:
+        """For a node that a fix would add."""
+        return True
 
     def would_fail(self, node: Node) -> bool:
         """For a node that a fix would add, whatever is around it."""

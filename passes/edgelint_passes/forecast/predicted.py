@@ -1,7 +1,7 @@
 """The forecast of a program that has yet to be lowered."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 from edgelint_passes.analysis.analysed import Analysed
@@ -28,7 +28,7 @@ class Predicted(Forecast):
         super().__init__(source, target, runtime)
         self._lowering = lowering = Lowering(source.program, self.backends)
         self.graph = lowering.graph
-        self._times: dict[tuple[Node, bool], float] = {}
+        self._times: dict[Hashable, float] = {}
         self._on_cpu: dict[Node, list[Node]] = {}
         self._taken: dict[Node, list[Part]] = {}
         for node, failure in lowering.failures:
@@ -68,13 +68,13 @@ class Predicted(Forecast):
         count = len(self.nodes) + len(self._lowering.taken)
         return _HEADER_BYTES + _BYTES_A_NODE * count + sum(each.type.nbytes for each in stored)
 
-    @cached_property
-    def nanoseconds(self) -> float | None:
+    def nanoseconds_at(self, chosen: timing.Chosen) -> float | None:
         speeds = self.target.speeds
         if speeds is None:
             return None
-        inside = sum(self._time(part, True) for part in self._lowering.taken)
-        return inside + self.cpu_time_of(self._on_cpu) + speeds.call * len(self.delegates)
+        inside = sum(self._time(part, True, chosen) for part in self._lowering.taken)
+        outside = sum(self._time(n, False, chosen) for each in self._on_cpu.values() for n in each)
+        return inside + outside + speeds.call * len(self.delegates)
 
     def kernel_time(self, kernel: Node) -> float:
         return self._time(kernel, False)
@@ -84,13 +84,17 @@ class Predicted(Forecast):
         inside = (self._time(part, True) for node in nodes for part in self._taken.get(node, ()))
         return sum(inside) + self.cpu_time_of(nodes)
 
-    def _time(self, part: Node, is_delegated: bool) -> float:
-        key = getattr(part, "like", part), is_delegated
-        found, speeds = self._times.get(key), self.target.speeds
-        if found is None:
-            inside = timing.in_a_delegate(part, speeds) if speeds and is_delegated else 0
-            found = self._times[key] = inside if is_delegated else timing.on_the_cpu(part)
-        return found
+    def _time(self, part: Node, is_delegated: bool, chosen: timing.Chosen = None) -> float:
+        key = getattr(part, "like", part), is_delegated, chosen and tuple(chosen.values())
+        if key not in self._times and not is_delegated:
+            self._times[key] = timing.on_the_cpu(part, chosen)
+        elif key not in self._times:
+            speeds = self.target.speeds
+            self._times[key] = timing.in_a_delegate(part, speeds, chosen) if speeds else 0
+        return self._times[key]
+
+    def would_stay_on_cpu(self, node: Node) -> bool:
+        return not all(map(self._takes, EdgeGraph.parts_for(node, self._lowering.templates)))
 
     def would_fail(self, node: Node) -> bool:
         parts = EdgeGraph.parts_for(node, self._lowering.templates)

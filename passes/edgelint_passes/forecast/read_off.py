@@ -25,7 +25,7 @@ class ReadOff(Forecast):
     def __init__(self, source: Analysed, target: Target, runtime: Runtime) -> None:
         super().__init__(source, target, runtime)
         self.graph, fault = source.ir, Answers(FAULTS, runtime.release)
-        self._running = {node for node in self.nodes if node.op is not Op.DELEGATE}
+        self._running = dict.fromkeys(n for n in self.nodes if n.op is not Op.DELEGATE)
         for node in self._running:
             self._add(node, kernels.missing_kernel(node.operator, runtime, is_lowered=True))
             # A file's own dim orders and bounds are as lowering chose them, and may be any.
@@ -58,10 +58,12 @@ class ReadOff(Forecast):
     def file_bytes(self) -> None:
         return None
 
-    @cached_property
-    def nanoseconds(self) -> float | None:
+    def nanoseconds_at(self, chosen: timing.Chosen) -> float | None:
         speeds, blobs = self.target.speeds, [each.args["delegate"].graph for each in self.delegates]
         if speeds is None or None in blobs:
             return None
-        inside = sum(timing.delegate_nanoseconds(each, speeds) + speeds.call for each in blobs)
-        return inside + self.cpu_time_of(self.nodes)
+        sides = {int(name[2:]): n for name, n in (chosen or {}).items() if name.startswith("<=")}
+        inside = sum(timing.delegate_nanoseconds(n, speeds, sides) + speeds.call for n in blobs)
+        return inside + sum(
+            timing.on_the_cpu(n, chosen) for n in self._running if n.operator.is_kernel
+        )

@@ -126,6 +126,10 @@ class Weights:
         """Whether a constant that a fix adds may depend on this stored tensor."""
         return False
 
+    def can_reshape(self, value: Value) -> bool:
+        """Whether a fix may give this stored tensor another shape."""
+        return False
+
     def can_compute(self, node: Node) -> bool:
         """Whether a constant that a fix adds may depend on this node."""
         return False
@@ -149,6 +153,7 @@ class Program:
         self.arena_bytes: int | None = None
         self.recorded_scales: set[tuple[str, int]] = set()  # side and position
         self.new_boundaries: list[Boundary] = []
+        self.reshaped: dict[str, TensorType] = {}  # the buffers that a fix gave another shape
         self.old_layouts: list[TensorType] = []  # of the inputs that a fix made contiguous
 
     @property

@@ -84,6 +84,11 @@ class Operator:
         return self.spelling.partition(".")[0]
 
     @property
+    def is_tuned(self) -> bool:
+        """One of ExecuTorch's kernels for language models, which are meant to run on the CPU."""
+        return self.namespace == "llama"
+
+    @property
     def runtime_name(self) -> str:
         """As ExecuTorch's runtime and its messages name it, such as "aten::view_copy"."""
         return f"{self.namespace}::{self.title}"

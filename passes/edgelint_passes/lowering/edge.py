@@ -181,8 +181,6 @@ class EdgeGraph(Graph):
                 args[name] = EdgeGraph.of(argument, self._templates, operands=node.inputs)
             elif type(argument) is Opaque:
                 args[name] = Opaque(list(map(self._current, argument.values)))
-            elif node.operator.namespace == "llama" and name.endswith("cache"):
-                argument.is_mutated = True  # ExecuTorch's own kernels write it in place
         self.append(part := Part(node.operator, args, list(map(stand_in, node.outputs)), node))
         return part.outputs
 

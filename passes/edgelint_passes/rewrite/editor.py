@@ -15,6 +15,7 @@ from edgelint_passes.rewrite.edits import (
     Record,
     Redirect,
     Remove,
+    Reshape,
     Retype,
     SetArgument,
     Share,
@@ -55,6 +56,10 @@ class Editor:
                 case MakeContiguous(value):
                     self._analysed.program.old_layouts.append(value.type)
                     value.type = value.type.packed()
+                    self._graph.retyped[value] = None
+                case Reshape(value, shape):
+                    value.type = value.type._replace(shape=shape).packed()
+                    self._analysed.program.reshaped[value.state_name] = value.type
                     self._graph.retyped[value] = None
                 case Record(boundary):
                     self._analysed.program.new_boundaries.append(boundary)

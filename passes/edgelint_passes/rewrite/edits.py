@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from edgelint_passes.analysis.weights import PRODUCTS
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.layouts import TensorType
+from edgelint_passes.ir.layouts import Shape, TensorType
 from edgelint_passes.ir.model import Boundary
 
 
@@ -43,6 +43,13 @@ class MakeContiguous(NamedTuple):
     value: Value
 
 
+class Reshape(NamedTuple):
+    """Give a contiguous buffer another shape, with the same bytes."""
+
+    value: Value
+    shape: Shape
+
+
 class Record(NamedTuple):
     """Tell the caller how an input or output is now quantized."""
 
@@ -74,6 +81,7 @@ Edit = (
     | Remove
     | Retype
     | MakeContiguous
+    | Reshape
     | Record
     | Precompute
     | Drop

@@ -36,6 +36,7 @@ class Rule:
     grows_to_a_warning: ClassVar[bool] = False  # a note does, from 10% of the time
 
     looks_into_branches: ClassVar[bool] = False  # `check_program` is called for those too
+    goes_first: ClassVar[bool] = False  # where its fix is wanted, rounding fixes leave its nodes
     is_opt_in: ClassVar[bool] = False  # it runs only when it is selected by its own name
     leaves: ClassVar[Pattern | None] = None  # what its fix puts into the graph
 

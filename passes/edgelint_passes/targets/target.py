@@ -9,6 +9,7 @@ from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.linears import is_part_of_linear
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.lowering.backend import Backend
+from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.lowering.timing import Speeds, speeds_of
 from edgelint_passes.rewrite.edits import Edit
@@ -100,6 +101,10 @@ class Target:
 
     def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
         """`pattern` is what the edits are meant to remove."""
+        return None
+
+    def why_not_quantized(self, node: Node) -> Refusal | None:
+        """For a layer that its own quantizer is known to have left in floats."""
         return None
 
     def approximates(self, node: Node) -> bool:

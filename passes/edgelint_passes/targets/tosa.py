@@ -85,13 +85,17 @@ def wide_integers(node: Node) -> Refusal | None:
 
 @supports(Op.CONVOLUTION, looks_around=True)
 def transposed_convolution(node: Node) -> Refusal | None:
+    if not node.args["transposed"]:
+        return None
     codes = node.args["weight"].made_by(Op.DEQUANTIZE)
-    has_channel_scales = node.args["groups"] != 1 and codes and "axis" in codes.args
-    is_plain = (
-        set(node.args["dilation"]) == {1} and len(node.input.shape) == 4 and not has_channel_scales
-    )
-    reason = "TOSA's transposed convolution is 2-D, without dilation, and in groups has one scale"
-    return _unless(is_plain or not node.args["transposed"], reason)
+    if node.args["groups"] != 1 and codes and "axis" in codes.args:
+        advice = "quantize that layer with get_symmetric_quantization_config(is_per_channel=False)"
+        return Refusal(
+            "TOSA's transposed convolution in groups takes one scale for its weight", advice
+        )
+    is_plain = set(node.args["dilation"]) == {1} and len(node.input.shape) == 4
+    advice = "make it a ConvTranspose2d without dilation"
+    return _unless(is_plain, "TOSA's transposed convolution is 2-D, without dilation", advice)
 
 
 @supports(Op.MAX_POOL)
@@ -224,7 +228,7 @@ class IntegerTosa(Tosa):
                 n for n in part.output.users if n.op in _FUSED_INTO_A_LAYER and not _is_fused(n)
             ]
             reason = (
-                f"its {unfused[0].operator.title} is not clipped by its quantization"
+                f"its {unfused[0].operator.title} has a scale whose lowest code is not zero"
                 if unfused
                 else ""
             )

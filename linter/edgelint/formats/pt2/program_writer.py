@@ -12,6 +12,7 @@ from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.layouts import STRIDED, TensorType
 from edgelint_passes.ir.model import Dialect, Program
+from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.sizes import Size
 
 Json = dict[str, Any]
@@ -61,7 +62,7 @@ class _Writer:
     def __init__(self, program: Program, quotes_infinity: bool) -> None:
         major = program.raw["schema_version"]["major"]
         self._major, self._is_torch = major, major == schema.TORCH_MAJOR
-        self._quotes_infinity = quotes_infinity
+        self._quotes_infinity, self._ranges = quotes_infinity, program.raw["range_constraints"]
         edge_prefix = schema.UNLOADABLE_EDGE_PREFIX if self._is_torch else schema.EDGE_PREFIX
         self._prefix = edge_prefix if program.dialect is Dialect.EDGE else schema.TORCH_PREFIX
 
@@ -85,10 +86,18 @@ class _Writer:
                 tensors[value.name] = tensor_meta(value.type, self._major)
             else:
                 raw.setdefault("sym_int_values", {})[value.name] = _size(value.size)
+            if value.producer and value.producer.op is Op.ITEM:  # it defines a size of its own
+                ends = dict(
+                    zip(
+                        ("min_val", "max_val"), map(int, sizes.bounds(value.size or 0)), strict=True
+                    )
+                )
+                self._ranges[str(value.size)] = ends
         for value in graph.retyped:
             if value.name in tensors:
                 meta = tensor_meta(value.type, self._major)
-                tensors[value.name] |= {key: meta[key] for key in _RETYPED}
+                keys = (*_RETYPED, "sizes") if value.is_stored else _RETYPED
+                tensors[value.name] |= {key: meta[key] for key in keys}
 
     def _node(self, node: Node) -> Json:
         old = node.raw

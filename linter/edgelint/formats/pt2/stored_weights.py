@@ -50,6 +50,12 @@ class StoredWeights(Weights):
     def can_read(self, value: Value) -> bool:
         return value.dtype.name in STRUCT_CODES and self.place_of(value) is not None
 
+    def can_reshape(self, value: Value) -> bool:
+        place = self.place_of(value)
+        return bool(place and not place.type.offset) and all(
+            n.endswith(".json") for n in self._names
+        )
+
     def can_compute(self, node: Node) -> bool:
         from edgelint.compute.evaluating import can_evaluate
 

@@ -33,6 +33,9 @@ class WeightTable(ABC):
     ) -> dict[str, Content]:
         """The members to write. It may use the file `scratch` for one of them."""
 
+    def reshape(self, types: Mapping[str, TensorType]) -> None:  # noqa: B027
+        """For `changed` to write. Only a table in JSON can."""
+
     @property
     def members(self) -> set[str]:
         """The other members of the archive that it refers to."""
@@ -46,6 +49,7 @@ def read_table(archive: Archive, member: str) -> WeightTable:
 class _RawTable(WeightTable):
     def __init__(self, archive: Archive, member: str) -> None:
         self._archive, self._member, self._folder = archive, member, member.rpartition("/")[0]
+        self._is_reshaped = False
         self._document = parse_json(archive.read(member), member)
         try:
             self._entries: dict[str, Any] = self._document["config"]
@@ -56,6 +60,11 @@ class _RawTable(WeightTable):
     @property
     def members(self) -> set[str]:
         return {f"{self._folder}/{self._paths[name]}" for name in self._entries}
+
+    def reshape(self, types: Mapping[str, TensorType]) -> None:
+        for name in types.keys() & self._entries.keys():
+            meta, self._is_reshaped = tensor_meta(types[name], export_schema.TORCH_MAJOR), True
+            self._entries[name]["tensor_meta"] |= {key: meta[key] for key in ("sizes", "strides")}
 
     def place_of(self, name: str) -> Place | None:
         if name not in self._entries or self._entries[name]["use_pickle"]:
@@ -71,7 +80,7 @@ class _RawTable(WeightTable):
     def changed(
         self, dropped: set[str], added: Mapping[str, NewTensor], scratch: Path
     ) -> dict[str, Content]:
-        if not added and dropped.isdisjoint(self._entries):
+        if not (added or self._is_reshaped) and dropped.isdisjoint(self._entries):
             return {}
         members: dict[str, Content] = {}
         for name in dropped:

@@ -114,6 +114,7 @@ def deserialize(
     if any(str(node["target"]).startswith(LLM_OPERATORS) for node in module["graph"]["nodes"]):
         importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
     try:
+        state = state | dict(_reshaped(specs, state, module["graph"]["tensor_values"]))
         return _deserializer(document)(*_split_state(specs, state, trained))
     except (MemoryError, ModuleNotFoundError):
         raise
@@ -126,6 +127,16 @@ def deserialize(
             else describe(error.__cause__ or error)
         )
         raise ModelError(f"torch {torch.__version__} cannot load it: {why}") from None
+
+
+def _reshaped(
+    specs: list[tuple[str, Any]], state: dict[str, Any], tensors: Any
+) -> Iterator[tuple[str, Any]]:
+    """The buffers that a fix has given another shape."""
+    for spec in (spec for kind, spec in specs if kind == "buffer"):
+        shape = [each.get("as_int") for each in tensors[spec["arg"]["name"]]["sizes"]]
+        if None not in shape and list(state[spec["buffer_name"]].shape) != shape:
+            yield spec["buffer_name"], state[spec["buffer_name"]].view(shape)
 
 
 def _spec(tree: Any) -> str:

@@ -13,10 +13,11 @@ from edgelint.formats.pt2 import export_schema
 from edgelint_passes.analysis.weights import SUBCLASS_FIELD
 from edgelint_passes.ir import operators
 
-LLM_OPERATORS = "torch.ops.llama."  # ExecuTorch's own, which are lowered and never run in torch
+LLM_OPERATORS = (
+    "torch.ops.llama."  # ExecuTorch's own, which run in torch only where a fix put them in
+)
 _IDENTIFIER = re.compile(r"([A-Za-z_]\w*)?", re.ASCII)
 _FIELD = re.compile(r"[a-z]\w*", re.ASCII)
-_LLM_OPERATOR = re.compile(r"llama\.[a-z]\w*\.default", re.ASCII)
 _PLAIN_TEXT = re.compile(r"[\w.\- ]*")
 _SYMBOL = re.compile(r"(s|u|zf|zuf)\d+|True|False|true|false|oo|int_oo")
 _NUMBER = re.compile(r"[-+]?\d+\.?\d*(e[-+]?\d+)?")
@@ -107,8 +108,7 @@ def _check_field(key: str, value: Any) -> None:
 
 def _operator_of(target: str) -> operators.Operator:
     operator = operators.lookup(export_schema.spelling_of(target))
-    is_the_wheels = target.startswith(LLM_OPERATORS) and _matches(_LLM_OPERATOR, operator.spelling)
-    if not (operator.is_known or is_the_wheels or operator.spelling == SUBCLASS_FIELD):
+    if not (operator.is_known or operator.spelling == SUBCLASS_FIELD):
         raise ModelError(
             f"it calls {operator.spelling[:80]}, a custom operator or one that is not run"
         )

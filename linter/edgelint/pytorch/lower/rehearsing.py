@@ -11,10 +11,13 @@ from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.pytorch.load.conversions import quantized_samples
 from edgelint.pytorch.load.loading import deserialize, stored_programs, tensor_of
 from edgelint.pytorch.lower.backends import Lowering
-from edgelint.pytorch.lower.expectations import expectations, relative_error
+from edgelint.pytorch.lower.expectations import Expectation, expectations, relative_error
 from edgelint.pytorch.lower.shipping import first_call, lower, noting_failure
+from edgelint.pytorch.verify.decoding import conversation, fused_attentions
+from edgelint.pytorch.verify.observing import outputs_in_turn
 from edgelint_passes.engine.selection import target_named
 from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.model import Program
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.runtime import Recipe
 
@@ -37,6 +40,8 @@ def rehearse(
     exported = deserialize(graph, state, keep_origins=True, will_run=False)
     samples = samples and list(map(_laid_out, pytree.tree_leaves(samples), program.user_inputs))
     runs = target_named(target).runs_on_the_host
+    if runs and stage and "kv-cache" in stage.rules and fused_attentions(program):
+        return _converse(program, exported, samples, lowering, journal)
     expected = list(expectations(program, exported, samples, _INPUTS)) if runs else []
     errors: list[float] = []
     with noting_failure(journal):
@@ -45,6 +50,21 @@ def rehearse(
             _, found = first_call(each, journal)
             errors.append(relative_error(program, each.results or [], found))
             journal.note(outcome=Outcome.RUNS, errors=errors)
+    return None
+
+
+def _converse(
+    program: Program, exported: Any, samples: Any, lowering: Lowering, journal: Journal
+) -> None:
+    calls = list(conversation(program, samples))
+    expected = list(outputs_in_turn(exported, calls))
+    with noting_failure(journal):
+        lower(exported, lowering, journal)
+        method, found = first_call(Expectation(calls[0], None, False), journal)
+        errors = [relative_error(program, expected[0], found)]
+        for arguments, results in zip(calls[1:], expected[1:], strict=True):
+            errors.append(relative_error(program, results, list(method.execute(arguments))))
+        journal.note(outcome=Outcome.RUNS, errors=errors)
 
 
 def _laid_out(sample: Any, value: Value | None) -> Any:

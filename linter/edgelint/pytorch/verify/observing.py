@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -30,11 +30,22 @@ def outputs_of(program: Any, arguments: list[Any]) -> list[Any]:
     return _call(program, _bound(program, _copies(arguments))[0])
 
 
+def outputs_in_turn(program: Any, calls: Iterable[list[Any]]) -> Iterator[list[Any]]:
+    """Each call finds the state that the one before it left."""
+    state: Inputs = {}
+    for arguments in calls:
+        inputs = _bound(program, _copies(arguments), copies_state=not state)[0]
+        state = state or {key: each for key, each in inputs.items() if not key[0]}
+        yield copy.deepcopy(_call(program, inputs | state))
+
+
 def _copies(arguments: list[Any]) -> list[Any]:
     return copy.deepcopy([_detached(each) for each in arguments])
 
 
-def _bound(program: Any, arguments: list[Any]) -> tuple[Inputs, dict[str, Any], dict[str, Any]]:
+def _bound(
+    program: Any, arguments: list[Any], copies_state: bool = True
+) -> tuple[Inputs, dict[str, Any], dict[str, Any]]:
     """All of the graph's inputs, with a copy of the state among them, and the parameters."""
     signature = program.graph_signature
     stored = {
@@ -42,7 +53,7 @@ def _bound(program: Any, arguments: list[Any]) -> tuple[Inputs, dict[str, Any], 
     }
     # Parameters can be gigabytes, so they are shared and only watched.
     parameters = {name: stored.pop(name) for name in dict.fromkeys(signature.parameters)}
-    state = copy.deepcopy(stored)
+    state = copy.deepcopy(stored) if copies_state else stored
     given, held = iter(arguments), state | parameters
     inputs = {
         (spec.kind is InputKind.USER_INPUT, spec.target or spec.arg.name or place): next(given)

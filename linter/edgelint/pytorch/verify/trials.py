@@ -43,6 +43,13 @@ def trials(program: Program, samples: Any) -> Iterator[tuple[str, list[Any]]]:
         yield f"random inputs with {described}", maker.arguments("random", chosen)
 
 
+def random_arguments(
+    program: Program, stored: list[Any] | None, chosen: Mapping[str, int], generator: Any
+) -> list[Any]:
+    maker = _Maker(program, stored or [None] * len(program.user_inputs), generator)
+    return maker.arguments("random", chosen)
+
+
 def dynamic_sizes(program: Program) -> list[sizes.Atom]:
     """The symbols that the caller chooses, by the sizes of the inputs."""
     given = (size for each in program.user_inputs if each for size in (*each.shape, each.size))
@@ -51,12 +58,12 @@ def dynamic_sizes(program: Program) -> list[sizes.Atom]:
 
 
 class _Maker:
-    def __init__(self, program: Program, stored: list[Any]) -> None:
+    def __init__(self, program: Program, stored: list[Any], generator: Any = None) -> None:
         self._inputs = list(zip(program.user_inputs, stored, strict=True))
         values = [*program.graph.inputs, *(v for node in program.nodes for v in node.outputs)]
         self._element_counts = {value.type.numel for value in values if not value.type.is_static}
         self._atoms = dynamic_sizes(program)
-        self._generator = torch.Generator().manual_seed(0)
+        self._generator = generator or torch.Generator().manual_seed(0)
         # An integer that becomes a size or a trip count could take all memory or all day.
         self.may_take_any_integer = any(
             value and value.dtype.is_integer and value.dtype.bits > 16

@@ -1,5 +1,6 @@
 """Compares a model with its fixed versions by running them. Sampling is evidence, not proof."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -7,10 +8,17 @@ from edgelint.child.protocol import Stage
 from edgelint.errors import ModelError, describe
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.pytorch.load.loading import StoredProgram, deserialize, stored_programs, tensor_of
-from edgelint.pytorch.verify.observing import Observation, differences, distance, observe
+from edgelint.pytorch.verify.decoding import conversation, fused_attentions
+from edgelint.pytorch.verify.observing import (
+    Observation,
+    differences,
+    distance,
+    observe,
+    outputs_in_turn,
+)
 from edgelint.pytorch.verify.tolerances import beyond_rounding, no_longer_finite, tolerance_for
 from edgelint.pytorch.verify.trials import SATURATING, trials
-from edgelint_passes.ir.model import Boundary
+from edgelint_passes.ir.model import Boundary, Program
 from edgelint_passes.rules.match import Grade
 from edgelint_passes.wording import counted
 
@@ -57,6 +65,12 @@ def verify(path: str, stages: list[Stage]) -> tuple[str, str, int]:
 def _verdict(gaps: list[Gaps], last: Stage) -> tuple[str, str]:
     tried = f"{counted(len(gaps), 'input')} in PyTorch"
     gap = max(each.get(last.grade, 0) for each in gaps)
+    if "kv-cache" in last.rules:
+        calls = counted(sum(last.grade in each for each in gaps), "call")
+        within = (
+            f"the results are within rounding over {calls} in PyTorch, to the end of the context"
+        )
+        return "close", f"{within}, and the largest difference was {gap:.3g}"
     if not gap:
         return "matched", f"the results matched exactly on {tried}"
     largest = f"the largest difference on {tried} was {gap:.3g}"
@@ -69,19 +83,24 @@ def _compare(stored: StoredProgram, stages: list[Stage]) -> list[Gaps]:
     graph, name, state = stored.graph(), stored.members.name, stored.state()
     original, samples = deserialize(graph, state), stored.samples()
     state |= {name: tensor_of(each) for name, each in stages[-1].constants.items()}
-    candidates = []
+    candidates, gaps = [], list[Gaps]()
     for index, stage in enumerate(stages):
         try:
             if fixed := stage.graphs.get(stored.members.graph):
-                boundaries = stage.boundaries.get(name, [])
-                candidates.append(
-                    Candidate(index, stage.grade, deserialize(fixed, state), boundaries)
-                )
+                # The original has passed the screening, so any llama operator is the fix's own.
+                is_decoding = "kv-cache" in stage.rules
+                loaded = deserialize(fixed, state, will_run=not is_decoding)
+                candidate = Candidate(index, stage.grade, loaded, stage.boundaries.get(name, []))
+                after = read_program(name, parse_json(fixed, name))
+                if fused_attentions(after):
+                    gaps += _converse(candidate, original, after, samples)
+                else:
+                    candidates.append(candidate)
         except ModelError as error:
             raise Differed(index, f"left a program that does not load ({error})") from None
     program = read_program(name, parse_json(graph, name))
-    gaps, failure, tolerance = [], "", tolerance_for(program)
-    for description, arguments in trials(program, samples):
+    failure, tolerance = "", tolerance_for(program)
+    for description, arguments in trials(program, samples) if candidates else ():
         try:
             trial = Trial(description, arguments, observe(original, arguments, []))
         except (ModelError, MemoryError):
@@ -93,6 +112,18 @@ def _compare(stored: StoredProgram, stages: list[Stage]) -> list[Gaps]:
     if not gaps:
         raise ModelError(f"the model does not run even before the fix ({failure})")
     return gaps
+
+
+def _converse(
+    candidate: Candidate, original: Any, program: Program, samples: Any
+) -> Iterator[Gaps]:
+    calls, tolerance = list(conversation(program, samples)), tolerance_for(program)
+    answers = (outputs_in_turn(each, calls) for each in (original, candidate.program))
+    for number, (expected, found) in enumerate(zip(*answers, strict=True), 1):
+        pairs = list(zip(expected, found, strict=True))
+        if gap := max(beyond_rounding(tolerance, *each) for each in pairs):
+            raise Differed(candidate.stage, f"differed in call {number} of decoding, by {gap:.3g}")
+        yield {candidate.grade: max(distance(*each) for each in pairs)}
 
 
 def _try(candidate: Candidate, original: Any, trial: Trial, tolerance: float) -> float:

@@ -17,6 +17,7 @@ _COMPUTES_NOTHING = MOVES | {
     Op.ASSERT_METADATA,
     Op.DROPOUT,
 }
+_ARE_EXPLAINED = (Op.CONVOLUTION, Op.RELU, Op.RELU6, Op.HARDTANH)  # if another rule names them
 _FUSED_INTO_ITS_INPUT = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.CLAMP, Op.BATCH_NORM)
 
 
@@ -41,14 +42,27 @@ class FloatIsland(Rule):
         nodes = list(graph)
         is_marked = any(ARM_MARK in str(node.meta.get("custom")) for node in nodes)
         for node in _between_conversions(nodes, graph):
-            if node.op in _COMPUTES_NOTHING:
+            if node.op in _COMPUTES_NOTHING or (
+                node.op in _ARE_EXPLAINED and node in graph.reported
+            ):
                 continue
             is_left_out = not is_marked_as_quantized(node) if is_marked else _feeds_floats(node)
+            is_left_out |= bool(graph.target.why_not_quantized(node))
             if graph.program.is_lowered or is_left_out or _stays_a_float_kernel(node, graph):
-                yield self.match(
-                    node,
-                    f"{node.operator.title} computes {node.output.type} amid quantized operators",
+                message = (
+                    f"{node.operator.title} computes {node.output.type} amid quantized operators"
                 )
+                cause, advice = _cause(node, graph)
+                yield self.match(
+                    node, f"{message}, as {cause}" if cause else message, advice=advice
+                )
+
+
+def _cause(node: Node, graph: Context) -> tuple[str | None, str | None]:
+    if node.op is Op.BATCH_NORM and not node.input.made_by(Op.CONVOLUTION):
+        advice = "put it right after its convolution, or make it a depthwise Conv2d of size 1"
+        return "only a batch norm that follows a convolution is folded into it", advice
+    return graph.target.why_not_quantized(node) or (None, None)
 
 
 def _between_conversions(nodes: list[Node], graph: Context) -> list[Node]:

@@ -93,6 +93,8 @@ def _explained(splits: list[Split], graph: Context) -> set[Node]:
     forecast, kernels = graph.forecast, [each for split in splits for each in split.operators]
     found = {each for node in kernels if node.op is Op.WHERE for each in guard_nodes(node)}
     found.update(each for each in kernels if each.op in HEAVY and graph.target.has_a_forecast)
+    meant = (each for each in splits if any(node.operator.is_tuned for node in each.operators))
+    found.update(each for split in meant for each in split.operators)
     if forecast.is_lowered:
         return found
     origins = {forecast.origin_of(each) for each in kernels if each not in found}

@@ -46,6 +46,8 @@ class QuantizerMismatch(Rule):
             return
         is_arms = any(ARM_MARK in str(node.meta.get("custom")) for node in graph)
         is_by_pt2e = any(node.operator.namespace == "quantized_decomposed" for node in graph)
+        if not is_arms and any(map(target.why_not_quantized, graph)):
+            return  # its own quantizer leaves no mark where it takes no layer
         keeps_marks = graph.dialect is not Dialect.EDGE and (is_by_pt2e or target.is_integer_only)
         if is_arms != (quantizer.mark == ARM_MARK) and (is_arms or keeps_marks):
             which = "one of Arm's quantizers" if is_arms else "another quantizer than Arm's"

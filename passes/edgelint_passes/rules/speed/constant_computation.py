@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.constants import bytes_freed_by, needed_by
-from edgelint_passes.analysis.foldable import MAX_BYTES, foldable_values
+from edgelint_passes.analysis.foldable import MAX_BYTES, foldable_values, is_a_broadcast
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect, Medium
@@ -24,7 +24,8 @@ class ConstantComputation(Rule):
     The fix stores the result, and drops the weights that nothing reads any more. In a file it is a
     rounding fix, since numpy computes the result. In the passes it is safe.
 
-    It does not store what is cheaper to compute, such as a tensor of zeros. Constants that replace
+    It does not store what is cheaper to compute, such as a tensor of zeros, or a weight that is
+    broadcast. Constants that replace
     no weight may add 1.5% to the weights, or 64 KiB, and more only to save a tenth of the time.
 
     A weight's permute or dequantize is no finding, since delegates absorb it, and nothing is
@@ -101,7 +102,7 @@ class _Budget:
 
     def _takes(self, value: Value) -> bool:
         graph = self._graph
-        if not graph.can_store(value):
+        if not graph.can_store(value) or is_a_broadcast(value):
             return False
         growth, gain = (
             value.type.nbytes - bytes_freed_by(value),

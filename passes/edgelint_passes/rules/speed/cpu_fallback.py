@@ -54,7 +54,7 @@ class CpuFallback(Rule):
     )
     other = Variant(note("it runs as a portable kernel"), "Another operator")
     stays_a_warning = True
-    advice = "write it with operators that the backend takes"
+    advice = "change that in the model, or add a partitioner that takes it, such as XNNPACK's"
 
     def runs_on(self, target: Target) -> bool:
         return forecaster_for(target).delegate is not None
@@ -72,7 +72,11 @@ class CpuFallback(Rule):
             elif not forecast.is_lowered and _could_be_notable(node, kernel):
                 others.setdefault(node.operator.title, {})[node] = None
         for node in sorted(heavy, key=lambda each: each.position):
-            yield from [] if node.removed else [self._of_heavy_work(node, heavy[node], graph)]
+            yield from (
+                []
+                if _has_a_truer_cause(node, graph)
+                else [self._of_heavy_work(node, heavy[node], graph)]
+            )
         for title, nodes in others.items():
             notable = max(_NOTABLE_SHARE * (forecast.nanoseconds or 0), _NOTABLE_NANOSECONDS)
             if forecast.cpu_time_of(nodes) >= notable:
@@ -95,6 +99,10 @@ class CpuFallback(Rule):
 
     def time_lost(self, match: Match, graph: Context) -> float:
         return graph.forecast.cpu_time_of(match.nodes)
+
+
+def _has_a_truer_cause(node: Node, graph: Context) -> bool:
+    return node.removed or (graph.target.is_integer_only and graph.is_rewritten(node))
 
 
 def _is_storable(node: Node, graph: Context) -> bool:
@@ -150,7 +158,11 @@ def _has_another_rule(node: Node, graph: Context) -> bool:
 
 
 def _could_be_notable(node: Node, kernel: Node) -> bool:
-    is_work = kernel.operator.is_kernel and any(each.shape for each in kernel.inputs)
+    is_work = (
+        kernel.operator.is_kernel
+        and not kernel.operator.is_tuned
+        and any(each.shape for each in kernel.inputs)
+    )
     return is_work and bool(node.outputs) and node.op not in _HAS_ITS_OWN_RULE
 
 

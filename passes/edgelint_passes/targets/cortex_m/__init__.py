@@ -1,6 +1,9 @@
 """Arm's Cortex-M. It has no delegate: passes turn quantized operators into CMSIS-NN kernels."""
 
 from edgelint_passes.analysis.quantization import ARM_MARK
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.targets.costs import COPIES, GUARDED, KERNEL, Pattern, warning
 from edgelint_passes.targets.target import Evidence, Quantizer, Target
 
@@ -24,3 +27,13 @@ class CortexM(Target):
         Pattern.FLOAT_IO: warning("each conversion is a float kernel on the microcontroller"),
         Pattern.FLOAT_OPERATOR: warning("it runs as a float kernel, between two conversions"),
     }
+
+    def why_not_quantized(self, node: Node) -> Refusal | None:
+        if node.op is not Op.CONVOLUTION or node.args["weight"].made_by(Op.DEQUANTIZE):
+            return None
+        if len(node.input.shape) != 4:
+            return Refusal("CortexMQuantizer takes only Conv2d", "make it a Conv2d of height 1")
+        if node.output.type.is_channels_last:
+            return None
+        advice = "export and quantize with a sample in torch.channels_last"
+        return Refusal("CortexMQuantizer takes only convolutions that are channels-last", advice)

@@ -1,0 +1,58 @@
+"""The calls of one conversation, for a decoder whose cache a fix has rewritten."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from edgelint.pytorch.verify.trials import dynamic_sizes, random_arguments
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Program
+from edgelint_passes.ir.op import Op
+
+_PREFILL, _IN_A_ROW, _SPREAD = 16, 96, 64
+
+
+def fused_attentions(program: Program) -> list[Node]:
+    return [node for node in program.graph if node.operator.name == "sdpa_with_kv_cache"]
+
+
+def conversation(program: Program, samples: Any) -> Iterator[list[Any]]:
+    """A prefill where the model takes one, many steps, and then strides to the context's end."""
+    attention = min(fused_attentions(program), key=lambda each: each.args["key_cache"].shape[1])
+    context, atoms = attention.args["key_cache"].shape[1], dynamic_sizes(program)
+    steering = _inputs_behind(attention.args["start_pos"])
+    stored, generator = samples and pytree.tree_leaves(samples), torch.Generator().manual_seed(0)
+    start, calls = 0, 0
+    while True:
+        wanted = 1 if calls else _PREFILL
+        chosen = {
+            n.name: int(min(max(wanted, n.least * (n.least > 2)), n.bounds[1])) for n in atoms
+        }
+        length = sizes.example(attention.input.shape[1], chosen)
+        if start + length > context:
+            return
+        arguments = random_arguments(program, stored, chosen, generator)
+        for place, (value, x) in enumerate(zip(program.user_inputs, arguments, strict=True)):
+            if value in steering:
+                arguments[place] = (start + torch.arange(x.numel())).to(x.dtype).view(x.shape)
+            elif value and value.dtype.is_integer and x.numel():  # tokens, which have to differ
+                arguments[place] = torch.randint_like(x, int(x.max()) + 1, generator=generator)
+        yield arguments
+        start, calls = start + length, calls + 1
+        if steering and calls > _IN_A_ROW and start + length < context:
+            start = min(start + context // _SPREAD, context - length)
+
+
+def _inputs_behind(number: Value) -> set[Value]:
+    found = [number]
+    for value in found:
+        node = value.producer
+        found += (
+            [v for v in node.inputs if v not in found]
+            if node and node.op is not Op.SYM_SIZE
+            else []
+        )
+    return {each for each in found if each.producer is None and not each.is_stored}

@@ -1,0 +1,68 @@
+from edgelint_passes.analysis import quantization
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.rewrite.edits import Edit
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import note
+from edgelint_passes.targets.target import Target
+
+
+class MissingKeepdim(Rule):
+    """A global average pool that stays on the CPU only for how it is spelled.
+
+        y = x.mean((2, 3))         # x.mean((2, 3), keepdim=True).flatten(1)
+        y = x.flatten(2).mean(-1)  # the same
+
+    It splits the delegate, and in a quantized model the whole image goes back to floats for it. The
+    rounding fix keeps the dimensions, and reshapes the result.
+    """
+
+    name = "missing-keepdim"
+    usual = Variant(note("it runs as a slow portable kernel, and splits the delegate"))
+    roots = (Op.MEAN,)
+    grows_to_a_warning = True
+    advice = "write it as x.mean((2, 3), keepdim=True).flatten(1)"
+
+    def runs_on(self, target: Target) -> bool:
+        return target.takes_rewrites and target.delegate is not None
+
+    def check(self, node: Node, graph: Context) -> Match | None:
+        image = _pooled_by(node, graph)
+        if image is None or graph.program.is_lowered or not graph.forecast.on_cpu(node):
+            return None
+        edits = None
+        with graph.builder(like=node) as build:
+            pooled = build.mean(image, [2, 3])
+            is_taken = not graph.forecast.would_stay_on_cpu(build.nodes[0])
+            edits = _in_its_place(node, pooled, build, graph) if is_taken else None
+        message = f"the mean of {image.type} runs on the CPU, as it does not keep its dimensions"
+        return self.match(node, message, Fix.rounding(edits)) if edits else None
+
+
+def _pooled_by(node: Node, graph: Context) -> Value | None:
+    x, dims = node.input, node.args.get("dim") or ()
+    if node.args.get("dtype") or node.output.pinned or graph.aliasing[node.output].marks:
+        return None
+    if len(x.shape) == 4 and not node.args["keepdim"]:
+        return x if sorted(dim % 4 for dim in dims) == [2, 3] else None
+    view = x.made_by(Op.VIEW) if len(x.shape) == 3 and list(dims) in ([2], [-1]) else None
+    is_an_image = view and len(view.input.shape) == 4 and view.input.shape[:2] == x.shape[:2]
+    return view.input if view and is_an_image and graph.is_intact(view) else None
+
+
+def _in_its_place(node: Node, pooled: Value, build: Builder, graph: Context) -> list[Edit]:
+    """A quantize has to follow the mean itself, or the delegate would compute it in floats."""
+    readers, old = node.output.readers, node
+    if len(readers) == len(node.output.users) == 1 and quantization.parameters(readers[0]):
+        after = readers[0].output.users
+        if (
+            len(after) == 1
+            and quantization.parameters(last := next(iter(after)))
+            and graph.is_intact(readers[0], last)
+        ):
+            pooled, old = build.again(last, build.again(readers[0], pooled)), last
+    found = build.laid_out_as(build.reshape(pooled, node.output.shape), old.output.type)
+    return build.replace(old, found)
