@@ -91,6 +91,9 @@ REWRITES = {
     "quantized_product": of("matmul-qdq-layout", quantized_product, form="core", target="ethos-u"),
     "transposed_sample": of("unsupported-layout", lambda x: x.neg(), is_transposed=True),
     "softmax_of_a_pool": of("backend-failure", lambda x: F.max_pool2d(x, 3, 1, 1).softmax(-1)),
+    "negative_pad": pointwise("refused-arguments", lambda x: F.pad(x, (-1, 1))),
+    "sort": of("missing-kernel", lambda x: x.sort(1).values),
+    "global_pool": of("missing-keepdim", lambda x: x * x.mean((2, 3))[..., None, None]),
     "constant": of(
         "constant-computation",
         lambda m, x: x * (m.table.erf() @ m.table).cumsum(0)[3],

@@ -16,6 +16,7 @@ from torch.export import Dim
 
 from edgelint.pytorch.fx.reader import read_exported
 from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.failures import ForecastRule
 from edgelint_passes.rules.speed.spellings import SPELLINGS
 from exporting import Function, dynamic, export, load, noise, save
 from forking import in_a_child
@@ -165,13 +166,15 @@ def test_a_fix_holds_in_all_surroundings(name):
 
 def test_every_rule_with_a_fix_has_a_rewrite_here():
     def has_a_fix(rule):
-        return re.search(r"\bFix[.(]", inspect.getsource(inspect.getmodule(rule)))
+        source = inspect.getsource(inspect.getmodule(rule))
+        return isinstance(rule, ForecastRule) or re.search(r"\bFix[.(]", source)
 
     with_a_fix = {name for name, rule in RULES.items() if has_a_fix(rule)}
     # These two have a fix only in a .pte, which test_fixed_pte.py runs.
-    assert with_a_fix - {"duplicate-weight", "unused-weight"} == {
-        each.rule for each in REWRITES.values() if each.is_fixed
-    }
+    apart = {"duplicate-weight", "unused-weight"}
+    # These need state, a quantizer or a mode of their own: see test_decoders.py and test_cures.py.
+    apart |= {"kv-cache", "unfused-activation", "training-mode", "unsupported-dynamic-size"}
+    assert with_a_fix - apart == {each.rule for each in REWRITES.values() if each.is_fixed}
 
 
 def test_every_spelling_has_a_rewrite_here():
