@@ -5,6 +5,7 @@ import shutil
 import pytest
 import torch
 
+from deploying import INSTALLED
 from edgelint.pytorch import lint, transform_passes
 from exporting import (
     FORMS,
@@ -30,7 +31,7 @@ class Case:
 
     def check(self, rule, form):
         program = export(self.model, *self.inputs, form=form, **self.options)
-        original, target = save(program, "original.pt2"), ("--target", self.target)
+        original, target = save(program, "original.pt2"), ("--target", self.target, *INSTALLED)
         path = shutil.copyfile(original, "model.pt2")
         is_reported = self.verdict != "silent"
         assert (rule in rules(path, *target)) == is_reported

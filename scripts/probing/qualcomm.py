@@ -4,14 +4,19 @@ The compiler needs an SDK and a device. Here it accepts every operator, and comp
 """
 
 import copy
+import importlib
 import os
 from typing import Any
 from unittest import mock
 
+import torch
 from executorch import exir
 from executorch.exir.backend.backend_details import PreprocessResult
 
 os.environ.setdefault("QNN_SDK_ROOT", os.devnull)  # or importing the backend downloads the SDK
+# The backend turns oneDNN off, which torch forbids once its operator samples have been imported.
+with torch.backends.__allow_nonbracketed_mutation():
+    importlib.import_module("executorch.backends.qualcomm")
 
 from executorch.backends.qualcomm._passes.qnn_pass_manager import get_qnn_pass_manager_cls
 from executorch.backends.qualcomm.partition import qnn_partitioner

@@ -196,7 +196,9 @@ def test_a_fix_that_breaks_the_graph_is_not_written(model, monkeypatch):
     monkeypatch.setattr(rule, "check", use_before_definition)
     assert "edgelint's fault" in edgelint(model, *FIX, "--select", "noop-clone").err
     assert_untouched(model)
-    monkeypatch.setattr(checking, "deployment", lambda *_: Deployment("", "", "", "unknown", None))
+    monkeypatch.setattr(
+        checking, "deployment", lambda *_: Deployment("xnnpack", "forward", "", "unknown", None)
+    )
     assert "cannot be read back" in edgelint(model, *FIX, "--select", "noop-clone").err
     assert_untouched(model)
 

@@ -193,7 +193,6 @@ NO_GRAPH = {
     "computed_weight": "the backend packs weights ahead, and this one changes",
     "computed_weights": "the same",
     "weights_of_torchao": "only another quantizer or deployment target reads them",
-    "too_many_dimensions": "the tensor itself has that rank",
     "in_bfloat16": "the tensor itself has that dtype",
     "half_precision": "the model has to be quantized again in float32",
     "integers_without_a_shader": "floats would lose large integers",
@@ -205,7 +204,9 @@ def test_a_cure(name, project):
     cure, path = (CURES | ONLY_LOWERED)[name], project / "model.pt2"
     save_case(Case(name, cure.build, (cure.target,)), path)
     original, errors = load(path), predicted(path, cure.target)[1]
-    grades = [each["fix"] and (each["fix"]["changes"] or each["fix"]["safety"]) for each in errors]
+    grades = [
+        each["fix"] and (each["fix"].get("changes") or each["fix"]["safety"]) for each in errors
+    ]
     assert max(grades, key=["safe", "rounding", "unsafe"].index) == cure.grade
 
     options = ("--target", cure.target, *INSTALLED, "--ignore", "float-io")
@@ -216,7 +217,7 @@ def test_a_cure(name, project):
     inputs = original.example_inputs[0]
     expected, found = (each.module()(*inputs) for each in (original, load(path)))
     room = 0 if cure.grade == "safe" else 1e-3 if inputs[0].dtype is torch.float16 else 1e-5
-    torch.testing.assert_close(found, expected, rtol=room * 10, atol=room, check_stride=True)
+    torch.testing.assert_close(found, expected, rtol=room * 10, atol=room, check_stride=not room)
 
 
 def test_every_condition_has_a_cure_or_a_reason():

@@ -46,3 +46,14 @@ def test_so_does_an_edge_program_after_the_passes(function):
     module = model(function)
     found = on_xnnpack(export(module, X, form="edge"), transform_passes("xnnpack"))
     torch.testing.assert_close(found, list(module(X)))
+
+
+@pytest.mark.parametrize("is_strict", [False, True])
+def test_no_fix_puts_a_product_where_xnnpack_expects_the_parts_of_a_linear(is_strict):
+    def scaled(m, x):
+        return torch.func.functional_call(m.first, {"weight": m.first.weight * x.mean()}, (x,))
+
+    module = model(scaled)
+    path = save(torch.export.export(module, (X,), strict=is_strict))
+    report(path, *FIX, "--rounding-fixes", "--target", "xnnpack")
+    torch.testing.assert_close(on_xnnpack(load(path)), [module(X)])

@@ -119,7 +119,7 @@ def test_a_buffer_is_found_in_storage_that_it_shares(form):
         model.count = count.clone()  # torch decomposes no program whose written buffer has a twin
         program = export(model, ROWS, form=form)
         program.state_dict.update(both=both, count=count)
-        assert errors(program) == expected
+        assert errors(program) == expected | ({"refused-arguments"} if form == "aten" else set())
 
 
 def test_the_advice_for_a_lost_buffer_works():

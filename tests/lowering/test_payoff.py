@@ -101,7 +101,8 @@ def test_stock_torch_and_executorch_take_each_container(release):
     original = DATA / f"computed-{release}.pt2"
     (sample,), _ = load(original).example_inputs
     path = shutil.copyfile(original, "model.pt2")
-    assert report(path, *FIX, "--unsafe-fixes", *XNNPACK)["findings"] == []
+    left = report(path, *FIX, "--unsafe-fixes", *XNNPACK)["findings"]
+    assert {each["rule"] for each in left} == {"delegate-split"}  # XNNPACK's own, around conv1d
     (stored,), _ = load(path).example_inputs
     assert stored.is_contiguous() and torch.equal(stored, sample)
     assert_close(results(load(path), [stored]), results(load(original), [sample]))
@@ -119,8 +120,9 @@ def test_stock_torch_and_executorch_take_each_container(release):
 )
 def test_a_sample_in_a_breaking_layout_is_made_contiguous(samples):
     path = save(torch.export.export(Function(torch.add), tuple(samples)))
-    assert not report(path, *ROUNDING, "--target", "portable")["models"][0]["fixed"]
     assert really(path, "portable").outcome != "runs"
+    is_cured = bool(report(path, *ROUNDING, "--target", "portable")["models"][0]["fixed"])
+    assert is_cured == (samples[0].dim() == 4)  # by a copy in the graph, and not by another sample
     report(path, *FIX, "--unsafe-fixes", "--target", "portable", *INSTALLED)
     assert really(path, "portable").outcome == "runs"
     assert all(map(torch.equal, load(path).example_inputs[0], samples))

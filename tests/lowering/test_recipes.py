@@ -8,7 +8,7 @@ from torch import nn
 from deploying import INSTALLED, predicted
 from edgelint.pytorch.lower.backends import quantized
 from exporting import Function, export, noise, save, saved
-from helpers import assert_one_line_error, edgelint, report
+from helpers import edgelint, report
 
 IMAGE = noise(1, 4, 8, 8)
 
@@ -40,7 +40,8 @@ def test_an_error_that_the_backends_recipe_cures_says_so(project):
 
 
 def test_an_unknown_recipe_is_refused():
-    assert_one_line_error(edgelint(saved(torch.sin, IMAGE), "--recipe", "lm"), "did you mean 'llm'")
+    run = edgelint(saved(torch.sin, IMAGE), "--recipe", "lm")
+    assert (run.code, "'default', 'backend', 'llm'" in run.err) == (2, True)
 
 
 def test_cortex_m_gets_its_documented_configuration():

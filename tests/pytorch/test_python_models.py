@@ -49,7 +49,7 @@ def test_a_named_function_is_exported_and_its_prints_stay_out_of_the_report():
 def test_the_configuration_may_list_a_module_and_ask_for_edge():
     Path("edgelint.toml").write_text('python-models = ["models.net:exported"]\nas-edge = true')
     assert {(each["path"], each["rule"]) for each in findings()} == {
-        ("models.net:exported", rule) for rule in NET_RULES
+        ("models.net:exported", rule) for rule in NET_RULES | {"delegate-split"}
     }
 
 

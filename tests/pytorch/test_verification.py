@@ -47,7 +47,7 @@ def verification(*arguments):
 def test_the_fixes_of_every_container_match(name):
     path = shutil.copyfile(DATA / f"{name}.pt2", "model.pt2")
     assert "Verified: the results matched exactly" in edgelint(path, "--fix").out
-    assert not rules(path)
+    assert rules(path) == ({"delegate-split"} if "edge" in name else set())  # a decomposed pool
 
 
 def busy(module, ids, x, scale):

@@ -65,6 +65,6 @@ def test_no_verify_skips_it_all():
 
 
 def test_a_failure_that_the_original_has_is_not_blamed_on_the_fix():
-    (model,) = report(head(lambda y: F.mish(y).sort()[0]), *XNNPACK)["models"]
+    (model,) = report(head(lambda y: F.mish(y).lgamma()), *XNNPACK)["models"]
     assert model["fixed"] == {"slow-operator": 1}
     assert model["verification"]["detail"].endswith("on xnnpack, as it did before")

@@ -33,7 +33,8 @@ def offer_and_help(
         if offer.label == "rounding":
             return offer, f"{advice}, or use the rounding fix: {shlex.join(command)}"
         label = "safe fix" if is_safe else f"unsafe fix, since {fix.risk}"
-        label = f"{match.advice}, or use the {label}" if match.advice and not is_safe else label
+        says_more = match.advice and (not is_safe or match.variant.outcome)
+        label = f"{match.advice}, or use the {label}" if says_more else label
         return offer, f"{label}: {shlex.join(command)}"
     if not any(isinstance(edit, Record) for edit in fix.edits):
         advice += f", or {lower_with_passes(target, match.opt_in)}"

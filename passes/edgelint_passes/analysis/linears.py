@@ -3,6 +3,9 @@
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 
+LINEAR, ANY_MODULE = "torch.nn.modules.linear.Linear", "torch.nn.modules.module.Module"
+_MARKS = ("nn_module_stack", "source_fn_stack")
+
 
 def is_part_of_linear(node: Node | None) -> bool:
     if node is None or node.op is Op.LINEAR:
@@ -13,5 +16,14 @@ def is_part_of_linear(node: Node | None) -> bool:
 def is_recognized_as_linear(node: Node) -> bool:
     """torch finds the parts again by the class of their module, or by what strict export notes."""
     module = str(node.meta.get("nn_module_stack")).rpartition(";")[2]
-    is_marked = "torch.nn.modules.linear.Linear" in module or node.meta.get("source_fn_stack")
+    is_marked = LINEAR in module or node.meta.get("source_fn_stack")
     return bool(is_marked) and is_part_of_linear(node)
+
+
+def claims_a_linear(node: Node) -> bool:
+    """Whether a node that a fix adds to an ATen graph has taken over the marks of a Linear.
+
+    XNNPACK would take it for one of the parts, and then fail or compute something else.
+    """
+    module, source = (str(node.meta.get(key)).rpartition(";")[2] for key in _MARKS)
+    return node.op is not Op.LINEAR and (LINEAR in module or "linear" in source.lower())

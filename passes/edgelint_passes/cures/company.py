@@ -7,7 +7,7 @@ from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.attention import batched_product, row_softmax
-from edgelint_passes.rewrite.edits import Edit, Redirect, Remove, SetArgument
+from edgelint_passes.rewrite.edits import Edit, Redirect, Remove, Retype, SetArgument
 
 cures = Cures()
 
@@ -24,7 +24,10 @@ def detached(node: Node, build: Speller) -> Edits:
         and not each.made_by(Op.DETACH)
     }
     require(targets and sources)
-    return build.given(**sources)
+    # Export has marked the buffer itself as requiring gradients, and retyping clears that.
+    memory = build.graph.aliasing[targets[0]]
+    buffers = (v for v in build.graph.program.state if build.graph.aliasing[v] is memory)
+    return [*build.given(**sources), *(Retype(each, each.dtype) for each in buffers)]
 
 
 @cures("left_whole")
@@ -50,9 +53,10 @@ def weights_by_other_names(node: Node, build: Speller) -> Edits:
     before = node.input.made_by(Op.CONVOLUTION, Op.LINEAR)
     edits: list[Edit] = []
     for layer in filter(None, (before, node)):
-        if (weight := layer.args["weight"]) and weight.state_name[:1].isdigit():
-            copy = build.stored(build.clone(weight))
-            edits += [*build.insert(layer), SetArgument(layer, "weight", copy)]
+        for name in ("weight", "bias"):
+            if (weight := layer.args[name]) and weight.state_name[:1].isdigit():
+                copy = build.stored(build.clone(weight))
+                edits += [*build.insert(layer), SetArgument(layer, name, copy)]
     return edits or None
 
 

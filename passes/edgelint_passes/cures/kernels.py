@@ -127,9 +127,9 @@ def _taps(node: Node, old: int, new: int, step: float, build: Speller) -> Value:
 # torchao's quantization, which only some delegates run
 
 
-def _in_blocks(node: Node, build: Speller) -> tuple[Value, list[sizes.Size]]:
-    """The input with a dimension for the elements of each block, and the shape of the scales."""
-    x, block = node.input, node.args["block_size"]
+def _in_blocks(node: Node, x: Value, build: Speller) -> tuple[Value, list[sizes.Size]]:
+    """`x` with a dimension for the elements of each block, and the shape of the scales."""
+    block = node.args["block_size"]
     require(all(type(each) is int for each in block) and set(block[:-1]) <= {1})
     count = sizes.divided(x.shape[-1], block[-1])
     assert count is not None
@@ -143,10 +143,10 @@ def dequantize_by_arithmetic(node: Node, build: Speller) -> Edits:
         require(codes and "block_size" in codes.args)
         node = codes
     build.risk = "it computes in floats, and so is slower than 4-bit groups would be"
-    (blocks, shape), args = _in_blocks(node, build), node.args
-    found = build.cast(blocks, FLOAT32)
+    # The casts come first: a cast of a view of a stored tensor fails on the device.
+    (found, shape), args = _in_blocks(node, build.cast(node.input, FLOAT32), build), node.args
     if args["zero_point"]:
-        found = build.sub(found, build.to(build.reshape(args["zero_point"], shape), FLOAT32))
+        found = build.sub(found, build.reshape(build.to(args["zero_point"], FLOAT32), shape))
     found = build.mul(build.to(found, node.output.dtype), build.reshape(args["scale"], shape))
     found = build.reshape(build.to(found, node.output.dtype), node.output.shape)
     return build.instead(found, of=node)
@@ -154,7 +154,7 @@ def dequantize_by_arithmetic(node: Node, build: Speller) -> Edits:
 
 @cures("quantize_affine")
 def quantize_by_arithmetic(node: Node, build: Speller) -> Edits:
-    (blocks, shape), args, build.rounds = _in_blocks(node, build), node.args, True
+    (blocks, shape), args, build.rounds = _in_blocks(node, node.input, build), node.args, True
     require(None not in (args["quant_min"], args["quant_max"]))
     step = build.pointwise("reciprocal", build.reshape(args["scale"], shape))
     found = build.pointwise("round", build.mul(blocks, step))
@@ -166,7 +166,7 @@ def quantize_by_arithmetic(node: Node, build: Speller) -> Edits:
 
 @cures("choose_qparams_affine")
 def choose_by_arithmetic(node: Node, build: Speller) -> Edits:
-    (blocks, _), args, build.rounds = _in_blocks(node, build), node.args, True
+    (blocks, _), args, build.rounds = _in_blocks(node, node.input, build), node.args, True
     low, high = args["quant_min"], args["quant_max"]
     require(args["mapping_type"] == "ASYMMETRIC" and None not in (low, high))
     least = build.pointwise("clamp", build.reduced("amin", blocks, -1), None, 0)

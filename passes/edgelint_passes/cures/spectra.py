@@ -31,7 +31,7 @@ def magnitude(node: Node, build: Speller) -> Edits:
 
 
 @cures(f"{_FORWARD} {_BACKWARD} stft dtypes whole_spectrum transform_of_an_inner_dimension")
-@cures("integers_to_complex_numbers transform")
+@cures("integers_to_complex_numbers transform conj _conj conj_physical angle complex")
 def in_real_numbers(node: Node, build: Speller) -> Edits:
     """Rewrites all that lies between real numbers going in and real numbers coming out."""
     parts, edits, build.rounds = dict[Value, Pair](), list[Edit](), True

@@ -44,6 +44,7 @@ class Writes:
         if twin is None or type(node.input) is not Value:
             return self._compute(node)
         args = twin.defaults | {name: node.args[name] for name in node.args if name in twin.kinds}
+        args[next(iter(twin.kinds))] = node.input  # `self` of dropout_ is `input` of dropout
         call = Node(node.name, twin, args, list(map(stand_in, node.outputs)), node.meta)
         results = self._apply(call, list(map(self.current, call.inputs)), node)
         target = self._same.get(node.input, node.input)

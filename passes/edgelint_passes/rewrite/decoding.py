@@ -68,7 +68,9 @@ def _written(write: Node) -> tuple[Value, int, Value, Value] | None:
         return None
     if len(cache.shape) != 4 or dim not in (1, 2) or len(positions.shape) != 1:
         return None
-    fits = new.shape == inference.with_size(cache.shape, dim, positions.shape[0])
+    # Indexing leaves out a leading 1.
+    shape = (*[1] * (4 - len(new.shape)), *new.shape)
+    fits = shape == tuple(inference.with_size(cache.shape, dim, positions.shape[0]))
     return (cache, dim, positions, new) if fits and positions.dtype is INT64 else None
 
 

@@ -56,7 +56,7 @@ class ForecastRule(FailureRule):
     def check_program(self, graph: Context) -> Iterator[Match]:
         problems = graph.forecast.problems
         here = {*graph, graph.output} if problems else set()
-        for problem in (each for each in problems if each.node in here):
+        for problem in (each for each in problems if each.node in here and not each.node.removed):
             failure = problem.failure
             is_known = failure.outcome is not Outcome.UNKNOWN
             if failure.cause is self.cause and is_known and not self.is_anothers(problem, graph):

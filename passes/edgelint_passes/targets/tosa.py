@@ -223,16 +223,12 @@ class IntegerTosa(Tosa):
             is_float = any(each.dtype.is_float for each in _tensors(part))
             if is_float and not (is_quantized(part) or _is_a_quantized_constant(part)):
                 refusals[part] = Refusal(f"it is not quantized, and {self.title} has only integers")
-        for part in (each for each in parts if each.op is Op.CONVOLUTION and each not in refusals):
-            unfused = [
-                n for n in part.output.users if n.op in _FUSED_INTO_A_LAYER and not _is_fused(n)
-            ]
-            reason = (
-                f"its {unfused[0].operator.title} has a scale whose lowest code is not zero"
-                if unfused
-                else ""
-            )
-            refusals |= dict.fromkeys([part, *unfused] if unfused else [], Refusal(reason))
+        layers = (each for each in parts if each.op is Op.CONVOLUTION and each not in refusals)
+        for part in layers if self.runtime.release < (1, 6) else ():
+            for after in part.output.users:
+                if after.op in _FUSED_INTO_A_LAYER and not _is_fused(after):
+                    reason = f"its {after.operator.title} has a scale whose lowest code is not zero"
+                    refusals |= dict.fromkeys([part, after], Refusal(reason))
         for part in parts:
             if part.op is Op.QUANTIZE:
                 near = [part.input.producer]

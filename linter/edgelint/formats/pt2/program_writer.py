@@ -7,6 +7,7 @@ from typing import Any
 
 from edgelint.formats.pt2 import export_schema as schema
 from edgelint.formats.pt2.program_reader import STATE_SPECS
+from edgelint_passes.analysis.linears import ANY_MODULE, LINEAR, claims_a_linear
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Graph, Node, Value
@@ -64,7 +65,8 @@ class _Writer:
         self._major, self._is_torch = major, major == schema.TORCH_MAJOR
         self._quotes_infinity, self._ranges = quotes_infinity, program.raw["range_constraints"]
         edge_prefix = schema.UNLOADABLE_EDGE_PREFIX if self._is_torch else schema.EDGE_PREFIX
-        self._prefix = edge_prefix if program.dialect is Dialect.EDGE else schema.TORCH_PREFIX
+        self._is_edge = program.dialect is Dialect.EDGE
+        self._prefix = edge_prefix if self._is_edge else schema.TORCH_PREFIX
 
     def update(self, graph: Graph) -> None:
         raw, nodes = graph.raw, list(graph)
@@ -115,10 +117,19 @@ class _Writer:
             "target": old["target"] if is_same_operator else prefix + node.operator.spelling,
             "inputs": self._inputs(node, old["inputs"] if node.repeats_raw else []),
             "outputs": results,
-            "metadata": old["metadata"],
+            "metadata": self._metadata(node),
             "is_hop_single_tensor_return": None,
         }
         return {key: fields[key] for key in old if key in fields}
+
+    def _metadata(self, new: Node) -> Json:
+        found: Json = new.raw["metadata"]
+        if self._is_edge or not claims_a_linear(new):
+            return found
+        modules = found.get("nn_module_stack", "").replace(LINEAR, ANY_MODULE)
+        return {k: v for k, v in found.items() if k != "source_fn_stack"} | {
+            "nn_module_stack": modules
+        }
 
     def _inputs(self, node: Node, old: list[Json]) -> list[Json]:
         names = list(node.args)

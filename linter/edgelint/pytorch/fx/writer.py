@@ -12,6 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import _pytree as pytree
 
 from edgelint.pytorch.fx.reader import MEMORY_FORMATS, Origins, spelling_of
+from edgelint_passes.analysis.linears import ANY_MODULE, LINEAR, claims_a_linear
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.layouts import STRIDED
@@ -137,6 +138,12 @@ class _Writer:
         new.meta = {
             key: each for key, each in template.meta.items() if key not in _DESCRIBES_THE_RESULT
         }
+        if self._dialect is not Dialect.EDGE and claims_a_linear(node):
+            new.meta.pop("source_fn_stack", None)
+            modules = new.meta.get("nn_module_stack", {}).items()
+            new.meta["nn_module_stack"] = {
+                key: (path, ANY_MODULE if kind == LINEAR else kind) for key, (path, kind) in modules
+            }
         if "custom" in new.meta:
             new.meta["custom"] = copy.deepcopy(new.meta["custom"])
         fake_args, fake_kwargs = torch.fx.node.map_arg(

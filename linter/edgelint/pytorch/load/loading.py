@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.ao.quantization.fx._decomposed  # registers the q/dq operators
 from torch.utils import _pytree as pytree
 
 from edgelint.child.protocol import Constant

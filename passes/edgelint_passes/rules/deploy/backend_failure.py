@@ -37,4 +37,4 @@ class BackendFailure(ForecastRule):
         edits = (
             as_products(problem.node, graph) if problem.failure.condition == "infinity" else None
         )
-        return Fix.rounding(edits) if edits and not graph.is_rewritten(problem.node) else None
+        return Fix.rounding(edits) if edits else None

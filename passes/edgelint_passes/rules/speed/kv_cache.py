@@ -17,7 +17,14 @@ _RISK = (
     "executorch.extension.llm.custom_ops.custom_ops, and a call's positions have to be consecutive"
 )
 _ATTENTION = Op.SCALED_DOT_PRODUCT_ATTENTION
-_ON_THE_WAY = MOVES | {Op.CAST, Op.MUL, Op.COPY, Op.ELIDED_VIEW, Op.POINTING_VIEW}
+_ON_THE_WAY = MOVES | {
+    Op.CAST,
+    Op.MUL,
+    Op.COPY,
+    Op.REPEAT_INTERLEAVE,
+    Op.ELIDED_VIEW,
+    Op.POINTING_VIEW,
+}
 _MAX_NODES = 64
 
 

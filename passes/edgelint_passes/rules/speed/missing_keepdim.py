@@ -1,6 +1,8 @@
 from edgelint_passes.analysis import quantization
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
+from edgelint_passes.patterns.expressions import Expression, Var, call, dequantize, quantize
+from edgelint_passes.patterns.matching import pattern
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.rules.context import Context
@@ -8,6 +10,13 @@ from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
+
+_CONVERSIONS = ("first", "middle", "last")
+
+
+@pattern
+def viewed_integers(first: Var, view: Var, middle: Var, last: Var) -> Expression:
+    return last & dequantize(middle & quantize(view & call(Op.VIEW)(first & dequantize())))
 
 
 class MissingKeepdim(Rule):
@@ -37,7 +46,7 @@ class MissingKeepdim(Rule):
         with graph.builder(like=node) as build:
             pooled = build.mean(image, [2, 3])
             is_taken = not graph.forecast.would_stay_on_cpu(build.nodes[0])
-            edits = _in_its_place(node, pooled, build, graph) if is_taken else None
+            edits = _in_its_place(node, pooled, build) if is_taken else None
         message = f"the mean of {image.type} runs on the CPU, as it does not keep its dimensions"
         return self.match(node, message, Fix.rounding(edits)) if edits else None
 
@@ -48,21 +57,25 @@ def _pooled_by(node: Node, graph: Context) -> Value | None:
         return None
     if len(x.shape) == 4 and not node.args["keepdim"]:
         return x if sorted(dim % 4 for dim in dims) == [2, 3] else None
-    view = x.made_by(Op.VIEW) if len(x.shape) == 3 and list(dims) in ([2], [-1]) else None
+    if len(x.shape) != 3 or list(dims) not in ([2], [-1]):
+        return None
+    found = viewed_integers.at(x.producer, graph) if x.producer else None
+    if found and len({quantization.parameters(found.node(n)) for n in _CONVERSIONS}) == 1:
+        x = found.node("view").output
+    view = x.made_by(Op.VIEW)
     is_an_image = view and len(view.input.shape) == 4 and view.input.shape[:2] == x.shape[:2]
     return view.input if view and is_an_image and graph.is_intact(view) else None
 
 
-def _in_its_place(node: Node, pooled: Value, build: Builder, graph: Context) -> list[Edit]:
-    """A quantize has to follow the mean itself, or the delegate would compute it in floats."""
-    readers, old = node.output.readers, node
-    if len(readers) == len(node.output.users) == 1 and quantization.parameters(readers[0]):
-        after = readers[0].output.users
-        if (
-            len(after) == 1
-            and quantization.parameters(last := next(iter(after)))
-            and graph.is_intact(readers[0], last)
-        ):
-            pooled, old = build.again(last, build.again(readers[0], pooled)), last
-    found = build.laid_out_as(build.reshape(pooled, node.output.shape), old.output.type)
-    return build.replace(old, found)
+def _in_its_place(node: Node, pooled: Value, build: Builder) -> list[Edit]:
+    """In a quantized model, both the mean and the view need a quantize and a dequantize after them.
+
+    Without the first pair the delegate computes in floats, and without the second it is wrong.
+    """
+    readers = node.output.readers
+    if len(readers) == 1 and (using := quantization.parameters(readers[0])):
+        back = (n for n in readers[0].output.users if quantization.parameters(n) == using)
+        if last := next(back, None):
+            pooled = build.again(last, build.again(readers[0], pooled))
+    found = build.laid_out_as(build.reshape(pooled, node.output.shape), node.output.type)
+    return build.replace(node, found)

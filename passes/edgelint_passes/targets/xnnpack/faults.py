@@ -96,8 +96,9 @@ def leading_digit(node: Node) -> Failure | None:
     """The passes name their new weights after the old ones, and FX takes no leading digit."""
     before = node.input.made_by(Op.CONVOLUTION, Op.LINEAR) if len(node.input.users) == 1 else None
     is_fused = before and weights.is_stored(before.args["weight"])
-    named = (before if before and is_fused else node).args["weight"]
-    if named is None or not named.state_name[:1].isdigit():
+    given = ((before if before and is_fused else node).args[n] for n in ("weight", "bias"))
+    named = next((each for each in given if each and each.state_name[:1].isdigit()), None)
+    if named is None:
         return None
     reason = f"XNNPACK's batch norm passes crash on {named.state_name}, for its leading digit"
     return crash(reason, "make the nn.Sequential an attribute of a module, and export that")
