@@ -3,8 +3,10 @@
 A number in the place of a model stands for a generated graph of that many nodes.
 """
 
+import compileall
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import synthetic
@@ -22,6 +24,8 @@ main()
 
 def compare(checkout: str, model: Path, rounds: int) -> None:
     folders = {"other": Path(checkout), "this": Path(__file__).parent.parent}
+    for folder, part in product(folders.values(), ("linter", "passes")):
+        compileall.compile_dir(folder / part, quiet=1)  # as installing does
     commands: dict[str, Command] = {
         name: [sys.executable, "-c", _FROM_A_CHECKOUT, folder, "check", "--isolated", model]
         for name, folder in folders.items()

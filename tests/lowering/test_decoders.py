@@ -133,3 +133,21 @@ def test_times_are_compared_only_at_one_size():
     assert "as fast for a step and " in said and "for a prefill of 64 tokens" in said
     other = decoder(length=8, path="eight.pt2")
     assert "not compared" in edgelint("diff", other, one, *XNNPACK).out
+
+
+def test_the_wheels_own_kernels_are_no_finding_once_they_are_wrapped():
+    def step(m, tokens, positions):
+        start, x = positions[0].item(), m.table(tokens).view(1, 1, HEADS, DEPTH)
+        torch._check(start >= 0)
+        torch._check(start < CONTEXT - 1)
+        torch.ops.llama.update_cache(m.key(x), m.keys, start)
+        return m.key(torch.ops.llama.custom_sdpa(x, m.keys, m.keys, start, None, 0.0, True))
+
+    layers = {"table": nn.Embedding(50, HEADS * DEPTH), "key": nn.Linear(DEPTH, DEPTH)}
+    model = Function(step, keys=torch.zeros(1, CONTEXT, HEADS, DEPTH), **layers)
+    samples = (torch.ones(1, 1).long(), torch.arange(1))
+    program = torch.export.export(model.requires_grad_(False), samples).run_decompositions({})
+    result = report(save(program), *XNNPACK)
+    (forecast,) = result["models"][0]["forecasts"]
+    assert (forecast["outcome"], forecast["cpu_operators"]["llama::update_cache"]) == ("runs", 1)
+    assert not [n for n in result["findings"] if n["severity"] != "note" or "cache" in n["message"]]

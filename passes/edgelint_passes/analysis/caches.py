@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis.aliasing import written_by
 from edgelint_passes.analysis.analysed import Analysed
-from edgelint_passes.ir import sizes
+from edgelint_passes.ir import operators, sizes
 from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.ir.operators import Operator
 
 _WRITERS = {"index_copy": "source", "index_put": "values", "slice_scatter": "src"}
 _FUSED_WRITERS = ("update_cache", "update_cache_with_indices", "sdpa_with_kv_cache")
@@ -28,7 +29,7 @@ def cache_writes(graph: Graph) -> list[CacheWrite]:
 
 def _writes(cache: Value) -> Iterator[CacheWrite]:
     for node in cache.users if len(cache.shape) >= 3 else ():
-        name = node.operator.name.removesuffix("_")
+        name = (wrapped_by(node) or node.operator).name.removesuffix("_")
         if name in _FUSED_WRITERS:
             yield CacheWrite(node, cache, True)
         elif (
@@ -37,6 +38,14 @@ def _writes(cache: Value) -> Iterator[CacheWrite]:
             is_large = sizes.example(cache.type.numel) >= _LEAST_ELEMENTS
             if is_large and node.args[_WRITERS[name]].shape != cache.shape:
                 yield CacheWrite(node, cache, False)
+
+
+def wrapped_by(node: Node) -> Operator | None:
+    """The custom operator that writes in place, which `run_decompositions` hides in a wrapper."""
+    if not node.operator.spelling.startswith("higher_order.auto_functionalized") or not node.args:
+        return None
+    found = operators.lookup(str(node.input).removeprefix("torch.ops."))
+    return found if found.is_known else None
 
 
 def takes_tokens(program: Program) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from edgelint_passes.analysis.caches import wrapped_by
 from edgelint_passes.analysis.state import written_inputs
 from edgelint_passes.analysis.weights import SUBCLASS_FIELD
 from edgelint_passes.ir import operators
@@ -181,7 +182,9 @@ class EdgeGraph(Graph):
                 args[name] = EdgeGraph.of(argument, self._templates, operands=node.inputs)
             elif type(argument) is Opaque:
                 args[name] = Opaque(list(map(self._current, argument.values)))
-        self.append(part := Part(node.operator, args, list(map(stand_in, node.outputs)), node))
+        operator = wrapped_by(node) or node.operator  # lowering takes the wrapper off
+        args = args if operator is node.operator else dict(list(args.items())[1:])
+        self.append(part := Part(operator, args, list(map(stand_in, node.outputs)), node))
         return part.outputs
 
     def _field(self, node: Node) -> Value:

@@ -96,7 +96,7 @@ def _amount(node: Node, at: Chosen) -> int:
         return elements(node.output, at) * (keys // 2 if node.args["is_causal"] else 2 * keys)
     if node.operator.name.startswith("update_cache"):
         return elements(node.input, at)
-    if node.op in _LOOKUPS:
+    if node.op in _LOOKUPS or node.operator.name.startswith("embedding_"):
         return sum(elements(each, at) for each in node.outputs)
     return max((elements(each, at) for each in (*node.inputs, *node.outputs)), default=0)
 

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, Model, Twins
 from edgelint_passes.rewrite.edits import Share
 from edgelint_passes.rules.context import Context
@@ -9,6 +10,7 @@ from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.wording import in_bytes
 
+_QUANTIZED = ("torchao", "quantized_decomposed")
 _TIED = "quantize the embedding, so that the CPU's copy is small, or untie the head and prune it"
 
 
@@ -30,7 +32,10 @@ class DuplicateWeight(Rule):
     advice = "make them one tensor before export, as in `head.weight = embedding.weight`"
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:
-        return (self._of(each, model) for each in model.twins if not each.movable[1:])
+        twins = [each for each in model.twins if not each.movable[1:]]
+        state = (value for program in model.programs for value in program.state if twins)
+        internals = {value.state_name for value in state if _is_a_quantizers_own(value)}
+        return (self._of(each, model) for each in twins if not internals.issuperset(each.names))
 
     def _of(self, twins: Twins, model: Model, fix: Fix | None = None) -> Match:
         first, *others = twins.names
@@ -57,3 +62,11 @@ class DuplicateWeight(Rule):
                         f"{value.state_name} ({size}) will be stored for the CPU and the delegate"
                     )
                     yield self.match(places[True], message, variant=self.ahead, advice=_TIED)
+
+
+def _is_a_quantizers_own(value: Value) -> bool:
+    """Scales and zero points, which torchao stores for each layer and the user cannot tie."""
+    is_quantized = (each.operator.namespace in _QUANTIZED for each in value.users)
+    return (
+        bool(value.users) and all(is_quantized) and all(n.input is not value for n in value.users)
+    )
