@@ -60,6 +60,11 @@ def grouped(x):
 
 FILTER, TABLE = nn.Parameter(noise(8, 8, 1) / 3), nn.Parameter(noise(16, 16) / 4)
 REWRITES = {
+    "masked_table": of(
+        "slow-operator",
+        lambda m, x: torch.where(m.mask, m.table(x[:, 0].gt(0).long()).permute(0, 3, 1, 2), -9.0),
+        {"table": nn.Embedding(2, 8), "mask": torch.arange(16) % 3 > 0},
+    ),
     "cast": pointwise("noop-cast", lambda x: (-x).to(torch.float32).abs()),
     "casts": pointwise("cast-chain", lambda x: (-x).double().float().abs()),
     "int64": of("int64-cast", lambda x: ((x > 0).long() + 1).float(), target="qnn"),

@@ -7,12 +7,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from deploying import predicted, really
 from edgelint.pytorch import lint, transform_passes
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.targets.catalogue import TARGETS
 from edgelint_passes.targets.costs import Severity
 from edgelint_passes.targets.target import Evidence
-from exporting import NEG_INF, Function, dequantize, export, noise, quantize
+from exporting import NEG_INF, Function, dequantize, export, noise, quantize, save
 from toolchain import cost, cost_of, lower, lowered_cost, quantized, run
 
 pytestmark = pytest.mark.slow
@@ -151,3 +152,13 @@ def test_without_a_target_no_fix_takes_a_model_off_ethos_u():
     program = export(lambda keep: keep.int().float() * 2, IMAGE > 0)
     assert "cast-chain" in {each.rule for each in lint(program, "portable")}
     assert not {each.rule for each in lint(program, select=["cast-chain"])}
+
+
+def test_a_product_on_the_cpu_is_the_slow_addmm_that_it_really_becomes():
+    attention = torch.nn.MultiheadAttention(64, 2, batch_first=True)
+    model = Function(lambda m, x, y: m.attention(x, y, y)[0], attention=attention)
+    path = save(export(model, noise(1, 9, 64), noise(1, 7, 64)))
+    counts = (
+        each.cpu_operators for each in (predicted(path, "xnnpack")[0], really(path, "xnnpack"))
+    )
+    assert [each["aten::addmm"] for each in counts] == [2, 2]

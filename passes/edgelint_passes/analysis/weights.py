@@ -44,7 +44,8 @@ def operands_of(node: Node) -> tuple[Value, Value, Value | None]:
 
 def origin_of(weight: Value) -> str:
     """Why it is no weight, in words that follow "its weight is"."""
-    node = weight.producer
+    turned = weight.made_by(Op.PERMUTE)
+    node = (turned and turned.input.producer) or weight.producer  # a Linear turns its own
     if node is None:
         return "a buffer that the model writes" if weight.is_stored else "an input of the model"
     if "parametrizations" in node.module or node.op is Op.WEIGHT_NORM:

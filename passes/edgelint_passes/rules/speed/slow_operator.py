@@ -15,6 +15,7 @@ class SlowOperator(Rule):
 
     - small whole powers, `reciprocal`, `softplus` and `mish`, as arithmetic;
     - a softmax along an inner dimension, as one along the rows of a matrix;
+    - a mask over what is looked up in a parameter, as a minimum and a maximum;
     - an average pool that counts its padding, or that is adaptive;
     - a batched `matmul`, as `bmm` without the copies that lowering puts before it.
     """

@@ -4,14 +4,16 @@ They divide and subtract where one would multiply and add, because XNNPACK's qua
 quantize each new `mul` and `add`, and the model would lose accuracy.
 """
 
+import math
 from collections.abc import Callable
 
 from edgelint_passes.analysis import weights
+from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.graph import Node, Role, Value
 from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.rewrite.attention import batched_product, row_softmax
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit
@@ -98,6 +100,28 @@ def _softmax(node: Node, build: Builder, graph: Context) -> Value | None:
     return build.permute(row_softmax(build, build.permute(node.input, order)), order)
 
 
+def _masked_table(node: Node, build: Builder, graph: Context) -> Value | None:
+    """Between two limits of the mask's size, as for T5's position bias.
+
+    That is right only for finite numbers, so it is only for what is looked up in a parameter.
+    """
+    mask, x, fill = node.args["condition"], node.args.get("self"), node.args.get("other")
+    if not (isinstance(x, Value) and type(fill) is float) or math.isnan(fill):
+        return None
+    source = x
+    while (move := source.made_by(*MOVES)) and graph.is_intact(move):
+        source = move.input
+    lookup = source.made_by(Op.EMBEDDING)
+    if not (lookup and lookup.input.role is Role.PARAMETER and graph.is_intact(lookup)):
+        return None
+    if any(each.dtype.is_float for each in ancestry(mask)):
+        return None  # the layer that makes the mask could change its call, and XNNPACK its layout
+    highest, lowest, filled = (number(n, build, graph) for n in (FLOAT32.high, FLOAT32.low, fill))
+    upper = build.where(mask, highest, filled)
+    lower = lowest if fill == FLOAT32.low else build.where(mask, lowest, filled)
+    return build.extreme(Op.MAXIMUM, build.extreme(Op.MINIMUM, x, upper), lower)
+
+
 def _average_pool(node: Node, build: Builder, graph: Context) -> Value | None:
     x, args = node.input, node.args
     if len(x.shape) != 4 or not all(isinstance(size, int) for size in x.shape[1:]):
@@ -152,6 +176,7 @@ SPELLINGS: dict[Op, Spelling] = {
     Op.SOFTPLUS: _softplus,
     Op.MISH: _mish,
     Op.SOFTMAX: _softmax,
+    Op.WHERE: _masked_table,
     **dict.fromkeys((Op.AVG_POOL2D, Op.ADAPTIVE_AVG_POOL2D), _average_pool),
     **dict.fromkeys((Op.MATMUL, Op.MM, Op.ADDMM, Op.LINEAR), _product),
 }
