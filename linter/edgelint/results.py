@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from edgelint_passes.lowering import outcomes
+from edgelint_passes.rules.options import Fidelity
 from edgelint_passes.targets.costs import Severity
 
 
@@ -112,6 +113,7 @@ class Deployment(NamedTuple):
     unknown: str | None = None  # what is, where the outcome is
     timings: Sequence[Timing] = ()  # estimated: as `milliseconds` is, and then at other sizes
     is_a_decoder: bool = False  # so one token is a step, and more are a prefill
+    fidelity: Fidelity | None = None  # with --lower, of a quantized program
     nearest: "Deployment | None" = None  # another target's, where this one's is unknown
 
     @property

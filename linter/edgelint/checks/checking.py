@@ -132,6 +132,8 @@ class Check:
             ]
         outcome.sources = {p: self._repository.stamp_of(p) for p in self.silencer.source_paths}
         outcome.notices, outcome.problems = self.silencer.notices, self.faults
+        if self._settings.options.budgets.sqnr is not None and not self._settings.lower:
+            outcome.notices = [*outcome.notices, "the budget sqnr counts only with --lower"]
         return outcome
 
 

@@ -5,6 +5,10 @@ from dataclasses import replace
 
 from edgelint.checks.grouping import across_targets
 from edgelint.results import Comparison, Deployment, Finding, Outcome
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.targets.costs import Severity
+
+_MOVED = "moved-scale"
 
 
 def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
@@ -28,6 +32,10 @@ def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
         return "grown" if after > before or finding.rank > worst[key(finding)] else "unchanged"
 
     new.by_target = [replace(each, change=change_of(each)) for each in new.by_target]
+    if _is_ruined(old) and not _is_ruined(new):  # then its scales had to move
+        new.by_target = [
+            replace(n, severity="note") if n.rule == _MOVED else n for n in new.by_target
+        ]
     new.findings = across_targets(new.by_target)
     left = {each.fingerprint for each in new.findings}
     new.comparison = comparison._replace(
@@ -35,6 +43,11 @@ def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
         gone=[each for each in old.findings if each.fingerprint not in left],
         counts=_counts(old.findings, new.findings),
     )
+
+
+def _is_ruined(outcome: Outcome) -> bool:
+    serious = (each.rule for each in outcome.by_target if each.rank > Severity.NOTE)
+    return any(RULES[name].holds_on_any_target and name != _MOVED for name in serious)
 
 
 def _counts(before: list[Finding], after: list[Finding]) -> list[tuple[Finding, int]]:

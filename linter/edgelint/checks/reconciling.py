@@ -56,7 +56,8 @@ def _is_disproved(match: Match, truth: Truth) -> bool:
     if not _is_a_failure(match):
         return False
     predicted, met = match.variant.outcome, truth.attempt.outcome
-    if match.rule == TrainingMode.name and predicted is Outcome.WRONG_RESULTS:
+    is_in_torch_too = match.rule == TrainingMode.name or RULES[match.rule].family == "quantization"
+    if is_in_torch_too and predicted is Outcome.WRONG_RESULTS:
         return False  # PyTorch gives the same wrong results
     if met is Outcome.LOWERS:
         return predicted is Outcome.FAILS_TO_LOWER

@@ -9,10 +9,14 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from edgelint.child.journal import Journal
 from edgelint.child.protocol import TIME_LIMIT_VARIABLE, Stage, time_limit
 from edgelint.child.requests import (
+    CheckInputs,
     Deploy,
+    Measure,
     QuantizeSamples,
     Rehearse,
     Request,
@@ -25,6 +29,7 @@ from edgelint.errors import ModelError
 from edgelint.results import Attempt, Verification
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.lowering.runtime import Recipe
+from edgelint_passes.rules.options import Fidelity
 
 # The working directory may be a stranger's checkout, so it must never be on the child's path.
 _START = (
@@ -47,11 +52,24 @@ class Worker:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._inputs: str | None = None
+
+    def use_inputs(self, file: str | None, path: str) -> None:
+        """For the requests that follow, which are about the model at `path`."""
+        self._inputs = file and os.path.abspath(file)
+        try:
+            if self._inputs:
+                self._ask(CheckInputs(_absolute(path), self._inputs))
+        except ModelError as error:
+            raise ModelError(f"cannot use the inputs in {file}: {error}") from None
+
+    def measure(self, path: str, program: str) -> Fidelity:
+        return msgspec.convert(self._ask(Measure(_absolute(path), program, self._inputs)), Fidelity)
 
     def verify(self, path: str, stages: list[Stage]) -> tuple[Verification, int]:
         """The verdict, and the stage that differed if one did."""
         try:
-            outcome, detail, stage = self._ask(Verify(_absolute(path), stages))
+            outcome, detail, stage = self._ask(Verify(_absolute(path), stages, self._inputs))
         except ModelError as error:
             return Verification("unchecked", str(error)), 0
         return Verification(outcome, detail), stage
@@ -72,17 +90,21 @@ class Worker:
         self, path: str, program: str, target: str, folder: str, recipe: Recipe = Recipe.DEFAULT
     ) -> Attempt:
         """Leaves the .pte, if lowering gets that far, where the folder's journal says."""
-        return self._attempt(Deploy(_absolute(path), program, target, recipe, folder))
+        return self._attempt(Deploy(_absolute(path), program, target, recipe, folder, self._inputs))
 
     def rehearse(
         self, path: str, program: str, target: str, recipe: Recipe, stage: Stage | None
     ) -> Attempt:
         with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
-            return self._attempt(Rehearse(_absolute(path), program, target, recipe, folder, stage))
+            return self._attempt(
+                Rehearse(_absolute(path), program, target, recipe, folder, self._inputs, stage)
+            )
 
     def run_both(self, path: str, fixed: str, stage: Stage) -> Attempt:
         with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
-            return self._attempt(RunBoth(_absolute(path), _absolute(fixed), stage, folder))
+            return self._attempt(
+                RunBoth(_absolute(path), _absolute(fixed), stage, folder, self._inputs)
+            )
 
     def _attempt(self, request: Deploy | RunBoth) -> Attempt:
         journal = Journal(request.folder)

@@ -16,6 +16,16 @@ class _Request(msgspec.Struct, tag=True):
 
 class Verify(_Request):
     stages: list[Stage]
+    inputs: str | None  # a file of real ones
+
+
+class CheckInputs(_Request):
+    inputs: str
+
+
+class Measure(_Request):
+    program: str
+    inputs: str | None
 
 
 class QuantizeSamples(_Request):
@@ -33,6 +43,7 @@ class Deploy(_Request):
     target: str
     recipe: Recipe
     folder: str  # for its journal
+    inputs: str | None
 
 
 class Rehearse(Deploy):
@@ -43,9 +54,12 @@ class RunBoth(_Request):
     fixed: bytes  # its path
     stage: Stage
     folder: str
+    inputs: str | None
 
 
-Request = Verify | QuantizeSamples | SaveAsEdge | Deploy | Rehearse | RunBoth
+Request = (
+    Verify | CheckInputs | Measure | QuantizeSamples | SaveAsEdge | Deploy | Rehearse | RunBoth
+)
 
 
 def send(request: Request, pipe: IO[bytes]) -> None:

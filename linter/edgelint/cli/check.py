@@ -28,6 +28,14 @@ from edgelint_passes.wording import counted
 @click.option(
     "--lower/--no-lower", default=None, help="Really lower, load and run each model. Needs torch."
 )
+@click.option(
+    "--inputs", metavar="FILE", help="Real inputs, as .npz or safetensors, for --lower and --fix."
+)
+@click.option(
+    "--will-quantize/--no-will-quantize",
+    default=None,
+    help="The float model will go through its target's quantizer.",
+)
 @options.rules_option("--select", "Run only these. Each is a rule, a family or ALL.")
 @options.rules_option("--extend-select", "Run these as well.")
 @options.rules_option("--ignore", "Do not run these.")

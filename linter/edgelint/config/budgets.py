@@ -1,6 +1,7 @@
-"""A budget as people write it: 20, "512 KiB", "+5%" or "+1 MB"."""
+"""A budget as people write it: 20, "512 KiB", "+5%", "+1 MB" or "25 dB"."""
 
 import re
+from typing import Any
 
 from edgelint_passes.rules.options import Growth
 
@@ -8,7 +9,11 @@ _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
 _UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
-def budget_of(key: str, given: int | str | None) -> int | Growth | None:
+def budget_of(key: str, given: float | str | None) -> Any:
+    if key == "sqnr" and given is not None:
+        if match := re.fullmatch(r"\s*(-?\d{1,3}(\.\d+)?)\s*(db)?\s*", str(given).lower()):
+            return float(match[1])
+        raise ValueError(f'expected decibels such as 25 or "25 dB", found {given!r}')
     if not isinstance(given, str):
         return given
     match = re.fullmatch(r"\s*(\+?)\s*(\d{1,15}(?:\.\d+)?)\s*([a-z%]*)\s*", given.lower())

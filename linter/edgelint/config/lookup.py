@@ -47,6 +47,8 @@ class Config:
                 for ignore in self._ignores("per-module-ignores", glob, rules)
             ]
             yield {**table, "ignores": ignores}
+            if inputs := table.get("inputs"):
+                yield {"inputs": os.path.join(self.folder, inputs.replace("\\", "/"))}
         if baseline := self._table.get("baseline"):
             yield {"baseline": os.path.join(self.folder, baseline.replace("\\", "/"))}
         yield from ({"ignores": each} for globs, each in self._file_ignores if globs.verdict(path))

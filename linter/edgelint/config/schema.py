@@ -16,7 +16,7 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 _TOML_WORDS = {"array": "a list", "bool": "true or false", "str": "a string", "object": "a table"}
 _TOML_WORDS |= {"int": "a whole number", "float": "a number", "int | str": "a number or a size"}
-_TOML_WORDS |= {"str | array": "a string or a list"}
+_TOML_WORDS |= {"str | array": "a string or a list", "float | str": "a number"}
 
 
 class _Table(msgspec.Struct, rename="kebab", forbid_unknown_fields=True, omit_defaults=True):
@@ -28,6 +28,7 @@ class Budgets(_Table):
     arena_size: Count | str | None = None
     delegate_calls: Count | str | None = None
     cpu_operators: Count | str | None = None
+    sqnr: float | str | None = None
 
     def __post_init__(self) -> None:
         for key in self.__struct_fields__:
@@ -47,6 +48,8 @@ class PerModel(_Table):
     verify: bool | None = None
     as_edge: bool | None = None
     lower: bool | None = None
+    inputs: str | None = None
+    will_quantize: bool | None = None
     since: str | None = None
     executorch: str | float | None = None
     recipe: str | None = None

@@ -41,6 +41,7 @@ class Settings(NamedTuple):
     verify: bool | None = None  # None verifies where torch is installed
     as_edge: bool = False
     lower: bool = False
+    inputs: str | None = None  # a file of real inputs
     since: str | None = None
     draws: bool = False  # the report is a page, which needs the graphs
     baseline: str | None = None
@@ -137,6 +138,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         beside=tuple(others),
         budgets=options.budgets._replace(**budgets),
         runtime=_runtime(options.runtime, layer),
+        will_quantize=layer.get("will-quantize", options.will_quantize),
     )
     chosen = [*layer.get("select", ()), *layer.get("extend-select", ())]
     selected = selection.refine(
@@ -157,6 +159,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         since=layer.get("since", settings.since) or None,
         draws=layer.get("draws", settings.draws),
         lower=layer.get("lower", settings.lower),
+        inputs=layer.get("inputs", settings.inputs) or None,
         baseline=layer.get("baseline", settings.baseline) or None,
         ignores=(*settings.ignores, *layer.get("ignores", ())),
     )

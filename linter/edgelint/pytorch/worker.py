@@ -16,6 +16,8 @@ from edgelint.errors import describe
 # Imported when asked for, since verifying an ATen file takes torch and no executorch.
 _TASKS = {
     requests.Verify: ("verify.verification", "verify"),
+    requests.CheckInputs: ("load.real_inputs", "check_inputs"),
+    requests.Measure: ("verify.float_twin", "measure"),
     requests.QuantizeSamples: ("load.conversions", "quantize_samples"),
     requests.SaveAsEdge: ("load.conversions", "save_as_edge"),
     requests.Deploy: ("lower.deploying", "deploy"),

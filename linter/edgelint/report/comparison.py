@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgelint.report import times
 from edgelint.results import Comparison, Deployment, Finding, Outcome, Report
-from edgelint_passes.wording import in_bytes
+from edgelint_passes.wording import counted, in_bytes
 
 COLUMNS = ("outcome", "delegate calls", "CPU operators", "file", "arena", "time")
 
@@ -47,11 +47,11 @@ def diff_lines(outcome: Outcome) -> list[str]:
     comparison = outcome.comparison
     assert comparison
     counts = [f"  {change:+5} {name_of(finding)}" for finding, change in comparison.counts]
-    counted = {finding.fingerprint for finding, _ in comparison.counts}
+    listed = {finding.fingerprint for finding, _ in comparison.counts}
     counts += [
         f"  grown {name_of(each)}: {each.message}"
         for each in outcome.news
-        if each.fingerprint not in counted
+        if each.fingerprint not in listed
     ]
     return [
         *_forecast_lines(comparison),
@@ -96,6 +96,8 @@ def table_of_changes(report: Report) -> list[list[str]]:
         findings = (
             ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or "no change"
         )
+        if moved := sum(each.amount for each in outcome.findings if each.rule == "moved-scale"):
+            findings += f"; {counted(moved, 'scale')} moved far"
         earlier = {after[:2]: before for before, after in comparison.forecasts}
         for each in outcome.deployments:
             name = outcome.path + (f" ({each.program})" if outcome.has_several_programs else "")

@@ -54,6 +54,14 @@ class Verification(msgspec.Struct):
     detail: str
 
 
+class LayerLoss(msgspec.Struct):
+    node: str
+    operator: str
+    module: str
+    sqnr_db: float
+    loss_db: float
+
+
 class Timing(msgspec.Struct):
     shape: list[int]
     milliseconds: float
@@ -74,6 +82,8 @@ class Forecast(msgspec.Struct):
     delegate_scratch_bytes: int | None
     unknown: str | None
     timings: list[Timing]
+    sqnr_db: list[float | None] | None
+    layer_losses: list[LayerLoss] | None
 
 
 class Comparison(msgspec.Struct):
@@ -186,4 +196,7 @@ def _forecast(deployment: results.Deployment) -> Forecast:
         delegate_scratch_bytes=deployment.delegate_scratch_bytes,
         unknown=deployment.unknown,
         timings=[Timing(list(shape), round(time, 3)) for shape, time in deployment.timings],
+        sqnr_db=deployment.fidelity and list(deployment.fidelity.outputs),
+        layer_losses=deployment.fidelity
+        and [LayerLoss(*each) for each in deployment.fidelity.layers],
     )

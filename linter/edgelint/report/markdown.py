@@ -6,6 +6,7 @@ from edgelint.report.wording import (
     MINOR,
     headlines,
     minor_lines,
+    noise_lines,
     notices,
     tally,
     target_table,
@@ -25,7 +26,11 @@ def render(report: Report, max_bytes: int = MAX_BYTES) -> str:
     done = (
         line
         for outcome in report.outcomes
-        for line in (*(() if outcome.targets[1:] else headlines(outcome)), *what_was_done(outcome))
+        for line in (
+            *(() if outcome.targets[1:] else headlines(outcome)),
+            *noise_lines(outcome),
+            *what_was_done(outcome),
+        )
     )
     remarks += [markdown(line) for line in (*done, *notices(report))]
     changes = table_of_changes(report)

@@ -12,6 +12,7 @@ from edgelint.report.wording import (
     MINOR,
     headlines,
     minor_lines,
+    noise_lines,
     tally,
     target_table,
     what_was_done,
@@ -26,6 +27,7 @@ def render(report: Report) -> str:
     lines: list[str] = []
     for outcome in report.outcomes:
         lines += _summary(outcome)
+        lines += map(printable, noise_lines(outcome))
         lines += map(printable, since_lines(outcome))
         lines += [""] if outcome.deployments else []
         minor = [each for each in outcome.news if each.is_minor and not report.is_verbose]

@@ -22,6 +22,7 @@ _VERDICTS = {
     "replayed": "Verified",
     "changed": "Compared",
 }
+_WORST_LAYERS = 3
 MINOR = "Minor, at under 1% each (--verbose shows them)"
 
 
@@ -57,6 +58,29 @@ def headlines(outcome: Outcome) -> Iterator[str]:
         size = times.size_of_the_shares(each)
         shares = f". Shares of time are {size}" if size else ""
         yield f"{subject} on {each.target} ({_basis(each)}): {in_figures(each)}{shares}"
+
+
+def noise_lines(outcome: Outcome) -> Iterator[str]:
+    """What `--lower` measured of the quantization."""
+    for name, found in {n.program: n.fidelity for n in outcome.deployments if n.fidelity}.items():
+        levels = [
+            f"{n:.1f} dB at output {place}"
+            for place, n in enumerate(found.outputs)
+            if n is not None
+        ]
+        subject = name if outcome.has_several_programs else "it"
+        yield f"Beside its float twin, on {found.tried}, {subject} keeps {', '.join(levels[:8]) or 'no float output'}."
+        if found.dequantized:
+            lacking = counted(found.dequantized, "float weight")
+            yield f"The file lacks {lacking}, so the twin has the dequantized ones, and their rounding is not counted."
+        worst = sorted(found.layers, key=lambda each: -each.loss)[:_WORST_LAYERS]
+        places = (
+            f"{n.operator} {f'in {n.module}' if n.module else f'at {n.node}'} ({n.loss:.1f} dB)"
+            for n in worst
+            if n.loss >= 1
+        )
+        if text := ", ".join(places):
+            yield f"Most is lost by {text}."
 
 
 def target_table(outcome: Outcome) -> list[list[str]]:

@@ -17,6 +17,7 @@ from edgelint.errors import ModelError, describe
 from edgelint.formats.opening import open_model
 from edgelint.project.history import Revision
 from edgelint.results import Comparison, Outcome
+from edgelint_passes.rules.quantization.moved_scale import scales_in
 
 
 class History:
@@ -73,13 +74,12 @@ def compared(
     lint: Callable[[Settings], Outcome],
 ) -> Outcome:
     with _naming(comparison.base), open_model(old_file) as (model, _):
-        old, old_profile = (
-            Check(path, model, settings._replace(draws=False), project).run(),
-            profile_of(model),
-        )
+        old = Check(path, model, settings._replace(draws=False), project).run()
+        old_profile, scales = profile_of(model), scales_in(model)
     for problem in old.problems:
         raise ModelError(problem)
-    new = lint(settings._replace(options=settings.options._replace(earlier=old.figures)))
+    options = settings.options._replace(earlier=old.figures, earlier_scales=scales)
+    new = lint(settings._replace(options=options))
     if new.was_checked:
         changes = differences(old_profile, _profile(new_file))
         is_same = not changes and filecmp.cmp(old_file, new_file, shallow=False)

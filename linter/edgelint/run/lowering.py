@@ -19,6 +19,7 @@ from edgelint.results import Deployment, Outcome
 from edgelint_passes.engine.selection import release_named
 from edgelint_passes.engine.walk import Engine
 from edgelint_passes.ir.model import Model
+from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import outcomes
 from edgelint_passes.targets.catalogue import GENERIC
 
@@ -50,7 +51,18 @@ def check_by_lowering(
         )
         if not target.runs_on_the_host:
             remarks.append(f"{name} was only lowered for {target.name}, and nothing was run")
+    fidelity = {}
+    for program in (each for each in model.programs if each.name in programs):
+        try:
+            if any(node.op is Op.DEQUANTIZE for node in program.graph):
+                fidelity[program.name] = worker.measure(*files[program.name])
+        except ModelError as error:
+            remarks.append(f"the quantization of {program.name} was not measured: {error}")
+    settings = settings._replace(options=settings.options._replace(fidelity=fidelity))
     outcome = Check(path, model, settings, project).run(truths)
+    outcome.deployments = [
+        n._replace(fidelity=fidelity.get(n.program)) for n in outcome.deployments
+    ]
     outcome.remarks += remarks
     if truths and asked not in (settings.options.runtime.release, outcomes.RELEASES[-1]):
         outcome.notices.append(

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from edgelint.checks.checking import Check, Project, own_fault
@@ -65,6 +66,11 @@ class Runner:
         return check_since(job.path, revision, job.settings, self.project, lint)
 
     def _lint_as_it_is(self, job: Job, settings: Settings) -> Outcome:
+        if settings.lower or settings.fix:
+            is_run = not job.python and (
+                settings.lower or (settings.verify is not False and find_spec("torch"))
+            )
+            self._worker.use_inputs(settings.inputs if is_run else None, job.path)
         if not (job.python or settings.as_edge or settings.lower):
             return self._lint_file(job.path, settings)
         from edgelint.run import derived

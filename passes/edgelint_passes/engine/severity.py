@@ -27,7 +27,8 @@ def assess(match: Match, target: Target, model: Model, share: float | None = Non
             cost = cost._replace(severity=Severity.WARNING)
     is_writable = model.medium is not Medium.RECORD and not match.needs_lowering
     is_removable = match.fix and not match.fix.risk and is_writable
-    if target is GENERIC and cost.severity is Severity.WARNING and not is_removable:
+    is_sure = is_removable or rule.holds_on_any_target
+    if target is GENERIC and cost.severity is Severity.WARNING and not is_sure:
         return cost._replace(severity=Severity.NOTE)
     return cost
 

@@ -82,12 +82,15 @@ class Inner(NamedTuple):
     weight: Value | None = None
     operator: str = ""  # the `Operator.name` of what computes it
     operands: Sequence[int] = ()
+    using: Quantization | None = None  # where it has one scale
+    scales: Value | None = None  # where each channel has its own
 
 
 class InnerGraph(NamedTuple):
     tensors: Mapping[int, Inner]
     inputs: Sequence[int]
     outputs: Sequence[int]
+    order: Sequence[int] = ()  # in which its tensors are computed
 
 
 class Delegate(NamedTuple):
@@ -109,6 +112,10 @@ class Weights:
 
     def elements(self, value: Value) -> Sequence[float] | None:
         """The elements of a small contiguous tensor, or None if they cannot be had."""
+        return None
+
+    def sample_of(self, value: Value, inputs: Sequence[Value | None]) -> Sequence[float] | None:
+        """Some thousand elements of the stored sample for one of the float32 inputs."""
         return None
 
     def is_all_zero(self, value: Value) -> bool | None:

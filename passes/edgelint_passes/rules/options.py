@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from edgelint_passes.ir.model import Quantization
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.target import Target
@@ -16,12 +17,38 @@ class Growth(NamedTuple):
 
 
 class Budgets(NamedTuple):
-    """The last three hold for each method."""
+    """All but the first hold for each method."""
 
     file_size: int | Growth | None = None
     arena_size: int | Growth | None = None
     delegate_calls: int | Growth | None = None
     cpu_operators: int | Growth | None = None
+    sqnr: float | None = None  # the least, in dB
+
+
+class LayerLoss(NamedTuple):
+    node: str
+    operator: str
+    module: str
+    decibels: float  # of its result
+    loss: float  # beside the worst of its inputs
+
+
+class Fidelity(NamedTuple):
+    """A quantized program beside its float twin, as signal-to-noise ratios in dB."""
+
+    outputs: Sequence[float | None]  # None for one that holds no floats
+    layers: Sequence[LayerLoss]  # in the program's order
+    tried: str  # the inputs, in words
+    dequantized: int  # the weights whose float originals the file lacks
+
+    @property
+    def worst(self) -> tuple[int, float] | None:
+        known = [(place, each) for place, each in enumerate(self.outputs) if each is not None]
+        return min(known, key=lambda each: each[1], default=None)
+
+
+Scales = Mapping[tuple[object, ...], Sequence[Quantization]]
 
 
 class Options(NamedTuple):
@@ -31,3 +58,6 @@ class Options(NamedTuple):
     beside: tuple[Target, ...] = ()  # the run's other targets, which a fix must not harm
     # At the revision that the model is compared with, by target and program, in the budgets' order.
     earlier: Mapping[tuple[str, str], Sequence[int | None]] = {}
+    earlier_scales: Mapping[str, Scales] = {}  # at that revision, by program
+    fidelity: Mapping[str, Fidelity] = {}  # by program, where it was measured
+    will_quantize: bool = False

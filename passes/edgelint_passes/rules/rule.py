@@ -34,6 +34,7 @@ class Rule:
     # A warning under 1% of the time becomes a note, and this keeps it a warning.
     stays_a_warning: ClassVar[bool] = False
     grows_to_a_warning: ClassVar[bool] = False  # a note does, from 10% of the time
+    holds_on_any_target: ClassVar[bool] = False  # so it stays a warning where none is named
 
     looks_into_branches: ClassVar[bool] = False  # `check_program` is called for those too
     goes_first: ClassVar[bool] = False  # where its fix is wanted, rounding fixes leave its nodes

@@ -19,7 +19,7 @@ from edgelint_passes.targets.costs import (
     note,
     warning,
 )
-from edgelint_passes.targets.target import Evidence, Quantizer, Target, Veto
+from edgelint_passes.targets.target import ARMS_FINER, Evidence, Quantizer, Target, Veto
 
 
 class EthosU(Target):
@@ -30,7 +30,7 @@ class EthosU(Target):
     delegate, other_delegates = "EthosUBackend", ("ArmBackend",)
     backend = "edgelint_passes.targets.tosa.EthosU85Backend"
     is_integer_only = True
-    quantizer = Quantizer("EthosUQuantizer", ARM_MARK)
+    quantizer = Quantizer("EthosUQuantizer", ARM_MARK, finer=ARMS_FINER)
     costs = {
         Pattern.IDLE_CAST: note("lowering removes it, but its quantizer adds a rescale"),
         Pattern.CAST_CHAIN: KEPT,

@@ -34,6 +34,13 @@ class Veto(NamedTuple):
 class Quantizer(NamedTuple):
     name: str
     mark: str | None = None  # what it leaves in the `custom` metadata of nodes
+    per_channel: str = "get_symmetric_quantization_config(is_per_channel=True)"
+    finer: Mapping[str, str] = {}  # how to spare an operator 8 bits, by its name or under ""
+
+
+ARMS_FINER = {
+    "": "use 16 bits with quantizer.set_global(get_symmetric_a16w8_quantization_config())"
+}
 
 
 class Target:

@@ -2,7 +2,7 @@
 
 from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.targets.costs import FREE, KEPT, SPLITS, Pattern
-from edgelint_passes.targets.target import Evidence, Quantizer, Target
+from edgelint_passes.targets.target import ARMS_FINER, Evidence, Quantizer, Target
 
 
 class Vgf(Target):
@@ -12,7 +12,7 @@ class Vgf(Target):
     evidence = Evidence.LOWERED
     delegate = "VgfBackend"
     backend = "edgelint_passes.targets.tosa.VgfBackend"
-    quantizer = Quantizer("VgfQuantizer", ARM_MARK)
+    quantizer = Quantizer("VgfQuantizer", ARM_MARK, finer=ARMS_FINER)
     costs = {
         Pattern.IDLE_CAST: FREE,
         **dict.fromkeys((Pattern.CAST_CHAIN, Pattern.INT64), SPLITS),

@@ -22,6 +22,7 @@ from edgelint.formats.flat_tables import (
     union,
 )
 from edgelint_passes.ir import dtypes
+from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.layouts import TensorType, dense_strides
 from edgelint_passes.ir.model import Delegate, Inner, InnerGraph, Port, Quantization
@@ -50,7 +51,8 @@ class XNNTensorValue(Table):
 
 
 class PerChannelQuant(Table):
-    pass
+    scale_buffer_idx = number(2, UINT)
+    num_scales = number(3, UINT)
 
 
 class PerTensorQuant(Table):
@@ -84,6 +86,7 @@ class Weight(NamedTuple):
     key: str  # among the named data of the .pte or a .ptd; without one, it is in the blob
     start: int
     size: int
+    is_scales: bool = False  # of another weight
 
 
 def describe(source: Source, start: int) -> tuple[Delegate, list[Weight]]:
@@ -103,24 +106,34 @@ def _describe(source: Source, start: int) -> tuple[Delegate, list[Weight]]:
     constants = graph.constant_data
     external: dict[int, dict[int, Port]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
     numbers_of: dict[int, dict[int, int]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
-    tensors, activations, weights = {}, [], []
+    tensors, activations, weights, order = {}, [], [], []
+
+    def stored(index: int, dtype: DType, shape: tuple[int, ...]) -> Weight:
+        held, value = constants[index], Value("", TensorType(dtype, shape, dense_strides(shape)))
+        return Weight(value, held.named_key, start + data + held.offset, held.size)
+
     for member in (value.xvalue_union for value in graph.xvalues):
         tensor = member.tensor_value if isinstance(member, XNNQuantizedTensorValue) else member
         if not isinstance(tensor, XNNTensorValue):
             continue
         dims, index = tensor.dims[:64], tensor.constant_buffer_idx
-        own, value = tensor.id_out, None
+        own, value, using, scales = tensor.id_out, None, None, None
+        stated = member.quant_params if isinstance(member, XNNQuantizedTensorValue) else None
+        dtype = _DTYPES.get(tensor.datatype)
+        if isinstance(stated, PerTensorQuant) and dtype and dtype.is_integer:
+            using = Quantization(
+                stated.scale, stated.zero_point, int(dtype.low), int(dtype.high), dtype
+            )
+        if isinstance(stated, PerChannelQuant) and 0 < stated.scale_buffer_idx < len(constants):
+            found = stored(stated.scale_buffer_idx, dtypes.FLOAT32, (stated.num_scales,))
+            weights.append(found._replace(is_scales=True))
+            scales = found.value
         if 0 < index < len(constants):
-            held, dtype = constants[index], _DTYPES.get(tensor.datatype, dtypes.named("codes"))
-            value = Value("", TensorType(dtype, tuple(dims), dense_strides(tuple(dims))))
-            weights.append(Weight(value, held.named_key, start + data + held.offset, held.size))
-        elif isinstance(member, XNNQuantizedTensorValue) and (
-            codes := _DTYPES.get(tensor.datatype)
-        ):
-            using, ends = member.quant_params, (int(codes.low), int(codes.high))
-            if isinstance(using, PerTensorQuant):
-                activations.append(Quantization(using.scale, using.zero_point, *ends, codes))
-        tensors[own] = Inner(dims, member is tensor, value)
+            weights.append(stored(index, dtype or dtypes.named("codes"), tuple(dims)))
+            value = weights[-1].value
+        elif using:
+            activations.append(using)
+        tensors[own] = Inner(dims, member is tensor, value, using=using, scales=scales)
         if (flags := tensor.flags) in external:
             external[flags][tensor.external_id] = _port(tensor)
             numbers_of[flags][tensor.external_id] = own
@@ -128,11 +141,12 @@ def _describe(source: Source, start: int) -> tuple[Delegate, list[Weight]]:
             raise ValueError("a tensor is both an input and an output")
     inputs, outputs = ([ports[number] for number in sorted(ports)] for ports in external.values())
     for name, operands, result in map(computed_by, graph.xnodes):
-        if result in tensors:
+        if result is not None and result in tensors:
             known = [each for each in operands if each in tensors]
             tensors[result] = tensors[result]._replace(operator=name, operands=known)
+            order.append(result)
     first, last = ([each[number] for number in sorted(each)] for each in numbers_of.values())
-    inner = InnerGraph(tensors, first, last)
+    inner = InnerGraph(tensors, first, last, order)
     return Delegate(BACKEND, inputs, outputs, inner, activations), weights
 
 

@@ -134,7 +134,7 @@ def _read(archive: Archive, members: Members, only_to_check: bool) -> Program:
         with suppress(ValueError, RecursionError, ModelError):  # the full reading says why
             program = read_program(members.name, skim(text))
     program = program or read_program(members.name, parse_json(text, members.graph))
-    program.weights = StoredWeights(archive, members.weight_tables)
+    program.weights = StoredWeights(archive, members.weight_tables, members.sample_inputs)
     return program
 
 

@@ -1,5 +1,6 @@
 """Reads a program's tensors from its archive, when a rule or a fix asks for one."""
 
+import io
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING
@@ -9,25 +10,51 @@ from edgelint.errors import ModelError
 from edgelint.formats.elements import STRUCT_CODES, unpacked
 from edgelint.formats.pt2.archive import Archive, reading_zip
 from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Weights
 
 if TYPE_CHECKING:
     from edgelint.formats.pt2.saved_tensors import Place
     from edgelint.formats.pt2.weight_tables import WeightTable
 
+_SAMPLED = 24_000
+
 
 class StoredWeights(Weights):
     """`tables` are the members that list tensors, the constants last."""
 
-    def __init__(self, archive: Archive, tables: list[str]) -> None:
-        self._archive = archive
+    def __init__(self, archive: Archive, tables: list[str], samples: str) -> None:
+        self._archive, self._samples = archive, samples
         self._names = [name for name in tables if name in archive.members]
         self._tables: dict[str, WeightTable] = {}
 
     def elements(self, value: Value) -> Sequence[float] | None:
         with _unknown_if_corrupt():
             return unpacked(value, self.chunks(value)) if value.type.is_contiguous else None
+        return None
+
+    def sample_of(self, value: Value, inputs: Sequence[Value | None]) -> Sequence[float] | None:
+        from edgelint.formats.pt2.saved_tensors import SavedTensors
+
+        def kind(type: TensorType) -> tuple[object, ...]:
+            return type.dtype, *map(sizes.example, type.shape)
+
+        if value.dtype is not FLOAT32 or value not in inputs:
+            return None
+        with _unknown_if_corrupt():
+            saved = SavedTensors(io.BytesIO(self._archive.read(self._samples)))
+            places = filter(None, map(saved.place_of, saved.contents.walk()))
+            alike = [each for each in inputs if each and kind(each.type) == kind(value.type)]
+            place = [n for n in places if kind(n.type) == kind(value.type)][alike.index(value)]
+            elements = bytes_at(place).cast("f")
+            # No multiple of 2 or 3, so that the step meets every channel and every column.
+            return (
+                elements[:: len(elements) // _SAMPLED * 6 + 1].tolist()
+                if place.type.is_dense
+                else None
+            )
         return None
 
     def is_all_zero(self, value: Value) -> bool | None:

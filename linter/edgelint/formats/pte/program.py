@@ -77,7 +77,11 @@ class _Contents:
         for value, entry in stored.items():
             self.names[value] = f"{entry.name or value.type} of {plan.name}"
             self._place(value, entry)
-        for value, key, start, size in (each for _, weights in described for each in weights):
+        for value, key, start, size, is_scales in (n for _, weights in described for n in weights):
+            if is_scales:
+                if not key or key in self._named:
+                    self.blocks[value] = Block(None, self._named[key][0] if key else start, size)
+                continue
             program.delegate_weights.append(value)
             self.names[value] = f"{value.type} in XNNPACK's part of {plan.name}"
             if key and key not in self._named:

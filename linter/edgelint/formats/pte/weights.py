@@ -61,7 +61,7 @@ class PteWeights(Weights):
         """All of two blocks is read only if their sizes and their first bytes agree."""
         by_size: dict[int, dict[Block, Value]] = {}
         for value, block in self._blocks.items():
-            if block.size >= NOTABLE_WEIGHT_BYTES and not value.is_mutated:
+            if block.size >= NOTABLE_WEIGHT_BYTES and value in names and not value.is_mutated:
                 by_size.setdefault(block.size, {}).setdefault(block, value)
         alike: dict[object, dict[Block, Value]] = {}
         for blocks in (each for each in by_size.values() if len(each) > 1):

@@ -19,7 +19,9 @@ from edgelint_passes.lowering.runtime import Recipe
 _TIMED_RUNS, _TIMED_SECONDS = 15, 3
 
 
-def deploy(path: str, name: str, target: str, recipe: Recipe, folder: str) -> None:
+def deploy(
+    path: str, name: str, target: str, recipe: Recipe, folder: str, inputs: str | None
+) -> None:
     """Raises ModelError if it cannot even be tried."""
     lowering, journal = Lowering(target, recipe), Journal(folder)
     with stored_programs(path) as programs:
@@ -30,7 +32,7 @@ def deploy(path: str, name: str, target: str, recipe: Recipe, folder: str) -> No
         )
     program = read_program(name, parse_json(graph, name))
     exported = deserialize(graph, state, keep_origins=True, will_run=False)
-    expected = list(expectations(program, exported, samples))
+    expected = list(expectations(program, exported, samples, inputs))
     if not expected:
         raise ModelError("it does not run in PyTorch itself")
     with noting_failure(journal):

@@ -31,10 +31,10 @@ class Expectation(NamedTuple):
 
 
 def expectations(
-    program: Program, exported: Any, samples: Any, count: int = 1
+    program: Program, exported: Any, samples: Any, inputs: str | None, count: int = 1
 ) -> Iterator[Expectation]:
     """For the first `count` of verification's inputs, and for the first again at another size."""
-    usual = [arguments for _, arguments in islice(trials(program, samples), count)]
+    usual = [arguments for _, arguments in islice(trials(program, samples, inputs), count)]
     may_run = all(is_safe_to_run(node.operator) for node in program.nodes)
     is_random = any("random" in node.operator.flags and _draws(node) for node in program.nodes)
     for place, arguments in enumerate((*usual, *_at_another_size(program, usual[0]))):

@@ -21,11 +21,17 @@ from edgelint_passes.ir.model import Program
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.runtime import Recipe
 
-_INPUTS = 3  # the samples, random and negative ones
+_INPUTS = 3  # real ones, or the samples, random and negative ones
 
 
 def rehearse(
-    path: str, name: str, target: str, recipe: Recipe, folder: str, stage: Stage | None
+    path: str,
+    name: str,
+    target: str,
+    recipe: Recipe,
+    folder: str,
+    inputs: str | None,
+    stage: Stage | None,
 ) -> None:
     """Without a stage, of the program as it is. Raises ModelError if it cannot even be tried."""
     lowering, journal = Lowering(target, recipe), Journal(folder)
@@ -42,7 +48,7 @@ def rehearse(
     runs = target_named(target).runs_on_the_host
     if runs and stage and "kv-cache" in stage.rules and fused_attentions(program):
         return _converse(program, exported, samples, lowering, journal)
-    expected = list(expectations(program, exported, samples, _INPUTS)) if runs else []
+    expected = list(expectations(program, exported, samples, inputs, _INPUTS)) if runs else []
     errors: list[float] = []
     with noting_failure(journal):
         lower(exported, lowering, journal)

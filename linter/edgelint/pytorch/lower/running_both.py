@@ -27,14 +27,14 @@ from edgelint_passes.rules.match import Grade
 _HOPELESS = 1e30  # JSON has no infinity
 
 
-def run_both(path: str, fixed: bytes, stage: Stage, folder: str) -> None:
+def run_both(path: str, fixed: bytes, stage: Stage, folder: str, inputs: str | None) -> None:
     """The journal says `runs` while the original is called, so that its abort blames no fix."""
     journal, errors = Journal(folder), list[float]()
     with open_model(path) as (model, _):
         data = _prepare(model, path)
     with noting_failure(journal):
         old = new = None
-        for program, description, arguments in _calls(model, stage.grade):
+        for program, description, arguments in _calls(model, stage.grade, inputs):
             journal.note(outcome=Outcome.RUNS, errors=errors)
             try:
                 old = old or _load(path, data)
@@ -89,17 +89,21 @@ def _load(path: str, data: str | None) -> Any:
     return portable_lib._load_for_executorch(path, data)
 
 
-def _calls(model: Model, grade: Grade) -> Iterator[tuple[Program, str, list[Any]]]:
+def _calls(
+    model: Model, grade: Grade, real: str | None
+) -> Iterator[tuple[Program, str, list[Any]]]:
     """The methods take turns, as they may share state."""
     methods = [each for each in model.programs if not each.is_getter]
-    tried = [(n, each, *trial) for each in methods for n, trial in enumerate(_inputs(each, grade))]
+    tried = [
+        (n, each, *trial) for each in methods for n, trial in enumerate(_inputs(each, grade, real))
+    ]
     return (each[1:] for each in sorted(tried, key=lambda each: each[0]))
 
 
-def _inputs(program: Program, grade: Grade) -> Iterator[tuple[str, list[Any]]]:
+def _inputs(program: Program, grade: Grade, real: str | None) -> Iterator[tuple[str, list[Any]]]:
     assert program.shipped
     numbers, passed_over = program.shipped.numbers, (ANY_INTEGER, *(SATURATING if grade else ()))
-    for place, (description, given) in enumerate(trials(program, None)):
+    for place, (description, given) in enumerate(trials(program, None, real)):
         arguments = [
             numbers.get(value, each) if value else each
             for value, each in zip(program.user_inputs, given, strict=True)

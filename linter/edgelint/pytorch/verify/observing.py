@@ -39,6 +39,11 @@ def outputs_in_turn(program: Any, calls: Iterable[list[Any]]) -> Iterator[list[A
         yield copy.deepcopy(_call(program, inputs | state))
 
 
+def graph_inputs(program: Any, arguments: list[Any]) -> list[Any]:
+    """With copies of the arguments and of the state."""
+    return list(_bound(program, _copies(arguments))[0].values())
+
+
 def _copies(arguments: list[Any]) -> list[Any]:
     return copy.deepcopy([_detached(each) for each in arguments])
 

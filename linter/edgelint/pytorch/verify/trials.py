@@ -7,6 +7,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from edgelint.errors import ModelError
+from edgelint.pytorch.load.real_inputs import real_inputs
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import INT16
 from edgelint_passes.ir.graph import Value
@@ -26,12 +27,16 @@ _FLOATS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def trials(program: Program, samples: Any) -> Iterator[tuple[str, list[Any]]]:
-    """A description and flat arguments for each."""
+def trials(
+    program: Program, samples: Any, inputs: str | None = None
+) -> Iterator[tuple[str, list[Any]]]:
+    """A description and flat arguments for each. Those in the file `inputs` come first."""
     stored = None if samples is None else pytree.tree_leaves(samples)
+    if stored is not None and len(stored) != len(program.user_inputs):
+        raise ModelError("its sample inputs do not match its signature")
+    for number, arguments in enumerate(real_inputs(inputs, program, stored), 1):
+        yield f"real input {number}", arguments
     if stored is not None:
-        if len(stored) != len(program.user_inputs):
-            raise ModelError("its sample inputs do not match its signature")
         yield "the stored sample inputs", stored
     maker = _Maker(program, stored or [None] * len(program.user_inputs))
     for kind in _FLOATS:

@@ -43,7 +43,7 @@ class Trial(NamedTuple):
     expected: Observation
 
 
-def verify(path: str, stages: list[Stage]) -> tuple[str, str, int]:
+def verify(path: str, stages: list[Stage], inputs: str | None) -> tuple[str, str, int]:
     """The outcome, a sentence, and the stage that differed. Raises ModelError if it cannot tell."""
     gaps: list[Gaps] = []
     refusal = None
@@ -51,7 +51,9 @@ def verify(path: str, stages: list[Stage]) -> tuple[str, str, int]:
         for stored in programs.values():
             try:
                 gaps += (
-                    _compare(stored, stages) if stored.members.graph in stages[-1].graphs else []
+                    _compare(stored, stages, inputs)
+                    if stored.members.graph in stages[-1].graphs
+                    else []
                 )
             except Differed as difference:
                 return "differed", difference.detail, difference.stage
@@ -79,7 +81,7 @@ def _verdict(gaps: list[Gaps], last: Stage) -> tuple[str, str]:
     return "changed", f"with {' and '.join(last.rules)} {largest}"
 
 
-def _compare(stored: StoredProgram, stages: list[Stage]) -> list[Gaps]:
+def _compare(stored: StoredProgram, stages: list[Stage], inputs: str | None) -> list[Gaps]:
     graph, name, state = stored.graph(), stored.members.name, stored.state()
     original, samples = deserialize(graph, state), stored.samples()
     state |= {name: tensor_of(each) for name, each in stages[-1].constants.items()}
@@ -100,7 +102,7 @@ def _compare(stored: StoredProgram, stages: list[Stage]) -> list[Gaps]:
             raise Differed(index, f"left a program that does not load ({error})") from None
     program = read_program(name, parse_json(graph, name))
     failure, tolerance = "", tolerance_for(program)
-    for description, arguments in trials(program, samples) if candidates else ():
+    for description, arguments in trials(program, samples, inputs) if candidates else ():
         try:
             trial = Trial(description, arguments, observe(original, arguments, []))
         except (ModelError, MemoryError):

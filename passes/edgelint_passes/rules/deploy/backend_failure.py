@@ -29,7 +29,8 @@ class BackendFailure(ForecastRule):
 
     def is_anothers(self, problem: Problem, graph: Context) -> bool:
         has_its_rule = Pattern.REFUSED_MAXPOOL in graph.target.costs
-        return problem.node.op is Op.MAX_POOL and has_its_rule
+        is_uncalibrated = problem.failure.condition == "scales_that_were_never_set"
+        return is_uncalibrated or (problem.node.op is Op.MAX_POOL and has_its_rule)
 
     def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
         if problem.node.op is not Op.SCALED_DOT_PRODUCT_ATTENTION:

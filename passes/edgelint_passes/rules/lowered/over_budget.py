@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.guards import usual_kernels
@@ -16,11 +17,13 @@ class OverBudget(Rule):
         arena-size = "+5%"
         delegate-calls = 1
         cpu-operators = "+2"
+        sqnr = 25
 
     With these, a change that breaks delegation fails its pull request. All but the file's size hold
     for each method. A limit with a plus is a growth, which counts only with `--since` and in
     `edgelint diff`. Before lowering they hold for the forecast, on a target that has one.
     `arena-size` includes the scratch memory that a delegate's blob asks for, as Vela's does.
+    `sqnr` is a lower limit in dB for each output of a quantized .pt2, and counts only with `--lower`.
     """
 
     name = "over-budget"
@@ -30,11 +33,14 @@ class OverBudget(Rule):
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         program, budgets = graph.program, graph.options.budgets
+        measured = graph.options.fidelity.get(program.name)
+        if measured and measured.worst and budgets.sqnr is not None:
+            yield from self._of_the_noise(*measured.worst, budgets.sqnr, program.name)
         if budgets == Budgets() or not graph.is_forecast_sure:
             return
         earlier = graph.options.earlier.get((graph.target.name, program.name), [None] * 4)
         for field, limit, used, before in zip(
-            Budgets._fields, budgets, uses(graph), earlier, strict=True
+            Budgets._fields[:4], budgets[:4], uses(graph), earlier, strict=True
         ):
             budget, is_the_file = field.replace("_", "-"), field == "file_size"
             basis = f" from {before:,}" if isinstance(limit, Growth) and before is not None else ""
@@ -52,6 +58,15 @@ class OverBudget(Rule):
                 )
                 message += f", by its growth{basis}" if basis else ""
                 yield self.match(None, message, topic=f"{budget} {subject}")._replace(amount=used)
+
+    def _of_the_noise(self, place: int, found: float, least: float, method: str) -> Iterator[Match]:
+        if found < least:
+            message = (
+                f"sqnr of output {place} of {method} is {found:.1f} dB, and the budget is {least:g}"
+            )
+            advice = "see the layers that lose most; lower the budget if that is meant"
+            match = self.match(None, message, advice=advice, topic=f"sqnr {method}")
+            yield match._replace(amount=math.ceil(least - found))
 
 
 def uses(graph: Context) -> tuple[int | None, int | None, int, int]:

@@ -1,6 +1,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from edgelint_passes.analysis.delegates import graph_of
+from edgelint_passes.analysis.scaled import LAYERS
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import INT8
@@ -11,9 +13,12 @@ from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error, warning
+from edgelint_passes.wording import counted
 
 _UNSET = (1.0, 0)  # what an observer gives that has seen no data
 _NEVER_SET = "has scale 1.0 and zero point 0, which an observer gives that has seen no data"
+_ROUNDED = ", so they were rounded with a scale of 1, and most became 0"
+_RUN_ONCE = "call prepared(*inputs) once before convert_pt2e, also for dynamic quantization"
 _MAX_READ = 2**14
 _LEAST_SCALE = 2**-12  # what the backends' quantizers give for a range of nothing
 
@@ -29,7 +34,8 @@ class UncalibratedQuantization(Rule):
         quantized = convert_pt2e(prepared)
 
     It takes a layer's result with those two numbers, or the activations of a whole model, since a
-    single input may well hold whole numbers. XNNPACK's blob in a .pte is read too.
+    single input may well hold whole numbers. XNNPACK's blob in a .pte is read too. Dynamic
+    quantization needs one call as well, since that is when the weights are observed.
     """
 
     name = "uncalibrated-quantization"
@@ -43,6 +49,7 @@ class UncalibratedQuantization(Rule):
     )
     on_zeros = Variant(warning("nearly every real input is clipped"), "Calibrated on zeros")
     costs_time = False
+    holds_on_any_target = True
     advice = "run real inputs through the prepared model, before convert_pt2e"
 
     def check_program(self, graph: Context) -> Iterator[Match]:
@@ -60,6 +67,11 @@ class UncalibratedQuantization(Rule):
         is_all = len(unset) == len(made) > 1 and any(not _is_an_input(each.input) for each in unset)
         if unset and any(n.output.dtype is INT8 and (is_all or _follows_a_layer(n)) for n in unset):
             yield self.match(unset, f"the quantization of {len(unset)} tensors {_NEVER_SET}")
+        if never := [n for n in conversions if not unset and _is_a_weight_never_seen(n, graph)]:
+            message = f"the observers of {counted(len(never), 'weight')} never ran{_ROUNDED}"
+            yield self.match(
+                never[0].output.readers[:1], message, advice=_RUN_ONCE, topic="weights"
+            )
         for node in filter(_has_seen_only_zeros, made):
             message = f"{node.input.name} is quantized as if it were always zero"
             yield self.match(node, message, variant=self.on_zeros, topic="zeros")
@@ -75,6 +87,28 @@ class UncalibratedQuantization(Rule):
                 return
         if found[1:] and all(each[:2] == _UNSET and each.dtype is INT8 for each in found):
             yield self.match(node, f"{where}'s quantization of {len(found)} tensors {_NEVER_SET}")
+        elif (inner := graph_of(node)) and not found:
+            layers = [n for n in inner.tensors.values() if n.operator in LAYERS and n.operands[1:]]
+            used = [inner.tensors[each.operands[1]].using for each in layers]
+            if any(each and each[:2] == _UNSET for each in used):
+                message = f"{where}: the observers of its weights never ran{_ROUNDED}"
+                yield self.match(node, message, advice=_RUN_ONCE, topic="weights")
+
+
+def _is_a_weight_never_seen(node: Node, graph: Context) -> bool:
+    """As in dynamic quantization, where it seems that nothing needs calibration."""
+    is_a_weight = node.op is Op.DEQUANTIZE and node.input.is_stored and node.input.dtype is INT8
+    layers = (each for each in node.output.readers if each.op in HEAVY) if is_a_weight else ()
+    if not any(_is_dynamic(each.input) for each in layers):
+        return False
+    scales = node.args.get("scales")
+    if not isinstance(scales, Value):
+        return (node.args.get("scale"), node.args.get("zero_point")) == _UNSET
+    return scales.type.numel == 1 and list(graph.program.weights.elements(scales) or [1]) == [1]
+
+
+def _is_dynamic(value: Value) -> bool:
+    return bool((node := value.made_by(Op.DEQUANTIZE)) and node.inputs[1:])
 
 
 def _is_an_input(value: Value) -> bool:

@@ -1,19 +1,24 @@
 from collections.abc import Iterator
 
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES
+from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import Drop
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note, warning
-from edgelint_passes.wording import in_bytes
+from edgelint_passes.wording import counted, in_bytes
+
+_LEFT_BEHIND = "keep them: lowering drops them, and --lower measures the quantization against them"
 
 
 class UnusedWeight(Rule):
     """A stored tensor of 16 KiB or more that no method reads.
 
     A pooler whose output is dropped leaves one, and so does a layer for training alone. Only a .pte
-    has a fix, since code that loads a `state_dict` may expect the tensor.
+    has a fix, since code that loads a `state_dict` may expect the tensor. The float weights
+    that `convert_pt2e` leaves behind are one note.
     """
 
     name = "unused-weight"
@@ -34,10 +39,26 @@ class UnusedWeight(Rule):
         least = min(value.type.nbytes for value in idle)
         alike = ((each, value) for each, value in used if value.type.nbytes >= least)
         storages = {each.weights.storage_of(value) for each, value in alike} - {None}
-        for value in idle:
-            if value.state_name not in names and program.weights.storage_of(value) not in storages:
-                subject = value.state_name or str(value.type)
-                message = f"nothing reads {subject} ({in_bytes(value.type.nbytes)})"
-                variant = self.shipped if program.shipped else self.usual
-                fix = Fix.safe([Drop(value)]) if program.shipped and not value.pinned else None
-                yield self.match(None, message, fix, variant=variant, topic=subject)
+        idle = [v for v in idle if v.state_name not in names]
+        idle = [v for v in idle if program.weights.storage_of(v) not in storages]
+        left = _left_by_the_quantizer(idle, graph)
+        if left:
+            size = in_bytes(sum(each.type.nbytes for each in left))
+            message = f"the quantizer left {counted(len(left), 'float weight')} behind ({size})"
+            # Under the first one's name, so that a baseline which lists each covers this.
+            yield self.match(None, message, advice=_LEFT_BEHIND, topic=left[0].state_name)
+        for value in (each for each in idle if each not in left):
+            subject = value.state_name or str(value.type)
+            message = f"nothing reads {subject} ({in_bytes(value.type.nbytes)})"
+            variant = self.shipped if program.shipped else self.usual
+            fix = Fix.safe([Drop(value)]) if program.shipped and not value.pinned else None
+            yield self.match(None, message, fix, variant=variant, topic=subject)
+
+
+def _left_by_the_quantizer(idle: list[Value], graph: Context) -> list[Value]:
+    shapes = {n.input.shape for n in graph if n.op is Op.DEQUANTIZE and n.input.is_stored}
+    return (
+        []
+        if graph.program.is_lowered
+        else [v for v in idle if v.dtype.is_float and v.shape in shapes]
+    )

@@ -27,6 +27,16 @@ from edgelint_passes.targets.xnnpack.supports import has_two_dynamic_sizes
 
 _APPROXIMATED = (Op.COS, Op.ELU, Op.EXP, Op.GELU, Op.LOG, Op.RSQRT, Op.SIGMOID, Op.SIN, Op.TANH)
 
+_FILTER = (
+    "leave it in floats with quantizer.set_filter_function(lambda n: n.target != torch.ops.aten.{})"
+)
+_IN_FLOATS = {name: _FILTER.format(f"{name}.Tensor") for name in ("add", "mul")} | {
+    # Before 1.6, the filter is not asked about a cat.
+    "cat": "write torch.concat, which XNNPACKQuantizer leaves in floats",
+    "": "keep activations in floats with "
+    "get_symmetric_quantization_config(is_per_channel=True, is_dynamic=True)",
+}
+
 
 class Xnnpack(Target):
     name = "xnnpack"
@@ -36,7 +46,7 @@ class Xnnpack(Target):
     rebuilds_linear = True
     backend = f"{__name__}.backend.XnnpackBackend"
     runs_on_the_host = True
-    quantizer = Quantizer("XNNPACKQuantizer")
+    quantizer = Quantizer("XNNPACKQuantizer", finer=_IN_FLOATS)
     costs = {
         Pattern.IDLE_CAST: FREE,
         Pattern.CAST_CHAIN: SPLITS,

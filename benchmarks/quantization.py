@@ -1,0 +1,135 @@
+"""Holds the rules that read scales against pretrained models: python benchmarks/quantization.py FOLDER
+
+Each model is quantized in several ways and calibrated on real inputs. It prints the signal-to-noise
+ratio on other real inputs, and the findings for the .pt2 and the .pte. The images are cut from
+scikit-learn's two photographs, and the text is this repository's manual. Needs `transformers`, `timm`,
+`scikit-learn` and `pillow`.
+"""
+
+import argparse
+import logging
+import re
+import subprocess
+import warnings
+from collections.abc import Callable
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+import transformers as hf
+from executorch import exir
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+from sklearn.datasets import load_sample_images
+from torchao import quantization
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+from edgelint import api
+from processes import EDGELINT
+
+Examples = list[tuple[Any, ...]]
+_MINILM, _COUNT, _TOKENS = "sentence-transformers/all-MiniLM-L6-v2", 12, 64
+_CONFIGS = {
+    "static": {"is_per_channel": True},
+    "per-tensor": {"is_per_channel": False},
+    "dynamic": {"is_per_channel": True, "is_dynamic": True},
+}
+
+
+class FirstOutput(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.model(*inputs)[0]
+
+
+def images() -> Examples:
+    mean, spread = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+    photographs = [(torch.tensor(n) / 255 - mean) / spread for n in load_sample_images().images]
+    crops = (photographs[n % 2][n * 16 :, n * 32 :][:224, :224] for n in range(_COUNT))
+    return [(each.permute(2, 0, 1)[None].contiguous(),) for each in crops]
+
+
+def sentences() -> Examples:
+    manual = (Path(__file__).parent.parent / "docs/safety.md").read_text()
+    found = re.findall(r"[A-Z][a-z ,\n]{80,}\.", manual)[:_COUNT]
+    tokens = hf.AutoTokenizer.from_pretrained(_MINILM)(
+        found, padding="max_length", max_length=_TOKENS, truncation=True, return_tensors="pt"
+    )
+    return list(zip(tokens.input_ids.split(1), tokens.attention_mask.split(1), strict=True))
+
+
+MODELS: dict[str, Callable[[], tuple[Any, Examples]]] = {
+    "resnet18": lambda: (timm.create_model("resnet18.a1_in1k", pretrained=True), images()),
+    "minilm": lambda: (FirstOutput(hf.AutoModel.from_pretrained(_MINILM)), sentences()),
+    "dinov2": lambda: (
+        FirstOutput(hf.AutoModel.from_pretrained("facebook/dinov2-small")),
+        images(),
+    ),
+}
+
+
+def quantized(model: Any, examples: Examples, way: str, path: Path) -> Any:
+    if way == "4-bit":
+        group = quantization.PerGroup(32)
+        config = quantization.Int8DynamicActivationIntxWeightConfig(torch.int4, group)
+        quantization.quantize_(model, config)
+        return torch.export.export(model, examples[0])
+    torch.export.save(torch.export.export(model, examples[0]), path)
+    cure = ["--fix", "--no-verify", "--will-quantize", "--select", "quantizer-failure"]
+    subprocess.run([*EDGELINT, path, *cure], capture_output=True)
+    config = xnnpack.get_symmetric_quantization_config(**_CONFIGS[way])
+    prepared = prepare_pt2e(
+        torch.export.load(path).module(), xnnpack.XNNPACKQuantizer().set_global(config)
+    )
+    for each in examples[:-4]:
+        prepared(*each)
+    return torch.export.export(convert_pt2e(prepared), examples[0])
+
+
+def measure(name: str, way: str, folder: Path) -> None:
+    model, examples = MODELS[name]()
+    path, held_out = folder / f"{name}-{way}.pt2", examples[-4:]
+    expected = torch.cat([model.eval()(*each) for each in held_out])
+    program = quantized(model, examples, way, path)
+    module = program.module()
+    error = torch.cat([module(*each) for each in held_out]) - expected
+    torch.export.save(program, path)
+    np.savez(
+        folder / f"{name}.npz", *(torch.cat(each).numpy() for each in zip(*held_out, strict=True))
+    )
+    lowered = exir.to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
+    path.with_suffix(".pte").write_bytes(lowered.to_executorch().buffer)
+    found = (
+        api.check(each, target="xnnpack", select=["quantization"], ignore=["float-io"])
+        for each in (path, path.with_suffix(".pte"))
+    )
+    cells = (", ".join(sorted({each.rule for each in own})) or "None" for own in found)
+    decibels = 20 * torch.log10(expected.norm() / error.norm())
+    print(f"| {name} | {way} | {decibels:.1f} dB | {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--models", nargs="+", default=list(MODELS))
+    parser.add_argument("--ways", nargs="+", default=[*_CONFIGS, "4-bit"])
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    warnings.filterwarnings("ignore")
+    logging.disable(logging.WARNING)
+    print(
+        "| Model | Quantized | Signal to noise | In the .pt2 | In the .pte |\n|---|---|---|---|---|"
+    )
+    with torch.no_grad():
+        for name, way in product(options.models, options.ways):
+            measure(name, way, options.folder)
+
+
+if __name__ == "__main__":
+    main()

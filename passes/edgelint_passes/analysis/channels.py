@@ -1,0 +1,88 @@
+"""The channels of a layer that are far smaller than the others, and that the model needs."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edgelint_passes.analysis.scaled import LAYERS, STORED, Tensor
+from edgelint_passes.analysis.spans import Spans, channel_axes
+from edgelint_passes.ir.model import Weights
+
+_FAR, _MANY, _MADE_UP_FOR = 20, 0.2, 6  # times smaller; of the channels; times larger later
+_MAX_BYTES = 2**25
+_RESCALING = ("batch_norm", "instance_norm", "group_norm", "native_group_norm")
+_SIZES = (127, 96, 64, 48, 32, 24, 16, 12, *range(8, -1, -1))
+
+
+class Faint(NamedTuple):
+    few: int
+    among: int
+    ratio: float  # of the largest weight to that of a typical one of these channels
+
+
+def faint_channels(layer: Tensor, weights: Weights) -> Faint | None:
+    """A trained model also has channels that are just dead. Those are not made up for later."""
+    if layer.operator not in LAYERS or not layer.operands[1:]:
+        return None
+    scales = Spans(weights).scales_of(layer.operands[1])
+    # A quantizer lets no scale fall below 2 ** -12, so scales lie closer together than weights do.
+    low = [each for each in scales if each * _MADE_UP_FOR <= max(scales)] if scales[1:] else scales
+    if not scales or len(low) < _MANY * len(scales):
+        return None
+    peaks = _peaks(layer, 0, weights)
+    largest = max(peaks, default=0)
+    faint = {n for n, peak in enumerate(peaks) if peak * _FAR <= largest}
+    if not largest or len(faint) < _MANY * len(peaks) or not _matter(layer, faint, peaks, weights):
+        return None
+    typical = _median([peaks[n] for n in faint])
+    return Faint(len(faint), len(peaks), largest / typical if typical else math.inf)
+
+
+def _matter(layer: Tensor, faint: set[int], peaks: list[float], weights: Weights) -> bool:
+    holders = layer.ahead()
+    readers = [each for holder in holders for each in holder.readers]
+    is_used_as_it_is = any(n.is_output for n in holders) or any(
+        n.operator in _RESCALING for n in readers
+    )
+    if is_used_as_it_is and any(peaks[n] for n in faint):
+        return True
+    for later in (each for each in readers if each.operator in LAYERS and each.operands[1:]):
+        gains = _peaks(later, 1, weights)
+        if len(gains) == len(peaks):
+            rest = _median([gain for n, gain in enumerate(gains) if n not in faint])
+            if _median([gains[n] for n in faint]) > _MADE_UP_FOR * rest:
+                return True
+    return False
+
+
+def _peaks(layer: Tensor, side: int, weights: Weights) -> list[float]:
+    """The largest weight, roughly, for each channel of the result (0) or of the input (1)."""
+    weight, axes = layer.operands[1], channel_axes(layer)
+    stored, scales = weight.value, Spans(weights).scales_of(weight)
+    is_plain = weight.operator == STORED and stored and stored.type.is_contiguous
+    size = math.prod(weight.shape)
+    if not (stored and is_plain and scales and weight.shape[1:] and 0 < size <= _MAX_BYTES):
+        return []
+    data = b"".join(weights.chunks(stored))
+    if len(data) != size or stored.dtype.name == "uint8":  # packed, or not around zero
+        return []
+    axis = axes[side] % len(weight.shape)
+    count, run = weight.shape[axis], math.prod(weight.shape[axis + 1 :])
+    data = data.translate(_ROUNDED_DOWN)
+    channels = (
+        b"".join(data[n * run + k :: count * run] for k in range(run))
+        if axis
+        else data[n * run : (n + 1) * run]
+        for n in range(count)
+    )
+    own = scales if len(scales) == count and axes[side] == axes[0] else [1.0] * count
+    pairs = zip(channels, own, strict=True)
+    return [scale * next(size for size in _SIZES if size in codes) for codes, scale in pairs]
+
+
+def _median(numbers: Sequence[float]) -> float:
+    return sorted(numbers)[len(numbers) // 2] if numbers else 0
+
+
+# Each signed byte as the nearest of a few sizes, which can then be searched for at memory's speed.
+_ROUNDED_DOWN = bytes(next(n for n in _SIZES if n <= min(byte, 256 - byte)) for byte in range(256))

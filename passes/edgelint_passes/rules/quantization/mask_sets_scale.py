@@ -1,0 +1,48 @@
+from edgelint_passes.analysis.scaled import Tensor
+from edgelint_passes.analysis.spans import Spans, covered_by, levels_left
+from edgelint_passes.ir.model import Quantization
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.quantization.reading_scales import ScaleRule, named, or_finer
+from edgelint_passes.targets.costs import warning
+
+_SOFTMAXES = ("softmax", "_safe_softmax", "log_softmax", "_log_softmax")
+_COARSE_STEP, _LOPSIDED = 0.5, 4  # with such a step, a softmax is at about 17 dB
+
+
+class MaskSetsScale(ScaleRule):
+    """A mask whose large constant sets the scale of the attention scores.
+
+        (scores + mask).softmax(-1)  # with -10000 in the mask, a step is 39
+
+    The scores then all round to the same few integers, and every token gets the same weight. A
+    mask of -30 hides a token just as well.
+    """
+
+    name = "mask-sets-scale"
+    usual = Variant(warning("the softmax is flat, so the attention attends to nothing"))
+    advice = "mask with a small number, as in mask.clamp(min=-30)"
+
+    def check_tensor(self, tensor: Tensor, spans: Spans, graph: Context) -> Match | None:
+        using = is_set_by_a_mask(tensor)
+        if not using:
+            return None
+        sides = (spans.of(each, using) for each in tensor.operands)
+        levels = min((each.levels(using) for each in sides if each and each.high > 0), default=1)
+        message = (
+            f"a mask of about {covered_by(using).low:.3g} sets the scale of {named(tensor)}: a step "
+            f"is {using.scale:.3g}, and the scores have {levels_left(levels, using)}"
+        )
+        return self.match(tensor.node, message, advice=or_finer(self.advice, "add", graph))
+
+
+def is_set_by_a_mask(scores: Tensor) -> Quantization | None:
+    if scores.source is not scores or not scores.operands[1:]:
+        return None
+    for holder in scores.ahead():
+        if any(each.operator in _SOFTMAXES for each in holder.readers):
+            for using in filter(None, (each.using for each in (holder, *holder.behind()))):
+                low, high, _ = covered_by(using)
+                if using.scale >= _COARSE_STEP and -low > _LOPSIDED * high:
+                    return using
+    return None

@@ -1,0 +1,81 @@
+import math
+from collections.abc import Iterator
+
+from edgelint_passes.analysis.scaled import INPUT, QUANTIZE, Tensor, tensors_of
+from edgelint_passes.analysis.spans import covered_by
+from edgelint_passes.ir.model import Model, Quantization
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.options import Scales
+from edgelint_passes.rules.quantization.reading_scales import named
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import warning
+from edgelint_passes.wording import counted
+
+_FAR_RATIO, _FAR_SHIFT = 4, 0.4  # of a scale; of a zero point, as a share of the codes
+_LEAST_ELEMENTS = 256  # the range of fewer differs by chance
+
+
+class MovedScale(Rule):
+    """An activation's scale or zero point that moved far since the earlier version.
+
+    It needs `--since` or `edgelint diff`. Far is a scale that is four times as large or as small,
+    or a zero point that moved by two fifths of the codes. A new calibration on similar data stays
+    well within that. It is a note where the change mends a quantization that was ruined.
+    """
+
+    name = "moved-scale"
+    usual = Variant(warning("calibration saw other data, or some tensor now has a few levels"))
+    costs_time = False
+    holds_on_any_target = True
+    advice = "check the calibration's data and preprocessing; --lower --inputs FILE measures it"
+
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        earlier = graph.options.earlier_scales
+        if not earlier:
+            return
+        before = earlier.get(graph.program.name, earlier.get("", {}))
+        moved = [
+            (tensor, old, new)
+            for place, alike in _by_place(graph.of_the_program(tensors_of)).items()
+            if len(before.get(place, ())) == len(alike)
+            for tensor, old in zip(alike, before[place], strict=True)
+            if (new := tensor.using) and _is_far(tensor, old, new)
+        ]
+        if moved:
+            first, old, new = moved[0]
+            message = (
+                f"{counted(len(moved), 'scale')} moved far, first that of {named(first.source)}: "
+                f"it covered {covered_by(old)}, and now covers {covered_by(new)}"
+            )
+            yield self.match(first.source.node, message)._replace(amount=len(moved))
+
+
+def scales_in(model: Model) -> dict[str, Scales]:
+    """By program. A file's only one is also filed under "", since its name may change."""
+    found: dict[str, Scales] = {}
+    programs = [each for each in model.programs if not each.is_getter]
+    for program in programs:
+        places = _by_place(tensors_of(program)).items()
+        found[program.name] = {key: [n.using for n in alike if n.using] for key, alike in places}
+    return found | ({"": found[programs[0].name]} if len(programs) == 1 else {})
+
+
+def _by_place(tensors: list[Tensor]) -> dict[tuple[object, ...], list[Tensor]]:
+    """Names change with each export, and operators, modules and shapes do not."""
+    found: dict[tuple[object, ...], list[Tensor]] = {}
+    for tensor in (each for each in tensors if each.operator == QUANTIZE):
+        source = tensor.source
+        if not any(each.using for each in tensor.behind()):
+            module = source.node.module if source.node else ""
+            found.setdefault((source.operator, module, source.shape), []).append(tensor)
+    return found
+
+
+def _is_far(tensor: Tensor, old: Quantization, new: Quantization) -> bool:
+    before, after = covered_by(old), covered_by(new)
+    widths = [each.high - each.low for each in (before, after)]
+    shift = abs(before.low / widths[0] - after.low / widths[1])
+    is_large = math.prod(tensor.shape) >= _LEAST_ELEMENTS or tensor.source.operator == INPUT
+    ratio = _FAR_RATIO if is_large else _FAR_RATIO**2
+    return max(widths) >= ratio * min(widths) or (is_large and shift >= _FAR_SHIFT)

@@ -1,0 +1,36 @@
+from collections.abc import Iterator
+
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.quantization.reading_scales import or_finer
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import warning
+
+_RUINED_DB = 12
+
+
+class NoisyOutput(Rule):
+    """An output that is under 12 dB beside the float model's, as `--lower` measures it.
+
+    The line is that of the layer which loses most. The sample inputs are used, unless `--inputs`
+    gives real ones. For a limit of your own, set the budget `sqnr`.
+    """
+
+    name = "noisy-output"
+    usual = Variant(warning("the noise is over a quarter of the signal"))
+    costs_time = False
+    holds_on_any_target = True
+    advice = "calibrate on more real inputs, or quantize only the weights with is_dynamic=True"
+
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        measured = graph.options.fidelity.get(graph.program.name)
+        if measured is None or measured.worst is None or measured.worst[1] >= _RUINED_DB:
+            return
+        place, decibels = measured.worst
+        message = f"output {place} is at {decibels:.1f} dB on {measured.tried}"
+        node, advice = None, None
+        if layer := max(measured.layers, key=lambda each: each.loss, default=None):
+            node = next((each for each in graph if each.name == layer.node), None)
+            message += f", and this {layer.operator} loses most, {layer.loss:.1f} dB"
+            advice = or_finer(self.advice, layer.operator, graph)
+        yield self.match(node, message, advice=advice)

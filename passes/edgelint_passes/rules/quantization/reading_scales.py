@@ -1,0 +1,47 @@
+"""The base of the rules that find, from its scales, where quantization ruined a model."""
+
+from collections.abc import Iterator
+
+from edgelint_passes.analysis.quantization import ARM_MARK
+from edgelint_passes.analysis.scaled import Tensor, tensors_of
+from edgelint_passes.analysis.spans import Spans
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.catalogue import BACKENDS, GENERIC
+from edgelint_passes.targets.target import Quantizer
+
+
+class ScaleRule(Rule):
+    costs_time = False
+    holds_on_any_target = True
+
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        spans = Spans(graph.program.weights)
+        for tensor in graph.of_the_program(tensors_of):
+            if match := self.check_tensor(tensor, spans, graph):
+                yield match
+
+    def check_tensor(self, tensor: Tensor, spans: Spans, graph: Context) -> Match | None:
+        raise NotImplementedError
+
+
+def named(tensor: Tensor) -> str:
+    """A blob has no lines, so its tensors are told apart by their shapes."""
+    return f"{tensor.operator} of {list(tensor.shape)}"
+
+
+def quantizer_of(graph: Context) -> Quantizer | None:
+    """The one that made the model, as far as that shows."""
+    own = (GENERIC.most_used if graph.target.runs_on_the_host else graph.target).quantizer
+    own = GENERIC.most_used.quantizer if graph.target is GENERIC else own
+    is_arms = any(ARM_MARK in str(node.meta.get("custom")) for node in graph)
+    arms = (n.quantizer for n in BACKENDS.values() if n.quantizer and n.quantizer.mark == ARM_MARK)
+    return next(arms) if is_arms and not (own and own.mark) else own
+
+
+def or_finer(advice: str, operator: str, graph: Context) -> str:
+    quantizer = quantizer_of(graph)
+    cures = quantizer.finer if quantizer else {}
+    cure = cures.get(operator, cures.get(""))
+    return f"{advice}, or {cure}" if cure else advice

@@ -1,0 +1,106 @@
+from edgelint_passes.analysis.channels import faint_channels
+from edgelint_passes.analysis.scaled import LAYERS, NUMBER, STORED, Tensor
+from edgelint_passes.analysis.spans import Span, Spans, covered_by, levels_left
+from edgelint_passes.ir.model import Quantization
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.quantization.mask_sets_scale import is_set_by_a_mask
+from edgelint_passes.rules.quantization.reading_scales import ScaleRule, named, or_finer
+from edgelint_passes.targets.costs import warning
+
+_SOME, _FAR = 0.1, 8  # of an output's channels; times as large
+_LEAST_FACTOR = 32  # beside a smaller one, a factor of zero is a mask's and was not rounded away
+_OPERATIONS = {"cat": "cat", "add": "add", "sub": "add"}
+
+
+class SharedScale(ScaleRule):
+    """Tensors of very different ranges that share one scale, which leaves the small one few levels.
+
+        torch.cat([boxes * 640, scores.sigmoid()], 1)  # every score becomes 0
+
+    It is reported for the parts of a `cat`, for the channels of an output, and for channels that
+    the next layer enlarges again. In a sum it is reported where the large side is a constant, or is
+    taken away again, since a small term is otherwise small in the result too.
+
+    A range comes from calibration, from a bounded function such as `sigmoid`, or from a generous
+    estimate of what a layer's weights can give. Under 16 levels count as few, or 8 for a bounded one.
+    """
+
+    name = "shared-scale"
+    usual = Variant(warning("the model runs, and the small values are lost"))
+    advice = "bring the parts to one range first, as in boxes / 640, or return them apart"
+
+    def check_tensor(self, tensor: Tensor, spans: Spans, graph: Context) -> Match | None:
+        name = tensor.operator
+        using = tensor.rounding if name in (*_OPERATIONS, *LAYERS, "mul") else None
+        if using is None:
+            return None
+        if name in _OPERATIONS:
+            part = (_of_a_cat if name == "cat" else _of_a_sum)(tensor, using, spans)
+            lost = part and f"a part of {part} has {levels_left(part.levels(using), using)}"
+        else:
+            lost = _of_an_output(tensor, using, spans) or _of_channels(tensor, using, graph)
+        if not lost:
+            return None
+        message = f"{named(tensor)} has one scale for {covered_by(using)}, so {lost}"
+        advice = or_finer(self.advice, _OPERATIONS.get(name, name), graph)
+        return self.match(tensor.node, message, advice=advice, topic=name)
+
+
+def _is_constant(tensor: Tensor) -> bool:
+    return tensor.source.operator in (STORED, NUMBER)
+
+
+def _of_a_cat(cat: Tensor, using: Quantization, spans: Spans) -> Span | None:
+    parts = (spans.of(each, using) for each in cat.operands if not _is_constant(each))
+    return next((each for each in parts if each and each.is_starved_by(using)), None)
+
+
+def _of_a_sum(total: Tensor, using: Quantization, spans: Spans) -> Span | None:
+    if len(total.operands) != 2 or is_set_by_a_mask(total):
+        return None
+    for small, large in (total.operands, total.operands[::-1]):
+        part = None if _is_constant(small) else spans.of(small, using)
+        if part and part.is_starved_by(using) and (_is_constant(large) or _cancels(total, using)):
+            return part
+    return None
+
+
+def _cancels(total: Tensor, using: Quantization) -> bool:
+    """Whether a later sum has a far smaller range."""
+    later = [n for each in total.ahead() for n in each.readers if n.operator in ("add", "sub")]
+    is_left_in_floats = any(each.operator == "sub" and not each.rounding for each in later)
+    return is_left_in_floats or any(
+        n.rounding and n.rounding.scale * _FAR < using.scale for n in later
+    )
+
+
+def _of_an_output(tensor: Tensor, using: Quantization, spans: Spans) -> str | None:
+    if not any(each.is_output for each in tensor.ahead()):
+        return None
+    channels = spans.of_channels(tensor) if tensor.operator in LAYERS else _scaled(tensor, spans)
+    starved = [each.levels(using) for each in channels if each.is_starved_by(using)]
+    if not channels[1:] or len(starved) < _SOME * len(channels):
+        return None
+    return f"{len(starved)} of its {len(channels)} channels have {levels_left(max(starved), using)}"
+
+
+def _scaled(product: Tensor, spans: Spans) -> list[Span]:
+    """For a tensor times a stored vector."""
+    for x, vector in (product.operands, product.operands[::-1]) if product.operands[1:] else ():
+        factors, span = list(map(abs, spans.elements(vector.source))), spans.of(x)
+        if factors and span and not _is_constant(x):
+            using = vector.source.using
+            least = using.scale / 2 if using and max(factors) >= _LEAST_FACTOR else 0
+            sizes = (each or least for each in factors)
+            return [span._replace(low=span.low * n, high=span.high * n) for n in sizes]
+    return []
+
+
+def _of_channels(layer: Tensor, using: Quantization, graph: Context) -> str | None:
+    has_its_own_scales = layer.operands[1:] and layer.operands[1].scales
+    faint = faint_channels(layer, graph.program.weights) if has_its_own_scales else None
+    if faint is None:
+        return None
+    levels = levels_left((using.quant_max - using.quant_min) / faint.ratio, using)
+    return f"{faint.few} of its {faint.among} channels have about {levels}"

@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+
+from edgelint_passes.analysis import weights
+from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rule import Rule
+from edgelint_passes.targets.costs import note
+from edgelint_passes.wording import in_bytes
+
+_LEAST_BYTES, _LEAST_SHARE = 2**20, 0.2
+_FOR_TABLES = (
+    "before you export, call EmbeddingQuantHandler(model, bitwidth=8).quantized_model(), from "
+    "executorch.examples.models.llama.source_transformation.quantize, and link the quantized kernels"
+)
+
+
+class FloatWeights(Rule):
+    """Float weights that are a fifth or more of a quantized model, and at least 1 MiB.
+
+    `XNNPACKQuantizer` leaves every embedding in floats, and that is most of a small text model.
+    """
+
+    name = "float-weights"
+    usual = Variant(note("the file is that much larger than it has to be"))
+    costs_time = False
+    advice = (
+        "let the quantizer reach those layers, as with "
+        "quantizer.set_global(get_symmetric_quantization_config(is_per_channel=True))"
+    )
+
+    def check_program(self, graph: Context) -> Iterator[Match]:
+        program = graph.program
+        packed = [each for each in program.delegate_weights if each.shape[1:]]
+        if not (graph.is_quantized or any(not each.dtype.is_float for each in packed)):
+            return
+        used = {program.weights.storage_of(v) or v: v for v in program.state if v.users}.values()
+        floats = [each for each in used if each.dtype.is_float and each.shape[1:]]
+        tables = [each for each in floats if _is_read_by(each, Op.EMBEDDING)]
+        layers = [v for v in floats if v not in tables and _is_read_by(v, *weights.HEAVY)]
+        layers += [each for each in packed if each.dtype.is_float]
+        shipped = graph.model.shipped_bytes if program.shipped else None
+        total = shipped or sum(each.type.nbytes for each in used)
+        for kind, found in (("embeddings", tables), ("layers", layers)):
+            size = sum(each.type.nbytes for each in found)
+            if size >= max(_LEAST_BYTES, _LEAST_SHARE * total):
+                largest = max(found, key=lambda each: each.type.nbytes)
+                saved = sum(v.type.nbytes - v.type.nbytes * 8 // v.dtype.bits for v in found)
+                message = (
+                    f"{in_bytes(size)} of {in_bytes(total)} are {kind} in floats, most of all "
+                    f"{largest.state_name or largest.type}; in 8 bits the model would have about "
+                    f"{in_bytes(total - saved)}"
+                )
+                advice = _FOR_TABLES if found is tables else None
+                yield self.match(largest.readers[:1], message, advice=advice, topic=kind)
+
+
+def _is_read_by(value: Value, *operators: Op) -> bool:
+    return any(
+        each.op in operators and "torchao" not in each.operator.spelling for each in value.users
+    )
