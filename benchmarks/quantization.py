@@ -2,7 +2,7 @@
 
 Each model is quantized in several ways and calibrated on real inputs. It prints the signal-to-noise
 ratio on other real inputs, and the findings for the .pt2 and the .pte. The images are cut from
-scikit-learn's two photographs, and the text is this repository's manual. Needs `transformers`, `timm`,
+scikit-learn's two photographs, and the text is this repository's manual. Needs `transformers`,
 `scikit-learn` and `pillow`.
 """
 
@@ -17,12 +17,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import timm
 import torch
 import transformers as hf
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from sklearn.datasets import load_sample_images
 from torchao import quantization
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
@@ -48,6 +49,31 @@ class FirstOutput(torch.nn.Module):  # type: ignore[misc]
         return self.model(*inputs)[0]
 
 
+def resnet18() -> Any:
+    """timm's weights, in transformers' model."""
+    sizes = {"depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512], "num_labels": 1000}
+    model = hf.ResNetForImageClassification(hf.ResNetConfig(layer_type="basic", **sizes))
+    state = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    names = {
+        r"resnet.embedder.embedder": "1",
+        r"resnet.encoder.stages.(\d).layers.(\d)": lambda n: f"layer{int(n[1]) + 1}.{n[2]}",
+        r"layer\.(\d)": lambda n: str(int(n[1]) + 1),
+        r"(\d).convolution": r"conv\1",
+        r"(\d).normalization": r"bn\1",
+        "shortcut.convolution": "downsample.0",
+        "shortcut.normalization": "downsample.1",
+        "classifier.1": "fc",
+    }
+
+    def in_timm(name: str) -> str:
+        for old, new in names.items():
+            name = re.sub(old, new, name)  # type: ignore[call-overload]
+        return name
+
+    model.load_state_dict({name: state[in_timm(name)] for name in model.state_dict()})
+    return FirstOutput(model)
+
+
 def images() -> Examples:
     mean, spread = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
     photographs = [(torch.tensor(n) / 255 - mean) / spread for n in load_sample_images().images]
@@ -65,7 +91,7 @@ def sentences() -> Examples:
 
 
 MODELS: dict[str, Callable[[], tuple[Any, Examples]]] = {
-    "resnet18": lambda: (timm.create_model("resnet18.a1_in1k", pretrained=True), images()),
+    "resnet18": lambda: (resnet18(), images()),
     "minilm": lambda: (FirstOutput(hf.AutoModel.from_pretrained(_MINILM)), sentences()),
     "dinov2": lambda: (
         FirstOutput(hf.AutoModel.from_pretrained("facebook/dinov2-small")),

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from edgelint.child.client import Worker
+from edgelint.run.runner import Runner
 from helpers import DATA
 
 # Only tests/base and tests/text run without ExecuTorch. The others then fail to be collected.
@@ -39,3 +41,16 @@ def model(project):
 def source(project):
     (project / "models").mkdir()
     return shutil.copyfile(DATA / "net.py", project / "models/net.py")
+
+
+@pytest.fixture(scope="session")
+def _worker():
+    worker = Worker()
+    yield worker
+    worker.close()
+
+
+@pytest.fixture
+def shared_worker(_worker, monkeypatch):
+    """One child for all the tests, which would otherwise each wait for torch to load."""
+    monkeypatch.setattr(Runner, "_worker", _worker)

@@ -174,6 +174,7 @@ def test_every_rule_with_a_fix_has_a_rewrite_here():
     apart = {"duplicate-weight", "unused-weight"}
     # These need state, a quantizer or a mode of their own: see test_decoders.py and test_cures.py.
     apart |= {"kv-cache", "unfused-activation", "training-mode", "unsupported-dynamic-size"}
+    apart |= {"quantizer-failure"}  # and this a setting: see test_noise.py
     assert with_a_fix - apart == {each.rule for each in REWRITES.values() if each.is_fixed}
 
 

@@ -73,11 +73,9 @@ def noise_lines(outcome: Outcome) -> Iterator[str]:
         if found.dequantized:
             lacking = counted(found.dequantized, "float weight")
             yield f"The file lacks {lacking}, so the twin has the dequantized ones, and their rounding is not counted."
-        worst = sorted(found.layers, key=lambda each: -each.loss)[:_WORST_LAYERS]
         places = (
-            f"{n.operator} {f'in {n.module}' if n.module else f'at {n.node}'} ({n.loss:.1f} dB)"
-            for n in worst
-            if n.loss >= 1
+            f"{each.operator} {f'in {each.module}' if each.module else f'at {each.node}'} ({each})"
+            for each in found.worst_layers[:_WORST_LAYERS]
         )
         if text := ", ".join(places):
             yield f"Most is lost by {text}."

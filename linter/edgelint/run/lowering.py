@@ -15,12 +15,13 @@ from edgelint.child.protocol import NEEDS_TORCH, installed_release, installed_ve
 from edgelint.config.settings import Settings
 from edgelint.errors import ModelError
 from edgelint.formats.opening import open_model
-from edgelint.results import Deployment, Outcome
+from edgelint.results import Attempt, Deployment, Outcome
 from edgelint_passes.engine.selection import release_named
 from edgelint_passes.engine.walk import Engine
 from edgelint_passes.ir.model import Model
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import outcomes
+from edgelint_passes.rules.options import Fidelity
 from edgelint_passes.targets.catalogue import GENERIC
 
 
@@ -39,6 +40,14 @@ def check_by_lowering(
     asked, settings = settings.options.runtime.release, _as_installed(settings)
     truths, remarks = {}, []
     programs = [each.name for each in model.programs if not each.is_lowered and not each.is_getter]
+    fidelity = {}
+    for program in (each for each in model.programs if each.name in programs):
+        try:
+            if any(node.op is Op.DEQUANTIZE for node in program.graph):
+                fidelity[program.name] = worker.measure(*files[program.name])
+        except ModelError as error:
+            remarks.append(f"the quantization of {program.name} was not measured: {error}")
+    settings = settings._replace(options=settings.options._replace(fidelity=fidelity))
     for one, name in product(settings.by_target, programs):
         target = one.options.target
         try:
@@ -51,14 +60,6 @@ def check_by_lowering(
         )
         if not target.runs_on_the_host:
             remarks.append(f"{name} was only lowered for {target.name}, and nothing was run")
-    fidelity = {}
-    for program in (each for each in model.programs if each.name in programs):
-        try:
-            if any(node.op is Op.DEQUANTIZE for node in program.graph):
-                fidelity[program.name] = worker.measure(*files[program.name])
-        except ModelError as error:
-            remarks.append(f"the quantization of {program.name} was not measured: {error}")
-    settings = settings._replace(options=settings.options._replace(fidelity=fidelity))
     outcome = Check(path, model, settings, project).run(truths)
     outcome.deployments = [
         n._replace(fidelity=fidelity.get(n.program)) for n in outcome.deployments
@@ -84,6 +85,13 @@ def _as_installed(settings: Settings) -> Settings:
     return settings._replace(options=options._replace(target=first, beside=tuple(others)))
 
 
+def _is_only_rounding(attempt: Attempt, fidelity: Fidelity | None) -> bool:
+    """A deep quantized model differs between two runtimes about as much as from its float twin."""
+    if attempt.outcome is not outcomes.Outcome.WRONG_RESULTS or not (fidelity and fidelity.worst):
+        return False
+    return max(attempt.errors, default=1) < min(2 * 10 ** (-fidelity.worst[1] / 20), 1)
+
+
 def _truth(program: str, file: str, name: str, settings: Settings, worker: Worker) -> Truth:
     options = settings.options
     with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
@@ -91,6 +99,8 @@ def _truth(program: str, file: str, name: str, settings: Settings, worker: Worke
             worker.deploy(file, name, options.target.name, folder, options.runtime.recipe),
             Journal(folder).pte,
         )
+        if _is_only_rounding(attempt, options.fidelity.get(program)):
+            attempt = Attempt(outcomes.Outcome.RUNS)
         if any(map(options.runtime.links, re.findall(r"\w+::\w+", attempt.message))):
             raise ModelError("the runtime here lacks one of the custom kernels")
         facts = Deployment(options.target.name, program, "lowered", attempt.outcome.value, None)

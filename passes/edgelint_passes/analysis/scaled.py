@@ -152,8 +152,13 @@ class _Flattening:
     def _open(self, call: Node, inner: InnerGraph) -> list[Tensor]:
         known = dict(zip(inner.inputs, map(self._operand, call.inputs), strict=True))
         for number, each in known.items():
-            if (using := inner.tensors[number].using) and each.operator == INPUT:
+            using = inner.tensors[number].using
+            if using and is_sane(using.scale) and each.operator == INPUT:
                 known[number] = self._rounded(each, using, call)
+            elif using and each.operator == STORED:
+                known[number] = self._inner(
+                    inner.tensors[number]._replace(weight=each.value), {}, call
+                )
         for number in (*(n for n, each in inner.tensors.items() if each.weight), *inner.order):
             if number not in known:
                 known[number] = self._inner(inner.tensors[number], known, call)

@@ -33,6 +33,14 @@ class LayerLoss(NamedTuple):
     decibels: float  # of its result
     loss: float  # beside the worst of its inputs
 
+    @property
+    def added_noise(self) -> float:
+        """A fall from 12 to 6 dB matters more than one from 40 to 30."""
+        return 10 ** (-self.decibels / 10) - 10 ** (-(self.decibels + self.loss) / 10)
+
+    def __str__(self) -> str:
+        return f"from {self.decibels + self.loss:.1f} to {self.decibels:.1f} dB"
+
 
 class Fidelity(NamedTuple):
     """A quantized program beside its float twin, as signal-to-noise ratios in dB."""
@@ -41,6 +49,10 @@ class Fidelity(NamedTuple):
     layers: Sequence[LayerLoss]  # in the program's order
     tried: str  # the inputs, in words
     dequantized: int  # the weights whose float originals the file lacks
+
+    @property
+    def worst_layers(self) -> list[LayerLoss]:
+        return sorted((n for n in self.layers if n.loss >= 1), key=lambda n: -n.added_noise)
 
     @property
     def worst(self) -> tuple[int, float] | None:

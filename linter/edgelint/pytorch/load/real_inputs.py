@@ -43,7 +43,7 @@ def _read(file: str) -> Arrays:
     try:
         status = os.stat(file)
         return _arrays(file, status.st_size, status.st_mtime_ns)
-    except MemoryError:
+    except (MemoryError, OSError):
         raise
     except Exception as error:
         raise ModelError(f"it is no .npz or safetensors file: {describe(error)}") from None

@@ -9,7 +9,12 @@ from edgelint.errors import ModelError
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.pytorch.load.loading import deserialize, stored_programs
 from edgelint.pytorch.lower.backends import Lowering
-from edgelint.pytorch.lower.expectations import Expectation, expectations, first_difference
+from edgelint.pytorch.lower.expectations import (
+    Expectation,
+    expectations,
+    first_difference,
+    loudest_noise,
+)
 from edgelint.pytorch.lower.shipping import first_call, lower, noting_failure
 from edgelint_passes.engine.selection import target_named
 from edgelint_passes.ir.model import Program
@@ -48,7 +53,8 @@ def _run(program: Program, expected: list[Expectation], journal: Journal) -> Non
             place, how = difference
             maker = getattr(program.graph.outputs[program.user_outputs[place]], "producer", None)
             error, node = f"output {place} {how}", maker and maker.name
-            return journal.note(outcome=Outcome.WRONG_RESULTS, error=error, node=node)
+            noise = [loudest_noise(each.results or [], results)]
+            return journal.note(outcome=Outcome.WRONG_RESULTS, error=error, node=node, errors=noise)
     journal.note(outcome=Outcome.RUNS)
     return journal.note(milliseconds=_latency(method, expected[0].arguments))
 

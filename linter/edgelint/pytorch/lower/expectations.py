@@ -110,6 +110,18 @@ def first_difference(
     return None
 
 
+def loudest_noise(expected: list[Any], found: list[Any]) -> float:
+    """The norm of an output's error, as a share of its own."""
+    shares = [
+        float((got.double() - wanted).norm() / wanted.double().norm())
+        if got.shape == wanted.shape and wanted.is_floating_point()
+        else math.inf
+        for _, wanted, got in _paired(expected, found)
+        if got.shape != wanted.shape or not torch.equal(got, wanted)
+    ]
+    return max((each if each < _HOPELESS else _HOPELESS for each in shares), default=0)
+
+
 def relative_error(program: Program, expected: list[Any], found: list[Any]) -> float:
     """In tolerances, beside each output's own magnitude, so that small probabilities count too."""
     errors = [_error(wanted, got) for _, wanted, got in _paired(expected, found) if wanted.numel()]

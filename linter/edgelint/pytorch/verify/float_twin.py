@@ -24,7 +24,7 @@ from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.rules.options import Fidelity, LayerLoss
 from edgelint_passes.wording import counted
 
-_EXACT_DB, _CLEAN_DB = 150, 60  # for no noise at all; beyond which nothing counts as a loss
+_EXACT_DB, _CLEAN_DB = 150, 60  # for no noise at all; beyond which a layer is not listed
 _BEST_DB = 40  # what 8 bits keep of an ordinary tensor
 _GLIMPSE, _ALIKE = 4096, 0.5  # elements of a weight; the error at which it is another one
 
@@ -132,7 +132,7 @@ def _losses(program: Program, pair: _Pair) -> Iterator[LayerLoss]:
             continue
         result = pair.decibels(_once_rounded(node).output.name)
         given = [pair.decibels(each.name) for each in node.inputs if not _is_a_weight(each)]
-        before = min([_CLEAN_DB, *(each for each in given if each is not None)])
+        before = min([max(_BEST_DB, result or 0), *(each for each in given if each is not None)])
         if result is not None and result < _CLEAN_DB and not all(map(_is_a_weight, node.inputs)):
             loss = round(before - result, 1)
             yield LayerLoss(node.name, node.operator.title, node.module, result, loss)

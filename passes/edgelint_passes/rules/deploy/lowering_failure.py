@@ -9,4 +9,7 @@ class LoweringFailure(FailureRule):
     """
 
     name = "lowering-failure"
-    advice = "write that line with other operators, or report the message to ExecuTorch"
+    advice = (
+        "try --target portable: if that works, keep this line out of the partitioner's reach, and "
+        "if not, move it out of forward() and into the app; ExecuTorch's tracker wants the message"
+    )

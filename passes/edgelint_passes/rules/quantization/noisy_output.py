@@ -20,7 +20,7 @@ class NoisyOutput(Rule):
     usual = Variant(warning("the noise is over a quarter of the signal"))
     costs_time = False
     holds_on_any_target = True
-    advice = "calibrate on more real inputs, or quantize only the weights with is_dynamic=True"
+    advice = "calibrate on more real inputs"
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         measured = graph.options.fidelity.get(graph.program.name)
@@ -29,8 +29,8 @@ class NoisyOutput(Rule):
         place, decibels = measured.worst
         message = f"output {place} is at {decibels:.1f} dB on {measured.tried}"
         node, advice = None, None
-        if layer := max(measured.layers, key=lambda each: each.loss, default=None):
+        for layer in measured.worst_layers[:1]:
             node = next((each for each in graph if each.name == layer.node), None)
-            message += f", and this {layer.operator} loses most, {layer.loss:.1f} dB"
+            message += f", and this {layer.operator} loses most, {layer}"
             advice = or_finer(self.advice, layer.operator, graph)
         yield self.match(node, message, advice=advice)

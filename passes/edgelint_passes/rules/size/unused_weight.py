@@ -56,9 +56,7 @@ class UnusedWeight(Rule):
 
 
 def _left_by_the_quantizer(idle: list[Value], graph: Context) -> list[Value]:
+    """It also folds some, such as a table of positions, so not each has a quantized twin."""
     shapes = {n.input.shape for n in graph if n.op is Op.DEQUANTIZE and n.input.is_stored}
-    return (
-        []
-        if graph.program.is_lowered
-        else [v for v in idle if v.dtype.is_float and v.shape in shapes]
-    )
+    floats = [each for each in idle if each.dtype.is_float and not graph.program.is_lowered]
+    return floats if any(each.shape in shapes for each in floats) else []
