@@ -23,6 +23,12 @@ inputs:
   lower:
     description: Install torch and ExecuTorch, and really lower, load and run each model
     default: "false"
+  inputs:
+    description: An .npz or safetensors file of real inputs, for lower and verify. By default, the configuration's
+    default: ""
+  will-quantize:
+    description: The float models will go through their target's quantizer. By default, as the configuration says
+    default: ""
   as-edge:
     description: Install torch and ExecuTorch, and report on each model as to_edge would leave it. By default, as the configuration says
     default: ""
@@ -107,6 +113,8 @@ runs:
         EDGELINT_RECIPE: ${{ inputs.recipe }}
         EDGELINT_KERNEL_LIBRARIES: ${{ inputs.kernel-libraries }}
         EDGELINT_LOWER: ${{ inputs.lower }}
+        EDGELINT_INPUTS: ${{ inputs.inputs }}
+        EDGELINT_WILL_QUANTIZE: ${{ inputs.will-quantize }}
         EDGELINT_AS_EDGE: ${{ inputs.as-edge }}
         EDGELINT_TORCH: ${{ inputs.torch }}
         EDGELINT_SINCE: ${{ inputs.since }}

@@ -28,6 +28,8 @@ def check(
     kernel_libraries: Iterable[str] | None = None,
     lower: bool | None = None,
     since: str | None = None,
+    inputs: StrPath | None = None,
+    will_quantize: bool | None = None,
 ) -> list[Finding]:
     """The findings of `edgelint check PATH`, for a file or a folder. It never writes to one.
 
@@ -45,6 +47,8 @@ def check(
         kernel_libraries=kernel_libraries,
         lower=lower,
         since=since,
+        inputs=None if inputs is None else os.fspath(inputs),
+        will_quantize=will_quantize,
         fix=False,
     )
     configs = Configs(layer, None if config is None else os.fspath(config), isolated)

@@ -11,6 +11,7 @@ from torch import nn
 
 from exporting import noise, saved
 from helpers import FIX, edgelint, edit, set_metadata, tool
+from quantizing import attention, quantized
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!--@@SCRIPT@@"
 
@@ -120,3 +121,10 @@ def test_a_name_from_a_model_stays_text(opened, model):
 
 def test_a_page_without_a_model_says_so(opened):
     expect(opened().locator("#summary")).to_contain_text("no models found")
+
+
+def test_the_loss_by_layer_leads_to_the_layer(opened):
+    quantized(*attention(-1e4))
+    page = opened("model.pt2", "--lower")
+    page.locator("#noise .bar").first.click()
+    expect(page.locator(".box.chosen")).to_contain_text("softmax")

@@ -51,6 +51,7 @@ def picture(graph: Context, repository: Repository) -> dict[str, Any]:
         "texts": list(texts),
         "leftOut": max(len(program.nodes) - MAX_NODES, 0),
         "nanoseconds": forecast.nanoseconds if is_timed else None,
+        "noise": _noise(graph),
         "bytes": _bytes(graph),
         "arena": _arena(forecast, numbers) if is_placed else None,
     }
@@ -76,6 +77,20 @@ def _line(node: Node, repository: Repository) -> str:
         return ""
     place = f"{paths.for_display(file.path)}:{line}" if file else f"{frame.short_path}:{frame.line}"
     return f"{place}\n{frame.text}"
+
+
+def _noise(graph: Context) -> dict[str, Any] | None:
+    measured = graph.options.fidelity.get(graph.program.name)
+    layers = [
+        {
+            "node": each.node,
+            "label": f"{each.operator} in {each.module or each.node}"[:_MAX_TEXT],
+            "figure": str(each),
+            "added": each.added_noise,
+        }
+        for each in (measured.worst_layers if measured else ())
+    ]
+    return {"layers": layers} if layers else None
 
 
 def _bytes(graph: Context) -> list[tuple[str, int]]:

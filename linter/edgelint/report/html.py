@@ -8,7 +8,14 @@ from typing import Any
 
 from edgelint.report.comparison import since_lines
 from edgelint.report.escaping import printable
-from edgelint.report.wording import headlines, notices, tally, what_was_done, with_share
+from edgelint.report.wording import (
+    headlines,
+    noise_lines,
+    notices,
+    tally,
+    what_was_done,
+    with_share,
+)
 from edgelint.results import Finding, Outcome, Report
 
 _ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&#\x7f"}
@@ -40,7 +47,10 @@ def _asset(name: str) -> str:
 def _model(outcome: Outcome) -> dict[str, Any]:
     return {
         "path": printable(outcome.path),
-        "summary": [printable(line) for line in (*headlines(outcome), *what_was_done(outcome))],
+        "summary": [
+            printable(line)
+            for line in (*headlines(outcome), *noise_lines(outcome), *what_was_done(outcome))
+        ],
         "changes": list(map(printable, since_lines(outcome))),
         "findings": list(map(_finding, outcome.findings)),
         "views": outcome.pictures,

@@ -26,7 +26,8 @@ def faint_channels(layer: Tensor, weights: Weights) -> Faint | None:
         return None
     scales = Spans(weights).scales_of(layer.operands[1])
     # A quantizer lets no scale fall below 2 ** -12, so scales lie closer together than weights do.
-    low = [each for each in scales if each * _MADE_UP_FOR <= max(scales)] if scales[1:] else scales
+    limit = max(scales, default=0) / _MADE_UP_FOR
+    low = [each for each in scales if each <= limit] if scales[1:] else scales
     if not scales or len(low) < _MANY * len(scales):
         return None
     peaks = _peaks(layer, 0, weights)

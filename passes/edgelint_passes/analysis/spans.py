@@ -68,21 +68,25 @@ class Spans:
         if name in _BOUNDED or not tensor.operands:
             return _BOUNDED.get(name)
         if name in LAYERS:
-            return max(self.of_channels(tensor, depth), key=lambda each: each.high, default=None)
+            return next(iter(self.of_channels(tensor, depth, only_the_widest=True)), None)
         given = tensor.operands[:1] if using or name in PASSING else tensor.operands
         spans = [span for each in given if (span := self.of(each, shared, depth + 1))]
         if len(spans) < len(given):
             return None
         return spans[0] if using or name in PASSING else _combined(name, spans)
 
-    def of_channels(self, layer: Tensor, depth: int = 0) -> list[Span]:
+    def of_channels(
+        self, layer: Tensor, depth: int = 0, only_the_widest: bool = False
+    ) -> list[Span]:
         """A generous estimate from the weight's scales, around each channel's bias."""
         if not layer.operands[1:] or not (given := self.of(layer.operands[0], None, depth + 1)):
             return []
         weight = layer.operands[1]
         count = weight.shape[channel_axes(layer)[0]] if weight.shape[1:] else 0
         terms = math.prod(weight.shape) / max(count, 1)
-        peaks = (math.sqrt(terms) * _LARGEST_CODE * n * given.peak for n in self.scales_of(weight))
+        scales = self.scales_of(weight)
+        scales = [max(scales)] if scales and only_the_widest else scales
+        peaks = (math.sqrt(terms) * _LARGEST_CODE * each * given.peak for each in scales)
         return [Span(-each, each) for each in peaks]
 
     def scales_of(self, weight: Tensor) -> Sequence[float]:
@@ -90,7 +94,7 @@ class Spans:
         if weight.operator != STORED or (weight.using and weight.using.dtype.bits != 8):
             return ()
         found = self._weights.elements(weight.scales) if weight.scales else None
-        is_sound = found and all(0 < each < math.inf for each in found)
+        is_sound = found and min(found) > 0 and math.isfinite(sum(found))
         return found if found and is_sound else [weight.using.scale] if weight.using else ()
 
     def elements(self, constant: Tensor) -> Sequence[float]:

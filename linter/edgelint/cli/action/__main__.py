@@ -88,6 +88,8 @@ def _run(environment: Mapping[str, str]) -> Report:
         unsafe_fixes=flag("UNSAFE_FIXES"),
         verify=bool(flag("VERIFY")),
         lower=bool(flag("LOWER")),
+        inputs=given("INPUTS"),
+        will_quantize=flag("WILL_QUANTIZE"),
         as_edge=flag("AS_EDGE"),
         since=fetched_base(given("SINCE"), environment) or "",
         draws=bool(given("HTML_ARTIFACT")),

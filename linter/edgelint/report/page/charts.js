@@ -51,3 +51,13 @@ function arenaChart({ arena, nodes }, choose) {
   return [html("h2", {}, `The arena: ${inBytes(planned)}${beside}`), chart,
     html("p", { class: "faint" }, "What is in use over time. At the peak:"), ...bars];
 }
+
+function noiseChart({ noise, nodes }, choose) {
+  if (!noise) return [];
+  const byName = new Map(nodes.map((node) => [node.name, node]));
+  const most = Math.max(...noise.layers.map(({ added }) => added));
+  const bars = noise.layers.slice(0, MOST_BARS).map(({ node, label, figure, added }) =>
+    bar(label, figure, added / most, 0, byName.has(node) ? () => choose([byName.get(node)]) : null));
+  return [html("h2", {}, "Where quantization loses most"),
+    html("p", { class: "faint" }, "Measured. A bar is the noise that one layer adds."), ...bars];
+}

@@ -20,6 +20,7 @@ function openView(index) {
   show("summary", [...model.summary, ...report.notices, cut].filter(Boolean).map((line) => html("p", {}, line)));
   show("changes", model.changes.length ? [html("h2", {}, "What changed"), html("pre", {}, model.changes.join("\n"))] : []);
   show("time", timeChart(view, choose));
+  show("noise", noiseChart(view, choose));
   show("bytes", bytesChart(view));
   show("arena", arenaChart(view, choose));
   fold();

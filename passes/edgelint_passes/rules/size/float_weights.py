@@ -40,7 +40,7 @@ class FloatWeights(Rule):
         tables = [each for each in floats if _is_read_by(each, Op.EMBEDDING)]
         layers = [v for v in floats if v not in tables and _is_read_by(v, *weights.HEAVY)]
         layers += [each for each in packed if each.dtype.is_float]
-        shipped = graph.model.shipped_bytes if program.shipped else None
+        shipped = graph.model.shipped_bytes if program.shipped else graph.forecast.file_bytes
         total = shipped or sum(each.type.nbytes for each in used)
         for kind, found in (("embeddings", tables), ("layers", layers)):
             size = sum(each.type.nbytes for each in found)
