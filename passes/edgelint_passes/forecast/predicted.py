@@ -8,7 +8,7 @@ from edgelint_passes.analysis.analysed import Analysed
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import timing
 from edgelint_passes.lowering.edge import EdgeGraph
@@ -66,7 +66,13 @@ class Predicted(Forecast):
         packed = {each for part in self._lowering.taken for each in part.inputs if each.role}
         stored = (v for each in (on_cpu, packed) for v in each if v.is_stored and not v.is_mutated)
         count = len(self.nodes) + len(self._lowering.taken)
-        halved = sum(each.type.nbytes // 2 for each in packed if _holds_four_bits(each))
+        # An exported file has a byte for each 4-bit code, and a delegate packs two into one.
+        narrow = (
+            n
+            for n in self._lowering.taken
+            if n.op is Op.DEQUANTIZE and n.args.get("quant_max") == 7
+        )
+        halved = sum(each.type.nbytes // 2 for each in {n.input for n in narrow} & packed)
         return _HEADER_BYTES + _BYTES_A_NODE * count + sum(v.type.nbytes for v in stored) - halved
 
     def nanoseconds_at(self, chosen: timing.Chosen) -> float | None:
@@ -119,9 +125,3 @@ class Predicted(Forecast):
                 return math.inf
             total += self._time(part, is_taken)
         return total
-
-
-def _holds_four_bits(codes: Value) -> bool:
-    """An exported file has a byte for each, and a delegate packs two into one."""
-    readers = (each for each in codes.users if each.op is Op.DEQUANTIZE and each.input is codes)
-    return codes.is_stored and any(each.args.get("quant_max") == 7 for each in readers)
