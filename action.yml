@@ -33,7 +33,7 @@ inputs:
     description: Install torch and ExecuTorch, and report on each model as to_edge would leave it. By default, as the configuration says
     default: ""
   torch:
-    description: The release of torch to install for verify, lower and as-edge. By default, the newest that ExecuTorch takes
+    description: The release of torch to install for verify, lower and as-edge. By default, the one that the release of ExecuTorch was made for
     default: ""
   since:
     description: A revision to compare with, which the action fetches, or auto for the pull request's base
@@ -45,7 +45,7 @@ inputs:
     description: For the comment, and for fetching where the checkout kept no credentials
     default: ${{ github.token }}
   html-artifact:
-    description: The name of an artifact in which to keep the report as a page
+    description: The name of an artifact in which to keep the report as a page. Not on GitHub Enterprise Server
     default: ""
   config:
     description: A configuration file. By default, the nearest above each model
@@ -95,18 +95,51 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Keep torch between runs
-      if: inputs.lower == 'true' || inputs.as-edge == 'true' || (inputs.fix == 'true' && inputs.verify == 'true')
-      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+    - name: Install edgelint
+      id: prepare
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/scripts/action.sh" prepare
+      env:
+        EDGELINT_PATHS: ${{ inputs.paths }}
+        EDGELINT_CONFIG: ${{ inputs.config }}
+        EDGELINT_TARGET: ${{ inputs.target }}
+        EDGELINT_EXECUTORCH: ${{ inputs.executorch }}
+        EDGELINT_TORCH: ${{ inputs.torch }}
+        EDGELINT_LOWER: ${{ inputs.lower }}
+        EDGELINT_AS_EDGE: ${{ inputs.as-edge }}
+        EDGELINT_FIX: ${{ inputs.fix }}
+        EDGELINT_VERIFY: ${{ inputs.verify }}
+        EDGELINT_PYTHON: ${{ inputs.python }}
+
+    - name: Restore torch
+      id: restore
+      if: steps.prepare.outputs.torch != ''
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/edgelint-downloads
-        key: edgelint-${{ runner.os }}-${{ runner.arch }}-torch-${{ inputs.torch }}-executorch-${{ inputs.executorch }}
+        key: edgelint-${{ runner.os }}-${{ runner.arch }}-${{ steps.prepare.outputs.torch }}
+
+    - name: Install torch and ExecuTorch
+      if: steps.prepare.outputs.torch != ''
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/scripts/action.sh" install-torch
+      env:
+        EDGELINT_WITH_TORCH: ${{ steps.prepare.outputs.torch }}
+
+    # Now, since a job that ends with findings saves no cache.
+    - name: Keep torch for the next run
+      if: steps.prepare.outputs.torch != '' && steps.restore.outputs.cache-hit != 'true'
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/edgelint-downloads
+        key: edgelint-${{ runner.os }}-${{ runner.arch }}-${{ steps.prepare.outputs.torch }}
 
     - name: Check the models
       id: check
       shell: bash
-      run: bash "$GITHUB_ACTION_PATH/scripts/action.sh"
+      run: bash "$GITHUB_ACTION_PATH/scripts/action.sh" check
       env:
+        EDGELINT_WITH_TORCH: ${{ steps.prepare.outputs.torch }}
         EDGELINT_PATHS: ${{ inputs.paths }}
         EDGELINT_TARGET: ${{ inputs.target }}
         EDGELINT_EXECUTORCH: ${{ inputs.executorch }}
@@ -116,7 +149,6 @@ runs:
         EDGELINT_INPUTS: ${{ inputs.inputs }}
         EDGELINT_WILL_QUANTIZE: ${{ inputs.will-quantize }}
         EDGELINT_AS_EDGE: ${{ inputs.as-edge }}
-        EDGELINT_TORCH: ${{ inputs.torch }}
         EDGELINT_SINCE: ${{ inputs.since }}
         EDGELINT_COMMENT: ${{ inputs.comment }}
         EDGELINT_CATEGORY: ${{ inputs.category }}
@@ -140,7 +172,7 @@ runs:
         category: ${{ inputs.category }}
 
     - name: Keep the page
-      if: inputs.html-artifact != ''
+      if: steps.check.outputs.keeps-the-page == 'true'
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ inputs.html-artifact }}

@@ -1,44 +1,58 @@
 #!/usr/bin/env bash
-# Installs edgelint from the action's own checkout into a private environment, and runs it.
+# The action's steps: action.sh prepare, then install-torch where that is needed, then check.
 # Python is always given -I: the working directory is a pull request, and must not be imported from.
 set -euo pipefail
 
-for candidate in python3 python ""; do
-  if [ -z "$candidate" ]; then
-    echo "::error::edgelint needs Python 3.10 or newer on PATH; run actions/setup-python first"
-    exit 2
-  fi
-  if "$candidate" -I -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
-    break
-  fi
-done
-
 package="$(dirname "$(dirname "${BASH_SOURCE[0]//\\//}")")"
-environment="$RUNNER_TEMP/edgelint-environment"
-is_true() { [[ "$1" == [Tt][Rr][Uu][Ee] ]]; }
-needs_torch() {
-  is_true "${EDGELINT_LOWER:-}" || is_true "${EDGELINT_AS_EDGE:-}" ||
-    { is_true "${EDGELINT_VERIFY:-}" && is_true "${EDGELINT_FIX:-}"; }
+base="$RUNNER_TEMP/edgelint-environment"
+lock="$RUNNER_TEMP/edgelint-requirements.txt"
+# pip would take the CUDA build of torch, several GB. uv knows where the CPU build is.
+export UV_TORCH_BACKEND="${UV_TORCH_BACKEND:-cpu}" UV_CACHE_DIR="$RUNNER_TEMP/edgelint-downloads"
+
+python_in() { if [ -e "$1/Scripts/python.exe" ]; then echo "$1/Scripts/python.exe"; else echo "$1/bin/python"; fi; }
+
+system_python() {
+  for candidate in python3 python; do
+    if "$candidate" -I -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
+      echo "$candidate"
+      return
+    fi
+  done
+  echo "::error::edgelint needs Python 3.10 or newer on PATH; run actions/setup-python first" >&2
+  exit 2
 }
-if needs_torch; then environment="$environment-torch"; fi
 
-[ -d "$environment" ] || "$candidate" -I -m venv "$environment"
-python="$environment/bin/python"
-[ -e "$python" ] || python="$environment/Scripts/python.exe"
-# A release such as 2.13 stands for its newest patch.
-pinned() { case "$2" in "") echo "$1" ;; *.*.*) echo "$1==$2" ;; *) echo "$1==$2.*" ;; esac; }
-(
-  # From here no configuration of the pull request's is read, and Git Bash leaves the paths alone.
-  cd "$package"
-  if is_true "${EDGELINT_FIX:-}"; then wanted=".[numpy]"; else wanted=.; fi
-  "$python" -I -m pip install --quiet --disable-pip-version-check "$wanted"
-  if needs_torch; then
-    # pip would take the CUDA build of torch, several GB. uv knows where the CPU build is.
-    "$python" -I -m pip install --quiet --disable-pip-version-check uv
-    "$python" -I -m uv pip install --quiet --python "$python" --torch-backend cpu \
-      --cache-dir "$RUNNER_TEMP/edgelint-downloads" \
-      "$(pinned torch "${EDGELINT_TORCH:-}")" "$(pinned executorch "${EDGELINT_EXECUTORCH:-}")"
+# In the action's own folder no configuration of the pull request's is read, and Git Bash leaves the paths alone.
+pip_install() { (cd "$package" && "$1" -I -m pip install --quiet --disable-pip-version-check "$2"); }
+uv() { (cd "$package" && "$(python_in "$base")" -I -m uv --quiet "$@"); }
+
+install_edgelint() {
+  local python
+  python="$(system_python)"
+  [ -d "$1" ] || "$python" -I -m venv "$1"
+  if [[ "${EDGELINT_FIX:-}" == [Tt][Rr][Uu][Ee] ]]; then
+    pip_install "$(python_in "$1")" ".[numpy]"
+  else
+    pip_install "$(python_in "$1")" .
   fi
-)
+}
 
-"$python" -I -m edgelint.cli.action
+case "$1" in
+  prepare)
+    install_edgelint "$base"
+    wanted="$("$(python_in "$base")" -I -m edgelint.cli.action.requirements)"
+    if [ -n "$wanted" ]; then
+      pip_install "$(python_in "$base")" uv
+      echo "$wanted" | uv pip compile - --python "$(python_in "$base")" --no-header --no-annotate --no-cache >"$lock"
+      # Every version that will be installed is in the key, so a new release makes a new cache.
+      echo "torch=$(cksum <"$lock" | tr ' ' -)" >>"$GITHUB_OUTPUT"
+    fi
+    ;;
+  install-torch)
+    install_edgelint "$base$EDGELINT_WITH_TORCH"
+    uv pip install --python "$(python_in "$base$EDGELINT_WITH_TORCH")" --requirement "$lock"
+    ;;
+  check)
+    "$(python_in "$base$EDGELINT_WITH_TORCH")" -I -m edgelint.cli.action
+    ;;
+esac

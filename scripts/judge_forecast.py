@@ -54,7 +54,8 @@ def main() -> None:
             "operator samples": samples.operator_samples(options.seed, options.operators),
             "networks": networks.drawn(options.seed, options.networks, options.targets),
         }
-        sys.exit(not all([judge(kind, list(cases), observer) for kind, cases in drawn.items()]))
+        verdicts = [judge(kind, list(cases), observer) for kind, cases in drawn.items()]
+    sys.exit(not all(verdicts))
 
 
 if __name__ == "__main__":

@@ -72,6 +72,7 @@ class Finding:
     is_among_targets: bool = False  # the run has several, so a report names these
     is_minor: bool = False  # a note that costs next to nothing
     is_about_size: bool = False  # so it follows what takes over a tenth of the time
+    is_a_figure: bool = False  # `amount` is not its count
     recipe: Relowering | None = None  # with which `help` ends
 
     @property
@@ -125,6 +126,18 @@ class Deployment(NamedTuple):
         return self.basis == "lowered" and self.release is not None
 
 
+class Marks(NamedTuple):
+    """Where a program differs from its earlier version."""
+
+    nodes: Mapping[str, Sequence[str]]  # the new or changed ones, by their operator's spelling
+    modules: Mapping[str, Sequence[str]]  # those that lost a node, by the same
+
+
+class Deleted(NamedTuple):
+    path: str
+    base: str
+
+
 class Comparison(NamedTuple):
     """Of a model with an earlier version."""
 
@@ -135,6 +148,12 @@ class Comparison(NamedTuple):
     changes: Sequence[str] = ()  # in its inputs, outputs, operators, weights and scales
     gone: Sequence[Finding] = ()
     counts: Sequence[tuple[Finding, int]] = ()  # by how many nodes each finding changed
+    marks: Mapping[str, Marks] = {}  # by program, for the page
+
+    @property
+    def is_news(self) -> bool:
+        """An unchanged file may have other settings."""
+        return self.status != "unchanged" or bool(self.changes)
 
     @property
     def is_worse(self) -> bool:
@@ -184,6 +203,7 @@ class Outcome:
     fail_on: Severity
     was_checked: bool = False
     targets: list[str] = field(default_factory=list)
+    rules: dict[str, list[str]] = field(default_factory=dict)  # those that ran, by target
     findings: list[Finding] = field(default_factory=list)
     by_target: list[Finding] = field(default_factory=list)  # the same, once for each target
     deployments: list[Deployment] = field(default_factory=list)
@@ -199,6 +219,7 @@ class Outcome:
         default_factory=dict
     )  # for budgets
     pictures: list[dict[str, Any]] = field(default_factory=list)  # for the page
+    getters: list[str] = field(default_factory=list)  # the methods that only return constants
     diff: list[str] = field(default_factory=list)
     silenced: int = 0
     silences: dict[Silence, bool] = field(default_factory=dict)  # and whether each matched
@@ -223,6 +244,7 @@ class Outcome:
 class Report:
     outcomes: list[Outcome] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    deleted: list[Deleted] = field(default_factory=list)  # since the compared revision
     unused_silences: list[Silence] = field(default_factory=list)
     is_verbose: bool = False
 

@@ -1,7 +1,6 @@
 """`--since`, `edgelint diff`, and what baselines and budgets know of growth."""
 
 import hashlib
-import json
 import shutil
 from pathlib import Path
 
@@ -9,51 +8,15 @@ import pytest
 
 from helpers import (
     DATA,
-    FIX,
     NET_RULES,
     assert_one_line_error,
     edgelint,
-    edit,
     findings,
     git,
-    graph_of,
     only,
-    report,
     rules,
 )
-
-SINCE = ("--since", "HEAD", "--target", "xnnpack", "--executorch", "1.4")
-
-
-def commit():
-    git("init", "--initial-branch=main"), git("add", "--all"), git("commit", "-m", "Change")
-
-
-def mend(path):
-    edgelint(path, *FIX)
-
-
-def spoil(path):
-    shutil.copyfile(DATA / "torch-2.13.pt2", path)
-
-
-def clone_twice(path):
-    """A second clone, from the line of the first."""
-
-    def change(parsed):
-        graph = graph_of(parsed)
-        index = next(n for n, node in enumerate(graph["nodes"]) if node["name"] == "clone")
-        first = json.loads(json.dumps(graph["nodes"][index]).replace('"clone"', '"more"'))
-        graph["nodes"][index]["inputs"][0]["arg"]["as_tensor"]["name"] = "more"
-        graph["nodes"].insert(index, first)
-        graph["tensor_values"]["more"] = graph["tensor_values"]["clone"]
-
-    edit(path, change)
-
-
-def comparison(*arguments):
-    (model,) = report(*arguments)["models"]
-    return model["comparison"]
+from revisions import SINCE, clone_twice, commit, comparison, mend, spoil
 
 
 def test_the_findings_of_an_unchanged_model_do_not_fail(model):

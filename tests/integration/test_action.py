@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 import github
+from edgelint.cli.action.requirements import requirements
 from helpers import DATA, FIX, ROOT, edgelint, git, rules, tool
+from revisions import commit, mend, spoil
 
 ODD_NAME = "my models/a b;$(touch pwned)`touch pwned`'\".pt2"
 # For each action that ours uses: its inputs, and what its stand-in does with the first two.
@@ -41,16 +43,13 @@ def api():
         yield server
 
 
-def pull_request(base):
+def pull_request(base, head=None):
     """Its event, as a file."""
-    event = {"pull_request": {"number": 7, "base": {"sha": base, "ref": "main"}, "head": {}}}
+    event = {
+        "pull_request": {"number": 7, "base": {"sha": base, "ref": "main"}, "head": {"sha": head}}
+    }
     Path(".git/event.json").write_text(json.dumps(event))
     return ".git/event.json"
-
-
-def commit():
-    git("init"), git("add", "."), git("commit", "-m", "Change the models")
-    return git("rev-parse", "HEAD").strip()
 
 
 def stand_ins(folders):
@@ -233,3 +232,112 @@ def test_a_token_that_may_not_write_is_a_warning(model, api):
     log, outputs = on_a_pull_request(api, base, github.READING)
     assert ("::warning" in log, "pull-requests: write" in log) == (True, True)
     assert (outputs["exit-code"], api.comments) == ("0", [])
+
+
+def verdict(event, name="pull_request", **inputs):
+    variables = {"GITHUB_EVENT_PATH": os.path.abspath(event), "GITHUB_EVENT_NAME": name}
+    log, outputs = run_action(variables, **{"since": "auto", **inputs})
+    return int(outputs["exit-code"]), log
+
+
+def checked_out(project, branch, folder="runner"):
+    git("clone", "--depth=1", f"--branch={branch}", project.as_uri(), folder)
+    return folder
+
+
+@pytest.fixture
+def innocent(model):
+    """A change to the README, from before main spoiled the model."""
+    mend(model)
+    base = commit()
+    git("switch", "--create", "topic"), Path("README").write_text("words")
+    head = commit()
+    git("switch", "main"), spoil(model), commit()
+    git("switch", "--create", "merge"), git("merge", "topic"), git("switch", "main")
+    return os.path.abspath(pull_request(base, head))
+
+
+@pytest.mark.parametrize(
+    ("branch", "since"),
+    [("merge", "auto"), ("topic", "auto"), ("merge", "origin/main"), ("merge", "HEAD~1")],
+)
+def test_a_pull_request_is_not_blamed_for_what_main_did(
+    innocent, project, monkeypatch, branch, since
+):
+    monkeypatch.chdir(checked_out(project, branch))
+    code, log = verdict(innocent, since=since)
+    assert (code, "model.pt2 is unchanged" in log) == (0, True)
+
+
+def test_a_branch_is_compared_where_it_forked(model, project, monkeypatch):
+    commit(), git("branch", "topic"), mend(model), commit()
+    monkeypatch.chdir(checked_out(project, "topic"))
+    assert run_action(since="origin/main")[1]["exit-code"] == "0"
+
+
+def test_pull_request_target_does_not_compare_main_with_itself(innocent, project, monkeypatch):
+    for branch, expected in (("main", 2), ("merge", 0)):
+        monkeypatch.chdir(checked_out(project, branch, project / branch))
+        code, log = verdict(innocent, "pull_request_target")
+        assert (code, "checks out the base branch" in log) == (expected, bool(expected))
+
+
+def test_a_checkout_under_a_path(innocent, project, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("workspace"))
+    checked_out(project, "merge", "app")
+    code, log = verdict(innocent)
+    assert (code, "app/model.pt2 is unchanged" in log) == (0, True)
+
+
+def test_a_checkout_that_belongs_to_another_user(innocent, project, monkeypatch):
+    monkeypatch.chdir(checked_out(project, "merge"))
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert subprocess.run(["git", "status"], capture_output=True).returncode
+    assert "model.pt2 is unchanged" in verdict(innocent)[1]
+
+
+@pytest.mark.parametrize("lack", ["force-push", "new branch", "git", "repository"])
+def test_without_a_base_the_models_are_checked_in_full(model, project, monkeypatch, lack):
+    before = {"force-push": "f" * 40, "new branch": "0" * 40}.get(lack, commit())
+    Path("event.json").write_text(json.dumps({"before": before}))
+    monkeypatch.chdir(checked_out(project, "main"))
+    if lack == "git":
+        monkeypatch.setenv("PATH", "")
+    if lack == "repository":
+        shutil.rmtree(".git"), shutil.rmtree(project / ".git")
+    code, log = verdict(project / "event.json", "push")
+    assert (code, "::warning title=edgelint::there is no base" in log) == (1, True)
+    assert "every finding counts" in Path("summary.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("host", "works"), [("github.com", True), ("a.ghe.com", True), ("git.example", False)]
+)
+def test_an_enterprise_server_keeps_no_artifact(model, host, works):
+    log, outputs = run_action({"GITHUB_SERVER_URL": f"https://{host}"}, html_artifact="page")
+    assert (outputs["keeps-the-page"] == "true", "Enterprise Server" not in log) == (works, works)
+    assert Path(outputs["html-file"]).exists()
+
+
+@pytest.mark.parametrize(
+    ("config", "inputs", "expected"),
+    [
+        ("lower = true\nfix = true\nverify = true", {}, []),
+        ("", {"LOWER": "true"}, ["executorch==1.6.*", "torch==2.15.*"]),
+        ("as-edge = true\nexecutorch = 1.5", {}, ["executorch==1.5.*", "torch==2.14.*"]),
+        ("as-edge = true", {"AS_EDGE": "false"}, []),
+        (
+            'target = ["ethos-u55", "vgf"]\nexecutorch = "1.6"',
+            {"FIX": "true", "VERIFY": "true", "EXECUTORCH": "1.4.1"},
+            ["executorch[ethos-u,vgf]==1.4.1", "torch==2.13.*"],
+        ),
+        (
+            'executorch = "1.4.1 --index-url x"',
+            {"LOWER": "true", "TORCH": "2.14"},
+            ["executorch==1.4.*", "torch==2.14.*"],
+        ),
+    ],
+)
+def test_the_install_follows_the_settings(model, config, inputs, expected):
+    Path("edgelint.toml").write_text(config)
+    assert requirements({f"EDGELINT_{name}": each for name, each in inputs.items()})[:2] == expected

@@ -159,7 +159,7 @@ INDEXING = {
 def test_what_the_quantizer_fails_on_is_foreseen_and_cured(name):
     layers = {"table": lambda: nn.Embedding(16, 16), "a": linear}
     model, tokens = seeded(lambda m, x: m.a(INDEXING[name](m, x)), **layers), torch.arange(8)[None]
-    with pytest.raises(Exception, match="(?i)long|float|int"):
+    with pytest.raises(Exception, match=r"(?i)long|float|int"):
         quantized(model, tokens).module()(tokens)
     path = save(export(model, tokens), "float.pt2")
     assert not findings(path, "--select", "quantizer-failure", *INSTALLED)

@@ -11,7 +11,7 @@ from edgelint.disk.replacing import write_text
 from edgelint.errors import EdgelintError
 from edgelint.results import Report, Silence
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,13 @@ class Entry:
     # Version 1 has neither, and accepts any number of nodes on any target.
     count: int | None = None
     targets: tuple[str, ...] | None = None
+    amount: int | None = None  # from version 3, for a finding that is about a figure
+
+    def excess_of(self, count: int, amount: int) -> str | None:
+        if self.amount is not None and amount > self.amount:
+            return f"the baseline accepts {self.amount:,}"
+        is_outgrown = self.count is not None and count > self.count
+        return f"the baseline accepts {self.count} of these {count}" if is_outgrown else None
 
     def covers(self, target: str) -> bool:
         return self.targets is None or target in self.targets
@@ -50,7 +57,7 @@ class Baseline:
 
 
 def write(file: str, report: Report) -> int:
-    """Record the report's findings, and keep the entries of models that it did not cover."""
+    """Record the report's findings, and keep the entries that its run did not look at."""
     entries: set[Entry] = set()
 
     def compose() -> str:
@@ -75,24 +82,28 @@ def write(file: str, report: Report) -> int:
 
 
 def _entries_to_write(file: str, report: Report) -> set[Entry]:
-    """Those of other targets stay too, so that one file can serve several runs."""
-    checked = {_key(each.path, file): each.targets for each in report.outcomes if each.was_checked}
+    """Those of other targets and rules stay too, so that one file can serve several runs."""
+    ran = {_key(each.path, file): each.rules for each in report.outcomes if each.was_checked}
     is_new = not os.path.exists(file) or not os.path.getsize(file)
     entries = set()
     for entry in [] if is_new else _read(file):
-        others = tuple(
-            each for each in entry.targets or () if each not in checked.get(entry.path, ())
-        )
-        if (others or entry.path not in checked) and not _is_gone(entry.path, file):
+        looked = {
+            target for target, rules in ran.get(entry.path, {}).items() if entry.rule in rules
+        }
+        others = tuple(each for each in entry.targets or () if each not in looked)
+        if (others or not looked) and not _is_gone(entry.path, file):
             entries.add(replace(entry, targets=others or None))
-    counts: Counter[tuple[Entry, str]] = Counter()
+    counts, amounts = Counter[tuple[Entry, str]](), Counter[tuple[Entry, str]]()
     for finding in (finding for outcome in report.outcomes for finding in outcome.by_target):
         about = finding.recorded.text if finding.recorded else ""
         entry = Entry(_key(finding.path, file), finding.rule, finding.fingerprint, about)
         counts[entry, finding.targets[0]] += finding.count
+        amounts[entry, finding.targets[0]] += finding.amount * finding.is_a_figure
     alike: dict[Entry, list[str]] = {}
     for (entry, target), count in counts.items():
-        alike.setdefault(replace(entry, count=count), []).append(target)
+        alike.setdefault(
+            replace(entry, count=count, amount=amounts[entry, target] or None), []
+        ).append(target)
     return entries | {
         replace(entry, targets=tuple(sorted(names))) for entry, names in alike.items()
     }
@@ -130,9 +141,11 @@ def _read(file: str) -> list[Entry]:
 
 def _entry(listed: Any) -> Entry:
     texts = listed["path"], listed["rule"], listed["fingerprint"], listed.get("about") or ""
-    count, targets = listed.get("count"), listed.get("targets")
-    if not isinstance(targets, list | None) or not isinstance(count, int | None):
-        raise TypeError("`count` is a number, and `targets` a list")
+    count, targets, amount = map(listed.get, ("count", "targets", "amount"))
+    if not isinstance(targets, list | None) or not all(
+        isinstance(n, int | None) for n in (count, amount)
+    ):
+        raise TypeError("`count` and `amount` are numbers, and `targets` a list")
     if not all(isinstance(each, str) for each in (*texts, *(targets or ()))):
         raise TypeError("an entry holds something other than text")
-    return Entry(*texts, count, None if targets is None else tuple(targets))
+    return Entry(*texts, count, None if targets is None else tuple(targets), amount)

@@ -111,6 +111,11 @@ class Check:
         findings, silenced = [], []
         for settings in self._settings.by_target:
             target, found = settings.options.target, self.found[settings.options.target]
+            outcome.rules[target.name] = [
+                n.name
+                for n in settings.rules
+                if n.could_speak(settings.lower, bool(settings.since))
+            ]
             self.silencer.note_counts((each.match for each in found), target)
             heard = [each for each in found if not self.silencer.is_silenced(each.match, target)]
             recipe = None if self.faults else recipe_for(heard, self.engines[target].graphs, target)
@@ -121,6 +126,8 @@ class Check:
             for program, graph in () if self.faults else self.engines[target].graphs.items():
                 if settings.options.budgets != Budgets() and graph.is_forecast_sure:
                     outcome.figures[target.name, program.name] = uses(graph)
+                    if len(self.engines[target].graphs) == 1:  # then its name may change
+                        outcome.figures[target.name, ""] = uses(graph)
         outcome.findings, outcome.by_target = across_targets(findings), findings
         outcome.silenced, outcome.silences = max(silenced), self.silencer.silences
         if self._settings.draws and not self.faults:
@@ -130,6 +137,7 @@ class Check:
             outcome.pictures = [
                 picture(g, self._repository) for g in graphs if not g.program.is_getter
             ]
+        outcome.getters = [each.name for each in self._model.programs if each.is_getter]
         outcome.sources = {p: self._repository.stamp_of(p) for p in self.silencer.source_paths}
         outcome.notices, outcome.problems = self.silencer.notices, self.faults
         if self._settings.options.budgets.sqnr is not None and not self._settings.lower:

@@ -4,7 +4,9 @@ from collections import Counter
 from dataclasses import replace
 
 from edgelint.checks.grouping import across_targets
+from edgelint.config.settings import Settings
 from edgelint.results import Comparison, Deployment, Finding, Outcome
+from edgelint_passes.lowering.outcomes import spell
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.targets.costs import Severity
 
@@ -15,6 +17,10 @@ def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
     """Marks the findings of `new`, and gives it the comparison."""
     # A lowered model with no target is judged for its own delegate, which may have changed.
     is_alone = len(old.targets) == len(new.targets) == 1
+
+    old.findings, old.by_target = (
+        _on_their_new_lines(each, old, new) for each in (old.findings, old.by_target)
+    )
 
     def key(finding: Finding) -> tuple[str, str]:
         return finding.fingerprint, "" if is_alone else finding.targets[0]
@@ -43,6 +49,49 @@ def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
         gone=[each for each in old.findings if each.fingerprint not in left],
         counts=_counts(old.findings, new.findings),
     )
+
+
+def _on_their_new_lines(findings: list[Finding], old: Outcome, new: Outcome) -> list[Finding]:
+    """A finding is still the same after its line was edited, if all else about it is."""
+    before, after = ({each.fingerprint for each in side.by_target} for side in (old, new))
+    fresh = {
+        (n.rule, n.message): n.fingerprint for n in new.by_target if n.fingerprint not in before
+    }
+    return [
+        each
+        if each.fingerprint in after
+        else replace(each, fingerprint=fresh.get((each.rule, each.message), each.fingerprint))
+        for each in findings
+    ]
+
+
+def setting_changes(old: Settings, new: Settings) -> list[str]:
+    """Those that can change what is found."""
+    before, after = _judging(old), _judging(new)
+    lines = [
+        f"setting {key}: {before[key]} -> {each}"
+        for key, each in after.items()
+        if before[key] != each
+    ]
+    silences = [{(each.rules, each.modules) for each in side.ignores} for side in (old, new)]
+    has_other_rules = (old.selected, old.named, silences[0]) != (
+        new.selected,
+        new.named,
+        silences[1],
+    )
+    return lines + ["settings: other rules or silences"] * has_other_rules
+
+
+def _judging(settings: Settings) -> dict[str, str]:
+    runtime, budgets = settings.options.runtime, settings.options.budgets._asdict()
+    return {
+        "target": ", ".join(each.name for each in settings.targets),
+        "executorch": spell(runtime.release),
+        "recipe": runtime.recipe.value,
+        "kernel-libraries": ", ".join(sorted(runtime.libraries)),
+        "custom-kernels": ", ".join(sorted(runtime.custom_kernels)) or "none",
+        "will-quantize": str(settings.options.will_quantize).lower(),
+    } | {f"budgets.{key.replace('_', '-')}": str(n).lower() for key, n in budgets.items()}
 
 
 def _is_ruined(outcome: Outcome) -> bool:

@@ -1,11 +1,13 @@
 """What there is to say of a model, beyond its findings, and how that differs between two."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from edgelint.results import Marks
 from edgelint_passes.analysis import quantization
-from edgelint_passes.analysis.guards import usual_kernels
+from edgelint_passes.analysis.guards import usual_nodes
+from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.analysis.state import written_inputs
 from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.ir.op import Op
@@ -57,7 +59,7 @@ def program_facts(program: Program) -> Facts:
     backends = Counter(node.args["delegate"].backend for node in program.delegate_calls)
     facts["backends"] = ", ".join(sorted(backends)) or "none"
     facts["delegate calls"] = str(backends.total())
-    facts["CPU operators"] = str(len(usual_kernels(program)))
+    facts["CPU operators"] = str(cpu_operators(usual_nodes(program)).total())
     return facts if program.arena_bytes is None else facts | {"arena": _size(program.arena_bytes)}
 
 
@@ -72,6 +74,15 @@ class Method(NamedTuple):
     edges: Counter[tuple[str, ...]]
     scales: list[tuple[float, int]]
     memory_plan: list[tuple[int, int]]
+    nodes: list["Call"]
+
+
+class Call(NamedTuple):
+    name: str
+    spelling: str
+    module: str
+    signature: str  # all but its name and its inputs
+    sources: tuple[str, ...]
 
 
 class Profile(NamedTuple):
@@ -91,7 +102,7 @@ def _method(program: Program) -> Method:
     nodes, facts = program.nodes, program_facts(program)
     if program.is_getter:
         facts["value"] = ", ".join(map(repr, program.graph.outputs))[:80]
-    calls = (
+    calls = [
         repr(
             (
                 n.operator.name,
@@ -100,11 +111,11 @@ def _method(program: Program) -> Method:
             )
         )
         for n in nodes
-    )
-    edges = (
+    ]
+    edges = [
         (node.operator.name, *(v.producer.operator.name if v.producer else "" for v in node.inputs))
         for node in nodes
-    )
+    ]
     used = (
         node.args["delegate"].activations
         if node.op is Op.DELEGATE
@@ -118,6 +129,10 @@ def _method(program: Program) -> Method:
         Counter(edges),
         [each[:2] for group in used for each in group if each],
         [place[:2] for place in program.shipped.places.values()] if program.shipped else [],
+        [
+            Call(n.name, n.operator.spelling, n.module, call, edge)
+            for n, call, edge in zip(nodes, calls, edges, strict=True)
+        ],
     )
 
 
@@ -125,13 +140,48 @@ def differences(old: Profile, new: Profile) -> list[str]:
     lines = list(_changes(old.facts, new.facts))
     if not lines and old.checksum != new.checksum:
         lines.append("weights: the same size, with other contents")
-    for name, method in new.methods.items():
-        # A method's name says nothing where each file has just one.
-        is_alone = len(old.methods) == len(new.methods) == 1
-        counterpart = next(iter(old.methods.values())) if is_alone else old.methods.get(name)
-        changes = list(_method_changes(counterpart, method)) if counterpart else []
+    for name, counterpart, method in _pairs(old, new):
+        changes = list(_method_changes(counterpart, method))
         lines += [f"method {name}", *(f"  {line}" for line in changes)] if changes else []
     return lines
+
+
+def _pairs(old: Profile, new: Profile) -> Iterator[tuple[str, Method, Method]]:
+    """A method's name says nothing where each file has just one."""
+    is_alone = len(old.methods) == len(new.methods) == 1
+    for name, method in new.methods.items():
+        if counterpart := next(iter(old.methods.values())) if is_alone else old.methods.get(name):
+            yield name, counterpart, method
+
+
+def marks_between(old: Profile, new: Profile) -> dict[str, Marks]:
+    found = {}
+    for name, before, after in _pairs(old, new):
+        nodes, modules = defaultdict(list), defaultdict(list)
+        for each in _unmatched(after.nodes, before.nodes):
+            nodes[each.spelling].append(each.name)
+        for each in _unmatched(before.nodes, after.nodes):
+            modules[each.spelling].append(each.module)
+        found[name] = Marks(dict(nodes), dict(modules))
+    return found
+
+
+def _unmatched(calls: list[Call], others: list[Call]) -> list[Call]:
+    """Of several that are alike, those with the same neighbours are matched first."""
+    for width in (5, 4):
+        counts = [Counter(each[1:width] for each in side) for side in (others, calls)]
+        calls, others = (
+            _without(*pair, width) for pair in zip((calls, others), counts, strict=True)
+        )
+    return calls
+
+
+def _without(calls: list[Call], counts: Counter[tuple[Any, ...]], width: int) -> list[Call]:
+    left = []
+    for each in calls:
+        counts[each[1:width]] -= 1
+        left += [each] if counts[each[1:width]] < 0 else []
+    return left
 
 
 def _changes(old: Facts, new: Facts) -> Iterator[str]:

@@ -150,6 +150,7 @@ def _merge(
         targets=(target.name,),
         time_share=share,
         amount=worst.amount or max(len(nodes), len(matches)),
+        is_a_figure=worst.amount is not None,
         is_among_targets=bool(settings.options.beside),
         is_minor=cost.severity is Severity.NOTE and is_cheap,
         is_about_size=RULES[worst.rule].family == "size",

@@ -6,9 +6,11 @@ from typing import Any
 from edgelint.disk import paths
 from edgelint.project.repository import Repository
 from edgelint.project.traces import trace_of
+from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.rules.context import Context
 from edgelint_passes.targets.catalogue import GENERIC
 
@@ -20,21 +22,28 @@ def picture(graph: Context, repository: Repository) -> dict[str, Any]:
     """Text that nodes share is listed once, in `texts`, and referred to by its number."""
     forecast, program = graph.forecast, graph.program
     is_placed = graph.is_forecast_sure or graph.target is GENERIC
+    is_placed &= forecast.is_lowered or forecast.outcome is not Outcome.FAILS_TO_LOWER
     nodes = [node for node in program.nodes if node.op is not Op.ASSERT_METADATA][:MAX_NODES]
     numbers = {node: number for number, node in enumerate(nodes)}
+    kernels: dict[Node | None, list[Node]] = {}
+    for kernel in forecast.nodes if is_placed else ():
+        origin = forecast.origin_of(kernel)
+        kernels.setdefault(origin if origin in numbers else None, []).append(kernel)
     texts: dict[str, int] = {"": 0}
 
     def text(words: str) -> int:
         return texts.setdefault(words[:_MAX_TEXT], len(texts))
 
     def row(node: Node) -> list[Any]:
-        place, reason = _place(node, forecast) if is_placed else ("unknown", "")
+        count = cpu_operators(kernels.get(node, ())).total()
+        place, reason = _place(node, count, forecast) if is_placed else ("unknown", "")
         return [
             node.name[:_MAX_TEXT],
             text(node.args["delegate"].backend if node.op is Op.DELEGATE else node.operator.title),
             text(node.module),
             text(place),
-            round(forecast.time_of([node])),
+            count,
+            round(forecast.time_of([node])) if is_placed else 0,
             sorted({numbers[v.producer] for v in node.inputs if v.producer in numbers}),
             text(_types(node.inputs)),
             text(_types(node.outputs)),
@@ -43,10 +52,14 @@ def picture(graph: Context, repository: Repository) -> dict[str, Any]:
         ]
 
     rows = list(map(row, nodes))
+    if count := cpu_operators(kernels.get(None, ())).total():
+        title = "the rest" if len(nodes) == MAX_NODES else "inputs and outputs"
+        rows.append([title, text(title), 0, text("cpu"), count, 0, [], 0, 0, 0, 0])
     is_timed = is_placed and forecast.nanoseconds is not None
     return {
-        "program": program.name,
-        "target": (forecast.target if is_placed else graph.target).name,
+        "method": program.name,
+        "target": graph.target.name,
+        "isPlaced": is_placed,
         "nodes": rows,
         "texts": list(texts),
         "leftOut": max(len(program.nodes) - MAX_NODES, 0),
@@ -57,9 +70,9 @@ def picture(graph: Context, repository: Repository) -> dict[str, Any]:
     }
 
 
-def _place(node: Node, forecast: Forecast) -> tuple[str, str]:
+def _place(node: Node, count: int, forecast: Forecast) -> tuple[str, str]:
     kernels, is_delegated = forecast.on_cpu(node), forecast.is_delegated(node)
-    if not kernels:
+    if not count:
         return "delegate" if is_delegated else "free", ""
     refusals = filter(None, map(forecast.refusal_of, kernels)) if forecast.target.delegate else ()
     reasons = "; ".join(dict.fromkeys(each.reason for each in refusals))
@@ -79,9 +92,9 @@ def _line(node: Node, repository: Repository) -> str:
     return f"{place}\n{frame.text}"
 
 
-def _noise(graph: Context) -> dict[str, Any] | None:
+def _noise(graph: Context) -> list[dict[str, Any]]:
     measured = graph.options.fidelity.get(graph.program.name)
-    layers = [
+    return [
         {
             "node": each.node,
             "label": f"{each.operator} in {each.module or each.node}"[:_MAX_TEXT],
@@ -90,7 +103,6 @@ def _noise(graph: Context) -> dict[str, Any] | None:
         }
         for each in (measured.worst_layers if measured else ())
     ]
-    return {"layers": layers} if layers else None
 
 
 def _bytes(graph: Context) -> list[tuple[str, int]]:

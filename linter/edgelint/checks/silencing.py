@@ -27,10 +27,15 @@ class Silencer:
         self.notices: list[str] = []
         self.source_paths: set[str] = set()  # in the stack traces
         self._repository = repository
-        self._active = {rule.name for each in settings.by_target for rule in each.rules}
+        self._active = {
+            rule.name
+            for each in settings.by_target
+            for rule in each.rules
+            if rule.could_speak(settings.lower, bool(settings.since))
+        }
         self._ignores, self._baseline = settings.ignores, baseline
         self._accepted: dict[tuple[str, str], list[Entry]] = {}
-        self._outgrown: dict[tuple[str, str], tuple[int, int]] = {}  # by fingerprint and target
+        self._outgrown: dict[tuple[str, str], str] = {}  # by fingerprint and target
         # A silence for a rule or a target that did not run has had no chance to match.
         self.silences = {each.silence: not each.rules & self._active for each in self._ignores}
         for entry in baseline.entries_for(path) if baseline else ():
@@ -39,25 +44,30 @@ class Silencer:
             self.silences[self._silence(entry)] = is_idle or self._did_not_run(entry.rule)
 
     def note_counts(self, matches: Iterable[Match], target: Target) -> None:
-        """A baseline does not cover a finding that has more nodes than it accepted."""
-        counts: Counter[tuple[str, str]] = Counter()
+        """A baseline does not cover a finding with more nodes, or a larger figure, than it accepted."""
+        counts, amounts = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         for match in matches if self._accepted else ():
             origin = origin_of(match, self._repository)
             if not any(self._by_choice(match, origin)):
-                counts[match.rule, fingerprint(match, origin)] += max(len(match.nodes), 1)
+                key = match.rule, fingerprint(match, origin)
+                counts[key] += max(len(match.nodes), 1)
+                amounts[key] += match.amount or 0
         self._outgrown = {key: n for key, n in self._outgrown.items() if key[1] != target.name}
         for key, count in counts.items():
             entries = [each for each in self._accepted.get(key, ()) if each.covers(target.name)]
-            if entries and all(each.count is not None and each.count < count for each in entries):
-                self._outgrown[key[1], target.name] = max(e.count or 0 for e in entries), count
+            excesses = [each.excess_of(count, amounts[key]) for each in entries]
+            if excesses and all(excesses):
+                self._outgrown[key[1], target.name] = excesses[-1] or ""
                 self.silences.update(dict.fromkeys(map(self._silence, entries), True))
+            if amounts[key] and any(each.amount is None for each in entries):
+                self.notices.append(
+                    f"the baseline is too old to hold the figure of {key[0]}, so it accepts any "
+                    "growth; write it again"
+                )
 
     def with_growth(self, finding: Finding, target: Target) -> Finding:
         growth = self._outgrown.get((finding.fingerprint, target.name))
-        note = (
-            growth and f"{finding.message}; the baseline accepts {growth[0]} of these {growth[1]}"
-        )
-        return replace(finding, message=note) if note else finding
+        return replace(finding, message=f"{finding.message}; {growth}") if growth else finding
 
     def _silence(self, entry: Entry) -> Silence:
         assert self._baseline

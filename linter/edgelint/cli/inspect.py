@@ -96,9 +96,8 @@ def diff(
                 return Check(path, model, settings, project).run()
 
         settings = Configs(layer, config, isolated).settings(path)
-        outcome = compared(
-            path, old_file, new_file, Comparison(old, "changed", old), settings, project, lint
-        )
+        files, both = (old_file, new_file), (settings, settings)
+        outcome = compared(path, files, Comparison(old, "changed", old), both, project, lint)
     for problem in outcome.problems:
         raise EdgelintError(f"{new}: {problem}")
     text = "".join(f"{printable(line)}\n" for line in diff_lines(outcome) or ["No differences."])
@@ -109,14 +108,19 @@ def diff(
 
 def _file_of(named: str, scratch: Scratch, side: str) -> tuple[str, str]:
     """Its path in the working tree, and a file that holds it."""
-    from edgelint.project.history import Revision
+    from edgelint.project.history import Revision, extract, root_for
 
     name, is_in_git, path = named.partition(":")
     if os.path.lexists(named) or not is_in_git or os.path.splitdrive(named)[0]:
         return named, named
-    revision = Revision(name or "HEAD", ".")
+    revision = Revision(name or "HEAD", root_for(name or "HEAD", paths.git_root(os.getcwd()), "."))
     # As in Git, it is relative to the repository unless it starts with a dot.
     if not path.startswith(("./", "../")):
         path = paths.for_display(os.path.join(paths.git_root(os.getcwd()) or "", path))
     (scratch / side).mkdir()
-    return path, revision.extract(revision.inside(path), scratch / side)
+    inside = revision.inside(path)
+    blob, (folder, _, file) = revision.blob(inside), inside.rpartition("/")
+    if blob is None:
+        raise ModelError(f"{revision.name} has no {inside}")
+    data = [] if file.lower().endswith(".pt2") else revision.files_in(folder, (paths.DATA_SUFFIX,))
+    return path, extract(blob, file, data, scratch / side)

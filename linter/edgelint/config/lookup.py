@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from edgelint.config.settings import Ignore, Layer, Settings, combine
@@ -15,6 +15,7 @@ from edgelint_passes.engine import selection
 
 FILE_NAMES = (".edgelint.toml", "edgelint.toml", "pyproject.toml")
 _OUR_TABLE = re.compile(r"""tool["'\s]*(\.["'\s]*|[]=][\s\S]*)edgelint""")
+Reader = Callable[[str], bytes | None]  # None for a file that is not there
 
 
 class Config:
@@ -77,15 +78,47 @@ class Configs:
     """The nearest file above a path governs it, and files are never merged."""
 
     def __init__(
-        self, command_line: Layer, file: str | None = None, isolated: bool = False
+        self,
+        command_line: Layer,
+        file: str | None = None,
+        isolated: bool = False,
+        read: Reader | None = None,
     ) -> None:
         combine([command_line])  # a wrong name is an error even where there is no model
-        self._command_line = command_line
+        self._command_line, self._file, self._isolated, self._read = (
+            command_line,
+            file,
+            isolated,
+            read,
+        )
         self._nothing = Config(os.path.join(os.getcwd(), FILE_NAMES[1]), {})
         self._chosen = self._nothing if isolated else None
         self._by_folder: dict[str, Config] = {}
         if file is not None:
-            self._chosen = _load(os.path.abspath(file), is_named=True)
+            text = self._text_of(os.path.abspath(file)) if read else paths.read_text(file)
+            self._chosen = (
+                _load(os.path.abspath(file), text, is_named=True)
+                if text is not None
+                else self._nothing
+            )
+
+    def read_by(self, read: Reader) -> "Configs":
+        """The same choices, over the files of another time."""
+        return Configs(self._command_line, self._file, self._isolated, read)
+
+    def _text_of(self, path: str) -> str | None:
+        if self._read is None:
+            return paths.read_text(path) if os.path.isfile(path) else None
+        data = self._read(path)
+        return None if data is None else paths.decoded(data, path)
+
+    def _config_in(self, folder: str) -> Config | None:
+        texts = (
+            (path, self._text_of(path)) for path in (os.path.join(folder, n) for n in FILE_NAMES)
+        )
+        return next(
+            filter(None, (_load(path, text) for path, text in texts if text is not None)), None
+        )
 
     def governing(self, folder: str) -> Config:
         if self._chosen:
@@ -93,7 +126,7 @@ class Configs:
         found, passed = self._nothing, []
         for each in paths.ancestors(os.path.abspath(folder)):
             passed.append(each)
-            if config := self._by_folder.get(each) or _config_in(each):
+            if config := self._by_folder.get(each) or self._config_in(each):
                 found = config
                 break
         self._by_folder.update(dict.fromkeys(passed, found))
@@ -108,13 +141,8 @@ class Configs:
         return combine([*self.for_file(path).layers(os.path.abspath(path)), self._command_line])
 
 
-def _config_in(folder: str) -> Config | None:
-    candidates = (os.path.join(folder, name) for name in FILE_NAMES)
-    return next(filter(None, (_load(path) for path in candidates if os.path.isfile(path))), None)
-
-
-def _load(path: str, is_named: bool = False) -> Config | None:
-    text, is_shared = paths.read_text(path), os.path.basename(path) == "pyproject.toml"
+def _load(path: str, text: str, is_named: bool = False) -> Config | None:
+    is_shared = os.path.basename(path) == "pyproject.toml"
     if is_shared and not is_named and not _OUR_TABLE.search(text):
         return None  # the errors of a pyproject.toml that is not about edgelint are not ours
     from edgelint.config.schema import validated

@@ -41,6 +41,7 @@ class Settings(NamedTuple):
     verify: bool | None = None  # None verifies where torch is installed
     as_edge: bool = False
     lower: bool = False
+    named_release: str | None = None  # of ExecuTorch, as the user wrote it
     inputs: str | None = None  # a file of real inputs
     since: str | None = None
     draws: bool = False  # the report is a page, which needs the graphs
@@ -159,6 +160,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         since=layer.get("since", settings.since) or None,
         draws=layer.get("draws", settings.draws),
         lower=layer.get("lower", settings.lower),
+        named_release=str(layer["executorch"]) if "executorch" in layer else settings.named_release,
         inputs=layer.get("inputs", settings.inputs) or None,
         baseline=layer.get("baseline", settings.baseline) or None,
         ignores=(*settings.ignores, *layer.get("ignores", ())),

@@ -74,13 +74,17 @@ def open_regular(path: str) -> IO[bytes]:
 
 
 def read_text(path: str) -> str:
-    """In UTF-8 or, as Windows editors may save it, UTF-16."""
     try:
         with open(path, "rb") as file:
-            data = file.read()
-        return data.decode(json.detect_encoding(data))
+            return decoded(file.read(), path)
     except OSError as error:
         raise EdgelintError(f"{for_display(path)}: {describe(error)}") from None
+
+
+def decoded(data: bytes, path: str) -> str:
+    """In UTF-8 or, as Windows editors may save it, UTF-16."""
+    try:
+        return data.decode(json.detect_encoding(data))
     except UnicodeError:
         raise EdgelintError(f"{for_display(path)}: not UTF-8 text; save it as UTF-8") from None
 

@@ -4,13 +4,16 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from edgelint.config.lookup import Config, Configs
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.disk.paths import Globs
 from edgelint.errors import describe
+
+if TYPE_CHECKING:
+    from edgelint.project.versions import Earlier
 
 _PYTHON_MODEL = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<function>[^\W\d][\w.]*)")
 
@@ -26,6 +29,7 @@ class Job(NamedTuple):
     settings: Settings
     python: PythonModel | None = None
     problem: str | None = None
+    earlier: "Earlier | None" = None  # with `since`, unless it has been added
 
 
 class Discovery:

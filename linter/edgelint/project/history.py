@@ -1,119 +1,200 @@
-"""A model as it was at a Git revision."""
+"""The files of a Git revision, through symbolic links, submodules and Git LFS."""
 
+import hashlib
 import os
+import posixpath
 import re
 import shutil
-import subprocess
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import NamedTuple
 
 from edgelint.disk import paths
-from edgelint.errors import EdgelintError, ModelError, describe
+from edgelint.errors import EdgelintError, ModelError
+from edgelint.project.git import Git
 
-_LFS_OBJECT = re.compile(rb"version https://git-lfs\..*?\noid sha256:([0-9a-f]{64})", re.DOTALL)
-_MAX_POINTER = 1024
-_MODELS = [f":(icase)*{suffix}" for suffix in paths.MODEL_SUFFIXES]
+_LFS_OBJECT = re.compile(r"version https://git-lfs\..*?\noid sha256:([0-9a-f]{64})", re.DOTALL)
+_MAX_POINTER, _MAX_LINKS = 1024, 16
+_LINK, _SUBMODULE = "120000", "160000"
+
+
+class Blob(NamedTuple):
+    """It names its repository, so that another process can read it."""
+
+    root: str
+    commit: str
+    inside: str
+    id: str
+
+    def write(self, destination: Path) -> None:
+        git = Git(self.root)
+        with open(destination, "wb") as out:
+            git("cat-file", "blob", self.id, out=out)
+        if name := self._lfs_name():
+            storage = git.answer("config", "--get", "lfs.storage") or "lfs"
+            common = git("rev-parse", "--git-common-dir").strip()
+            held = Path(self.root, common, storage, "objects", name[:2], name[2:4], name)
+            if not held.exists():
+                advice = f"run `git lfs fetch origin {self.commit}`"
+                raise ModelError(f"its earlier version is in Git LFS, and not fetched; {advice}")
+            shutil.copyfile(held, destination)
+
+    def has_the_bytes_of(self, path: str) -> bool:
+        name, size = self._lfs_name(), os.path.getsize(path)
+        if not name and size != self._size():
+            return False
+        digest = hashlib.new("sha1" if len(name or self.id) == 40 else "sha256")
+        digest.update(b"" if name else f"blob {size}\0".encode())
+        with paths.open_regular(path) as file:
+            for chunk in paths.read_in_chunks(file, size):
+                digest.update(chunk)
+        return digest.hexdigest() == (name or self.id)
+
+    def _size(self) -> int:
+        return int(Git(self.root)("cat-file", "-s", self.id))
+
+    def _lfs_name(self) -> str | None:
+        is_small = self._size() <= _MAX_POINTER
+        pointer = _LFS_OBJECT.match(Git(self.root)("cat-file", "blob", self.id) if is_small else "")
+        return pointer[1] if pointer else None
+
+
+def extract(model: Blob, name: str, data: list[Blob], folder: Path) -> str:
+    """With the .ptd files that it may need."""
+    for each in data:
+        each.write(folder / posixpath.basename(each.inside))
+    model.write(folder / name)
+    return str(folder / name)
 
 
 class Revision:
     """Paths in it are relative to the repository, with forward slashes."""
 
-    def __init__(self, name: str, folder: str) -> None:
-        self.name, self._root = name, paths.git_root(os.path.abspath(folder)) or ""
-        if not self._root:
-            raise EdgelintError(f"{name}: {paths.for_display(folder)} is in no Git repository")
-        found = self._git(
-            "rev-parse",
-            "--verify",
-            "--quiet",
-            "--end-of-options",
-            f"{name}^{{commit}}",
-            check=False,
-        )
-        self._commit = found.strip()
-        if not self._commit:
-            raise EdgelintError(f"{name}: {self._why_it_is_missing()}")
+    def __init__(self, name: str, root: str, where_it_forked: bool = False) -> None:
+        self.name, self.root, self._git = name, root, Git(root)
+        self._submodules: dict[str, Revision] = {}
+        try:
+            commit = self._git.commit(name)
+            if commit is None:
+                raise EdgelintError(self._why_it_is_missing())
+        except EdgelintError as error:
+            raise EdgelintError(f"{name}: {error}") from None
+        fork = self._git.merge_base(commit) if where_it_forked else commit
+        self.commit, self.has_a_fork = fork or commit, bool(fork)
 
     def inside(self, path: str) -> str:
+        """A link inside the repository stays a link, since it may have led elsewhere."""
         folder, name = os.path.split(os.path.abspath(path))
         real = os.path.join(os.path.realpath(folder), name)
-        return paths.relative(real, os.path.realpath(self._root)) or ""
+        found = paths.relative(os.path.abspath(path), self.root)
+        return found or paths.relative(real, os.path.realpath(self.root)) or ""
 
-    def path_of(self, path: str) -> str | None:
-        """Where a file of the working tree was. None for one that has been added."""
-        inside = self.inside(path)
-        if inside in self._blobs:
-            return inside
-        renamed = (old for status, old, new in self._changes if status == "R" and new == inside)
-        return next(renamed, None) or self._moved_without_git(inside)
+    def blob(self, inside: str, links: int = 0) -> Blob | None:
+        parts = inside.split("/")
+        for count in range(1, len(parts) + 1):
+            head, rest = "/".join(parts[:count]), parts[count:]
+            mode, id = self._tree.get(head, ("", ""))
+            if mode == _SUBMODULE:
+                return self._submodule(head).blob("/".join(rest), links)
+            if mode == _LINK and links < _MAX_LINKS:
+                return self.blob(
+                    posixpath.normpath(posixpath.join(self._leads_to(head), *rest)), links + 1
+                )
+            if mode and not rest and mode != _LINK:
+                return Blob(self.root, self.commit, head, id)
+        return None
 
-    def has_changed(self, path: str) -> bool:
-        """Also if a .ptd beside it has. Git knows, without the old object of a file in LFS."""
-        inside = self.inside(path)
-        changed = {name for _, *names in self._changes for name in names}
-        data = [self.inside(each) for each in paths.files_beside(path, (paths.DATA_SUFFIX,))]
-        related = [inside, *data, *self._data_beside(inside)] if _is_a_program(inside) else [inside]
-        is_listed = inside.lower().endswith(paths.MODEL_SUFFIXES) and not os.path.islink(path)
-        return not is_listed or any(each in changed or each not in self._blobs for each in related)
+    def is_the_same_link(self, path: str) -> bool:
+        """For one that leads out of the repository, where no earlier version is to be had."""
+        mode, id = self._tree.get(self.inside(path), ("", ""))
+        is_outside = paths.relative(os.path.realpath(path), os.path.realpath(self.root)) is None
+        are_links = mode == _LINK and os.path.islink(path) and is_outside
+        return are_links and self._git("cat-file", "blob", id) == os.readlink(path)
 
-    def extract(self, inside: str, folder: Path) -> str:
-        """With the .ptd files that it may need."""
-        if inside not in self._blobs:
-            raise ModelError(f"{self.name} has no {inside}")
-        for each in (inside, *(self._data_beside(inside) if _is_a_program(inside) else ())):
-            self._write(each, folder / each.rpartition("/")[2])
-        return str(folder / inside.rpartition("/")[2])
+    def is_still(self, blob: Blob, path: str) -> bool:
+        """Git knows without reading the file, unless it has been told to look away."""
+        own = self._holder_of(blob)
+        is_in_its_place = os.path.realpath(path) == os.path.realpath(
+            os.path.join(blob.root, blob.inside)
+        )
+        return (is_in_its_place and blob.inside in own._untouched) or blob.has_the_bytes_of(path)
 
-    def _write(self, inside: str, destination: Path) -> None:
-        with open(destination, "wb") as out:
-            self._git("cat-file", "blob", self._blobs[inside], out=out)
-        is_small = destination.stat().st_size <= _MAX_POINTER
-        if pointer := _LFS_OBJECT.match(destination.read_bytes() if is_small else b""):
-            name, store = pointer[1].decode(), self._git("rev-parse", "--git-common-dir").strip()
-            held = Path(self._root, store, "lfs/objects", name[:2], name[2:4], name)
-            if not held.exists():
-                advice = f"run `git lfs fetch origin {self._commit}`"
-                raise ModelError(f"at {self.name} it is in Git LFS, and not fetched; {advice}")
-            shutil.copyfile(held, destination)
+    def files_in(self, folder: str, suffixes: tuple[str, ...]) -> list[Blob]:
+        names = (
+            each for each in self._named(suffixes, folder) if posixpath.dirname(each) == folder
+        )
+        return list(filter(None, map(self.blob, names)))
 
-    def _data_beside(self, inside: str) -> list[str]:
-        folder = inside.rpartition("/")[0]
-        data = (each for each in self._blobs if each.lower().endswith(paths.DATA_SUFFIX))
-        return [each for each in data if each.rpartition("/")[0] == folder]
+    def models(self) -> Iterator[str]:
+        """Those of a submodule too, if its commit is at hand."""
+        return self._named(paths.MODEL_SUFFIXES)
 
-    def _moved_without_git(self, inside: str) -> str | None:
-        """Git pairs no file that is not staged, nor one whose contents are mostly new."""
-        deleted = [old for status, old, _ in self._changes if status == "D"]
-        blob = self._git("hash-object", "--", inside).strip() if deleted and inside else ""
-        same = [each for each in deleted if self._blobs.get(each) == blob]
-        same = same or [
-            each for each in deleted if os.path.basename(each) == os.path.basename(inside)
-        ]
-        return same[0] if len(same) == 1 else None
+    def is_ignored(self, path: str) -> bool:
+        return self._git.answer("check-ignore", "--quiet", "--", self.inside(path)) is not None
+
+    def _named(self, suffixes: tuple[str, ...], folder: str | None = None) -> Iterator[str]:
+        for name, (mode, _) in self._tree.items():
+            is_wanted = folder is None or f"{folder}/".startswith(f"{name}/")
+            if mode == _SUBMODULE and is_wanted and self._is_at_hand(name):
+                yield from (f"{name}/{each}" for each in self._submodule(name)._named(suffixes))
+            elif name.lower().endswith(suffixes) and paths.is_model_name(posixpath.basename(name)):
+                yield name
+
+    def _leads_to(self, link: str) -> str:
+        return posixpath.join(
+            posixpath.dirname(link), self._git("cat-file", "blob", self._tree[link][1])
+        )
+
+    def _holder_of(self, blob: Blob) -> "Revision":
+        pending = [self]
+        for each in pending:
+            pending += each._submodules.values()
+        return next(each for each in pending if each.root == blob.root)
+
+    @property
+    def submodule_commits(self) -> dict[str, str]:
+        """Of those that are checked out, by their folders."""
+        found = (
+            (os.path.join(self.root, n), id)
+            for n, (mode, id) in self._tree.items()
+            if mode == _SUBMODULE
+        )
+        return {folder: id for folder, id in found if paths.git_root(folder) == folder}
+
+    def _is_at_hand(self, inside: str) -> bool:
+        folder = os.path.join(self.root, inside)
+        return paths.git_root(folder) == folder and bool(Git(folder).commit(self._tree[inside][1]))
+
+    def _submodule(self, inside: str) -> "Revision":
+        if inside not in self._submodules:
+            folder, commit = os.path.join(self.root, inside), self._tree[inside][1]
+            if not self._is_at_hand(inside):
+                advice = f"run `git -C {paths.for_display(folder)} fetch origin {commit}`"
+                raise EdgelintError(
+                    f"the submodule {inside} lacks its commit at {self.name}; {advice}"
+                )
+            self._submodules[inside] = Revision(commit, folder)
+        return self._submodules[inside]
 
     @cached_property
-    def _blobs(self) -> dict[str, str]:
+    def _tree(self) -> dict[str, tuple[str, str]]:
+        """The mode and the object of each file."""
         listed = (
-            line.partition("\t") for line in self._git("ls-tree", "-rz", self._commit).split("\0")
+            line.partition("\t") for line in self._git("ls-tree", "-rz", self.commit).split("\0")
         )
-        return {name: facts.split()[2] for facts, _, name in listed if facts.startswith("100")}
+        return {name: (facts.split()[0], facts.split()[2]) for facts, _, name in listed if name}
 
     @cached_property
-    def _changes(self) -> list[tuple[str, str, str]]:
-        """Status, old path and new path."""
-        options = ("--name-status", "-z", "--find-renames", "--no-ext-diff", "--no-textconv")
-        fields, changes = (
-            iter(self._git("diff", *options, self._commit, "--", *_MODELS).split("\0")),
-            [],
-        )
-        for status in filter(None, fields):
-            old = next(fields)
-            changes.append((status[0], old, next(fields) if status[0] in "RC" else old))
-        return changes
+    def _untouched(self) -> set[str]:
+        options = ("--name-only", "-z", "--no-renames", "--ignore-submodules", "--no-relative")
+        changed = self._git("diff", *options, self.commit, "--").split("\0")
+        # Another letter marks assume-unchanged or skip-worktree.
+        watched = (each[2:] for each in self._git("ls-files", "-vz").split("\0") if each[:1] == "H")
+        return set(watched).difference(changed)
 
     def _why_it_is_missing(self) -> str:
-        if self._git("rev-parse", "--is-shallow-repository").strip() != "true":
+        if not self._git.is_shallow:
             return "the repository has no such revision"
         branch = self.name.removeprefix("origin/")
         wanted = f"{branch}:refs/remotes/{self.name}" if branch != self.name else self.name
@@ -122,21 +203,8 @@ class Revision:
         command = "git fetch --unshallow" if is_relative else f"git fetch --depth=1 origin {wanted}"
         return f"this clone is shallow, and lacks that revision; run `{command}`"
 
-    def _git(self, *arguments: str, out: IO[bytes] | None = None, check: bool = True) -> str:
-        try:
-            done = subprocess.run(
-                ["git", *arguments],
-                cwd=self._root,
-                stdout=out or subprocess.PIPE,
-                stderr=subprocess.PIPE,
-            )
-        except OSError as error:
-            raise EdgelintError(f"{self.name}: git cannot be run: {describe(error)}") from None
-        if done.returncode and check:
-            cause = os.fsdecode(done.stderr).strip().partition("\n")[0]
-            raise EdgelintError(f"{self.name}: git {arguments[0]} failed: {cause}")
-        return os.fsdecode(done.stdout or b"")
 
-
-def _is_a_program(path: str) -> bool:
-    return path.lower().endswith(paths.PROGRAM_SUFFIXES)
+def root_for(name: str, root: str | None, folder: str) -> str:
+    if root is None:
+        raise EdgelintError(f"{name}: {paths.for_display(folder)} is in no Git repository")
+    return root

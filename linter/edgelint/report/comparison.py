@@ -1,12 +1,14 @@
 """Words for what changed since an earlier version. Callers escape them."""
 
 from collections.abc import Iterator
+from textwrap import shorten
 
 from edgelint.report import times
 from edgelint.results import Comparison, Deployment, Finding, Outcome, Report
 from edgelint_passes.wording import counted, in_bytes
 
 COLUMNS = ("outcome", "delegate calls", "CPU operators", "file", "arena", "time")
+_MAX_SUBJECT = 100
 
 
 def _figures(deployment: Deployment) -> list[str]:
@@ -35,24 +37,29 @@ def _has_changed(column: str, cell: str) -> bool:
     return cell not in ("-", times.THE_SAME) if column == "time" else "->" in cell
 
 
+def changed_figures(before: Deployment, after: Deployment) -> list[tuple[str, str]]:
+    named = zip(COLUMNS, cells(before, after), strict=True)
+    return [(name, cell) for name, cell in named if _has_changed(name, cell)]
+
+
 def _forecast_lines(comparison: Comparison) -> Iterator[str]:
     for before, after in comparison.forecasts:
-        named = zip(COLUMNS, cells(before, after), strict=True)
-        if changed := [f"  {name}: {cell}" for name, cell in named if _has_changed(name, cell)]:
+        if changed := changed_figures(before, after):
             yield f"{after.program} on {after.shown.target} ({after.basis})"
-            yield from changed
+            yield from (f"  {name}: {cell}" for name, cell in changed)
+
+
+def finding_changes(outcome: Outcome) -> list[tuple[Finding, str]]:
+    assert outcome.comparison
+    found = [(each, f"{change:+5} {name_of(each)}") for each, change in outcome.comparison.counts]
+    listed = {each.fingerprint for each, _ in found}
+    return found + [(n, f"grown {name_of(n)}") for n in outcome.news if n.fingerprint not in listed]
 
 
 def diff_lines(outcome: Outcome) -> list[str]:
     comparison = outcome.comparison
     assert comparison
-    counts = [f"  {change:+5} {name_of(finding)}" for finding, change in comparison.counts]
-    listed = {finding.fingerprint for finding, _ in comparison.counts}
-    counts += [
-        f"  grown {name_of(each)}: {each.message}"
-        for each in outcome.news
-        if each.fingerprint not in listed
-    ]
+    counts = [f"  {text}" for _, text in finding_changes(outcome)]
     return [
         *_forecast_lines(comparison),
         *comparison.changes,
@@ -62,15 +69,16 @@ def diff_lines(outcome: Outcome) -> list[str]:
 
 def name_of(finding: Finding) -> str:
     line = finding.source or finding.recorded
-    return f"{finding.severity}[{finding.rule}]" + (f" at {line.path}:{line.line}" if line else "")
+    place = f" at {line.path}:{line.line}" if line else ""
+    what = shorten(finding.message.partition(" (")[0], _MAX_SUBJECT, placeholder="...")
+    return f"{finding.severity}[{finding.rule}]{place}: {what}"
 
 
 def status_of(comparison: Comparison) -> str:
-    return (
-        f"renamed from {comparison.old_path}"
-        if comparison.status == "renamed"
-        else comparison.status
-    )
+    if comparison.status == "renamed":
+        return f"renamed from {comparison.old_path}"
+    has_other_settings = comparison.status == "unchanged" and comparison.is_news
+    return "unchanged, with other settings" if has_other_settings else comparison.status
 
 
 def since_lines(outcome: Outcome) -> list[str]:
@@ -78,8 +86,21 @@ def since_lines(outcome: Outcome) -> list[str]:
     if comparison is None:
         return []
     head = f"Since {comparison.base}, {outcome.path} is {status_of(comparison)}"
-    lines = [] if comparison.status in ("added", "unchanged") else diff_lines(outcome)
+    lines = diff_lines(outcome) if comparison.is_news and comparison.status != "added" else []
     return [head + (":" if lines else "."), *(f"  {line}" for line in lines)]
+
+
+def deleted_lines(report: Report) -> list[str]:
+    return [f"Since {base}, {path} is deleted." for path, base in report.deleted]
+
+
+def summary_of(outcome: Outcome) -> str:
+    """Of what became of its findings."""
+    counts = {kind: sum(n.change == kind for n in outcome.findings) for kind in ("new", "grown")}
+    counts["gone"] = len(outcome.comparison.gone) if outcome.comparison else 0
+    text = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or "no change"
+    moved = sum(each.amount for each in outcome.findings if each.rule == "moved-scale")
+    return f"{text}; {counted(moved, 'scale')} moved far" if moved else text
 
 
 def table_of_changes(report: Report) -> list[list[str]]:
@@ -87,20 +108,14 @@ def table_of_changes(report: Report) -> list[list[str]]:
     rows = []
     for outcome in report.outcomes:
         comparison = outcome.comparison
-        if comparison is None or comparison.status == "unchanged":
+        if comparison is None or not comparison.is_news:
             continue
-        counts = {
-            kind: sum(each.change == kind for each in outcome.findings) for kind in ("new", "grown")
-        }
-        counts["gone"] = len(comparison.gone)
-        findings = (
-            ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or "no change"
-        )
-        if moved := sum(each.amount for each in outcome.findings if each.rule == "moved-scale"):
-            findings += f"; {counted(moved, 'scale')} moved far"
         earlier = {after[:2]: before for before, after in comparison.forecasts}
         for each in outcome.deployments:
             name = outcome.path + (f" ({each.program})" if outcome.has_several_programs else "")
             figures = cells(earlier.get(each[:2]), each)
-            rows.append([name, status_of(comparison), each.shown.target, *figures, findings])
+            rows.append(
+                [name, status_of(comparison), each.shown.target, *figures, summary_of(outcome)]
+            )
+    rows += [[path, "deleted", *["-"] * (len(COLUMNS) + 2)] for path, _ in report.deleted]
     return [["model", "change", "target", *COLUMNS, "findings"], *rows] if rows else []

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from edgelint.report import locations
-from edgelint.report.comparison import since_lines
+from edgelint.report.comparison import deleted_lines, since_lines
 from edgelint.report.escaping import printable
 from edgelint.report.wording import headlines, in_full, tally
 from edgelint.results import Report
@@ -44,6 +44,7 @@ def render(report: Report) -> str:
     forecasts += [
         f"Compared: {printable(line)}" for each in report.outcomes for line in since_lines(each)
     ]
+    forecasts += [f"Compared: {printable(line)}" for line in deleted_lines(report)]
     by_level = Counter(annotation[0] for annotation in annotations)
     if hidden := sum(max(count - MAX_ANNOTATIONS, 0) for count in by_level.values()):
         lines.append(

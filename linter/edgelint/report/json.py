@@ -118,6 +118,7 @@ class Document(msgspec.Struct):
     errors: list[Error]
     models: list[Model]
     unused_silences: list[Silence]
+    deleted: list[str]
 
 
 def render(report: results.Report) -> str:
@@ -127,6 +128,7 @@ def render(report: results.Report) -> str:
         errors=[Error(each.path, each.message) for each in report.problems],
         models=[_model(outcome) for outcome in report.outcomes if outcome.was_checked],
         unused_silences=[Silence(each.where, each.what) for each in report.unused_silences],
+        deleted=[each.path for each in report.deleted],
     )
     return json_text(msgspec.to_builtins(document))
 

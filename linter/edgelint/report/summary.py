@@ -1,10 +1,9 @@
 """A model in a few lines, for `edgelint show`."""
 
-from collections import Counter
-
 from edgelint.checks.facts import model_facts, program_facts
 from edgelint.report.escaping import printable
-from edgelint_passes.analysis.guards import usual_kernels
+from edgelint_passes.analysis.guards import usual_nodes
+from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.ir.model import Model
 
 _MAX_NAMED = 8
@@ -16,8 +15,8 @@ def summary_lines(model: Model) -> list[str]:
         if not program.is_getter:
             lines.append(f"method {program.name}")
             lines += [f"  {name}: {fact}" for name, fact in program_facts(program).items()]
-        if program.is_lowered and usual_kernels(program):
-            common = Counter(node.operator.title for node in usual_kernels(program)).most_common()
+        if program.is_lowered and (counts := cpu_operators(usual_nodes(program))):
+            common = [(name.partition("::")[2], count) for name, count in counts.most_common()]
             named = ", ".join(f"{count} {title}" for title, count in common[:_MAX_NAMED])
             lines.append(f"  on the CPU: {named}{', ...' if common[_MAX_NAMED:] else ''}")
     return [printable(line) for line in lines]

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from click import style
 
-from edgelint.report.comparison import since_lines
+from edgelint.report.comparison import deleted_lines, since_lines
 from edgelint.report.escaping import printable
 from edgelint.report.wording import (
     MINOR,
@@ -51,6 +51,7 @@ def render(report: Report) -> str:
                 *(f"    {line}" for line in recipe.code),
                 "",
             ]
+    lines += map(printable, deleted_lines(report))
     if any(outcome.was_checked for outcome in report.outcomes):
         lines.append(tally(report))
     return "".join(f"{line}\n" for line in lines)

@@ -29,11 +29,9 @@ MINOR = "Minor, at under 1% each (--verbose shows them)"
 def tally(report: Report) -> str:
     checked = counted(sum(outcome.was_checked for outcome in report.outcomes), "model")
     news = [finding for outcome in report.outcomes for finding in outcome.news]
-    by_rank = Counter(finding.rank for finding in news)
-    kinds = [counted(by_rank[rank], rank.label) for rank in reversed(Severity) if by_rank[rank]]
     bases = {each.comparison.base: None for each in report.outcomes if each.comparison}
     since = f" new or grown since {' and '.join(bases)}" if bases else ""
-    sentence = f"Checked {checked}: {', '.join(kinds) or 'no findings'}{printable(since)}."
+    sentence = f"Checked {checked}: {by_severity(news)}{printable(since)}."
     old = len(report.findings) - len(news)
     sentence += f" As before: {counted(old, 'finding')}." if old else ""
     by_safety = Counter(finding.fix.label for finding in news if finding.fix)
@@ -47,17 +45,26 @@ def tally(report: Report) -> str:
     return sentence + (f" {counted(failed, 'file')} failed." if failed else "")
 
 
+def by_severity(findings: Iterable[Finding]) -> str:
+    counts = Counter(finding.rank for finding in findings)
+    kinds = [counted(counts[rank], rank.label) for rank in reversed(Severity) if counts[rank]]
+    return ", ".join(kinds) or "no findings"
+
+
 def headlines(outcome: Outcome) -> Iterator[str]:
     """One line for each program: will it deploy?"""
+    return (headline(outcome, each) for each in outcome.deployments)
+
+
+def headline(outcome: Outcome, each: Deployment) -> str:
     # In an Actions log, a line that starts with two colons is a command.
     path = f"./{outcome.path}" if outcome.path.lstrip().startswith("::") else outcome.path
-    for each in outcome.deployments:
-        subject = f"{path} ({each.program})" if outcome.has_several_programs else path
-        if each.nearest and each.outcome == "unknown":
-            each, subject = each.nearest, f"{subject} has no target;"
-        size = times.size_of_the_shares(each)
-        shares = f". Shares of time are {size}" if size else ""
-        yield f"{subject} on {each.target} ({_basis(each)}): {in_figures(each)}{shares}"
+    subject = f"{path} ({each.program})" if outcome.has_several_programs else path
+    if each.nearest and each.outcome == "unknown":
+        each, subject = each.nearest, f"{subject} has no target;"
+    size = times.size_of_the_shares(each)
+    shares = f". Shares of time are {size}" if size else ""
+    return f"{subject} on {each.target} ({_basis(each)}): {in_figures(each)}{shares}"
 
 
 def noise_lines(outcome: Outcome) -> Iterator[str]:
@@ -121,14 +128,18 @@ def _figures(deployment: Deployment) -> str:
     return f"{text}, {deployment.milliseconds:.3g} ms on one core here" if is_measured else text
 
 
-def with_share(finding: Finding) -> str:
+def with_share(finding: Finding, names_the_targets: bool = True) -> str:
     """Its message, and its share of the time where that is worth a mention."""
     share = finding.time_share
     text = f", about {share:.0%} of the time" if share and share >= TRIVIAL else ""
     return (
         finding.message
         + text
-        + (f" [on {', '.join(finding.targets)}]" if finding.is_among_targets else "")
+        + (
+            f" [on {', '.join(finding.targets)}]"
+            if finding.is_among_targets and names_the_targets
+            else ""
+        )
     )
 
 

@@ -64,8 +64,9 @@ class Cache:
         return os.path.join(self._folder, f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}.check")
 
     def _key(self, job: Job) -> bytes:
-        is_a_program = not job.path.lower().endswith(".pt2")
-        data = paths.files_beside(job.path, (paths.DATA_SUFFIX,)) if is_a_program else []
+        data = paths.files_beside(
+            job.path, (paths.DATA_SUFFIX,)
+        )  # its name does not say what it is
         files = [
             (each, _identity(each)) for each in (job.path, *data, job.settings.baseline) if each
         ]

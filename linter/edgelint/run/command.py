@@ -1,6 +1,6 @@
 """From the paths that a command names to its one report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from edgelint.checks.checking import Project
@@ -24,6 +24,7 @@ def run(
     in_parallel: bool = False,
     progress: bool = False,
     cached: bool = False,
+    fetch_base: Callable[[str, str | None], str | None] | None = None,
 ) -> Report:
     discovery = Discovery(configs)
     discovery.add(named, python_models)
@@ -31,11 +32,15 @@ def run(
     if not may_run_python:
         refusal = "a Python model runs only if the action is given its `python` input"
         jobs = [job._replace(problem=refusal) if job.python else job for job in jobs]
+    if any(each.since for each in (configs.settings("model.pt2"), *(job.settings for job in jobs))):
+        from edgelint.run.earlier import Past
+
+        past = Past(configs, fetch_base)
+        jobs, report.deleted = past.with_earlier_versions(jobs, named), past.deleted
+        report.notices += dict.fromkeys(past.notices)
     with closing(Runner(python)) as runner:
         for job in jobs:
             runner.project.baseline(job.settings.baseline)  # a bad one stops the run before any fix
-            if job.settings.since and not job.python:
-                runner.history.revision(job.settings.since, job.path)
         cache = Cache(runner.project)
         known = [cache.get(job) if cached else None for job in jobs]
         due = [job for job, outcome in zip(jobs, known, strict=True) if outcome is None]
@@ -51,7 +56,7 @@ def run(
     report.unused_silences = _unused_silences(report, discovery, runner.project)
     report.notices += dict.fromkeys(text for each in report.outcomes for text in each.notices)
     report.notices += idle_rules([job.settings for job in jobs])
-    if not jobs:
+    if not (jobs or report.deleted):
         hidden = len(discovery.skipped)
         why = f" ({hidden} excluded by the configuration or a .gitignore)" if hidden else ""
         where = "the configuration" if python_models and not named else ", ".join(named or ["."])

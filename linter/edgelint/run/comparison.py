@@ -1,57 +1,46 @@
 """Checks a model beside an earlier version, for `--since` and `edgelint diff`."""
 
 import filecmp
-import os
+import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 
 from edgelint.checks.checking import Check, Project
-from edgelint.checks.comparing import compare
-from edgelint.checks.facts import Profile, differences, profile_of
+from edgelint.checks.comparing import compare, setting_changes
+from edgelint.checks.facts import Profile, differences, marks_between, profile_of
 from edgelint.config.settings import Settings
-from edgelint.disk import paths
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
 from edgelint.formats.opening import open_model
-from edgelint.project.history import Revision
+from edgelint.project.discovery import Job
+from edgelint.project.history import extract
 from edgelint.results import Comparison, Outcome
+from edgelint_passes.rules.options import Growth
 from edgelint_passes.rules.quantization.moved_scale import scales_in
 
-
-class History:
-    """The revisions of one run."""
-
-    def __init__(self) -> None:
-        self._in = cache(Revision)
-
-    def revision(self, name: str, path: str) -> Revision:
-        folder = os.path.dirname(os.path.abspath(path))
-        return self._in(name, paths.git_root(folder) or folder)
+Lint = Callable[[Settings], Outcome]  # checks, and may fix, the newer file
 
 
-def check_since(
-    path: str,
-    revision: Revision,
-    settings: Settings,
-    project: Project,
-    lint: Callable[[Settings], Outcome],
-) -> Outcome:
-    """`lint` checks, and may fix, the file in the working tree."""
-    old_path = revision.path_of(path)
-    if old_path is None:
-        return _marked(lint(settings), "new", Comparison(revision.name, "added"))
-    if not (settings.fix or revision.has_changed(path)):
-        return _marked(
-            lint(settings), "unchanged", Comparison(revision.name, "unchanged", old_path)
-        )
+def check_since(job: Job, project: Project, lint: Lint) -> Outcome:
+    earlier, settings, base = job.earlier, job.settings, job.settings.since or ""
+    if earlier is None or earlier.settings is None:
+        outcome = _marked(lint(settings), "new", Comparison(base, "added"))
+        outcome.remarks += [f"the configuration at {base} excludes it"] if earlier else []
+        return outcome
+    status = "renamed" if earlier.is_renamed else "changed"
+    comparison = Comparison(base, status, earlier.path)
+    if earlier.is_the_same and not (settings.fix or setting_changes(earlier.settings, settings)):
+        status = status if earlier.is_renamed else "unchanged"
+        return _marked(lint(settings), "unchanged", comparison._replace(status=status))
     with Scratch() as scratch:
-        old_file = revision.extract(old_path, scratch / "")
-        status = "changed" if old_path == revision.inside(path) else "renamed"
-        comparison = Comparison(revision.name, status, old_path)
+        old_file = job.path
+        if earlier.blob and (settings.fix or not earlier.is_the_same):
+            name = posixpath.basename(earlier.path)
+            old_file = extract(earlier.blob, name, earlier.data, scratch / "")
         try:
-            return compared(path, old_file, path, comparison, settings, project, lint)
+            files, both = (old_file, job.path), (earlier.settings, settings)
+            return compared(job.path, files, comparison, both, project, lint)
         except UnreadableBaseError as error:  # a change that mends a broken file must not fail
             outcome = _marked(lint(settings), "new", comparison)
             outcome.remarks.append(f"it cannot be compared with {error}")
@@ -61,32 +50,45 @@ def check_since(
 def _marked(outcome: Outcome, change: str, comparison: Comparison) -> Outcome:
     outcome.comparison = comparison
     outcome.findings = [replace(each, change=change) for each in outcome.findings]
+    outcome.by_target = [replace(each, change=change) for each in outcome.by_target]
     return outcome
 
 
 def compared(
     path: str,
-    old_file: str,
-    new_file: str,
+    files: tuple[str, str],
     comparison: Comparison,
-    settings: Settings,
+    both: tuple[Settings, Settings],
     project: Project,
-    lint: Callable[[Settings], Outcome],
+    lint: Lint,
 ) -> Outcome:
-    with _naming(comparison.base), open_model(old_file) as (model, _):
-        old = Check(path, model, settings._replace(draws=False), project).run()
+    """`files` and `both` have the older first. Each version is judged by its own settings."""
+    old_settings, settings = both
+    old_settings = old_settings._replace(draws=False, baseline=settings.baseline)
+    figures = {}
+    with _naming(comparison.base), open_model(files[0]) as (model, _):
+        old = Check(path, model, old_settings, project).run()
+        if any(isinstance(each, Growth) for each in settings.options.budgets):
+            unruled = settings._replace(selected=frozenset(), draws=False)
+            figures = Check(path, model, unruled, project).run().figures
         old_profile, scales = profile_of(model), scales_in(model)
     for problem in old.problems:
         raise ModelError(problem)
-    options = settings.options._replace(earlier=old.figures, earlier_scales=scales)
-    new = lint(settings._replace(options=options))
+    new = lint(
+        settings._replace(options=settings.options._replace(earlier=figures, earlier_scales=scales))
+    )
     if new.was_checked:
-        changes = differences(old_profile, _profile(new_file))
-        is_same = not changes and filecmp.cmp(old_file, new_file, shallow=False)
+        new_profile = _profile(files[1])
+        changes = differences(old_profile, new_profile)
+        is_same = not changes and filecmp.cmp(*files, shallow=False)
         if not (changes or is_same) and old_profile.checksum is None:
             changes = ["weights or compiled data: the same size, with other contents"]
-        status = "unchanged" if is_same and comparison.status == "changed" else comparison.status
-        compare(old, new, comparison._replace(status=status, changes=changes))
+        comparison = comparison._replace(
+            status="unchanged" if is_same and comparison.status == "changed" else comparison.status,
+            changes=[*setting_changes(old_settings, settings), *changes],
+            marks=marks_between(old_profile, new_profile) if settings.draws else {},
+        )
+        compare(old, new, comparison)
     return new
 
 

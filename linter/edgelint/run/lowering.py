@@ -65,7 +65,7 @@ def check_by_lowering(
         n._replace(fidelity=fidelity.get(n.program)) for n in outcome.deployments
     ]
     outcome.remarks += remarks
-    if truths and asked not in (settings.options.runtime.release, outcomes.RELEASES[-1]):
+    if truths and settings.named_release and asked != settings.options.runtime.release:
         outcome.notices.append(
             f"--lower uses the installed ExecuTorch {installed}, and not {outcomes.spell(asked)}"
         )

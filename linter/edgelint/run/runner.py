@@ -17,7 +17,6 @@ from edgelint.results import Outcome
 
 if TYPE_CHECKING:
     from edgelint.child.client import Worker
-    from edgelint.run.comparison import History
 
 
 class Runner:
@@ -30,12 +29,6 @@ class Runner:
         from edgelint.child.client import Worker
 
         return Worker()
-
-    @cached_property
-    def history(self) -> "History":
-        from edgelint.run.comparison import History
-
-        return History()
 
     def close(self) -> None:
         if "_worker" in self.__dict__:
@@ -57,13 +50,11 @@ class Runner:
         return outcome
 
     def _lint(self, job: Job) -> Outcome:
-        if job.settings.since is None or job.python:
+        if job.settings.since is None:
             return self._lint_as_it_is(job, job.settings)
         from edgelint.run.comparison import check_since
 
-        revision = self.history.revision(job.settings.since, job.path)
-        lint = partial(self._lint_as_it_is, job)
-        return check_since(job.path, revision, job.settings, self.project, lint)
+        return check_since(job, self.project, partial(self._lint_as_it_is, job))
 
     def _lint_as_it_is(self, job: Job, settings: Settings) -> Outcome:
         if settings.lower or settings.fix:

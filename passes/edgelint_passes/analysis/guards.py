@@ -50,6 +50,6 @@ def skipped_nodes(program: Program) -> set[Node]:
     return {each for node in wheres if node.operator.writes for each in guard_nodes(node)}
 
 
-def usual_kernels(program: Program) -> list[Node]:
+def usual_nodes(program: Program) -> list[Node]:
     skipped = skipped_nodes(program)
-    return [node for node in program.nodes if node.operator.is_kernel and node not in skipped]
+    return [node for node in program.nodes if node not in skipped]

@@ -6,8 +6,8 @@ from edgelint_passes.ir.model import Medium, Model
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.targets.catalogue import BACKENDS, GENERIC
-from edgelint_passes.targets.costs import UNKNOWN, Cost, Pattern, Severity, warning
+from edgelint_passes.targets.catalogue import BACKENDS, CPU, GENERIC
+from edgelint_passes.targets.costs import FREE, UNKNOWN, Cost, Pattern, Severity, note, warning
 from edgelint_passes.targets.target import Target
 
 TRIVIAL, SERIOUS = 0.01, 0.1  # shares of the run time
@@ -27,10 +27,21 @@ def assess(match: Match, target: Target, model: Model, share: float | None = Non
             cost = cost._replace(severity=Severity.WARNING)
     is_writable = model.medium is not Medium.RECORD and not match.needs_lowering
     is_removable = match.fix and not match.fix.risk and is_writable
-    is_sure = is_removable or rule.holds_on_any_target
+    is_costly = (
+        share is not None and share >= SERIOUS and (rule.grows_to_a_warning or bool(match.fix))
+    )
+    is_sure = is_removable or is_costly or rule.holds_on_any_target
+    if target is GENERIC and not model.is_lowered and _is_mostly_free(match.variant):
+        return note(f"{cost.sentence}; on {GENERIC.most_used.name} {FREE.sentence}")
     if target is GENERIC and cost.severity is Severity.WARNING and not is_sure:
         return cost._replace(severity=Severity.NOTE)
     return cost
+
+
+def _is_mostly_free(variant: Variant) -> bool:
+    """What costs something only on a rarer backend is a warning once that is named."""
+    usual = [variant.cost_on(each) for each in (CPU, GENERIC.most_used)]
+    return usual == [FREE, FREE] and variant.cost_on(GENERIC) != FREE
 
 
 @lru_cache(maxsize=1024)

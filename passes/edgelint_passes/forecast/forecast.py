@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.op import Op
@@ -109,15 +110,7 @@ class Forecast:
 
     @cached_property
     def cpu_operators(self) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        for operator, count in Counter(node.operator for node in self.nodes).items():
-            if "scalar" in operator.flags and operator.namespace != "aten":
-                counts[f"executorch_prim::{operator.title}"] += count
-            elif "scalar" in operator.flags or (
-                operator.is_kernel and operator.namespace != "higher_order"
-            ):
-                counts[operator.runtime_name] += count
-        return counts
+        return cpu_operators(self.nodes)
 
     @property
     def arena(self) -> Arena:

@@ -58,6 +58,11 @@ class Backend:
         if spelling not in self._lacks:
             is_known = self.knows(functional_spelling(spelling, self.release))
             reason = f"{self.title} has no {node.operator.title}"
+            reason += (
+                " with a number"
+                if node.operator.spelling.endswith((".Scalar", ".Scalar_out"))
+                else ""
+            )
             self._lacks[spelling] = None if is_known else Refusal(reason)
         return self._lacks[spelling] or self._refusal(node, like)
 

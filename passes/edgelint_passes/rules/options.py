@@ -15,6 +15,9 @@ class Growth(NamedTuple):
     share: float = 0
     amount: int = 0
 
+    def __str__(self) -> str:
+        return f"+{self.share * 100:g}%" if self.share else f"+{self.amount}"
+
 
 class Budgets(NamedTuple):
     """All but the first hold for each method."""

@@ -30,6 +30,7 @@ class EthosU(Target):
     delegate, other_delegates = "EthosUBackend", ("ArmBackend",)
     backend = "edgelint_passes.targets.tosa.EthosU85Backend"
     is_integer_only = True
+    extra = "ethos-u"
     quantizer = Quantizer("EthosUQuantizer", ARM_MARK, finer=ARMS_FINER)
     costs = {
         Pattern.IDLE_CAST: note("lowering removes it, but its quantizer adds a rescale"),

@@ -57,6 +57,7 @@ class Target:
     quantizer: Quantizer | None = None
     kernels: str | None = None  # the namespace of the operators that its passes make
     partitioner: str | None = None  # its class, where that needs no argument
+    extra: str | None = None  # of the executorch package, which brings its compiler
     other_delegates: tuple[str, ...] = ()  # ids that its delegate has had
 
     @property

@@ -12,6 +12,7 @@ class Vgf(Target):
     evidence = Evidence.LOWERED
     delegate = "VgfBackend"
     backend = "edgelint_passes.targets.tosa.VgfBackend"
+    extra = "vgf"
     quantizer = Quantizer("VgfQuantizer", ARM_MARK, finer=ARMS_FINER)
     costs = {
         Pattern.IDLE_CAST: FREE,

@@ -1,20 +1,17 @@
 """The GitHub Action's one run: annotations, a job summary, SARIF and outputs from one analysis.
 
-Inputs arrive as EDGELINT_* variables. The exit code is an output, so that SARIF is uploaded first.
+The exit code is an output, so that SARIF is uploaded first.
 """
 
-import glob
 import os
-import shlex
 import tempfile
-from collections.abc import Mapping
+from urllib.parse import urlsplit
 
 from edgelint.cli import configure_streams
-from edgelint.cli.action.base import fetched_base
+from edgelint.cli.action.base import Bases, trust_the_checkout
 from edgelint.cli.action.comment import keep_comment
+from edgelint.cli.action.inputs import Inputs
 from edgelint.cli.streams import emit
-from edgelint.config.lookup import Configs
-from edgelint.config.settings import layer_of
 from edgelint.disk.replacing import write_text
 from edgelint.errors import EdgelintError
 from edgelint.report import render
@@ -24,15 +21,26 @@ from edgelint.results import Outcome, Report
 from edgelint.run import command
 from edgelint_passes.targets.costs import Severity
 
+_NO_ARTIFACTS = (
+    "html-artifact does not work on GitHub Enterprise Server; upload the output html-file yourself, "
+    "with actions/upload-artifact@v3"
+)
+
 
 def main() -> None:
     configure_streams()
+    bases = Bases(os.environ)
     try:
-        report = _run(os.environ)
+        report = _run(Inputs(os.environ), bases)
     except (EdgelintError, ValueError) as error:
         report = Report([Outcome(os.environ.get("EDGELINT_CONFIG") or ".", Severity.WARNING)])
         report.outcomes[0].problems.append(str(error))
     emit(render(report, "github"))
+    has_a_page = bool(os.environ.get("EDGELINT_HTML_ARTIFACT"))
+    is_refused = has_a_page and _is_an_enterprise_server()
+    warnings = [*bases.warnings, *[_NO_ARTIFACTS] * is_refused]
+    for warning in warnings:
+        _warn(warning)
     remarks = [
         *(line for each in report.outcomes for line in what_was_done(each)),
         *notices(report),
@@ -41,10 +49,11 @@ def main() -> None:
     # A folder of its own, since a job may use the action more than once.
     folder = tempfile.mkdtemp(prefix="edgelint-", dir=os.environ.get("RUNNER_TEMP"))
     sarif, page = os.path.join(folder, "edgelint.sarif"), os.path.join(folder, "edgelint.html")
-    has_a_page = bool(os.environ.get("EDGELINT_HTML_ARTIFACT"))
+    report.notices += warnings
     outputs = {
         "sarif-file": sarif,
         "html-file": page if has_a_page else "",
+        "keeps-the-page": str(has_a_page and not is_refused).lower(),
         "found": len(report.findings),
         "fixed": report.fixed_count,
         "exit-code": report.exit_code,
@@ -54,7 +63,7 @@ def main() -> None:
         write_text(page, lambda: render(report, "html"))
     if os.environ.get("EDGELINT_COMMENT", "").strip().lower() == "true":
         for trouble in keep_comment(report, os.environ):
-            emit(f"::warning title=edgelint::{printable(trouble).replace('%', '%25')}\n")
+            _warn(trouble)
     _append(os.environ.get("GITHUB_STEP_SUMMARY"), render(report, "markdown"))
     _append(
         os.environ.get("GITHUB_OUTPUT"),
@@ -62,67 +71,29 @@ def main() -> None:
     )
 
 
-def _run(environment: Mapping[str, str]) -> Report:
-    def given(name: str) -> str | None:
-        return environment.get(f"EDGELINT_{name}", "").strip() or None
-
-    def flag(name: str) -> bool | None:
-        value = given(name)
-        if value and value.lower() not in ("true", "false"):
-            raise ValueError(
-                f"the input {name.lower().replace('_', '-')} takes true or false, and not '{value}'"
-            )
-        return value.lower() == "true" if value else None
-
-    if given("FAIL_ON") not in (None, *(severity.label for severity in Severity)):
-        raise ValueError("the input fail-on takes note, warning or error")
-    flag("UPLOAD_SARIF")
-    flag("COMMENT")
-    # A pull request can edit the configuration, so it has no say in writing or running a model.
-    layer = layer_of(
-        target=given("TARGET"),
-        baseline=given("BASELINE"),
-        fail_on=given("FAIL_ON"),
-        fix=bool(flag("FIX")),
-        rounding_fixes=flag("ROUNDING_FIXES"),
-        unsafe_fixes=flag("UNSAFE_FIXES"),
-        verify=bool(flag("VERIFY")),
-        lower=bool(flag("LOWER")),
-        inputs=given("INPUTS"),
-        will_quantize=flag("WILL_QUANTIZE"),
-        as_edge=flag("AS_EDGE"),
-        since=fetched_base(given("SINCE"), environment) or "",
-        draws=bool(given("HTML_ARTIFACT")),
-        executorch=given("EXECUTORCH"),
-        recipe=given("RECIPE"),
-        kernel_libraries=given("KERNEL_LIBRARIES"),
-    )
-    python = given("PYTHON")
+def _run(inputs: Inputs, bases: Bases) -> Report:
+    python = inputs.text("PYTHON")
+    if inputs.text("SINCE"):
+        trust_the_checkout()
     return command.run(
-        _paths(given("PATHS") or "."),
-        Configs(layer, given("CONFIG")),
+        inputs.paths(),
+        inputs.configs(),
         python_models=None if python else False,
         python=python,
         may_run_python=bool(python),
         in_parallel=True,
+        fetch_base=bases.fetch,
     )
 
 
-def _paths(text: str) -> list[str]:
-    """One a line. A line that names nothing is taken as several paths or globs."""
-    found = []
-    for line in filter(None, map(str.strip, text.splitlines())):
-        try:
-            words = [line] if os.path.lexists(line) else shlex.split(line.replace("\\", "/"))
-        except ValueError:
-            words = [line]
-        for word in words:
-            found += (
-                [word]
-                if os.path.lexists(word)
-                else sorted(glob.glob(word, recursive=True)) or [word]
-            )
-    return found
+def _is_an_enterprise_server() -> bool:
+    """As actions/upload-artifact tells, which refuses to run there."""
+    host = urlsplit(os.environ.get("GITHUB_SERVER_URL", "")).hostname or "github.com"
+    return host != "github.com" and not host.endswith((".ghe.com", ".localhost"))
+
+
+def _warn(text: str) -> None:
+    emit(f"::warning title=edgelint::{printable(text).replace('%', '%25')}\n")
 
 
 def _append(path: str | None, text: str) -> None:

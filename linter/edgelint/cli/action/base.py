@@ -1,72 +1,149 @@
-"""Fetches the one commit that the models are compared with."""
+"""Finds and fetches the commit that the models are compared with."""
 
 import base64
 import os
 import re
-import subprocess
+import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 
 from edgelint.cli.action.event import event_of
-from edgelint.cli.streams import emit
-from edgelint.disk.paths import MODEL_SUFFIXES
+from edgelint.disk import paths
 from edgelint.errors import EdgelintError
+from edgelint.project.git import Git, GitError
+from edgelint.project.history import Revision
+
+_DEPTHS = (20, 500)  # of the history that is fetched, in turn, to see where a branch forked
+_NOT_THE_PULL_REQUEST = (
+    "pull_request_target checks out the base branch, so there is nothing to compare; give "
+    "actions/checkout `ref: refs/pull/${{ github.event.number }}/merge`, or use pull_request"
+)
 
 
-def fetched_base(since: str | None, environment: Mapping[str, str]) -> str | None:
-    """`auto` is the base of a pull request or a merge queue, or what a push started from."""
-    if since and since.lower() == "auto":
-        event = event_of(environment)
-        since = event.get("pull_request", {}).get("base", {}).get("sha")
-        since = since or event.get("merge_group", {}).get("base_sha") or event.get("before")
-        if not (since or "").strip("0"):
-            emit("::notice title=edgelint::this event has no base, so every finding counts\n")
+class Bases:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self.warnings: list[str] = []
+
+    def fetch(self, since: str, root: str | None) -> str | None:
+        """A name for the base in that repository, or None where there is none to be had."""
+        try:
+            if root is None:
+                raise EdgelintError("the models are in no Git repository")
+            return self._fetched(since, Git(root))
+        except WrongCheckoutError:
+            raise
+        except EdgelintError as error:
+            self.warnings.append(
+                f"there is no base to compare with, so every finding counts: {error}"
+            )
             return None
-    if since is None:
-        return None
-    commit = _commit(since)
-    if commit is None:
-        is_shallow = _git("rev-parse", "--is-shallow-repository").stdout.strip() == "true"
-        wanted, depth = since.removeprefix("origin/"), ["--depth=1"] if is_shallow else []
-        done = _with_a_token(
-            environment, "fetch", "--no-tags", *depth, "--end-of-options", "origin", wanted
+
+    def _fetched(self, since: str, git: Git) -> str:
+        name = self._of_the_event(git) if since.lower() == "auto" else since
+        start, steps = re.fullmatch(r"([^~^]*)(.*)", name, re.DOTALL).groups()  # type: ignore[union-attr]
+        tip, head = (
+            git.commit(start) or self._fetch_tip(start, git),
+            git("rev-parse", "HEAD").strip(),
         )
-        commit = None if done.returncode else _commit("FETCH_HEAD")
+        for depth in _DEPTHS if git.is_shallow and name != self._first_parent(git) else ():
+            if not (git.commit(tip + steps) and git.merge_base(tip + steps)):
+                for wanted in {tip, head}:
+                    with suppress(GitError):  # a commit that the job made is on no server
+                        self._with_a_token(
+                            git, "fetch", "--no-tags", f"--depth={depth}", "origin", wanted
+                        )
+        commit = git.commit(tip + steps)
         if commit is None:
-            cause = done.stderr.strip().partition("\n")[0]
-            raise EdgelintError(f"could not fetch {since}: {cause}")
-    # Without Git LFS this fails, and a model that needs it is reported.
-    patterns = ",".join(f"*{suffix}" for suffix in MODEL_SUFFIXES)
-    _with_a_token(environment, "lfs", "fetch", f"--include={patterns}", "origin", commit)
-    return since if _commit(since) and not re.fullmatch(r"[0-9a-f]{40,}", since) else commit[:12]
+            raise EdgelintError(f"the repository has no {name}")
+        self._fetch_contents(Revision(commit, git.root, where_it_forked=True))
+        return (
+            name if git.commit(name) and not re.fullmatch(r"[0-9a-f]{40,}", name) else commit[:12]
+        )
+
+    def _of_the_event(self, git: Git) -> str:
+        event = event_of(self._environment)
+        if request := event.get("pull_request"):
+            base, head = (request.get(each, {}).get("sha") for each in ("base", "head"))
+            is_its_own = (
+                head is None
+                or head in (git.commit("HEAD"), *_parents(git))
+                or git.merge_base(head) == head
+            )
+            if (
+                not is_its_own
+                and self._environment.get("GITHUB_EVENT_NAME") == "pull_request_target"
+            ):
+                raise WrongCheckoutError(_NOT_THE_PULL_REQUEST)
+            # The event's base can be older than the branch that GitHub has merged into.
+            return self._first_parent(git) or str(base)
+        before = event.get("merge_group", {}).get("base_sha") or event.get("before") or ""
+        if not before.strip("0"):
+            raise EdgelintError("this event has none")
+        return str(before)
+
+    def _first_parent(self, git: Git) -> str | None:
+        """Of the merge that GitHub has made for a pull request."""
+        head = (event_of(self._environment).get("pull_request") or {}).get("head", {}).get("sha")
+        parents = _parents(git)
+        return parents[0] if parents[1:] == [head] else None
+
+    def _fetch_tip(self, name: str, git: Git) -> str:
+        depth = ["--depth=1"] if git.is_shallow else []
+        wanted = name.removeprefix("origin/")
+        self._with_a_token(git, "fetch", "--no-tags", *depth, "--end-of-options", "origin", wanted)
+        return git("rev-parse", "FETCH_HEAD^{commit}").strip()
+
+    def _fetch_contents(self, revision: Revision) -> None:
+        """Where this fails, a model that needs it is reported."""
+        patterns = ",".join(f"*{suffix}" for suffix in paths.MODEL_SUFFIXES)
+        with suppress(GitError):
+            self._with_a_token(
+                Git(revision.root),
+                "lfs",
+                "fetch",
+                f"--include={patterns}",
+                "origin",
+                revision.commit,
+            )
+        for folder, commit in revision.submodule_commits.items():
+            with suppress(GitError):
+                git = Git(folder)
+                self._fetch_contents(
+                    Revision(git.commit(commit) or self._fetch_tip(commit, git), folder)
+                )
+
+    def _with_a_token(self, git: Git, *arguments: str) -> None:
+        """A checkout may have dropped its credentials. One that kept them refuses a second header."""
+        token, server = map(self._environment.get, ("EDGELINT_GITHUB_TOKEN", "GITHUB_SERVER_URL"))
+        try:
+            git(*arguments)
+        except GitError:
+            if not (token and server):
+                raise
+            credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+            header = {
+                "GIT_CONFIG_COUNT": "1",
+                "GIT_CONFIG_KEY_0": f"http.{server}/.extraheader",
+                "GIT_CONFIG_VALUE_0": f"AUTHORIZATION: basic {credentials}",
+            }
+            git(*arguments, variables=header)
 
 
-def _commit(name: str) -> str | None:
-    return (
-        _git(
-            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
-        ).stdout.strip()
-        or None
-    )
+class WrongCheckoutError(EdgelintError):
+    """A check in full would pass, and say nothing of the pull request."""
 
 
-def _with_a_token(
-    environment: Mapping[str, str], *arguments: str
-) -> subprocess.CompletedProcess[str]:
-    """A checkout may have dropped its credentials. One that kept them refuses a second header."""
-    done, token = _git(*arguments), environment.get("EDGELINT_GITHUB_TOKEN")
-    if not done.returncode or not token or "GITHUB_SERVER_URL" not in environment:
-        return done
-    credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-    header = {
-        "GIT_CONFIG_COUNT": "1",
-        "GIT_CONFIG_KEY_0": f"http.{environment['GITHUB_SERVER_URL']}/.extraheader",
-        "GIT_CONFIG_VALUE_0": f"AUTHORIZATION: basic {credentials}",
-    }
-    return _git(*arguments, **header)
+def _parents(git: Git) -> list[str]:
+    """The commit itself names them, also where a shallow clone lacks them."""
+    header = git("cat-file", "commit", "HEAD").partition("\n\n")[0]
+    return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
 
 
-def _git(*arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    environment = os.environ | variables | {"GIT_TERMINAL_PROMPT": "0"}
-    return subprocess.run(
-        ["git", *arguments], env=environment, capture_output=True, text=True, errors="replace"
-    )
+def trust_the_checkout() -> None:
+    """In a container it belongs to another user. Git takes that setting only from a user's own file."""
+    own = os.environ.get("GIT_CONFIG_GLOBAL", "~/.gitconfig").replace("\\", "/")
+    folder = os.environ.get("RUNNER_TEMP")
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as file:
+        file.write(f'[include]\npath = "{own}"\n[safe]\ndirectory = *\n')
+    os.environ["GIT_CONFIG_GLOBAL"] = file.name

@@ -45,7 +45,9 @@ def keep_comment(report: Report, environment: Mapping[str, str]) -> Iterator[str
 
 def _has_news(report: Report) -> bool:
     comparisons = filter(None, (each.comparison for each in report.outcomes))
-    return bool(report.news or report.problems) or any(c.status != "unchanged" for c in comparisons)
+    return bool(report.news or report.problems or report.deleted) or any(
+        n.is_news for n in comparisons
+    )
 
 
 class _Api:

@@ -78,7 +78,7 @@ def _examples(arrays: Arrays, program: Program, stored: list[Any] | None) -> Ite
         }
         others = stored or [None] * len(program.user_inputs)
         pairs = zip(program.user_inputs, others, strict=True)
-        yield [given[value] if value in given else other for value, other in pairs]
+        yield [given.get(value, other) if value else other for value, other in pairs]
 
 
 def _in_order(arrays: Arrays, wanted: list[Value]) -> list[Any]:

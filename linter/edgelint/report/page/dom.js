@@ -7,7 +7,7 @@ function fill(element, attributes, children) {
     if (typeof value === "function") element.addEventListener(name, value);
     else element.setAttribute(name, value);
   }
-  element.append(...children.flat().filter((child) => child || child === 0));
+  element.append(...children.flat().filter(Boolean));
   return element;
 }
 
@@ -24,9 +24,11 @@ function show(id, ...children) {
 
 function inBytes(count) {
   const [unit, scale] = [["GB", 1e9], ["MB", 1e6], ["kB", 1e3]].find(([, each]) => count >= each) ?? [];
-  return unit ? `${(count / scale).toFixed(1)} ${unit}` : `${count} B`;
+  // Rounded down, as everywhere in the report.
+  return unit ? `${(Math.floor((count * 10) / scale) / 10).toLocaleString("en", { minimumFractionDigits: 1 })} ${unit}` : `${count} B`;
 }
 
 const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const starred = (path) => path.replace(/(?<=^|\.)\d+(?=\.|$)/g, "*");
+const sum = (items, amountOf) => items.reduce((total, item) => total + amountOf(item), 0);

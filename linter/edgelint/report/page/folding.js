@@ -3,9 +3,10 @@
 const MOST_AT_ONCE = 40;
 
 function nodesOf({ nodes, texts }) {
-  return nodes.map(([name, operator, module, place, time, sources, inputs, outputs, refusal, line], id) => ({
+  return nodes.map(([name, operator, module, place, kernels, time, sources, inputs, outputs, refusal, line], id) => ({
     id: `n${id}`,
     name,
+    kernels,
     time,
     sources,
     label: texts[operator],
@@ -19,18 +20,32 @@ function nodesOf({ nodes, texts }) {
   }));
 }
 
+// A node that reads only weights goes just before its first reader, and one without a module joins its neighbour's.
+function inDrawingOrder(nodes) {
+  const isEarly = (node) => !node.sources.length && !node.module;
+  const ordered = new Set();
+  for (const node of nodes.filter((each) => !isEarly(each))) {
+    for (const early of node.sources.map((id) => nodes[id]).filter((each) => !ordered.has(each))) {
+      early.path = node.module;
+      ordered.add(early);
+    }
+    node.path = node.module || (/quantize/.test(node.label) ? nodes[node.sources[0]]?.path : "");
+    ordered.add(node);
+  }
+  return [...new Set([...ordered, ...nodes])];
+}
+
+// A box holds only nodes that run one after the other. Otherwise its arrows could form a loop that the model lacks.
 function foldByModule(nodes) {
   let count = 0;
-  const group = (label, children = []) => ({ id: `g${count++}`, label, children, byName: new Map() });
+  const group = (label, children = []) => ({ id: `g${count++}`, label, children });
   const root = group("");
-  for (const node of nodes) {
+  for (const node of inDrawingOrder(nodes)) {
     let parent = root;
-    for (const name of node.module.split(".").filter(Boolean).slice(0, 32)) {
-      if (!parent.byName.has(name)) {
-        parent.byName.set(name, group(name));
-        parent.children.push(parent.byName.get(name));
-      }
-      parent = parent.byName.get(name);
+    for (const name of (node.path ?? "").split(".").filter(Boolean).slice(0, 32)) {
+      const last = parent.children.at(-1);
+      if (!last?.children || last.label !== name) parent.children.push(group(name));
+      parent = parent.children.at(-1);
     }
     parent.children.push(node);
   }
@@ -43,15 +58,14 @@ function foldByModule(nodes) {
   };
 
   function withRepeatsFolded(children) {
-    const runs = new Map();
+    const runs = [];
     for (const child of children) {
-      const isLayer = child.children && /^\d+\b/.test(child.label);
-      const key = isLayer ? child.nodes.map((node) => `${node.label} ${node.outputs}`).join() : child;
-      runs.set(key, runs.get(key) ?? []).get(key).push(child);
+      const key = child.children && /^\d+\b/.test(child.label) ? child.nodes.map((node) => `${node.label} ${node.outputs}`).join() : child;
+      if (runs.at(-1)?.key === key) runs.at(-1).layers.push(child);
+      else runs.push({ key, layers: [child] });
     }
-    return [...runs.values()].flatMap(([first, ...others]) =>
-      others.length ? [first, adopt(group(`${others.length} more like ${first.label}`), inChunks(others))] : [first],
-    );
+    const repeats = (first, others) => adopt({ ...group(`${others.length} more like ${first.label}`), isRepeats: true }, inChunks(others));
+    return runs.flatMap(({ layers: [first, ...others] }) => (others.length > 1 ? [first, repeats(first, others)] : [first, ...others]));
   }
 
   function inChunks(children) {

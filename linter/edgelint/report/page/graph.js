@@ -11,22 +11,24 @@ function placeOf(nodes) {
 
 function captionOf(item, total) {
   const nodes = item.nodes ?? [item];
-  const onCpu = nodes.filter((node) => node.place === "cpu" || node.place === "mixed").length;
-  const share = total ? nodes.reduce((sum, node) => sum + node.time, 0) / total : 0;
-  const facts = item.nodes ? [counted(nodes.length, "node"), onCpu && `${onCpu} CPU`] : [item.outputs];
+  const onCpu = sum(nodes, (node) => node.kernels);
+  const share = total ? sum(nodes, (node) => node.time) / total : 0;
+  const facts = [onCpu && `${onCpu} CPU`, item.nodes ? counted(nodes.length, "node") : item.outputs];
+  const isChanged = nodes.some((node) => node.isChanged || (item.nodes && node.isBesideALoss));
   const clipped = (text) => (text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text);
   const findings = new Set(nodes.flatMap((node) => node.findings).filter((each) => !each.isMinor));
   return {
     place: placeOf(nodes),
     title: clipped(item.owner ? `${item.label} (${item.owner})` : item.label) + (item.nodes ? " ▸" : ""),
     note: clipped([...facts, share >= 0.01 && percent(share)].filter(Boolean).join(" · ")),
-    flag: findings.size ? `▲${findings.size}` : "",
+    flag: (isChanged ? "✱" : "") + (findings.size ? `▲${findings.size}` : ""),
+    isChanged,
   };
 }
 
-function layOut({ root, nodes, open, total }) {
+function layOut({ root, nodes, total }, open) {
   const graph = new dagre.graphlib.Graph({ compound: true });
-  graph.setGraph({ nodesep: 16, ranksep: 22, edgesep: 8, marginx: 16, marginy: 16 });
+  graph.setGraph({ nodesep: 16, ranksep: 40, edgesep: 8, marginx: 16, marginy: 16 });
   const boxOf = new Map();
   const add = (item) => {
     if (item.children && open.has(item)) {
@@ -51,29 +53,32 @@ function layOut({ root, nodes, open, total }) {
   return graph;
 }
 
-function button(item, label, act) {
+function button(item, label, top, act) {
   const keydown = (event) => {
     if (event.key !== "Enter" && event.key !== " ") return;
     event.preventDefault();
     act(item);
   };
-  return { id: item.id, role: "button", tabindex: 0, "aria-label": label, click: () => act(item), keydown };
+  return { id: item.id, role: "button", tabindex: -1, "data-top": top, "aria-label": label, click: () => act(item), keydown };
 }
 
-function drawFrame({ item, x, y, width, height }, act) {
-  const [left, top] = [x - width / 2, y - height / 2];
-  const label = { x: left + 6, y: top + 13, class: "note", "aria-expanded": true };
-  return svg("g", { class: "frame" },
-    svg("rect", { x: left, y: top, width, height }),
-    svg("text", { ...label, ...button(item, `Fold ${item.label}`, act) }, `▾ ${item.label.slice(0, 60)}`));
+function drawFrame({ item, x, y, width, height }) {
+  const isChanged = item.nodes.some((node) => node.isChanged || node.isBesideALoss);
+  return svg("rect", { id: `frame-${item.id}`, class: `frame${isChanged ? " changed" : ""}`, x: x - width / 2, y: y - height / 2, width, height });
 }
 
-function drawBox({ item, caption, x, y, width, height }, chosen, act) {
-  const isChosen = (item.nodes ?? [item]).some((node) => chosen.has(node));
+function drawFoldButton({ item, x, y, width, height }, act) {
+  const [label, top] = [`▾ ${item.label.slice(0, 60)}`, y - height / 2 - 9];
+  const attributes = { class: "fold", transform: `translate(${x - width / 2 + 6} ${top})`, "aria-expanded": true };
+  return svg("g", { ...attributes, ...button(item, `Fold ${item.label}`, top, act) },
+    svg("rect", { width: label.length * 7.4 + 12, height: 19 }), svg("text", { x: 6, y: 14 }, label));
+}
+
+function drawBox({ item, caption, x, y, width, height }, act) {
   const attributes = {
-    class: ["box", caption.place, item.nodes && "group", isChosen && "chosen"].filter(Boolean).join(" "),
+    class: ["box", caption.place, item.nodes && "group", caption.isChanged && "changed"].filter(Boolean).join(" "),
     transform: `translate(${x - width / 2} ${y - height / 2})`,
-    ...button(item, `${caption.title}, ${caption.place}, ${caption.note} ${caption.flag}`, act),
+    ...button(item, `${caption.title}, ${caption.place}, ${caption.note} ${caption.flag}`, y - height / 2, act),
   };
   return svg("g", attributes,
     svg("rect", { width, height }),
@@ -82,16 +87,20 @@ function drawBox({ item, caption, x, y, width, height }, chosen, act) {
     svg("text", { x: width - 7, y: 18, class: "flag", "text-anchor": "end" }, caption.flag));
 }
 
-function drawGraph(view, zoom, act) {
+// It notes in `items` what each element stands for.
+function drawGraph(view, open, items, act) {
   if (!view.nodes.length) return html("p", { class: "faint" }, "It has no operators.");
-  const graph = layOut(view);
-  const { width, height } = graph.graph();
-  const placed = graph.nodes().map((id) => graph.node(id));
+  const graph = layOut(view, open);
+  const placed = graph.nodes().map((id) => graph.node(id)).sort((a, b) => a.y - b.y);
+  placed.forEach(({ item }) => items.set(item.id, item));
+  const frames = placed.filter((each) => each.isFrame);
+  const width = Math.max(graph.graph().width, ...frames.map((each) => each.x - each.width / 2 + each.item.label.length * 7.4 + 40));
   const route = (edge) => `M${graph.edge(edge).points.map(({ x, y }) => `${x} ${y}`).join("L")}`;
   const arrow = { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" };
-  return svg("svg", { viewBox: `0 0 ${width} ${height}`, width: width * zoom, height: height * zoom },
+  return svg("svg", { viewBox: `0 0 ${width} ${graph.graph().height}` },
     svg("marker", arrow, svg("path", { d: "M0 0L8 4L0 8z" })),
+    frames.map(drawFrame),
     graph.edges().map((edge) => svg("path", { class: "edge", d: route(edge) })),
-    placed.filter((each) => each.isFrame).map((each) => drawFrame(each, act)),
-    placed.filter((each) => !each.isFrame).sort((a, b) => a.y - b.y).map((each) => drawBox(each, view.chosen, act)));
+    placed.filter((each) => !each.isFrame).map((each) => drawBox(each, act)),
+    frames.map((each) => drawFoldButton(each, act)));
 }

@@ -13,3 +13,6 @@ class LoweringFailure(FailureRule):
         "try --target portable: if that works, keep this line out of the partitioner's reach, and "
         "if not, move it out of forward() and into the app; ExecuTorch's tracker wants the message"
     )
+
+    def could_speak(self, was_lowered: bool, was_compared: bool) -> bool:
+        return was_lowered

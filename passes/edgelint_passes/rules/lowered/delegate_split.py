@@ -19,11 +19,9 @@ class DelegateSplit(Rule):
     """Operators that run on the CPU between two calls of one backend.
 
     Each split ends one delegate call and starts another, so tensors go through the arena and the
-    backend cannot fuse across it. There is one finding for each kind of operator. It says how many
-    of them another rule's fix removes, and how many splits then close. It is a note
-    where edgelint knows of no remedy. What `softmax-guard` and `cpu-fallback` report is left out.
-
-    Before lowering it reads the forecast's graph, and leaves out what has another finding.
+    backend cannot fuse across it. There is one finding for each kind of operator, and what has
+    another finding is left out. Where a rule that is not selected would remove them, it names that
+    rule. It is a note where edgelint knows of no remedy. Before lowering it reads the forecast.
 
         x.mean((2, 3))  # x.mean((2, 3), keepdim=True).flatten(1) stays inside XNNPACK
     """
@@ -71,12 +69,14 @@ class DelegateSplit(Rule):
             return self.match(
                 origins, message, variant=self.without_a_fix, advice=advice, topic=title
             )
-        removed = sum(node.operator.title == title for node in gone)
         closed = sum(
             all(node in gone for node in split.blockers or split.operators) for split in involved
         )
-        message += f"; fixing {' and '.join(rules)} removes {removed} {title} in all"
-        message += f", and all fixes together close {counted(closed, 'such split')}"
+        removed = sum(node in gone for node in nodes)
+        message += f"; the fix of {' and '.join(rules)} removes {'them' if removed == len(nodes) else f'{removed} of them'}"
+        message += (
+            f", which with the other fixes closes {counted(closed, 'split')}" if closed else ""
+        )
         needs_lowering = any(gone[node].needs_lowering for node in nodes if node in gone)
         match = self.match(nodes, message, advice=f"fix {' and '.join(rules)}", topic=title)
         return match._replace(needs_lowering=needs_lowering)
@@ -96,7 +96,7 @@ def _explained(splits: list[Split], graph: Context) -> set[Node]:
     meant = (each for each in splits if any(node.operator.is_tuned for node in each.operators))
     found.update(each for split in meant for each in split.operators)
     if forecast.is_lowered:
-        return found
+        return found | {each for each in kernels if graph.is_rewritten(each)}
     origins = {forecast.origin_of(each) for each in kernels if each not in found}
     said = {each for each in origins if _is_said(each, graph)}
     near = {n for each in origins - said for v in each.outputs for n in (each, *v.readers)}

@@ -1,7 +1,6 @@
 import math
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.guards import usual_kernels
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Budgets, Growth
@@ -38,7 +37,9 @@ class OverBudget(Rule):
             yield from self._of_the_noise(*measured.worst, budgets.sqnr, program.name)
         if budgets == Budgets() or not graph.is_forecast_sure:
             return
-        earlier = graph.options.earlier.get((graph.target.name, program.name), [None] * 4)
+        known, target = graph.options.earlier, graph.target.name
+        alone = None if program.is_getter else known.get((target, ""))
+        earlier = known.get((target, program.name), alone) or [None] * 4
         for field, limit, used, before in zip(
             Budgets._fields[:4], budgets[:4], uses(graph), earlier, strict=True
         ):
@@ -74,5 +75,4 @@ def uses(graph: Context) -> tuple[int | None, int | None, int, int]:
     program, forecast = graph.program, graph.forecast
     memory = forecast.arena_bytes + (forecast.delegate_scratch_bytes or 0)
     size = graph.model.shipped_bytes if program.is_lowered else forecast.file_bytes
-    kernels = len(usual_kernels(program)) if program.is_lowered else forecast.cpu_operators.total()
-    return size, memory, len(forecast.delegates), kernels
+    return size, memory, len(forecast.delegates), forecast.cpu_operators.total()

@@ -30,6 +30,9 @@ class MovedScale(Rule):
     holds_on_any_target = True
     advice = "check the calibration's data and preprocessing; --lower --inputs FILE measures it"
 
+    def could_speak(self, was_lowered: bool, was_compared: bool) -> bool:
+        return was_compared
+
     def check_program(self, graph: Context) -> Iterator[Match]:
         earlier = graph.options.earlier_scales
         if not earlier:

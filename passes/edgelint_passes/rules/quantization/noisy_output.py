@@ -22,6 +22,9 @@ class NoisyOutput(Rule):
     holds_on_any_target = True
     advice = "calibrate on more real inputs"
 
+    def could_speak(self, was_lowered: bool, was_compared: bool) -> bool:
+        return was_lowered
+
     def check_program(self, graph: Context) -> Iterator[Match]:
         measured = graph.options.fidelity.get(graph.program.name)
         if measured is None or measured.worst is None or measured.worst[1] >= _RUINED_DB:

@@ -153,7 +153,10 @@ def _is_unpacked(weight: Value) -> bool:
 
 def _has_another_rule(node: Node, graph: Context) -> bool:
     return (
-        graph.is_rewritten(node) or node.output in graph.constants or bool(respelled(node, graph))
+        node.removed
+        or node in graph.reported
+        or node.output in graph.constants
+        or bool(respelled(node, graph))
     )
 
 
@@ -168,4 +171,7 @@ def _could_be_notable(node: Node, kernel: Node) -> bool:
 
 def _refusal_of(kernel: Node, graph: Context) -> Refusal:
     unasked = f"{graph.forecast.target.name} would take it, so its partitioner was not asked to"
-    return graph.forecast.refusal_of(kernel) or Refusal(unasked)
+    otherwise = (
+        unasked if graph.forecast.is_lowered else "lowering adds it after the partitioner has run"
+    )
+    return graph.forecast.refusal_of(kernel) or Refusal(otherwise)

@@ -16,6 +16,9 @@ _RISK = (
     "the app has to link the llm kernels, the script that loads the file has to import "
     "executorch.extension.llm.custom_ops.custom_ops, and a call's positions have to be consecutive"
 )
+_NEEDS_A_TARGET = (
+    f"name your target to get the fix, as in --fix --unsafe-fixes --target {GENERIC.most_used.name}"
+)
 _ATTENTION = Op.SCALED_DOT_PRODUCT_ATTENTION
 _ON_THE_WAY = MOVES | {
     Op.CAST,
@@ -57,7 +60,12 @@ class KvCache(Rule):
 
     def check(self, node: Node, graph: Context) -> Match | None:
         writes = graph.memory(_Writes).of(graph)
-        if not writes or not _may_fuse(graph) or node.input.shape[4:] or node.args["is_causal"]:
+        if (
+            not writes
+            or not (_may_fuse(graph) or graph.target is GENERIC)
+            or node.input.shape[4:]
+            or node.args["is_causal"]
+        ):
             return None
         from edgelint_passes.rewrite import decoding
 
@@ -66,10 +74,13 @@ class KvCache(Rule):
             return None
         if node.output.pinned or not all(_is_its_own(n.cache, graph) for n in (keys, values)):
             return None
-        edits = None
+        nodes, edits = [node, *keys.nodes, *values.nodes], None
+        if graph.target is GENERIC:
+            return self.match(
+                nodes, _message(keys.nodes[0]), advice=f"{_NEEDS_A_TARGET}; or {self.advice}"
+            )
         with graph.builder(like=node) as build:
             edits = decoding.fused(node, keys, values, build, graph)
-        nodes = [node, *keys.nodes, *values.nodes]
         return (
             self.match(nodes, _message(keys.nodes[0]), Fix.unsafe(edits, _RISK)) if edits else None
         )

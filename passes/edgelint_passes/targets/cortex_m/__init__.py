@@ -14,6 +14,7 @@ class CortexM(Target):
     kernels = "cortex_m"
     backend = f"{__name__}.backend.CortexMBackend"
     is_integer_only = True
+    extra = "ethos-u"  # its passes import Arm's, and those need the TOSA tools
     quantizer = Quantizer("CortexMQuantizer", ARM_MARK, "CortexMQuantizer() as it comes")
     costs = {
         Pattern.IDLE_CAST: warning("its quantizer leaves it in float, between two conversions"),

@@ -1,0 +1,66 @@
+"""The action's inputs, which arrive as EDGELINT_* variables."""
+
+import glob
+import os
+import shlex
+from collections.abc import Mapping
+
+from edgelint.config.lookup import Configs
+from edgelint.config.settings import layer_of
+from edgelint_passes.targets.costs import Severity
+
+
+class Inputs:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+
+    def text(self, name: str) -> str | None:
+        return self._environment.get(f"EDGELINT_{name}", "").strip() or None
+
+    def flag(self, name: str) -> bool | None:
+        value = self.text(name)
+        if value and value.lower() not in ("true", "false"):
+            shown = name.lower().replace("_", "-")
+            raise ValueError(f"the input {shown} takes true or false, and not '{value}'")
+        return value.lower() == "true" if value else None
+
+    def configs(self) -> Configs:
+        """Raises ValueError or EdgelintError."""
+        text, flag = self.text, self.flag
+        if text("FAIL_ON") not in (None, *(severity.label for severity in Severity)):
+            raise ValueError("the input fail-on takes note, warning or error")
+        flag("UPLOAD_SARIF")
+        flag("COMMENT")
+        # A pull request can edit the configuration, so it has no say in writing or running a model.
+        layer = layer_of(
+            target=text("TARGET"),
+            baseline=text("BASELINE"),
+            fail_on=text("FAIL_ON"),
+            fix=bool(flag("FIX")),
+            rounding_fixes=flag("ROUNDING_FIXES"),
+            unsafe_fixes=flag("UNSAFE_FIXES"),
+            verify=bool(flag("VERIFY")),
+            lower=bool(flag("LOWER")),
+            inputs=text("INPUTS"),
+            will_quantize=flag("WILL_QUANTIZE"),
+            as_edge=flag("AS_EDGE"),
+            since=text("SINCE") or "",
+            draws=bool(text("HTML_ARTIFACT")),
+            executorch=text("EXECUTORCH"),
+            recipe=text("RECIPE"),
+            kernel_libraries=text("KERNEL_LIBRARIES"),
+        )
+        return Configs(layer, text("CONFIG"))
+
+    def paths(self) -> list[str]:
+        """One a line. A line that names nothing is taken as several paths or globs."""
+        found = []
+        for line in filter(None, map(str.strip, (self.text("PATHS") or ".").splitlines())):
+            try:
+                words = [line] if os.path.lexists(line) else shlex.split(line.replace("\\", "/"))
+            except ValueError:
+                words = [line]
+            for word in words:
+                matches = [] if os.path.lexists(word) else sorted(glob.glob(word, recursive=True))
+                found += matches or [word]
+        return found

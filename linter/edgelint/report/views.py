@@ -1,0 +1,191 @@
+"""What the page shows: an overview, and a view for each method on each target."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from edgelint.report.comparison import (
+    COLUMNS,
+    cells,
+    changed_figures,
+    finding_changes,
+    status_of,
+    summary_of,
+)
+from edgelint.report.escaping import printable
+from edgelint.report.wording import by_severity, headline, noise_lines, what_was_done, with_share
+from edgelint.results import Deployment, Finding, Marks, Outcome, Report
+from edgelint_passes.lowering import outcomes
+from edgelint_passes.wording import counted
+
+_STAGES = [each.value for each in outcomes.Outcome]
+_CHARTS = {
+    "file": "bytes",
+    "weights": "bytes",
+    "delegate data": "bytes",
+    "arena": "arena",
+    "state": "arena",
+}
+_COMMAND = re.compile(r"(?<=: )edgelint --fix .*", re.DOTALL)
+Json = dict[str, Any]
+
+
+def overview(report: Report) -> Json:
+    is_compared = bool(report.deleted) or any(each.comparison for each in report.outcomes)
+    columns = ["model", "target", *COLUMNS[: None if is_compared else -1], "findings"]
+    columns += ["change"] * is_compared
+    ranked = [each for outcome in report.outcomes for each in _rows(outcome, is_compared)]
+    rows = [row for _, row in sorted(ranked, key=lambda each: each[0])]
+    rows += [
+        {"cells": [path, *["-"] * (len(columns) - 2), "deleted"]} for path, _ in report.deleted
+    ]
+    for row in rows:
+        padded = [*row["cells"], *["-"] * len(columns)][: len(columns)]
+        row["cells"] = [printable(each).replace(" -> ", " → ") for each in padded]
+    return {"columns": columns, "rows": rows}
+
+
+def _rows(outcome: Outcome, is_compared: bool) -> Iterator[tuple[tuple[int, ...], Json]]:
+    """Each with its rank, of which the lowest is the worst."""
+    if not outcome.deployments:
+        failure = "could not be checked" if outcome.problems else "-"
+        yield (
+            (-1 if outcome.problems else len(_STAGES),),
+            {"cells": [outcome.path, "-", failure], "isFailing": bool(outcome.problems)},
+        )
+    comparison = outcome.comparison
+    earlier = {after[:2]: before for before, after in comparison.forecasts} if comparison else {}
+    for each, picture in zip(outcome.deployments, outcome.pictures, strict=False):
+        findings = _findings_of(outcome, picture)
+        name = outcome.path + (f" ({each.program})" if outcome.has_several_programs else "")
+        figures = cells(earlier.get(each[:2]), each)[: None if is_compared else -1]
+        row = [name, each.shown.target, *figures, by_severity(findings)]
+        row += (
+            [f"{status_of(comparison)}; {summary_of(outcome)}".removesuffix("; no change")]
+            if comparison
+            else []
+        )
+        stage = min(
+            _STAGES.index(each.shown.outcome),
+            _STAGES.index(outcomes.Outcome.LOWERS.value),
+        )
+        is_failing = stage < _STAGES.index(outcomes.Outcome.UNKNOWN.value)
+        counts = Counter(finding.severity for finding in findings if not finding.is_old)
+        rank = (stage, -counts["error"], -counts["warning"], -counts["note"])
+        yield rank, {"place": _place(outcome, each), "cells": row, "isFailing": is_failing}
+
+
+def _place(outcome: Outcome, deployment: Deployment) -> Json:
+    return {
+        "model": printable(outcome.path),
+        "method": printable(deployment.program),
+        "target": deployment.shown.target,
+    }
+
+
+def _findings_of(outcome: Outcome, picture: Json) -> list[Finding]:
+    here = (each for each in outcome.by_target if picture["target"] in each.targets)
+    return [each for each in here if not each.programs or picture["method"] in each.programs]
+
+
+def views_of(outcome: Outcome) -> Iterator[Json]:
+    for deployment, picture in zip(outcome.deployments, outcome.pictures, strict=False):
+        findings, shown = _findings_of(outcome, picture), deployment.shown
+        seen: Counter[str] = Counter()
+        ids = []
+        for each in findings:  # a fingerprint can stand for several lines with the same code
+            ids.append(each.fingerprint + "-" * seen[each.fingerprint])
+            seen[each.fingerprint] += 1
+        marks = outcome.comparison.marks.get(deployment.program) if outcome.comparison else None
+        summary = [
+            headline(outcome, deployment),
+            *noise_lines(outcome),
+            *what_was_done(outcome),
+            *_left_out(outcome, picture, shown),
+        ]
+        arena = picture["arena"] if shown.arena_bytes is not None else None
+        yield (
+            picture
+            | _place(outcome, deployment)
+            | {
+                "summary": list(map(printable, summary)),
+                "findings": [_finding(*each) for each in zip(findings, ids, strict=True)],
+                "changes": list(_changes(outcome, deployment, marks or Marks({}, {}), set(ids))),
+                "changedNodes": [name for names in marks.nodes.values() for name in names]
+                if marks
+                else [],
+                "shrunkModules": sorted({n for each in marks.modules.values() for n in each if n})
+                if marks
+                else [],
+                "arena": arena
+                and arena | {"planned": shown.arena_bytes, "scratch": shown.delegate_scratch_bytes},
+                "nanoseconds": picture["nanoseconds"] if shown.delegate_calls is not None else None,
+            }
+        )
+
+
+def _left_out(outcome: Outcome, picture: Json, deployment: Deployment) -> Iterator[str]:
+    if picture["leftOut"]:
+        yield f"The last {counted(picture['leftOut'], 'node')} are not drawn."
+    if getters := outcome.getters:
+        names = ", ".join(getters[:8]) + (", ..." if getters[8:] else "")
+        yield f"Not drawn, as they only return constants: {counted(len(getters), 'method')} ({names})."
+    if deployment.is_measured:
+        yield "These figures were measured. The boxes and the charts of time and memory are the forecast's."
+
+
+def _finding(finding: Finding, id: str) -> Json:
+    line, recipe = finding.source or finding.recorded, finding.recipe
+    help, command = printable(finding.help), ""
+    if recipe:
+        help, command = help.removesuffix(f": {recipe.in_one_line}"), "\n".join(recipe.code)
+    elif found := _COMMAND.search(help):
+        help, command = help[: found.start() - 2], found[0]
+    return {
+        "id": id,
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "message": printable(with_share(finding, names_the_targets=False)),
+        "cost": finding.cost,
+        "help": help,
+        "command": command,
+        "line": f"{line.path}:{line.line}\n{line.text}" if line else "",
+        "nodes": finding.nodes,
+        "change": finding.change,
+        "isMinor": finding.is_minor,
+    }
+
+
+def _changes(
+    outcome: Outcome, deployment: Deployment, marks: Marks, ids: set[str]
+) -> Iterator[Json]:
+    """Each leads to a finding, to nodes and modules, or to a chart."""
+    comparison = outcome.comparison
+    if comparison is None:
+        return
+    every: Json = {"nodes": [name for names in marks.nodes.values() for name in names]}
+    every["modules"] = [name for names in marks.modules.values() for name in names if name]
+    for before, after in (pair for pair in comparison.forecasts if pair[1][:2] == deployment[:2]):
+        for name, cell in changed_figures(before, after):
+            target = {"chart": _CHARTS.get(name, name)} if name in (*_CHARTS, "time") else every
+            yield {"text": f"{name}: {cell}".replace(" -> ", " → "), **target}
+    for finding, text in finding_changes(outcome):
+        if finding.fingerprint in ids:
+            yield {"text": printable(text.strip()), "finding": finding.fingerprint}
+        elif finding in comparison.gone:
+            modules = [each.replace("*", "0") for each in finding.modules]
+            yield {"text": printable(text.strip()), "nodes": [], "modules": modules}
+    method = None
+    for line in comparison.changes:
+        if line.startswith("method "):
+            method = line.removeprefix("method ")
+        elif method in (None, deployment.program):
+            text, spelling = line.strip(), [*line.split(), ""][1]
+            own: Json = {
+                "nodes": marks.nodes.get(spelling, []),
+                "modules": list(filter(None, marks.modules.get(spelling, []))),
+            }
+            chart = _CHARTS.get(text.partition(":")[0])
+            target = {"chart": chart} if chart else own if text[0] in "+-" else every
+            yield {"text": printable(text).replace(" -> ", " → "), **target}
