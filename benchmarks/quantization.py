@@ -1,4 +1,4 @@
-"""Holds the rules that read scales against pretrained models: python benchmarks/quantization.py FOLDER
+"""Holds the scale rules against pretrained models: python benchmarks/quantization.py FOLDER
 
 Each model is quantized in several ways and calibrated on real inputs. It prints the signal-to-noise
 ratio on other real inputs, and the findings for the .pt2 and the .pte. The images are cut from

@@ -1,7 +1,7 @@
 """Holds the cost model against measured time: python benchmarks/ranking.py MODEL.pt2...
 
-Each of a model's two costliest fixable rules is fixed alone, and then all are. Each file is lowered to
-XNNPACK the stock way. With --against, a .pte that takes the same inputs is timed in the same turns.
+Each of a model's two costliest fixable rules is fixed alone, and then all are. Each file is lowered
+to XNNPACK the stock way. With --against, a .pte for the same inputs is timed in the same turns.
 """
 
 import argparse

@@ -1,7 +1,8 @@
 """Time the portable kernels and XNNPACK, for the cost model: python scripts/measure_speeds.py
 
 Writes passes/edgelint_passes/lowering/tables/*-speeds.json. The wheel's runtime has the optimized
-kernels, so those are what "portable" measures where they exist. Names as arguments measure only those.
+kernels, so those are what "portable" measures where they exist.
+Names as arguments measure only those.
 """
 
 import json

@@ -198,7 +198,7 @@ def test_a_version_1_baseline_still_opens(model):
 
 @pytest.mark.parametrize(
     "content",
-    [{"version": 3, "findings": []}, {"version": 1}, [], {"version": 1, "findings": [{"path": 3}]}],
+    [{"version": 4, "findings": []}, {"version": 1}, [], {"version": 1, "findings": [{"path": 3}]}],
 )
 def test_what_is_not_a_baseline_is_neither_used_nor_overwritten(model, content):
     path = put("accepted.json", json.dumps(content))

@@ -36,11 +36,11 @@ def test_an_etrecord_gives_source_lines(source):
 
 @pytest.mark.parametrize("name", ["xnnpack-1.6.pte", "lowered-xnnpack-1.6.pt2"])
 def test_a_split_names_the_fix_that_closes_it(name):
-    assert rules(DATA / name, *XNNPACK) == {"cast-chain", "delegate-split"}
+    assert rules(DATA / name, *XNNPACK) == {"cast-chain"}, "one cause gives one finding"
     split = only("delegate-split", DATA / name, *XNNPACK)
     assert (split["severity"], split["count"]) == ("warning", 2)
-    assert "fixing cast-chain removes 2" in split["message"]
-    assert "close 1 such split" in split["message"]
+    assert "the fix of cast-chain removes them" in split["message"]
+    assert "closes 1 split" in split["message"]
 
 
 @pytest.mark.parametrize("name", ["etrecord-1.6.bin", "lowered-xnnpack-1.6.pt2"])

@@ -46,7 +46,7 @@ def test_one_targets_baseline_hides_nothing_of_anothers(model):
     assert only("noop-clone", *BOTH, "--baseline", "accepted.json")["targets"] == ["portable"]
     edgelint("--target", "portable", "--write-baseline", "accepted.json")
     assert rules(*BOTH, "--baseline", "accepted.json") == set()
-    assert json.loads(Path("accepted.json").read_text())["version"] == 2
+    assert json.loads(Path("accepted.json").read_text())["version"] == 3
 
 
 def test_a_fix_that_one_target_does_not_want_is_held_back(model):

@@ -54,9 +54,10 @@ def pull_request(base, head=None):
 
 def stand_ins(folders):
     """Options for act. Each nested action has to be pinned to a commit."""
+    repositories = {name: folders.mktemp("stand-in") for name in STAND_INS}
     for use in re.findall(r"uses: (\S+)", (ROOT / "action.yml").read_text()):
         name, inner, pin = re.fullmatch(r"([^/]+/[^/]+)/?(.*)@([0-9a-f]{40})", use).groups()
-        (inputs, command), folder = STAND_INS[name], folders.mktemp("stand-in")
+        (inputs, command), folder = STAND_INS[name], repositories[name]
         variables = {key: f"${{{{ inputs.{n} }}}}" for key, n in zip("AB", inputs, strict=True)}
         action = {
             "name": name,

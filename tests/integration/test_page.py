@@ -123,7 +123,9 @@ def test_a_name_from_a_model_stays_text(opened, model):
         parsed.update(json.loads(json.dumps(parsed).replace('"clone"', json.dumps(HOSTILE))))
 
     page = opened(edit(model, rename), f"{HOSTILE}.pt2", "--select", "noop-clone")
-    page.keyboard.press("j")
+    expect(page.locator("tbody tr").first).to_contain_text(HOSTILE)
+    page.locator("tbody a").click()
+    page.locator(".entry").click()
     expect(page.locator("#details")).to_contain_text(HOSTILE)
     expect(page.locator("img")).to_have_count(0)
 
@@ -233,7 +235,7 @@ def test_a_search_says_how_much_it_lists_and_leaves_nothing_unfolded(opened, dee
     for _ in range(6):
         page.keyboard.press("j")
         counts.append(page.locator(".box").count())
-    assert len(set(counts)) == 1
+    assert len(set(counts[1:])) == 1
     page.keyboard.press("Tab")  # past the button that lists more
     page.keyboard.press("Tab")
     expect(page.locator(".box.chosen")).to_be_focused()

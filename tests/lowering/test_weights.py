@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -167,3 +168,13 @@ def test_diff_sees_the_memory_plan():
     shutil.move(as_pte(program), "old.pte")
     as_pte(program, memory_planning_pass=MemoryPlanningPass(alloc_graph_input=False))
     assert "memory plan: " in edgelint("diff", "old.pte", "model.pte").out
+
+
+def test_the_cache_sees_a_ptd_go_whatever_the_program_is_called(monkeypatch, tmp_path_factory):
+    monkeypatch.delenv("EDGELINT_NO_CACHE")
+    monkeypatch.setenv("EDGELINT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    data, path = with_a_ptd(), Path("model.pte").rename("model.pt2")
+    time.sleep(0.05)  # a file that has only just changed is not cached
+    assert "needs 2 tensors from" in only("external-weights", path)["message"]
+    data.unlink()
+    assert "none is beside it" in only("external-weights", path)["message"]

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch.export import Dim
 
 from exporting import FORMS, NEG_INF, Function, dynamic, noise, saved
-from helpers import FIX, report
+from helpers import FIX, findings, report
 from rounding import left, rewritten, verdicts
 
 attend = F.scaled_dot_product_attention
@@ -156,3 +156,14 @@ test_repeated_heads = verdicts(
 def test_a_target_that_may_have_its_own_attention_keeps_it(target):
     result = report(saved(attend, Q, K, V), *FIX, "--unsafe-fixes", "--target", target)
     assert not result["models"][0]["fixed"]
+
+
+def test_with_no_target_the_costliest_finding_is_the_warning_and_a_free_cast_is_not():
+    def attend(x):
+        return F.scaled_dot_product_attention(x.float(), x, x, x[..., :1] > 0)
+
+    found = findings(saved(attend, noise(1, 8, 128, 32)))
+    assert (found[0]["rule"], found[0]["severity"]) == ("softmax-guard", "warning")
+    assert "--target xnnpack" in found[0]["help"]
+    assert {each["severity"] for each in found if each["rule"] == "noop-cast"} == {"note"}
+    assert {each["severity"] for each in findings(saved(attend, noise(1, 1, 4, 4)))} == {"note"}

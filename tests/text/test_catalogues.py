@@ -45,7 +45,7 @@ def test_every_rule_and_target_is_listed():
         texts = (path.read_text(encoding="utf-8") for path in (PASSES / folder).rglob("*.py"))
         return {name for text in texts for name in re.findall(rf"class (\w+)\(\w*{base}\)", text)}
 
-    bases = {"FailureRule", "ForecastRule"}
+    bases = {"FailureRule", "ForecastRule", "ScaleRule"}
     assert defined("rules", "Rule") - bases == {type(each).__name__ for each in RULES.values()}
     targets = defined("targets", "(?:Target|EthosU)") - {"Joined"}
     assert targets == {type(each).__name__ for each in TARGETS.values()}

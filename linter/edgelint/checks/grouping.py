@@ -99,8 +99,9 @@ def _merge(
     recipe: results.Relowering | None,
 ) -> results.Finding:
     share, target = _share(members), settings.options.target
+    lost = sum(found.nanoseconds for found, _ in members)
     costs = (
-        (assess(found.match, target, model, share), found.match, origin)
+        (assess(found.match, target, model, share, lost), found.match, origin)
         for found, origin in members
     )
     cost, worst, origin = max(costs, key=lambda member: member[0].severity)

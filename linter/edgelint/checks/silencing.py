@@ -44,7 +44,7 @@ class Silencer:
             self.silences[self._silence(entry)] = is_idle or self._did_not_run(entry.rule)
 
     def note_counts(self, matches: Iterable[Match], target: Target) -> None:
-        """A baseline does not cover a finding with more nodes, or a larger figure, than it accepted."""
+        """A baseline covers no finding with more nodes, or a larger figure, than it accepted."""
         counts, amounts = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         for match in matches if self._accepted else ():
             origin = origin_of(match, self._repository)

@@ -15,7 +15,8 @@ def compared(before: Deployment, after: Deployment) -> str | None:
     old, new = (_by_shape(each) for each in (before, after))
     common = [shape for shape in new if shape in old]
     if not common:
-        return f"not compared, as the times are for {_words(next(iter(old)))} and {_words(next(iter(new)))}"
+        sizes = " and ".join(_words(next(iter(each))) for each in (old, new))
+        return f"not compared, as the times are for {sizes}"
     basis = "measured" if after.is_measured else "estimated"
     if after.is_a_decoder:
         ends = dict.fromkeys((min(common, key=math.prod), max(common, key=math.prod)))

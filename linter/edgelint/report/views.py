@@ -130,9 +130,10 @@ def _left_out(outcome: Outcome, picture: Json, deployment: Deployment) -> Iterat
         yield f"The last {counted(picture['leftOut'], 'node')} are not drawn."
     if getters := outcome.getters:
         names = ", ".join(getters[:8]) + (", ..." if getters[8:] else "")
-        yield f"Not drawn, as they only return constants: {counted(len(getters), 'method')} ({names})."
+        count = counted(len(getters), "method")
+        yield f"Not drawn, as they only return constants: {count} ({names})."
     if deployment.is_measured:
-        yield "These figures were measured. The boxes and the charts of time and memory are the forecast's."
+        yield "These figures were measured. The boxes and the charts are the forecast's."
 
 
 def _finding(finding: Finding, id: str) -> Json:

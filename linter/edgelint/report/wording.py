@@ -76,10 +76,14 @@ def noise_lines(outcome: Outcome) -> Iterator[str]:
             if n is not None
         ]
         subject = name if outcome.has_several_programs else "it"
-        yield f"Beside its float twin, on {found.tried}, {subject} keeps {', '.join(levels[:8]) or 'no float output'}."
+        kept = ", ".join(levels[:8]) or "no float output"
+        yield f"Beside its float twin, on {found.tried}, {subject} keeps {kept}."
         if found.dequantized:
             lacking = counted(found.dequantized, "float weight")
-            yield f"The file lacks {lacking}, so the twin has the dequantized ones, and their rounding is not counted."
+            yield (
+                f"The file lacks {lacking}, so the twin has the dequantized ones, and their "
+                "rounding is not counted."
+            )
         places = (
             f"{each.operator} {f'in {each.module}' if each.module else f'at {each.node}'} ({each})"
             for each in found.worst_layers[:_WORST_LAYERS]

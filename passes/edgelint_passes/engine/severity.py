@@ -11,11 +11,14 @@ from edgelint_passes.targets.costs import FREE, UNKNOWN, Cost, Pattern, Severity
 from edgelint_passes.targets.target import Target
 
 TRIVIAL, SERIOUS = 0.01, 0.1  # shares of the run time
+_NOTICEABLE = 1e5  # nanoseconds. In a toy model, everything is a large share
 _LEFT_ON_CPU = warning("lowering left it on the CPU, where it runs on every call")
 
 
-def assess(match: Match, target: Target, model: Model, share: float | None = None) -> Cost:
-    """`share` is that of the time which the match's whole finding takes."""
+def assess(
+    match: Match, target: Target, model: Model, share: float | None = None, nanoseconds: float = 0
+) -> Cost:
+    """The last two are the time that the match's whole finding takes."""
     cost = _worded(match.variant, target)
     rule = RULES[match.rule]
     if model.is_lowered and rule.is_waste:
@@ -27,9 +30,8 @@ def assess(match: Match, target: Target, model: Model, share: float | None = Non
             cost = cost._replace(severity=Severity.WARNING)
     is_writable = model.medium is not Medium.RECORD and not match.needs_lowering
     is_removable = match.fix and not match.fix.risk and is_writable
-    is_costly = (
-        share is not None and share >= SERIOUS and (rule.grows_to_a_warning or bool(match.fix))
-    )
+    is_costly = (share or 0) >= SERIOUS and nanoseconds >= _NOTICEABLE
+    is_costly &= rule.grows_to_a_warning or bool(match.fix)
     is_sure = is_removable or is_costly or rule.holds_on_any_target
     if target is GENERIC and not model.is_lowered and _is_mostly_free(match.variant):
         return note(f"{cost.sentence}; on {GENERIC.most_used.name} {FREE.sentence}")

@@ -28,6 +28,7 @@ class Located(NamedTuple):
     match: Match
     program: Program | None  # None for a fact about the file
     share: float | None = None  # of the program's time
+    nanoseconds: float = 0  # which that share is
 
 
 class Engine:
@@ -73,23 +74,24 @@ class Engine:
             self.graphs[program] = graphs[0]
             if len(self.fixed) == already:
                 return [
-                    Located(match, program, self._share(match, graphs[0])) for match in remaining
+                    Located(match, program, *self._time(match, graphs[0])) for match in remaining
                 ]
         rule = self.fixed[-1]
         self.faults[rule] = f"the fixes of {rule} do not settle"
         return [Located(match, program) for match in remaining]
 
-    def _share(self, match: Match, graph: Context) -> float | None:
+    def _time(self, match: Match, graph: Context) -> tuple[float | None, float]:
         rule = RULES[match.rule]
         is_timed = graph.is_forecast_sure or graph.target is GENERIC
         if not (is_timed and rule.costs_time) or match.variant.outcome or self.faults:
-            return None
+            return None, 0
         try:
             total = graph.forecast.nanoseconds
-            return None if total is None else min(rule.time_lost(match, graph) / max(total, 1), 1)
+            lost = 0 if total is None else rule.time_lost(match, graph)
         except Exception as error:
             self._record(rule.name, None, error)
-            return None
+            return None, 0
+        return None if total is None else min(lost / max(total, 1), 1), lost
 
     def _apply(self, match: Match, edits: Iterable[Edit], editor: Editor) -> None:
         try:

@@ -22,8 +22,8 @@ from edgelint.run import command
 from edgelint_passes.targets.costs import Severity
 
 _NO_ARTIFACTS = (
-    "html-artifact does not work on GitHub Enterprise Server; upload the output html-file yourself, "
-    "with actions/upload-artifact@v3"
+    "html-artifact does not work on GitHub Enterprise Server; upload the output html-file "
+    "yourself, with actions/upload-artifact@v3"
 )
 
 

@@ -114,7 +114,7 @@ class Bases:
                 )
 
     def _with_a_token(self, git: Git, *arguments: str) -> None:
-        """A checkout may have dropped its credentials. One that kept them refuses a second header."""
+        """A checkout may have dropped its credentials. One that has them refuses more."""
         token, server = map(self._environment.get, ("EDGELINT_GITHUB_TOKEN", "GITHUB_SERVER_URL"))
         try:
             git(*arguments)
@@ -141,7 +141,7 @@ def _parents(git: Git) -> list[str]:
 
 
 def trust_the_checkout() -> None:
-    """In a container it belongs to another user. Git takes that setting only from a user's own file."""
+    """In a container it belongs to another user. Git reads this only from a global file."""
     own = os.environ.get("GIT_CONFIG_GLOBAL", "~/.gitconfig").replace("\\", "/")
     folder = os.environ.get("RUNNER_TEMP")
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as file:

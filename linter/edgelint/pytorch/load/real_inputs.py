@@ -82,7 +82,7 @@ def _examples(arrays: Arrays, program: Program, stored: list[Any] | None) -> Ite
 
 
 def _in_order(arrays: Arrays, wanted: list[Value]) -> list[Any]:
-    """By the inputs' names, or by number, as `numpy.savez` gives them. A single one needs neither."""
+    """By the inputs' names, or by the numbers that `numpy.savez` gives. One needs neither."""
     for names in ([v.name for v in wanted], [f"arr_{n}" for n in range(len(wanted))]):
         if all(each in arrays for each in names):
             return [arrays[each] for each in names]

@@ -36,17 +36,22 @@ function layOut({ root, nodes, total }, open) {
       item.children.forEach(add);
     } else {
       const caption = captionOf(item, total);
-      const width = Math.max((caption.title.length + caption.flag.length) * 7.6 + 22, caption.note.length * 6) + 20;
+      const width = Math.max((caption.title.length + caption.flag.length) * (item.nodes ? 8.4 : 7.6) + 22, caption.note.length * 6) + 20;
       graph.setNode(item.id, { item, caption, width, height: 42 });
       (item.nodes ?? [item]).forEach((node) => boxOf.set(node, item.id));
     }
     if (item.parent !== root) graph.setParent(item.id, item.parent.id);
   };
   root.children.forEach(add);
+  // What all the repeated layers read, such as a mask, gets an arrow only to the first of them.
+  const firstReaders = new Map();
   for (const node of nodes) {
-    for (const source of node.sources) {
-      const [from, to] = [boxOf.get(nodes[source]), boxOf.get(node)];
-      if (from !== to) graph.setEdge(from, to, {});
+    const repeats = ancestorsOf(node).find((group) => group.isRepeats && open.has(group));
+    for (const source of node.sources.map((id) => nodes[id])) {
+      const [from, to] = [boxOf.get(source), boxOf.get(node)];
+      const key = repeats && !ancestorsOf(source).includes(repeats) && `${from} ${repeats.id}`;
+      if (key && !firstReaders.has(key)) firstReaders.set(key, to);
+      if (from !== to && (!key || firstReaders.get(key) === to)) graph.setEdge(from, to, {});
     }
   }
   dagre.layout(graph);

@@ -34,7 +34,10 @@ class MissingKernel(ForecastRule):
 
     name = "missing-kernel"
     cause = Cause.KERNEL
-    advice = "move that line out of forward() and into the app, or link a kernel and list it in custom-kernels"
+    advice = (
+        "move that line out of forward() and into the app, or link a kernel and list it in "
+        "custom-kernels"
+    )
 
     def is_anothers(self, problem: Problem, graph: Context) -> bool:
         return problem.node.op is Op.BATCH_NORM and bool(problem.node.args.get("training"))

@@ -73,7 +73,8 @@ class DelegateSplit(Rule):
             all(node in gone for node in split.blockers or split.operators) for split in involved
         )
         removed = sum(node in gone for node in nodes)
-        message += f"; the fix of {' and '.join(rules)} removes {'them' if removed == len(nodes) else f'{removed} of them'}"
+        them = "them" if removed == len(nodes) else f"{removed} of them"
+        message += f"; the fix of {' and '.join(rules)} removes {them}"
         message += (
             f", which with the other fixes closes {counted(closed, 'split')}" if closed else ""
         )

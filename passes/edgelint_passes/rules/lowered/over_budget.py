@@ -22,7 +22,7 @@ class OverBudget(Rule):
     for each method. A limit with a plus is a growth, which counts only with `--since` and in
     `edgelint diff`. Before lowering they hold for the forecast, on a target that has one.
     `arena-size` includes the scratch memory that a delegate's blob asks for, as Vela's does.
-    `sqnr` is a lower limit in dB for each output of a quantized .pt2, and counts only with `--lower`.
+    `sqnr` is a lower limit in dB for each output of a quantized .pt2, and needs `--lower`.
     """
 
     name = "over-budget"

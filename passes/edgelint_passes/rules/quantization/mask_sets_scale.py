@@ -30,8 +30,8 @@ class MaskSetsScale(ScaleRule):
         sides = (spans.of(each, using) for each in tensor.operands)
         levels = min((each.levels(using) for each in sides if each and each.high > 0), default=1)
         message = (
-            f"a mask of about {covered_by(using).low:.3g} sets the scale of {named(tensor)}: a step "
-            f"is {using.scale:.3g}, and the scores have {levels_left(levels, using)}"
+            f"a mask of about {covered_by(using).low:.3g} sets the scale of {named(tensor)}: "
+            f"a step is {using.scale:.3g}, and the scores have {levels_left(levels, using)}"
         )
         return self.match(tensor.node, message, advice=or_finer(self.advice, "add", graph))
 

@@ -23,7 +23,7 @@ class SharedScale(ScaleRule):
     taken away again, since a small term is otherwise small in the result too.
 
     A range comes from calibration, from a bounded function such as `sigmoid`, or from a generous
-    estimate of what a layer's weights can give. Under 16 levels count as few, or 8 for a bounded one.
+    estimate of what a layer's weights can give. Few is under 16 levels, or 8 for a bounded one.
     """
 
     name = "shared-scale"

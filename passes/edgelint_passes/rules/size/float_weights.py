@@ -12,7 +12,8 @@ from edgelint_passes.wording import in_bytes
 _LEAST_BYTES, _LEAST_SHARE = 2**20, 0.2
 _FOR_TABLES = (
     "before you export, call EmbeddingQuantHandler(model, bitwidth=8).quantized_model(), from "
-    "executorch.examples.models.llama.source_transformation.quantize, and link the quantized kernels"
+    "executorch.examples.models.llama.source_transformation.quantize, and link the quantized "
+    "kernels"
 )
 
 

@@ -21,7 +21,10 @@ from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, note
 
 _GUARD = note("the guard is six kernels over tensors as large as the scores")
-_NEEDS_A_TARGET = f"name your target to get the fix, as in --fix --rounding-fixes --target {GENERIC.most_used.name}"
+_NEEDS_A_TARGET = (
+    "name your target to get the fix, as in --fix --rounding-fixes "
+    f"--target {GENERIC.most_used.name}"
+)
 _KEEPS_ROWS = (Op.VIEW, Op.EXPAND, Op.CLONE)
 
 
