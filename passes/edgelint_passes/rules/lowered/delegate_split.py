@@ -37,7 +37,7 @@ class DelegateSplit(Rule):
         if not splits:
             return
         gone = removable_nodes(graph, list(graph)) if forecast.is_lowered else {}
-        explained = _explained(splits, graph)
+        explained = _explained(splits, gone, graph)
         by_kind: dict[tuple[str, str], list[tuple[Node, int]]] = {}
         for number, split in enumerate(splits):
             for node in split.operators:
@@ -89,7 +89,7 @@ class DelegateSplit(Rule):
         )
 
 
-def _explained(splits: list[Split], graph: Context) -> set[Node]:
+def _explained(splits: list[Split], gone: dict[Node, Match], graph: Context) -> set[Node]:
     """The kernels that another rule speaks of, also one that the user has turned off."""
     forecast, kernels = graph.forecast, [each for split in splits for each in split.operators]
     found = {each for node in kernels if node.op is Op.WHERE for each in guard_nodes(node)}
@@ -97,7 +97,11 @@ def _explained(splits: list[Split], graph: Context) -> set[Node]:
     meant = (each for each in splits if any(node.operator.is_tuned for node in each.operators))
     found.update(each for split in meant for each in split.operators)
     if forecast.is_lowered:
-        return found | {each for each in kernels if graph.is_rewritten(each)}
+        # A fix also takes away what only its nodes read.
+        causes = {each: gone[each].nodes[0] if each in gone else each for each in kernels}
+        return found | {
+            n for n in kernels if graph.is_rewritten(n) or graph.is_rewritten(causes[n])
+        }
     origins = {forecast.origin_of(each) for each in kernels if each not in found}
     said = {each for each in origins if _is_said(each, graph)}
     near = {n for each in origins - said for v in each.outputs for n in (each, *v.readers)}
