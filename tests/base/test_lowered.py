@@ -87,7 +87,8 @@ def test_an_unknown_backend_is_opaque():
     Path("model.pte").write_bytes(
         (DATA / "xnnpack-1.6.pte").read_bytes().replace(b"XnnpackBackend", b"MysteryBackend")
     )
-    assert rules("model.pte") == {"cast-chain", "delegate-split"}
+    assert rules("model.pte") == {"cast-chain"}
+    assert "MysteryBackend" in only("delegate-split", "model.pte")["message"]
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """The memory that ExecuTorch plans for a method's tensors."""
 
 from functools import cached_property
+from itertools import accumulate
 
 from edgelint_passes.ir.graph import Graph, Value
 from edgelint_passes.lowering.emitting import planned_values
 from edgelint_passes.lowering.runtime import Recipe
-from edgelint_passes.memory.lifetimes import alive_in
+from edgelint_passes.memory.lifetimes import spans_in
 from edgelint_passes.memory.planning import Memory, as_executorch_plans
 
 
@@ -30,13 +31,21 @@ class Arena:
         return cls(memory, sum(inner) + padding)
 
     @cached_property
+    def _spans(self) -> list[range]:
+        return spans_in(self._memory.accesses)
+
+    @cached_property
     def in_use(self) -> list[int]:
         """Step by step."""
-        places = self._memory.places
-        return [sum(places[n].size for n in each) for each in alive_in(self._memory.accesses)]
+        changes = [0] * (len(self._memory.accesses.nodes) + 3)
+        for place, span in zip(self._memory.places, self._spans, strict=True):
+            changes[span.start] += place.size
+            changes[span.stop] -= place.size
+        return list(accumulate(changes[:-1]))
 
     def at_the_peak(self) -> list[tuple[Value, int]]:
         """The largest first."""
         accesses, places, _ = self._memory
-        alive = sorted(alive_in(accesses)[self.in_use.index(max(self.in_use))])
+        peak = self.in_use.index(max(self.in_use))
+        alive = (block for block, span in enumerate(self._spans) if peak in span)
         return sorted(((accesses.blocks[n][0], places[n].size) for n in alive), key=lambda e: -e[1])

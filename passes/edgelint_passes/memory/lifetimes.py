@@ -3,7 +3,7 @@
 from edgelint_passes.memory.accesses import NONE, Accesses, Blocks, Step
 
 
-def alive_in(accesses: Accesses) -> list[Blocks]:
+def _alive_in(accesses: Accesses) -> list[Blocks]:
     """For each step, the blocks that it touches or that have to outlast it."""
     steps = accesses.steps
     is_straight = all(step.successors == [n] for n, step in enumerate(steps[:-1], 1))
@@ -13,12 +13,12 @@ def alive_in(accesses: Accesses) -> list[Blocks]:
 
 
 def spans_in(accesses: Accesses) -> list[range]:
-    """For each block, the steps from its first to its last. For a method without jumps."""
+    """For each block, the steps from its first to its last, as if no jump were taken."""
     numbers = {node: number for number, node in enumerate(accesses.nodes, 1)}
     spans, last = [], len(numbers) + 1
     for block, values in enumerate(accesses.blocks):
         maker = values[0].producer
-        start = end = numbers[maker] if maker else 0
+        start = end = numbers.get(maker, 0) if maker else 0
         for value in values:
             for user in value.users:
                 end = max(end, numbers.get(user, 0))
@@ -30,7 +30,7 @@ def spans_in(accesses: Accesses) -> list[range]:
 def conflicts_in(accesses: Accesses) -> list[set[int]]:
     """For each block, those that are written while it is needed, or needed while it is written."""
     found = [set[int]() for _ in accesses.blocks]
-    for step, alive in zip(accesses.steps, alive_in(accesses), strict=True):
+    for step, alive in zip(accesses.steps, _alive_in(accesses), strict=True):
         for block in step.writes:
             found[block] |= alive
         for block in alive:

@@ -1,11 +1,13 @@
 """Lays blocks out in an arena, so that none overlaps one that it conflicts with."""
 
+import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate
 from operator import or_
 
 _MAX_STACKED = 128  # regions. Later ones are the smallest, and looking into all would be slow.
+_MAX_BLOCK_STEPS = 10**6  # the spans' lengths together, which the greedy plan's time follows
 
 
 def lowest_offsets(
@@ -36,6 +38,8 @@ def greedy_offsets(sizes: Sequence[int], spans: Sequence[range]) -> list[int]:
     The largest block goes first, into a region that is free in its span of steps, else on top of
     what a region holds then, else into a new one.
     """
+    if sum(map(len, spans)) > _MAX_BLOCK_STEPS:
+        return _recycled_offsets(sizes, spans)
     regions: list[int] = []  # the size of each
     places: dict[int, tuple[int, int]] = {}  # a region, and an offset in it
     busy = [0] * max((span.stop for span in spans), default=0)  # a bit for each region
@@ -43,6 +47,8 @@ def greedy_offsets(sizes: Sequence[int], spans: Sequence[range]) -> list[int]:
 
     def on_top(steps: slice, size: int) -> tuple[int, int]:
         for region, heights in tops.items():
+            if regions[region] < 2 * size:  # what is there is no smaller, and regions only shrink
+                break
             if (top := max(heights[steps])) + size <= regions[region]:
                 return region, top
         if len(regions) < _MAX_STACKED:
@@ -61,6 +67,20 @@ def greedy_offsets(sizes: Sequence[int], spans: Sequence[range]) -> list[int]:
             tops[region][steps] = [offset + size] * len(span)
     starts = [0, *accumulate(regions)]
     return [starts[places[block][0]] + places[block][1] for block in range(len(sizes))]
+
+
+def _recycled_offsets(sizes: Sequence[int], spans: Sequence[range]) -> list[int]:
+    """Each block takes over from one of its size that has ended. Close, where sizes repeat."""
+    offsets, end = [0] * len(sizes), 0
+    held: dict[int, list[tuple[int, int]]] = {}  # by size: until which step, and where
+    for block in sorted(range(len(sizes)), key=lambda each: spans[each].start):
+        places = held.setdefault(sizes[block], [])
+        if places and places[0][0] <= spans[block].start:
+            offsets[block] = heapq.heappop(places)[1]
+        else:
+            offsets[block], end = end, end + sizes[block]
+        heapq.heappush(places, (spans[block].stop, offsets[block]))
+    return offsets
 
 
 def aligned(offset: int, alignment: int) -> int:
