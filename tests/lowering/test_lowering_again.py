@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir import to_edge_transform_and_lower
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 
+from edgelint.pytorch import transform_passes
 from exporting import Function, export, noise
 from helpers import FIX, edgelint, findings, report, rules
 from shipping import results, shipped
@@ -79,3 +82,17 @@ def test_each_printed_command_removes_its_finding():
         assert (program, edgelint(*arguments, "--no-verify").err) == ("edgelint", "")
         assert finding["rule"] not in rules(path)
     assert not report(path, *FIX)["models"][0]["fixed"]
+
+
+def test_the_passes_leave_no_cast_of_a_whole_number():
+    program = export(lambda x: ((x.sigmoid() + 1).sigmoid() * 3).sigmoid(), IMAGE)
+    shipped(program, "xnnpack")
+    assert "_to_dim_order_copy" in edgelint("show", "stock.pte").out
+    passes = transform_passes("xnnpack")
+    lowered = to_edge_transform_and_lower(program, passes, [XnnpackPartitioner()])
+    Path("again.pte").write_bytes(lowered.to_executorch().buffer)
+    assert "1 delegate call and 0 CPU operators" in edgelint("again.pte").out
+    calls = [("forward", [IMAGE])]
+    torch.testing.assert_close(
+        results("again.pte", calls), results("stock.pte", calls), rtol=0, atol=0
+    )

@@ -5,6 +5,7 @@ from edgelint_passes.analysis.foldable import MAX_BYTES, foldable_values, is_a_b
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect, Medium
+from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrite.edits import Precompute
 from edgelint_passes.rewrite.state import PRECOMPUTED
 from edgelint_passes.rules.context import Context
@@ -29,7 +30,8 @@ class ConstantComputation(Rule):
     no weight may add 1.5% to the weights, or 64 KiB, and more only to save a tenth of the time.
 
     A weight's permute or dequantize is no finding, since delegates absorb it, and nothing is
-    computed ahead from a quantized or half-precision weight in a wider type. Nor is a lone number.
+    computed ahead from a quantized or half-precision weight in a wider type. Nor is a lone number,
+    though the passes store the float that `x + 1` needs.
     On xnnpack, functions such as `sin` stay in the delegate: a stored result could differ from the
     device's own in the last bit, deep models amplify that, and they cost little.
     """
@@ -48,17 +50,15 @@ class ConstantComputation(Rule):
         budget = _Budget(graph, foldable)
         for value, work in foldable.items():
             node = value.producer
-            if not node or node.removed or not work or value.type.numel == 1:
+            if not node or node.removed or not work or _is_a_lone_number(value, graph):
                 continue
             if all(user.outputs and user.output in foldable for user in value.readers):
                 continue
             edits = list(map(Precompute, budget.worth_storing(value)))
-            is_a_file = graph.model.medium in (Medium.ARCHIVE, Medium.SHIPPED)
-            is_exact = graph.dialect is Dialect.EDGE and not is_a_file
             yield self.match(
                 node,
                 f"computes the same {value.type} on every call",
-                (Fix.safe if is_exact else Fix.rounding)(edits) if edits else None,
+                (Fix.safe if _is_in_the_passes(graph) else Fix.rounding)(edits) if edits else None,
                 # A large one must not hide in a group behind a small mask.
                 topic="large" if value.type.nbytes > MAX_BYTES else "",
             )
@@ -72,6 +72,18 @@ class ConstantComputation(Rule):
                     counted.add(source)
                     work.append(source)
         return graph.forecast.time_of(work)
+
+
+def _is_in_the_passes(graph: Context) -> bool:
+    is_a_file = graph.model.medium in (Medium.ARCHIVE, Medium.SHIPPED)
+    return graph.dialect is Dialect.EDGE and not is_a_file
+
+
+def _is_a_lone_number(value: Value, graph: Context) -> bool:
+    """But for the cast that lowering makes of the 1 in `x + 1`, which splits a delegate."""
+    node = value.producer
+    is_cast = node is not None and node.op is Op.CAST and node.input.is_stored
+    return value.type.numel == 1 and not (is_cast and _is_in_the_passes(graph))
 
 
 class _Counted(set[Node]):
@@ -92,7 +104,8 @@ class _Budget:
         """The value or else, as for a mask that is expanded, what it is made of."""
         chosen, pending = [], [value]
         for each in pending:
-            if each.producer is None or not self._foldable.get(each) or each.type.numel == 1:
+            is_work = self._foldable.get(each) and not _is_a_lone_number(each, self._graph)
+            if each.producer is None or not is_work:
                 continue
             if self._takes(each):
                 chosen.append(each)
