@@ -41,7 +41,7 @@ def test_an_error_that_the_backends_recipe_cures_says_so(project):
 
 def test_an_unknown_recipe_is_refused():
     run = edgelint(saved(torch.sin, IMAGE), "--recipe", "lm")
-    assert (run.code, "default, backend, llm" in run.err) == (2, True)
+    assert (run.code, "did you mean 'llm'?" in run.err) == (2, True)
 
 
 def test_cortex_m_gets_its_documented_configuration():

@@ -31,7 +31,7 @@ class ConstantComputation(Rule):
 
     A weight's permute or dequantize is no finding, since delegates absorb it, and nothing is
     computed ahead from a quantized or half-precision weight in a wider type. Nor is a lone number,
-    though the passes store the float that `x + 1` needs.
+    though for a delegate the passes store the float that `x + 1` needs.
     On xnnpack, functions such as `sin` stay in the delegate: a stored result could differ from the
     device's own in the last bit, deep models amplify that, and they cost little.
     """
@@ -82,8 +82,12 @@ def _is_in_the_passes(graph: Context) -> bool:
 def _is_a_lone_number(value: Value, graph: Context) -> bool:
     """But for the cast that lowering makes of the 1 in `x + 1`, which splits a delegate."""
     node = value.producer
-    is_cast = node is not None and node.op is Op.CAST and node.input.is_stored
-    return value.type.numel == 1 and not (is_cast and _is_in_the_passes(graph))
+    if value.type.numel != 1:
+        return False
+    if not (node and node.op is Op.CAST and node.input.is_stored and _is_in_the_passes(graph)):
+        return True
+    backends = graph.target.backends(graph.options.runtime)
+    return graph.is_quantized or not any(each.delegate for each in backends)
 
 
 class _Counted(set[Node]):
