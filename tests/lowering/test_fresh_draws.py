@@ -11,7 +11,7 @@ from helpers import ROOT
 
 @pytest.mark.slow
 def test_no_working_model_gets_an_error_and_most_failures_do():
-    options = ["7", "--operators", "50", "--networks", "4", "--targets", "xnnpack"]
+    options = ["7", "--operators", "80", "--networks", "4", "--targets", "xnnpack"]
     command = [sys.executable, ROOT / "scripts/judge_forecast.py", *options]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

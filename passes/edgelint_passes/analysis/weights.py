@@ -42,10 +42,16 @@ def operands_of(node: Node) -> tuple[Value, Value, Value | None]:
     return source, weight, bias
 
 
-def origin_of(weight: Value) -> str:
-    """Why it is no weight, in words that follow "its weight is"."""
+def maker_of(weight: Value) -> Node | None:
+    """The call that the user wrote, and not a part that lowering makes of it."""
     turned = weight.made_by(Op.PERMUTE)
     node = (turned and turned.input.producer) or weight.producer  # a Linear turns its own
+    return getattr(node, "origin", node)
+
+
+def origin_of(weight: Value) -> str:
+    """Why it is no weight, in words that follow "its weight is"."""
+    node = maker_of(weight)
     if node is None:
         return "a buffer that the model writes" if weight.is_stored else "an input of the model"
     if "parametrizations" in node.module or node.op is Op.WEIGHT_NORM:

@@ -90,7 +90,7 @@ def stored_weights(node: Node) -> Refusal | None:
 
 
 def _how_to_store(operand: Value, reader: Node) -> str:
-    node = getattr(operand.producer, "origin", operand.producer)
+    node = weights.maker_of(operand)
     if node is None or not (node.op is Op.DELEGATE or weights.comes_from_weights(operand)):
         is_product = reader.op is not Op.CONVOLUTION
         return "use torch.bmm, which takes any operands" if is_product else "make it a parameter"
