@@ -7,6 +7,7 @@ from edgelint_passes.cures.speller import Cures, Edits, Speller, require
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.lowering.layouts import is_channels_last
 from edgelint_passes.rewrite import inference
@@ -77,10 +78,12 @@ def _computed_in(dtype: DType, old: set[DType], node: Node, build: Speller) -> E
 
 # Layouts. Lowering makes a contiguous tensor of each permute, so a channels-last tensor that a
 # permute makes is channels-last only in torch, where a later `view` may rely on that.
+# An edge graph has no views, so there these two cannot be spelled.
 
 
 @cures("only_contiguous checks_the_layout ignores_the_layout elements_of_two_layouts")
 def contiguous_operands(node: Node, build: Speller) -> Edits:
+    require(build.graph.dialect is not Dialect.EDGE)
     require(not node.operator.writes and node.op is not Op.CLONE)
     odd = [each for each in node.inputs if is_channels_last(each) and not each.made_by(Op.PERMUTE)]
     require(odd)
@@ -100,7 +103,7 @@ def contiguous_operands(node: Node, build: Speller) -> Edits:
 @cures("layout")
 def layout_by_permuting(node: Node, build: Speller) -> Edits:
     require(node.op in (Op.CLONE, Op.CAST) and is_channels_last(node.output))
-    require(not is_channels_last(node.input))
+    require(not is_channels_last(node.input) and build.graph.dialect is not Dialect.EDGE)
     return build.instead(
         build.clone(build.to(node.input, node.output.dtype), node.output.type.dim_order)
     )
