@@ -74,8 +74,9 @@ class Builder:
         return self.permute(x, [*range(rank - 2), rank - 1, rank - 2])
 
     def laid_out_as(self, x: Value, wanted: TensorType) -> Value:
-        """A later `view` may rely on strides. An edge graph has none."""
-        is_alike = x.type.is_contiguous if self._copy else x.type.places_alike(wanted)
+        """A later `view` may rely on strides. An edge graph has none but channels-last."""
+        has_strides = not self._copy or wanted.is_channels_last
+        is_alike = x.type.places_alike(wanted) if has_strides else x.type.is_contiguous
         return x if is_alike else self.clone(x, wanted.dim_order)
 
     def view(self, x: Value, shape: Sequence[Size]) -> Value:
