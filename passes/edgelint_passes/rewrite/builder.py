@@ -75,9 +75,11 @@ class Builder:
 
     def laid_out_as(self, x: Value, wanted: TensorType) -> Value:
         """A later `view` may rely on strides. An edge graph has none but channels-last."""
-        has_strides = not self._copy or wanted.is_channels_last
-        is_alike = x.type.places_alike(wanted) if has_strides else x.type.is_contiguous
-        return x if is_alike else self.clone(x, wanted.dim_order)
+        if not self._copy or wanted.is_channels_last:
+            return x if x.type.places_alike(wanted) else self.clone(x, wanted.dim_order)
+        # An edge clone takes two orders only. One channel gives a third, though it is stored last.
+        order = wanted.suggested_order
+        return x if x.type.same_layout(wanted.packed(order)) else self.clone(x, order)
 
     def view(self, x: Value, shape: Sequence[Size]) -> Value:
         """As `reshape`: it copies where it has to."""
