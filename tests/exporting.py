@@ -2,11 +2,17 @@
 
 import copy
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import torch
 from executorch import exir
+from torch._export import utils as export_utils
 from torch.utils import _pytree as pytree
+
+# Each decomposition has torch list the same operators some 40 times over, which took a sixth of
+# the tests' time. The product's own child process is left as it is.
+export_utils._materialize_cpp_cia_ops = cache(export_utils._materialize_cpp_cia_ops)
 
 FORMS = ("aten", "core", "edge")
 DECOMPOSED = ("core", "edge")

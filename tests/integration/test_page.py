@@ -134,6 +134,7 @@ def test_a_page_without_a_model_says_so(opened):
     expect(opened().locator("#summary")).to_contain_text("no models found")
 
 
+@pytest.mark.usefixtures("shared_worker")
 def test_the_loss_by_layer_leads_to_the_layer(opened):
     quantized(*attention(-1e4))
     page = opened("model.pt2", "--lower")

@@ -227,6 +227,7 @@ def test_every_condition_has_a_cure_or_a_reason():
     assert stated - {name for module in MODULES for name in module.cures} == NO_GRAPH.keys()
 
 
+@pytest.mark.usefixtures("shared_worker")
 def test_a_safe_cure_passes_verification(project):
     path = save(export(lambda x: F.pad(x, (-1, 1)).sort().values, ROWS))
     (model,) = report(path, "--fix", "--verify", "--target", "xnnpack", *INSTALLED)["models"]

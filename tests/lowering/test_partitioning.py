@@ -160,6 +160,7 @@ def test_in_a_pte_the_guard_is_named_and_not_its_pieces(project):
 
 
 @pytest.mark.parametrize("form", ["core", "edge"])
+@pytest.mark.usefixtures("shared_worker")
 def test_a_decomposed_linear_is_taken_only_from_an_nn_linear(form):
     for call in (lambda m, x: m.fc(x), lambda m, x: F.linear(x, m.fc.weight, m.fc.bias)):
         path = saved(Function(call, fc=nn.Linear(8, 8)), X, form=form)

@@ -122,6 +122,7 @@ def test_float_io_makes_the_boundary_integer_and_records_it(form):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.usefixtures("shared_worker")
 def test_float_io_reaches_through_views(form):
     def model(x):
         return float_io(x.view(2, 6).unsqueeze(0)).squeeze(0).t()
