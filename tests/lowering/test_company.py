@@ -68,6 +68,12 @@ def exported(rewrite, surroundings, sample):
     return None
 
 
+@pytest.fixture(autouse=True)
+def kernels_of_torch_itself(monkeypatch):
+    """oneDNN's differ by processor: with AVX-512, its GELU is infinite above 1.7e38."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+
+
 def in_torch(module, x):
     with suppress(AssertionError, RuntimeError), torch.no_grad():  # a size that export has fixed
         return module(x)

@@ -52,7 +52,7 @@ def test_real_inputs_are_measured_and_held_to_the_budget(form):
     model, real = network(), noise(3, 4, 12, 12) * 4
     module = quantized(model, IMAGE).module()
     expected, found = (torch.cat([each(x) for x in real.split(1)]) for each in (model, module))
-    truth = float(20 * torch.log10(expected.norm() / (found - expected).norm()))
+    truth = 20 * torch.log10(expected.norm() / (found - expected).norm()).item()
     Path("data").mkdir()
     with open("data/real", "wb") as file:
         arrays = {"npz by name": {"inputs_0": real.double()}, "a stack": {"x": real[:, None]}}

@@ -26,6 +26,8 @@ class HandwrittenGelu(Rule):
     `erf` and the cube run on the CPU, and the rest goes over the tensor six times. The rounding fix
     calls `gelu` for the form with `erf`. The other becomes x / (1 + exp(...)), because XNNPACK 1.4
     computes `gelu(approximate="tanh")` with `erf`, which is a different function.
+
+    In PyTorch on a processor with AVX-512, `gelu` itself overflows above 1.7e38.
     """
 
     name = "handwritten-gelu"
