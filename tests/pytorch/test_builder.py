@@ -9,9 +9,11 @@ from torch.export import Dim
 from edgelint.pytorch import transform_passes
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
+from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Quantization
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.parsing import parse_program
+from edgelint_passes.rewrite import inference
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import SetArgument
 from edgelint_passes.rules.catalogue import RULES
@@ -121,6 +123,30 @@ def test_inferred_types_are_torchs(seed, monkeypatch):
     assert_metadata_is_right(stored, (x,))
     for given in (x, noise(7, 3, 4)) if is_dynamic else (x,):
         assert_identical(stored.module()(given), live.module()(given))
+
+
+def test_sizes_of_one_leave_a_result_channels_last_where_torch_does():
+    draw = random.Random(0)
+
+    def shuffled(shape):
+        order = draw.sample(range(4), 4)
+        return torch.empty_permuted(shape, order)
+
+    def type_of(tensor):
+        return TensorType(FLOAT32, tuple(tensor.shape), tensor.stride())
+
+    for _ in range(1000):
+        shape = draw.choices([1, 1, 2, 3], k=4)
+        x, y, number = shuffled(shape), shuffled(shape), torch.tensor(0.0)
+        for real, inferred in [
+            (x.relu(), inference.elementwise([type_of(x)], FLOAT32)),
+            (x + y, inference.elementwise([type_of(x), type_of(y)], FLOAT32)),
+            (x - 1, inference.elementwise([type_of(x), 1], FLOAT32)),
+            (x.maximum(number), inference.elementwise([type_of(x), type_of(number)], FLOAT32)),
+            (x.half(), inference.converted(type_of(x), FLOAT16)),
+        ]:
+            assert inferred.places_alike(type_of(real)), (shape, x.stride())
+            assert inferred.suggested_order == type_of(real).suggested_order, (shape, x.stride())
 
 
 def test_a_result_of_another_type_cannot_replace_a_node():

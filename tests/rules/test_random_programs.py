@@ -15,7 +15,7 @@ from random_programs import FLAVOURS, random_program
 FORMS = ("aten", "aten", "core", "aten", "aten", "edge", "aten")  # only ATen has writes
 TARGETS = ("generic", "qnn", "ethos-u", "xnnpack")
 _DRAWS = 6
-ONCE_FAILED = (103, 131, 187, 1706, 1783, 3564, 3813, 4408, 4411)
+ONCE_FAILED = (103, 131, 187, 1706, 1783, 3564, 3813, 4408, 4411, 7748)
 
 
 def accepted_by_stock_torch(seed):

@@ -19,7 +19,7 @@ def shift(node: Node, build: Speller) -> Edits:
     factor = build.full([], 2**places, x.dtype)
     if "lshift" in node.operator.title or "left" in node.operator.title:
         return build.instead(build.mul(x, factor))
-    result = inference.elementwise([x.type], x.dtype)
+    result = inference.elementwise([x.type, factor.type], x.dtype)
     return build.instead(build.op("div.Tensor_mode", result, x, factor, rounding_mode="floor"))
 
 

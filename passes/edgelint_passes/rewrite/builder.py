@@ -76,7 +76,10 @@ class Builder:
     def laid_out_as(self, x: Value, wanted: TensorType) -> Value:
         """A later `view` may rely on strides. An edge graph has none but channels-last."""
         if not self._copy or wanted.is_channels_last:
-            return x if x.type.places_alike(wanted) else self.clone(x, wanted.dim_order)
+            # Even the stride of a size of 1 can decide whether a pool answers in channels-last.
+            pools_alike = x.type.suggested_order == wanted.suggested_order
+            is_alike = pools_alike and x.type.places_alike(wanted)
+            return x if is_alike else self.clone(x, wanted.dim_order)
         # An edge clone takes two orders only. One channel gives a third, though it is stored last.
         order = wanted.suggested_order
         return x if x.type.same_layout(wanted.packed(order)) else self.clone(x, order)
@@ -232,14 +235,14 @@ class Builder:
         return self._one("aten.where.self", result, condition=condition, self=x, other=y)
 
     def cast(self, x: Value, dtype: DType) -> Value:
-        result = inference.elementwise([x.type], dtype)
+        result = inference.converted(x.type, dtype)
         if not self._copy:
             return self._one("aten._to_copy.default", result, self=x, dtype=dtype)
         spelling = "dim_order_ops._to_dim_order_copy.default"
         return self._one(spelling, result, self=x, dtype=dtype, dim_order=result.dim_order)
 
     def quantize(self, x: Value, using: Quantization) -> Value:
-        result = inference.elementwise([x.type], using.dtype)
+        result = inference.converted(x.type, using.dtype)
         spelling = "quantized_decomposed.quantize_per_tensor.default"
         return self._one(spelling, result, input=x, **using._asdict())
 
@@ -298,7 +301,7 @@ class Builder:
         """Do to `x` what a view, a copy, a quantize or a dequantize does to its own input."""
         op, recorded = template.op, template.output.type
         if op in (Op.QUANTIZE, Op.DEQUANTIZE):
-            result = inference.elementwise([x.type], recorded.dtype)
+            result = inference.converted(x.type, recorded.dtype)
         elif op in (*RESHAPES, Op.ELIDED_VIEW, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE):
             if not x.type.same_layout(template.input.type):
                 raise ValueError(f"{x.type} is not laid out as the input of {template.name} is")

@@ -57,7 +57,15 @@ def elementwise(operands: Sequence[Operand], dtype: DType) -> TensorType:
     tensors = [each for each in operands if isinstance(each, TensorType)]
     shape = broadcast([each.shape for each in tensors])
     result = fresh(tensors[0], shape, dtype)
-    if all(each.is_contiguous for each in tensors):
+    if len(tensors) == len(operands) and all(each.shape == shape for each in tensors):
+        # With nothing to broadcast, torch takes the first common layout that fits them all.
+        usual = [result, result.packed([0, 2, 3, 1])] if len(shape) == 4 else [result]
+        for layout in usual:
+            if all(each.places_alike(layout) for each in tensors):
+                return layout
+        if tensors[0].is_dense and len({each.strides for each in tensors}) == 1:
+            return result._replace(strides=tensors[0].strides)
+    if all(each.strides == dense_strides(each.shape) for each in tensors):
         return result
     strides = [[sizes.example(n) for n in expanded(each, shape).strides] for each in tensors]
     extents = [sizes.example(size) for size in shape]
@@ -81,6 +89,13 @@ def elementwise(operands: Sequence[Operand], dtype: DType) -> TensorType:
                 order = innermost_first
                 order[other], order[moving], moving = order[moving], order[other], other
     return result.packed(innermost_first[::-1])
+
+
+def converted(source: TensorType, dtype: DType) -> TensorType:
+    """A cast keeps even the strides of dimensions of size 1."""
+    if source.is_dense:
+        return source._replace(dtype=dtype, offset=0)
+    return elementwise([source], dtype)
 
 
 def viewed(source: TensorType, shape: Sequence[Size]) -> TensorType | None:

@@ -105,12 +105,9 @@ class Steps(Builder):
     # Dtypes
 
     def to(self, x: Value, dtype: DType, spelling: str = "_to_copy") -> Value:
-        is_kept = x.dtype is dtype
-        return (
-            x
-            if is_kept
-            else self.op(spelling, inference.elementwise([x.type], dtype), x, dtype=dtype)
-        )
+        if x.dtype is dtype:
+            return x
+        return self.op(spelling, inference.converted(x.type, dtype), x, dtype=dtype)
 
     def widened(self, x: Value) -> Value:
         """torch computes in float32 what is given in half precision."""
