@@ -69,9 +69,10 @@ def exported(rewrite, surroundings, sample):
 
 
 @pytest.fixture(autouse=True)
-def kernels_of_torch_itself(monkeypatch):
+def kernels_of_torch_itself():
     """oneDNN's differ by processor: with AVX-512, its GELU is infinite above 1.7e38."""
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        yield
 
 
 def in_torch(module, x):
