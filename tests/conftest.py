@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from edgelint.child.client import Worker
+from edgelint.run import progress
 from edgelint.run.runner import Runner
 from helpers import DATA
 
@@ -13,6 +14,7 @@ from helpers import DATA
 collect_ignore = [] if os.environ.get("EDGELINT_CORPUS") else ["corpus"]
 
 os.environ["EDGELINT_NO_CACHE"] = "1"  # tests swap rules under one file
+progress.LOG_PATIENCE_SECONDS = 1e6  # what a test finds on stderr may not depend on its speed
 logging.disable(logging.WARNING)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and the tests run side by side
 

@@ -174,6 +174,7 @@ class Attempt(NamedTuple):
     node: str | None = None  # the one at fault, where that could be told
     milliseconds: float | None = None
     errors: Sequence[float] = ()  # how far it is off, for each input that it ran on
+    compared: tuple[int, int] = (0, 0)  # how many outputs those errors cover, of how many
 
 
 class Problem(NamedTuple):
@@ -193,6 +194,7 @@ class Verification(NamedTuple):
 
     outcome: str  # or "matched", "close", "differed" or "unchecked"
     detail: str
+    outputs_compared: int = 0
 
 
 @dataclass

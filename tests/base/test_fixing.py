@@ -199,7 +199,8 @@ def test_a_fix_that_breaks_the_graph_is_not_written(model, monkeypatch):
     monkeypatch.setattr(
         checking, "deployment", lambda *_: Deployment("xnnpack", "forward", "", "unknown", None)
     )
-    assert "cannot be read back" in edgelint(model, *FIX, "--select", "noop-clone").err
+    run = edgelint(model, *FIX, "--select", "noop-clone", "--executorch", "1.6")
+    assert "cannot be read back" in run.err
     assert_untouched(model)
 
 

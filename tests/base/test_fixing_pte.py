@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from edgelint.fix.shipped import fixing, planning
+from edgelint.fix import pte as fixing
 from edgelint.formats import flat_drafts
 from edgelint.formats.flat_drafts import Draft, draft_of
 from edgelint.formats.flat_tables import UINT, Source, number
@@ -17,6 +17,7 @@ from edgelint.formats.pte import schema, writer
 from edgelint.formats.pte.method_writer import update_method
 from edgelint.formats.pte.program import locate_program
 from edgelint_passes.memory import planning as memory_planning
+from edgelint_passes.memory.lifetimes import Lifetime
 from helpers import (
     DATA,
     FIX,
@@ -116,7 +117,7 @@ def test_a_field_from_the_future_keeps_the_file_as_it_is(table, monkeypatch):
 def test_a_plan_in_which_tensors_overlap_is_never_written(monkeypatch):
     path = copy_of("portable-1.6.pte")
     monkeypatch.setattr(
-        memory_planning, "conflicts_in", lambda found: [set() for _ in found.blocks]
+        memory_planning, "lifetimes_in", lambda found: [Lifetime([], []) for _ in found.blocks]
     )
     assert_refused(path, "does not find", "intact")
 
@@ -153,7 +154,7 @@ def test_a_fix_that_needs_a_larger_arena_is_left_out(monkeypatch):
         has_a_pad = any(node.operator.name == "pad" for node in graph)
         return memory if has_a_pad else memory._replace(arenas=[0, 10**6])
 
-    monkeypatch.setattr(planning, "planned_again", roomy)
+    monkeypatch.setattr(fixing, "planned_again", roomy)
     (model,) = report(copy_of("portable-1.6.pte"), *FIX)["models"]
     assert model["fixed"].keys() == {"noop-clone", "cast-chain"}
     assert model["remarks"][0].startswith("left out the unfused-pad-maxpool fix")
@@ -165,7 +166,7 @@ def test_without_executorch_the_plan_is_replayed_and_it_says_so(monkeypatch):
     path = copy_of("portable-1.6.pte")
     assert_one_line_error(edgelint(path, "--fix", "--verify"), "could not check", "edgelint[torch]")
     assert rules(path) >= NET_RULES
-    assert "each read sees its write; it was not run" in edgelint(path, "--fix").out
+    assert "Not verified: it was read back, but not run" in edgelint(path, "--fix").out
     assert rules(path).isdisjoint(NET_RULES)
 
 

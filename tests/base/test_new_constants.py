@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from edgelint.fix import writing
+from edgelint.fix import pt2 as writing
 from edgelint.formats.opening import open_model
 from helpers import (
     COMMAND,

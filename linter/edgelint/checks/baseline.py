@@ -94,9 +94,12 @@ def _entries_to_write(file: str, report: Report) -> set[Entry]:
         if (others or not looked) and not _is_gone(entry.path, file):
             entries.add(replace(entry, targets=others or None))
     counts, amounts = Counter[tuple[Entry, str]](), Counter[tuple[Entry, str]]()
+    # Lines that differ only in a comment have one fingerprint, and so have to share an entry.
+    by_fingerprint: dict[tuple[str, str], Entry] = {}
     for finding in (finding for outcome in report.outcomes for finding in outcome.by_target):
         about = finding.recorded.text if finding.recorded else ""
         entry = Entry(_key(finding.path, file), finding.rule, finding.fingerprint, about)
+        entry = by_fingerprint.setdefault((entry.path, entry.fingerprint), entry)
         counts[entry, finding.targets[0]] += finding.count
         amounts[entry, finding.targets[0]] += finding.amount * finding.is_a_figure
     alike: dict[Entry, list[str]] = {}

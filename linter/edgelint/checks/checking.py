@@ -116,7 +116,7 @@ class Check:
                 for n in settings.rules
                 if n.could_speak(settings.lower, bool(settings.since))
             ]
-            self.silencer.note_counts((each.match for each in found), target)
+            self.silencer.note_counts(found, target)
             heard = [each for each in found if not self.silencer.is_silenced(each.match, target)]
             recipe = None if self.faults else recipe_for(heard, self.engines[target].graphs, target)
             own = group(heard, self._path, self._model, settings, self._repository, recipe)
@@ -124,7 +124,7 @@ class Check:
             silenced.append(len(found) - len(heard))
             outcome.deployments += [] if self.faults else _deployments(self.engines[target], heard)
             for program, graph in () if self.faults else self.engines[target].graphs.items():
-                if settings.options.budgets != Budgets() and graph.is_forecast_sure:
+                if settings.options.budgets != Budgets():
                     outcome.figures[target.name, program.name] = uses(graph)
                     if len(self.engines[target].graphs) == 1:  # then its name may change
                         outcome.figures[target.name, ""] = uses(graph)

@@ -79,6 +79,7 @@ def _timings(graph: Context) -> Iterator[Timing]:
     given = [each for each in graph.program.user_inputs if each and each.is_tensor]
     dynamic = (n for value in given for n in value.shape if isinstance(n, sizes.Symbolic))
     atoms = list({atom.name: atom for size in dynamic for atom in size.atoms}.values())
+    atoms = [atom for atom in atoms if atom.bounds[1] > 1]
     choices: list[dict[str, int] | None] = [None]
     for atom in atoms if len(atoms) == 1 else ():
         least = 1 if atom.least <= 2 else int(atom.least)  # export records 2 for 1

@@ -37,6 +37,19 @@ def fingerprint(match: Match, origin: Origin) -> str:
     return f"{zlib.crc32(text):08x}{zlib.adler32(text):08x}"
 
 
+def extent(found: Iterable[Located]) -> tuple[int, int]:
+    """The number of nodes, and the figure that the matches are about, or 0.
+
+    A baseline records these, and later holds them against what this gives then. The matches of one
+    program repeat its figure, as each of the tensors at an arena's peak does.
+    """
+    count, figures = 0, dict[Program | None, int]()
+    for match, program, *_ in found:
+        count += max(len(match.nodes), 1)
+        figures[program] = max(figures.get(program, 0), match.amount or 0)
+    return count, sum(figures.values())
+
+
 def group(
     found: Iterable[Located],
     path: str,
@@ -132,6 +145,7 @@ def _merge(
         else share < TRIVIAL
     )
     recipe = recipe if is_mended_by_the_recipe(worst) else None
+    count, figure = extent(found for found, _ in members)
     fix, help = offer_and_help(worst, path, model, settings, recipe)
     return results.Finding(
         rule=worst.rule,
@@ -143,15 +157,15 @@ def _merge(
         nodes=tuple(node.name for node in nodes),
         modules=tuple(modules),
         programs=tuple(dict.fromkeys(each.program.name for each, _ in members if each.program)),
-        count=max(len(nodes), len(matches)),
+        count=count,
         source=source,
         recorded=recorded,
         fix=fix,
         fingerprint=fingerprint(worst, origin),
         targets=(target.name,),
         time_share=share,
-        amount=worst.amount or max(len(nodes), len(matches)),
-        is_a_figure=worst.amount is not None,
+        amount=figure or count,
+        is_a_figure=bool(figure),
         is_among_targets=bool(settings.options.beside),
         is_minor=cost.severity is Severity.NOTE and is_cheap,
         is_about_size=RULES[worst.rule].family == "size",

@@ -1,12 +1,11 @@
 """Decides which of one model's findings the user has silenced, and notes which silences matched."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from edgelint.checks.baseline import Baseline, Entry
-from edgelint.checks.grouping import fingerprint, origin_of
+from edgelint.checks.grouping import extent, fingerprint, origin_of
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.project.comments import EXPECTED
@@ -14,6 +13,7 @@ from edgelint.project.repository import Origin, Repository
 from edgelint.project.source_file import SourceFile
 from edgelint.project.traces import paths_in, trace_of
 from edgelint.results import Finding, Silence
+from edgelint_passes.engine.walk import Located
 from edgelint_passes.ir.model import Model
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Match
@@ -43,23 +43,23 @@ class Silencer:
             is_idle = not any(entry.covers(target.name) for target in settings.targets)
             self.silences[self._silence(entry)] = is_idle or self._did_not_run(entry.rule)
 
-    def note_counts(self, matches: Iterable[Match], target: Target) -> None:
+    def note_counts(self, found: Iterable[Located], target: Target) -> None:
         """A baseline covers no finding with more nodes, or a larger figure, than it accepted."""
-        counts, amounts = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-        for match in matches if self._accepted else ():
+        alike: dict[tuple[str, str], list[Located]] = {}
+        for located in found if self._accepted else ():
+            match = located.match
             origin = origin_of(match, self._repository)
             if not any(self._by_choice(match, origin)):
-                key = match.rule, fingerprint(match, origin)
-                counts[key] += max(len(match.nodes), 1)
-                amounts[key] += match.amount or 0
+                alike.setdefault((match.rule, fingerprint(match, origin)), []).append(located)
         self._outgrown = {key: n for key, n in self._outgrown.items() if key[1] != target.name}
-        for key, count in counts.items():
+        for key, members in alike.items():
+            count, figure = extent(members)
             entries = [each for each in self._accepted.get(key, ()) if each.covers(target.name)]
-            excesses = [each.excess_of(count, amounts[key]) for each in entries]
+            excesses = [each.excess_of(count, figure) for each in entries]
             if excesses and all(excesses):
                 self._outgrown[key[1], target.name] = excesses[-1] or ""
                 self.silences.update(dict.fromkeys(map(self._silence, entries), True))
-            if amounts[key] and any(each.amount is None for each in entries):
+            if figure and any(each.amount is None for each in entries):
                 self.notices.append(
                     f"the baseline is too old to hold the figure of {key[0]}, so it accepts any "
                     "growth; write it again"

@@ -6,28 +6,19 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from edgelint.child import requests
 from edgelint.child.journal import Journal
-from edgelint.child.protocol import TIME_LIMIT_VARIABLE, Stage, time_limit
-from edgelint.child.requests import (
-    CheckInputs,
-    Deploy,
-    Measure,
-    QuantizeSamples,
-    Rehearse,
-    Request,
-    RunBoth,
-    SaveAsEdge,
-    Verify,
-    send,
-)
+from edgelint.child.protocol import TIME_LIMIT_VARIABLE, Agreement, Step, time_limit
 from edgelint.errors import ModelError
-from edgelint.results import Attempt, Verification
+from edgelint.results import Attempt
 from edgelint_passes.ir.model import Boundary
+from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.runtime import Recipe
 from edgelint_passes.rules.options import Fidelity
 
@@ -35,6 +26,7 @@ from edgelint_passes.rules.options import Fidelity
 _START = (
     "import sys; sys.path[:] = sys.argv[1:]; from edgelint.pytorch.worker import serve; serve()"
 )
+_MAX_ABORTS = 6
 
 
 class RefusalError(ModelError):
@@ -50,7 +42,9 @@ class _DiedError(ModelError):
 class Worker:
     """Started when first needed, shared by every file, and started anew if it dies."""
 
-    def __init__(self) -> None:
+    def __init__(self, announce: Callable[[str], None] = lambda activity: None) -> None:
+        """`announce` is told what the child is about to do."""
+        self._announce = announce
         self._process: subprocess.Popen[bytes] | None = None
         self._inputs: str | None = None
 
@@ -59,62 +53,78 @@ class Worker:
         self._inputs = file and os.path.abspath(file)
         try:
             if self._inputs:
-                self._ask(CheckInputs(_absolute(path), self._inputs))
+                self._ask(requests.CheckInputs(_absolute(path), self._inputs), "reading the inputs")
         except ModelError as error:
             raise ModelError(f"cannot use the inputs in {file}: {error}") from None
 
     def measure(self, path: str, program: str) -> Fidelity:
-        return msgspec.convert(self._ask(Measure(_absolute(path), program, self._inputs)), Fidelity)
-
-    def verify(self, path: str, stages: list[Stage]) -> tuple[Verification, int]:
-        """The verdict, and the stage that differed if one did."""
-        try:
-            outcome, detail, stage = self._ask(Verify(_absolute(path), stages, self._inputs))
-        except ModelError as error:
-            return Verification("unchecked", str(error)), 0
-        return Verification(outcome, detail), stage
+        request = requests.Measure(_absolute(path), program, self._inputs)
+        return msgspec.convert(self._ask(request, "measuring the quantization"), Fidelity)
 
     def quantize_samples(self, path: str, program: str, inputs: list[Boundary]) -> bytes:
+        request = requests.QuantizeSamples(_absolute(path), program, inputs)
         try:
-            return bytes.fromhex(self._ask(QuantizeSamples(_absolute(path), program, inputs)))
+            return bytes.fromhex(self._ask(request, "converting the sample inputs"))
         except ModelError as error:
             raise ModelError(f"float-io could not convert the sample inputs: {error}") from None
 
     def save_as_edge(self, path: str, program: str, destination: str) -> None:
+        request = requests.SaveAsEdge(_absolute(path), program, destination)
         try:
-            self._ask(SaveAsEdge(_absolute(path), program, destination))
+            self._ask(request, "converting it to edge")
         except ModelError as error:
             raise ModelError(f"could not convert it to edge: {error}") from None
+
+    def compare_in_torch(self, path: str, fixed: str, step: Step) -> Agreement:
+        request = requests.CompareInTorch(_absolute(path), _absolute(fixed), step, self._inputs)
+        return Agreement(*self._ask(request, _verifying(step)))
+
+    def compare_on_the_runtime(self, path: str, fixed: str, step: Step) -> Agreement:
+        """The runtime aborts on some inputs. If the original does, the others are tried anew."""
+        aborting: list[str] = []
+        while len(aborting) <= _MAX_ABORTS:
+            with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
+                request = requests.CompareOnTheRuntime(
+                    _absolute(path), _absolute(fixed), step, self._inputs, folder, aborting
+                )
+                if reply := self._ask_unless_it_aborts(request, _verifying(step)):
+                    return Agreement(*reply)
+                journal = Journal(folder)
+                if (attempt := journal.read()).outcome is not Outcome.RUNS:
+                    return Agreement(difference=f"fails on {journal.last_call} ({attempt.message})")
+                if journal.last_call in aborting:
+                    break
+                aborting.append(journal.last_call)
+        raise ModelError("the runtime here aborts on the original")
 
     def deploy(
         self, path: str, program: str, target: str, folder: str, recipe: Recipe = Recipe.DEFAULT
     ) -> Attempt:
         """Leaves the .pte, if lowering gets that far, where the folder's journal says."""
-        return self._attempt(Deploy(_absolute(path), program, target, recipe, folder, self._inputs))
+        request = requests.Deploy(_absolute(path), program, target, recipe, folder, self._inputs)
+        self._ask_unless_it_aborts(request, f"lowering {program} for {target}")
+        return Journal(folder).read()
 
-    def rehearse(
-        self, path: str, program: str, target: str, recipe: Recipe, stage: Stage | None
+    def try_on_target(
+        self, path: str, program: str, target: str, recipe: Recipe, is_decoding: bool
     ) -> Attempt:
         with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
-            return self._attempt(
-                Rehearse(_absolute(path), program, target, recipe, folder, self._inputs, stage)
+            request = requests.TryOnTarget(
+                _absolute(path), program, target, recipe, folder, self._inputs, is_decoding
             )
+            self._ask_unless_it_aborts(request, f"lowering {program} for {target}, to verify it")
+            return Journal(folder).read()
 
-    def run_both(self, path: str, fixed: str, stage: Stage) -> Attempt:
-        with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
-            return self._attempt(
-                RunBoth(_absolute(path), _absolute(fixed), stage, folder, self._inputs)
-            )
-
-    def _attempt(self, request: Deploy | RunBoth) -> Attempt:
-        journal = Journal(request.folder)
+    def _ask_unless_it_aborts(
+        self, request: requests.Deploy | requests.CompareOnTheRuntime, activity: str
+    ) -> Any:
+        """None after an abort, of which the request's journal tells."""
         try:
-            self._ask(request)
+            return self._ask(request, activity)
         except _DiedError as error:
-            is_an_abort = journal.has_begun and not error.was_killed
-            if not is_an_abort:
+            if error.was_killed or not Journal(request.folder).has_begun:
                 raise
-        return journal.read()
+        return None
 
     def close(self) -> None:
         if self._process:
@@ -123,7 +133,8 @@ class Worker:
                 self._process.communicate()
             self._process = None
 
-    def _ask(self, request: Request) -> Any:
+    def _ask(self, request: requests.Request, activity: str) -> Any:
+        self._announce(activity)
         if self._process is None:
             search_path = [
                 os.path.abspath(each) for each in sys.path if each not in ("", os.getcwd())
@@ -147,7 +158,7 @@ class Worker:
         timer.start()
         try:
             with suppress(OSError):
-                send(request, process.stdin)
+                requests.send(request, process.stdin)
                 line = process.stdout.readline()
         finally:
             timer.cancel()
@@ -164,6 +175,10 @@ class Worker:
         if "refusal" in reply:
             raise RefusalError(reply["refusal"])
         return reply["result"]
+
+
+def _verifying(step: Step) -> str:
+    return f"running it with and without the {step.grade.name.lower()} fixes"
 
 
 def _absolute(path: str) -> bytes:

@@ -23,6 +23,8 @@ class _Notes(msgspec.Struct):
     is_at_another_size: bool = False
     milliseconds: float | None = None
     errors: list[float] = []
+    compared: tuple[int, int] = (0, 0)
+    call: str = ""  # the one that is being made, where two files are compared
 
 
 class Journal:
@@ -40,10 +42,19 @@ class Journal:
     def has_begun(self) -> bool:
         return os.path.exists(self._path)
 
+    @property
+    def last_call(self) -> str:
+        return self._written().call
+
+    def _written(self) -> _Notes:
+        return msgspec.json.decode(Path(self._path).read_bytes(), type=_Notes)
+
     def read(self) -> Attempt:
-        notes = msgspec.json.decode(Path(self._path).read_bytes(), type=_Notes)
+        notes = self._written()
         if notes.outcome in (Outcome.RUNS, Outcome.LOWERS):
-            return Attempt(notes.outcome, milliseconds=notes.milliseconds, errors=notes.errors)
+            return Attempt(
+                notes.outcome, "", None, notes.milliseconds, notes.errors, notes.compared
+            )
         log = Path(self.log).read_text(encoding="utf-8", errors="replace")
         is_the_runtimes = notes.outcome in (Outcome.FAILS_TO_LOAD, Outcome.FAILS_TO_RUN)
         lines = _RUNTIME_LINE.findall(log) if is_the_runtimes else []

@@ -5,7 +5,6 @@ import re
 from typing import NamedTuple
 
 from edgelint.errors import EdgelintError
-from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.lowering.outcomes import RELEASES, spell
 from edgelint_passes.rules.match import Grade
@@ -14,23 +13,28 @@ NEEDS_TORCH = "needs torch and executorch: install edgelint with its `torch` ext
 TIME_LIMIT_VARIABLE, DEFAULT_TIME_LIMIT = "EDGELINT_TIME_LIMIT", 600
 
 
-class Constant(NamedTuple):
-    """A tensor that a fix adds."""
+class Step(NamedTuple):
+    """The fixes of one grade, on top of those of the safer grades."""
 
-    file: str  # of its bytes
-    dtype: DType
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-
-class Stage(NamedTuple):
-    """A model after its fixes of one grade, and those of the safer ones."""
-
-    rules: list[str]
     grade: Grade
-    graphs: dict[str, bytes]  # by member
-    boundaries: dict[str, list[Boundary]]  # by program
-    constants: dict[str, Constant]  # by name
+    rules: list[str]
+    edited: dict[str, list[Boundary]]  # programs, with the inputs and outputs that became integers
+
+    @property
+    def fuses_a_cache(self) -> bool:
+        return "kv-cache" in self.rules
+
+
+class Agreement(NamedTuple):
+    """What came of running the original and a fixed file."""
+
+    inputs: int = 0  # on which both ran
+    outputs: int = 0  # of the programs that were run
+    compared: int = 0  # of those
+    gap: float = 0  # the largest difference
+    difference: str | None = None  # how the fix broke its grade's promise
+    unchecked: str | None = None  # why the runs say nothing of some fix
+    is_a_conversation: bool = False  # the inputs were the calls of one decoding
 
 
 def time_limit() -> float:

@@ -4,7 +4,7 @@ from typing import IO, Any
 
 import msgspec
 
-from edgelint.child.protocol import Stage
+from edgelint.child.protocol import Step
 from edgelint_passes.ir import dtypes
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.lowering.runtime import Recipe
@@ -14,9 +14,15 @@ class _Request(msgspec.Struct, tag=True):
     path: bytes  # as the system has it, which may not be text
 
 
-class Verify(_Request):
-    stages: list[Stage]
+class CompareInTorch(_Request):
+    fixed: bytes  # its path
+    step: Step
     inputs: str | None  # a file of real ones
+
+
+class CompareOnTheRuntime(CompareInTorch):
+    folder: str  # for its journal
+    aborting: list[str]  # the calls on which the original has ended the process
 
 
 class CheckInputs(_Request):
@@ -46,19 +52,19 @@ class Deploy(_Request):
     inputs: str | None
 
 
-class Rehearse(Deploy):
-    stage: Stage | None
-
-
-class RunBoth(_Request):
-    fixed: bytes  # its path
-    stage: Stage
-    folder: str
-    inputs: str | None
+class TryOnTarget(Deploy):
+    is_decoding: bool  # a fix has fused its cache, so it is run over a conversation
 
 
 Request = (
-    Verify | CheckInputs | Measure | QuantizeSamples | SaveAsEdge | Deploy | Rehearse | RunBoth
+    CompareInTorch
+    | CompareOnTheRuntime
+    | CheckInputs
+    | Measure
+    | QuantizeSamples
+    | SaveAsEdge
+    | Deploy
+    | TryOnTarget
 )
 
 

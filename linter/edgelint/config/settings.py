@@ -29,7 +29,7 @@ class Ignore(NamedTuple):
 
 
 class Settings(NamedTuple):
-    options: Options = Options()
+    options: Options = Options(runtime=Runtime(is_release_assumed=True))
     selected: frozenset[str] = frozenset(RULES)
     named: frozenset[str] = frozenset()  # selected by their own names, and not by a family
     fail_on: Severity = Severity.WARNING
@@ -173,4 +173,5 @@ def _runtime(runtime: Runtime, layer: Layer) -> Runtime:
         selection.libraries_named(layer.get("kernel-libraries", runtime.libraries)),
         (*runtime.custom_kernels, *layer.get("custom-kernels", ())),
         selection.recipe_named(layer.get("recipe", runtime.recipe.value)),
+        runtime.is_release_assumed and "executorch" not in layer,
     )

@@ -1,8 +1,8 @@
 """Computes the constants that fixes add, one at a time, and keeps each in a file."""
 
 import hashlib
+from typing import NamedTuple
 
-from edgelint.child.protocol import Constant
 from edgelint.compute.arrays import Array, array_of, in_memory_order
 from edgelint.compute.converting import UnsureError
 from edgelint.compute.evaluating import evaluate
@@ -11,8 +11,16 @@ from edgelint.errors import ModelError
 from edgelint.formats.pt2.stored_weights import StoredWeights, bytes_at
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Program
 from edgelint_passes.rewrite.state import PRECOMPUTED
+
+
+class Constant(NamedTuple):
+    """A tensor that a fix adds."""
+
+    type: TensorType
+    file: str  # of its bytes
 
 
 class ConstantFiles:
@@ -29,7 +37,9 @@ class ConstantFiles:
         digest.update(data)
         name = f"{PRECOMPUTED}_{digest.hexdigest()[:24]}"
         (self._folder / name).write_bytes(data)
-        self.by_name[name] = Constant(str(self._folder / name), type.dtype, shape, strides)
+        self.by_name[name] = Constant(
+            TensorType(type.dtype, shape, strides), str(self._folder / name)
+        )
         return name
 
 

@@ -3,12 +3,12 @@
 import io
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from edgelint.child.protocol import Constant
 from edgelint.compute.arrays import array_of, in_memory_order
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
-from edgelint.fix.planning import DataChange
+from edgelint.fix.constants import Constant
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.archive_writer import Content
 from edgelint.formats.pt2.container import locate_programs
@@ -17,6 +17,15 @@ from edgelint.formats.pt2.stored_weights import bytes_at
 from edgelint.formats.pt2.weight_tables import NewTensor, read_table
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.layouts import TensorType
+
+
+class DataChange(NamedTuple):
+    """What a fix does to one program, beyond its graph."""
+
+    added: list[str]
+    dropped: set[str]
+    old_layouts: list[TensorType]
+    reshaped: dict[str, TensorType]
 
 
 def state_members(
@@ -32,7 +41,7 @@ def state_members(
     for program in locate_programs(archive):
         change = changes[program.name]
         tables = [name for name in program.weight_tables if name in archive.members]
-        added = {name: _new_tensor(constants[name]) for name in change.added}
+        added = {n: NewTensor(constants[n].type, Path(constants[n].file)) for n in change.added}
         if added and not any(name in tables for name in program.constant_tables):
             raise ModelError("it has no table of constants")
         for name in tables:
@@ -42,12 +51,6 @@ def state_members(
             members |= table.changed(change.dropped, own, scratch / f"table-{len(members)}")
             needed_now |= table.members
     return members | dict.fromkeys(needed_before - needed_now)
-
-
-def _new_tensor(constant: Constant) -> NewTensor:
-    return NewTensor(
-        TensorType(constant.dtype, constant.shape, constant.strides), Path(constant.file)
-    )
 
 
 def with_contiguous_samples(samples: bytes, old_layouts: list[TensorType]) -> bytes:

@@ -1,11 +1,11 @@
-"""Holds a planned fix against its targets: lowered, and run where the runtime here can."""
+"""Holds a fixed .pt2 against its targets: lowered, and run where the runtime here can."""
 
 from collections.abc import Iterator
 from importlib.util import find_spec
 from itertools import chain, product, repeat
 
-from edgelint.child.client import RefusalError, Worker
-from edgelint.config.settings import Settings
+from edgelint.child.client import RefusalError
+from edgelint.fix.format import Source
 from edgelint.fix.planning import Plan
 from edgelint.results import Attempt
 from edgelint_passes.lowering.outcomes import Outcome
@@ -16,30 +16,32 @@ from edgelint_passes.wording import counted
 _MUCH_WORSE = 4
 
 
-class Rehearsals:
+class TargetRuns:
     """Of one file. The original is lowered only if a fixed program gives cause."""
 
-    def __init__(self, path: str, settings: Settings, worker: Worker) -> None:
-        self._path, self._worker, self._recipe = path, worker, settings.options.runtime.recipe
-        targets = (GENERIC.most_used if each is GENERIC else each for each in settings.targets)
-        self._targets = list(dict.fromkeys(each.name for each in targets))
+    def __init__(self, source: Source) -> None:
+        self._path, self._worker = source.path, source.worker
+        self._recipe, targets = source.settings.options.runtime.recipe, source.settings.targets
+        names = (GENERIC.most_used.name if each is GENERIC else each.name for each in targets)
+        self._targets = list(dict.fromkeys(names))
         self._originals: dict[tuple[str, str], Attempt] = {}
-        self.done: list[str] = []  # for the last plan, a clause for each target and program
+        self.done: list[str] = []  # for the last file, a clause for each target and program
 
-    def fault_of(self, plan: Plan) -> str | None:
+    def harm_in(self, fixed: str, plan: Plan) -> str | None:
         """What goes wrong with the fix, and not without it. Raises ModelError if it cannot tell."""
         if not find_spec("executorch"):
             self.done = ["nothing was lowered, as ExecuTorch is not installed"]
             return None
         self.done = []
-        return next(self._faults(plan), None)
+        return next(self._harms(fixed, plan), None)
 
-    def _faults(self, plan: Plan) -> Iterator[str]:
-        for target, program in product(self._targets, plan.edited):
-            subject = program if plan.changes.keys() - {program} else "it"
+    def _harms(self, path: str, plan: Plan) -> Iterator[str]:
+        last = plan.steps[-1]
+        for target, program in product(self._targets, last.edited):
+            subject = program if plan.outcome.has_several_programs else "it"
             try:
-                fixed = self._worker.rehearse(
-                    self._path, program, target, self._recipe, plan.stages[-1]
+                fixed = self._worker.try_on_target(
+                    path, program, target, self._recipe, last.fuses_a_cache
                 )
                 before = None if _works(fixed) else self._original(program, target)
             except RefusalError as error:  # such as a compiler that is not installed
@@ -49,17 +51,25 @@ class Rehearsals:
                 yield f"{subject} {_symptom(fixed)} on {target}"
             elif before:
                 self.done.append(f"{subject} {_symptom(fixed)} on {target}, as it did before")
-            elif fixed.errors:
-                tried = counted(len(fixed.errors), "input")
-                self.done.append(f"lowered for {target}, {subject} agrees with PyTorch on {tried}")
             else:
-                self.done.append(f"{subject} lowers for {target}, and was not run there")
+                self.done.append(_success(subject, target, fixed))
 
     def _original(self, program: str, target: str) -> Attempt:
         if (program, target) not in self._originals:
-            found = self._worker.rehearse(self._path, program, target, self._recipe, None)
+            found = self._worker.try_on_target(self._path, program, target, self._recipe, False)
             self._originals[program, target] = found
         return self._originals[program, target]
+
+
+def _success(subject: str, target: str, attempt: Attempt) -> str:
+    if not attempt.errors:
+        return f"{subject} lowers for {target}, and was not run there"
+    compared, outputs = attempt.compared
+    if not compared:
+        return f"lowered for {target}, {subject} runs, and no output could be compared"
+    share = f", in {compared} of {outputs} outputs" if compared < outputs else ""
+    tried = counted(len(attempt.errors), "input")
+    return f"lowered for {target}, {subject} agrees with PyTorch on {tried}{share}"
 
 
 def _works(attempt: Attempt) -> bool:

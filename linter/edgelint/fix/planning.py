@@ -1,4 +1,4 @@
-"""Applies the fixes to the graphs in memory, and spells the result as the file would."""
+"""Applies the fixes to a model's graphs in memory, grade by grade."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -6,126 +6,88 @@ from functools import partial
 from typing import NamedTuple
 
 from edgelint.checks.checking import Check, Project
-from edgelint.child.protocol import Stage
-from edgelint.config.settings import Settings
-from edgelint.disk.scratch import Scratch
+from edgelint.child.protocol import Step
 from edgelint.fix.choosing import Chooser, Kind
 from edgelint.fix.constants import ConstantFiles
+from edgelint.fix.format import Draft, Format
+from edgelint.fix.releases import Failures, failures_by_release
 from edgelint.fix.remarks import remarks_on
-from edgelint.formats.opening import ModelFile
-from edgelint.formats.pt2.container import locate_programs
-from edgelint.formats.pt2.program_writer import write_program
 from edgelint.results import Outcome
-from edgelint_passes.ir.layouts import TensorType
-from edgelint_passes.ir.model import Boundary, Model
+from edgelint_passes.ir.model import Model
+from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.rewrite.state import StateChange
+from edgelint_passes.rules.match import Grade
 
-
-class DataChange(NamedTuple):
-    """What a fix does to one program, beyond its graph."""
-
-    added: list[str]
-    dropped: set[str]
-    old_layouts: list[TensorType]
-    reshaped: dict[str, TensorType]
+Admits = Callable[[Kind], bool]
 
 
 class Plan(NamedTuple):
-    """A fix that is worked out, but not yet written. It keeps no graph alive."""
+    """A fix that is worked out, but not yet written."""
 
     outcome: Outcome
-    stages: list[Stage]  # one for each grade that had a fix
-    changes: dict[str, DataChange]  # by program
-    outline: list[object]
     untouched: Outcome
+    draft: Draft | None = None  # None where there is nothing to write
+    steps: Sequence[Step] = ()  # one for each grade that had a fix
     kinds: Sequence[Kind] = ()  # in the order of their first fixes
-    edited: Sequence[str] = ()  # the names of the programs
-
-    def not_fixed(self, problems: list[str]) -> Outcome:
-        """What is reported is then what is still in the file."""
-        self.untouched.problems = [f"not fixed: {problem}" for problem in problems]
-        self.untouched.verification = self.outcome.verification
-        return self.untouched
+    failures: Failures = Failures()  # of the fixed programs, where no release is named
+    graph_lines: Sequence[str] = ()  # for a preview
 
 
 def plan_fixes(
     path: str,
-    file: ModelFile,
-    settings: Settings,
+    model: Model,
+    format: Format,
     project: Project,
-    scratch: Scratch | None,
-    admits: Callable[[Kind], bool] = lambda kind: True,
+    admits: Admits,
+    last_grade: Grade,
+    is_preview: bool,
 ) -> Plan:
-    """New constants go into the folder `scratch`. Without one they are not computed."""
-    check = Check(path, file.model, settings, project)
+    settings = format.source.settings
+    check = Check(path, model, settings, project)
     untouched = check.run()
+    if untouched.findings and not untouched.problems and (obstacles := format.prepare(model)):
+        untouched = check.run()
+        untouched.remarks += obstacles
     held = Counter((e.match.rule, e.match.held_back) for each in check.found.values() for e in each)
     untouched.remarks += [
         f"held back {count} {rule}, as {reason}" for (rule, reason), count in held.items() if reason
     ]
-    if untouched.problems or not any(each.fix for each in untouched.by_target):
-        return Plan(untouched, [], {}, [], untouched)
-    files = ConstantFiles(scratch or Scratch())
-    states = {program: StateChange(program) for program in file.model.programs}
+    if untouched.problems or not any(finding.fix for finding in untouched.by_target):
+        return Plan(untouched, untouched)
 
-    chooser = Chooser(file.model, settings, admits)
-
-    stages = []
+    files, chooser = ConstantFiles(format.source.scratch), Chooser(model, settings, admits)
+    states = {program: StateChange(program) for program in model.programs}
+    computes_constants = not (is_preview and format.needs_lowering)
+    steps = []
     # The safer fixes go first and alone, so that verification can hold each grade to its promise.
-    for grade in settings.grades:
+    for grade in (grade for grade in settings.grades if grade <= last_grade):
         done = Counter(check.fixed)
         check.fix(partial(chooser.wants, grade))
         if (rules := list(Counter(check.fixed) - done)) and not check.faults:
             for program, state in states.items():
-                state.settle(partial(files.store, program) if scratch else lambda v, _: v.name)
-            stages.append(
-                Stage(rules, grade, _graphs(file), _boundaries(file.model), files.by_name)
-            )
+                store = partial(files.store, program)
+                state.settle(store if computes_constants else lambda value, _: value.name)
+            steps.append(_step(grade, rules, model))
     # Settling merges equal constants, and drops weights.
     outcome = check.run() if any(state.added for state in states.values()) else check.outcome()
     outcome.fixed = dict(Counter(check.fixed))
-    if stages:
+    if steps:
         outcome.before, outcome.after = untouched.deployments, outcome.deployments
     outcome.remarks += [*untouched.remarks, *remarks_on(list(states.values()), outcome)]
     outcome.remarks += [*chooser.remarks, *check.unbuilt]
-    changes = {
-        program.name: DataChange(
-            [value.state_name for value in state.added],
-            {value.state_name for value in state.dropped} - {v.state_name for v in program.state},
-            program.old_layouts,
-            program.reshaped,
-        )
-        for program, state in states.items()
-    }
-    edited = [program.name for program in file.model.programs if program.is_edited]
-    kinds = [kind for kind in chooser.kinds if kind.rule in outcome.fixed]
-    return Plan(outcome, stages, changes, outline_of(file.model), untouched, kinds, edited)
+    if outcome.problems or not steps:
+        return Plan(outcome, untouched)
+    return Plan(
+        outcome,
+        untouched,
+        format.draft(model, states, files.by_name),
+        steps,
+        [kind for kind in chooser.kinds if kind.rule in outcome.fixed],
+        failures_by_release(check),
+        graph_lines(model) if is_preview else (),
+    )
 
 
-def _graphs(file: ModelFile) -> dict[str, bytes]:
-    if file.archive is None:
-        return {}
-    located = locate_programs(file.archive)
-    return {
-        members.graph: write_program(program, quotes_infinity=not members.is_flat)
-        for members, program in zip(located, file.model.programs, strict=True)
-        if program.is_edited
-    }
-
-
-def _boundaries(model: Model) -> dict[str, list[Boundary]]:
-    return {each.name: list(each.new_boundaries) for each in model.programs if each.new_boundaries}
-
-
-def outline_of(model: Model) -> list[object]:
-    """Enough to tell whether a file that is read back holds these graphs."""
-    return [
-        (
-            [
-                hash((node.operator.name, *(value.name for value in node.inputs)))
-                for node in program.nodes
-            ],
-            [(side, position, str(value.type)) for side, position, value in program.boundary()],
-        )
-        for program in model.programs
-    ]
+def _step(grade: Grade, rules: list[str], model: Model) -> Step:
+    edited = [program for program in model.programs if program.is_edited]
+    return Step(grade, rules, {program.name: list(program.new_boundaries) for program in edited})

@@ -1,8 +1,9 @@
-"""What the user is told of a fix's effect on the state, and on the size of the .pte."""
+"""What the user is told of a fix's effect on inputs, outputs, state and the .pte's size."""
 
 import re
 from collections.abc import Iterator
 
+from edgelint.child.protocol import Step
 from edgelint.results import Outcome
 from edgelint_passes.rewrite.state import StateChange
 from edgelint_passes.wording import counted, in_bytes
@@ -32,6 +33,15 @@ def remarks_on(states: list[StateChange], outcome: Outcome) -> Iterator[str]:
                 else "since the delegate keeps its own copy of a weight"
             )
             yield f"the .pte grows by about {in_bytes(new - old)}, {why}"
+
+
+def boundary_remarks(step: Step) -> list[str]:
+    return [
+        f"{side} {position} ({name}) is now {using.dtype}, with scale {using.scale!r} "
+        f"and zero point {using.zero_point}"
+        for boundaries in step.edited.values()
+        for side, position, name, using in boundaries
+    ]
 
 
 def _by_layer(names: list[str]) -> str:

@@ -9,9 +9,11 @@ from flatbuffers import Builder
 
 from edgelint.formats.flat_tables import UBYTE, Field, Table, vector_span
 from edgelint.formats.pieces import Piece, Stretch, size_of
-from edgelint_passes.memory.offsets import aligned, alignment_of
+from edgelint_passes.memory.offsets import MOST_ALIGNMENT, aligned, alignment_of
 
-_LEAST_ALIGNMENT, _MOST_ALIGNMENT = 32, 4096
+_LEAST_ALIGNMENT = 32
+# A reader visits only as much as a file's size allows, so only short vectors are written once.
+_MOST_SHARED_NUMBERS, _MOST_SHARED_TEXT = 8, 256
 
 
 class UnknownFieldError(Exception):
@@ -59,7 +61,7 @@ def _copied(table: Table, field: Field[Any], offset: int) -> Any:
     if field.form in ("text", "span"):
         start, size = vector_span(table, offset)
         if field.form == "span":
-            alignment = alignment_of([start - table.source.origin], _MOST_ALIGNMENT)
+            alignment = alignment_of([start - table.source.origin], MOST_ALIGNMENT)
             return Bytes([Stretch(start, size)], alignment)
         table.source.spend(size // 64)
         return bytes(table.source.buffer[start : start + size])
@@ -107,7 +109,7 @@ def _streamed(draft: Draft) -> Iterator[Bytes]:
 class _Encoder:
     def __init__(self, builder: Builder, places: dict[int, int]) -> None:
         self._builder, self._places = builder, places
-        self._written: dict[Any, int] = {}  # equal tables and vectors are written once
+        self._shared: dict[tuple[bytes, int], int] = {}
 
     def table(self, draft: Draft) -> int:
         entries: list[tuple[int, Any, Any]] = []  # a slot, a number's type or None, and a value
@@ -122,12 +124,6 @@ class _Encoder:
                 entries.append((slot + 1, None, self.table(value)))
             else:
                 entries.append((slot, None, self._referred(field, value)))
-        key = repr(entries)  # in which 0.0 is not -0.0
-        if key not in self._written or "nan" in key:
-            self._written[key] = self._new_table(entries)
-        return self._written[key]
-
-    def _new_table(self, entries: list[tuple[int, Any, Any]]) -> int:
         builder = self._builder
         builder.StartObject(max((slot + 1 for slot, _, _ in entries), default=0))
         for slot, kind, value in entries:
@@ -151,16 +147,16 @@ class _Encoder:
                 builder.PrependUOffsetTRelative(item)
             return int(builder.EndVector())
         if field.form == "text":
-            return self._vector(value + b"\0", len(value), 1)
+            return self._vector(value + b"\0", len(value), 1, _MOST_SHARED_TEXT)
         data = struct.pack(f"<{len(value)}{field.item.packer_type.format[-1]}", *value)
-        return self._vector(data, len(value), field.item.bytewidth)
+        return self._vector(data, len(value), field.item.bytewidth, _MOST_SHARED_NUMBERS)
 
-    def _vector(self, data: bytes, count: int, width: int) -> int:
+    def _vector(self, data: bytes, count: int, width: int, most_shared: int) -> int:
         builder = self._builder
-        if (data, count) not in self._written:
+        if count > most_shared or (data, count) not in self._shared:
             builder.StartVector(1, len(data), max(width, 4))
             builder.head -= len(data)
             builder.Bytes[builder.head : builder.head + len(data)] = data
             builder.vectorNumElems = count
-            self._written[data, count] = builder.EndVector()
-        return self._written[data, count]
+            self._shared[data, count] = builder.EndVector()
+        return self._shared[data, count]

@@ -15,14 +15,14 @@ from edgelint.errors import describe
 
 # Imported when asked for, since verifying an ATen file takes torch and no executorch.
 _TASKS = {
-    requests.Verify: ("verify.verification", "verify"),
+    requests.CompareInTorch: ("verify.in_torch", "compare"),
+    requests.CompareOnTheRuntime: ("verify.on_the_runtime", "compare"),
     requests.CheckInputs: ("load.real_inputs", "check_inputs"),
     requests.Measure: ("verify.float_twin", "measure"),
     requests.QuantizeSamples: ("load.conversions", "quantize_samples"),
     requests.SaveAsEdge: ("load.conversions", "save_as_edge"),
     requests.Deploy: ("lower.deploying", "deploy"),
-    requests.Rehearse: ("lower.rehearsing", "rehearse"),
-    requests.RunBoth: ("lower.running_both", "run_both"),
+    requests.TryOnTarget: ("verify.on_target", "try_on_target"),
 }
 
 

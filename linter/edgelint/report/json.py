@@ -52,6 +52,7 @@ class Error(msgspec.Struct):
 class Verification(msgspec.Struct):
     outcome: str
     detail: str
+    outputs_compared: int
 
 
 class LayerLoss(msgspec.Struct):
@@ -161,7 +162,7 @@ def _model(outcome: results.Outcome) -> Model:
     return Model(
         path=outcome.path,
         fixed=outcome.fixed,
-        verification=Verification(verdict.outcome, verdict.detail) if verdict else None,
+        verification=Verification(*verdict) if verdict else None,
         remarks=outcome.remarks,
         forecasts=list(map(_forecast, outcome.deployments)),
         forecasts_before_fix=list(map(_forecast, outcome.before)),

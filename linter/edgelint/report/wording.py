@@ -19,7 +19,7 @@ _HOW_TO_FIX = {
 _VERDICTS = {
     "matched": "Verified",
     "close": "Verified",
-    "replayed": "Verified",
+    "replayed": "Not verified",
     "changed": "Compared",
 }
 _WORST_LAYERS = 3

@@ -48,6 +48,7 @@ def run(
             outcomes_of(due, runner, in_parallel) as outcomes,
             Progress(len(due), progress) as meter,
         ):
+            runner.announce = meter.announce
             for job, outcome in zip(jobs, known, strict=True):
                 if outcome is None:
                     meter.advance(job.path)

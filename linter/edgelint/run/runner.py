@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from importlib.util import find_spec
@@ -23,12 +23,13 @@ class Runner:
     def __init__(self, python: str | None = None) -> None:
         self.project = Project()
         self._python = python
+        self.announce: Callable[[str], None] = lambda activity: None
 
     @cached_property
     def _worker(self) -> "Worker":
         from edgelint.child.client import Worker
 
-        return Worker()
+        return Worker(self.announce)
 
     def close(self) -> None:
         if "_worker" in self.__dict__:
@@ -120,7 +121,7 @@ class Runner:
             from edgelint.fix import fixing
 
             if settings.diff:
-                return fixing.preview_fix(path, settings, self.project)
+                return fixing.preview_fix(path, settings, self.project, self._worker)
             return fixing.fix_file(path, settings, self.project, self._worker)
         with open_model(path, only_to_check=True) as file:
             return Check(path, file.model, settings, self.project).run()

@@ -4,10 +4,13 @@ import math
 
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.attention_masks import core_of
 from edgelint_passes.analysis.delegates import graph_of
+from edgelint_passes.analysis.masks import LARGEST_SCORE
 from edgelint_passes.analysis.ranges import of_numbers
 from edgelint_passes.analysis.weights import PRODUCTS
 from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import BOOL, DType
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import MOVES, Op
 
@@ -17,13 +20,16 @@ _MAX_STEPS = 32
 
 
 def masks_in(scores: Value, graph: Analysed) -> list[Value] | None:
-    """The terms that may be -inf, beside a product of queries and keys. None for no such sum."""
+    """The terms that may be -inf, beside a product of queries and keys.
+
+    None for no such sum, and for one that can overflow to -inf.
+    """
     masks: list[Value] = []
     value: Value | None = scores
     for _ in range(_MAX_STEPS):
         node = value.producer if value else None
         if value is None or (node and (node.op in PRODUCTS or node.op is Op.DEQUANTIZE)):
-            return [each for each in masks if not _is_finite(each, graph)]
+            return _infinite_ones(masks, scores.dtype, graph)
         if node is None:
             break
         if node.op is Op.ADD and node.args["alpha"] == 1 and type(node.args["other"]) is Value:
@@ -43,9 +49,21 @@ def _width(value: Value) -> list[int]:
     return list(map(sizes.largest, value.shape[-1:]))
 
 
-def _is_finite(mask: Value, graph: Analysed) -> bool:
-    """Such as a bias that is looked up in a table, turned inside a delegate, and then masked."""
-    pending = [mask]
+def _infinite_ones(masks: list[Value], dtype: DType, graph: Analysed) -> list[Value] | None:
+    lowest, infinite = -min(LARGEST_SCORE, dtype.high), []
+    for mask in masks:
+        low = _lowest_of(mask, graph)
+        if low == -math.inf:
+            infinite.append(mask)
+            # Its finite elements are 0 if it comes from a boolean mask, and else may be any.
+            low = 0 if core_of(mask, graph).dtype is BOOL else dtype.low
+        lowest += min(low, 0)
+    return infinite if dtype.nearest(lowest) > -math.inf else None
+
+
+def _lowest_of(mask: Value, graph: Analysed) -> float:
+    """Also of a bias that is looked up in a table, turned inside a delegate, and then masked."""
+    pending, lowest = [mask], math.inf
     for value in pending:
         node = value.producer
         if not (value.role or node):  # a weight in a blob
@@ -53,12 +71,13 @@ def _is_finite(mask: Value, graph: Analysed) -> bool:
         else:
             found = graph.range_as_stored(value)
         if found.low > -math.inf:
+            lowest = min(lowest, found.low)
             continue
         sources = _chosen_from(node, value) if node and len(pending) < _MAX_STEPS else []
         if not sources or graph.aliasing[value].last_write != NEVER:
-            return False
+            return -math.inf
         pending += sources
-    return True
+    return lowest
 
 
 def _chosen_from(node: Node, result: Value) -> list[Value]:

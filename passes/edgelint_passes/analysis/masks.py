@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from edgelint_passes.analysis.analysed import Analysed
 
 _PRODUCTS = (Op.BMM, Op.MM, Op.MATMUL)
-_LARGEST_SCORE = 2.0**80  # stands for any product that does not overflow
+LARGEST_SCORE = 2.0**80  # stands for any product that does not overflow
 _ELEMENTWISE = frozenset(
     (
         Op.AND,
@@ -78,7 +78,7 @@ class _FirstColumn:
         if not self._graph.aliasing.is_steady_after(value, node):
             return of_type(value.dtype)
         if value is self._product:
-            largest = min(_LARGEST_SCORE, value.dtype.high)
+            largest = min(LARGEST_SCORE, value.dtype.high)
             return Range(-largest, largest)
         if node.op is Op.ARANGE:
             return self._graph.range_as_stored(node.args.get("start", 0))

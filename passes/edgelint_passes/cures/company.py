@@ -50,6 +50,7 @@ def softmax_of_rows(node: Node, build: Speller) -> Edits:
 
 @cures("leading_digit")
 def weights_by_other_names(node: Node, build: Speller) -> Edits:
+    require(node.op is Op.BATCH_NORM)
     before = node.input.made_by(Op.CONVOLUTION, Op.LINEAR)
     edits: list[Edit] = []
     for layer in filter(None, (before, node)):
@@ -62,8 +63,10 @@ def weights_by_other_names(node: Node, build: Speller) -> Edits:
 
 @cures("shared_by_two_layers")
 def weights_of_its_own(node: Node, build: Speller) -> Edits:
+    require(node.op in weights.HEAVY)
     _, weight, bias = weights.operands_of(node)
     name, shared = ("weight", weight) if len(weight.shape) == 3 else ("bias", bias)
+    require(shared)
     assert shared
     return build.given(**{name: build.stored(build.clone(shared))})
 
@@ -71,13 +74,9 @@ def weights_of_its_own(node: Node, build: Speller) -> Edits:
 @cures("slice_to_another_scale slice_of_what_leaves_the_call")
 def part_of_a_split(node: Node, build: Speller) -> Edits:
     """XNNPACK leaves a split on the CPU."""
+    require(node.op is Op.SLICE and not node.inputs[1:] and not node.output.pinned)
     x, dim = node.input, node.args["dim"]
-    require(
-        node.op is Op.SLICE
-        and node.args["step"] == 1
-        and x.type.is_static
-        and not node.output.pinned
-    )
+    require(node.args["step"] == 1 and x.type.is_static)
     require(build.graph.aliasing[x].last_write == NEVER)
     size, length = sizes.example(x.shape[dim]), sizes.example(node.output.shape[dim])
     start = slice(node.args["start"], None).indices(size)[0]
@@ -99,7 +98,8 @@ def pad_of_floats(node: Node, build: Speller) -> Edits:
 def convolution_in_a_call_of_its_own(node: Node, build: Speller) -> Edits:
     codes = node.input.made_by(Op.DEQUANTIZE)
     quantize = codes and codes.input.made_by(Op.QUANTIZE)
-    assert quantize
+    if not quantize or not quantize.inputs[1:]:
+        return None
     floats, chooser = quantize.input, quantize.inputs[1].producer
     require(chooser and chooser.input is floats and not floats.made_by(Op.FLIP))
     assert chooser

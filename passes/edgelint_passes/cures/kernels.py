@@ -9,7 +9,6 @@ from edgelint_passes.rewrite import inference
 
 cures = Cures()
 _MAX_SIDE = 2048  # of a stored matrix
-_MAX_BOUNDARIES = 256
 
 
 @cures("__rshift__ bitwise_right_shift __lshift__ bitwise_left_shift")
@@ -30,6 +29,7 @@ def sort_by_topk(node: Node, build: Speller) -> Edits:
     types = [x.type.packed(), inference.fresh(x.type, x.shape, INT64)]
     is_descending = node.args.get("descending", False)
     found = build.ops("topk", types, x, build.size(x.shape[dim]), dim, is_descending, True)
+    build.breaks_ties_otherwise()
     if title == "argsort" or any(each.users for each in node.outputs[1:]):
         build.risk = "the indices of equal elements may come in another order"
     return build.instead(*found[title == "argsort" :][: len(node.outputs)])
@@ -40,7 +40,9 @@ def products_by_doubling(node: Node, build: Speller) -> Edits:
     """Each step multiplies by the elements twice as far back."""
     x, dim = build.to(node.input, node.output.dtype), node.args["dim"]
     require(x.shape and isinstance(length := x.shape[dim], int) and length > 1)
-    build.rounds, reach = x.dtype.is_float, 1
+    if x.dtype.is_float:
+        build.risk = "a run of factors may overflow or vanish where no product from the start does"
+    reach = 1
     while reach < sizes.example(length):
         after = [0, 0] * (len(x.shape) - 1 - dim % len(x.shape))
         earlier = build.pad(build.part(x, dim, 0, length - reach), [*after, reach, 0], 1)
@@ -67,16 +69,26 @@ def variance_and_mean(node: Node, build: Speller) -> Edits:
 
 
 @cures("bucketize searchsorted")
-def count_the_boundaries(node: Node, build: Speller) -> Edits:
+def binary_search(node: Node, build: Speller) -> Edits:
+    """The steps of torch's own search, so that NaN and unsorted boundaries give what they did."""
     args = node.args
     x, boundaries = args["self"], args.get("boundaries") or args["sorted_sequence"]
     require(type(x) is Value and len(boundaries.shape) == 1 and not args.get("sorter"))
-    require(sizes.largest(boundaries.shape[0]) <= _MAX_BOUNDARIES)
-    is_right = args["right"] or args.get("side") == "right"
-    # Negated, so that NaN comes last, as it does in torch.
-    below = build.compare(Op.LT if is_right else Op.LE, build.reshape(x, [*x.shape, 1]), boundaries)
-    counts = build.reduced("sum.dim_IntList", build.cast(build.logical_not(below), INT64), -1)
-    return build.instead(build.to(build.reshape(counts, x.shape), node.output.dtype))
+    require(isinstance(boundaries.shape[0], int) and boundaries.shape[0] > 0)
+    count, is_right = boundaries.shape[0], args["right"] or args.get("side") == "right"
+    dtype = inference.promoted([x.type, boundaries.type])
+    x = build.reshape(build.to(x, dtype), [x.type.numel])
+    boundaries = build.to(boundaries, dtype)
+    low, high = (build.full(x.shape, end, INT64) for end in (0, count))
+    for _ in range(count.bit_length()):
+        ends = build.add(low, high)
+        middle = build.op("div.Tensor_mode", ends.type, ends, 2, rounding_mode="trunc")
+        index = build.pointwise("clamp", middle, None, count - 1)
+        boundary = build.op("index_select", x.type.packed(), boundaries, 0, index)
+        goes_left = build.compare(Op.GT if is_right else Op.GE, boundary, x)
+        low = build.where(goes_left, low, build.extreme(Op.MINIMUM, build.add(middle, 1), high))
+        high = build.where(goes_left, middle, high)
+    return build.instead(build.to(build.reshape(low, node.output.shape), node.output.dtype))
 
 
 @cures("masked_select")
@@ -89,6 +101,7 @@ def index_by_the_mask(node: Node, build: Speller) -> Edits:
 
 @cures("log_softmax_in_float64")
 def log_softmax_by_steps(node: Node, build: Speller) -> Edits:
+    require("dim" in node.args and "log_softmax" in node.operator.title)
     x, dim, build.rounds = build.to(node.input, node.output.dtype), node.args["dim"], True
     require(x.shape)
     shifted = build.sub(x, build.reduced("amax", x, dim))
@@ -99,7 +112,8 @@ def log_softmax_by_steps(node: Node, build: Speller) -> Edits:
 @cures("_upsample_bicubic2d_aa antialiasing_of_a_dynamic_size resize_by_a_fraction")
 def resize_by_matrices(node: Node, build: Speller) -> Edits:
     x, factors = node.input, node.args.get("scale_factors")
-    require(x.dtype.is_float and not node.args["align_corners"] and "scale_factors" in node.args)
+    require("scale_factors" in node.args and len(x.shape) == 4 and x.dtype.is_float)
+    require(not node.args["align_corners"])
     build.risk = "a pixel that is NaN or infinite spoils its whole image"
     for dim in (3, 2):
         require(all(type(v.shape[dim]) is int for v in (x, node.output)))
@@ -129,9 +143,11 @@ def _taps(node: Node, old: int, new: int, step: float, build: Speller) -> Value:
 
 def _in_blocks(node: Node, x: Value, build: Speller) -> tuple[Value, list[sizes.Size]]:
     """`x` with a dimension for the elements of each block, and the shape of the scales."""
-    block = node.args["block_size"]
-    require(all(type(each) is int for each in block) and set(block[:-1]) <= {1})
+    block = node.args.get("block_size")
+    require(block and all(type(each) is int for each in block) and set(block[:-1]) <= {1})
+    assert block
     count = sizes.divided(x.shape[-1], block[-1])
+    require(count is not None)
     assert count is not None
     return build.reshape(x, [*x.shape[:-1], count, block[-1]]), [*x.shape[:-1], count, 1]
 

@@ -18,10 +18,6 @@ Edits = list[Edit] | None
 Cure = Callable[[Node, "Speller"], Edits]
 
 
-class NoCureError(Exception):
-    """The node is not of the form that this cure knows."""
-
-
 class Cures(dict[str, list[Cure]]):
     """A decorator that files a cure under conditions, or under operators that have no kernel."""
 
@@ -36,7 +32,7 @@ class Cures(dict[str, list[Cure]]):
 
 def require(holds: object) -> None:
     if not holds:
-        raise NoCureError
+        raise inference.CannotBuildError
 
 
 class Speller(Builder):
@@ -78,6 +74,13 @@ class Speller(Builder):
         self.rounds = True  # numpy computes it, and what it is made of leaves the state_dict
         self.to_store.append(value)
         return value
+
+    def breaks_ties_otherwise(self) -> None:
+        """Grades a fix that may pick another of several equal elements than the operator does."""
+        source, result = self.like.input, self.like.output
+        self.rounds |= self.graph.carries_gradient(source)  # which goes to the one that is picked
+        if result.dtype.is_float and result in self.graph.sign_sensitive:
+            self.risk = "0.0 may take the place of -0.0, which a later division shows"
 
     def storing(self, edits: list[Edit]) -> list[Edit]:
         return [*edits, *map(Precompute, self.to_store)]

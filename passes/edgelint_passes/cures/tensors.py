@@ -111,6 +111,7 @@ def layout_by_permuting(node: Node, build: Speller) -> Edits:
 
 @cures("channels_last_weight convolution_of_two_layouts")
 def contiguous_weight(node: Node, build: Speller) -> Edits:
+    require(node.op is Op.CONVOLUTION)
     weight, result = node.args["weight"], node.output.type
     require(is_channels_last(weight))
     laid_out = result.packed(node.input.type.suggested_order)

@@ -32,6 +32,7 @@ class Forecast:
 
     graph: Graph
     is_lowered: bool
+    may_be_wrong_earlier = False  # so it is worth asking the earlier releases
 
     def __init__(self, source: Analysed, target: Target, runtime: Runtime) -> None:
         self.source, self.target, self.runtime = source, target, runtime

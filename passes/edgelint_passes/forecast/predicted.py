@@ -27,7 +27,7 @@ class Predicted(Forecast):
     def __init__(self, source: Analysed, target: Target, runtime: Runtime) -> None:
         super().__init__(source, target, runtime)
         self._lowering = lowering = Lowering(source.program, self.backends)
-        self.graph = lowering.graph
+        self.graph, self.may_be_wrong_earlier = lowering.graph, lowering.may_be_wrong_earlier
         self._times: dict[Hashable, float] = {}
         self._on_cpu: dict[Node, list[Node]] = {}
         self._taken: dict[Node, list[Part]] = {}

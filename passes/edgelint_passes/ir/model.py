@@ -208,6 +208,7 @@ class Model:
         self.stray_members: list[str] = []  # of the archive, at which torch.export.load stops
         self.twins: list[Twins] = []
         self.external: External | None = None
+        self.can_share_arenas = True  # no method of a .pte would overwrite another's state
         self.delegate_bytes = 0  # what delegates keep, which includes their own weights
 
     @property

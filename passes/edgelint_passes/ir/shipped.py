@@ -44,6 +44,7 @@ class Shipped:
         self.arenas = arenas  # their sizes; the first is unused
         self.slots: dict[Value, int] = {}  # each value's index in the method's table
         self.places: dict[Value, Place] = {}  # of the planned tensors
+        self.persistent: set[Place] = set()  # state of any method: nothing moves in or out
         self.orders: dict[Value, list[int]] = {}  # of the dimensions in memory
         self.numbers: dict[Value, object] = {}  # the sample of each input that is no tensor
         self.unplanned_outputs: list[int] = []  # by position; the app gives them memory

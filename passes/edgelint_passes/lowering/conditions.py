@@ -54,6 +54,14 @@ class Conditions(Generic[T]):
         )
         return [each for each in filed if each.holds_in(release)]
 
+    def mended_by(self, release: Release) -> "Conditions[T]":
+        """Those that only earlier releases have."""
+        mended = Conditions[T]()
+        for name, filed in self._by_name.items():
+            if earlier := [each for each in filed if each.until and each.until <= release]:
+                mended._by_name[name] = [each._replace(until=None) for each in earlier]
+        return mended
+
     def first(self, node: Node, release: Release, among: list[Condition] | None = None) -> T | None:
         for condition in self.about(node, release) if among is None else among:
             if found := condition.check(node):

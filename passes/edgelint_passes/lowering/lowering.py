@@ -11,7 +11,7 @@ from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.conditions import Answers
 from edgelint_passes.lowering.edge import EdgeGraph, Templates
 from edgelint_passes.lowering.kernel_faults import FAULTS
-from edgelint_passes.lowering.outcomes import Cause, Failure, Refusal, crash, unknown
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Refusal, crash, unknown
 from edgelint_passes.lowering.parts import Part, drop_unused, parts_of, redirect
 
 _IN_A_BRANCH = "is in a branch, where the partitioner does not look"
@@ -28,6 +28,7 @@ class Lowering:
         self.refusals: Refusals = {}  # why the last backend left each of the others
         self.failures: list[tuple[Node, Failure]] = []  # of the program's own nodes
         self.samples: dict[Node, Value] = {}  # the input whose layout is at fault there
+        self.may_be_wrong_earlier = False  # a hint that an earlier release miscomputes it
         self._is_edge, self._calls = program.dialect is Dialect.EDGE, 0
         self._inputs = program.graph.inputs
         self._kernel_fault = Answers(FAULTS, self.runtime.release)
@@ -57,6 +58,8 @@ class Lowering:
             _fold_round_trips(graph)
         layouts.assign(graph)
         self._check_the_dialect(graph)
+        if self.runtime.is_release_assumed:
+            self._look_for_mended_faults(graph)
         for backend in self.backends:
             for part, failure in backend.transform(graph):
                 self._note(part, failure)
@@ -67,6 +70,13 @@ class Lowering:
         layouts.add_contiguous_copies(graph)
         emitting.emit(graph, self.runtime)
         self._check_kernels(graph)
+
+    def _look_for_mended_faults(self, graph: Graph) -> None:
+        """Wherever a node would run, which is far quicker than lowering for each release."""
+        for faults in (FAULTS, *(backend.faults for backend in self.backends)):
+            mended = Answers(faults.mended_by(self.runtime.release), self.runtime.release)
+            failures = filter(None, (mended(part, part.like) for part in parts_of(graph)))
+            self.may_be_wrong_earlier |= any(f.outcome is Outcome.WRONG_RESULTS for f in failures)
 
     def _check_the_dialect(self, graph: Graph) -> None:
         first, found = self.backends[0], dict[Node, Failure | None]()
@@ -133,8 +143,7 @@ class Lowering:
 
     def _check_samples(self, graph: Graph) -> None:
         for part, sample, failure in layouts.sample_failures(graph, self.taken):
-            if graph is self.graph and failure.holds_in(self.runtime.release):
-                self._note(part, failure)
+            if graph is self.graph and self._note(part, failure):
                 self.samples[self.failures[-1][0]] = self._inputs[graph.inputs.index(sample)]
 
     def _check_kernels(self, graph: Graph) -> None:
@@ -148,13 +157,16 @@ class Lowering:
             elif failure := fault(part, part.like):
                 self._note(part, failure, is_about_arguments=True)
 
-    def _note(self, part: Node, failure: Failure, is_about_arguments: bool = False) -> None:
-        """Of a part whose arguments are only those of a sample, no condition is sure to hold."""
+    def _note(self, part: Node, failure: Failure, is_about_arguments: bool = False) -> bool:
+        """Returns whether it holds. None surely does for a part with only a sample's arguments."""
         assert isinstance(part, Part)
-        if not (is_about_arguments and part.like.is_rough) and failure.holds_in(
-            self.runtime.release
-        ):
+        if is_about_arguments and part.like.is_rough:
+            return False
+        if holds := failure.holds_in(self.runtime.release):
             self.failures.append((part.origin, failure))
+        else:
+            self.may_be_wrong_earlier |= failure.outcome is Outcome.WRONG_RESULTS
+        return holds
 
 
 def _left_whole(part: Part, refusal: Refusal, is_in_a_branch: bool) -> Failure:

@@ -20,6 +20,14 @@ class Runtime(NamedTuple):
     libraries: frozenset[str] = frozenset(LIBRARIES)
     custom_kernels: tuple[str, ...] = ()
     recipe: Recipe = Recipe.DEFAULT
+    is_release_assumed: bool = False  # the user has named none, and may have any
+
+    @property
+    def other_releases(self) -> list[Release]:
+        """Those that the app may have instead."""
+        return [
+            release for release in RELEASES if self.is_release_assumed and release != self.release
+        ]
 
     def links(self, name: str) -> bool:
         """Whether the user has named it among their own kernels."""

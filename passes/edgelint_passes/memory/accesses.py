@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Graph, Node, Role, Value
+from edgelint_passes.ir.graph import Graph, Node, Role, Value, values_in
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.shipped import Shipped
 
 _VIEWS = (Op.ELIDED_VIEW, Op.POINTING_VIEW)
 Blocks = frozenset[int]  # by number
 NONE: Blocks = frozenset()
+Bits = int  # a set of blocks with one bit for each, for sets that are large and many
 
 
 class Step(NamedTuple):
@@ -44,6 +45,18 @@ class Accesses:
             self._add_results(node)
         self._returned = returned = graph.output.inputs
         self.outputs = self._set_of(returned) | self._pointed(returned)
+        self._graph = graph
+
+    @property
+    def by_input(self) -> list[Blocks]:
+        """The memory of each of the caller's inputs, in order."""
+        return [self._set_of([value]) for value in self._graph.inputs if value.role is Role.USER]
+
+    @property
+    def by_output(self) -> list[Blocks]:
+        """The memory that each output may lie in, in order."""
+        results = map(values_in, self._graph.outputs)
+        return [self._set_of(values) | self._pointed(values) for values in results]
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -121,6 +134,10 @@ class Accesses:
 
     def _pointed(self, values: Iterable[Value]) -> Blocks:
         return NONE.union(*[self._pointed_at[each] for each in values if each in self._pointed_at])
+
+
+def bits_of(blocks: Blocks) -> Bits:
+    return sum(1 << block for block in blocks)
 
 
 def instructions(graph: Graph) -> tuple[list[Node], dict[object, int]]:

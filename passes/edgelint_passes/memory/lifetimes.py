@@ -1,15 +1,37 @@
-"""Which blocks may not share memory, along every way through a method's jumps."""
+"""When each block is written and for how long it is needed, along every path through the jumps."""
 
-from edgelint_passes.memory.accesses import NONE, Accesses, Blocks, Step
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from edgelint_passes.memory.accesses import Accesses, Bits, Step, bits_of
 
 
-def _alive_in(accesses: Accesses) -> list[Blocks]:
-    """For each step, the blocks that it touches or that have to outlast it."""
+class Lifetime(NamedTuple):
+    """Two blocks may share memory unless one is written within a span of the other."""
+
+    writes: list[int]  # by step
+    spans: list[range]  # the steps that touch it, or that it has to outlast
+
+
+def lifetimes_in(accesses: Accesses) -> list[Lifetime]:
+    """By block."""
     steps = accesses.steps
-    is_straight = all(step.successors == [n] for n, step in enumerate(steps[:-1], 1))
-    needed = _needed_before(steps, is_straight)
-    written = _written_before(steps, needed, is_straight)
-    return [before | step.reads | step.writes for step, before in zip(steps, written, strict=True)]
+    lifetimes = [Lifetime([], []) for _ in accesses.blocks]
+    starts: dict[int, int] = {}
+    was_alive = 0
+    for number, (step, held) in enumerate(zip(steps, _held_before(steps), strict=True)):
+        alive = held | bits_of(step.reads | step.writes)
+        for block in _blocks_in(alive ^ was_alive):
+            if block in starts:
+                lifetimes[block].spans.append(range(starts.pop(block), number))
+            else:
+                starts[block] = number
+        for block in step.writes:
+            lifetimes[block].writes.append(number)
+        was_alive = alive
+    for block, start in starts.items():
+        lifetimes[block].spans.append(range(start, len(steps)))
+    return lifetimes
 
 
 def spans_in(accesses: Accesses) -> list[range]:
@@ -27,39 +49,40 @@ def spans_in(accesses: Accesses) -> list[range]:
     return spans
 
 
-def conflicts_in(accesses: Accesses) -> list[set[int]]:
-    """For each block, those that are written while it is needed, or needed while it is written."""
-    found = [set[int]() for _ in accesses.blocks]
-    for step, alive in zip(accesses.steps, _alive_in(accesses), strict=True):
-        for block in step.writes:
-            found[block] |= alive
-        for block in alive:
-            found[block] |= step.writes
-    for block, others in enumerate(found):
-        others.discard(block)
-    return found
+def _blocks_in(bits: Bits) -> Iterator[int]:
+    while bits:
+        yield (block := bits.bit_length() - 1)
+        bits ^= 1 << block
 
 
-def _needed_before(steps: list[Step], is_straight: bool) -> list[Blocks]:
-    needed, is_settled = [NONE] * len(steps), False
+def _needed_before(steps: list[Step], has_a_loop: bool) -> list[Bits]:
+    """For each step, the blocks whose contents some path from there still reads."""
+    needed, is_settled = [0] * len(steps), False
     while not is_settled:
         is_settled = True
         for number, step in reversed(list(enumerate(steps))):
-            later = NONE.union(*[needed[each] for each in step.successors])
-            now = later - step.defines | step.reads | step.may_read
-            is_settled &= is_straight or now == needed[number]
+            later = 0
+            for successor in step.successors:
+                later |= needed[successor]
+            now = later & ~bits_of(step.defines) | bits_of(step.reads | step.may_read)
+            is_settled &= not has_a_loop or now == needed[number]
             needed[number] = now
     return needed
 
 
-def _written_before(steps: list[Step], needed: list[Blocks], is_straight: bool) -> list[Blocks]:
-    """Of those needed, on some way to the step. So two branches' results can lie in one place."""
-    written, is_settled = [NONE] * len(steps), False
+def _held_before(steps: list[Step]) -> list[Bits]:
+    """For each step, the needed blocks that some path has already written.
+
+    A branch's result is not held in the other branch, so the two results can lie in one place.
+    """
+    has_a_loop = any(to <= number for number, step in enumerate(steps) for to in step.successors)
+    needed = _needed_before(steps, has_a_loop)
+    held, is_settled = [0] * len(steps), False
     while not is_settled:
         is_settled = True
         for number, step in enumerate(steps):
             for successor in step.successors:
-                now = written[successor] | (written[number] | step.writes) & needed[successor]
-                is_settled &= is_straight or successor > number or now == written[successor]
-                written[successor] = now
-    return written
+                now = held[successor] | (held[number] | bits_of(step.writes)) & needed[successor]
+                is_settled &= successor > number or now == held[successor]
+                held[successor] = now
+    return held

@@ -1,35 +1,14 @@
-"""Lays blocks out in an arena, so that none overlaps one that it conflicts with."""
+"""Offsets in an arena as ExecuTorch's own planner gives them, and their alignment."""
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import accumulate
 from operator import or_
 
+MOST_ALIGNMENT = 2**21  # that data in a file is taken to need: a huge page
 _MAX_STACKED = 128  # regions. Later ones are the smallest, and looking into all would be slow.
 _MAX_BLOCK_STEPS = 10**6  # the spans' lengths together, which the greedy plan's time follows
-
-
-def lowest_offsets(
-    order: Iterable[int],
-    sizes: Sequence[int],
-    conflicts: Sequence[set[int]],
-    alignment: int,
-    fixed: Mapping[int, int],
-) -> dict[int, int]:
-    """Each block in turn goes into the lowest gap that holds it. `fixed` ones are there first."""
-    offsets = dict(fixed)
-    for block in (each for each in order if each not in fixed):
-        taken = sorted(
-            (offsets[n], sizes[n]) for n in conflicts[block] if n in offsets and sizes[n]
-        )
-        offset = 0
-        for start, size in taken:
-            if offset + sizes[block] <= start:
-                break
-            offset = max(offset, aligned(start + size, alignment))
-        offsets[block] = offset
-    return offsets
 
 
 def greedy_offsets(sizes: Sequence[int], spans: Sequence[range]) -> list[int]:

@@ -1,17 +1,21 @@
 """Plans a method's arenas again, once fixes have changed how long its tensors live."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from edgelint_passes.ir.graph import Graph, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.shipped import Place, Shipped, base_of
 from edgelint_passes.memory.accesses import Accesses, planned_bytes
-from edgelint_passes.memory.lifetimes import conflicts_in, spans_in
-from edgelint_passes.memory.offsets import aligned, alignment_of, greedy_offsets, lowest_offsets
+from edgelint_passes.memory.first_fit import ByteRanges, FirstFit
+from edgelint_passes.memory.lifetimes import Lifetime, lifetimes_in, spans_in
+from edgelint_passes.memory.offsets import aligned, alignment_of, greedy_offsets
 
 _USUAL_ALIGNMENT, _MOST_ALIGNMENT, _FIRST_ARENA = 16, 4096, 1
 _NOWHERE = Place(0, 2**63, 0)
+# The position of an input, and of an output that lies on it. None stands for any other tensor.
+Overlap = tuple[int, int | None]
 
 
 class Memory(NamedTuple):
@@ -20,11 +24,22 @@ class Memory(NamedTuple):
     arenas: list[int]
 
     def fits(self, arenas: Sequence[int]) -> bool:
-        return all(new <= old for new, old in zip(self.arenas, arenas, strict=True))
+        return all(new <= old for new, old in zip_longest(self.arenas, arenas, fillvalue=0))
 
     def place_of(self, value: Value) -> Place | None:
         block = self.accesses.block_of.get(value)
         return None if block is None else self.places[block]
+
+    def overlaps_of_inputs(self) -> set[Overlap]:
+        """An app may refill an input while it holds an output, or set it once for many calls."""
+        found: set[Overlap] = set()
+        outputs = list(enumerate(self.accesses.by_output))
+        for position, blocks in enumerate(self.accesses.by_input):
+            for own in blocks:
+                hit = {n for n, place in enumerate(self.places) if place.overlaps(self.places[own])}
+                found.update((position, output) for output, held in outputs if held & hit)
+                found.update([(position, None)] if hit - {own} else ())
+        return found
 
 
 def as_planned(graph: Graph, shipped: Shipped) -> Memory:
@@ -43,77 +58,87 @@ def as_executorch_plans(graph: Graph, planned: set[Value]) -> Memory:
     return Memory(accesses, places, [0, max((each.end for each in places), default=0)])
 
 
-def planned_again(graph: Graph, shipped: Shipped, keeps_state: bool) -> Memory:
-    """The smallest of a few plans. `keeps_state` is for state that other methods may share."""
+def planned_again(graph: Graph, shipped: Shipped, allowed: set[Overlap]) -> Memory:
+    """The smallest of a few plans, in which an input is overwritten only as `allowed` says."""
     made = (value for node in graph if node.is_new for value in node.outputs if value.is_tensor)
     planned = {*shipped.places, *(value for value in made if value not in shipped.slots)}
     # An app may give an output its own memory, and a fix may have changed which tensor that is.
     planned -= {graph.outputs[position] for position in shipped.unplanned_outputs}
-    accesses = Accesses(graph, shipped, planned)
-    conflicts = conflicts_in(accesses)
-    stricter = [set(each) for each in conflicts]
-    _keep_the_boundary_apart(accesses, shipped, stricter)
-    memory = _laid_out(accesses, stricter, shipped, keeps_state)
-    return (
-        memory
-        if memory.fits(shipped.arenas)
-        else _laid_out(accesses, conflicts, shipped, keeps_state)
-    )
+    return _Planner(Accesses(graph, shipped, planned), shipped, allowed).plan()
 
 
-def _laid_out(
-    accesses: Accesses, conflicts: list[set[int]], shipped: Shipped, keeps_state: bool
-) -> Memory:
-    old = [shipped.places.get(block[0]) for block in accesses.blocks]
-    sizes = [max(map(planned_bytes, block)) for block in accesses.blocks]
-    arena_of = [_arena_for(block[0], shipped) for block in accesses.blocks]
-    offsets, arenas = dict[int, int](), list(shipped.arenas)
-    for arena in sorted(set(arena_of)):
-        own = [block for block, each in enumerate(arena_of) if each == arena]
-        earlier = [place for place in shipped.places.values() if place.arena == arena]
-        alignment = alignment_of((place.offset for place in earlier), _MOST_ALIGNMENT)
-        kept = sorted(accesses.state) if keeps_state else ()
-        fixed = {n: place.offset for n in kept if (place := old[n]) and place.arena == arena}
+class _Planner:
+    def __init__(self, accesses: Accesses, shipped: Shipped, allowed: set[Overlap]) -> None:
+        self._accesses, self._shipped = accesses, shipped
+        self._old = [shipped.places.get(block[0]) for block in accesses.blocks]
+        self._sizes = [max(map(planned_bytes, block)) for block in accesses.blocks]
+        self._lifetimes = lifetimes_in(accesses)
+        self._apart: dict[int, set[int]] = {}
+        outputs = accesses.by_output
+        for position, blocks in enumerate(accesses.by_input):
+            for block in blocks:
+                if (position, None) not in allowed:
+                    self._lifetimes[block] = Lifetime([0], [range(len(accesses.steps))])
+                    continue
+                apart = (held for n, held in enumerate(outputs) if (position, n) not in allowed)
+                for other in set[int]().union(*apart):
+                    self._apart.setdefault(block, set()).add(other)
+                    self._apart.setdefault(other, set()).add(block)
+
+    def plan(self) -> Memory:
+        shipped = self._shipped
+        places = {n: old for n, old in enumerate(self._old) if old and old in shipped.persistent}
+        in_use = {place.arena for place in set(shipped.places.values()) - shipped.persistent}
+        by_arena: dict[int, list[int]] = {}
+        for block, values in enumerate(self._accesses.blocks):
+            if block not in places:
+                by_arena.setdefault(_arena_for(values[0], shipped, in_use), []).append(block)
+        arenas = list(shipped.arenas)
+        for arena, blocks in by_arena.items():
+            arenas += [0] * (arena + 1 - len(arenas))
+            offsets = self._smallest_layout(arena, blocks)
+            new = {n: Place(arena, offset, self._sizes[n]) for n, offset in offsets.items()}
+            state = [p for p in shipped.persistent if p.arena == arena and p.end <= arenas[arena]]
+            old = [place for place in shipped.places.values() if place.arena == arena]
+            # What lay beyond the last tensor stays, since XNNPACK reads a little past its end.
+            arenas[arena] += _end_of([*new.values(), *state]) - _end_of([*old, *state])
+            places |= new
+        return Memory(self._accesses, [places[n] for n in range(len(self._old))], arenas)
+
+    def _smallest_layout(self, arena: int, blocks: list[int]) -> dict[int, int]:
+        sizes, lifetimes = self._sizes, self._lifetimes
         orders = (
-            sorted(own, key=lambda n: -sizes[n]),
-            sorted(own, key=lambda n: -sizes[n] * len(conflicts[n])),
-            sorted(own, key=lambda n: (old[n] or _NOWHERE).offset),
-            own,
+            sorted(blocks, key=lambda n: -sizes[n]),
+            sorted(blocks, key=lambda n: -sizes[n] * sum(map(len, lifetimes[n].spans))),
+            sorted(blocks, key=lambda n: (self._old[n] or _NOWHERE).offset),
+            blocks,
         )
-        plans = (lowest_offsets(each, sizes, conflicts, alignment, fixed) for each in orders)
-        ends = ((max(plan[n] + sizes[n] for n in own), plan) for plan in plans)
-        end, best = min(ends, key=lambda each: each[0])
-        offsets |= best
-        # What lay beyond the last tensor stays, since XNNPACK reads a little past a tensor's end.
-        arenas[arena] += aligned(end, 16) - aligned(max((e.end for e in earlier), default=0), 16)
-    places = [Place(arena, offsets[n], sizes[n]) for n, arena in enumerate(arena_of)]
-    return Memory(accesses, places, arenas)
+        layouts = (self._layout(arena, order) for order in dict.fromkeys(map(tuple, orders)))
+        return min(layouts, key=lambda offsets: max(offsets[n] + sizes[n] for n in blocks))
+
+    def _layout(self, arena: int, order: Sequence[int]) -> dict[int, int]:
+        shipped, sizes = self._shipped, self._sizes
+        old_offsets = (place.offset for place in shipped.places.values() if place.arena == arena)
+        free = FirstFit(len(self._accesses.steps), alignment_of(old_offsets, _MOST_ALIGNMENT))
+        state = ByteRanges((p.offset, p.end) for p in shipped.persistent if p.arena == arena)
+        offsets: dict[int, int] = {}
+        for block in order:
+            placed = (other for other in self._apart.get(block, ()) if other in offsets)
+            apart = ByteRanges((offsets[other], offsets[other] + sizes[other]) for other in placed)
+            offsets[block] = free.place(sizes[block], self._lifetimes[block], [state, apart])
+        return offsets
 
 
-def _arena_for(value: Value, shipped: Shipped) -> int:
-    """A new tensor goes where the first planned tensor that it is made from is."""
+def _end_of(places: list[Place]) -> int:
+    return aligned(max((place.end for place in places), default=0), _USUAL_ALIGNMENT)
+
+
+def _arena_for(value: Value, shipped: Shipped, in_use: set[int]) -> int:
+    """A new tensor goes where its first planned source is, unless that arena is only for state."""
     sources = [value]
-    for each in sources:
-        if place := shipped.places.get(base_of(each)):
+    for source in sources:
+        place, maker = shipped.places.get(base_of(source)), source.producer
+        if place and place.arena in in_use:
             return place.arena
-        is_new = each.producer and each.producer.is_new and each.producer.op is not Op.JUMP
-        sources += each.producer.inputs if each.producer and is_new else ()
-    return _FIRST_ARENA
-
-
-def _keep_the_boundary_apart(
-    accesses: Accesses, shipped: Shipped, conflicts: list[set[int]]
-) -> None:
-    """Where the old plan did. ExecuTorch does not promise it, and an app may rely on its luck."""
-    old = [shipped.places.get(block[0]) for block in accesses.blocks]
-    for block in accesses.inputs:
-        place = old[block]
-        others = (
-            each for value, each in shipped.places.items() if accesses.block_of.get(value) != block
-        )
-        is_reused = place and any(map(place.overlaps, others))
-        for other in accesses.outputs if is_reused else range(len(old)):
-            was_shared = place and (before := old[other]) and place.overlaps(before)
-            if other != block and not was_shared:
-                conflicts[block].add(other)
-                conflicts[other].add(block)
+        sources += maker.inputs if maker and maker.is_new and maker.op is not Op.JUMP else ()
+    return min(in_use, default=_FIRST_ARENA)

@@ -3,10 +3,8 @@
 from typing import NamedTuple
 
 from edgelint_passes.ir.shipped import Place
-from edgelint_passes.memory.accesses import Blocks
+from edgelint_passes.memory.accesses import Bits, bits_of
 from edgelint_passes.memory.planning import Memory
-
-Bits = int  # a set of blocks, with one bit for each
 
 
 class _Contents(NamedTuple):
@@ -24,14 +22,18 @@ def first_fault(memory: Memory) -> str | None:
             return f"{accesses.blocks[block][0].name} lies outside its arena"
     overlapping = _overlapping(places)
     before, pending = {0: _Contents(unwritten=-1)}, {0}
+    steps = enumerate(accesses.steps)
+    jump_targets = {to for number, step in steps for to in step.successors if to != number + 1}
     while pending:
         pending.remove(number := min(pending))
         step, (written, unwritten, overwritten) = accesses.steps[number], before[number]
+        if number not in jump_targets:  # only where paths meet is it needed again
+            del before[number]
         hit = 0
         for block in step.writes:
             hit |= overlapping[block] & ~(1 << block)
         # A kernel may write before it has read everything.
-        reads, may_read, writes, defines = map(_bits, step[1:5])
+        reads, may_read, writes, defines = map(bits_of, step[1:5])
         spoilt = (reads | may_read) & (overwritten | hit & written) | reads & unwritten
         if spoilt:
             reader = step.node.name if step.node else "the caller"
@@ -47,10 +49,6 @@ def first_fault(memory: Memory) -> str | None:
                 before[successor] = merged
                 pending.add(successor)
     return None
-
-
-def _bits(blocks: Blocks) -> Bits:
-    return sum(1 << block for block in blocks)
 
 
 def _overlapping(places: list[Place]) -> list[Bits]:

@@ -22,6 +22,7 @@ from edgelint_passes.ir.shipped import ELIDED_VIEW
 from edgelint_passes.ir.sizes import Size
 from edgelint_passes.rewrite import inference
 from edgelint_passes.rewrite.edits import Edit, Insert, Redirect, Remove
+from edgelint_passes.rewrite.inference import CannotBuildError
 
 Operand = Value | int | float
 _MAX_FACTORS = 3  # of a dynamic size, such as batch * heads * length
@@ -53,7 +54,7 @@ class Builder:
         pairs = list(zip(old.outputs, results, strict=False))
         for before, after in pairs:
             if before.dtype is not after.dtype or before.shape != after.shape:
-                raise ValueError(f"{after.type} cannot take the place of {before.type}")
+                raise CannotBuildError(f"{after.type} cannot take the place of {before.type}")
         needed = set(results)
         for node in reversed(self.nodes):
             needed.update(() if needed.isdisjoint(node.outputs) else node.inputs)
@@ -213,7 +214,7 @@ class Builder:
     def unary(self, op: Op, x: Value) -> Value:
         """A function of floats, such as `Op.TANH`."""
         if op not in _UNARY or not x.dtype.is_float:
-            raise ValueError(f"the type of {op.value} of {x.type} is not inferred")
+            raise CannotBuildError(f"the type of {op.value} of {x.type} is not inferred")
         return self._one(
             f"aten.{op.value}.default", inference.elementwise([x.type], x.dtype), self=x
         )
@@ -250,13 +251,13 @@ class Builder:
 
     def bmm(self, x: Value, y: Value) -> Value:
         if (x.shape[0], x.shape[2], x.dtype) != (*y.shape[:2], y.dtype):
-            raise ValueError(f"cannot multiply {x.type} by {y.type}")
+            raise CannotBuildError(f"cannot multiply {x.type} by {y.type}")
         result = inference.fresh(x.type, (*x.shape[:2], y.shape[2]))
         return self._one("aten.bmm.default", result, self=x, mat2=y)
 
     def linear(self, x: Value, weight: Value, bias: Value | None = None) -> Value:
         if (x.shape[-1], x.dtype) != (weight.shape[1], weight.dtype):
-            raise ValueError(f"cannot multiply {x.type} by the weight {weight.type}")
+            raise CannotBuildError(f"cannot multiply {x.type} by the weight {weight.type}")
         result = inference.fresh(x.type, (*x.shape[:-1], weight.shape[0]))
         return self._one("aten.linear.default", result, input=x, weight=weight, bias=bias)
 
@@ -304,10 +305,12 @@ class Builder:
             result = inference.converted(x.type, recorded.dtype)
         elif op in (*RESHAPES, Op.ELIDED_VIEW, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE):
             if not x.type.same_layout(template.input.type):
-                raise ValueError(f"{x.type} is not laid out as the input of {template.name} is")
+                raise CannotBuildError(
+                    f"{x.type} is not laid out as the input of {template.name} is"
+                )
             result = recorded._replace(dtype=x.dtype)
         else:
-            raise ValueError(f"the type of {template.operator.title} is not inferred")
+            raise CannotBuildError(f"the type of {template.operator.title} is not inferred")
         args = {
             name: list(each) if type(each) is list else each for name, each in template.args.items()
         }
@@ -375,4 +378,4 @@ def _factors(size: Size, known: Sequence[Size]) -> list[Size]:
             number = sizes.example(size) // max(sizes.example(product), 1)
             if product * number == size:
                 return [*chosen, number] if number != 1 else [*chosen]
-    raise ValueError(f"no tensor here has the size {size}")
+    raise CannotBuildError(f"no tensor here has the size {size}")

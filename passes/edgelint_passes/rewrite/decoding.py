@@ -4,6 +4,7 @@ That is `update_cache` and `custom_sdpa` in one. Apart, nothing would keep the r
 once a partitioner has sorted the graph anew.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
@@ -15,14 +16,14 @@ from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.ir import operators, sizes
 from edgelint_passes.ir.dtypes import FLOAT32, INT64
 from edgelint_passes.ir.graph import Node, Role, Value
-from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.ir.sizes import Size
 from edgelint_passes.rewrite import inference
 from edgelint_passes.rewrite.attention import opened
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit, Remove, Reshape
 
-_HEADS_FIRST = [0, 2, 1, 3]
+_HEADS_FIRST, _LEAST_SCALE = [0, 2, 1, 3], 1e-18
 _SAME_ELEMENTS = RESHAPES | {Op.ALIAS, Op.CLONE, Op.CAST, Op.EXPAND, Op.SLICE}
 
 
@@ -110,6 +111,10 @@ def fused(
         or args["dropout_p"]
     ):
         return None
+    # The kernel scales the scores after it has masked them, which turns -inf into NaN or inf.
+    scale = args["scale"]
+    if scale is not None and (isinstance(scale, Value) or not _LEAST_SCALE < scale < math.inf):
+        return None
     (batch, query_heads, length, depth), heads = (
         query.shape,
         sizes.example(cache.shape[3 - keys.dim]),
@@ -119,13 +124,16 @@ def fused(
     if group is None or length != keys.positions.shape[0] or sizes.product(mask.shape[:-2]) != 1:
         return None
     added = divisor = None
-    if not _is_causal(mask, start, context, graph):
+    first, is_from_the_start = _first_of(keys.positions, context, build, graph)
+    if not _is_causal(mask, start, length, context, graph):
         added, divisor = opened(build, mask, may_close_a_row=True)
         added = build.clone(build.expand(added, [length, context]))
+    elif is_from_the_start:  # a negative position sees no key, and so gives zeros
+        divisor = build.div(build.full([1], 1, FLOAT32), build.cast(is_from_the_start, FLOAT32))
     # The kernel wants tokens before heads. With each head as a batch, the cache keeps its bytes.
     batches, each = (batch * heads, 1) if keys.dim == 2 else (batch, heads)
 
-    def as_rows(x: Value, count: sizes.Size, is_heads_first: bool = True) -> Value:
+    def as_rows(x: Value, count: Size, is_heads_first: bool = True) -> Value:
         x = (
             build.call("aten.detach.default", [x.type], self=x)[0]
             if graph.carries_gradient(x)
@@ -145,7 +153,7 @@ def fused(
         value=as_rows(values.new, each, keys.dim == 2),
         key_cache=cache,
         value_cache=values.cache,
-        start_pos=_first_of(keys.positions, context, build, graph.program),
+        start_pos=first,
         seq_len=build.size(length),
         attn_mask=added,
         drpout_p=0.0,
@@ -163,34 +171,38 @@ def fused(
     ]
 
 
-def _is_causal(mask: Value, start: object, context: sizes.Size, graph: Analysed) -> bool:
+def _is_causal(mask: Value, start: object, length: Size, context: Size, graph: Analysed) -> bool:
     node = mask.made_by(Op.LE, Op.GE)
     if node is None or len(node.inputs) != 2 or start is None:
         return False
     columns, rows = node.inputs if node.op is Op.LE else node.inputs[::-1]
     is_across = columns.type.numel == context and columns.shape[-1:] == (context,)
-    is_down = rows.type.numel in (1, *rows.shape[-2:-1]) and rows.shape[-1:] in ((), (1,))
+    is_down = rows.type.numel == length and (length == 1 or rows.shape[-2:] == (length, 1))
     firsts = [first_position(each, node, graph) for each in (columns, rows)]
     return is_across and is_down and firsts == [0, start]
 
 
-def _first_of(positions: Value, context: sizes.Size, build: Builder, program: Program) -> Value:
-    """As a number. The kernel checks that it is not too large, and would write before the cache."""
-    scalar = inference.fresh(positions.type, ())
-    (first,) = build.call(
-        "aten.select.int",
-        [scalar._replace(offset=positions.type.offset)],
-        self=positions,
-        dim=0,
-        index=0,
-    )
-    (first,) = build.call("aten.clamp.default", [scalar], self=first, min=0)
+def _first_of(
+    positions: Value, context: Size, build: Builder, graph: Analysed
+) -> tuple[Value, Value | None]:
+    """The first position as a number, and unless that is certain, whether it was not negative.
+
+    Indexing counts a negative one from the end. The kernel checks only that it is not too large.
+    """
+    one = inference.narrowed(positions.type, 0, 0, 1)
+    first = positions if one.shape == positions.shape else build.narrow(positions, 0, 0, 1)
+    is_from_the_start = None
+    if graph.range_of(positions).low < 0:
+        is_from_the_start = build.compare(Op.GE, first, 0)
+        first = build.where(is_from_the_start, first, build.add(first, sizes.example(context)))
+        (first,) = build.call("aten.clamp.default", [first.type], self=first, min=0)
+    first, program = build.reshape(first, []), graph.program
     taken = {n.name for node in program.nodes for v in node.outputs for n in _atoms_of(v)}
     name = next(f"u{n}" for n in count() if f"u{n}" not in taken)
     number = Value("")
     number.size = sizes.symbol(name, (0, sizes.example(context)), f"Symbol('{name}', integer=True)")
     build.add_node(operators.lookup("aten.item.default"), [number], {"self": first})
-    return number
+    return number, is_from_the_start
 
 
 def _atoms_of(value: Value) -> Iterator[sizes.Atom]:

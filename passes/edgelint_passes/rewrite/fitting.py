@@ -1,6 +1,6 @@
 """Which edits a .pte can take: with its own kernels, and its tensors where apps expect them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.analysis.analysed import Analysed
@@ -23,6 +23,7 @@ from edgelint_passes.rewrite.edits import (
 from edgelint_passes.rewrite.vetting import newly_read
 
 _FIRST_ARENA = 1
+_VIEWS = (Op.ELIDED_VIEW, Op.POINTING_VIEW)
 
 
 def fits_the_file(edits: Sequence[Edit], graph: Analysed) -> bool:
@@ -95,7 +96,8 @@ class _Fitting:
             is_apps = self._graph.ir.outputs.index(old) in shipped.unplanned_outputs
             is_shared = base_of(new) is not new or _is_viewed(new) or new in shipped.ties
             is_its_own = new.producer and not is_shared
-            return self._has_memory(new) and not (is_apps and (_is_viewed(old) or not is_its_own))
+            can_be_apps = is_its_own and not (_is_viewed(old) or _reaches_a_delegate(new.users))
+            return self._has_memory(new) and (bool(can_be_apps) or not is_apps)
         # Only XNNPACK is known to take one tensor as two of its inputs.
         opaque = (n for n in users if n.op is Op.DELEGATE and n.args["delegate"].graph is None)
         return not any(
@@ -109,6 +111,9 @@ class _Fitting:
         views = {Op.ELIDED_VIEW, *([Op.POINTING_VIEW] if self._graph.aliasing[old].exits else ())}
         if any(user.op in views for user in users) and not self._has_memory(new):
             return False
+        # XNNPACK reads a little past a tensor's end, and only an arena is sure to have that room.
+        if _reaches_a_delegate(users) and not self._is_in_an_arena(new):
+            return False
         places = [self._shipped.places.get(base_of(each)) for each in (old, new)]
         return len({place.arena if place else _FIRST_ARENA for place in places}) == 1
 
@@ -120,9 +125,27 @@ class _Fitting:
         is_apps = any(self._graph.ir.outputs[n] is base for n in shipped.unplanned_outputs)
         return (base in shipped.places or base not in shipped.slots) and not is_apps
 
+    def _is_in_an_arena(self, value: Value) -> bool:
+        """Also where a view of a dynamic size points at it."""
+        while value.producer and value.producer.op in _VIEWS:
+            value = value.producer.input
+        return self._has_memory(value)
+
     def _is_never_written(self, value: Value) -> bool:
         storage = self._graph.aliasing[value]
         return storage.last_write == NEVER and not storage.marks
+
+
+def _reaches_a_delegate(users: Iterable[Node]) -> bool:
+    """Whether one of them is a delegate call, or hands the same memory on to one."""
+    reached = dict.fromkeys(users)
+    pending = list(reached)
+    for node in pending:
+        if node.op in (*_VIEWS, Op.MOVE):
+            later = [user for value in node.outputs for user in value.users if user not in reached]
+            reached |= dict.fromkeys(later)
+            pending += later
+    return any(node.op is Op.DELEGATE for node in reached)
 
 
 def _is_viewed(value: Value) -> bool:

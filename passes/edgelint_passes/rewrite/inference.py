@@ -12,6 +12,10 @@ Operand = TensorType | bool | int | float
 _CATEGORIES = {"bool": 0, "int": 1, "float": 2}
 
 
+class CannotBuildError(ValueError):
+    """A fix does not apply to this node. Any other error while building one is a bug."""
+
+
 def fresh(like: TensorType, shape: Sequence[Size], dtype: DType | None = None) -> TensorType:
     """A new contiguous tensor on the same device."""
     return TensorType(
@@ -24,7 +28,7 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
     for dim in range(-rank, 0):
         found = {shape[dim] for shape in shapes if len(shape) >= -dim} - {1}
         if len(found) > 1:
-            raise ValueError(f"the shapes {shapes} do not broadcast")
+            raise CannotBuildError(f"the shapes {shapes} do not broadcast")
         result.append(found.pop() if found else 1)
     return tuple(result)
 

@@ -13,8 +13,10 @@ from edgelint_passes.forecast.read_off import ReadOff
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.model import Dialect, Model, Program
 from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.outcomes import Release
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import Edit, stored_type
+from edgelint_passes.rewrite.inference import CannotBuildError
 from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.targets.catalogue import CPU, GENERIC, forecaster_for
@@ -56,7 +58,7 @@ class Context(Analysed):
         self._shared: dict[Hashable, Sequence[Value]] = {}
         self.only_reports = False  # no fix will be applied
         self._plans: dict[Hashable, Any] = {}
-        self._on: dict[Target, Context] = {}
+        self._with_other_options: dict[tuple[Target, Release], Context] = {}
         self._computable: dict[Value, bool] = {}
 
     @cached_property
@@ -90,23 +92,30 @@ class Context(Analysed):
 
     def on(self, target: Target) -> "Context":
         """The same graph, as another target has it."""
-        if target not in self._on:
-            parent = self._parent.on(target) if isinstance(self._parent, Context) else None
-            options = self.options._replace(target=target, beside=())
-            self._on[target] = Context(
+        return self._with(target, self.options.runtime.release)
+
+    def in_release(self, release: Release) -> "Context":
+        """The same graph, as another release of ExecuTorch has it."""
+        return self._with(self.target, release)
+
+    def _with(self, target: Target, release: Release) -> "Context":
+        if (target, release) not in self._with_other_options:
+            outer = self._parent
+            parent = outer._with(target, release) if isinstance(outer, Context) else None
+            runtime = self.options.runtime._replace(release=release)
+            options = self.options._replace(target=target, beside=(), runtime=runtime)
+            self._with_other_options[target, release] = Context(
                 self.ir, self.program, self.model, options, self.all_rules, parent
             )
-        return self._on[target]
+        return self._with_other_options[target, release]
 
     @contextmanager
     def builder(self, like: Node) -> Iterator[Builder]:
-        """An error inside ends the block, and costs the user only that fix."""
+        """What cannot be built ends the block, and costs the user only that fix."""
         try:
             yield Builder(self.dialect, like, bool(self.program.shipped))
-        except MemoryError:
-            raise
-        except Exception as error:
-            self.unbuilt[like] = str(error) or type(error).__name__
+        except CannotBuildError as error:
+            self.unbuilt[like] = str(error)
 
     def pays(self, edits: Sequence[Edit]) -> bool:
         """Whether the cost model expects a fix to make the model faster, beyond its own error."""

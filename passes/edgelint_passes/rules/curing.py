@@ -4,6 +4,7 @@ from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.rewrite.edits import Insert
+from edgelint_passes.rewrite.inference import CannotBuildError
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix
 
@@ -14,14 +15,14 @@ def cured(problem: Problem, graph: Context) -> Fix | None:
         return None
     # Few models fail, so a check does not wait for these.
     from edgelint_passes.cures.catalogue import cures_for
-    from edgelint_passes.cures.speller import NoCureError, Speller
+    from edgelint_passes.cures.speller import Speller
 
     for cure in cures_for(node, problem.failure):
         build = Speller(graph, node)
         try:
             edits = cure(node, build) or []
-        except (NoCureError, ValueError, TypeError, LookupError, AssertionError):
-            continue  # also for a call that only decomposes into the one that the cure knows
+        except CannotBuildError:
+            continue
         ahead = {each.producer for value in build.to_store for each in ancestry(value)}
         added = [each.node for each in edits if type(each) is Insert and each.node not in ahead]
         is_too_high = graph.dialect is Dialect.EDGE and any(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from edgelint_passes.forecast.forecast import Problem
+from edgelint_passes.ir.graph import Node
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Release, spell
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.curing import cured
@@ -51,6 +52,11 @@ class ForecastRule(FailureRule):
         "After lowering, on a target that cannot be run here",
     )
 
+    in_earlier_releases = Variant(
+        warning("there the results are wrong, with no error; --executorch names your release"),
+        "In the results of earlier releases only, where none is named",
+    )
+
     looks_into_branches = True
 
     def check_program(self, graph: Context) -> Iterator[Match]:
@@ -71,6 +77,30 @@ class ForecastRule(FailureRule):
                     self.fix_for(problem, graph),
                     variant=variant,
                     advice=advice,
+                    topic=self.topic_of(problem),
+                )
+        if graph.forecast.may_be_wrong_earlier:
+            yield from self._check_earlier_releases(graph)
+
+    def _check_earlier_releases(self, graph: Context) -> Iterator[Match]:
+        wrong: dict[Node, dict[Release, Problem]] = {}
+        for release in graph.options.runtime.other_releases:
+            for problem in graph.in_release(release).forecast.problems:
+                failure = problem.failure
+                if failure.outcome is Outcome.WRONG_RESULTS and failure.cause is self.cause:
+                    wrong.setdefault(problem.node, {})[release] = problem
+        for node in [node for node in graph if node in wrong]:
+            if not node.removed and not graph.forecast.problem_at(node):
+                problem = wrong[node][max(wrong[node])]
+                releases = " and ".join(map(spell, wrong[node]))
+                yield self.match(
+                    node,
+                    f"{problem.failure.reason}, in ExecuTorch {releases} and not in later releases",
+                    self.fix_for(problem, graph),
+                    variant=self.in_earlier_releases
+                    if graph.is_forecast_sure
+                    else self.if_not_delegated,
+                    advice=problem.failure.advice,
                     topic=self.topic_of(problem),
                 )
 

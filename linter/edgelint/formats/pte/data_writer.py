@@ -8,7 +8,7 @@ from edgelint.formats.pieces import Piece, Stretch
 from edgelint.formats.pte import schema
 from edgelint_passes.memory.offsets import aligned, alignment_of
 
-_MOST_ALIGNMENT, _TENSOR_ALIGNMENT = 4096, 16
+_PAGE, _TENSOR_ALIGNMENT = 4096, 16
 _OVERREAD = 64  # XNNPACK reads a little past the end of an input
 _IN_A_SEGMENT = 1
 
@@ -46,42 +46,51 @@ def lay_out_inline(root: Draft, added: Sequence[Stretch]) -> None:
 
 
 class _Area:
-    def __init__(self) -> None:
+    def __init__(self, origin: int = 0) -> None:
+        self._origin = origin  # where it starts in the file, from which alignment counts
         self.pieces: list[Piece] = []
         self.size = 0
 
     def add(self, pieces: Sequence[Piece], size: int, alignment: int) -> int:
-        start = aligned(self.size, alignment)
+        start = aligned(self._origin + self.size, alignment) - self._origin
         self.pieces += [bytes(start - self.size), *pieces]
         self.size = start + size
         return start
 
 
 def lay_out_segments(
-    root: Draft, base: int, alignment: int, added: Sequence[Stretch], same_as: Mapping[int, int]
+    root: Draft,
+    start: int,
+    base: int,
+    alignments: Sequence[int],
+    added: Sequence[Stretch],
+    same_as: Mapping[int, int],
 ) -> list[Piece]:
-    """All that follows the tables. `same_as` leads from where a weight starts to an equal one."""
-    segments, table = root["segments"], root["constant_segment"]
-    own = table.get("segment_index", 0)
-    old = [Stretch(base + each.get("offset", 0), each.get("size", 0)) for each in segments]
+    """All that follows the tables. `same_as` leads from where a weight starts to an equal one.
+
+    The program is at `start` in the old file, and its segments at `base` in the program.
+    """
+    segments, own = root["segments"], root["constant_segment"].get("segment_index", 0)
+    old = [Stretch(start + base + each.get("offset", 0), each.get("size", 0)) for each in segments]
     others = {
         n: each._replace(start=same_as.get(each.start, each.start))
         for n, each in enumerate(old)
         if n != own
     }
-    constants, inside = _lay_out_constants(
-        root, old[own], alignment, added, same_as, list(others.values())
-    )
-    area, placed = _Area(), dict[Stretch, int]()
+    wanted: dict[Stretch, int] = {}  # the alignment of each, also for the copies that it replaces
+    for index, stretch in others.items():
+        wanted[stretch] = max(wanted.get(stretch, 1), alignments[index])
+    constants, inside = _lay_out_constants(root, old[own], alignments[own], added, same_as, wanted)
+    area, placed = _Area(base), dict[Stretch, int]()
+    alignment = max([alignments[own], *(wanted[stretch] for stretch in inside)])
     first = area.add(constants.pieces, constants.size, alignment)
     segments[own].update(offset=first, size=constants.size)
     for index, stretch in others.items():
         if stretch not in placed:
-            is_inside = stretch.size and stretch in inside
             placed[stretch] = (
                 first + inside[stretch]
-                if is_inside
-                else area.add([stretch], stretch.size, alignment)
+                if stretch in inside
+                else area.add([stretch], stretch.size, wanted[stretch])
             )
         segments[index]["offset"] = placed[stretch]
     _sort_segments(root)
@@ -94,7 +103,7 @@ def _lay_out_constants(
     alignment: int,
     added: Sequence[Stretch],
     same_as: Mapping[int, int],
-    others: list[Stretch],
+    others: Mapping[Stretch, int],
 ) -> tuple[_Area, dict[Stretch, int]]:
     """Also gives where in them each of the other segments lies that is a constant too."""
     offsets = root["constant_segment"]["offsets"]
@@ -102,15 +111,14 @@ def _lay_out_constants(
     starts = (same_as.get(segment.start + each, segment.start + each) for each in offsets)
     stretches = [*(Stretch(start, extents.get(start, 0)) for start in starts), *added]
     shared = {e.start: e for e in others if 0 < e.size <= extents.get(e.start, 0)}
-    entries, usual = constant_entries(root), alignment_of(offsets, min(alignment, _MOST_ALIGNMENT))
+    entries, usual = constant_entries(root), alignment_of(offsets, alignment)
     needed = [stretches[number] for number in sorted({each["data_buffer_idx"] for each in entries})]
     needed += [Stretch(start, extents[start]) for start in shared]
     area, places = _Area(), {}
     for each in dict.fromkeys(needed):
-        is_shared = not each.file and each.start in shared
-        places[each] = area.add(
-            [each], each.size, max(alignment if is_shared else usual, _TENSOR_ALIGNMENT)
-        )
+        as_a_segment = others[shared[each.start]] if not each.file and each.start in shared else 1
+        own = min(usual, _PAGE) if each.file else usual
+        places[each] = area.add([each], each.size, max(own, as_a_segment, _TENSOR_ALIGNMENT))
     area.add([bytes(_OVERREAD)] if added else [], _OVERREAD if added else 0, 1)
     numbers = {each: number for number, each in enumerate(places, 1)}
     for entry in entries:

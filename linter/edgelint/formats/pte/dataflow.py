@@ -28,7 +28,6 @@ from edgelint_passes.ir.operators import Operator
 from edgelint_passes.ir.shipped import ELIDED_VIEW, JUMP, LABEL, MOVE, Shipped, overwriting
 from edgelint_passes.memory.accesses import is_scratch
 
-_SHARED_ARENA = 2  # where `share_mutable_buffers` puts them
 _KEEP_THE_SHAPE = (Op.ALIAS, Op.CAST, Op.CLONE, Op.DEQUANTIZE, Op.QUANTIZE)
 
 
@@ -255,8 +254,6 @@ class _Method:
         value, entry = self._define(index), self._entry(index)
         value.role, value.is_mutated = role, role is Role.BUFFER
         value.state_name = entry.name if isinstance(entry, Tensor) else ""
-        is_placed = isinstance(entry, Tensor) and entry.place and entry.place[0] == _SHARED_ARENA
-        value.is_shared = bool(is_placed and value.state_name)
         self._graph.inputs.append(value)
         if isinstance(entry, Tensor) and entry.has_data:
             self.stored[value], value.pinned = entry, bool(entry.place or entry.name)
@@ -300,7 +297,8 @@ def _inherit_shape(node: Node) -> None:
         (node.inputs[-1] if node.op is Op.WHERE else node.input).shape,
         node.output.type,
     )
-    if len(source) == len(result.shape):
+    # A static operand of `where` may be broadcast to a size of 0.
+    if len(source) == len(result.shape) and not all(isinstance(size, int) for size in source):
         shape = tuple(source[dim] for dim in order_of(node)) if node.op is Op.PERMUTE else source
         if list(map(sizes.largest, shape)) == list(map(sizes.largest, result.shape)):
             node.output.type = TensorType(

@@ -14,6 +14,7 @@ from edgelint.formats.pte.values import Tensor
 from edgelint.formats.pte.weights import Block, PteWeights
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Delegate, Medium, Model, Program
+from edgelint_passes.memory.shared_state import mark_persistent_places
 
 _EXTENDED_HEADER = struct.Struct("<8x4s4xQQ")
 _SCALE_GETTER = re.compile(r"(?:(.+)_)?(input|output)(\d{1,6})_scale")
@@ -38,12 +39,13 @@ def _read(file: IO[bytes], path: object, source: Source) -> Model:
         raise ValueError("it has no method")
     _note_recorded_scales(programs)
     model = Model(programs, Medium.SHIPPED, ".pte")
+    model.can_share_arenas = mark_persistent_places(programs)
     model.file_bytes = size  # a bundle's test cases do not ship
     model.weight_bytes, model.delegate_bytes = contents.sizes()
     if contents.needs:
         model.external, blocks = external.resolve(contents.needs, path)
         contents.blocks |= blocks
-    weights = PteWeights(file, contents.blocks, contents.opaque)
+    weights = PteWeights(file, contents.blocks, contents.opaque, start)
     for program in programs:
         program.weights = weights
         assert program.shipped

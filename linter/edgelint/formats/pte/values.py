@@ -75,7 +75,8 @@ def _tensor(table: schema.Tensor, index: int) -> Tensor:
     shape: tuple[sizes.Size, ...] = tuple(extents)
     if table.shape_dynamism:
         # The file has only each size's upper bound, so no two dynamic tensors are known to agree.
-        shape = tuple(n if n < 2 else sizes.symbol(f"<={n}", (0, n), hint=n) for n in extents)
+        # Even a bound of 1 may be dynamic, as for a slice of one row or none.
+        shape = tuple(n and sizes.symbol(f"<={n}", (0, n), hint=n) for n in extents)
     allocation, extra = table.allocation_info, table.extra_tensor_info
     dtype = dtype_of(table.scalar_type)
     place = place_of(allocation, math.prod(extents) * dtype.bits // 8) if allocation else None

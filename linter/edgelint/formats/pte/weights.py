@@ -9,6 +9,7 @@ from edgelint.disk.paths import open_regular, read_in_chunks
 from edgelint.formats.elements import STRUCT_CODES, unpacked
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, Twins, Weights
+from edgelint_passes.memory.offsets import MOST_ALIGNMENT, alignment_of
 
 GLIMPSE = 256
 
@@ -21,10 +22,10 @@ class Block(NamedTuple):
 
 class PteWeights(Weights):
     def __init__(
-        self, file: IO[bytes], blocks: Mapping[Value, Block], opaque: Sequence[Block]
+        self, file: IO[bytes], blocks: Mapping[Value, Block], opaque: Sequence[Block], origin: int
     ) -> None:
         """`opaque` are the blobs, compile specs, named data and first contents of state."""
-        self._file, self._blocks, self._opaque = file, blocks, opaque
+        self._file, self._blocks, self._opaque, self._origin = file, blocks, opaque, origin
 
     def storage_of(self, value: Value) -> Block | None:
         return self._blocks.get(value)
@@ -53,6 +54,11 @@ class PteWeights(Weights):
 
     def glimpses_of_the_rest(self) -> list[tuple[int, bytes]]:
         return list(map(self._glimpse, self._opaque))
+
+    def alignments_of_the_rest(self) -> list[int]:
+        """Within the program, which a bundle may move."""
+        starts = (block.start - self._origin if block.size else 0 for block in self._opaque)
+        return [alignment_of([start], MOST_ALIGNMENT) for start in starts]
 
     def _glimpse(self, block: Block) -> tuple[int, bytes]:
         return block.size, b"".join(self._read(block._replace(size=min(block.size, GLIMPSE))))

@@ -14,17 +14,17 @@ from edgelint.formats.pte.method_writer import getters_of, update_method
 from edgelint.formats.pte.program import locate_program
 from edgelint.formats.pte.weights import PteWeights
 from edgelint_passes.ir.model import Model, Program
-from edgelint_passes.memory.offsets import aligned, alignment_of
+from edgelint_passes.memory.offsets import MOST_ALIGNMENT, aligned, alignment_of
 from edgelint_passes.memory.planning import Memory
 
 _HEADER = struct.Struct(
     "<4sIQQQ"
 )  # its magic and length, and the tables' and the segments' extents
-_SHORT_HEADER, _MOST_ALIGNMENT, _USUAL_ALIGNMENT = 24, 2**16, 128
+_SHORT_HEADER, _USUAL_ALIGNMENT = 24, 128
 
 
-class PteDraft:
-    """Raises UnknownFieldError for a file that writing would take something from."""
+class PteTables:
+    """A copy of a file's tables, good for one writing. Raises UnknownFieldError if it loses any."""
 
     def __init__(self, file: IO[bytes]) -> None:
         unknown = read_mapped(file, ".pte", self._read)
@@ -72,30 +72,39 @@ class PteDraft:
             raise ModelError("its tables name the same data over and over")
         return pieces
 
-    @property
-    def _alignment(self) -> int:
-        """That of its segments, which a runtime may map into memory."""
-        segments = (each for each in self._root.get("segments", ()) if each.get("size"))
-        starts = [self._base + each.get("offset", 0) for each in segments]
-        return alignment_of(starts, _MOST_ALIGNMENT) if starts else _USUAL_ALIGNMENT
+    def _alignments(self) -> list[int]:
+        """Of each segment in the file. A runtime may map one, and a backend may ask for more."""
+        segments = self._root.get("segments", ())
+        starts = {
+            n: self._base + segment.get("offset", 0)
+            for n, segment in enumerate(segments)
+            if segment.get("size")
+        }
+        usual = alignment_of(starts.values(), MOST_ALIGNMENT) if starts else _USUAL_ALIGNMENT
+        return [alignment_of([starts.get(n, usual)], MOST_ALIGNMENT) for n in range(len(segments))]
 
     def _data(
         self, is_changed: bool, new: list[Stretch], same_as: dict[int, int]
     ) -> tuple[list[Piece], int]:
-        root, alignment, base = self._root, self._alignment, self._start + self._base
+        """What follows the tables, and the largest alignment in it."""
+        root, alignments = self._root, self._alignments()
+        largest = max(alignments, default=_USUAL_ALIGNMENT)
         has_a_segment = root.get("constant_segment", {}).get("offsets")
         if is_changed and not has_a_segment:
             data_writer.lay_out_inline(root, new)
         elif is_changed or same_as:
-            return data_writer.lay_out_segments(root, base, alignment, new, same_as), alignment
-        return [Stretch(base, self._size - self._base)] if self._base else [], alignment
+            places = self._start, self._base
+            return data_writer.lay_out_segments(root, *places, alignments, new, same_as), largest
+        data = Stretch(self._start + self._base, self._size - self._base)
+        return [data] if self._base else [], largest
 
     def _program(self, segments: tuple[list[Piece], int]) -> list[Piece]:
         data, alignment = segments
         length = self._header_length or (_HEADER.size if size_of(data) else 0)
         tables = encoded(self._root, b"ET12", length)
         size = size_of(tables)
-        base = aligned(size, alignment) if data else 0
+        # The segments move by a multiple of every alignment among them, and so keep each.
+        base = self._base + aligned(size - self._base, alignment) if data else 0
         tables[1] = _HEADER.pack(b"eh00", length, size, base, size_of(data))[:length]
         return [*tables, bytes(max(base - size, 0)), *data]
 

@@ -2,16 +2,14 @@
 
 import importlib.util
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
 import torch.ao.quantization.fx._decomposed  # registers the q/dq operators
 from torch.utils import _pytree as pytree
 
-from edgelint.child.protocol import Constant
 from edgelint.errors import ModelError, describe
 from edgelint.formats import limits
 from edgelint.formats.opening import open_model
@@ -77,12 +75,6 @@ class StoredProgram:
         return state
 
 
-def tensor_of(constant: Constant) -> Any:
-    data = bytearray(Path(constant.file).read_bytes())
-    flat = torch.frombuffer(data, dtype=getattr(torch, constant.dtype.name))
-    return flat.as_strided(constant.shape, constant.strides)
-
-
 def _allow_torchao_tensors() -> None:
     """Importing it adds its tensor subclasses to what `weights_only` lets through."""
     if importlib.util.find_spec("torchao"):
@@ -99,10 +91,17 @@ def _load_tensors(data: bytes, member: str) -> Any:
 
 
 def deserialize(
-    graph: bytes, state: dict[str, Any], keep_origins: bool = False, will_run: bool = True
+    graph: bytes,
+    state: dict[str, Any],
+    keep_origins: bool = False,
+    will_run: bool = True,
+    lower_bounds_to: Mapping[str, int] = {},
 ) -> Any:
     """An ExportedProgram that takes and returns flat tuples."""
     document = screened(parse_json(graph, "the graph"), keep_origins, will_run)
+    for symbol, bounds in document["range_constraints"].items():
+        if symbol in lower_bounds_to:
+            bounds["max_val"] = lower_bounds_to[symbol]
     module = document["graph_module"]
     specs = [next(iter(spec.items())) for spec in module["signature"]["input_specs"]]
     inputs = sum(kind in ("user_input", "constant_input") for kind, _ in specs)
@@ -115,7 +114,6 @@ def deserialize(
     if any(str(node["target"]).startswith(LLM_OPERATORS) for node in module["graph"]["nodes"]):
         importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
     try:
-        state = state | dict(_reshaped(specs, state, module["graph"]["tensor_values"]))
         return _deserializer(document)(*_split_state(specs, state, trained))
     except (MemoryError, ModuleNotFoundError):
         raise
@@ -128,16 +126,6 @@ def deserialize(
             else describe(error.__cause__ or error)
         )
         raise ModelError(f"torch {torch.__version__} cannot load it: {why}") from None
-
-
-def _reshaped(
-    specs: list[tuple[str, Any]], state: dict[str, Any], tensors: Any
-) -> Iterator[tuple[str, Any]]:
-    """The buffers that a fix has given another shape."""
-    for spec in (spec for kind, spec in specs if kind == "buffer"):
-        shape = [each.get("as_int") for each in tensors[spec["arg"]["name"]]["sizes"]]
-        if None not in shape and list(state[spec["buffer_name"]].shape) != shape:
-            yield spec["buffer_name"], state[spec["buffer_name"]].view(shape)
 
 
 def _spec(tree: Any) -> str:

@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from edgelint.pytorch.load.screening import is_safe_to_run
 from edgelint.pytorch.verify.observing import outputs_of
 from edgelint.pytorch.verify.trials import dynamic_sizes, trials
+from edgelint_passes.analysis.randomness import random_outputs
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Program
@@ -26,7 +27,7 @@ _HOPELESS = 1e30  # JSON has no infinity
 
 class Expectation(NamedTuple):
     arguments: list[Any]
-    results: list[Any] | None  # None where there is nothing to compare with
+    results: list[Any] | None  # None, for all or for one, where there is nothing to compare with
     is_at_another_size: bool
 
 
@@ -36,18 +37,13 @@ def expectations(
     """For the first `count` of verification's inputs, and for the first again at another size."""
     usual = [arguments for _, arguments in islice(trials(program, samples, inputs), count)]
     may_run = all(is_safe_to_run(node.operator) for node in program.nodes)
-    is_random = any("random" in node.operator.flags and _draws(node) for node in program.nodes)
+    random = random_outputs([program])[program.name]
     for place, arguments in enumerate((*usual, *_at_another_size(program, usual[0]))):
         with suppress(Exception):  # then the model does not take these inputs
             results = outputs_of(exported, arguments) if may_run else None
+            results = results and [None if n in random else x for n, x in enumerate(results)]
             passed = list(map(_as_an_app_passes, arguments))
-            yield Expectation(passed, None if is_random else results, place >= len(usual))
-
-
-def _draws(node: Any) -> bool:
-    if node.op is Op.SCALED_DOT_PRODUCT_ATTENTION:
-        return bool(node.args["dropout_p"])
-    return bool(node.args.get("train", node.args.get("training", True)))
+            yield Expectation(passed, results, place >= len(usual))
 
 
 def _at_another_size(program: Program, arguments: list[Any]) -> Iterator[list[Any]]:

@@ -1,17 +1,36 @@
-"""How far a rounding fix may move a result."""
+"""How far a fix of each grade may move a result."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 
-from edgelint.pytorch.verify.observing import distance
+from edgelint.pytorch.verify.observing import Observation, differences, distance
+from edgelint.pytorch.verify.trials import SATURATING
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op
+from edgelint_passes.rules.match import Grade
 
 _BY_DTYPE = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2}
 _COARSE = 5e-2  # for bfloat16, and where a value may cross a step of quantization
 _STRAY_SHARE = 0.01  # of whole numbers, such as an argmax, which a near tie may flip
+
+
+def judge(
+    grade: Grade, tolerance: float, inputs: str, expected: Observation, found: Observation
+) -> tuple[str | None, float]:
+    """How a fix breaks its grade's promise on the described inputs, and its largest difference."""
+    # Such inputs saturate a softmax, where the last bit of a score decides the whole result.
+    is_saturated = grade is Grade.ROUNDING and inputs in SATURATING
+    if grade is not Grade.SAFE:  # it may have dropped state that it folded
+        expected = {name: sight for name, sight in expected.items() if name in found}
+    measure = no_longer_finite if is_saturated else partial(beyond_rounding, tolerance)
+    measure = distance if grade is Grade.SAFE else measure
+    if grade is not Grade.UNSAFE and (how := next(differences(expected, found, measure), None)):
+        return f"differed on {inputs}: {how}", math.inf
+    results = [name for name in expected if not (is_saturated or name.startswith("input"))]
+    return None, max((distance(expected[n].value, found[n].value) for n in results), default=0)
 
 
 def tolerance_for(program: Program) -> float:

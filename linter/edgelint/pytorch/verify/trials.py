@@ -17,7 +17,7 @@ from edgelint_passes.ir.op import Op
 ANY_INTEGER = "integers from all of their range"
 SATURATING = ("wide inputs", "large inputs")
 _WIDE, _LARGE = 16, 1e4
-_MAX_ELEMENTS = 2**26
+_MAX_ELEMENTS = 2**24  # of any one tensor
 _FLOATS: dict[str, Callable[[Any], Any]] = {
     "random": lambda noise: noise,
     "negative": lambda noise: -noise.abs() - 0.1,
@@ -28,9 +28,12 @@ _FLOATS: dict[str, Callable[[Any], Any]] = {
 
 
 def trials(
-    program: Program, samples: Any, inputs: str | None = None
+    program: Program, samples: Any, inputs: str | None = None, usual: Mapping[str, int] = {}
 ) -> Iterator[tuple[str, list[Any]]]:
-    """A description and flat arguments for each. Those in the file `inputs` come first."""
+    """A description and flat arguments for each. Those in the file `inputs` come first.
+
+    `usual` gives dynamic sizes to use in the place of the samples'.
+    """
     stored = None if samples is None else pytree.tree_leaves(samples)
     if stored is not None and len(stored) != len(program.user_inputs):
         raise ModelError("its sample inputs do not match its signature")
@@ -40,10 +43,10 @@ def trials(
         yield "the stored sample inputs", stored
     maker = _Maker(program, stored or [None] * len(program.user_inputs))
     for kind in _FLOATS:
-        yield f"{kind} inputs", maker.arguments(kind, {})
+        yield f"{kind} inputs", maker.arguments(kind, usual)
     if maker.may_take_any_integer:
-        yield ANY_INTEGER, maker.arguments("random", {}, any_integer=True)
-    for chosen in maker.other_sizes():
+        yield ANY_INTEGER, maker.arguments("random", usual, any_integer=True)
+    for chosen in maker.other_sizes(usual):
         described = ", ".join(f"{symbol} = {size}" for symbol, size in chosen.items())
         yield f"random inputs with {described}", maker.arguments("random", chosen)
 
@@ -53,6 +56,39 @@ def random_arguments(
 ) -> list[Any]:
     maker = _Maker(program, stored or [None] * len(program.user_inputs), generator)
     return maker.arguments("random", chosen)
+
+
+def fits(program: Program, chosen: Mapping[str, int]) -> bool:
+    """Whether no tensor whose size follows from the chosen ones is too large to try."""
+    values = [*program.graph.inputs, *(v for node in program.nodes for v in node.outputs)]
+    counts = {value.type.numel for value in values if not value.type.is_static}
+    return all(
+        sizes.example(count, chosen) <= _MAX_ELEMENTS
+        for count in counts
+        if isinstance(count, sizes.Symbolic) and any(atom.name in chosen for atom in count.atoms)
+    )
+
+
+def bounds_that_fit(program: Program, inputs: str | None) -> dict[str, int]:
+    """Lower upper bounds for the dynamic sizes whose own are vast. The real inputs still fit."""
+    atoms = [atom for atom in dynamic_sizes(program) if atom.bounds[1] < 2**62]
+    needed = {atom.name: atom.example for atom in atoms}
+    for arguments in real_inputs(inputs, program, None):
+        for value, tensor in zip(program.user_inputs, arguments, strict=True):
+            for dim, size in enumerate(value.shape if value else ()):
+                names = (atom.name for atom in size.atoms) if type(size) is sizes.Symbolic else ()
+                needed |= {n: max(needed[n], tensor.shape[dim]) for n in names if n in needed}
+    bounds = {atom.name: int(atom.bounds[1]) for atom in atoms}
+    return {n: size for n, size in _halved(program, bounds, needed).items() if size < bounds[n]}
+
+
+def _halved(program: Program, chosen: dict[str, int], usual: dict[str, int]) -> dict[str, int]:
+    """The sizes, or smaller ones if some tensor would be too large to try."""
+    while any(size > usual[name] + 3 for name, size in chosen.items()) and not fits(
+        program, chosen
+    ):
+        chosen = {name: min(n, max(n // 2, usual[name] + 3)) for name, n in chosen.items()}
+    return chosen
 
 
 def dynamic_sizes(program: Program) -> list[sizes.Atom]:
@@ -65,8 +101,7 @@ def dynamic_sizes(program: Program) -> list[sizes.Atom]:
 class _Maker:
     def __init__(self, program: Program, stored: list[Any], generator: Any = None) -> None:
         self._inputs = list(zip(program.user_inputs, stored, strict=True))
-        values = [*program.graph.inputs, *(v for node in program.nodes for v in node.outputs)]
-        self._element_counts = {value.type.numel for value in values if not value.type.is_static}
+        self._program = program
         self._atoms = dynamic_sizes(program)
         self._generator = generator or torch.Generator().manual_seed(0)
         # An integer that becomes a size or a trip count could take all memory or all day.
@@ -78,9 +113,9 @@ class _Maker:
             for node in program.nodes
         )
 
-    def other_sizes(self) -> Iterator[dict[str, int]]:
+    def other_sizes(self, instead: Mapping[str, int]) -> list[dict[str, int]]:
         atoms = self._atoms
-        usual = {atom.name: atom.example for atom in atoms}
+        usual = {atom.name: instead.get(atom.name, atom.example) for atom in atoms}
         limits = {atom.name: atom.bounds for atom in atoms}
         # Dim.AUTO records a least size of 2, and people pass it 1.
         smallest = {each.name: 1 if each.least == 2 else int(max(each.least, 0)) for each in atoms}
@@ -93,17 +128,8 @@ class _Maker:
         tried += [usual | {name: max(smallest[name], 1)} for name in usual]
         largest = {name: int(limits[name][1]) for name in usual if limits[name][1] < 2**31}
         tried += [usual | largest, *(usual | {name: size} for name, size in largest.items())]
-        for index, chosen in enumerate(tried):
-            if chosen != usual and chosen not in tried[:index]:
-                yield self._affordable(chosen, usual)
-
-    def _affordable(self, chosen: dict[str, int], usual: dict[str, int]) -> dict[str, int]:
-        """The sizes, or smaller ones if some tensor would be too large to try."""
-        while any(size > usual[name] + 3 for name, size in chosen.items()) and any(
-            sizes.example(count, chosen) > _MAX_ELEMENTS for count in self._element_counts
-        ):
-            chosen = {name: min(n, max(n // 2, usual[name] + 3)) for name, n in chosen.items()}
-        return chosen
+        affordable = [_halved(self._program, chosen, usual) for chosen in tried]
+        return [each for n, each in enumerate(affordable) if each not in (usual, *affordable[:n])]
 
     def arguments(
         self, kind: str, chosen: Mapping[str, int], any_integer: bool = False

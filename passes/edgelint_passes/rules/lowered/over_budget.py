@@ -20,7 +20,7 @@ class OverBudget(Rule):
 
     With these, a change that breaks delegation fails its pull request. All but the file's size hold
     for each method. A limit with a plus is a growth, which counts only with `--since` and in
-    `edgelint diff`. Before lowering they hold for the forecast, on a target that has one.
+    `edgelint diff`. Before lowering they hold for the forecast: with no target, that of `xnnpack`.
     `arena-size` includes the scratch memory that a delegate's blob asks for, as Vela's does.
     `sqnr` is a lower limit in dB for each output of a quantized .pt2, and needs `--lower`.
     """
@@ -35,7 +35,7 @@ class OverBudget(Rule):
         measured = graph.options.fidelity.get(program.name)
         if measured and measured.worst and budgets.sqnr is not None:
             yield from self._of_the_noise(*measured.worst, budgets.sqnr, program.name)
-        if budgets == Budgets() or not graph.is_forecast_sure:
+        if budgets == Budgets():
             return
         known, target = graph.options.earlier, graph.target.name
         alone = None if program.is_getter else known.get((target, ""))
@@ -57,6 +57,7 @@ class OverBudget(Rule):
                 message = (
                     f"{budget} of {subject} {verb} {used:,}{unit}, and the budget is {limit:,}"
                 )
+                message += "" if graph.is_forecast_sure else f", on {graph.forecast.target.name}"
                 message += f", by its growth{basis}" if basis else ""
                 yield self.match(None, message, topic=f"{budget} {subject}")._replace(amount=used)
 

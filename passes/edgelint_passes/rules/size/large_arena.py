@@ -49,6 +49,6 @@ def _bounds_of(value: Value) -> str:
     bounds = (
         f"{'a dynamic size' if name.startswith('<=') else name} of up to {high:,.0f}"
         for name, high in atoms.items()
-        if high < 2**62
+        if 1 < high < 2**62
     )
     return " and ".join(bounds)

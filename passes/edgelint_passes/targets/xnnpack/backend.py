@@ -91,7 +91,7 @@ class XnnpackBackend(Backend):
                 if node.input.shape == node.output.shape:
                     redirect(node.output, node.input)
             drop_unused(graph)
-        for node in graph if self.release < (1, 6) else ():
+        for node in graph:
             if node.op is Op.CONVOLUTION and (failure := faults.refused_too_late(node)):
                 yield node, failure
         for node in graph if self.release < (1, 5) else ():

@@ -1,15 +1,16 @@
 """Holds a .pte that was read back against the fixed graphs, without torch."""
 
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from edgelint.child.protocol import Constant
+from edgelint.fix.constants import Constant
 from edgelint.formats.pte.weights import GLIMPSE, PteWeights
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value, values_in
 from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.shipped import Place
+from edgelint_passes.ir.shipped import Place, Shipped
 from edgelint_passes.memory.accesses import instructions
 from edgelint_passes.memory.planning import Memory
 from edgelint_passes.memory.replay import first_fault
@@ -27,6 +28,10 @@ def replay(
     old, new = (each.programs[0].weights for each in (fixed, written))
     assert isinstance(old, PteWeights) and isinstance(new, PteWeights)
     _expect(old.glimpses_of_the_rest() == new.glimpses_of_the_rest(), "a blob has other contents")
+    _expect(
+        all(map(operator.le, old.alignments_of_the_rest(), new.alignments_of_the_rest())),
+        "a blob has lost its alignment",
+    )
     for wanted, found in zip(fixed.programs, written.programs, strict=False):
         assert wanted.shipped and found.shipped
         _expect(wanted.name == found.name, f"{wanted.name} is missing")
@@ -52,8 +57,20 @@ def replay(
                 places[block] = max(known, place)
         # No instruction names state that only another method uses.
         by_block = [places.get(n, place) for n, place in enumerate(plans[wanted].places)]
-        if fault := first_fault(Memory(accesses, by_block, list(found.shipped.arenas))):
+        memory = Memory(accesses, by_block, list(found.shipped.arenas))
+        if fault := first_fault(memory):
             raise MismatchError(fault)
+        _keeps_clear_of_state(memory, wanted.shipped)
+
+
+def _keeps_clear_of_state(memory: Memory, old: Shipped) -> None:
+    """Of this method and of the others."""
+    for values, place in zip(memory.accesses.blocks, memory.places, strict=True):
+        was = old.places.get(values[0])
+        if was in old.persistent:
+            _expect(was and was[:2] == place[:2], f"the state {values[0].name} has moved")
+        else:
+            _expect(not any(map(place.overlaps, old.persistent)), f"{values[0].name} lies on state")
 
 
 def _expect(holds: object, otherwise: str) -> None:

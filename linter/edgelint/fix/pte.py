@@ -1,0 +1,110 @@
+"""Writes a fixed .pte with its arenas planned again, and runs it on ExecuTorch's runtime."""
+
+import importlib.util
+from collections.abc import Mapping
+from functools import cached_property
+from typing import IO
+
+from edgelint.child.protocol import Agreement, Step, installed_version
+from edgelint.errors import ModelError
+from edgelint.fix.constants import Constant
+from edgelint.fix.format import Draft, Format, Source
+from edgelint.fix.read_back import MismatchError, replay
+from edgelint.formats import limits
+from edgelint.formats.flat_drafts import UnknownFieldError
+from edgelint.formats.pieces import Stretch, write_pieces
+from edgelint.formats.pte.program import read_pte
+from edgelint.formats.pte.writer import PteTables
+from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.memory.planning import Overlap, as_planned, planned_again
+from edgelint_passes.memory.replay import first_fault
+from edgelint_passes.rewrite.state import StateChange
+
+
+class Pte(Format):
+    needs_lowering, outcome_if_not_run = False, "replayed"
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._overlaps: dict[Program, set[Overlap]] = {}  # as the original has them
+        self._tables: PteTables | None = None
+
+    @cached_property
+    def runs_where(self) -> str:  # type: ignore[override]
+        return f"on the runtime of ExecuTorch {installed_version()}"
+
+    def prepare(self, model: Model) -> list[str]:
+        remarks, unknown, self._overlaps = [], None, {}
+        try:
+            self._tables = PteTables(self.source.file)
+        except UnknownFieldError as error:
+            unknown = f"it has an unknown {error}, which writing would drop; upgrade edgelint"
+        for program in model.programs:
+            assert program.shipped
+            obstacle = program.shipped.obstacle = unknown or self._obstacle_in(program)
+            subject = "it" if unknown or not model.programs[1:] else program.name
+            remarks += [f"{subject} is not rewritten, because {obstacle}"] if obstacle else []
+        return list(dict.fromkeys(remarks))
+
+    def _obstacle_in(self, program: Program) -> str | None:
+        shipped = program.shipped
+        assert shipped
+        if shipped.obstacle or program.graph.output.position > limits.PTE_NODES_TO_FIX:
+            return shipped.obstacle or f"it has more than {limits.PTE_NODES_TO_FIX:,} instructions"
+        if any(not value.dtype.bits for value in shipped.places):
+            return "it has a dtype that edgelint does not know"
+        memory = as_planned(program.graph, shipped)
+        self._overlaps[program] = memory.overlaps_of_inputs()
+        # As when a backend's own planner lays one tensor inside another.
+        fault = first_fault(memory)
+        return fault and f"its tensors share memory in a way that edgelint cannot follow ({fault})"
+
+    def draft(
+        self, model: Model, states: Mapping[Program, StateChange], constants: Mapping[str, Constant]
+    ) -> Draft:
+        assert self._tables
+        return _PteDraft(self.source, self._tables, model, self._overlaps, constants)
+
+    def compare(self, fixed: str, step: Step) -> Agreement:
+        if not all(map(importlib.util.find_spec, ("torch", "executorch"))):
+            raise ModelError("that takes edgelint[torch]")
+        return self.source.worker.compare_on_the_runtime(self.source.path, fixed, step)
+
+
+class _PteDraft(Draft):
+    remarks = ("it needs no new kernel, and an ETRecord of the old file no longer matches",)
+
+    def __init__(
+        self,
+        source: Source,
+        tables: PteTables,
+        model: Model,
+        overlaps: Mapping[Program, set[Overlap]],
+        constants: Mapping[str, Constant],
+    ) -> None:
+        self._source, self._tables, self._model, self._constants = source, tables, model, constants
+        self._plans = {}
+        for program in (program for program in model.programs if program.is_edited):
+            assert program.shipped
+            memory = planned_again(program.graph, program.shipped, overlaps[program])
+            self._plans[program] = memory
+            if not memory.overlaps_of_inputs() <= overlaps[program]:
+                self.broken_promise = f"{program.name} would overwrite an input that it left alone"
+            if not memory.fits(program.shipped.arenas):
+                self.broken_promise = f"the arena of {program.name} would grow"
+
+    def write(self, out: IO[bytes]) -> None:
+        new = (value for program in self._plans for value in program.state if value.recipe)
+        files = {
+            value.state_name: Stretch(0, value.type.nbytes, self._constants[value.state_name].file)
+            for value in new
+        }
+        write_pieces(self._tables.pieces(self._model, self._plans, files), self._source.file, out)
+
+    def read_back(self, written: IO[bytes]) -> Model:
+        model = read_pte(written, self._source.path)
+        try:
+            replay(self._model, self._plans, model, self._constants)
+        except MismatchError as error:
+            raise ModelError(f"it does not hold the fixed graph: {error}") from None
+        return model

@@ -1,0 +1,82 @@
+"""A .pte on ExecuTorch's runtime."""
+
+import importlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+from executorch.extension.pybindings import portable_lib
+from executorch.runtime import Runtime
+
+from edgelint.errors import ModelError
+from edgelint.formats.pte.mapping import read_mapped
+from edgelint.formats.pte.program import locate_program
+from edgelint_passes.ir.model import Model
+
+Method = Callable[[list[Any]], Any]
+
+
+def data_file_for(model: Model, path: str) -> str | None:
+    """The .ptd that it needs. Raises ModelError if the runtime here lacks one of its backends."""
+    nodes = [node for program in model.programs for node in program.nodes]
+    backends = {
+        call.args["delegate"].backend for each in model.programs for call in each.delegate_calls
+    }
+    if lacking := sorted(backends.difference(portable_lib._get_registered_backend_names())):
+        raise ModelError(f"the runtime here lacks {lacking[0][:80]}")
+    if any(node.operator.namespace == "llama" for node in nodes):
+        with suppress(ImportError, OSError):
+            importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
+    files = model.external.files if model.external else []
+    return os.path.join(os.path.dirname(path), files[0]) if files else None
+
+
+class LoadedPte:
+    """It is loaded by its first call. Its methods share their arenas, as those of an app can."""
+
+    def __init__(self, path: str, model: Model, data_file: str | None) -> None:
+        self._path, self._data_file = path, data_file
+        self._names = [method.name for method in model.programs]
+        # Only the loader that gives each method arenas of its own can read a .ptd.
+        self.shares_state = model.can_share_arenas and not data_file
+        self._methods: dict[str, Method] = {}
+        self._program: Any = None  # which owns the arenas
+
+    def unload(self) -> None:
+        self._methods, self._program = {}, None
+
+    def call(self, name: str, arguments: list[Any]) -> list[Any]:
+        """The arguments stay as they are, and no later call changes the results."""
+        if self._program is None:
+            self._load()
+        if name not in self._methods:
+            self._methods[name] = (
+                self._program.load_method(name).execute
+                if self.shares_state
+                else partial(self._program.run_method, name)
+            )
+        return _copies(self._methods[name](_copies(arguments)))
+
+    def _load(self) -> None:
+        portable_lib._unsafe_reset_threadpool(1)
+        with open(self._path, "rb") as file:
+            start, size = read_mapped(file, ".pte", locate_program)
+            file.seek(start)
+            bundled = file.read(size) if start else None
+        if self.shares_state:
+            self._program = Runtime.get().load_program(bundled or self._path)
+            # Loading a method writes the first contents of its state, which another may share.
+            for name in self._names:
+                with suppress(RuntimeError):  # its own call then fails
+                    self._methods[name] = self._program.load_method(name).execute
+        elif bundled:
+            self._program = portable_lib._load_for_executorch_from_buffer(bundled)
+        else:
+            self._program = portable_lib._load_for_executorch(self._path, self._data_file)
+
+
+def _copies(values: list[Any]) -> list[Any]:
+    return [value.clone() if isinstance(value, torch.Tensor) else value for value in values]

@@ -1,0 +1,219 @@
+"""Runs a .pte and its fixed version as an app would, with the same calls in the same orders."""
+
+import os
+import random
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import torch
+
+from edgelint.child.journal import Journal
+from edgelint.child.protocol import Agreement, Step
+from edgelint.errors import ModelError
+from edgelint.formats.opening import open_model
+from edgelint.pytorch.load.conversions import across_boundary
+from edgelint.pytorch.load.loaded_pte import LoadedPte, data_file_for
+from edgelint.pytorch.lower.shipping import noting_failure
+from edgelint.pytorch.verify.observing import Observation, Sight
+from edgelint.pytorch.verify.tolerances import judge, tolerance_for
+from edgelint.pytorch.verify.trials import (
+    ANY_INTEGER,
+    SATURATING,
+    dynamic_sizes,
+    fits,
+    random_arguments,
+    trials,
+)
+from edgelint_passes.analysis.randomness import random_outputs
+from edgelint_passes.ir.graph import Role
+from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.lowering.outcomes import Outcome
+from edgelint_passes.rules.match import Grade
+
+_INPUTS_IN_OTHER_ORDERS, _SHUFFLES = 3, 2
+_SMALLER_SIZES = (64, 256, 1024)  # powers of two suit a size that has to be a multiple of some
+
+
+class Call(NamedTuple):
+    method: Program
+    description: str
+    arguments: list[Any]
+
+    def __str__(self) -> str:
+        return f"{self.description} to {self.method.name}"
+
+
+Session = list[tuple[Call, list[Any]]]  # the calls after one loading, with their results
+
+
+def compare(
+    path: str, fixed: bytes, step: Step, inputs: str | None, folder: str, aborting: list[str]
+) -> Agreement:
+    """The files are loaded one after the other, as an arena may take half of the memory."""
+    journal = Journal(folder)
+    with open_model(path) as (model, _):
+        data = data_file_for(model, path)
+    with noting_failure(journal):
+        original = _Original(LoadedPte(path, model, data), journal, aborting)
+        calls = [list(original.calls_of(method, step.grade, inputs)) for method in model.programs]
+        for order in _orders(calls):
+            original.run(order)
+        original.file.unload()
+        if not any(original.sessions):
+            return Agreement(unchecked="the runtime here cannot run the original")
+        new = LoadedPte(os.fsdecode(fixed), model, data)
+        return _replay(original.sessions, new, model, step, journal)
+    if (attempt := journal.read()).outcome is Outcome.RUNS:
+        raise ModelError("the runtime here cannot run the original")
+    return Agreement(difference=f"fails on {journal.last_call} ({attempt.message})")
+
+
+class _Original:
+    """The journal says `runs` while it is called, so that its abort blames no fix."""
+
+    def __init__(self, file: LoadedPte, journal: Journal, aborting: list[str]) -> None:
+        self.file, self._journal, self._rejected = file, journal, set(aborting)
+        self.sessions: list[Session] = []
+
+    def run(self, order: list[Call]) -> None:
+        self._start_anew()
+        for call in order:
+            self._accepts(call)
+
+    def _start_anew(self) -> None:
+        self.file.unload()
+        self.sessions.append([])
+
+    def _accepts(self, call: Call) -> bool:
+        if str(call) in self._rejected:
+            return False
+        self._journal.note(outcome=Outcome.RUNS, call=str(call))
+        try:
+            self.sessions[-1].append((call, self.file.call(call.method.name, call.arguments)))
+        except RuntimeError:  # it may have changed its state before it failed
+            self._rejected.add(str(call))
+            self._start_anew()
+        return str(call) not in self._rejected
+
+    def calls_of(self, method: Program, grade: Grade, real: str | None) -> Iterator[Call]:
+        if not method.user_inputs:
+            yield Call(method, "a call", [])
+            return
+        passed_over = (ANY_INTEGER, *(SATURATING if grade else ()))
+        # Where every bound is 1, the size that can differ is 0.
+        may_be_empty = {atom.example for atom in dynamic_sizes(method)} == {1}
+        tried = trials(method, None, real, self._sizes_that_fit(method))
+        for place, (description, given) in enumerate(tried):
+            arguments = _with_its_numbers(method, given)
+            tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
+            is_empty = any(not x.numel() for x in tensors) and not may_be_empty
+            if description not in passed_over and not is_empty:
+                yield Call(method, description, arguments)
+            whole = [x for x in tensors if not (x.is_floating_point() or x.is_complex())]
+            if whole and not place:  # a mask that hides nothing
+                ones = [torch.ones_like(x) if any(x is n for n in whole) else x for x in arguments]
+                yield Call(method, "inputs of ones", ones)
+
+    def _sizes_that_fit(self, method: Program) -> dict[str, int]:
+        """A file has only bounds, and does not say which are dynamic. So the largest are tried."""
+        atoms = sorted(dynamic_sizes(method), key=lambda atom: -atom.example)
+        chosen = {atom.name: atom.example for atom in atoms}
+        for atom in atoms:
+            for size in (size for size in _SMALLER_SIZES if size < atom.example):
+                if fits(method, chosen):
+                    return chosen
+                smaller = chosen | {atom.name: size}
+                arguments = _with_its_numbers(method, random_arguments(method, None, smaller, None))
+                self.sessions += [] if self.sessions else [[]]
+                if self._accepts(Call(method, f"inputs with {atom.name} = {size}", arguments)):
+                    chosen = smaller
+                    break
+        return chosen
+
+
+def _with_its_numbers(method: Program, arguments: list[Any]) -> list[Any]:
+    """An input that is no tensor has to be the number that the file records."""
+    assert method.shipped
+    pairs = zip(method.user_inputs, arguments, strict=True)
+    return [method.shipped.numbers.get(value, given) if value else given for value, given in pairs]
+
+
+def _orders(calls: list[list[Call]]) -> Iterator[list[Call]]:
+    """The methods in turn. Several, which may share state, also go backwards and at random."""
+    rounds = max(map(len, calls))
+    has_memory = [bool(own[0].method.shipped and own[0].method.shipped.places) for own in calls]
+    # A method without inputs may return state, so it is called in every round.
+    calls = [
+        own * rounds if is_planned and not own[0].arguments else own
+        for own, is_planned in zip(calls, has_memory, strict=True)
+    ]
+    yield _in_turn(calls)
+    if sum(has_memory) > 1:
+        few = [own[:_INPUTS_IN_OTHER_ORDERS] for own in calls]
+        yield _in_turn(few[::-1])
+        for seed in range(_SHUFFLES):
+            twice = _in_turn(few) * 2
+            yield random.Random(seed).sample(twice, len(twice))
+
+
+def _in_turn(calls: list[list[Call]]) -> list[Call]:
+    return [call for one_round in zip_longest(*calls) for call in one_round if call]
+
+
+def _replay(
+    sessions: list[Session], fixed: LoadedPte, model: Model, step: Step, journal: Journal
+) -> Agreement:
+    by_chance, largest = random_outputs(model.programs), 0.0
+    tolerance = max(map(tolerance_for, model.programs))  # state carries a method's rounding on
+    for session in sessions:
+        fixed.unload()
+        for call, results in session:
+            name = call.method.name
+            boundaries = step.edited.get(name, [])
+            journal.note(outcome=Outcome.FAILS_TO_RUN, call=str(call))
+            found = fixed.call(name, across_boundary(call.arguments, boundaries, "input"))
+            found = across_boundary(found, boundaries, "output")
+            seen = (_observation(name, outputs, by_chance[name]) for outputs in (results, found))
+            difference, gap = judge(step.grade, tolerance, call.description, *seen)
+            if difference:
+                return Agreement(difference=difference)
+            largest = max(largest, gap)
+    fixed.unload()
+    calls = [call for session in sessions for call, _ in session if not _is_constant(call.method)]
+    ran = list(dict.fromkeys(call.method for call in calls))
+    outputs = sum(len(method.user_outputs) for method in ran)
+    compared = outputs - sum(len(by_chance[method.name]) for method in ran)
+    unchecked = _why_unchecked(model, step, ran, by_chance, fixed)
+    return Agreement(len(set(map(str, calls))), outputs, compared, largest, None, unchecked)
+
+
+def _observation(method: str, outputs: list[Any], by_chance: set[int]) -> Observation:
+    return {
+        f"output {n} of {method}": Sight(x) for n, x in enumerate(outputs) if n not in by_chance
+    }
+
+
+def _is_constant(method: Program) -> bool:
+    return method.is_getter and not _has_state(method)
+
+
+def _has_state(method: Program) -> bool:
+    return any(value.role is Role.BUFFER for value in method.state)
+
+
+def _why_unchecked(
+    model: Model, step: Step, ran: list[Program], by_chance: dict[str, set[int]], file: LoadedPte
+) -> str | None:
+    """Each edited method has to show in some output: its own, or through state another's."""
+    shown = [method for method in ran if len(by_chance[method.name]) < len(method.user_outputs)]
+    for method in (m for m in model.programs if m.name in step.edited and not _is_constant(m)):
+        if method not in ran:
+            return f"the runtime here cannot run {method.name} of the original"
+        is_shared = any(value.is_shared for value in method.state)
+        if is_shared and not file.shares_state:
+            return "the runtime here cannot share state between the methods of this file"
+        if method not in shown and not (is_shared and any(map(_has_state, shown))):
+            why = "depends on random numbers" if method.user_outputs else "is state"
+            return f"all that {method.name} computes {why}, so nothing was compared"
+    return None
