@@ -108,6 +108,16 @@ def damage_bytes(data: bytes, draw: random.Random) -> bytes:
     return bytes(damaged if draw.random() < 0.9 else damaged[: draw.randrange(len(damaged))])
 
 
+def damage_a_number(data: bytes, draw: random.Random) -> bytes:
+    """Changes one of a FlatBuffer's sizes or indices, so that the file mostly still reads."""
+    damaged = bytearray(data)
+    small = [n for n in range(8, len(data) - 4, 4) if not any(data[n + 1 : n + 4])]
+    for start in draw.sample([n for n in small if data[n]], draw.randint(1, 2)):
+        number = draw.choice([data[start] + 1, data[start] - 1, draw.randrange(data[start]), -1])
+        damaged[start : start + 4] = number.to_bytes(4, "little", signed=True)
+    return bytes(damaged)
+
+
 def damage_structure(data: bytes, draw: random.Random) -> bytes:
     """A valid archive around a graph with a missing value, a cycle, a wrong type or a repeat."""
     out = io.BytesIO()

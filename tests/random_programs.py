@@ -324,3 +324,68 @@ def random_methods(seed):
 
     count = draw.randint(1 + is_written, 2)
     return {name: method(is_written and name == "a") for name in "ab"[:count]}, x
+
+
+# Steps whose fixes add tensors, or make one live longer.
+_MOVING = _one_of(
+    lambda x, y: x.view(4, 2, 4).transpose(0, 1).transpose(1, 2).sin().view(x.shape),
+    lambda x, y: torch.cat([x, y]).clone()[:1],
+    lambda x, y: x.erf() * x.erf(),
+    lambda x, y: x.sin().clone(),
+    lambda x, y: x.clone() + y.sum(),
+)
+
+
+def _of_few_rows(draw):
+    """A data-dependent size whose upper bound is 0, 1 or 2."""
+    bound, step = (
+        draw.choice([0, 1, 1, 1, 2]),
+        draw.choice([torch.sin, torch.clone, torch.ones_like]),
+    )
+    idle = draw.choice([torch.clone, lambda x: x * 1, lambda x: x.double().float(), torch.erf])
+
+    def total(x, count):
+        rows = (count * bound).item()
+        torch._check(rows >= 0)
+        torch._check(rows <= bound)
+        return idle(step(x.view(8, 4)[:rows])).sum()
+
+    return total
+
+
+def random_stateful_methods(seed):
+    """Modules by name, from which to make up a .pte, each with a list of inputs to call it with.
+
+    They write and read some of three buffers, and some only return one.
+    """
+    draw, generator = random.Random(seed), torch.Generator().manual_seed(seed)
+    x, weight = (torch.randn(1, 2, 4, 4, generator=generator) for _ in range(2))
+    state = {"count": torch.zeros(1), "last": torch.zeros_like(x), "total": torch.zeros_like(x)}
+    writes = {
+        "count": lambda m, y: m.count.add_(1),
+        "last": lambda m, y: m.last.copy_(y.sigmoid()),
+        "total": lambda m, y: m.total.add_(y.clone().sigmoid()),
+    }
+
+    def method(written):
+        kinds, length = [*LOWERABLE[2:5], _MOVING, _MOVING], draw.randint(2, 4)
+        function = _random_function(draw, kinds, [x, x, x], length)
+        read, writes_first = draw.choice(["last", "total", "weight"]), draw.random() < 0.5
+        few_rows = _of_few_rows(draw) if draw.random() < 0.3 else None
+
+        def forward(m, x, *count):
+            for name in written if writes_first else ():
+                writes[name](m, x)
+            results = [y + 1 for y in function(getattr(m, read), x, x.cos() + m.count)]
+            for name in () if writes_first else written:
+                writes[name](m, results[0])
+            return [*results, *(few_rows(x, each) for each in count)]
+
+        counts = [[torch.tensor(n)] * bool(few_rows) for n in (1, 0)]
+        module = Function(forward, weight=torch.nn.Parameter(weight, False), **state)
+        return module, [[x, *counts[0]], [x * -3, *counts[1]]]
+
+    methods = {f"m{n}": method(draw.sample(list(state), n % 4)) for n in (3, 2, 1, 0, 6)}
+    for name in draw.sample(list(state), 2):
+        methods[f"get_{name}"] = Function(lambda m, name=name: getattr(m, name), **state), [[]]
+    return methods

@@ -47,9 +47,8 @@ def test_state_that_is_no_tensor_is_refused(model):
 @pytest.mark.parametrize("name", ["portable-1.6.pte", "xnnpack-1.6.pte", "attention-1.4.pte"])
 def test_a_damaged_pte_is_fixed_or_left_as_it_is(name, project):
     outcomes = set()
-    for number in seeds(150):
-        damaged = mutations.damage_bytes(
-            (DATA / name).read_bytes(), random.Random(f"{name}{number}")
-        )
+    for number in seeds(200):
+        damage = mutations.damage_a_number if number % 2 else mutations.damage_bytes
+        damaged = damage((DATA / name).read_bytes(), random.Random(f"{name}{number}"))
         outcomes.add(mutations.exercise_the_writer(damaged, project / "damaged.pte"))
     assert outcomes > {"fixed", "nothing to fix"}

@@ -1,6 +1,7 @@
 """A decoder's cache: the finding, its fix on the real runtime, and the times that are compared."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from deploying import INSTALLED, predicted, really
 from edgelint_passes.rewrite import decoding
 from exporting import Function, load, save
 from helpers import FIX, edgelint, findings, report
+from shipping import results
 from toolchain import lower
 
 CONTEXT, HEADS, DEPTH = 160, 2, 16
@@ -26,7 +28,9 @@ def windowed(places, positions):
     return causal(places, positions) & (places > positions[:, None] - 8)
 
 
-def decoder(mask=causal, dim=2, length=1, is_dynamic=False, also=lambda m: 0, path="model.pt2"):
+def decoder(
+    mask=causal, dim=2, length=1, is_dynamic=False, also=lambda m: 0, path="model.pt2", scale=None
+):
     def step(m, tokens, positions):
         x = m.table(tokens)
         query, key, value = (each(x).unflatten(-1, (-1, DEPTH)) for each in (m.q, m.k, m.v))
@@ -38,7 +42,7 @@ def decoder(mask=causal, dim=2, length=1, is_dynamic=False, also=lambda m: 0, pa
             caches = [old.index_copy_(1, positions, new).transpose(1, 2) for old, new in pairs]
         repeated = (each.repeat_interleave(2, 1) for each in caches)
         sees = mask(torch.arange(CONTEXT), positions)
-        found = F.scaled_dot_product_attention(query.transpose(1, 2), *repeated, sees)
+        found = F.scaled_dot_product_attention(query.transpose(1, 2), *repeated, sees, scale=scale)
         return found.transpose(1, 2).flatten(2) + also(m)
 
     torch.manual_seed(0)
@@ -83,6 +87,35 @@ def test_the_cache_is_written_in_place_to_the_end_of_the_context(options, is_cau
     assert (forecast.outcome, truth.outcome) == ("runs", "runs")
     assert not {"aten::index_put", "aten::copy_"} & {*truth.cpu_operators, *forecast.cpu_operators}
     assert not [each for each in findings(path, *XNNPACK) if "sdpa" in each["message"]]
+
+
+@pytest.mark.parametrize(
+    ("options", "is_fused"),
+    [
+        ({}, True),
+        ({"mask": windowed}, True),
+        ({"length": 4}, True),
+        ({"length": 4, "mask": lambda places, positions: places[None] <= positions[0]}, True),
+        ({"length": 4, "scale": -0.3}, False),
+        ({"scale": 0.0}, False),
+    ],
+    ids=["one token", "window", "four tokens", "one mask row", "negative scale", "scale of 0"],
+)
+def test_on_the_runtime_the_fix_changes_no_answer_at_any_position(options, is_fused):
+    length, path = options.get("length", 1), decoder(**options)
+    original = load(path)
+    fixed = report(path, *FIX, "--unsafe-fixes", *XNNPACK)["models"][0]["fixed"]
+    assert ("kv-cache" in fixed) == is_fused
+    starts = (0, length, -length, 2 * length, CONTEXT - 2 * length)
+    calls = [
+        ("forward", [torch.arange(length)[None] + turn, torch.arange(length) + start])
+        for turn, start in enumerate(starts)
+    ]
+    answers = []
+    for program in (original, load(path)):
+        Path("model.pte").write_bytes(lower(program, "xnnpack").to_executorch().buffer)
+        answers.append(results("model.pte", calls))
+    torch.testing.assert_close(*answers, rtol=1e-4, atol=1e-4, equal_nan=True)
 
 
 def test_verification_sees_a_mask_that_was_taken_for_causal(monkeypatch):

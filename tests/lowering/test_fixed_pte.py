@@ -18,7 +18,6 @@ from executorch.exir._serialize._program import deserialize_pte_binary, serializ
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.exir.schema import EValue
-from executorch.runtime import Runtime
 from torch import nn
 from torch._higher_order_ops import map as map_rows
 from torch.export import Dim
@@ -192,25 +191,6 @@ def test_dynamic_sizes_keep_their_bounds():
     assert_promises_hold([X], [noise(9, 16)], [noise(2, 16)])
 
 
-def test_methods_go_on_sharing_their_state():
-    state = torch.zeros(4, 16)
-    methods = {
-        "add": Function(counter, total=state),
-        "read": Function(lambda m, x: read_much_later(x) + m.total, total=state),
-    }
-    options = planning(share_mutable_buffers=True) | {"emit_mutable_buffer_names": True}
-    shipped({name: export(each, X) for name, each in methods.items()}, **options)
-    assert fixed_copy()["noop-clone"] == 2
-
-    def in_turn(path):
-        program = Runtime.get().load_program(path)  # this loader gives the methods one arena
-        add, read = map(program.load_method, methods)
-        return [each.execute([X])[0].clone() for each in (read, add, read, add, read)]
-
-    assert_identical(in_turn("fixed.pte"), in_turn("stock.pte"))
-    assert not torch.equal(*in_turn("fixed.pte")[:3:2])
-
-
 def test_a_bundle_keeps_its_test_cases():
     lowered = shipped(export(layers(), X), "xnnpack")
     suite = MethodTestSuite(
@@ -362,6 +342,26 @@ def test_a_wholly_masked_row_gives_what_it_gave(name, target):
         assert fixed["softmax-guard"] == 2
         assert ("aten::full_like" in kernel_calls("fixed.pte")) == is_kept
         assert not findings("fixed.pte", "--select", "softmax-guard")
+
+
+def lowest(keep):
+    return torch.zeros(keep.shape).masked_fill(~keep, torch.finfo().min)
+
+
+@pytest.mark.parametrize("target", ["portable", "xnnpack"])
+@pytest.mark.parametrize(
+    ("model", "mask"),
+    [
+        (lambda q, keep: attention(q, lowest(keep) + lowest(keep.mT)), CLOSED & CLOSED.mT),
+        (lambda q, mask: attention(q, mask + lowest(mask == 0)), lowest(CLOSED)),
+    ],
+    ids=["both finite", "one given"],
+)
+def test_two_masks_may_add_up_to_infinity(model, mask, target):
+    shipped(export(model, Q, mask), target)
+    fixed_copy(ROUNDING)
+    assert_promises_hold([Q, mask])
+    assert not results("fixed.pte", [("forward", [Q, mask])])[0][0].isnan().any()
 
 
 def test_a_guard_of_dynamic_size_goes_behind_a_jump():

@@ -1,6 +1,7 @@
 """Random programs from the builder, written to a file and to FX, and held against torch's types."""
 
 import random
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from edgelint_passes.ir.parsing import parse_program
 from edgelint_passes.rewrite import inference
 from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rewrite.edits import SetArgument
+from edgelint_passes.rewrite.inference import CannotBuildError
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Fix
 from exporting import (
@@ -28,7 +30,7 @@ from exporting import (
     noise,
     save,
 )
-from helpers import FIX, report
+from helpers import FIX, edgelint, report
 
 DTYPES = [FLOAT32, FLOAT32, FLOAT16, FLOAT64, INT32, INT64, INT8, UINT8, BOOL]
 
@@ -161,10 +163,19 @@ def test_a_result_of_another_type_cannot_replace_a_node():
 
 def test_a_fix_that_cannot_be_built_costs_only_that_fix(monkeypatch):
     path = save(export(lambda x: x.clone().transpose(0, 1).transpose(1, 2).sin(), noise(2, 3, 4)))
-    monkeypatch.setattr(Builder, "permute", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(Builder, "permute", Mock(side_effect=CannotBuildError("no such order")))
     result = report(path, *FIX)
     assert [(each["rule"], each["fix"]) for each in result["findings"]] == [("permute-chain", None)]
     assert result["models"][0]["fixed"] == {"noop-clone": 1}
-    assert (
-        "could not build a fix at transpose_1: division by zero" in result["models"][0]["remarks"]
-    )
+    assert "could not build a fix at transpose_1: no such order" in result["models"][0]["remarks"]
+
+
+@pytest.mark.parametrize("bug", [TypeError, KeyError, AssertionError, ValueError])
+@pytest.mark.parametrize(
+    "model", [lambda x: x.transpose(0, 1).transpose(1, 2).sin(), lambda x: x.sort().values]
+)
+def test_a_bug_in_a_fix_is_not_passed_off_as_no_fix(model, bug, monkeypatch):
+    path = save(export(model, noise(2, 3, 4)))
+    monkeypatch.setattr(Builder, "add_node", Mock(side_effect=bug("planted")))
+    run = edgelint(path, "--target", "portable")
+    assert (run.code, "edgelint's fault" in run.err, "planted" in run.err) == (2, True, True)

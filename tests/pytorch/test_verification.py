@@ -1,6 +1,7 @@
 import importlib.util
 import io
 import json
+import re
 import shutil
 import subprocess
 from contextlib import suppress
@@ -67,10 +68,11 @@ def test_state_indices_branches_and_other_sizes_are_all_tried(form):
     rows = {0: Dim("rows", max=9)}
     path = saved(model, torch.tensor([1, 4, 2]), ROWS, 2, form=form, **dynamic(rows, rows, None))
     count = 10 if form == "edge" else 11  # exir.save records a least size of 2, and not of 0
-    assert verification(path, *VERIFY) == {
-        "outcome": "matched",
-        "detail": f"the results matched exactly on {count} inputs in PyTorch",
-    }
+    found = verification(path, *VERIFY)
+    assert (found["outcome"], found["outputs_compared"]) == ("matched", 3)
+    assert found["detail"].startswith(
+        f"the results matched exactly on {count} inputs in PyTorch (3 of 3 outputs compared); "
+    )
 
 
 @pytest.mark.parametrize("form", ["core", "edge"])
@@ -138,10 +140,10 @@ def test_an_unsafe_fix_reports_the_largest_difference():
     twin = shutil.copyfile(path, "twin.pt2")
     found = verification(path, *VERIFY, "--unsafe-fixes", "--target", "qnn")
     assert found["outcome"] == "changed"
-    assert found["detail"].startswith("with int64-cast the largest difference")
-    assert float(found["detail"].split(";")[0].split()[-1]) > 2**31
+    largest = re.search(r"for int64-cast the largest difference .* was (\S+) \(", found["detail"])
+    assert float(largest[1]) > 2**31
     assert "it was not lowered for qnn" in found["detail"]
-    assert "match" not in edgelint(twin, *VERIFY, "--unsafe-fixes", "--target", "qnn").out
+    assert "Verified" not in edgelint(twin, *VERIFY, "--unsafe-fixes", "--target", "qnn").out
 
 
 @pytest.mark.parametrize(("error", "is_close"), [(1e-6, True), (1e-2, False)])

@@ -84,7 +84,8 @@ def of_a_vector(node: Node, build: Speller) -> Edits:
     require(node.operator.title in ("cumsum", "sum"))
     # A sum starts from 0.0, which takes the sign off -0.0.
     total = build.to(node.input, node.output.dtype)
-    return build.instead(build.add(total, 0) if total.dtype.is_float else build.clone(total))
+    is_a_sum = total.dtype.is_float and node.operator.title == "sum"
+    return build.instead(build.add(total, 0) if is_a_sum else build.clone(total))
 
 
 @cures("narrow_from_the_end")

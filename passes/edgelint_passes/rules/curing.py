@@ -13,6 +13,8 @@ def cured(problem: Problem, graph: Context) -> Fix | None:
     node = problem.node
     if graph.program.is_lowered or not node.outputs or graph.aliasing.switches_mode:
         return None
+    if not node.operator.is_known:  # its arguments may be any
+        return None
     # Few models fail, so a check does not wait for these.
     from edgelint_passes.cures.catalogue import cures_for
     from edgelint_passes.cures.speller import Speller

@@ -46,13 +46,12 @@ def lay_out_inline(root: Draft, added: Sequence[Stretch]) -> None:
 
 
 class _Area:
-    def __init__(self, origin: int = 0) -> None:
-        self._origin = origin  # where it starts in the file, from which alignment counts
+    def __init__(self) -> None:
         self.pieces: list[Piece] = []
         self.size = 0
 
     def add(self, pieces: Sequence[Piece], size: int, alignment: int) -> int:
-        start = aligned(self._origin + self.size, alignment) - self._origin
+        start = aligned(self.size, alignment)
         self.pieces += [bytes(start - self.size), *pieces]
         self.size = start + size
         return start
@@ -60,18 +59,14 @@ class _Area:
 
 def lay_out_segments(
     root: Draft,
-    start: int,
     base: int,
-    alignments: Sequence[int],
+    alignments: Mapping[int, int],
     added: Sequence[Stretch],
     same_as: Mapping[int, int],
 ) -> list[Piece]:
-    """All that follows the tables. `same_as` leads from where a weight starts to an equal one.
-
-    The program is at `start` in the old file, and its segments at `base` in the program.
-    """
+    """All that follows the tables. `same_as` leads from where a weight starts to an equal one."""
     segments, own = root["segments"], root["constant_segment"].get("segment_index", 0)
-    old = [Stretch(start + base + each.get("offset", 0), each.get("size", 0)) for each in segments]
+    old = [Stretch(base + each.get("offset", 0), each.get("size", 0)) for each in segments]
     others = {
         n: each._replace(start=same_as.get(each.start, each.start))
         for n, each in enumerate(old)
@@ -81,7 +76,11 @@ def lay_out_segments(
     for index, stretch in others.items():
         wanted[stretch] = max(wanted.get(stretch, 1), alignments[index])
     constants, inside = _lay_out_constants(root, old[own], alignments[own], added, same_as, wanted)
-    area, placed = _Area(base), dict[Stretch, int]()
+    area, placed = _Area(), dict[Stretch, int]()
+    # What came first stays there, since an offset of 0 does not show how it has to be aligned.
+    for stretch in (each for each in wanted if each.start == base and each.size):
+        if stretch not in inside:
+            placed[stretch] = area.add([stretch], stretch.size, wanted[stretch])
     alignment = max([alignments[own], *(wanted[stretch] for stretch in inside)])
     first = area.add(constants.pieces, constants.size, alignment)
     segments[own].update(offset=first, size=constants.size)

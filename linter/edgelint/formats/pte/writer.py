@@ -1,7 +1,9 @@
 """A fixed .pte or .bpte, as its new tables and the stretches of the old file that it keeps."""
 
 import struct
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import IO
 
 from edgelint.errors import ModelError
@@ -63,7 +65,7 @@ class PteTables:
                 root["execution_plan"] += getters_of(program)
         after = {each["data_buffer_idx"] for each in data_writer.constant_entries(root)}
         new, same_as = [constants[name] for name in added], _equal_weights(model)
-        pieces = self._program(self._data(before != after, new, same_as))
+        pieces = self._program(*self._data(before != after, new, same_as))
         if self._bundle:
             self._bundle["program"] = Bytes(pieces, self._bundle["program"].alignment)
             pieces = encoded(self._bundle, self._identifier)
@@ -72,39 +74,40 @@ class PteTables:
             raise ModelError("its tables name the same data over and over")
         return pieces
 
-    def _alignments(self) -> list[int]:
-        """Of each segment in the file. A runtime may map one, and a backend may ask for more."""
-        segments = self._root.get("segments", ())
-        starts = {
-            n: self._base + segment.get("offset", 0)
-            for n, segment in enumerate(segments)
-            if segment.get("size")
-        }
-        usual = alignment_of(starts.values(), MOST_ALIGNMENT) if starts else _USUAL_ALIGNMENT
-        return [alignment_of([starts.get(n, usual)], MOST_ALIGNMENT) for n in range(len(segments))]
-
     def _data(
         self, is_changed: bool, new: list[Stretch], same_as: dict[int, int]
-    ) -> tuple[list[Piece], int]:
-        """What follows the tables, and the largest alignment in it."""
-        root, alignments = self._root, self._alignments()
-        largest = max(alignments, default=_USUAL_ALIGNMENT)
+    ) -> tuple[list[Piece], Callable[[int], int]]:
+        """What follows the tables, and where it starts after tables of a given size.
+
+        A runtime may map a segment, and a backend may ask for more than the usual alignment. So
+        each keeps its own, both from the file's start and from the first segment's.
+        """
+        root, base = self._root, self._base
+        offsets = {
+            n: s.get("offset", 0) for n, s in enumerate(root.get("segments", ())) if s.get("size")
+        }
+        in_file = {
+            n: alignment_of([base + offset], MOST_ALIGNMENT) for n, offset in offsets.items()
+        }
+        largest = max(in_file.values(), default=_USUAL_ALIGNMENT)
         has_a_segment = root.get("constant_segment", {}).get("offsets")
         if is_changed and not has_a_segment:
             data_writer.lay_out_inline(root, new)
         elif is_changed or same_as:
-            places = self._start, self._base
-            return data_writer.lay_out_segments(root, *places, alignments, new, same_as), largest
-        data = Stretch(self._start + self._base, self._size - self._base)
-        return [data] if self._base else [], largest
+            usual = min(in_file.values(), default=_USUAL_ALIGNMENT)
+            alignments = defaultdict[int, int](lambda: usual)
+            for n, offset in offsets.items():
+                alignments[n] = max(in_file[n], alignment_of([offset or usual], MOST_ALIGNMENT))
+            data = data_writer.lay_out_segments(root, self._start + base, alignments, new, same_as)
+            return data, partial(aligned, alignment=largest)
+        data = [Stretch(self._start + base, self._size - base)] if base else []
+        return data, lambda size: base + aligned(size - base, largest)
 
-    def _program(self, segments: tuple[list[Piece], int]) -> list[Piece]:
-        data, alignment = segments
+    def _program(self, data: list[Piece], base_after: Callable[[int], int]) -> list[Piece]:
         length = self._header_length or (_HEADER.size if size_of(data) else 0)
         tables = encoded(self._root, b"ET12", length)
         size = size_of(tables)
-        # The segments move by a multiple of every alignment among them, and so keep each.
-        base = self._base + aligned(size - self._base, alignment) if data else 0
+        base = base_after(size) if data else 0
         tables[1] = _HEADER.pack(b"eh00", length, size, base, size_of(data))[:length]
         return [*tables, bytes(max(base - size, 0)), *data]
 

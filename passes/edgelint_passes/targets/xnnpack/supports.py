@@ -25,7 +25,7 @@ def dynamic_sizes(value: Value) -> int:
 
 
 def rank_of(node: Node) -> int:
-    return max(len(each.shape) for each in (*node.inputs, *node.outputs))
+    return max((len(each.shape) for each in (*node.inputs, *node.outputs)), default=0)
 
 
 # Of every operator
