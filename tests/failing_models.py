@@ -54,7 +54,9 @@ CURES = {
     "cumsum of a scalar": of("safe", lambda x: x.sum().cumsum(0), ROWS),
     "cumsum of a scalar input": of("safe", lambda x: x.cumsum(0), ROWS[0, 0]),
     "sum along a scalar": of("safe", lambda x: x.sum(0), ROWS[0, 0]),
-    "unsorted topk": of("unsafe", lambda x: x.topk(3, sorted=False).values, ROWS, target="coreml"),
+    "unsorted topk": of(
+        "unsafe", lambda x: x.topk(3, sorted=False).values.sum(1), ROWS, target="coreml"
+    ),
     "narrow_copy": of("safe", lambda x: x.narrow_copy(-1, -3, 2), ROWS),
     "int32 index": of("safe", lambda x, i: x.gather(1, i), ROWS, INDEX),
     "max of the channels": of("safe", lambda x: x.max(1).values, IMAGE, target="xnnpack"),

@@ -1,11 +1,14 @@
 """A quick, seeded stand-in for scripts/fuzz.py."""
 
 import random
+import struct
 
 import pytest
 
 import mutations
-from helpers import DATA, edgelint, edit, graph_of, seeds
+from edgelint.formats.flat_tables import Source
+from edgelint.formats.pte import schema
+from helpers import DATA, FIX, assert_one_line_error, edgelint, edit, graph_of, seeds
 
 FLAT = (".pte", ".bpte", ".ptd")
 SEEDS = sorted(path for path in DATA.iterdir() if path.suffix in (".pt2", ".bin", *FLAT))
@@ -52,3 +55,11 @@ def test_a_damaged_pte_is_fixed_or_left_as_it_is(name, project):
         damaged = damage((DATA / name).read_bytes(), random.Random(f"{name}{number}"))
         outcomes.add(mutations.exercise_the_writer(damaged, project / "damaged.pte"))
     assert outcomes > {"fixed", "nothing to fix"}
+
+
+def test_a_weight_past_the_end_of_the_file_is_named(project):
+    data = (DATA / "portable-1.6.pte").read_bytes()
+    table = Source(data).root(schema.Program).constant_segment
+    old, new = (struct.pack("<2Q", table.offsets[-2], last) for last in (table.offsets[-1], 2**63))
+    (project / "model.pte").write_bytes(data.replace(old, new, 1))
+    assert_one_line_error(edgelint("model.pte", *FIX), "model.pte", "a weight runs past the end")

@@ -71,7 +71,8 @@ FIXES = {
 
 @pytest.mark.parametrize("rule", FIXES)
 def test_a_safe_fix_saves_a_kernel_and_changes_no_bit(rule):
-    shipped(export(FIXES[rule], X))
+    # In a bare chain the arena has no room for the output but on the input.
+    shipped(export(lambda x: (FIXES[rule](x), x.tan()), X))
     assert rule in fixed_copy()
     assert len(kernel_calls("fixed.pte")) < len(kernel_calls("stock.pte"))
     assert_promises_hold([X], [X * -3])
@@ -110,9 +111,9 @@ def looping(m, x):
 
 class Traced(nn.Module):
     def forward(self, x):
-        x = x.sin()
-        x = x.clone()
-        return x.cos()
+        y = x.sin()
+        y = y.clone()
+        return y.cos() * x
 
 
 class TwoArenas(MemoryPlanningPass):

@@ -125,7 +125,9 @@ def test_what_does_not_depend_on_chance_is_still_compared(monkeypatch):
 
 
 def test_where_nothing_was_compared_it_could_not_check():
-    shipped(export(lambda x: x.sin().clone() + torch.rand(16), X), constant_methods={"version": 2})
+    shipped(
+        export(lambda x: x.sin().clone() + torch.rand(16) * x, X), constant_methods={"version": 2}
+    )
     run = edgelint("stock.pte", "--fix", "--verify")
     assert_one_line_error(run, "could not check", "depends on random numbers")
     out = edgelint("stock.pte", "--fix").out

@@ -37,6 +37,8 @@ def _read(file: IO[bytes], path: object, source: Source) -> Model:
     programs = [contents.read_method(plan) for plan in contents.root.execution_plan]
     if not programs:
         raise ValueError("it has no method")
+    if any(block.start + block.size > len(source.buffer) for block in contents.blocks.values()):
+        raise ValueError("a weight runs past the end of the file")
     _note_recorded_scales(programs)
     model = Model(programs, Medium.SHIPPED, ".pte")
     model.can_share_arenas = mark_persistent_places(programs)

@@ -22,7 +22,7 @@ from edgelint_passes.memory.planning import Memory
 _HEADER = struct.Struct(
     "<4sIQQQ"
 )  # its magic and length, and the tables' and the segments' extents
-_SHORT_HEADER, _USUAL_ALIGNMENT = 24, 128
+_SHORT_HEADER, _USUAL_ALIGNMENT, _PAGE = 24, 128, 4096
 
 
 class PteTables:
@@ -83,12 +83,9 @@ class PteTables:
         each keeps its own, both from the file's start and from the first segment's.
         """
         root, base = self._root, self._base
-        offsets = {
-            n: s.get("offset", 0) for n, s in enumerate(root.get("segments", ())) if s.get("size")
-        }
-        in_file = {
-            n: alignment_of([base + offset], MOST_ALIGNMENT) for n, offset in offsets.items()
-        }
+        segments = enumerate(root.get("segments", ()))
+        spans = {n: Stretch(s.get("offset", 0), s["size"]) for n, s in segments if s.get("size")}
+        in_file = {n: alignment_of([base + s.start], MOST_ALIGNMENT) for n, s in spans.items()}
         largest = max(in_file.values(), default=_USUAL_ALIGNMENT)
         has_a_segment = root.get("constant_segment", {}).get("offsets")
         if is_changed and not has_a_segment:
@@ -96,8 +93,11 @@ class PteTables:
         elif is_changed or same_as:
             usual = min(in_file.values(), default=_USUAL_ALIGNMENT)
             alignments = defaultdict[int, int](lambda: usual)
-            for n, offset in offsets.items():
-                alignments[n] = max(in_file[n], alignment_of([offset or usual], MOST_ALIGNMENT))
+            ends = {aligned(span.start + span.size, usual) for span in spans.values()}
+            for n, (offset, *_) in spans.items():
+                # Without padding ahead of it, a large one is the chance of the weights' sizes.
+                most = _PAGE if offset in ends else MOST_ALIGNMENT
+                alignments[n] = max(in_file[n], alignment_of([offset or usual], most))
             data = data_writer.lay_out_segments(root, self._start + base, alignments, new, same_as)
             return data, partial(aligned, alignment=largest)
         data = [Stretch(self._start + base, self._size - base)] if base else []
