@@ -20,15 +20,15 @@ from executorch.exir.passes import dim_order_ops_registry  # noqa: F401  (it reg
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
-from decomposing.calls import Call, calls_of
-from decomposing.nodes import node_of
-from edgelint.compute.converting import UnsureError
-from edgelint.compute.evaluating import COVERED, evaluate
-from edgelint.compute.operators import OPERATORS, is_plain
+from decompositions.calls import Call, calls_of
+from decompositions.nodes import node_of
+from edgelint.constant_folding.casts import UnsureError
+from edgelint.constant_folding.evaluator import COVERED, evaluate
+from edgelint.constant_folding.operators import OPERATORS, is_plain
 from edgelint_passes.analysis.constants import is_exactly_rounded
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.graph import Node, values_in
-from edgelint_passes.ir.shipped import is_out_variant
+from edgelint_passes.ir.pte_method import is_out_variant
 
 _FLOATS = (torch.float16, torch.float32, torch.float64)
 _DTYPES = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, *_FLOATS)
@@ -50,9 +50,9 @@ class Verdict(NamedTuple):
 
     def table(self) -> str:
         lines = ["# The dtypes in which each operator equals torch, from scripts/check_folding.py."]
-        for spelling, dtypes in sorted(self.covered.items()):
+        for full_name, dtypes in sorted(self.covered.items()):
             names = (str(each).removeprefix("torch.") for each in _DTYPES if each in dtypes)
-            lines.append(" ".join([spelling, *names]))
+            lines.append(" ".join([full_name, *names]))
         return "\n".join(lines) + "\n"
 
 
@@ -74,7 +74,7 @@ def check() -> Verdict:
                 with suppress(UnsureError):
                     fault = _difference(made, twin)
                     compared += 1
-                    covered[twin.operator.spelling].update(each.dtype for each in tensors)
+                    covered[twin.operator.full_name].update(each.dtype for each in tensors)
                     faults += [f"{twin.operator} {call.described()}: {fault}"] if fault else []
     return Verdict(covered, faults, compared)
 

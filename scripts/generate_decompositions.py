@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
-from decomposing import calls
-from decomposing.nodes import literal
-from decomposing.tracing import Source, Step, Trace, sources_in, traced
+from decompositions import calls
+from decompositions.nodes import literal
+from decompositions.tracer import Source, Step, Trace, sources_in, traced
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.lowering.decompositions import table
@@ -144,18 +144,18 @@ def lines() -> Iterator[str]:
     found: dict[str, dict[str, Any]] = {}
     for name in table.DTYPES:
         dtype = getattr(torch, name)
-        for spelling, samples in calls.calls_by_operator(dtype).items():
-            operator = operators.lookup(spelling)
-            is_due = operator.is_known and not operator.writes and spelling not in FUNCTIONS
+        for full_name, samples in calls.calls_by_operator(dtype).items():
+            operator = operators.lookup(full_name)
+            is_due = operator.is_known and not operator.writes and full_name not in FUNCTIONS
             given = (calls.tensors_in(each.named())[:1] for each in samples)
-            is_new = spelling not in found or any(x.dtype is dtype for each in given for x in each)
+            is_new = full_name not in found or any(x.dtype is dtype for each in given for x in each)
             if is_due and is_new and (line := line_for(samples, dtype)):
-                earlier = found.setdefault(spelling, {})
+                earlier = found.setdefault(full_name, {})
                 if not earlier or _outline(line) != _outline(next(iter(earlier.values()))):
                     earlier[name if earlier else ""] = line
-    for spelling, by_dtype in sorted(found.items()):
+    for full_name, by_dtype in sorted(found.items()):
         for name, line in by_dtype.items():
-            yield f"{spelling} {name}".strip() + f"\t{json.dumps(line, separators=(',', ':'))}"
+            yield f"{full_name} {name}".strip() + f"\t{json.dumps(line, separators=(',', ':'))}"
 
 
 def _outline(line: dict[str, Any]) -> list[Any]:

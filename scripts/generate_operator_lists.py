@@ -20,7 +20,7 @@ from typing import Any
 
 import releases
 from edgelint_passes.lowering.decompositions.steps import spelled
-from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.release_table import ReleaseTable
 
 Facts = dict[str, Any]
 _DTYPES = (
@@ -47,7 +47,7 @@ def _edge(operator: Any) -> Any:
     return reduce(getattr, str(operator).split("."), _executorch("exir.dialects._ops").ops.edge)
 
 
-def _spelling(target: Any) -> str:
+def _full_name(target: Any) -> str:
     if callable(target) and not hasattr(target, "_schema"):
         return f"{target.__module__}.{target.__name__}"
     return str(target._op if hasattr(target, "to_out_variant") else target)
@@ -102,7 +102,7 @@ def dialect() -> Facts:
     for function in _executorch(
         "exir.passes.executorch_prim_ops_registry"
     )._PYTHON_SYM_OPS_TO_EXECUTORCH_SYM_OPS:
-        found[_spelling(function)] = {"core": True}
+        found[_full_name(function)] = {"core": True}
     return found
 
 
@@ -138,7 +138,7 @@ def vulkan() -> Facts:
     found: Facts = {}
     registry, utils = (_executorch(f"backends.vulkan.{each}") for each in ("op_registry", "utils"))
     for target, features in registry.vulkan_supported_ops.items():
-        spelling = _dotted(target) if isinstance(target, str) else _spelling(target)
+        full_name = _dotted(target) if isinstance(target, str) else _full_name(target)
         facts: Facts = {"any rank": True} if features.supports_highdim else {}
         for side, sets in (
             ("inputs", features.inputs_dtypes),
@@ -146,23 +146,23 @@ def vulkan() -> Facts:
         ):
             if sets.vals != [utils.ALL_T]:
                 facts[side] = list(map(_names, sets.vals))
-        found |= {} if spelling.startswith("et_vk") else {spelling: facts}
+        found |= {} if full_name.startswith("et_vk") else {full_name: facts}
     return found
 
 
 def coreml() -> Facts:
     module = _executorch("backends.apple.coreml.partition.coreml_partitioner")
     knows = module.ct.converters.mil.frontend.torch.is_torch_fx_node_supported
-    refused = set(map(_spelling, module._UNSUPPORTED_OP_TARGETS))
+    refused = set(map(_full_name, module._UNSUPPORTED_OP_TARGETS))
     sizes = _executorch("exir.passes.executorch_prim_ops_registry")
     targets = [*_overloads(), *sizes._PYTHON_SYM_OPS_TO_EXECUTORCH_SYM_OPS]
     found: Facts = {}
-    for target in (each for each in targets if _spelling(each) not in refused):
+    for target in (each for each in targets if _full_name(each) not in refused):
         with suppress(AttributeError, AssertionError):
             edge = _edge(target) if hasattr(target, "_schema") else target
             is_written = hasattr(target, "_schema") and target._schema.is_mutable
             if not is_written and knows(SimpleNamespace(op="call_function", target=edge)):
-                found[_spelling(target)] = True
+                found[_full_name(target)] = True
     return found
 
 
@@ -181,7 +181,7 @@ def tosa() -> Facts:
         checked = (each for check in checks(spec(f"TOSA-1.0+{profile}")) for each in check.targets)
         for target in {*listed, *checked}:
             has_u55 = profile == "INT" and target not in not_on_u55
-            found.setdefault(_spelling(target), []).extend([profile, *["U55"] * has_u55])
+            found.setdefault(_full_name(target), []).extend([profile, *["U55"] * has_u55])
     return found
 
 
@@ -206,10 +206,10 @@ def qnn() -> Facts:
     builders = _executorch("backends.qualcomm.builders.node_visitor_manager")._node_visitor_dict
     found |= dict.fromkeys(builders, "built")
     lists = _executorch("backends.qualcomm.partition.common_defs")
-    skipped = map(_spelling, (*lists.not_supported_operator, *lists.to_be_implemented_operator))
+    skipped = map(_full_name, (*lists.not_supported_operator, *lists.to_be_implemented_operator))
     found |= {each: "skipped" for each in skipped if found.get(each) != "rewritten"}
     kept = _executorch("backends.qualcomm.partition.utils").get_skip_decomp_table()
-    return found | dict.fromkeys(map(_spelling, kept), "kept")
+    return found | dict.fromkeys(map(_full_name, kept), "kept")
 
 
 LISTS = (kernels, dialect, xnnpack, vulkan, coreml, tosa, cortex_m, qnn)
@@ -237,7 +237,7 @@ def main() -> None:
     for name in (each.__name__ for each in LISTS):
         body = lines({release: lists[name] for release, lists in found.items()})
         text = "\n".join(["# Written by scripts/generate_operator_lists.py", *body, ""])
-        Path(Listing(name.replace("_", "-")).path).write_text(text, newline="\n")
+        Path(ReleaseTable(name.replace("_", "-")).path).write_text(text, newline="\n")
 
 
 if __name__ == "__main__":

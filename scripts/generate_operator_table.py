@@ -177,16 +177,16 @@ def lines() -> Iterator[str]:
     names = " ".join(implemented)
     decomposed = set(torch.export.default_decompositions().keys())
     for operator in operators:
-        spelling, schema = str(operator), operator._schema
+        full_name, schema = str(operator), operator._schema
         # The quantized library's own .out variants exist only once that library is loaded.
-        is_linked = spelling in implemented and not spelling.startswith("quantized_")
+        is_linked = full_name in implemented and not full_name.startswith("quantized_")
         if out_arguments(operator) and not (is_linked or operator.namespace == "llama"):
             continue
         arguments = [argument for argument in schema.arguments if not argument.is_out]
         aliases, writes = sharing(operator, arguments)
         lowering = {
-            "portable": bool({spelling, out_variant(operator)} & implemented)
-            or (spelling.startswith("quantized_") and f"{operator.overloadpacket}." in names),
+            "portable": bool({full_name, out_variant(operator)} & implemented)
+            or (full_name.startswith("quantized_") and f"{operator.overloadpacket}." in names),
             "decomposes": operator in decomposed or is_composite(operator),
         }
         facts = {
@@ -199,7 +199,7 @@ def lines() -> Iterator[str]:
         facts = {key: fact for key, fact in facts.items() if fact != []}
         if schema.returns and all(str(result.type) == "Tensor" for result in schema.returns):
             facts["results"] = len(schema.returns)
-        yield f"{spelling}\t{json.dumps(facts, separators=(',', ':'))}"
+        yield f"{full_name}\t{json.dumps(facts, separators=(',', ':'))}"
     for module, functions in SCALAR_FUNCTIONS.items():
         for function in functions.split():
             yield f'{module}.{function}\t{{"flags":["scalar"]}}'

@@ -11,29 +11,29 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import releases
-from edgelint.formats.opening import open_model
-from probing import judging, networks, samples
-from probing.case import Case
-from probing.notation import Seen
-from probing.observing import Observer
+from edgelint.formats.model_file import open_model
+from probes import networks, samples, scores
+from probes.case import Case
+from probes.notation import Seen
+from probes.observations import Observer
 
 
 def judge(kind: str, cases: list[Case], observer: Observer) -> bool:
     """Whether no working model got an error."""
     observer.observe(cases)
-    scores: dict[str, judging.Score] = defaultdict(judging.Score)
+    totals: dict[str, scores.Score] = defaultdict(scores.Score)
     for case in cases:
         for target, release, facts in observer.seen(case):
             figures = (facts.get("calls"), facts.get("arena"), Counter(facts.get("kernels", {})))
             seen = Seen(target, release, facts["outcome"], *figures)
             with open_model(str(observer.model_of(case))) as (model, _):
-                forecast = judging.forecast_for(model.programs[0], seen)
-                if missed := scores[f"{target} {release}"].add(forecast, seen):
+                forecast = scores.forecast_for(model.programs[0], seen)
+                if missed := totals[f"{target} {release}"].add(forecast, seen):
                     print(f"{case.name} on {target} {release} {seen.outcome}, against {missed}")
-    for where, score in sorted(scores.items()):
+    for where, score in sorted(totals.items()):
         print(f"{kind}, {where}: {score}")
     return all(
-        each.held[judging.NO_ERROR] == each.tried[judging.NO_ERROR] for each in scores.values()
+        each.held[scores.NO_ERROR] == each.tried[scores.NO_ERROR] for each in totals.values()
     )
 
 

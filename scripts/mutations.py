@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from edgelint.checks.checking import Check, Project
 from edgelint.config.lookup import Configs
 from edgelint.config.settings import Settings, layer_of
 from edgelint.errors import ModelError
-from edgelint.formats.opening import open_model
+from edgelint.findings.check import Check, Project
+from edgelint.formats.model_file import open_model
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.formats.pt2.program_writer import write_program
 from edgelint.report import render

@@ -6,10 +6,10 @@ The work is kept in .tools/probes, so a run resumes. Delete that folder after ch
 
 from pathlib import Path
 
-from edgelint.formats.opening import open_model
-from probing import device_cases, kernel_cases, notation, samples, xnnpack_cases
-from probing.case import Case
-from probing.observing import Observer
+from edgelint.formats.model_file import open_model
+from probes import device_cases, kernel_cases, notation, samples, xnnpack_cases
+from probes.case import Case
+from probes.observations import Observer
 
 ROOT = Path(__file__).parent.parent
 

@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from edgelint_passes.lowering.outcomes import RELEASES, spell
+from edgelint_passes.lowering.releases import RELEASES
 
-NAMES = [spell(each) for each in RELEASES]
+NAMES = [str(each) for each in RELEASES]
 _FOLDER = Path(__file__).parent.parent / ".tools" / "executorch"
 
 

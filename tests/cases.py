@@ -5,9 +5,9 @@ import shutil
 import pytest
 import torch
 
-from deploying import INSTALLED
+from deployments import INSTALLED
 from edgelint.pytorch import lint, transform_passes
-from exporting import (
+from exports import (
     FORMS,
     assert_identical,
     assert_metadata_is_right,

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from edgelint.child.client import Worker
 from edgelint.run import progress
 from edgelint.run.runner import Runner
+from edgelint.worker.client import Worker
 from helpers import DATA
 
 # Only tests/base and tests/text run without ExecuTorch. The others then fail to be collected.

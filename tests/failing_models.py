@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import nn
 from torchao import quantization
 
-from exporting import noise
-from probing.case import Parts, after_conv, conv, dynamic, layers
-from probing.xnnpack_cases import by_torchao, dynamic_int8, in_groups, int8, pool, rounded
+from exports import noise
+from probes.case import Parts, after_conv, conv, dynamic, layers
+from probes.xnnpack_cases import by_torchao, dynamic_int8, in_groups, int8, pool, rounded
 
 ROWS, IMAGE, LAST = noise(4, 8), noise(1, 4, 8, 8), torch.channels_last
 WHOLE, INDEX = torch.arange(-8, 8).view(4, 4), torch.zeros(4, 2, dtype=torch.int32)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch.export import Dim
 
-from exporting import NEG_INF, Function, dequantize, dynamic, fresh, quantize
+from exports import NEG_INF, Function, dequantize, dynamic, fresh, quantize
 
 DTYPES = [
     getattr(torch, name)

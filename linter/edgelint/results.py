@@ -214,8 +214,8 @@ class Outcome:
     problems: list[str] = field(default_factory=list)
     fixed: dict[str, int] = field(default_factory=dict)
     verification: Verification | None = None
-    remarks: list[str] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)  # about the project, so models may repeat them
+    notices: list[str] = field(default_factory=list)
+    project_notices: list[str] = field(default_factory=list)  # which other models may repeat
     comparison: Comparison | None = None
     figures: dict[tuple[str, str], Sequence[int | None]] = field(
         default_factory=dict

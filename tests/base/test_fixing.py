@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import synthetic
-from edgelint.checks import checking
+from edgelint.findings import check
 from edgelint.results import Deployment
-from edgelint_passes.rewrite.edits import SetArgument
+from edgelint_passes.editing.edits import SetArgument
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Fix
 from helpers import (
@@ -26,7 +26,7 @@ from helpers import (
     report,
     rules,
 )
-from killing import killed_at
+from kills import killed_at
 
 ORIGINAL = (DATA / "torch-2.13.pt2").read_bytes()
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
@@ -197,7 +197,7 @@ def test_a_fix_that_breaks_the_graph_is_not_written(model, monkeypatch):
     assert "edgelint's fault" in edgelint(model, *FIX, "--select", "noop-clone").err
     assert_untouched(model)
     monkeypatch.setattr(
-        checking, "deployment", lambda *_: Deployment("xnnpack", "forward", "", "unknown", None)
+        check, "deployment", lambda *_: Deployment("xnnpack", "forward", "", "unknown", None)
     )
     run = edgelint(model, *FIX, "--select", "noop-clone", "--executorch", "1.6")
     assert "cannot be read back" in run.err

@@ -12,11 +12,11 @@ from edgelint.fix import pte as fixing
 from edgelint.formats import flat_drafts
 from edgelint.formats.flat_drafts import Draft, draft_of
 from edgelint.formats.flat_tables import UINT, Source, number
-from edgelint.formats.opening import open_model
+from edgelint.formats.model_file import open_model
 from edgelint.formats.pte import schema, writer
 from edgelint.formats.pte.method_writer import update_method
 from edgelint.formats.pte.program import locate_program
-from edgelint_passes.memory import planning as memory_planning
+from edgelint_passes.memory import planner as memory_planning
 from edgelint_passes.memory.lifetimes import Lifetime
 from helpers import (
     DATA,

@@ -87,11 +87,11 @@ def test_unnamed_arguments_are_filled_in_by_position():
     ("name", "spelling"),
     [("torch-2.13", b'"-Infinity"'), ("torch-2.6", b": -Infinity"), ("edge-1.4", b": -Infinity")],
 )
-def test_infinity_is_written_as_the_container_writes_it(name, spelling):
+def test_infinity_is_written_as_the_container_writes_it(name, full_name):
     path = copy(f"{name}.pt2")
     edgelint(path, *FIX)
     edgelint(path, *FIX, "--target", "qnn", "--unsafe-fixes")
-    assert spelling in next(data for name, data in members(path).items() if is_graph(name))
+    assert full_name in next(data for name, data in members(path).items() if is_graph(name))
 
 
 def test_members_stay_aligned(model):
@@ -174,7 +174,7 @@ def test_torch_and_pickle_stay_unimported(model, arguments, monkeypatch):
         line.rpartition("|")[2].strip()
         for line in in_subprocess(model, *arguments).err.splitlines()
     }
-    assert "edgelint.formats.opening" in imported
+    assert "edgelint.formats.model_file" in imported
     assert not imported & {"torch", "executorch", "numpy", "sympy", "pickle"}
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from edgelint.fix import pt2 as writing
-from edgelint.formats.opening import open_model
+from edgelint.formats.model_file import open_model
 from helpers import (
     COMMAND,
     DATA,
@@ -26,7 +26,7 @@ from helpers import (
     report,
     write_zip,
 )
-from killing import killed_at
+from kills import killed_at
 
 XNNPACK = ("--target", "xnnpack", "--executorch", "1.4")
 ROUNDING = (*FIX, "--rounding-fixes", *XNNPACK)

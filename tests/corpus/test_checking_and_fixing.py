@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import torch
 
-from exporting import assert_identical, export, load, noise, save
+from exports import assert_identical, export, load, noise, save
 from helpers import edgelint, findings, in_subprocess, is_graph, report, rules
 
 NODES = {

@@ -7,7 +7,7 @@ from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from edgelint.pytorch import transform_passes
-from exporting import assert_identical, load, save
+from exports import assert_identical, load, save
 from helpers import FIX, edgelint
 from toolchain import cost, lower, lowered_cost, run
 

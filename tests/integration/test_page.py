@@ -11,10 +11,10 @@ from executorch import exir
 from playwright.sync_api import expect, sync_playwright
 from torch import nn
 
-from edgelint_passes.wording import in_bytes
-from exporting import Function, export, noise, saved
+from edgelint_passes.phrases import in_bytes
+from exports import Function, export, noise, saved
 from helpers import DATA, FIX, ROOT, edgelint, edit, report, set_metadata, tool
-from quantizing import attention, quantized
+from quantized_models import attention, quantized
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!--@@SCRIPT@@"
 

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from deploying import predicted, really
+from deployments import predicted, really
 from edgelint.pytorch.lower.backends import quantized
 from edgelint_passes.targets.vulkan.backend import WITHOUT_INTEGER_SHADERS
-from exporting import NEG_INF, Function, dynamic, export, noise, save, saved
+from exports import NEG_INF, Function, dynamic, export, noise, save, saved
 from helpers import edgelint, slow
 
 IMAGE, ROWS = noise(1, 4, 8, 8), noise(4, 8)

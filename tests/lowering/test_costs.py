@@ -7,13 +7,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from deploying import predicted, really
+from deployments import predicted, really
 from edgelint.pytorch import lint, transform_passes
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.targets.catalogue import TARGETS
 from edgelint_passes.targets.costs import Severity
 from edgelint_passes.targets.target import Evidence
-from exporting import NEG_INF, Function, dequantize, export, noise, quantize, save
+from exports import NEG_INF, Function, dequantize, export, noise, quantize, save
 from toolchain import cost, cost_of, lower, lowered_cost, quantized, run
 
 pytestmark = pytest.mark.slow

@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
 from torch import nn
 
-from deploying import INSTALLED, predicted, really
-from edgelint_passes.rewrite import decoding
-from exporting import Function, load, save
+from deployments import INSTALLED, predicted, really
+from edgelint_passes.editing import fused_attention
+from exports import Function, load, save
 from helpers import FIX, edgelint, findings, report
-from shipping import results
+from pte_files import results
 from toolchain import lower
 
 CONTEXT, HEADS, DEPTH = 160, 2, 16
@@ -121,7 +121,7 @@ def test_on_the_runtime_the_fix_changes_no_answer_at_any_position(options, is_fu
 def test_verification_sees_a_mask_that_was_taken_for_causal(monkeypatch):
     path = decoder(windowed)
     before = path.read_bytes()
-    monkeypatch.setattr(decoding, "_is_causal", lambda *_: True)
+    monkeypatch.setattr(fused_attention, "_is_causal", lambda *_: True)
     run = edgelint(path, "--fix", "--unsafe-fixes", *XNNPACK)
     assert ("differed in call 9 of decoding" in run.err, path.read_bytes()) == (True, before)
 

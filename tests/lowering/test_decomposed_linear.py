@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from edgelint.pytorch import transform_passes
-from exporting import Function, export, load, noise, save
+from exports import Function, export, load, noise, save
 from helpers import FIX, report
 from toolchain import lower, run
 

@@ -9,9 +9,9 @@ from executorch import exir
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch.export import Dim
 
-from deploying import INSTALLED, predicted, really
+from deployments import INSTALLED, predicted, really
 from edgelint.pytorch import lint
-from exporting import FORMS, Function, dynamic, export, load, noise, save, saved
+from exports import FORMS, Function, dynamic, export, load, noise, save, saved
 from helpers import FIX, edgelint, findings, members, only, rules, write_zip
 from toolchain import lower, lowered_cost, quantized, run
 

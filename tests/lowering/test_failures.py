@@ -13,11 +13,11 @@ from torch.export import Dim
 from torchao import quantization
 
 import releases
-from deploying import predicted, really
-from exporting import NEG_INF, Function, dequantize, dynamic, noise, quantize, save, saved
+from deployments import predicted, really
+from exports import NEG_INF, Function, dequantize, dynamic, noise, quantize, save, saved
 from helpers import findings, in_subprocess, report
-from probing.case import layers
-from probing.xnnpack_cases import dynamic_int8
+from probes.case import layers
+from probes.xnnpack_cases import dynamic_int8
 from toolchain import quantized, run
 
 ROWS, IMAGE, LAST = noise(4, 8), noise(1, 4, 8, 8), torch.channels_last

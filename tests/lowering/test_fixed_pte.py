@@ -22,7 +22,7 @@ from torch import nn
 from torch._higher_order_ops import map as map_rows
 from torch.export import Dim
 
-from exporting import (
+from exports import (
     NEG_INF,
     Function,
     assert_identical,
@@ -34,14 +34,14 @@ from exporting import (
     save,
 )
 from helpers import FIX, findings, only, report, third_party
-from shipping import (
+from pte_files import (
     assert_promises_hold,
     fixed_copy,
     kernel_calls,
     loaded,
     plans_of,
     results,
-    shipped,
+    write_stock_pte,
 )
 
 X, IMAGE, ROUNDING = noise(4, 16), noise(1, 3, 8, 8), "--rounding-fixes"
@@ -72,7 +72,7 @@ FIXES = {
 @pytest.mark.parametrize("rule", FIXES)
 def test_a_safe_fix_saves_a_kernel_and_changes_no_bit(rule):
     # In a bare chain the arena has no room for the output but on the input.
-    shipped(export(lambda x: (FIXES[rule](x), x.tan()), X))
+    write_stock_pte(export(lambda x: (FIXES[rule](x), x.tan()), X))
     assert rule in fixed_copy()
     assert len(kernel_calls("fixed.pte")) < len(kernel_calls("stock.pte"))
     assert_promises_hold([X], [X * -3])
@@ -83,7 +83,7 @@ def test_a_quantized_product_comes_to_touch_its_conversions():
         codes = quantize(x)
         return quantize(dequantize(codes).t() @ dequantize(codes.t().clone().t() + 1))
 
-    shipped(export(model, X))
+    write_stock_pte(export(model, X))
     assert "matmul-qdq-layout" in fixed_copy("--target", "ethos-u", "--ignore", "float-io")
     assert kernel_calls("fixed.pte")[-2:] == [
         "aten::mm",
@@ -165,7 +165,7 @@ SURROUNDINGS = {
 @pytest.mark.parametrize("name", SURROUNDINGS)
 def test_what_surrounds_a_fix_survives(name):
     make, options = SURROUNDINGS[name]
-    shipped(export(make(), X), **options)
+    write_stock_pte(export(make(), X), **options)
     beside = {path: path.read_bytes() for path in Path().glob("*.ptd")}
     assert fixed_copy(ROUNDING)
     assert_promises_hold([X], [-X], [X.abs()])
@@ -187,13 +187,13 @@ def test_dynamic_sizes_keep_their_bounds():
         y = x.sin().clone().view(-1, 2, 8).transpose(0, 1).transpose(1, 2)
         return y.cos().double().float(), x.shape[0]
 
-    shipped(export(model, X, **ROWS))
+    write_stock_pte(export(model, X, **ROWS))
     assert fixed_copy().keys() == {"noop-clone", "permute-chain", "cast-chain"}
     assert_promises_hold([X], [noise(9, 16)], [noise(2, 16)])
 
 
 def test_a_bundle_keeps_its_test_cases():
-    lowered = shipped(export(layers(), X), "xnnpack")
+    lowered = write_stock_pte(export(layers(), X), "xnnpack")
     suite = MethodTestSuite(
         "forward", [MethodTestCase([X], results("stock.pte", [("forward", [X])])[0])]
     )
@@ -221,7 +221,7 @@ def test_constant_work_is_stored(target):
     def model(m, x):
         return m.layer(x) + (m.table.cumsum(0) * torch.arange(16)).view(16, 4).t()
 
-    shipped(export(Function(model, layer=nn.Linear(16, 16), table=X * 2), X), target)
+    write_stock_pte(export(Function(model, layer=nn.Linear(16, 16), table=X * 2), X), target)
     assert not fixed_copy()
     assert "constant-computation" in fixed_copy(ROUNDING)
     assert "aten::cumsum" not in kernel_calls("fixed.pte")
@@ -236,7 +236,7 @@ def test_a_tied_table_is_stored_once_also_after_a_second_fix():
     model = Function(
         lambda m, x: m.head(m.table(x) + torch.arange(64).cumsum(0)), table=table, head=head
     )
-    shipped(export(model, ids), "xnnpack")
+    write_stock_pte(export(model, ids), "xnnpack")
     assert fixed_copy() == {"duplicate-weight": 1}
     assert_promises_hold([ids])
     assert report("fixed.pte", *FIX, ROUNDING)["models"][0]["fixed"] == {"constant-computation": 1}
@@ -248,7 +248,7 @@ def test_a_tied_table_is_stored_once_also_after_a_second_fix():
 
 
 def test_a_weight_that_nothing_reads_goes():
-    shipped(
+    write_stock_pte(
         export(Function(lambda m, x: m.b(m.a(x)), a=nn.Linear(16, 512), b=nn.Linear(512, 4)), X)
     )
     file = deserialize_pte_binary(Path("stock.pte").read_bytes())
@@ -268,7 +268,7 @@ def test_float_io_records_its_scales_as_methods(is_planned):
     def model(x):
         return dequantize(quantize(dequantize(quantize(x)).sin(), 0.01, -2), 0.01, -2)
 
-    shipped(
+    write_stock_pte(
         export(model, X), **planning(alloc_graph_input=is_planned, alloc_graph_output=is_planned)
     )
     assert not fixed_copy()
@@ -335,7 +335,7 @@ GUARDS = {
 @pytest.mark.parametrize("name", GUARDS)
 def test_a_wholly_masked_row_gives_what_it_gave(name, target):
     model, calls, is_kept = GUARDS[name]
-    shipped(export(model, *calls[0]), target)
+    write_stock_pte(export(model, *calls[0]), target)
     assert "softmax-guard" not in fixed_copy()
     fixed = fixed_copy(ROUNDING)
     assert_promises_hold(*calls)
@@ -359,7 +359,7 @@ def lowest(keep):
     ids=["both finite", "one given"],
 )
 def test_two_masks_may_add_up_to_infinity(model, mask, target):
-    shipped(export(model, Q, mask), target)
+    write_stock_pte(export(model, Q, mask), target)
     fixed_copy(ROUNDING)
     assert_promises_hold([Q, mask])
     assert not results("fixed.pte", [("forward", [Q, mask])])[0][0].isnan().any()
@@ -367,7 +367,9 @@ def test_two_masks_may_add_up_to_infinity(model, mask, target):
 
 def test_a_guard_of_dynamic_size_goes_behind_a_jump():
     length = Dim("length", min=2, max=32)
-    shipped(export(attention, Q, KEEP, **dynamic({2: length}, {2: length, 3: length})), "xnnpack")
+    write_stock_pte(
+        export(attention, Q, KEEP, **dynamic({2: length}, {2: length, 3: length})), "xnnpack"
+    )
     assert fixed_copy(ROUNDING)["softmax-guard"] == 2
     short = [Q[:, :, :7].contiguous(), CLOSED[:, :, :7, :7].contiguous()]
     assert_promises_hold([Q, KEEP], short, [Q, CLOSED])
@@ -376,7 +378,7 @@ def test_a_guard_of_dynamic_size_goes_behind_a_jump():
 def test_a_model_and_its_pte_agree_on_what_costs_most():
     model = Function(lambda m, q, mask: m.layer(attention(q, mask)), layer=nn.Linear(64, 64))
     program = export(model, noise(1, 8, 128, 64), noise(128, 128) > 0)
-    shipped(program, "xnnpack")
+    write_stock_pte(program, "xnnpack")
     before, after = (
         findings(each, "--target", "xnnpack")[0] for each in (save(program), "stock.pte")
     )
@@ -391,7 +393,7 @@ def test_an_opaque_delegate_with_several_results_keeps_its_views():
         a, b = (y.view(8, 8) * 2).sigmoid(), y.view(64).tanh() + y.view(64)
         return a.erf().clone().view(64) * b.erf(), b.double().float().view(8, 8) + y.view(8, 8)
 
-    shipped(export(model, X), "xnnpack")
+    write_stock_pte(export(model, X), "xnnpack")
     stock, known, unknown = Path("stock.pte").read_bytes(), b"XnnpackBackend", b"MysteryBackend"
     Path("fixed.pte").write_bytes(stock.replace(known, unknown))
     assert report("fixed.pte", *FIX)["models"][0]["fixed"]
@@ -400,7 +402,7 @@ def test_an_opaque_delegate_with_several_results_keeps_its_views():
 
 
 def test_an_old_file_gets_its_new_constant_among_the_tables():
-    shipped(export(Function(lambda m, x: x + m.table.cumsum(0), table=X * 2), X))
+    write_stock_pte(export(Function(lambda m, x: x + m.table.cumsum(0), table=X * 2), X))
     program = deserialize_pte_binary(Path("stock.pte").read_bytes()).program
     Path("stock.pte").write_bytes(_program_to_flatbuffer(program).data)
     assert fixed_copy(ROUNDING) == {"constant-computation": 1}
@@ -414,7 +416,7 @@ def test_an_old_file_gets_its_new_constant_among_the_tables():
 
 def test_layers_share_the_test_of_a_large_mask():
     q, keep = noise(1, 2, 96, 8), noise(96, 96) > -1
-    shipped(export(attention, q, keep), "xnnpack")
+    write_stock_pte(export(attention, q, keep), "xnnpack")
     assert fixed_copy(ROUNDING)["softmax-guard"] == 2
     assert kernel_calls("fixed.pte").count("aten::any") == 3
     assert_promises_hold([q, keep], [q, keep.index_fill(0, torch.tensor([7]), False)])

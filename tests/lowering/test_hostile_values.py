@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch.utils import _pytree as pytree
 
-from deploying import INSTALLED
-from exporting import fresh, load
+from deployments import INSTALLED
+from exports import fresh, load
 from failing_models import CURES, ONLY_LOWERED
 from helpers import FIX, findings, report
-from probing.case import Case, Parts
-from probing.exporting import save
+from probes.case import Case, Parts
+from probes.export import save
 
 CASES, GRADES, TRIALS = CURES | ONLY_LOWERED, ["safe", "rounding", "unsafe"], 24
 # These are quantized or exported when they are built, and take no other surroundings.

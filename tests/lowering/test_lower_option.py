@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from torch.export import Dim
 
 import edgelint as api
-from deploying import worker
+from deployments import worker
 from edgelint.run.runner import Runner
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.lowering import kernels
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
-from exporting import Function, dynamic, noise, saved
+from exports import Function, dynamic, noise, saved
 from helpers import edgelint, members, report, write_zip
 
 ROWS, IMAGE = noise(4, 8), noise(1, 4, 8, 8)

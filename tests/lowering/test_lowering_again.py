@@ -15,9 +15,9 @@ from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 
 from edgelint.pytorch import transform_passes
-from exporting import Function, export, noise
+from exports import Function, export, noise
 from helpers import FIX, edgelint, findings, report, rules
-from shipping import results, shipped
+from pte_files import results, shipped
 
 IMAGE = noise(1, 8, 24, 24)
 

@@ -11,7 +11,7 @@ from executorch.extension.pybindings.portable_lib import _load_for_executorch
 from torch.export.pt2_archive._package import package_pt2
 
 from edgelint.pytorch import transform_passes
-from exporting import Function, export, load, noise, saved
+from exports import Function, export, load, noise, saved
 from helpers import FIX, edgelint, findings, only, rules
 from toolchain import lower, run
 

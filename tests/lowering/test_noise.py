@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from deploying import INSTALLED
-from exporting import export, load, noise, save
+from deployments import INSTALLED
+from exports import export, load, noise, save
 from helpers import assert_one_line_error, edgelint, findings, git, report
-from quantizing import IMAGE, attention, conv, decibels, linear, quantized, seeded, ship
+from quantized_models import IMAGE, attention, conv, decibels, linear, quantized, seeded, ship
 
 pytestmark = pytest.mark.usefixtures("shared_worker")
 LOWER = ("--lower", "--target", "xnnpack")

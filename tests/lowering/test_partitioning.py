@@ -6,9 +6,9 @@ import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
 
-from deploying import predicted, really
+from deployments import predicted, really
 from edgelint.pytorch import lint
-from exporting import Function, dynamic, export, noise, saved
+from exports import Function, dynamic, export, noise, saved
 from helpers import findings, only, report
 from toolchain import lower, quantized
 

@@ -10,12 +10,12 @@ from torch import nn
 from torch.export import Dim
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from deploying import INSTALLED, really, worker
+from deployments import INSTALLED, really, worker
 from edgelint.pytorch import transform_passes
 from edgelint.run.runner import Runner
-from exporting import Function, dynamic, export, load, noise, save, saved
+from exports import Function, dynamic, export, load, noise, save, saved
 from helpers import DATA, FIX, edgelint, report, slow
-from rounding import ROUNDING, XNNPACK, assert_close, results
+from rounding_cases import ROUNDING, XNNPACK, assert_close, results
 from toolchain import cost, lower, run
 
 X, MASK = noise(1, 24, 32), (noise(1, 1, 24, 24) > -0.5).index_fill(2, torch.tensor([3]), False)

@@ -14,9 +14,9 @@ from torch import nn
 from edgelint.formats.flat_drafts import draft_of
 from edgelint.formats.flat_tables import Source
 from edgelint.formats.pte import schema
-from exporting import Function, export, noise
+from exports import Function, export, noise
 from helpers import FIX, report, rules
-from shipping import (
+from pte_files import (
     assert_promises_hold,
     fixed_copy,
     kernel_calls,
@@ -24,7 +24,7 @@ from shipping import (
     results,
     results_in_one_arena,
     sharing_state,
-    shipped,
+    write_stock_pte,
 )
 
 X, CUBE, FILES = noise(64), noise(2, 4, 8), ("stock", "fixed")
@@ -60,7 +60,7 @@ def counter_and_reader():
 
 @pytest.mark.parametrize("is_named", [True, False])
 def test_a_method_that_only_returns_a_buffer_still_finds_it(is_named):
-    shipped(counter_and_getter(), **sharing_state(is_named))
+    write_stock_pte(counter_and_getter(), **sharing_state(is_named))
     assert fixed_copy() == {"noop-clone": 1}
     calls = [("step", [X]), ("steps", [])] * 2
     assert_promises_hold(*calls, run=results_in_one_arena)
@@ -69,7 +69,7 @@ def test_a_method_that_only_returns_a_buffer_still_finds_it(is_named):
 
 @pytest.mark.parametrize("is_named", [True, False])
 def test_a_new_tensor_keeps_clear_of_another_methods_state(is_named):
-    shipped(counter_and_reader(), **sharing_state(is_named))
+    write_stock_pte(counter_and_reader(), **sharing_state(is_named))
     assert "permute-chain" in fixed_copy()
     assert_promises_hold(("count", [CUBE]), ("peek", [CUBE]), run=results_in_one_arena)
     sizes = [[plan.non_const_buffer_sizes[2] for plan in plans_of(f"{n}.pte")] for n in FILES]
@@ -79,7 +79,7 @@ def test_a_new_tensor_keeps_clear_of_another_methods_state(is_named):
 
 def test_methods_with_arenas_of_their_own_are_still_fixed():
     wide = export(lambda x: torch.cat([x, x, x]).sin().clone().cos(), X)
-    shipped({"step": counter_and_getter()["step"], "wide": wide})
+    write_stock_pte({"step": counter_and_getter()["step"], "wide": wide})
     assert fixed_copy() == {"noop-clone": 2}
     assert_promises_hold(("step", [X]), ("wide", [X]))
 
@@ -97,7 +97,7 @@ def twice(x):
     ],
 )
 def test_no_output_comes_to_lie_on_an_input(model):
-    shipped(export(model, X))
+    write_stock_pte(export(model, X))
     Path("fixed.pte").write_bytes(Path("stock.pte").read_bytes())
     (result,) = report("fixed.pte", *FIX)["models"]
     assert result["fixed"] or result["remarks"][0].startswith("left out the noop-clone fix")
@@ -112,7 +112,7 @@ def test_a_size_whose_bound_is_1_is_dynamic():
         return x[:rows].sin().sum()
 
     x = torch.ones(1)
-    shipped(export(first_or_none, x, torch.tensor(1)))
+    write_stock_pte(export(first_or_none, x, torch.tensor(1)))
     assert not fixed_copy()
     assert results("fixed.pte", [("forward", [x, torch.tensor(0)])])[0][0].item() == 0
 
@@ -122,7 +122,7 @@ def test_only_an_input_in_the_arena_comes_to_feed_xnnpack(is_planned):
     """XNNPACK reads a little past the end of a tensor, and the app's own memory may end there."""
     model = Function(lambda m, x: m.layer(x.double().float()), layer=nn.Linear(64, 4))
     planner = MemoryPlanningPass(alloc_graph_input=is_planned)
-    shipped(export(model, X[None]), "xnnpack", memory_planning_pass=planner)
+    write_stock_pte(export(model, X[None]), "xnnpack", memory_planning_pass=planner)
     Path("fixed.pte").write_bytes(Path("stock.pte").read_bytes())
     report("fixed.pte", *FIX)
     assert bool(kernel_calls("fixed.pte")) != is_planned
@@ -134,7 +134,7 @@ def test_a_file_of_forty_like_methods_is_written():
             x = x.sin().clone()
         return x.cos()
 
-    shipped(export(chain, X))
+    write_stock_pte(export(chain, X))
     file = deserialize_pte_binary(Path("stock.pte").read_bytes())
     (plan,) = file.program.execution_plan
     file.program.execution_plan = [copy.copy(plan) for _ in range(40)]
@@ -163,7 +163,7 @@ def test_a_segment_keeps_an_alignment_beyond_the_usual_one(options):
             x = x.erf().double().float()
         return m.layer(x) + m.table.cumsum(0)
 
-    shipped(export(Function(model, layer=nn.Linear(64, 64), table=X), X[None]), "xnnpack")
+    write_stock_pte(export(Function(model, layer=nn.Linear(64, 64), table=X), X[None]), "xnnpack")
     file = deserialize_pte_binary(Path("stock.pte").read_bytes())
     list(file.named_data.pte_data.values())[-1].alignment = 2**14
     Path("stock.pte").write_bytes(bytes(serialize_pte_binary(file)))

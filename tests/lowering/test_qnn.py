@@ -3,12 +3,12 @@
 import pytest
 import torch
 
-from deploying import predicted
-from edgelint_passes.lowering.listing import Listing
-from edgelint_passes.lowering.outcomes import RELEASES
-from exporting import export, noise, saved
+from deployments import predicted
+from edgelint_passes.lowering.release_table import ReleaseTable
+from edgelint_passes.lowering.releases import RELEASES
+from exports import export, noise, saved
 from helpers import rules
-from probing.qualcomm import QnnLowering
+from probes.qualcomm import QnnLowering
 
 IMAGE = noise(1, 4, 8, 8)
 
@@ -51,4 +51,4 @@ def test_the_list_has_each_operator_that_the_backend_has_a_builder_for():
 
     built = [each for each in node_visitor_manager._node_visitor_dict if each.startswith("aten.")]
     assert "aten.add.Tensor" in built
-    assert [each for each in built if not Listing("qnn").get(each, RELEASES[0])] == []
+    assert [each for each in built if not ReleaseTable("qnn").get(each, RELEASES[0])] == []

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from executorch import exir
 
 from edgelint.pytorch import lint, quantized_io_pass, transform_passes
-from exporting import QD, Function, dequantize, export, int8, load, noise, quantize, save
+from exports import QD, Function, dequantize, export, int8, load, noise, quantize, save
 from helpers import FIX, only, operators, report, rules
 from toolchain import lower, lowered_cost, quantized, run
 

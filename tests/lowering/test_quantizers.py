@@ -13,7 +13,7 @@ from torch import nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from edgelint.pytorch.lower.backends import BACKENDS, quantized
-from exporting import Function, dequantize, export, noise, quantize, save, saved
+from exports import Function, dequantize, export, noise, quantize, save, saved
 from helpers import only, rules
 from toolchain import lower
 

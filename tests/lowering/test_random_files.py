@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 from executorch import exir
 
-from exporting import UNCHECKED, export
-from forking import in_a_child
+from exports import UNCHECKED, export
+from forks import in_a_fork
 from helpers import FIX, report, seeds
+from pte_files import assert_promises_hold, results, results_in_one_arena, sharing_state
 from random_programs import random_stateful_methods
-from shipping import assert_promises_hold, results, results_in_one_arena, sharing_state
 from toolchain import partitioners
 
 FILES = 20
@@ -61,10 +61,10 @@ def test_a_fixed_file_gives_the_same_bits_in_any_order(seed, record_property):
         calls += [(name, []) for name in constants]
         draw.shuffle(calls)
         run = results_in_one_arena if is_shared else results
-        if in_a_child(runs, run, calls):
+        if in_a_fork(runs, run, calls):
             continue  # stock ExecuTorch fails on it
         (model,) = report(shutil.copyfile("stock.pte", "fixed.pte"), *FIX)["models"]
-        assert in_a_child(keeps_its_promises, run, calls) is None, names
+        assert in_a_fork(keeps_its_promises, run, calls) is None, names
         ran, fixed = ran + 1, fixed + bool(model["fixed"])
         if ran == FILES:
             break

@@ -10,8 +10,8 @@ from executorch.extension.pybindings.portable_lib import _load_for_executorch
 from executorch.runtime import Runtime
 
 from edgelint.pytorch import transform_passes
-from exporting import export
-from forking import in_a_child
+from exports import export
+from forks import in_a_fork
 from helpers import seeds
 from random_programs import random_methods
 from toolchain import partitioners
@@ -59,11 +59,11 @@ def test_what_works_on_the_device_still_works_after_the_passes(seed):
         modules, x = random_methods(seed + attempt * 10**6)
         programs = {name: export(module, x) for name, module in modules.items()}
         expected = [[each.clone() for each in module(x)] for module in modules.values()]
-        if is_close(in_a_child(on_device, programs, x, None, target, shares_state), expected):
+        if is_close(in_a_fork(on_device, programs, x, None, target, shares_state), expected):
             break
     else:
         raise AssertionError("stock ExecuTorch runs none of the programs")
     knows_methods = seed % 4 < 2
     passes = transform_passes(target, **({"methods": programs} if knows_methods else {}))
-    found = in_a_child(on_device, programs, x, passes, target, shares_state)
+    found = in_a_fork(on_device, programs, x, passes, target, shares_state)
     assert is_close(found, expected), found

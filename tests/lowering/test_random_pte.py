@@ -7,11 +7,11 @@ import pytest
 import torch
 from executorch.exir.passes import MemoryPlanningPass
 
-from exporting import export
-from forking import in_a_child
+from exports import export
+from forks import in_a_fork
 from helpers import FIX, report, seeds
+from pte_files import assert_promises_hold, fixed_copy, results, write_stock_pte
 from random_programs import random_methods, random_program
-from shipping import assert_promises_hold, fixed_copy, results, shipped
 
 _DRAWS = 12
 
@@ -30,7 +30,7 @@ def lowers_and_runs(seed):
     draw, (programs, calls) = random.Random(seed), drawn(seed)
     planned = {name: draw.random() < 0.8 for name in ("alloc_graph_input", "alloc_graph_output")}
     target = draw.choice(["portable", "xnnpack"])
-    shipped(programs, target, memory_planning_pass=MemoryPlanningPass(**planned))
+    write_stock_pte(programs, target, memory_planning_pass=MemoryPlanningPass(**planned))
     first, second = (results("stock.pte", calls) for _ in range(2))
     torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
     return [(name, [x.detach() for x in inputs]) for name, inputs in calls]
@@ -39,7 +39,7 @@ def lowers_and_runs(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(24, share=1 / 40))
 def test_a_fixed_file_gives_the_same_bits(seed):
-    attempts = (in_a_child(lowers_and_runs, seed + n * 3 * 10**6) for n in range(_DRAWS))
+    attempts = (in_a_fork(lowers_and_runs, seed + n * 3 * 10**6) for n in range(_DRAWS))
     calls = next((each for each in attempts if not isinstance(each, str)), None)
     assert calls, "stock ExecuTorch runs none of the programs"
     stock, known, unknown = Path("stock.pte").read_bytes(), b"XnnpackBackend", b"MysteryBackend"
@@ -49,4 +49,4 @@ def test_a_fixed_file_gives_the_same_bits(seed):
         Path("fixed.pte").write_bytes(Path("fixed.pte").read_bytes().replace(unknown, known))
     else:
         fixed_copy()
-    assert in_a_child(assert_promises_hold, *calls) is None
+    assert in_a_fork(assert_promises_hold, *calls) is None

@@ -5,9 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from deploying import INSTALLED, predicted
+from deployments import INSTALLED, predicted
 from edgelint.pytorch.lower.backends import quantized
-from exporting import Function, export, noise, save, saved
+from exports import Function, export, noise, save, saved
 from helpers import edgelint, report
 
 IMAGE = noise(1, 4, 8, 8)

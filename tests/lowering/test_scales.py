@@ -9,9 +9,9 @@ from executorch.backends.arm import quantizer as arm
 from torch import nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from exporting import export, save
+from exports import export, save
 from helpers import findings, slow
-from quantizing import (
+from quantized_models import (
     IMAGE,
     ROWS,
     attention,

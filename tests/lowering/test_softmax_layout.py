@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from deploying import predicted, really
-from exporting import Function, dequantize, noise, quantize, saved
+from deployments import predicted, really
+from exports import Function, dequantize, noise, quantize, saved
 from helpers import FIX, report
 
 X = noise(1, 4, 6, 8)

@@ -17,7 +17,7 @@ from executorch.exir.passes import MemoryPlanningPass
 from torch import nn
 from torch.export import Dim
 
-from exporting import Function, dequantize, dynamic, export, noise, quantize, saved
+from exports import Function, dequantize, dynamic, export, noise, quantize, saved
 from helpers import assert_one_line_error, edgelint, findings, only, report, rules
 from toolchain import lower, quantized
 

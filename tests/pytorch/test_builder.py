@@ -8,19 +8,18 @@ import torch
 from torch.export import Dim
 
 from edgelint.pytorch import transform_passes
-from edgelint_passes.ir import sizes
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import SetArgument
+from edgelint_passes.ir import inference, sizes
 from edgelint_passes.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
+from edgelint_passes.ir.inference import CannotBuildError
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Quantization
 from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.parsing import parse_program
-from edgelint_passes.rewrite import inference
-from edgelint_passes.rewrite.builder import Builder
-from edgelint_passes.rewrite.edits import SetArgument
-from edgelint_passes.rewrite.inference import CannotBuildError
+from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Fix
-from exporting import (
+from exports import (
     FORMS,
     assert_identical,
     assert_metadata_is_right,

@@ -87,7 +87,7 @@ def test_no_operator_aliases_or_writes_more_than_the_table_says():
                 if (found.keys() & results.keys()) - allowed or (
                     is_written and key not in operator.writes
                 ):
-                    understated.add(f"{operator.spelling} {key}")
-            checked.add(operator.spelling)
+                    understated.add(f"{operator.full_name} {key}")
+            checked.add(operator.full_name)
     assert len(checked) > 450
     assert not understated

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from executorch.exir.pass_base import ExportedProgramPassBase, ExportPass
 
 from edgelint.pytorch import lint, transform_passes
-from exporting import assert_identical, dequantize, export, int8, noise, quantize
+from exports import assert_identical, dequantize, export, int8, noise, quantize
 from helpers import DATA, findings
 
 ROWS = noise(3, 4)

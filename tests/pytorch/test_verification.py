@@ -12,15 +12,15 @@ import torch
 import torch.nn.functional as F
 from torch.export import Dim
 
-from edgelint.formats.opening import open_model
+from edgelint.formats.model_file import open_model
 from edgelint.pytorch.verify.trials import trials
 from edgelint.run.runner import Runner
+from edgelint_passes.editing.edits import bypass
 from edgelint_passes.engine import walk as engine
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.edits import bypass
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Fix
-from exporting import FORMS, Function, dequantize, dynamic, noise, quantize, saved
+from exports import FORMS, Function, dequantize, dynamic, noise, quantize, saved
 from helpers import (
     DATA,
     assert_one_line_error,
@@ -353,4 +353,4 @@ def test_as_edge_shows_what_decomposing_adds():
     (finding,) = report(path, "--as-edge")["findings"]
     assert (finding["rule"], finding["count"], finding["fix"]) == ("noop-shape", 2, None)
     assert "transform_passes" in finding["help"]
-    assert finding["recorded"]["path"] == "exporting.py"
+    assert finding["recorded"]["path"] == "exports.py"

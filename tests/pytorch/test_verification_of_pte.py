@@ -6,16 +6,16 @@ from pathlib import Path
 import pytest
 import torch
 
-from edgelint.formats.opening import open_model
+from edgelint.formats.model_file import open_model
 from edgelint.pytorch.verify import trials
+from edgelint_passes.editing.edits import bypass
 from edgelint_passes.engine import walk
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.edits import bypass
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Fix
-from exporting import Function, dequantize, dynamic, export, noise, quantize
+from exports import Function, dequantize, dynamic, export, noise, quantize
 from helpers import DATA, assert_one_line_error, edgelint, report
-from shipping import sharing_state, shipped
+from pte_files import sharing_state, write_stock_pte
 
 pytestmark = pytest.mark.usefixtures("shared_worker")
 X = noise(4, 16)
@@ -32,7 +32,7 @@ def plant(monkeypatch, name, op, grade):
     monkeypatch.setattr(
         rule, "check", lambda node, graph: rule.match(node, "", grade(bypass(node)))
     )
-    monkeypatch.setattr(walk, "is_mended_in_place", lambda *arguments: True)
+    monkeypatch.setattr(walk, "is_fixable_in_place", lambda *arguments: True)
 
 
 @pytest.mark.parametrize("name", ["portable-1.6.pte", "xnnpack-1.6.pte"])
@@ -60,7 +60,7 @@ def test_a_wrong_rule_that_shows_only_in_a_later_call_is_caught(monkeypatch):
         return old
 
     plant(monkeypatch, "noop-alias", Op.ABS, Fix.safe)
-    shipped(export(Function(remembers, last=torch.zeros(4, 16)), X))
+    write_stock_pte(export(Function(remembers, last=torch.zeros(4, 16)), X))
     before = Path("stock.pte").read_bytes()
     run = edgelint("stock.pte", "--fix")
     assert_one_line_error(run, "noop-alias differed on negative inputs", "output 0 of forward")
@@ -68,13 +68,13 @@ def test_a_wrong_rule_that_shows_only_in_a_later_call_is_caught(monkeypatch):
 
 
 def test_integer_io_is_compared_through_its_scales():
-    shipped(export(lambda x: dequantize(quantize(dequantize(quantize(x)).sin())), X))
+    write_stock_pte(export(lambda x: dequantize(quantize(dequantize(quantize(x)).sin())), X))
     assert verification("stock.pte", "--verify", "--unsafe-fixes")["outcome"] == "matched"
 
 
 def test_weights_in_a_ptd_and_a_number_as_an_input_are_run():
     model = Function(lambda m, x, n: m.layer(x).clone() * n, layer=torch.nn.Linear(16, 4))
-    shipped(export(model, X, 3), external_constants=True)
+    write_stock_pte(export(model, X, 3), external_constants=True)
     assert verification("stock.pte", "--verify")["outcome"] == "matched"
 
 
@@ -84,13 +84,13 @@ def test_a_wrong_write_that_only_a_method_without_inputs_shows_is_caught(monkeyp
         "write": export(Function(lambda m, x: (m.last.copy_(x.sin().abs()), x + 1)[1], **state), X),
         "read": export(Function(lambda m: m.last, **state)),
     }
-    shipped(methods, **sharing_state())
+    write_stock_pte(methods, **sharing_state())
     plant(monkeypatch, "noop-alias", Op.ABS, Fix.safe)
     assert_one_line_error(edgelint("stock.pte", "--fix"), "noop-alias differed", "output 0 of read")
 
 
 def test_an_unsafe_fix_does_not_hide_a_wrong_safe_one(monkeypatch):
-    shipped(export(lambda x: x.sin().abs().cos().neg().erf() + x.abs(), X))
+    write_stock_pte(export(lambda x: x.sin().abs().cos().neg().erf() + x.abs(), X))
     plant(monkeypatch, "noop-alias", Op.ABS, Fix.safe)
     plant(monkeypatch, "noop-clone", Op.NEG, lambda edits: Fix.unsafe(edits, "planted"))
     run = edgelint("stock.pte", "--fix", "--unsafe-fixes")
@@ -98,7 +98,7 @@ def test_an_unsafe_fix_does_not_hide_a_wrong_safe_one(monkeypatch):
 
 
 def test_each_grade_has_its_own_verdict(monkeypatch):
-    shipped(export(lambda x: x.sin().clone().neg().erf(), X))
+    write_stock_pte(export(lambda x: x.sin().clone().neg().erf(), X))
     plant(monkeypatch, "noop-alias", Op.NEG, lambda edits: Fix.unsafe(edits, "planted"))
     found = verification("stock.pte", "--unsafe-fixes")
     safe, unsafe = found["detail"].split("; ")
@@ -116,7 +116,7 @@ def with_chance(m, x):
 
 
 def test_what_does_not_depend_on_chance_is_still_compared(monkeypatch):
-    shipped(export(Function(with_chance, drawn=torch.zeros(4, 16)), X))
+    write_stock_pte(export(Function(with_chance, drawn=torch.zeros(4, 16)), X))
     found = verification(shutil.copyfile("stock.pte", "copy.pte"), "--verify")
     assert (found["outcome"], found["outputs_compared"]) == ("matched", 1)
     assert "(1 of 3 outputs compared, as the rest depend on random numbers)" in found["detail"]
@@ -125,7 +125,7 @@ def test_what_does_not_depend_on_chance_is_still_compared(monkeypatch):
 
 
 def test_where_nothing_was_compared_it_could_not_check():
-    shipped(
+    write_stock_pte(
         export(lambda x: x.sin().clone() + torch.rand(16) * x, X), constant_methods={"version": 2}
     )
     run = edgelint("stock.pte", "--fix", "--verify")
@@ -136,7 +136,7 @@ def test_where_nothing_was_compared_it_could_not_check():
 
 def test_a_model_with_vast_bounds_is_run_at_sizes_that_fit():
     rows = dynamic({0: torch.export.Dim("rows", max=6000)})
-    shipped(export(lambda x: (x @ x.T).clone().sum(), X, **rows))
+    write_stock_pte(export(lambda x: (x @ x.T).clone().sum(), X, **rows))
     with open_model("stock.pte") as (model, _):
         assert not trials.fits(model.programs[0], {"<=6000": 6000})
         sizes = {len(x) for _, (x,) in trials.trials(model.programs[0], None, None, {"<=6000": 64})}
@@ -145,5 +145,5 @@ def test_a_model_with_vast_bounds_is_run_at_sizes_that_fit():
 
 
 def test_an_input_on_which_the_original_aborts_is_passed_over():
-    shipped(export(lambda x, n: (x.clone() + 1).sum() + 7 // n, X, torch.tensor(1)))
+    write_stock_pte(export(lambda x, n: (x.clone() + 1).sum() + 7 // n, X, torch.tensor(1)))
     assert verification("stock.pte", "--verify")["outcome"] == "matched"

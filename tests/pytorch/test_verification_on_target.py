@@ -12,7 +12,7 @@ from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Fix
 from edgelint_passes.rules.speed import spellings
 from edgelint_passes.targets.xnnpack import Xnnpack
-from exporting import Function, dynamic, load, noise, saved
+from exports import Function, dynamic, load, noise, saved
 from helpers import edgelint, report
 
 pytestmark = pytest.mark.usefixtures("shared_worker")
@@ -28,7 +28,7 @@ def head(function):
 def _with_a_harmful_spelling(monkeypatch):
     """It is right in torch."""
     monkeypatch.setattr(spellings, "row_softmax", lambda build, x: build.softmax(x))
-    monkeypatch.setattr(Xnnpack, "veto", lambda *arguments: None)
+    monkeypatch.setattr(Xnnpack, "blocker_of", lambda *arguments: None)
 
 
 def test_verified_says_what_was_run():

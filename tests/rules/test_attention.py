@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch.export import Dim
 
-from exporting import FORMS, NEG_INF, Function, dynamic, noise, saved
+from exports import FORMS, NEG_INF, Function, dynamic, noise, saved
 from helpers import FIX, findings, report
-from rounding import left, rewritten, verdicts
+from rounding_cases import left, rewritten, verdicts
 
 attend = F.scaled_dot_product_attention
 Q, K, V = noise(2, 4, 12, 8), noise(2, 4, 12, 8).flip(0), noise(2, 4, 12, 8).flip(1)

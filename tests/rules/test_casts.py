@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 from cases import fixed, kept, silent, verdicts
 from edgelint_passes.ir import dtypes
-from exporting import Function, assert_identical, int8, load, noise, saved
+from exports import Function, assert_identical, int8, load, noise, saved
 from helpers import FIX, only, operators, rules
 from textual import matches
 

@@ -10,13 +10,13 @@ from torch import arange, nn
 from torch.nn.utils.parametrizations import weight_norm
 
 from check_folding import check
-from edgelint.compute.evaluating import COVERED
-from edgelint.compute.operators import OPERATORS
+from edgelint.constant_folding.evaluator import COVERED
+from edgelint.constant_folding.operators import OPERATORS
 from edgelint.pytorch import transform_passes
 from edgelint_passes.ir import operators
-from exporting import Function, assert_identical, export, load, noise, saved
+from exports import Function, assert_identical, export, load, noise, saved
 from helpers import FIX, report
-from rounding import ROUNDING, fixed_by_rounding
+from rounding_cases import ROUNDING, fixed_by_rounding
 
 
 @pytest.mark.slow

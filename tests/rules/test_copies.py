@@ -3,7 +3,7 @@ import torch.nn.functional as F
 from torch.export import Dim
 
 from cases import fixed, kept, silent, verdicts
-from exporting import Function, dynamic, load, noise, saved
+from exports import Function, dynamic, load, noise, saved
 from helpers import FIX, edit, findings, only, operators, rules
 
 ROWS, IMAGE, ATEN = noise(3, 4), noise(1, 3, 6, 6), ["aten"]

@@ -6,7 +6,7 @@ from torch.export import Dim
 
 from cases import fixed, kept, silent, verdicts
 from edgelint_passes.analysis.pooling import Window
-from exporting import NEG_INF, dequantize, dynamic, int8, noise, quantize, saved
+from exports import NEG_INF, dequantize, dynamic, int8, noise, quantize, saved
 from helpers import FIX, only, operators, rules
 
 IMAGE, NEGATIVE, CODES = noise(1, 3, 6, 6), -noise(1, 2, 5, 5).abs() - 1, int8(1, 2, 5, 5)

@@ -5,7 +5,7 @@ import torch
 from torch.export import Dim
 
 from cases import fixed, kept, silent, verdicts
-from exporting import (
+from exports import (
     DECOMPOSED,
     FORMS,
     QD,

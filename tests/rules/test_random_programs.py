@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from edgelint.pytorch import transform_passes
-from exporting import assert_identical, behaviour, export, load, save
+from exports import assert_identical, behaviour, export, load, save
 from helpers import FIX, report, seeds
 from random_programs import FLAVOURS, random_program
 

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch.export import Dim
 
-from exporting import NEG_INF, Function, dynamic, export
+from exports import NEG_INF, Function, dynamic, export
 from helpers import seeds
-from rounding import fixed_by_rounding
+from rounding_cases import fixed_by_rounding
 
 FORMS = ("aten", "aten", "core", "aten", "edge")
 

@@ -5,7 +5,7 @@ from torch.export import Dim
 
 from cases import fixed, kept, silent, verdicts
 from edgelint.pytorch import lint, transform_passes
-from exporting import (
+from exports import (
     DECOMPOSED,
     NEG_INF,
     Function,

@@ -9,13 +9,13 @@ import pytest
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.model import Medium, Model
 from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.parsing import parse_program
+from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.targets.catalogue import BACKENDS, TARGETS
 from edgelint_passes.targets.costs import UNKNOWN, Pattern
 from edgelint_passes.targets.generic import Generic
-from edgelint_passes.targets.target import Target, Veto
+from edgelint_passes.targets.target import Blocker, Target
 from helpers import DATA, ROOT, edgelint
 from textual import matches
 
@@ -64,8 +64,8 @@ def test_no_rule_or_analysis_names_a_target():
 class Newcomer(Target):
     name = "newcomer"
 
-    def veto(self, pattern, edits, graph):
-        return Veto("it needs its clones") if pattern is Pattern.FLOAT_COPY else None
+    def blocker_of(self, pattern, edits, graph):
+        return Blocker("it needs its clones") if pattern is Pattern.FLOAT_COPY else None
 
 
 def test_a_new_target_inherits_no_cost():

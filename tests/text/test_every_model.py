@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from edgelint.checks import baseline
-from edgelint.checks.checking import Check, Project
 from edgelint.config.settings import combine
+from edgelint.findings import baseline
+from edgelint.findings.check import Check, Project
 from edgelint.results import Report
 from edgelint_passes.ir.model import Medium, Model
-from edgelint_passes.ir.parsing import parse_program
+from edgelint_passes.ir.parser import parse_program
 from helpers import ROOT
-from probing import notation
+from probes import notation
 
 TOPICS = ("kernels", "xnnpack", "devices", "samples")
 LARGE_ARENA = """
@@ -36,7 +36,7 @@ def rules_that_a_baseline_silences(program, target):
     if given.findings:
         baseline.write("accepted.json", Report([given]))
         again = outcome_of(program, target=target, executorch="1.4", baseline="accepted.json")
-        assert (again.findings, again.notices) == ([], [])
+        assert (again.findings, again.project_notices) == ([], [])
     return {finding.rule for finding in given.findings}
 
 

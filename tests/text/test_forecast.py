@@ -2,9 +2,9 @@
 
 import pytest
 
-from edgelint_passes.ir.parsing import parse_program
-from probing.judging import forecast_for
-from probing.notation import Seen
+from edgelint_passes.ir.parser import parse_program
+from probes.notation import Seen
+from probes.scores import forecast_for
 from textual import matches
 
 HEAD = """

@@ -8,12 +8,13 @@ import pytest
 
 from edgelint_passes.lowering.conditions import Conditions
 from edgelint_passes.lowering.kernel_faults import FAULTS
-from edgelint_passes.lowering.outcomes import RELEASES, Failure, spell
+from edgelint_passes.lowering.outcomes import Failure
+from edgelint_passes.lowering.releases import RELEASES
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.targets import tosa
 from edgelint_passes.targets.catalogue import BACKENDS
 from helpers import ROOT
-from probing import judging, notation
+from probes import notation, scores
 
 TOPICS = ("kernels", "xnnpack", "devices", "samples")
 # The notation has no form for the first two, and lowering alone does not show the last.
@@ -29,7 +30,7 @@ def observations(topic):
 @cache
 def replayed(topic):
     """The score, what it missed, and each condition's answers where the forecast was right."""
-    score, missed, answers, asked = judging.Score(), defaultdict(list), defaultdict(set), []
+    score, missed, answers, asked = scores.Score(), defaultdict(list), defaultdict(set), []
     first = Conditions.first
 
     def recording(self, node, release, among=None):
@@ -42,10 +43,10 @@ def replayed(topic):
             program = observation.program()
             for seen in observation.seen:
                 asked.clear()
-                marks = score.add(judging.forecast_for(program, seen), seen)
+                marks = score.add(scores.forecast_for(program, seen), seen)
                 for mark in marks:
                     missed[mark].append((observation.name, seen.target, seen.release))
-                for check, answer in [] if set(marks) - {judging.ARENA} else asked:
+                for check, answer in [] if set(marks) - {scores.ARENA} else asked:
                     answers[check].add(answer)
     return score, missed, answers
 
@@ -53,13 +54,13 @@ def replayed(topic):
 @pytest.mark.parametrize("topic", TOPICS)
 def test_no_working_model_gets_an_error(topic):
     score, missed, _ = replayed(topic)
-    assert score.tried[judging.NO_ERROR] > 100
-    assert missed[judging.NO_ERROR] == []
+    assert score.tried[scores.NO_ERROR] > 100
+    assert missed[scores.NO_ERROR] == []
 
 
 @pytest.mark.parametrize("topic", TOPICS[:-1])
 def test_each_failure_of_a_written_case_is_caught(topic):
-    assert replayed(topic)[1][judging.CAUGHT] == []
+    assert replayed(topic)[1][scores.CAUGHT] == []
 
 
 @pytest.mark.parametrize("topic", TOPICS)
@@ -88,4 +89,4 @@ def test_each_target_was_probed_with_each_release():
     seen = (each for topic in TOPICS for found in observations(topic) for each in found.seen)
     probed = {(each.target, each.release) for each in seen}
     names = BACKENDS.keys() - {"ethos-u"}  # another name of the U85
-    assert {(name, spell(release)) for name in names for release in RELEASES} <= probed
+    assert {(name, str(release)) for name in names for release in RELEASES} <= probed

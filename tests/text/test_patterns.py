@@ -2,11 +2,11 @@
 
 import pytest
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.parsing import parse_program
+from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.patterns.expressions import call, chain, maybe
-from edgelint_passes.patterns.matching import lookthrough, pattern
+from edgelint_passes.patterns.matcher import lookthrough, pattern
 
 sigmoid, relu = call(Op.SIGMOID), call(Op.RELU)
 GATE = """
@@ -24,12 +24,12 @@ def silu(x):
     return x * sigmoid(x)
 
 
-def found(declared, text, pinned=""):
+def found(declared, text, must_stay=""):
     program = parse_program(text)
     *_, last = nodes = list(program.graph)
     for node in nodes:
-        node.output.pinned = node.output.name == pinned
-    return declared.at(last, Analysed(program.graph, program))
+        node.output.must_stay = node.output.name == must_stay
+    return declared.at(last, AnalysedGraph(program.graph, program))
 
 
 def gate(operands="%y, %gate", between="", results="%z"):
@@ -62,8 +62,8 @@ def test_a_write_through_a_view_ends_a_match(kind, written):
 
 @pytest.mark.parametrize("kind", [pattern, lookthrough])
 def test_a_pinned_value_ends_a_match_only_inside_it(kind):
-    assert found(kind(silu), gate(), pinned="gate") is None
-    assert found(kind(silu), gate(), pinned="y")
+    assert found(kind(silu), gate(), must_stay="gate") is None
+    assert found(kind(silu), gate(), must_stay="y")
 
 
 @pytest.mark.parametrize(("clones", "by_maybe"), [(0, True), (1, True), (3, False)])

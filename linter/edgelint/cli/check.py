@@ -4,19 +4,19 @@ from typing import Any
 
 import click
 
-from edgelint.checks import baseline
 from edgelint.cli import options
 from edgelint.cli.streams import complain, deliver, emit, refuse_to_overwrite_a_model
 from edgelint.config.lookup import Configs
 from edgelint.config.settings import layer_of
+from edgelint.findings import baseline
 from edgelint.report import render
-from edgelint.report.escaping import printable
+from edgelint.report.escapes import printable
+from edgelint.report.sentences import notices, what_was_done
 from edgelint.report.text import render_statistics
-from edgelint.report.wording import notices, what_was_done
 from edgelint.results import Report
 from edgelint.run import command
+from edgelint_passes.phrases import counted
 from edgelint_passes.targets.costs import Severity
-from edgelint_passes.wording import counted
 
 
 @click.command()

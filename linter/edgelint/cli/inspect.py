@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from edgelint.checks.checking import Check, Project
 from edgelint.cli import options
 from edgelint.cli.streams import deliver, emit, refuse_to_overwrite_a_model
 from edgelint.config.lookup import Configs
@@ -15,9 +14,10 @@ from edgelint.config.settings import Settings, layer_of
 from edgelint.disk import paths
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import EdgelintError, ModelError, describe
-from edgelint.formats.opening import open_model
+from edgelint.findings.check import Check, Project
+from edgelint.formats.model_file import open_model
 from edgelint.report import render
-from edgelint.report.escaping import printable
+from edgelint.report.escapes import printable
 from edgelint.results import Comparison, Outcome, Report
 from edgelint_passes.engine.selection import UnknownNameError
 from edgelint_passes.ir.model import Model

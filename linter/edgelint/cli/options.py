@@ -7,7 +7,7 @@ import click
 
 from edgelint.report import FORMATS
 from edgelint_passes.engine import selection
-from edgelint_passes.lowering.outcomes import RELEASES, spell
+from edgelint_passes.lowering.releases import RELEASES
 from edgelint_passes.lowering.runtime import LIBRARIES, Recipe
 from edgelint_passes.targets.catalogue import TARGETS
 
@@ -58,7 +58,7 @@ executorch = click.option(
     "--executorch",
     metavar="RELEASE",
     callback=_checked_by(selection.release_named),
-    help=f"The release that will lower and run the model.  [default: {spell(RELEASES[-1])}]",
+    help=f"The release that will lower and run the model.  [default: {RELEASES[-1]}]",
 )
 recipe = click.option(
     "--recipe",

@@ -6,9 +6,9 @@ import sys
 import click
 
 from edgelint.disk import paths
-from edgelint.disk.replacing import write_text
+from edgelint.disk.atomic_files import write_text
 from edgelint.errors import EdgelintError, describe
-from edgelint.report.escaping import printable
+from edgelint.report.escapes import printable
 
 
 def emit(text: str, err: bool = False) -> None:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from edgelint.config.budgets import budget_of
 from edgelint.results import Silence
 from edgelint_passes.engine import selection
-from edgelint_passes.lowering.outcomes import spell
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Grade, Match
@@ -169,7 +168,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
 
 def _runtime(runtime: Runtime, layer: Layer) -> Runtime:
     return Runtime(
-        selection.release_named(str(layer.get("executorch", spell(runtime.release)))),
+        selection.release_named(str(layer.get("executorch", str(runtime.release)))),
         selection.libraries_named(layer.get("kernel-libraries", runtime.libraries)),
         (*runtime.custom_kernels, *layer.get("custom-kernels", ())),
         selection.recipe_named(layer.get("recipe", runtime.recipe.value)),

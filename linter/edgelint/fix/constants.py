@@ -3,17 +3,17 @@
 import hashlib
 from typing import NamedTuple
 
-from edgelint.compute.arrays import Array, array_of, in_memory_order
-from edgelint.compute.converting import UnsureError
-from edgelint.compute.evaluating import evaluate
+from edgelint.constant_folding.arrays import Array, array_of, in_memory_order
+from edgelint.constant_folding.casts import UnsureError
+from edgelint.constant_folding.evaluator import evaluate
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
 from edgelint.formats.pt2.stored_weights import StoredWeights, bytes_at
+from edgelint_passes.editing.state import PRECOMPUTED
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Program
-from edgelint_passes.rewrite.state import PRECOMPUTED
 
 
 class Constant(NamedTuple):

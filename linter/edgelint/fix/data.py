@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from edgelint.compute.arrays import array_of, in_memory_order
+from edgelint.constant_folding.arrays import array_of, in_memory_order
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
 from edgelint.fix.constants import Constant

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import IO, NamedTuple
 
-from edgelint.child.client import Worker
-from edgelint.child.protocol import Agreement, Step
 from edgelint.config.settings import Settings
 from edgelint.disk.scratch import Scratch
 from edgelint.fix.constants import Constant
+from edgelint.worker.client import Worker
+from edgelint.worker.protocol import Agreement, Step
+from edgelint_passes.editing.state import StateChange
 from edgelint_passes.ir.model import Model, Program
-from edgelint_passes.rewrite.state import StateChange
 
 
 class Source(NamedTuple):
@@ -27,7 +27,7 @@ class Draft(ABC):
     """A fixed file that has yet to be written."""
 
     broken_promise: str | None = None  # why some fix has to be left out
-    remarks: tuple[str, ...] = ()  # for once it is written
+    notices: tuple[str, ...] = ()  # for once it is written
 
     @abstractmethod
     def write(self, out: IO[bytes]) -> None: ...

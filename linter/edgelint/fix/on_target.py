@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from itertools import chain, product, repeat
 
-from edgelint.child.client import RefusalError
 from edgelint.fix.format import Source
-from edgelint.fix.planning import Plan
+from edgelint.fix.plan import Plan
 from edgelint.results import Attempt
+from edgelint.worker.client import RefusalError
 from edgelint_passes.lowering.outcomes import Outcome
+from edgelint_passes.phrases import counted
 from edgelint_passes.targets.catalogue import GENERIC
-from edgelint_passes.wording import counted
 
 # A backend may be beyond the tolerance by itself, as in a deep quantized model.
 _MUCH_WORSE = 4

@@ -5,19 +5,19 @@ import importlib.util
 from collections.abc import Mapping
 from typing import IO
 
-from edgelint.child.protocol import NEEDS_TORCH, Agreement, Step
 from edgelint.errors import ModelError
 from edgelint.fix.constants import Constant
 from edgelint.fix.data import DataChange, state_members, with_contiguous_samples
 from edgelint.fix.format import Draft, Format, Source
-from edgelint.formats.opening import open_model
+from edgelint.formats.model_file import open_model
 from edgelint.formats.pt2 import io_record
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.archive_writer import rewrite
 from edgelint.formats.pt2.container import locate_programs
 from edgelint.formats.pt2.program_writer import write_program
+from edgelint.worker.protocol import NEEDS_TORCH, Agreement, Step
+from edgelint_passes.editing.state import StateChange
 from edgelint_passes.ir.model import Model, Program
-from edgelint_passes.rewrite.state import StateChange
 
 
 class Pt2(Format):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import IO
 
-from edgelint.child.protocol import Agreement, Step, installed_version
 from edgelint.errors import ModelError
 from edgelint.fix.constants import Constant
 from edgelint.fix.format import Draft, Format, Source
@@ -15,10 +14,11 @@ from edgelint.formats.flat_drafts import UnknownFieldError
 from edgelint.formats.pieces import Stretch, write_pieces
 from edgelint.formats.pte.program import read_pte
 from edgelint.formats.pte.writer import PteTables
+from edgelint.worker.protocol import Agreement, Step, installed_version
+from edgelint_passes.editing.state import StateChange
 from edgelint_passes.ir.model import Model, Program
-from edgelint_passes.memory.planning import Overlap, as_planned, planned_again
+from edgelint_passes.memory.planner import Overlap, as_planned, planned_again
 from edgelint_passes.memory.replay import first_fault
-from edgelint_passes.rewrite.state import StateChange
 
 
 class Pte(Format):
@@ -34,26 +34,26 @@ class Pte(Format):
         return f"on the runtime of ExecuTorch {installed_version()}"
 
     def prepare(self, model: Model) -> list[str]:
-        remarks, unknown, self._overlaps = [], None, {}
+        notices, unknown, self._overlaps = [], None, {}
         try:
             self._tables = PteTables(self.source.file)
         except UnknownFieldError as error:
             unknown = f"it has an unknown {error}, which writing would drop; upgrade edgelint"
         for program in model.programs:
-            assert program.shipped
-            obstacle = program.shipped.obstacle = unknown or self._obstacle_in(program)
+            assert program.pte
+            blocker = program.pte.blocker = unknown or self._blocker_in(program)
             subject = "it" if unknown or not model.programs[1:] else program.name
-            remarks += [f"{subject} is not rewritten, because {obstacle}"] if obstacle else []
-        return list(dict.fromkeys(remarks))
+            notices += [f"{subject} is not rewritten, because {blocker}"] if blocker else []
+        return list(dict.fromkeys(notices))
 
-    def _obstacle_in(self, program: Program) -> str | None:
-        shipped = program.shipped
-        assert shipped
-        if shipped.obstacle or program.graph.output.position > limits.PTE_NODES_TO_FIX:
-            return shipped.obstacle or f"it has more than {limits.PTE_NODES_TO_FIX:,} instructions"
-        if any(not value.dtype.bits for value in shipped.places):
+    def _blocker_in(self, program: Program) -> str | None:
+        pte = program.pte
+        assert pte
+        if pte.blocker or program.graph.output.position > limits.PTE_NODES_TO_FIX:
+            return pte.blocker or f"it has more than {limits.PTE_NODES_TO_FIX:,} instructions"
+        if any(not value.dtype.bits for value in pte.places):
             return "it has a dtype that edgelint does not know"
-        memory = as_planned(program.graph, shipped)
+        memory = as_planned(program.graph, pte)
         self._overlaps[program] = memory.overlaps_of_inputs()
         # As when a backend's own planner lays one tensor inside another.
         fault = first_fault(memory)
@@ -72,7 +72,7 @@ class Pte(Format):
 
 
 class _PteDraft(Draft):
-    remarks = ("it needs no new kernel, and an ETRecord of the old file no longer matches",)
+    notices = ("it needs no new kernel, and an ETRecord of the old file no longer matches",)
 
     def __init__(
         self,
@@ -85,12 +85,12 @@ class _PteDraft(Draft):
         self._source, self._tables, self._model, self._constants = source, tables, model, constants
         self._plans = {}
         for program in (program for program in model.programs if program.is_edited):
-            assert program.shipped
-            memory = planned_again(program.graph, program.shipped, overlaps[program])
+            assert program.pte
+            memory = planned_again(program.graph, program.pte, overlaps[program])
             self._plans[program] = memory
             if not memory.overlaps_of_inputs() <= overlaps[program]:
                 self.broken_promise = f"{program.name} would overwrite an input that it left alone"
-            if not memory.fits(program.shipped.arenas):
+            if not memory.fits(program.pte.arenas):
                 self.broken_promise = f"the arena of {program.name} would grow"
 
     def write(self, out: IO[bytes]) -> None:

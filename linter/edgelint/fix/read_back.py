@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from edgelint.fix.constants import Constant
-from edgelint.formats.pte.weights import GLIMPSE, PteWeights
+from edgelint.formats.pte.weights import HEAD_BYTES, PteWeights
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value, values_in
 from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.shipped import Place, Shipped
+from edgelint_passes.ir.pte_method import Place, PteMethod
 from edgelint_passes.memory.accesses import instructions
-from edgelint_passes.memory.planning import Memory
+from edgelint_passes.memory.planner import Memory
 from edgelint_passes.memory.replay import first_fault
 
 
@@ -27,26 +27,26 @@ def replay(
     _expect(len(written.programs) >= len(fixed.programs), "a method is missing")
     old, new = (each.programs[0].weights for each in (fixed, written))
     assert isinstance(old, PteWeights) and isinstance(new, PteWeights)
-    _expect(old.glimpses_of_the_rest() == new.glimpses_of_the_rest(), "a blob has other contents")
+    _expect(old.heads_of_blobs() == new.heads_of_blobs(), "a blob has other contents")
     _expect(
-        all(map(operator.le, old.alignments_of_the_rest(), new.alignments_of_the_rest())),
+        all(map(operator.le, old.alignments_of_blobs(), new.alignments_of_blobs())),
         "a blob has lost its alignment",
     )
     for wanted, found in zip(fixed.programs, written.programs, strict=False):
-        assert wanted.shipped and found.shipped
+        assert wanted.pte and found.pte
         _expect(wanted.name == found.name, f"{wanted.name} is missing")
         pairs = list(dict.fromkeys(_paired_values(wanted, found)))
         _compare_values(pairs, wanted, found, constants)
         if wanted not in plans:
             _expect(
-                all(wanted.shipped.places.get(a) == found.shipped.places.get(b) for a, b in pairs),
+                all(wanted.pte.places.get(a) == found.pte.places.get(b) for a, b in pairs),
                 "a tensor has moved",
             )
             continue
         accesses = plans[wanted].accesses
         places: dict[int, Place] = {}
         for value, twin in pairs:
-            block, place = accesses.block_of.get(value), found.shipped.places.get(twin)
+            block, place = accesses.block_of.get(value), found.pte.places.get(twin)
             _expect(
                 (block is None) == (place is None),
                 f"{value.name} has no memory, or should have none",
@@ -57,13 +57,13 @@ def replay(
                 places[block] = max(known, place)
         # No instruction names state that only another method uses.
         by_block = [places.get(n, place) for n, place in enumerate(plans[wanted].places)]
-        memory = Memory(accesses, by_block, list(found.shipped.arenas))
+        memory = Memory(accesses, by_block, list(found.pte.arenas))
         if fault := first_fault(memory):
             raise MismatchError(fault)
-        _keeps_clear_of_state(memory, wanted.shipped)
+        _keeps_clear_of_state(memory, wanted.pte)
 
 
-def _keeps_clear_of_state(memory: Memory, old: Shipped) -> None:
+def _keeps_clear_of_state(memory: Memory, old: PteMethod) -> None:
     """Of this method and of the others."""
     for values, place in zip(memory.accesses.blocks, memory.places, strict=True):
         was = old.places.get(values[0])
@@ -107,8 +107,8 @@ def _literals(node: Node) -> dict[str, Any]:
 
 
 def _operands(node: Node, program: Program) -> list[Value | None]:
-    assert program.shipped
-    return [*node.inputs, *node.outputs, *program.shipped.scratch.get(node, ())]
+    assert program.pte
+    return [*node.inputs, *node.outputs, *program.pte.scratch.get(node, ())]
 
 
 def _compare_values(
@@ -118,18 +118,23 @@ def _compare_values(
     constants: Mapping[str, Constant],
 ) -> None:
     assert isinstance(wanted.weights, PteWeights) and isinstance(found.weights, PteWeights)
-    assert found.shipped
+    assert found.pte
     slots: dict[Value, int | None] = {}
     for value, twin in [*pairs, *zip(wanted.delegate_weights, found.delegate_weights, strict=True)]:
         _expect(_described(value) == _described(twin), f"{value.name} has another type")
         if value.recipe:
             with open(constants[value.state_name].file, "rb") as file:
-                glimpse = value.type.nbytes, file.read(GLIMPSE)
-            _expect(glimpse == found.weights.glimpse(twin), f"{value.name} has other contents")
-        elif (contents := wanted.weights.glimpse(value)) is not None:
-            _expect(contents == found.weights.glimpse(twin), f"{value.name} has other contents")
+                size_and_head = value.type.nbytes, file.read(HEAD_BYTES)
+            _expect(
+                size_and_head == found.weights.size_and_head(twin),
+                f"{value.name} has other contents",
+            )
+        elif (contents := wanted.weights.size_and_head(value)) is not None:
+            _expect(
+                contents == found.weights.size_and_head(twin), f"{value.name} has other contents"
+            )
         else:
-            slot = found.shipped.slots.get(twin)
+            slot = found.pte.slots.get(twin)
             _expect(slots.setdefault(value, slot) == slot, f"{value.name} has become two values")
 
 

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from edgelint.checks.checking import Check
-from edgelint_passes.lowering.outcomes import Outcome, Release, spell
+from edgelint.findings.check import Check
+from edgelint_passes.lowering.outcomes import Outcome
+from edgelint_passes.lowering.releases import Release
 
 
 class ExpectedFailure(NamedTuple):
@@ -27,7 +28,7 @@ class Failures(Counter[ExpectedFailure]):
         for new in self - before:
             if new.outcome is Outcome.WRONG_RESULTS or new[:3] not in failing:
                 return (
-                    f"{new.reason} in ExecuTorch {spell(new.release)}; "
+                    f"{new.reason} in ExecuTorch {new.release}; "
                     "name your release with --executorch to get it"
                 )
         return None

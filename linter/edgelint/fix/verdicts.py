@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from edgelint.child.protocol import Agreement, Step
 from edgelint.config.settings import Settings
 from edgelint.fix.format import Format
 from edgelint.results import Verification
+from edgelint.worker.protocol import Agreement, Step
+from edgelint_passes.phrases import counted
 from edgelint_passes.rules.match import Grade
-from edgelint_passes.wording import counted
 
 
 def of(agreements: Sequence[tuple[Step, Agreement]], format: Format) -> Verification:
@@ -48,7 +48,7 @@ def not_run(format: Format, why: str) -> Verification:
     return Verification(format.outcome_if_not_run, why)
 
 
-def objection_to(verdict: Verification, settings: Settings) -> str | None:
+def reason_not_to_write(verdict: Verification, settings: Settings) -> str | None:
     """Why the file must stay as it is."""
     if verdict.outcome in ("unchecked", "replayed") and settings.verify:
         return f"could not check the fix: {verdict.detail}"

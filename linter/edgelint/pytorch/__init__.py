@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from edgelint.child.protocol import NEEDS_TORCH
+from edgelint.worker.protocol import NEEDS_TORCH
 
 if TYPE_CHECKING:
     from edgelint.pytorch.fx.integer_io import quantized_io_pass

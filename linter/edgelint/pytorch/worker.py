@@ -9,19 +9,19 @@ from typing import Any
 
 import msgspec
 
-from edgelint.child import requests
-from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.errors import describe
+from edgelint.worker import requests
+from edgelint.worker.protocol import NEEDS_TORCH
 
 # Imported when asked for, since verifying an ATen file takes torch and no executorch.
 _TASKS = {
     requests.CompareInTorch: ("verify.in_torch", "compare"),
     requests.CompareOnTheRuntime: ("verify.on_the_runtime", "compare"),
     requests.CheckInputs: ("load.real_inputs", "check_inputs"),
-    requests.Measure: ("verify.float_twin", "measure"),
+    requests.Measure: ("verify.float_reference", "measure"),
     requests.QuantizeSamples: ("load.conversions", "quantize_samples"),
     requests.SaveAsEdge: ("load.conversions", "save_as_edge"),
-    requests.Deploy: ("lower.deploying", "deploy"),
+    requests.Deploy: ("lower.deployment", "deploy"),
     requests.TryOnTarget: ("verify.on_target", "try_on_target"),
 }
 

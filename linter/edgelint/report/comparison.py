@@ -5,7 +5,7 @@ from textwrap import shorten
 
 from edgelint.report import times
 from edgelint.results import Comparison, Deployment, Finding, Outcome, Report
-from edgelint_passes.wording import counted, in_bytes
+from edgelint_passes.phrases import counted, in_bytes
 
 COLUMNS = ("outcome", "delegate calls", "CPU operators", "file", "arena", "time")
 _MAX_SUBJECT = 100

@@ -4,8 +4,8 @@ from collections import Counter
 
 from edgelint.report import locations
 from edgelint.report.comparison import deleted_lines, since_lines
-from edgelint.report.escaping import printable
-from edgelint.report.wording import headlines, in_full, tally
+from edgelint.report.escapes import printable
+from edgelint.report.sentences import headlines, in_full, tally
 from edgelint.results import Report
 
 MAX_ANNOTATIONS = 10  # of each level, for a step; GitHub drops the rest without a word

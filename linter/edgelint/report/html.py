@@ -5,11 +5,11 @@ import hashlib
 import json
 from importlib import resources
 
-from edgelint.report.views import overview, views_of
-from edgelint.report.wording import (
+from edgelint.report.sentences import (
     notices,
     tally,
 )
+from edgelint.report.views import overview, views_of
 from edgelint.results import Report
 
 _ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&#\x7f"}

@@ -3,7 +3,7 @@
 import msgspec
 
 from edgelint import results
-from edgelint.report.escaping import json_text
+from edgelint.report.escapes import json_text
 
 VERSION = 1
 
@@ -163,7 +163,7 @@ def _model(outcome: results.Outcome) -> Model:
         path=outcome.path,
         fixed=outcome.fixed,
         verification=Verification(*verdict) if verdict else None,
-        remarks=outcome.remarks,
+        remarks=outcome.notices,
         forecasts=list(map(_forecast, outcome.deployments)),
         forecasts_before_fix=list(map(_forecast, outcome.before)),
         forecasts_after_fix=list(map(_forecast, outcome.after)),

@@ -18,10 +18,10 @@ def _rows(rule: Rule) -> Iterator[tuple[str, str, str, str]]:
             if rule.runs_on(target) and (cost := variant.cost_on(target)):
                 targets.setdefault(cost, []).append(target.name)
         for cost, names in targets.items():
-            remarks = f" (ExecuTorch {cost.releases})" if cost.releases else ""
-            remarks += " (assumed)" if cost.is_assumed else ""
+            suffix = f" (ExecuTorch {cost.releases})" if cost.releases else ""
+            suffix += " (assumed)" if cost.is_assumed else ""
             where = "every target" if names == list(BACKENDS) else ", ".join(names)
-            yield variant.when, where, cost.severity.label, cost.sentence + remarks
+            yield variant.when, where, cost.severity.label, cost.sentence + suffix
 
 
 def rule_text(rule: Rule) -> str:

@@ -1,8 +1,8 @@
 """A job summary, or a comment for a pull request."""
 
 from edgelint.report.comparison import diff_lines, table_of_changes
-from edgelint.report.escaping import code_span, markdown, printable
-from edgelint.report.wording import (
+from edgelint.report.escapes import code_span, markdown, printable
+from edgelint.report.sentences import (
     MINOR,
     headlines,
     minor_lines,
@@ -20,9 +20,7 @@ _TABLE_HEAD = ["", "| Severity | Rule | Where | Finding |", "|---|---|---|---|"]
 
 
 def render(report: Report, max_bytes: int = MAX_BYTES) -> str:
-    remarks = [
-        f"**Error** in {code_span(path)}: {markdown(text)}" for path, text in report.problems
-    ]
+    lines = [f"**Error** in {code_span(path)}: {markdown(text)}" for path, text in report.problems]
     done = (
         line
         for outcome in report.outcomes
@@ -32,12 +30,12 @@ def render(report: Report, max_bytes: int = MAX_BYTES) -> str:
             *what_was_done(outcome),
         )
     )
-    remarks += [markdown(line) for line in (*done, *notices(report))]
+    lines += [markdown(line) for line in (*done, *notices(report))]
     changes = table_of_changes(report)
     body = [*table(changes), ""] if changes else []
     for outcome in (each for each in report.outcomes if each.targets[1:]):
         body += [code_span(outcome.path), "", *table(target_table(outcome)), ""]
-    body += [f"- {remark}" for remark in remarks]
+    body += [f"- {line}" for line in lines]
     for outcome in report.outcomes:
         if (
             outcome.comparison

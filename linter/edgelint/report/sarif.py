@@ -11,9 +11,9 @@ import sarif_om as om
 from edgelint import __version__
 from edgelint.report import locations
 from edgelint.report.comparison import since_lines
-from edgelint.report.escaping import json_text, printable
+from edgelint.report.escapes import json_text, printable
 from edgelint.report.manual import rule_markdown
-from edgelint.report.wording import in_full, notices
+from edgelint.report.sentences import in_full, notices
 from edgelint.results import Finding, Report
 from edgelint_passes.engine.severity import worst_severity
 from edgelint_passes.rules.catalogue import RULES
@@ -86,9 +86,9 @@ def _sharing_the_room(alerts: list[Alert]) -> list[Alert]:
 def _log(report: Report, kept: list[Alert], left_out: int) -> Any:
     problems = report.problems[:MAX_RESULTS]
     rules = list(dict.fromkeys(alert.findings[0].rule for alert in kept))
-    remarks = notices(report)
+    warnings = notices(report)
     if left_out:
-        remarks.append(
+        warnings.append(
             f"{left_out} findings, the least severe, were left out to fit GitHub's limits"
         )
     notifications = [
@@ -99,7 +99,7 @@ def _log(report: Report, kept: list[Alert], left_out: int) -> Any:
         )
         for path, message in problems
     ]
-    notifications += [om.Notification(level="warning", message=_message(text)) for text in remarks]
+    notifications += [om.Notification(level="warning", message=_message(text)) for text in warnings]
     changes = (line for outcome in report.outcomes for line in since_lines(outcome))
     notifications += [om.Notification(level="note", message=_message(line)) for line in changes]
     descriptors = [*map(_rule, rules), *([_unreadable_rule()] if problems else [])]

@@ -1,7 +1,7 @@
 """A model in a few lines, for `edgelint show`."""
 
-from edgelint.checks.facts import model_facts, program_facts
-from edgelint.report.escaping import printable
+from edgelint.findings.facts import model_facts, program_facts
+from edgelint.report.escapes import printable
 from edgelint_passes.analysis.guards import usual_nodes
 from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.ir.model import Model

@@ -7,8 +7,8 @@ from itertools import groupby
 from click import style
 
 from edgelint.report.comparison import deleted_lines, since_lines
-from edgelint.report.escaping import printable
-from edgelint.report.wording import (
+from edgelint.report.escapes import printable
+from edgelint.report.sentences import (
     MINOR,
     headlines,
     minor_lines,

@@ -13,11 +13,11 @@ from edgelint.report.comparison import (
     status_of,
     summary_of,
 )
-from edgelint.report.escaping import printable
-from edgelint.report.wording import by_severity, headline, noise_lines, what_was_done, with_share
+from edgelint.report.escapes import printable
+from edgelint.report.sentences import by_severity, headline, noise_lines, what_was_done, with_share
 from edgelint.results import Deployment, Finding, Marks, Outcome, Report
 from edgelint_passes.lowering import outcomes
-from edgelint_passes.wording import counted
+from edgelint_passes.phrases import counted
 
 _STAGES = [each.value for each in outcomes.Outcome]
 _CHARTS = {
@@ -182,10 +182,10 @@ def _changes(
         if line.startswith("method "):
             method = line.removeprefix("method ")
         elif method in (None, deployment.program):
-            text, spelling = line.strip(), [*line.split(), ""][1]
+            text, full_name = line.strip(), [*line.split(), ""][1]
             own: Json = {
-                "nodes": marks.nodes.get(spelling, []),
-                "modules": list(filter(None, marks.modules.get(spelling, []))),
+                "nodes": marks.nodes.get(full_name, []),
+                "modules": list(filter(None, marks.modules.get(full_name, []))),
             }
             chart = _CHARTS.get(text.partition(":")[0])
             target = {"chart": chart} if chart else own if text[0] in "+-" else every

@@ -15,8 +15,8 @@ from typing import Any
 import msgspec
 
 import edgelint_passes
-from edgelint.checks.checking import Project
 from edgelint.disk import paths
+from edgelint.findings.check import Project
 from edgelint.project.discovery import Job
 from edgelint.results import Outcome
 from edgelint_passes.targets.target import Target

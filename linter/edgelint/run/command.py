@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from edgelint.checks.checking import Project
 from edgelint.config.lookup import Configs
 from edgelint.config.settings import idle_rules
+from edgelint.findings.check import Project
 from edgelint.project.discovery import Discovery
 from edgelint.results import Report, Silence
 from edgelint.run.cache import Cache
 from edgelint.run.progress import Progress
 from edgelint.run.runner import Runner
-from edgelint.run.scheduling import outcomes_of
+from edgelint.run.scheduler import outcomes_of
 
 
 def run(
@@ -55,7 +55,9 @@ def run(
                     cache.put(job, outcome := next(outcomes))
                 report.outcomes.append(outcome)
     report.unused_silences = _unused_silences(report, discovery, runner.project)
-    report.notices += dict.fromkeys(text for each in report.outcomes for text in each.notices)
+    report.notices += dict.fromkeys(
+        text for each in report.outcomes for text in each.project_notices
+    )
     report.notices += idle_rules([job.settings for job in jobs])
     if not (jobs or report.deleted):
         hidden = len(discovery.skipped)

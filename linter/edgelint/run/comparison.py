@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from edgelint.checks.checking import Check, Project
-from edgelint.checks.comparing import compare, setting_changes
-from edgelint.checks.facts import Profile, differences, marks_between, profile_of
 from edgelint.config.settings import Settings
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
-from edgelint.formats.opening import open_model
+from edgelint.findings.changes import compare, setting_changes
+from edgelint.findings.check import Check, Project
+from edgelint.findings.facts import Profile, differences, marks_between, profile_of
+from edgelint.formats.model_file import open_model
 from edgelint.project.discovery import Job
 from edgelint.project.history import extract
 from edgelint.results import Comparison, Outcome
@@ -26,7 +26,7 @@ def check_since(job: Job, project: Project, lint: Lint) -> Outcome:
     earlier, settings, base = job.earlier, job.settings, job.settings.since or ""
     if earlier is None or earlier.settings is None:
         outcome = _marked(lint(settings), "new", Comparison(base, "added"))
-        outcome.remarks += [f"the configuration at {base} excludes it"] if earlier else []
+        outcome.notices += [f"the configuration at {base} excludes it"] if earlier else []
         return outcome
     status = "renamed" if earlier.is_renamed else "changed"
     comparison = Comparison(base, status, earlier.path)
@@ -43,7 +43,7 @@ def check_since(job: Job, project: Project, lint: Lint) -> Outcome:
             return compared(job.path, files, comparison, both, project, lint)
         except UnreadableBaseError as error:  # a change that mends a broken file must not fail
             outcome = _marked(lint(settings), "new", comparison)
-            outcome.remarks.append(f"it cannot be compared with {error}")
+            outcome.notices.append(f"it cannot be compared with {error}")
             return outcome
 
 

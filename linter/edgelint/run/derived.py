@@ -6,15 +6,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from edgelint.checks.checking import Check, Project
-from edgelint.child.client import Worker
-from edgelint.child.exporting import export
-from edgelint.child.protocol import NEEDS_TORCH
 from edgelint.errors import ModelError
-from edgelint.formats.opening import open_model
+from edgelint.findings.check import Check, Project
+from edgelint.formats.model_file import open_model
 from edgelint.project.discovery import Job
 from edgelint.results import Outcome
-from edgelint.run.lowering import check_by_lowering
+from edgelint.run.lowered_check import check_by_lowering
+from edgelint.worker.client import Worker
+from edgelint.worker.protocol import NEEDS_TORCH
+from edgelint.worker.user_interpreter import export
 from edgelint_passes.ir.model import Dialect, Medium, Model
 from edgelint_passes.targets.costs import Severity
 
@@ -32,7 +32,7 @@ def check_python_model(job: Job, project: Project, python: str | None, worker: W
                 else Check(job.path, model, job.settings, project).run()
             )
     if outcome.findings and (job.settings.fix or job.settings.diff):
-        outcome.remarks.append("there is no file to fix; change the source, or use the passes")
+        outcome.notices.append("there is no file to fix; change the source, or use the passes")
     return outcome
 
 

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 
-from edgelint.report.escaping import printable
+from edgelint.report.escapes import printable
 
 _PATIENCE_SECONDS, _REDRAW_SECONDS = 0.5, 0.1
 LOG_PATIENCE_SECONDS = 5.0

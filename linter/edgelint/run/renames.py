@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import EdgelintError
-from edgelint.formats.opening import open_model
+from edgelint.formats.model_file import open_model
 from edgelint.project.history import Revision, extract
 
 _ALIKE, _THE_SAME_FILE = 0.55, 2

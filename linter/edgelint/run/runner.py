@@ -8,15 +8,15 @@ from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from edgelint.checks.checking import Check, Project, own_fault
 from edgelint.config.settings import Settings
 from edgelint.errors import EdgelintError, ModelError, describe
-from edgelint.formats.opening import open_model
+from edgelint.findings.check import Check, Project, own_fault
+from edgelint.formats.model_file import open_model
 from edgelint.project.discovery import Job
 from edgelint.results import Outcome
 
 if TYPE_CHECKING:
-    from edgelint.child.client import Worker
+    from edgelint.worker.client import Worker
 
 
 class Runner:
@@ -27,7 +27,7 @@ class Runner:
 
     @cached_property
     def _worker(self) -> "Worker":
-        from edgelint.child.client import Worker
+        from edgelint.worker.client import Worker
 
         return Worker(self.announce)
 
@@ -77,7 +77,7 @@ class Runner:
         return outcome
 
     def _lint_by_lowering(self, path: str, settings: Settings) -> Outcome:
-        from edgelint.run.lowering import check_by_lowering, for_the_installed_release
+        from edgelint.run.lowered_check import check_by_lowering, for_the_installed_release
 
         def check(file: str) -> Outcome:
             with open_model(file) as (model, _):
@@ -98,8 +98,8 @@ class Runner:
             outcome.before, outcome.after = before.deployments, after.deployments
         outcome.findings, outcome.by_target = truth.findings, truth.by_target
         outcome.deployments = truth.deployments
-        outcome.remarks += truth.remarks
         outcome.notices += truth.notices
+        outcome.project_notices += truth.project_notices
         return outcome
 
     @contextmanager
@@ -107,7 +107,7 @@ class Runner:
         import shutil
         import tempfile
 
-        from edgelint.fix.fixing import fix_file
+        from edgelint.fix.driver import fix_file
 
         with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
             copy = shutil.copyfile(path, os.path.join(folder, "model.pt2"))
@@ -118,11 +118,11 @@ class Runner:
 
     def _lint_file(self, path: str, settings: Settings) -> Outcome:
         if settings.diff or settings.fix:
-            from edgelint.fix import fixing
+            from edgelint.fix import driver
 
             if settings.diff:
-                return fixing.preview_fix(path, settings, self.project, self._worker)
-            return fixing.fix_file(path, settings, self.project, self._worker)
+                return driver.preview_fix(path, settings, self.project, self._worker)
+            return driver.fix_file(path, settings, self.project, self._worker)
         with open_model(path, only_to_check=True) as file:
             return Check(path, file.model, settings, self.project).run()
 

@@ -86,14 +86,14 @@ class Aliasing:
     def merge(self, first: Value, second: Value) -> None:
         _union(self[first], self[second])
 
-    def is_steady_after(self, value: Value, node: Node) -> bool:
+    def is_never_written_after(self, value: Value, node: Node) -> bool:
         """Whether nothing may change the value's elements or shape once `node` has run."""
         storage = self[value]
         return storage.last_write <= node.position and "reshapes" not in storage.marks
 
-    def is_steady_from(self, value: Value, node: Node) -> bool:
+    def is_never_written_from(self, value: Value, node: Node) -> bool:
         """The same, and `node` itself does not change it either."""
-        return self[value].last_write < node.position and self.is_steady_after(value, node)
+        return self[value].last_write < node.position and self.is_never_written_after(value, node)
 
     def _write(self, storage: Storage, node: Node) -> None:
         storage.last_write = max(storage.last_write, node.position)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.layouts import STRIDED
@@ -12,7 +12,7 @@ from edgelint_passes.ir.sizes import Size
 _MAX_DEPTH = 8
 
 
-def metadata_holds(node: Node, graph: Analysed) -> bool:
+def metadata_holds(node: Node, graph: AnalysedGraph) -> bool:
     recorded, asked = node.input.type, node.args
     expected = {
         "size": list(recorded.shape) if recorded.is_static else None,
@@ -21,15 +21,15 @@ def metadata_holds(node: Node, graph: Analysed) -> bool:
         "device": recorded.device,
         "layout": STRIDED if recorded.strided else None,
     }
-    is_steady = "reshapes" not in graph.aliasing[node.input].marks
+    is_never_written = "reshapes" not in graph.aliasing[node.input].marks
     return all(
         asked[name] is None
-        or (asked[name] == fact and (is_steady or name not in ("size", "stride")))
+        or (asked[name] == fact and (is_never_written or name not in ("size", "stride")))
         for name, fact in expected.items()
     )
 
 
-def always_holds(node: Node, graph: Analysed) -> bool:
+def always_holds(node: Node, graph: AnalysedGraph) -> bool:
     """For `_assert_scalar` and its kin."""
     subject = next(iter(node.args.values()))
     if node.operator.title == "_assert_async":
@@ -57,7 +57,7 @@ def always_holds(node: Node, graph: Analysed) -> bool:
     }.get(comparison.op, False)
 
 
-def _input_size(operand: Any, graph: Analysed, depth: int = 0) -> Size | None:
+def _input_size(operand: Any, graph: AnalysedGraph, depth: int = 0) -> Size | None:
     """Its value, if it follows from the inputs' shapes alone.
 
     The recorded range of a data-dependent size is no proof: it comes from these very checks.

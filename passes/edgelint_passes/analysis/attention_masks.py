@@ -2,7 +2,7 @@
 
 import math
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.ir.dtypes import BOOL
 from edgelint_passes.ir.graph import Node, Value
@@ -11,9 +11,9 @@ from edgelint_passes.ir.op import Op
 _ALWAYS, _ZERO, _BLOCKED = Range(1, 1), Range(0, 0), Range(-math.inf, -math.inf)
 
 
-def core_of(mask: Value, graph: Analysed) -> Value:
+def core_of(mask: Value, graph: AnalysedGraph) -> Value:
     """It broadcasts to the mask, and is true where an additive mask of 0 and -inf is 0."""
-    while (node := mask.producer) and not mask.pinned and graph.can_read_later(mask, node):
+    while (node := mask.producer) and not mask.must_stay and graph.can_read_later(mask, node):
         inner = _inner(node, graph)
         if inner is None or not graph.can_read_later(inner, node):
             break
@@ -21,11 +21,11 @@ def core_of(mask: Value, graph: Analysed) -> Value:
     return mask
 
 
-def hides_nothing(mask: Value, graph: Analysed) -> bool:
+def hides_nothing(mask: Value, graph: AnalysedGraph) -> bool:
     return graph.range_as_stored(mask) == (_ALWAYS if mask.dtype is BOOL else _ZERO)
 
 
-def _inner(node: Node, graph: Analysed) -> Value | None:
+def _inner(node: Node, graph: AnalysedGraph) -> Value | None:
     if node.op in (Op.EXPAND, Op.CLONE, Op.ALIAS, Op.CAST):
         return node.input if node.input.dtype is node.output.dtype else None
     if node.op is Op.WHERE and len(node.args) == 3:

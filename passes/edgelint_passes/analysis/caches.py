@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from edgelint_passes.analysis.aliasing import written_by
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.ir import operators, sizes
 from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.model import Program
@@ -42,7 +42,7 @@ def _writes(cache: Value) -> Iterator[CacheWrite]:
 
 def wrapped_by(node: Node) -> Operator | None:
     """The custom operator that writes in place, which `run_decompositions` hides in a wrapper."""
-    if not node.operator.spelling.startswith("higher_order.auto_functionalized") or not node.args:
+    if not node.operator.full_name.startswith("higher_order.auto_functionalized") or not node.args:
         return None
     found = operators.lookup(str(node.input).removeprefix("torch.ops."))
     return found if found.is_known else None
@@ -53,7 +53,7 @@ def takes_tokens(program: Program) -> bool:
     return bool(first and first.dtype.is_integer)
 
 
-def first_position(value: Value, reader: Node, graph: Analysed, depth: int = 0) -> Hashable:
+def first_position(value: Value, reader: Node, graph: AnalysedGraph, depth: int = 0) -> Hashable:
     """For integers that count up by one, as `reader` sees them: what names the first. Else None.
 
     It is 0, or an input. An input of several positions is taken to count up.
@@ -87,7 +87,7 @@ def first_position(value: Value, reader: Node, graph: Analysed, depth: int = 0) 
     return first_of(node.input) if is_its_start or is_the_same else None
 
 
-def _last_write(value: Value, reader: Node, graph: Analysed) -> Node | None:
+def _last_write(value: Value, reader: Node, graph: AnalysedGraph) -> Node | None:
     """Of those to its memory before the reader."""
     if graph.aliasing[value].last_write < 0:
         return None

@@ -1,11 +1,11 @@
 """Pairs of consecutive casts."""
 
 from edgelint_passes.analysis.aliasing import names_a_format
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT32, FLOAT64
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, cast
-from edgelint_passes.patterns.matching import lookthrough
+from edgelint_passes.patterns.matcher import lookthrough
 
 
 @lookthrough
@@ -13,7 +13,7 @@ def two_casts(middle: Var) -> Expression:
     return cast(middle & cast(ANY))
 
 
-def chain_ending_at(second: Node, graph: Analysed) -> Node | None:
+def chain_ending_at(second: Node, graph: AnalysedGraph) -> Node | None:
     """The cast before `second`, if both change the dtype and `second` could read its input."""
     found = two_casts.at(second, graph)
     first = found.node("middle") if found else None
@@ -28,7 +28,7 @@ def chain_ending_at(second: Node, graph: Analysed) -> Node | None:
     return first if keeps_layout or _names_a_layout(second) else None
 
 
-def is_exact(first: Node, second: Node, graph: Analysed) -> bool:
+def is_exact(first: Node, second: Node, graph: AnalysedGraph) -> bool:
     """Whether casting straight from the first type to the last gives what the two casts give."""
     source, middle, result = first.input.dtype, first.output.dtype, second.output.dtype
     if not middle.holds(source) or result.kind == "other":

@@ -14,13 +14,13 @@ _RESCALING = ("batch_norm", "instance_norm", "group_norm", "native_group_norm")
 _SIZES = (127, 96, 64, 48, 32, 24, 16, 12, *range(8, -1, -1))
 
 
-class Faint(NamedTuple):
+class SmallChannels(NamedTuple):
     few: int
     among: int
     ratio: float  # of the largest weight to that of a typical one of these channels
 
 
-def faint_channels(layer: Tensor, weights: Weights) -> Faint | None:
+def small_channels(layer: Tensor, weights: Weights) -> SmallChannels | None:
     """A trained model also has channels that are just dead. Those are not made up for later."""
     if layer.operator not in LAYERS or not layer.operands[1:]:
         return None
@@ -36,7 +36,7 @@ def faint_channels(layer: Tensor, weights: Weights) -> Faint | None:
     if not largest or len(faint) < _MANY * len(peaks) or not _matter(layer, faint, peaks, weights):
         return None
     typical = _median([peaks[n] for n in faint])
-    return Faint(len(faint), len(peaks), largest / typical if typical else math.inf)
+    return SmallChannels(len(faint), len(peaks), largest / typical if typical else math.inf)
 
 
 def _matter(layer: Tensor, faint: set[int], peaks: list[float], weights: Weights) -> bool:

@@ -35,8 +35,8 @@ class Constants:
 
     def __contains__(self, value: Value) -> bool:
         if value.producer is None:
-            is_steady = self._aliasing[value].last_write == NEVER and not value.is_mutated
-            return value.is_stored and is_steady and not value.is_shared
+            is_never_written = self._aliasing[value].last_write == NEVER and not value.is_mutated
+            return value.is_stored and is_never_written and not value.is_shared
         if value.producer.is_new and value not in self._known:
             self._learn(value.producer)
         return self._known.get(value, False)
@@ -78,12 +78,12 @@ def bytes_freed_by(stored: Value) -> int:
     dead: set[Node] = set()
     unneeded, pending = {stored}, [stored]
     for value in pending:  # a value comes up again for each of its users that goes
-        if not value.pinned and all(user in dead for user in value.users):
+        if not value.must_stay and all(user in dead for user in value.users):
             unneeded.add(value)
         node = value.producer
         if node is None or node in dead or len(pending) > _MAX_STEPS:
             continue
-        if all(each in unneeded or not (each.users or each.pinned) for each in node.outputs):
+        if all(each in unneeded or not (each.users or each.must_stay) for each in node.outputs):
             dead.add(node)
             pending += node.inputs
     return sum(each.type.nbytes for each in unneeded if each.is_tensor and not each.producer)
@@ -109,7 +109,7 @@ def is_computable(constant: Value, weights: Weights, known: dict[Value, bool]) -
 
 def _can_leave_the_state(value: Value) -> bool:
     """What is folded becomes a constant for its other users too."""
-    return not value.is_loadable or (value.type.is_dense and not value.pinned)
+    return not value.is_loadable or (value.type.is_dense and not value.must_stay)
 
 
 def is_exactly_rounded(node: Node) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.constants import ancestry, needed_by
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import BOOL, INT32
@@ -13,7 +13,7 @@ MAX_BYTES = 8 * 2**20
 _PACKED_FROM = 4096  # an int32 weight of this many elements probably packs smaller codes
 
 
-def foldable_values(graph: Analysed, must_stay: Callable[[Node], bool]) -> dict[Value, bool]:
+def foldable_values(graph: AnalysedGraph, must_stay: Callable[[Node], bool]) -> dict[Value, bool]:
     """The values that could be stored, and whether any work goes into each."""
     found = {value: False for value in graph.inputs if value in graph.constants}
     narrow = {value for value in found if is_compressed(value)}

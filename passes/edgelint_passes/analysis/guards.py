@@ -9,7 +9,7 @@ from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call
-from edgelint_passes.patterns.matching import lookthrough
+from edgelint_passes.patterns.matcher import lookthrough
 
 _FILLS = (Op.FULL, Op.FULL_LIKE, Op.SCALAR_TENSOR, Op.ZEROS_LIKE)
 
@@ -46,7 +46,7 @@ def guard_nodes(where: Node) -> list[Node]:
 
 def skipped_nodes(program: Program) -> set[Node]:
     """The guards of a .pte that a fix has put behind a jump, and that seldom run."""
-    wheres = (node for node in program.graph if node.op is Op.WHERE) if program.shipped else ()
+    wheres = (node for node in program.graph if node.op is Op.WHERE) if program.pte else ()
     return {each for node in wheres if node.operator.writes for each in guard_nodes(node)}
 
 

@@ -3,7 +3,7 @@
 import math
 
 from edgelint_passes.analysis.aliasing import NEVER
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.attention_masks import core_of
 from edgelint_passes.analysis.delegates import graph_of
 from edgelint_passes.analysis.masks import LARGEST_SCORE
@@ -19,7 +19,7 @@ _INNER_MOVES = ("clone", "permute", "slice", "view")
 _MAX_STEPS = 32
 
 
-def masks_in(scores: Value, graph: Analysed) -> list[Value] | None:
+def masks_in(scores: Value, graph: AnalysedGraph) -> list[Value] | None:
     """The terms that may be -inf, beside a product of queries and keys.
 
     None for no such sum, and for one that can overflow to -inf.
@@ -49,7 +49,7 @@ def _width(value: Value) -> list[int]:
     return list(map(sizes.largest, value.shape[-1:]))
 
 
-def _infinite_ones(masks: list[Value], dtype: DType, graph: Analysed) -> list[Value] | None:
+def _infinite_ones(masks: list[Value], dtype: DType, graph: AnalysedGraph) -> list[Value] | None:
     lowest, infinite = -min(LARGEST_SCORE, dtype.high), []
     for mask in masks:
         low = _lowest_of(mask, graph)
@@ -61,7 +61,7 @@ def _infinite_ones(masks: list[Value], dtype: DType, graph: Analysed) -> list[Va
     return infinite if dtype.nearest(lowest) > -math.inf else None
 
 
-def _lowest_of(mask: Value, graph: Analysed) -> float:
+def _lowest_of(mask: Value, graph: AnalysedGraph) -> float:
     """Also of a bias that is looked up in a table, turned inside a delegate, and then masked."""
     pending, lowest = [mask], math.inf
     for value in pending:

@@ -12,7 +12,7 @@ from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import RESHAPES, Op
 
 if TYPE_CHECKING:
-    from edgelint_passes.analysis.analysed import Analysed
+    from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 
 _PRODUCTS = (Op.BMM, Op.MM, Op.MATMUL)
 LARGEST_SCORE = 2.0**80  # stands for any product that does not overflow
@@ -35,13 +35,13 @@ _ELEMENTWISE = frozenset(
 _MAX_DEPTH = 48
 
 
-def leaves_every_row_open(mask: Value, graph: "Analysed") -> bool:
+def leaves_every_row_open(mask: Value, graph: "AnalysedGraph") -> bool:
     """For a mask to add to the scores, or one that is true where attention may look."""
     found = _FirstColumn(graph, None)(mask)
     return found.low > 0 if mask.dtype is BOOL else found.low > -math.inf
 
 
-def have_no_closed_row(scores: Value, graph: "Analysed") -> bool:
+def have_no_closed_row(scores: Value, graph: "AnalysedGraph") -> bool:
     """For a product of queries and keys, which is taken to be finite, and the masks added to it."""
     product = scores
     while (step := product.producer) and step.op in (Op.ADD, Op.CAST, *RESHAPES, Op.ELIDED_VIEW):
@@ -51,7 +51,7 @@ def have_no_closed_row(scores: Value, graph: "Analysed") -> bool:
 
 
 class _FirstColumn:
-    def __init__(self, graph: "Analysed", product: Value | None) -> None:
+    def __init__(self, graph: "AnalysedGraph", product: Value | None) -> None:
         self._graph, self._product, self._depth = graph, product, 0
         self._known: dict[Value, Range] = {}
 
@@ -75,7 +75,7 @@ class _FirstColumn:
                 return None
             elements = self._graph.program.weights.elements(value)
             return of_numbers(elements[::width]) if elements else None
-        if not self._graph.aliasing.is_steady_after(value, node):
+        if not self._graph.aliasing.is_never_written_after(value, node):
             return of_type(value.dtype)
         if value is self._product:
             largest = min(LARGEST_SCORE, value.dtype.high)

@@ -4,12 +4,12 @@ import math
 from typing import NamedTuple
 
 from edgelint_passes.analysis import quantization
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.gradients import passes_no_gradient_at_floor
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, dequantize, quantize
-from edgelint_passes.patterns.matching import lookthrough
+from edgelint_passes.patterns.matcher import lookthrough
 
 
 class Padding(NamedTuple):
@@ -27,7 +27,7 @@ def padded_pool(padded: Var, codes: Var) -> Expression:
     )
 
 
-def padding_before(reader: Node, graph: Analysed) -> Padding | None:
+def padding_before(reader: Node, graph: AnalysedGraph) -> Padding | None:
     """Matches `pad` and, in a quantized graph, `dq, pad, q, dq` with one set of parameters."""
     found = padded_pool.at(reader, graph)
     if found is None or (pad := found.node("padded")).args.get("mode", "constant") != "constant":
@@ -62,7 +62,7 @@ def _margins(pad: Node) -> list[int] | None:
 
 
 def _is_lowest_code(
-    fill: float, source: Value, quantize: Node, dequantize: Node, graph: Analysed
+    fill: float, source: Value, quantize: Node, dequantize: Node, graph: AnalysedGraph
 ) -> bool:
     first, using = quantization.dequantized_by(source), quantization.parameters(dequantize)
     if not first or not using or using != quantization.parameters(first) or fill != fill:
@@ -70,7 +70,7 @@ def _is_lowest_code(
     return (
         graph.survives_requantizing(first, quantize)
         and dequantize.output.dtype is source.dtype
-        and graph.is_intact(first)
+        and graph.has_no_later_write(first)
         and quantization.quantize(fill, using) <= graph.range_of(first.input).low
     )
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 
@@ -16,7 +16,7 @@ _MAX_NODES, _MAX_TERMS = 16, 16
 class Expansion:
     """`nodes` collects those that it has looked through."""
 
-    def __init__(self, variables: Sequence[Value], graph: Analysed) -> None:
+    def __init__(self, variables: Sequence[Value], graph: AnalysedGraph) -> None:
         self._variables, self._graph = variables, graph
         self.nodes: list[Node] = []
 

@@ -74,7 +74,7 @@ def is_spelled_out(pool: Node) -> bool:
 
 
 def reads_indices(pool: Node) -> bool:
-    return any(indices.users or indices.pinned for indices in pool.outputs[1:])
+    return any(indices.users or indices.must_stay for indices in pool.outputs[1:])
 
 
 def _per_dimension(argument: Any, rank: int) -> list[int]:

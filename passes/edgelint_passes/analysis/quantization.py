@@ -9,7 +9,7 @@ from edgelint_passes.ir.model import Quantization
 from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.patterns import expressions
 from edgelint_passes.patterns.expressions import Expression, Var
-from edgelint_passes.patterns.matching import lookthrough
+from edgelint_passes.patterns.matcher import lookthrough
 
 ARM_MARK = "_arm_annotation_info"  # Arm's quantizers leave it in a node's `custom` metadata
 _FUSED = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.CLAMP)

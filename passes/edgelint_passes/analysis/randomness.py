@@ -31,7 +31,7 @@ def draws(node: Node) -> bool:
 
 def _random_outputs_of(method: Program, random_state: set[Hashable]) -> set[int]:
     """Adds to `random_state` what the method leaves to chance."""
-    graph, places = method.graph, method.shipped.places if method.shipped else {}
+    graph, places = method.graph, method.pte.places if method.pte else {}
     state = {value: places.get(value, value) for value in graph.inputs if value.is_stored}
     memory = Aliasing(graph, state)
     random = {memory[value] for value, key in state.items() if key in random_state}

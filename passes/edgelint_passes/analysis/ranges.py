@@ -88,11 +88,11 @@ class Ranges:
             return self._known[value.recipe]
         node, whole = value.producer, of_type(value.dtype)
         if node is None:
-            is_steady = self._aliasing[value].last_write == NEVER and not value.is_mutated
-            return (self._of_state(value) if is_steady else None) or whole
+            is_never_written = self._aliasing[value].last_write == NEVER and not value.is_mutated
+            return (self._of_state(value) if is_never_written else None) or whole
         if value is not node.output and node.op not in MOVES:
             return whole
-        if value.dtype.kind == "other" or not self._aliasing.is_steady_after(value, node):
+        if value.dtype.kind == "other" or not self._aliasing.is_never_written_after(value, node):
             return whole
         return self._of_result(node, value.dtype) or whole
 

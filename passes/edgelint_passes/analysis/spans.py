@@ -24,7 +24,7 @@ class Span(NamedTuple):
     def levels(self, using: Quantization) -> float:
         return (self.high - self.low) / using.scale
 
-    def is_starved_by(self, using: Quantization) -> bool:
+    def has_few_levels_in(self, using: Quantization) -> bool:
         return 0 < self.levels(using) < (_FEW_FILLED if self.is_filled else _FEW)
 
     def __str__(self) -> str:

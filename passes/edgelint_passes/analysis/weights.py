@@ -14,7 +14,7 @@ _MAX_NESTING, _MAX_SOURCES = 4, 64
 def is_stored(value: Value) -> bool:
     """Also the fields of a stored tensor subclass, which lowering makes parameters of."""
     for _ in range(_MAX_NESTING):
-        if value.producer is None or value.producer.operator.spelling != SUBCLASS_FIELD:
+        if value.producer is None or value.producer.operator.full_name != SUBCLASS_FIELD:
             break
         value = value.producer.input
     return value.is_stored and not value.is_mutated
@@ -34,7 +34,7 @@ def operands_of(node: Node) -> tuple[Value, Value, Value | None]:
     source = args.get("mat1", node.input)
     weight, bias = args.get("mat2") or args["other"], node.input if node.op is Op.ADDMM else None
     # A .pte has no metadata, and there a weight's permute on the CPU is that of a Linear.
-    if (is_recognized_as_linear(node) or node.operator.spelling.endswith(".out")) and (
+    if (is_recognized_as_linear(node) or node.operator.full_name.endswith(".out")) and (
         transpose := weight.made_by(Op.PERMUTE)
     ):
         weight = transpose.input

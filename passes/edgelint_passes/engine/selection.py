@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from edgelint_passes.lowering.outcomes import RELEASES, Release, spell
+from edgelint_passes.lowering.releases import RELEASES, Release
 from edgelint_passes.lowering.runtime import LIBRARIES, Recipe
 from edgelint_passes.rules.catalogue import FAMILY_OF, RULES
 from edgelint_passes.rules.rule import Rule
@@ -18,10 +18,10 @@ class UnknownNameError(ValueError):
         import difflib
 
         known = list(known)
-        by_spelling = {each.lower(): each for each in known}
-        nearest = difflib.get_close_matches(name.lower().replace("_", "-"), by_spelling, 1, 0.5)
+        by_lower_case = {each.lower(): each for each in known}
+        nearest = difflib.get_close_matches(name.lower().replace("_", "-"), by_lower_case, 1, 0.5)
         hint = (
-            f"did you mean '{by_spelling[nearest[0]]}'?"
+            f"did you mean '{by_lower_case[nearest[0]]}'?"
             if nearest
             else "choose from " + ", ".join(known)
         )
@@ -49,11 +49,11 @@ def targets_named(names: str | Iterable[str]) -> tuple[Target, ...]:
 
 def release_named(text: str) -> Release:
     """Also takes a full version, such as 1.4.1."""
-    by_name = {spell(release): release for release in RELEASES}
-    name = ".".join(text.strip().lower().removeprefix("v").split(".")[:2])
-    if name not in by_name:
-        raise ValueError(f"ExecuTorch '{text}' is unknown; choose from {', '.join(by_name)}")
-    return by_name[name]
+    release = Release.parse(text)
+    if release is None or release not in RELEASES:
+        known = ", ".join(map(str, RELEASES))
+        raise ValueError(f"ExecuTorch '{text}' is unknown; choose from {known}")
+    return release
 
 
 def recipe_named(name: str) -> Recipe:

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from edgelint_passes.engine.objections import objection
+from edgelint_passes.editing.editor import Editor
+from edgelint_passes.editing.edits import Edit
+from edgelint_passes.editing.forbidden_edits import is_allowed
+from edgelint_passes.engine.other_targets import blocker_for_another_target
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.model import Medium, Model, Program
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.editor import Editor
-from edgelint_passes.rewrite.edits import Edit
-from edgelint_passes.rewrite.vetting import is_allowed
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.lowered.removable import is_mended_in_place
+from edgelint_passes.rules.lowered.removable import is_fixable_in_place
 from edgelint_passes.rules.match import Fix, Grade, Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
@@ -145,13 +145,15 @@ def _vetted(match: Match, graph: Context) -> Match | None:
     own, basis = match.fix, match.variant.basis
     edits = own.edits
     if graph.program.is_lowered and graph.model.medium is not Medium.LIVE:
-        if is_mended_in_place(match, RULES[match.rule], graph):
+        if is_fixable_in_place(match, RULES[match.rule], graph):
             return match  # no backend will see it again, so none has a veto
         match = match._replace(needs_lowering=True)
-    veto = graph.target.veto(basis if isinstance(basis, Pattern) else None, edits, graph)
-    if is_allowed(edits, graph) and (veto is None or veto.is_only_slower):
-        fix = Fix.unsafe(edits, veto.reason) if veto else own
-        reasons = (objection(match, fix, other, graph) for other in graph.options.beside)
+    blocker = graph.target.blocker_of(basis if isinstance(basis, Pattern) else None, edits, graph)
+    if is_allowed(edits, graph) and (blocker is None or blocker.is_only_slower):
+        fix = Fix.unsafe(edits, blocker.reason) if blocker else own
+        reasons = (
+            blocker_for_another_target(match, fix, other, graph) for other in graph.options.beside
+        )
         reason = next(filter(None, reasons), None)
         return match._replace(fix=None if reason else fix, held_back=reason)
     cost = match.variant.cost_on(graph.target)

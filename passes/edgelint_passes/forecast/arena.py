@@ -4,10 +4,10 @@ from functools import cached_property
 from itertools import accumulate
 
 from edgelint_passes.ir.graph import Graph, Value
-from edgelint_passes.lowering.emitting import planned_values
 from edgelint_passes.lowering.runtime import Recipe
+from edgelint_passes.lowering.to_executorch import planned_values
 from edgelint_passes.memory.lifetimes import spans_in
-from edgelint_passes.memory.planning import Memory, as_executorch_plans
+from edgelint_passes.memory.planner import Memory, as_executorch_plans
 
 
 class Arena:

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.kernels import cpu_operators
+from edgelint_passes.editing.edits import Edit
+from edgelint_passes.editing.preview import changed_nodes
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering import timing
+from edgelint_passes.lowering import cost_model
+from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Refusal
-from edgelint_passes.lowering.parts import Part
 from edgelint_passes.lowering.runtime import Runtime
-from edgelint_passes.rewrite.edits import Edit
-from edgelint_passes.rewrite.preview import changed_nodes
 from edgelint_passes.targets.target import Target
 
 _STAGES = list(Outcome)
@@ -34,7 +34,7 @@ class Forecast:
     is_lowered: bool
     may_be_wrong_earlier = False  # so it is worth asking the earlier releases
 
-    def __init__(self, source: Analysed, target: Target, runtime: Runtime) -> None:
+    def __init__(self, source: AnalysedGraph, target: Target, runtime: Runtime) -> None:
         self.source, self.target, self.runtime = source, target, runtime
         self.backends = target.backends(runtime)
         self._problems: dict[Node, Problem] = {}
@@ -54,7 +54,7 @@ class Forecast:
         raise NotImplementedError
 
     def origin_of(self, kernel: Node) -> Node:
-        return kernel.origin if isinstance(kernel, Part) else kernel
+        return kernel.origin if isinstance(kernel, EdgeNode) else kernel
 
     def holder_of(self, value: Value) -> tuple[Node | None, str]:
         """For a tensor in the arena: the program's node, and words for it."""
@@ -136,7 +136,7 @@ class Forecast:
         """For the sample's sizes, or in a .pte for the upper bounds."""
         return self.nanoseconds_at(None)
 
-    def nanoseconds_at(self, chosen: timing.Chosen) -> float | None:
+    def nanoseconds_at(self, chosen: cost_model.Chosen) -> float | None:
         """None where the target's speed is not known, or a blob does not say how much it does."""
         raise NotImplementedError
 
@@ -144,7 +144,7 @@ class Forecast:
         return sum(self.kernel_time(each) for node in nodes for each in self.on_cpu(node))
 
     def kernel_time(self, kernel: Node) -> float:
-        return timing.on_the_cpu(kernel)
+        return cost_model.on_the_cpu(kernel)
 
     def time_of(self, nodes: Iterable[Node]) -> float:
         return self.cpu_time_of(nodes)

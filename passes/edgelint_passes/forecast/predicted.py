@@ -4,18 +4,18 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering import timing
+from edgelint_passes.lowering import cost_model
 from edgelint_passes.lowering.edge import EdgeGraph
-from edgelint_passes.lowering.lowering import Lowering
+from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.outcomes import Refusal
-from edgelint_passes.lowering.parts import Part
 from edgelint_passes.lowering.runtime import Runtime
+from edgelint_passes.lowering.stages import Lowering
 from edgelint_passes.targets.target import Target
 
 _HEADER_BYTES, _BYTES_A_NODE = 800, 160
@@ -24,13 +24,13 @@ _HEADER_BYTES, _BYTES_A_NODE = 800, 160
 class Predicted(Forecast):
     is_lowered = False
 
-    def __init__(self, source: Analysed, target: Target, runtime: Runtime) -> None:
+    def __init__(self, source: AnalysedGraph, target: Target, runtime: Runtime) -> None:
         super().__init__(source, target, runtime)
         self._lowering = lowering = Lowering(source.program, self.backends)
         self.graph, self.may_be_wrong_earlier = lowering.graph, lowering.may_be_wrong_earlier
         self._times: dict[Hashable, float] = {}
         self._on_cpu: dict[Node, list[Node]] = {}
-        self._taken: dict[Node, list[Part]] = {}
+        self._taken: dict[Node, list[EdgeNode]] = {}
         for node, failure in lowering.failures:
             self._add(node, failure, lowering.samples.get(node))
         for kernel in self.nodes:
@@ -75,7 +75,7 @@ class Predicted(Forecast):
         halved = sum(each.type.nbytes // 2 for each in {n.input for n in narrow} & packed)
         return _HEADER_BYTES + _BYTES_A_NODE * count + sum(v.type.nbytes for v in stored) - halved
 
-    def nanoseconds_at(self, chosen: timing.Chosen) -> float | None:
+    def nanoseconds_at(self, chosen: cost_model.Chosen) -> float | None:
         speeds = self.target.speeds
         if speeds is None:
             return None
@@ -91,23 +91,23 @@ class Predicted(Forecast):
         inside = (self._time(part, True) for node in nodes for part in self._taken.get(node, ()))
         return sum(inside) + self.cpu_time_of(nodes)
 
-    def _time(self, part: Node, is_delegated: bool, chosen: timing.Chosen = None) -> float:
+    def _time(self, part: Node, is_delegated: bool, chosen: cost_model.Chosen = None) -> float:
         key = getattr(part, "like", part), is_delegated, chosen and tuple(chosen.values())
         if key not in self._times and not is_delegated:
-            self._times[key] = timing.on_the_cpu(part, chosen)
+            self._times[key] = cost_model.on_the_cpu(part, chosen)
         elif key not in self._times:
             speeds = self.target.speeds
-            self._times[key] = timing.in_a_delegate(part, speeds, chosen) if speeds else 0
+            self._times[key] = cost_model.in_a_delegate(part, speeds, chosen) if speeds else 0
         return self._times[key]
 
     def would_stay_on_cpu(self, node: Node) -> bool:
-        return not all(map(self._takes, EdgeGraph.parts_for(node, self._lowering.templates)))
+        return not all(map(self._takes, EdgeGraph.nodes_for(node, self._lowering.templates)))
 
     def would_fail(self, node: Node) -> bool:
-        parts = EdgeGraph.parts_for(node, self._lowering.templates)
+        parts = EdgeGraph.nodes_for(node, self._lowering.templates)
         return any(self._lowering.fails_alone(each, self._takes(each)) for each in parts)
 
-    def _takes(self, part: Part) -> bool:
+    def _takes(self, part: EdgeNode) -> bool:
         backend = self.backends[-1]
         is_a_float = (
             any(each.dtype.is_float for each in part.outputs) and part.op is not Op.DEQUANTIZE
@@ -119,7 +119,7 @@ class Predicted(Forecast):
     def _estimate(self, node: Node) -> float:
         """Of the node alone, so that a new one and an old one are measured alike."""
         total, is_inside = 0.0, self.is_delegated(node) and not self.on_cpu(node)
-        for part in EdgeGraph.parts_for(node, self._lowering.templates):
+        for part in EdgeGraph.nodes_for(node, self._lowering.templates):
             is_taken = self._takes(part) or (is_inside and part.op not in HEAVY)
             if not node.name and self._lowering.fails_alone(part, is_taken):
                 return math.inf

@@ -32,8 +32,8 @@ class Value:
         "is_mutated",
         "is_output",
         "is_shared",
+        "must_stay",
         "name",
-        "pinned",
         "producer",
         "recipe",
         "requires_grad",
@@ -56,7 +56,7 @@ class Value:
         self.state_name = ""  # the attribute path of a parameter, buffer or constant
         self.is_mutated = False  # an input that a functional graph overwrites when it returns
         self.is_shared = False  # state that another method may write between calls
-        self.pinned = False  # named outside the graph, as by a module signature: never replaced
+        self.must_stay = False  # named outside the graph, as by a module signature: never replaced
         self.recipe: Value | None = None  # for a new constant, the value to compute it from
 
     def __repr__(self) -> str:
@@ -110,7 +110,7 @@ class Value:
     def made_by(self, *ops: Op) -> "Node | None":
         """Its producer, if that is one of `ops` and a fix may look through it."""
         producer = self.producer
-        return producer if producer and producer.op in ops and not self.pinned else None
+        return producer if producer and producer.op in ops and not self.must_stay else None
 
 
 class Opaque:
@@ -121,7 +121,7 @@ class Opaque:
     def __init__(self, values: list[Value]) -> None:
         self.values = values
         for value in values:
-            value.pinned = True
+            value.must_stay = True
 
     def __repr__(self) -> str:
         return f"opaque{self.values}"

@@ -8,7 +8,7 @@ from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.shipped import Shipped
+from edgelint_passes.ir.pte_method import PteMethod
 
 NOTABLE_WEIGHT_BYTES = 2**14
 QUANTIZATION_GETTERS = ("scale", "zp", "quant_min", "quant_max", "dtype")  # as in `input0_zp`
@@ -27,7 +27,7 @@ class Medium(Enum):
     ARCHIVE = "archive"  # a .pt2 that `--fix` rewrites
     LIVE = "live"  # a program in memory, which the passes mend
     DERIVED = "derived"  # exported or converted for this check alone
-    SHIPPED = "shipped"  # a .pte, which `--fix` rewrites within its kernels and its arenas
+    PTE = "shipped"  # a .pte, which `--fix` rewrites within its kernels and its arenas
     RECORD = "record"  # a lowered .pt2 or an ETRecord: never rewritten
 
 
@@ -57,7 +57,7 @@ class Port(NamedTuple):
     numel: int | None
 
 
-class Twins(NamedTuple):
+class DuplicateWeights(NamedTuple):
     """Weights with the same bytes, each stored on its own."""
 
     names: list[str]
@@ -155,7 +155,7 @@ class Program:
         self.user_outputs: list[int] = []  # places in `graph.outputs`; the rest are mutations
         self.literal_inputs: dict[int, str] = {}  # by position
         self.delegate_weights: list[Value] = []  # those that a .pte's blobs describe
-        self.shipped: Shipped | None = None  # for a method of a .pte
+        self.pte: PteMethod | None = None  # for a method of a .pte
         self.is_lowered = False
         self.arena_bytes: int | None = None
         self.recorded_scales: set[tuple[str, int]] = set()  # side and position
@@ -206,7 +206,7 @@ class Model:
         self.weight_bytes: int | None = None
         self.weights_checksum: int | None = None
         self.stray_members: list[str] = []  # of the archive, at which torch.export.load stops
-        self.twins: list[Twins] = []
+        self.duplicate_weights: list[DuplicateWeights] = []
         self.external: External | None = None
         self.can_share_arenas = True  # no method of a .pte would overwrite another's state
         self.delegate_bytes = 0  # what delegates keep, which includes their own weights
@@ -216,7 +216,7 @@ class Model:
         return any(program.is_lowered for program in self.programs)
 
     @property
-    def shipped_bytes(self) -> int | None:
+    def total_bytes(self) -> int | None:
         """With the .ptd files that it needs."""
         return self.file_bytes and self.file_bytes + (
             self.external.file_bytes if self.external else 0

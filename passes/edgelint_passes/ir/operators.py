@@ -58,8 +58,8 @@ class Parameter(NamedTuple):
 class Operator:
     """One spelling of an operator."""
 
-    def __init__(self, spelling: str, name: str, facts: dict[str, Any] | None = None) -> None:
-        self.spelling = spelling  # such as "aten.view_copy.default"
+    def __init__(self, full_name: str, name: str, facts: dict[str, Any] | None = None) -> None:
+        self.full_name = full_name  # such as "aten.view_copy.default"
         self.name = name  # such as "view"
         self.op = op_named(name)
         self.functional_op = op_named(name.removesuffix("_"), self.op)  # Op.ADD for `add_` too
@@ -77,11 +77,11 @@ class Operator:
         self.is_kernel = not self.flags & {"free", "scalar"} and self.op not in _ASSERTS
 
     def __repr__(self) -> str:
-        return self.spelling
+        return self.full_name
 
     @property
     def namespace(self) -> str:
-        return self.spelling.partition(".")[0]
+        return self.full_name.partition(".")[0]
 
     @property
     def is_tuned(self) -> bool:
@@ -96,7 +96,7 @@ class Operator:
     @property
     def title(self) -> str:
         """What to call it in a message, such as "view_copy"."""
-        parts = self.spelling.split(".")
+        parts = self.full_name.split(".")
         return parts[1] if len(parts) > 1 else parts[0]
 
 
@@ -114,10 +114,10 @@ def _table() -> bytes:
         return file.read()
 
 
-def _facts(spelling: str) -> dict[str, Any] | None:
+def _facts(full_name: str) -> dict[str, Any] | None:
     # A model uses a few dozen of the table's lines, so they are searched for and not parsed.
-    key, table = f"\n{spelling}\t".encode(errors="replace"), _table()
-    start = table.find(key) if spelling.isprintable() else -1
+    key, table = f"\n{full_name}\t".encode(errors="replace"), _table()
+    start = table.find(key) if full_name.isprintable() else -1
     if start < 0:
         return None
     facts: dict[str, Any] = json.loads(table[start + len(key) : table.index(b"\n", start + 1)])
@@ -125,27 +125,27 @@ def _facts(spelling: str) -> dict[str, Any] | None:
 
 
 @lru_cache(maxsize=8192)
-def lookup(spelling: str) -> Operator:
+def lookup(full_name: str) -> Operator:
     """The operator spelled `namespace.name.overload`."""
-    namespace, _, rest = spelling.partition(".")
+    namespace, _, rest = full_name.partition(".")
     base, _, overload = rest.partition(".")
     if namespace in VENDOR_NAMESPACES and base in ("quantize_per_tensor", "dequantize_per_tensor"):
         facts = _facts(f"quantized_decomposed.{base}.default")
     elif namespace == "quantized_decomposed" and overload in _QUANTIZED_OUT_VARIANTS:
         facts = _facts(f"{namespace}.{base}.{_QUANTIZED_OUT_VARIANTS[overload]}")
     else:
-        facts = _facts(spelling)
+        facts = _facts(full_name)
     if facts is None:
-        return unknown(spelling)
+        return unknown(full_name)
     if "view_copy" in facts.get("flags", ()) and base not in _NAMES:
         base = base.removesuffix("_copy")
     if "scalar" in facts.get("flags", ()) and namespace != "aten":
-        return Operator(spelling, f"scalar_{base}", facts)
-    distinct = _DISTINCT.get(spelling) or _DISTINCT.get(f"{namespace}.{base}")
-    return Operator(spelling, distinct or _NAMES.get(base, base), facts)
+        return Operator(full_name, f"scalar_{base}", facts)
+    distinct = _DISTINCT.get(full_name) or _DISTINCT.get(f"{namespace}.{base}")
+    return Operator(full_name, distinct or _NAMES.get(base, base), facts)
 
 
 @lru_cache(maxsize=8192)
-def unknown(spelling: str) -> Operator:
+def unknown(full_name: str) -> Operator:
     """An operator of which nothing may be assumed. No rule's operator has its name."""
-    return Operator(spelling, f"?{spelling}")
+    return Operator(full_name, f"?{full_name}")

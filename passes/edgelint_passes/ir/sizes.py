@@ -73,13 +73,13 @@ class Symbolic:
     __rmul__ = __mul__
 
     def __repr__(self) -> str:
-        return self.spell(as_in_file=False)
+        return self.text(as_in_file=False)
 
     @property
     def atoms(self) -> list[Atom]:
         return list(dict.fromkeys(atom for atoms in self.terms for atom in atoms))
 
-    def spell(self, as_in_file: bool) -> str:
+    def text(self, as_in_file: bool) -> str:
         products = []
         for atoms, factor in self.terms.items():
             parts = [atom.text if as_in_file else atom.name for atom in atoms]

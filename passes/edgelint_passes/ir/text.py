@@ -36,7 +36,7 @@ class _Printer:
         for node in self._graph:
             self._name_results(node)
             results = ", ".join(map(self._typed, node.outputs))
-            call = f"{node.operator.spelling}({', '.join(self._arguments(node))})"
+            call = f"{node.operator.full_name}({', '.join(self._arguments(node))})"
             yield f"{indent}{results} = {call}" if results else f"{indent}do {call}"
             for subgraph in node.subgraphs:
                 yield f"{indent}  graph {subgraph.name}"

@@ -5,10 +5,10 @@ from typing import ClassVar
 
 from edgelint_passes.ir.graph import Graph, Node
 from edgelint_passes.lowering.conditions import Answers, Faults, Supports
-from edgelint_passes.lowering.kernels import functional_spelling
-from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.edge_node import EdgeNode
+from edgelint_passes.lowering.kernels import functional_name
 from edgelint_passes.lowering.outcomes import Failure, Refusal
-from edgelint_passes.lowering.parts import Part
+from edgelint_passes.lowering.release_table import ReleaseTable
 from edgelint_passes.lowering.runtime import Recipe, Runtime
 
 Refusals = dict[Node, Refusal]  # for each node that stays on the CPU
@@ -19,7 +19,7 @@ class Backend:
 
     title: ClassVar[str] = "the CPU"  # in a reason
     delegate: str | None = None
-    operators: ClassVar[Listing | None] = None  # those that its partitioner knows
+    operators: ClassVar[ReleaseTable | None] = None  # those that its partitioner knows
     supports: ClassVar[Supports] = Supports()
     faults: ClassVar[Faults] = Faults()  # on what it takes
     kept: ClassVar[frozenset[str]] = frozenset()  # operators that it asks not to decompose
@@ -34,45 +34,47 @@ class Backend:
         self._lacks: dict[str, Refusal | None] = {}
         self.fault = Answers(self.faults, runtime.release)
 
-    def may_keep(self, spelling: str) -> bool:
-        return spelling in self.kept
+    def may_keep(self, full_name: str) -> bool:
+        return full_name in self.kept
 
-    def keeps(self, part: Part) -> bool:
+    def keeps(self, part: EdgeNode) -> bool:
         """Whether one of those stays whole. Its users are still those of its origin."""
         return True
 
-    def insists_on(self, part: Part) -> bool:
+    def insists_on(self, part: EdgeNode) -> bool:
         """Whether lowering stops if the part, which was kept whole, is then left on the CPU."""
-        return self.may_keep(part.operator.spelling) and self.keeps(part)
+        return self.may_keep(part.operator.full_name) and self.keeps(part)
 
     def transform(self, graph: Graph) -> Iterable[tuple[Node, Failure]]:
         """Its passes before partitioning. They change the graph, and say where they would fail."""
         return ()
 
-    def knows(self, spelling: str) -> bool:
-        return self.operators is not None and self.operators.get(spelling, self.release) is not None
+    def knows(self, full_name: str) -> bool:
+        return (
+            self.operators is not None and self.operators.get(full_name, self.release) is not None
+        )
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
         """Why it would not take the node alone."""
-        spelling = node.operator.spelling
-        if spelling not in self._lacks:
-            is_known = self.knows(functional_spelling(spelling, self.release))
+        full_name = node.operator.full_name
+        if full_name not in self._lacks:
+            is_known = self.knows(functional_name(full_name, self.release))
             reason = f"{self.title} has no {node.operator.title}"
             reason += (
                 " with a number"
-                if node.operator.spelling.endswith((".Scalar", ".Scalar_out"))
+                if node.operator.full_name.endswith((".Scalar", ".Scalar_out"))
                 else ""
             )
-            self._lacks[spelling] = None if is_known else Refusal(reason)
-        return self._lacks[spelling] or self._refusal(node, like)
+            self._lacks[full_name] = None if is_known else Refusal(reason)
+        return self._lacks[full_name] or self._refusal(node, like)
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterable[Sequence[Node]]:
         """Corrects the refusals for what only goes together. A group is never torn apart."""
         return ()
 
-    def refusal_of_a_call(self, members: Sequence[Part]) -> Refusal | None:
+    def refusal_of_a_call(self, members: Sequence[EdgeNode]) -> Refusal | None:
         return None
 
-    def faults_in_company(self, calls: Mapping[Node, int]) -> Iterable[tuple[Node, Failure]]:
+    def faults_among_neighbours(self, calls: Mapping[Node, int]) -> Iterable[tuple[Node, Failure]]:
         """What depends on the rest of a delegate call. `calls` numbers each taken node's."""
         return ()

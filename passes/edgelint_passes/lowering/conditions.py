@@ -5,7 +5,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering.outcomes import RELEASES, Failure, Refusal, Release
+from edgelint_passes.lowering.outcomes import Failure, Refusal
+from edgelint_passes.lowering.releases import RELEASES, Release
 
 T = TypeVar("T")
 Check = Callable[[Node], T | None]
@@ -54,7 +55,7 @@ class Conditions(Generic[T]):
         )
         return [each for each in filed if each.holds_in(release)]
 
-    def mended_by(self, release: Release) -> "Conditions[T]":
+    def fixed_by(self, release: Release) -> "Conditions[T]":
         """Those that only earlier releases have."""
         mended = Conditions[T]()
         for name, filed in self._by_name.items():
@@ -67,7 +68,7 @@ class Conditions(Generic[T]):
             if found := condition.check(node):
                 if isinstance(found, Failure):
                     found = found._replace(
-                        mended_in=condition.until, condition=condition.check.__name__
+                        fixed_in=condition.until, condition=condition.check.__name__
                     )
                 return found  # type: ignore[return-value]
         return None

@@ -11,8 +11,14 @@ from edgelint_passes.ir.graph import Graph, Node, Opaque, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.sizes import Size
 from edgelint_passes.lowering.backend import Backend
-from edgelint_passes.lowering.parts import Part, drop_unused, parts_of
-from edgelint_passes.lowering.templates import Slot, Template, Unfolding, stand_in, with_values
+from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, edge_nodes_of
+from edgelint_passes.lowering.templates import (
+    Decomposer,
+    Slot,
+    Template,
+    placeholder_like,
+    with_values,
+)
 from edgelint_passes.lowering.writes import Writes
 
 INLINED = ("higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast")
@@ -27,7 +33,7 @@ class Templates:
     def __init__(self, backends: Sequence[Backend], is_edge: bool) -> None:
         # The first partitioner decomposes whatever it does not keep, before the next is asked.
         self.backend = first = backends[0]
-        self._unfolding = Unfolding(first.may_keep, first.runtime, is_edge)
+        self._decomposer = Decomposer(first.may_keep, first.runtime, is_edge)
         self._known: dict[tuple[Any, ...], Template] = {}
         self._room = _MAX_UNROLLED_PARTS
 
@@ -45,11 +51,11 @@ class Templates:
             key += (value.type, value.size)
         found = self._known.get(whole := tuple(key))
         if found is None:
-            found = self._unfolding.template_of(node, may_be_kept, may_unroll=self._room > 0)
+            found = self._decomposer.template_of(node, may_be_kept, may_unroll=self._room > 0)
             self._known[whole] = found
         if len(found.steps) > _FEW_PARTS:
             if self._room <= 0:
-                return self._unfolding.template_of(node, may_be_kept, may_unroll=False)
+                return self._decomposer.template_of(node, may_be_kept, may_unroll=False)
             self._room -= len(found.steps)
         return found
 
@@ -104,17 +110,17 @@ class EdgeGraph(Graph):
         return graph
 
     @classmethod
-    def parts_for(cls, node: Node, templates: Templates) -> list[Part]:
+    def nodes_for(cls, node: Node, templates: Templates) -> list[EdgeNode]:
         """What one node becomes. They read the node's own inputs, which do not learn of it."""
         graph = cls(Graph(), templates)
         if node.operator.is_known:
             graph.apply(node, list(node.inputs), node)
-        for part in (parts := parts_of(graph)):
+        for part in (parts := edge_nodes_of(graph)):
             part.unlink_inputs()
         return parts
 
     def _add_input(self, source: Value, is_written: bool) -> None:
-        value = self._values[source] = stand_in(source)
+        value = self._values[source] = placeholder_like(source)
         value.is_mutated = source.is_mutated or is_written
         self.inputs.append(value)
         self._sizes.update({} if value.size is None else {value.size: value})
@@ -124,7 +130,7 @@ class EdgeGraph(Graph):
                 self._sizes[size] = result = Value("")
                 result.size, origin = size, next(iter(source.users), self.output)
                 args = {"self": value, "dim": dim}
-                self.append(Part(operators.lookup("aten.sym_size.int"), args, [result], origin))
+                self.append(EdgeNode(operators.lookup("aten.sym_size.int"), args, [result], origin))
 
     def _current(self, value: Value) -> Value:
         return self._writes.current(value) if self._writes else self._values[value]
@@ -157,7 +163,7 @@ class EdgeGraph(Graph):
                 args[name] = values[slot]
             for name, items in lists:
                 args[name] = [values[each] if type(each) is Slot else each for each in items]
-            part = Part(like.operator, args, [Value("", v.type) for v in like.outputs], origin)
+            part = EdgeNode(like.operator, args, [Value("", v.type) for v in like.outputs], origin)
             part.like = like
             if if_not_kept and not self._templates.backend.keeps(part):
                 values += self.apply(if_not_kept, list(part.inputs), origin, may_be_kept=False)
@@ -169,9 +175,9 @@ class EdgeGraph(Graph):
         return [values[each] if isinstance(each, int) else each for each in template.results]
 
     def _add_unknown(self, node: Node) -> list[Value]:
-        if node.operator.spelling == SUBCLASS_FIELD and node.outputs:
+        if node.operator.full_name == SUBCLASS_FIELD and node.outputs:
             return [self._field(node)]
-        if node.operator.spelling in INLINED and len(node.subgraphs) == 1:
+        if node.operator.full_name in INLINED and len(node.subgraphs) == 1:
             (body,) = node.subgraphs
             self._values.update(zip(body.inputs, map(self._current, node.inputs), strict=True))
             self._add_all(body)
@@ -184,7 +190,9 @@ class EdgeGraph(Graph):
                 args[name] = Opaque(list(map(self._current, argument.values)))
         operator = wrapped_by(node) or node.operator  # lowering takes the wrapper off
         args = args if operator is node.operator else dict(list(args.items())[1:])
-        self.append(part := Part(operator, args, list(map(stand_in, node.outputs)), node))
+        self.append(
+            part := EdgeNode(operator, args, list(map(placeholder_like, node.outputs)), node)
+        )
         return part.outputs
 
     def _field(self, node: Node) -> Value:
@@ -192,7 +200,7 @@ class EdgeGraph(Graph):
         whole = self._current(node.inputs[0])
         key = whole, tuple(map(repr, node.literals))
         if key not in self._fields:
-            field = self._fields[key] = stand_in(node.output)
+            field = self._fields[key] = placeholder_like(node.output)
             field.role, field.state_name = whole.role, whole.state_name
             self.inputs.append(field)
         return self._fields[key]

@@ -6,6 +6,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.conditions import Faults
 from edgelint_passes.lowering.layouts import is_channels_last
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
+from edgelint_passes.lowering.releases import Release
 
 FAULTS = fault = Faults()
 _MAX_RANK = 16
@@ -34,7 +35,7 @@ def loop(node: Node) -> Failure:
 # Arguments
 
 
-@fault(Op.PAD, until=(1, 6))
+@fault(Op.PAD, until=Release(1, 6))
 def negative_pad(node: Node) -> Failure | None:
     crops = any(type(each) is int and each < 0 for each in node.args["pad"])
     return (
@@ -44,7 +45,7 @@ def negative_pad(node: Node) -> Failure | None:
     )
 
 
-@fault(Op.CONVOLUTION, until=(1, 6))
+@fault(Op.CONVOLUTION, until=Release(1, 6))
 def convolution_of_volumes(node: Node) -> Failure | None:
     advice = "write it as a sum of Conv2d, one for each depth of the kernel"
     return _refuses(node, "has no three-dimensional form", advice) if node.input.shape[4:] else None
@@ -101,7 +102,7 @@ def norm_of_two_dtypes(node: Node) -> Failure | None:
     return found if names[1:] else None
 
 
-@fault("_log_softmax", until=(1, 6))
+@fault("_log_softmax", until=Release(1, 6))
 def log_softmax_in_float64(node: Node) -> Failure | None:
     found = _refuses(node, "has no float64 in the optimized library", "compute it in float32")
     return found if node.output.dtype is FLOAT64 else None
@@ -191,13 +192,13 @@ def only_contiguous(node: Node) -> Failure | None:
     return _needs_contiguous(node, Outcome.FAILS_TO_RUN, "refuses")
 
 
-@fault(Op.CAT, "native_layer_norm", since=(1, 6))
+@fault(Op.CAT, "native_layer_norm", since=Release(1, 6))
 def checks_the_layout(node: Node) -> Failure | None:
     return _needs_contiguous(node, Outcome.FAILS_TO_RUN, "refuses")
 
 
 @fault(Op.UNSQUEEZE, "unfold")
-@fault(Op.PAD, Op.CAT, "native_layer_norm", until=(1, 6))
+@fault(Op.PAD, Op.CAT, "native_layer_norm", until=Release(1, 6))
 def ignores_the_layout(node: Node) -> Failure | None:
     return _needs_contiguous(node, Outcome.WRONG_RESULTS, "misreads")
 
@@ -217,7 +218,7 @@ def elements_of_two_layouts(node: Node) -> Failure | None:
     return Failure(Outcome.FAILS_TO_RUN, Cause.LAYOUT, reason, _ONE_LAYOUT) if is_mixed else None
 
 
-@fault(Op.CONVOLUTION, until=(1, 6))
+@fault(Op.CONVOLUTION, until=Release(1, 6))
 def convolution_of_two_layouts(node: Node) -> Failure | None:
     is_mixed = is_channels_last(node.output) and not node.input.type.is_channels_last
     reason = "its weight is channels-last and its input is not, which the kernel refuses"

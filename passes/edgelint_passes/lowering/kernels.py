@@ -6,11 +6,12 @@ from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, values_in
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import VENDOR_NAMESPACES, Operator
-from edgelint_passes.lowering.listing import Listing
-from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Release, unknown
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, unknown
+from edgelint_passes.lowering.release_table import ReleaseTable
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Runtime
 
-KERNELS, DIALECT = Listing("kernels"), Listing("dialect")
+KERNELS, DIALECT = ReleaseTable("kernels"), ReleaseTable("dialect")
 _BY_NAMESPACE = {"llama": "llm", "preprocess": "llm", "torchao": "torchao"}
 _BUILT_IN = frozenset(("executorch_prim", "executorch", "et_copy", "memory", "pte", "higher_order"))
 _BUILT_IN |= {"_operator", "math", "torch", "export", *VENDOR_NAMESPACES}
@@ -18,9 +19,9 @@ _PYTORCHS_OWN = ("aten", "prim", "prims", "profiler", "_quantized", "quantized_d
 _IN_THE_RUNTIME = ("aten._local_scalar_dense.default", "aten.item.default")
 
 
-def functional_spelling(spelling: str, release: Release) -> str:
+def functional_name(full_name: str, release: Release) -> str:
     """`aten.add.Tensor` for the `aten.add.out` of a .pte."""
-    found: str = (KERNELS.get(spelling, release) or {}).get("of", spelling)
+    found: str = (KERNELS.get(full_name, release) or {}).get("of", full_name)
     return found
 
 
@@ -29,10 +30,10 @@ def outside_the_dialect(node: Node, runtime: Runtime) -> Failure | None:
     operator, name = node.operator, node.operator.runtime_name
     if operator.namespace != "aten" or not operator.is_known or runtime.links(name):
         return None
-    facts = DIALECT.get(operator.spelling, runtime.release) or {}
+    facts = DIALECT.get(operator.full_name, runtime.release) or {}
     if facts.get("core") or not operator.is_kernel:
         return _refused_dtypes(node, facts) or _fixed_by_the_check(node)
-    later = next((r for r, each in DIALECT.by_release(operator.spelling) if "core" in each), None)
+    later = next((r for r, each in DIALECT.by_release(operator.full_name) if "core" in each), None)
     reason = f"{name} is not in core ATen"
     return Failure(Outcome.FAILS_TO_LOWER, Cause.KERNEL, reason, None, later, name)
 
@@ -70,12 +71,12 @@ def _fixed_by_the_check(node: Node) -> Failure | None:
 def missing_kernel(operator: Operator, runtime: Runtime, is_lowered: bool) -> Failure | None:
     """For an operator that stays on the CPU."""
     name, namespace, release = operator.runtime_name, operator.namespace, runtime.release
-    is_built_in = namespace in _BUILT_IN or operator.spelling in _IN_THE_RUNTIME
+    is_built_in = namespace in _BUILT_IN or operator.full_name in _IN_THE_RUNTIME
     if is_built_in or not operator.is_kernel or runtime.links(name):
         return None
     has_none = Failure(Outcome.FAILS_TO_LOAD, Cause.KERNEL, f"{name} has no kernel", operator=name)
-    out = (DIALECT.get(operator.spelling, release) or {}).get("out")
-    kernel = out or operator.spelling
+    out = (DIALECT.get(operator.full_name, release) or {}).get("out")
+    kernel = out or operator.full_name
     holders = (KERNELS.get(kernel, release) or {}).get("in", [])
     if namespace in _BY_NAMESPACE and not name.endswith("_affine"):
         holders = [_BY_NAMESPACE[namespace]]
@@ -91,4 +92,4 @@ def missing_kernel(operator: Operator, runtime: Runtime, is_lowered: bool) -> Fa
     if not (is_lowered or out):
         reason = f"{name} has no out variant"
         return has_none._replace(outcome=Outcome.FAILS_TO_LOWER, reason=reason)
-    return has_none._replace(mended_in=next((r for r, _ in KERNELS.by_release(kernel)), None))
+    return has_none._replace(fixed_in=next((r for r, _ in KERNELS.by_release(kernel)), None))

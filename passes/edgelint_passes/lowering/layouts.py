@@ -6,12 +6,12 @@ since lowering makes contiguous copies of them.
 
 from collections.abc import Container, Iterator
 
-from edgelint_passes.ir import operators
+from edgelint_passes.ir import inference, operators
 from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
-from edgelint_passes.lowering.parts import Part, parts_of
-from edgelint_passes.rewrite import inference
+from edgelint_passes.lowering.releases import Release
 
 CHANNELS_LAST = [0, 2, 3, 1]
 _CONTIGUOUS_SAMPLE = "export with a contiguous sample, x.contiguous()"
@@ -35,7 +35,7 @@ def is_channels_last(value: Value) -> bool:
 
 def assign(graph: Graph) -> None:
     marked = set(filter(is_channels_last, graph.inputs))
-    for part in parts_of(graph):
+    for part in edge_nodes_of(graph):
         is_a_copy = part.op in (Op.CLONE, Op.CAST)
         if not (marked or is_a_copy) or not part.outputs:
             continue
@@ -46,7 +46,7 @@ def assign(graph: Graph) -> None:
             marked.update(filter(is_channels_last, [part.output]))
 
 
-def _gives_channels_last(part: Part, marked: set[Value]) -> bool:
+def _gives_channels_last(part: EdgeNode, marked: set[Value]) -> bool:
     asked = part.args.get("dim_order") or part.args.get("memory_format")
     if asked not in (None, "preserve"):
         return asked in (CHANNELS_LAST, "channels_last")
@@ -61,14 +61,14 @@ def _gives_channels_last(part: Part, marked: set[Value]) -> bool:
 
 
 def add_contiguous_copies(graph: Graph) -> None:
-    for part in parts_of(graph):
+    for part in edge_nodes_of(graph):
         if part.operator.name in _GIVEN_A_COPY and is_channels_last(part.input):
             operator, plain = (
                 operators.lookup("dim_order_ops._to_dim_order_copy.default"),
                 part.input.type.packed(),
             )
             args = operator.defaults | {"self": part.input, "dim_order": plain.dim_order}
-            graph.insert(copy := Part(operator, args, [Value("", plain)], part.origin), part)
+            graph.insert(copy := EdgeNode(operator, args, [Value("", plain)], part.origin), part)
             part.replace_input(part.input, copy.output)
             part.output.type = part.output.type.packed()
 
@@ -88,7 +88,9 @@ def _of_a_sample(value: Value, readers: list[Node], taken: Container[Node]) -> F
         step == 0 and size != 0 for size, step in zip(layout.shape, layout.strides, strict=True)
     ):
         reason = f"{subject} is expanded, and ExecuTorch takes no stride of 0"
-        return Failure(Outcome.FAILS_TO_LOWER, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE, (1, 6))
+        return Failure(
+            Outcome.FAILS_TO_LOWER, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE, Release(1, 6)
+        )
     order = layout.dim_order
     if order == sorted(order) or layout.is_channels_last:
         return None
@@ -100,5 +102,5 @@ def _of_a_sample(value: Value, readers: list[Node], taken: Container[Node]) -> F
     outcome = Outcome.WRONG_RESULTS if is_delegated else Outcome.FAILS_TO_RUN
     reason = f"{subject} is transposed, with dim order {order}, and the runtime mistakes its layout"
     return Failure(
-        outcome, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE, (1, 6) if is_delegated else None
+        outcome, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE, Release(1, 6) if is_delegated else None
     )

@@ -1,14 +1,9 @@
-"""What can become of a model, and the releases of ExecuTorch for which that is known."""
+"""What can become of a model, and why."""
 
 from enum import Enum
 from typing import NamedTuple
 
-Release = tuple[int, int]
-RELEASES: tuple[Release, ...] = ((1, 4), (1, 5), (1, 6))
-
-
-def spell(release: Release) -> str:
-    return f"{release[0]}.{release[1]}"
+from edgelint_passes.lowering.releases import Release
 
 
 class Outcome(Enum):
@@ -47,13 +42,13 @@ class Failure(NamedTuple):
     cause: Cause
     reason: str
     advice: str | None = None
-    mended_in: Release | None = None
+    fixed_in: Release | None = None
     operator: str = ""  # the runtime's name of the one at fault, where that is known
     condition: str = ""  # the name under which its cures are filed
-    is_cured_by_the_recipe: bool = False  # the backend's own way of lowering does not meet it
+    is_avoided_by_the_recipe: bool = False  # the backend's own way of lowering does not meet it
 
     def holds_in(self, release: Release) -> bool:
-        return self.mended_in is None or release < self.mended_in
+        return self.fixed_in is None or release < self.fixed_in
 
 
 def unknown(what: str) -> Failure:

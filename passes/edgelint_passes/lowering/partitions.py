@@ -11,18 +11,18 @@ from collections.abc import Container, Sequence
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.model import Delegate
-from edgelint_passes.lowering import ordering
-from edgelint_passes.lowering.outcomes import Release
-from edgelint_passes.lowering.parts import Part, parts_of
+from edgelint_passes.lowering import node_order
+from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
+from edgelint_passes.lowering.releases import Release
 
 _MAX_ROUNDS = 4  # a group that a CPU operator runs through would never settle
 
 
 def calls_in(
     graph: Graph, on_cpu: Container[Node], groups: Sequence[Sequence[Node]]
-) -> list[list[Part]]:
+) -> list[list[EdgeNode]]:
     """The members of each delegate call."""
-    parts, least = parts_of(graph), dict[Node, int]()
+    parts, least = edge_nodes_of(graph), dict[Node, int]()
     for _ in range(_MAX_ROUNDS):
         stages = {graph.output: 0}
         for part in reversed(parts):
@@ -37,14 +37,16 @@ def calls_in(
             least |= dict.fromkeys(group, max(stages[each] for each in group))
         if not torn:
             break
-    calls: dict[int, list[Part]] = {}
+    calls: dict[int, list[EdgeNode]] = {}
     for part in parts:
         if stages[part] % 2:
             calls.setdefault(stages[part], []).append(part)
     return list(calls.values())
 
 
-def collapse(graph: Graph, calls: Sequence[Sequence[Part]], backend: str, release: Release) -> None:
+def collapse(
+    graph: Graph, calls: Sequence[Sequence[EdgeNode]], backend: str, release: Release
+) -> None:
     """Replaces the members of each call by one node, and puts the nodes in their new order."""
     for members in calls:
         inside = set(members)
@@ -63,8 +65,8 @@ def collapse(graph: Graph, calls: Sequence[Sequence[Part]], backend: str, releas
             value.users = {user: None for user in value.users if user not in inside}
         args = {"delegate": Delegate(backend), **{str(n): v for n, v in enumerate(arguments, 1)}}
         anchor = last if results else members[-1]
-        graph.insert(Part(operators.DELEGATE, args, results, anchor.origin), anchor)
+        graph.insert(EdgeNode(operators.DELEGATE, args, results, anchor.origin), anchor)
         for part in members:
             part.previous.next, part.next.previous = part.next, part.previous
     if calls:
-        ordering.sort(graph, release)
+        node_order.sort(graph, release)

@@ -6,8 +6,8 @@ from edgelint_passes.ir.graph import Node, Role, Value
 from edgelint_passes.ir.model import Dialect, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.edge import EdgeGraph
+from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
-from edgelint_passes.lowering.parts import Part, parts_of
 
 
 def _stops(reason: str, advice: str, cause: Cause = Cause.ARGUMENTS) -> Failure:
@@ -32,7 +32,7 @@ def _written_under_two_names(program: Program, edge: EdgeGraph) -> Iterator[tupl
         names.setdefault(program.weights.storage_of(value) or value, []).append(value)
     for target, value in edge.written:
         sharing = names.get(program.weights.storage_of(own[target]), ()) if target.is_stored else ()
-        if sharing[1:] and isinstance(value.producer, Part):
+        if sharing[1:] and isinstance(value.producer, EdgeNode):
             name = min(sharing, key=lambda each: each.role is Role.CONSTANT).state_name
             reason = f"{name} is written, and export has given the program that tensor twice"
             advice = "export with strict=True, or reach the buffer only by its registered name"
@@ -42,11 +42,11 @@ def _written_under_two_names(program: Program, edge: EdgeGraph) -> Iterator[tupl
 def _written_with_gradients(edge: EdgeGraph) -> Iterator[tuple[Node, Failure]]:
     """Lowering runs the graph on stand-ins, and autograd lets nothing write into such a leaf."""
     carrying: set[Value] = {v for v in edge.inputs if v.requires_grad and v.role is Role.PARAMETER}
-    for part in parts_of(edge) if carrying else ():
+    for part in edge_nodes_of(edge) if carrying else ():
         if not carrying.isdisjoint(part.inputs) and part.origin.op is not Op.DETACH:
             carrying.update(each for each in part.outputs if each.dtype.is_float)
     for target, value in edge.written:
-        if value in carrying and target.is_stored and isinstance(value.producer, Part):
+        if value in carrying and target.is_stored and isinstance(value.producer, EdgeNode):
             reason = f"{target.state_name} is written from weights that require gradients"
             found = _stops(reason, "call model.requires_grad_(False) before you export")
             yield value.producer.origin, found._replace(condition="written_with_gradients")

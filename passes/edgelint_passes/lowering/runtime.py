@@ -4,7 +4,7 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from edgelint_passes.lowering.outcomes import RELEASES, Release
+from edgelint_passes.lowering.releases import RELEASES, Release
 
 LIBRARIES = ("portable", "optimized", "quantized", "llm", "torchao")
 

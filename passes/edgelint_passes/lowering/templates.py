@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.lowering.decompositions.catalogue import decomposition_of
 from edgelint_passes.lowering.decompositions.steps import Steps, TooLongError
-from edgelint_passes.lowering.parts import Part
+from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.lowering.to_edge import edge_steps
 
@@ -18,7 +18,7 @@ class Slot(int):
 
 
 class Step(NamedTuple):
-    like: Part
+    like: EdgeNode
     slots: list[tuple[str, int]]  # the arguments that are one value
     lists: list[tuple[str, list[Any]]]  # and those that hold several, each a Slot
     if_not_kept: Node | None  # where the backend decides for each node whether it stays whole
@@ -38,32 +38,32 @@ def with_values(args: dict[str, Any], replace: Callable[[Value], Any]) -> dict[s
     return {name: replaced(argument) for name, argument in args.items()}
 
 
-def stand_in(value: Value) -> Value:
+def placeholder_like(value: Value) -> Value:
     copy = Value(value.name, value.type, value.requires_grad)
     copy.role, copy.size, copy.state_name = value.role, value.size, value.state_name
     return copy
 
 
-class Unfolding:
+class Decomposer:
     """`may_keep` names the operators that a backend may ask to have whole."""
 
     def __init__(self, may_keep: Callable[[str], bool], runtime: Runtime, is_edge: bool) -> None:
         self._may_keep, self._runtime, self._is_edge = may_keep, runtime, is_edge
-        self._final: list[tuple[Part, bool]] = []
+        self._final: list[tuple[EdgeNode, bool]] = []
         self._may_unroll = True
 
     def template_of(self, node: Node, may_be_kept: bool, may_unroll: bool) -> Template:
         inputs: list[Value] = []
 
         def new_input(value: Value) -> Value:
-            inputs.append(stand_in(value))
+            inputs.append(placeholder_like(value))
             return inputs[-1]
 
-        outputs = list(map(stand_in, node.outputs))
-        call = Part(node.operator, with_values(node.args, new_input), outputs, node)
+        outputs = list(map(placeholder_like, node.outputs))
+        call = EdgeNode(node.operator, with_values(node.args, new_input), outputs, node)
         self._final, self._may_unroll = [], may_unroll
         try:
-            results = self._unfold(call, 0, may_be_kept)
+            results = self._decompose(call, 0, may_be_kept)
         except TooLongError:
             call.doubt = f"what {node.operator.title} becomes, as it is too long to unroll here"
             self._final, results = [(call, False)], outputs
@@ -73,8 +73,8 @@ class Unfolding:
             self._final, results = [(call, False)], outputs
         return self._template(inputs, results)
 
-    def _unfold(self, call: Part, depth: int, may_be_kept: bool = True) -> list[Value]:
-        is_kept = may_be_kept and not self._is_edge and self._may_keep(call.operator.spelling)
+    def _decompose(self, call: EdgeNode, depth: int, may_be_kept: bool = True) -> list[Value]:
+        is_kept = may_be_kept and not self._is_edge and self._may_keep(call.operator.full_name)
         if is_kept or self._is_edge:
             self._final.append((call, is_kept))
             return call.outputs
@@ -83,12 +83,12 @@ class Unfolding:
         build, decompose = Steps(call, self._may_unroll), decomposition_of(call)
         found = decompose(call, build) if decompose else None
         if found is not None:
-            return self._each(build, found, lambda inner: self._unfold(inner, depth + 1))
+            return self._each(build, found, lambda inner: self._decompose(inner, depth + 1))
         build = Steps(call)
         return self._each(build, edge_steps(call, build, self._runtime), self._finish)
 
     def _each(
-        self, build: Steps, found: Value | Iterable[Value], take: Callable[[Part], list[Value]]
+        self, build: Steps, found: Value | Iterable[Value], take: Callable[[EdgeNode], list[Value]]
     ) -> list[Value]:
         same: dict[Value, Value] = {}
         for inner in build.parts:
@@ -96,7 +96,7 @@ class Unfolding:
             same.update(zip(inner.outputs, take(inner), strict=False))
         return [same.get(each, each) for each in ([found] if isinstance(found, Value) else found)]
 
-    def _finish(self, part: Part) -> list[Value]:
+    def _finish(self, part: EdgeNode) -> list[Value]:
         self._final.append((part, False))
         return part.outputs
 
@@ -112,17 +112,17 @@ class Unfolding:
         return Template(steps, [slots.get(each, each) for each in results])
 
 
-def _as_lowered(part: Part) -> Part:
+def _as_lowered(part: EdgeNode) -> EdgeNode:
     """An edge graph has no views, so its tensors are contiguous. layouts.py finds the others."""
 
     def packed(value: Value) -> Value:
         if value.is_stored and not value.name:  # a number that became a constant
             return value
-        copy = stand_in(value)
+        copy = placeholder_like(value)
         copy.type = value.type.packed() if value.is_tensor else value.type
         return copy
 
     args, outputs = with_values(part.args, packed), list(map(packed, part.outputs))
-    like = Part(part.operator, args, outputs, part.origin)
+    like = EdgeNode(part.operator, args, outputs, part.origin)
     like.is_rough, like.doubt = part.is_rough, part.doubt
     return like

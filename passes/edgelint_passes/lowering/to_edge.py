@@ -3,13 +3,13 @@
 from typing import Any
 
 from edgelint_passes.analysis.aliasing import names_a_format
-from edgelint_passes.ir import operators
+from edgelint_passes.ir import inference, operators
 from edgelint_passes.ir.dtypes import BOOL, FLOAT32, INT32, INT64
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.decompositions.steps import Steps
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Recipe, Runtime
-from edgelint_passes.rewrite import inference
 
 _WITH_DIM_ORDER = {
     "aten._to_copy.default": "dim_order_ops._to_dim_order_copy.default",
@@ -31,29 +31,29 @@ def edge_steps(node: Node, build: Steps, runtime: Runtime) -> list[Value]:
         return [node.input]
     if node.op is Op.CAT:
         args["tensors"] = [each for each in args["tensors"] if each.type.numel != 0]
-    if node.op is Op.CAT and runtime.release >= (1, 6):
-        cast = _cast_spelling(has_dim_order)
+    if node.op is Op.CAT and runtime.release >= Release(1, 6):
+        cast = _cast_name(has_dim_order)
         args["tensors"] = [build.to(each, node.output.dtype, cast) for each in args["tensors"]]
     for name in (name for name in args if operator.kinds.get(name) == "tensor"):
         args[name] = _as_a_tensor(args[name], build)
-    if operator.spelling in _OF_ONE_DTYPE:
+    if operator.full_name in _OF_ONE_DTYPE:
         for name in ("self", "other"):
-            args[name] = build.to(args[name], node.output.dtype, _cast_spelling(has_dim_order))
-    spelling = operator.spelling
-    if has_dim_order and spelling in _WITH_DIM_ORDER:
-        spelling, layout = _WITH_DIM_ORDER[spelling], args.pop("memory_format", None)
+            args[name] = build.to(args[name], node.output.dtype, _cast_name(has_dim_order))
+    full_name = operator.full_name
+    if has_dim_order and full_name in _WITH_DIM_ORDER:
+        full_name, layout = _WITH_DIM_ORDER[full_name], args.pop("memory_format", None)
         is_named = layout not in (None, "preserve")
         args["dim_order"] = node.output.type.suggested_order if is_named else None
         if layout == "contiguous":
             args["dim_order"] = list(range(len(node.output.shape)))
     elif operator.aliases and not operator.writes:
-        namespace, name, overload = spelling.split(".")
+        namespace, name, overload = full_name.split(".")
         copying = operators.lookup(f"{namespace}.{name}_copy.{overload}")
-        spelling = copying.spelling if copying.is_known else spelling
-    return build.as_it_is(spelling, args)
+        full_name = copying.full_name if copying.is_known else full_name
+    return build.as_it_is(full_name, args)
 
 
-def _cast_spelling(has_dim_order: bool) -> str:
+def _cast_name(has_dim_order: bool) -> str:
     return _WITH_DIM_ORDER["aten._to_copy.default"] if has_dim_order else "aten._to_copy.default"
 
 

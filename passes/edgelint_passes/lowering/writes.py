@@ -11,7 +11,7 @@ from edgelint_passes.ir import operators
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.ir.operators import Operator
-from edgelint_passes.lowering.templates import stand_in
+from edgelint_passes.lowering.templates import placeholder_like
 
 _VIEWS = MOVES - {Op.CLONE, Op.FLIP, Op.REPEAT}
 _PIECES = (Op.SLICE, Op.NARROW, Op.SPLIT, Op.SPLIT_WITH_SIZES, Op.CHUNK)
@@ -40,12 +40,12 @@ class Writes:
         return self._values[value]
 
     def add(self, node: Node) -> None:
-        twin = functional_twin(node.operator)
+        twin = functional_variant(node.operator)
         if twin is None or type(node.input) is not Value:
             return self._compute(node)
         args = twin.defaults | {name: node.args[name] for name in node.args if name in twin.kinds}
         args[next(iter(twin.kinds))] = node.input  # `self` of dropout_ is `input` of dropout
-        call = Node(node.name, twin, args, list(map(stand_in, node.outputs)), node.meta)
+        call = Node(node.name, twin, args, list(map(placeholder_like, node.outputs)), node.meta)
         results = self._apply(call, list(map(self.current, call.inputs)), node)
         target = self._same.get(node.input, node.input)
         if "reshapes" in node.operator.flags or node.op is Op.DETACH:
@@ -82,9 +82,9 @@ class Writes:
         self._counts[target] = self._counts.get(target, 0) + 1
 
 
-def functional_twin(operator: Operator) -> Operator | None:
+def functional_variant(operator: Operator) -> Operator | None:
     """`add` for `add_`."""
-    namespace, name, overload = [*operator.spelling.split("."), "", ""][:3]
+    namespace, name, overload = [*operator.full_name.split("."), "", ""][:3]
     if not operator.writes or not name.endswith("_"):
         return None
     name = name.replace("__i", "__") if name.endswith("__") else name.removesuffix("_")
@@ -94,18 +94,18 @@ def functional_twin(operator: Operator) -> Operator | None:
 
 def _undoing(view: Node, piece: Value, whole: Value) -> Node:
     """The call that makes the whole from a changed piece."""
-    piece, dim = stand_in(piece), view.args.get("dim", 0)
+    piece, dim = placeholder_like(piece), view.args.get("dim", 0)
     args: dict[str, Any]
     if view.op in _PIECES:
-        spelling = "slice_scatter"
+        full_name = "slice_scatter"
         args = {"self": whole, "src": piece, "dim": dim, "step": view.args.get("step", 1)}
     elif view.op in (Op.SELECT, Op.UNBIND):
-        spelling, args = "select_scatter", {"self": whole, "src": piece, "dim": dim, "index": 0}
+        full_name, args = "select_scatter", {"self": whole, "src": piece, "dim": dim, "index": 0}
     elif view.op is Op.PERMUTE:
         order = order_of(view)
-        spelling, args = "permute", {"self": piece, "dims": sorted(order, key=order.__getitem__)}
+        full_name, args = "permute", {"self": piece, "dims": sorted(order, key=order.__getitem__)}
     else:
         size = [each if isinstance(each, int) else -1 for each in whole.shape]
-        spelling, args = "view", {"self": piece, "size": size}
-    operator = operators.lookup(f"aten.{spelling}.default")
-    return Node(view.name, operator, operator.defaults | args, [stand_in(whole)], view.meta)
+        full_name, args = "view", {"self": piece, "size": size}
+    operator = operators.lookup(f"aten.{full_name}.default")
+    return Node(view.name, operator, operator.defaults | args, [placeholder_like(whole)], view.meta)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Graph, Node, Role, Value, values_in
 from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.shipped import Shipped
+from edgelint_passes.ir.pte_method import PteMethod
 
 _VIEWS = (Op.ELIDED_VIEW, Op.POINTING_VIEW)
 Blocks = frozenset[int]  # by number
@@ -27,18 +27,18 @@ class Step(NamedTuple):
 class Accesses:
     """A block is the memory of one planned tensor, its views and what is computed in its place."""
 
-    def __init__(self, graph: Graph, shipped: Shipped, planned: set[Value]) -> None:
+    def __init__(self, graph: Graph, pte: PteMethod, planned: set[Value]) -> None:
         """`planned` are the tensors that need memory, views aside."""
         self.blocks: list[list[Value]] = []
         self.block_of: dict[Value, int] = {}
         self.inputs, self.state = set[int](), set[int]()
-        self._shipped, self._planned = shipped, planned
+        self._pte, self._planned = pte, planned
         self._by_slot: dict[int, int] = {}
         self._pointed_at: dict[Value, Blocks] = {}
         self._moved: set[Value] = set()  # planned, and yet they only ever point at another tensor
         self._scratch, self._sums = set[int](), set[int]()
         for value in graph.inputs:
-            if value in planned or value in shipped.slots:
+            if value in planned or value in pte.slots:
                 self._add_input(value)
         self.nodes, self._labels = instructions(graph)
         for node in graph:
@@ -82,11 +82,11 @@ class Accesses:
 
     def _is_reused(self, value: Value) -> bool:
         """Otherwise it may be state."""
-        places, own = self._shipped.places, self._shipped.places.get(value)
+        places, own = self._pte.places, self._pte.places.get(value)
         return bool(own and any(own.overlaps(places[each]) for each in places if each is not value))
 
     def _add_results(self, node: Node) -> None:
-        for value in (*node.outputs, *self._shipped.scratch.get(node, ())):
+        for value in (*node.outputs, *self._pte.scratch.get(node, ())):
             if node.op is Op.MOVE:
                 self._pointed_at[value] = self._set_of(node.inputs) | self._pointed(node.inputs)
                 self._moved.add(value)
@@ -97,11 +97,11 @@ class Accesses:
                 self._pointed_at[value] = self._pointed([base])
                 self._add(value, self.block_of.get(base), is_a_view=True)
             else:
-                tie = self._shipped.ties.get(value)
+                tie = self._pte.ties.get(value)
                 self._add(value, self.block_of.get(tie) if tie else None)
 
     def _add(self, value: Value, block: int | None, is_a_view: bool = False) -> None:
-        slot = self._shipped.slots.get(value, -1)
+        slot = self._pte.slots.get(value, -1)
         block = self._by_slot.get(slot) if block is None else block
         if block is None and value in self._planned and not is_a_view:
             block = len(self.blocks)
@@ -117,10 +117,10 @@ class Accesses:
             is_certain = node.args["condition"] is False
             successors = [self._labels[node.args["to"]] + 1, *([] if is_certain else successors)]
         given, results = self._set_of(node.inputs), self._set_of(node.outputs)
-        scratch = self._set_of(self._shipped.scratch.get(node, ()))
+        scratch = self._set_of(self._pte.scratch.get(node, ()))
         if node.op in (Op.MOVE, Op.POINTING_VIEW):  # it copies a pointer
             return Step(node, NONE, given | self._pointed(node.inputs), NONE, NONE, successors)
-        ties, sums = self._shipped.ties, given & self._sums
+        ties, sums = self._pte.ties, given & self._sums
         fresh = self._set_of(v for v in node.outputs if v not in ties) if ties else results
         defines = fresh - given | given & self._scratch | scratch - results
         writes = results | defines | (NONE if node.operator.is_known else sums)
@@ -155,7 +155,7 @@ def instructions(graph: Graph) -> tuple[list[Node], dict[object, int]]:
 def is_scratch(value: Value) -> bool:
     """Bytes that nothing writes, for one call of a custom kernel, as CMSIS-NN takes them."""
     is_bytes = value.role is Role.BUFFER and len(value.shape) == 1 and value.dtype.name == "uint8"
-    is_private = len(value.users) == 1 and not (value.state_name or value.pinned)
+    is_private = len(value.users) == 1 and not (value.state_name or value.must_stay)
     namespaces = {user.operator.namespace for user in value.users}
     return is_bytes and is_private and namespaces.isdisjoint(("aten", "pte", "output"))
 

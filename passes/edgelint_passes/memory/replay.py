@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from edgelint_passes.ir.shipped import Place
+from edgelint_passes.ir.pte_method import Place
 from edgelint_passes.memory.accesses import Bits, bits_of
-from edgelint_passes.memory.planning import Memory
+from edgelint_passes.memory.planner import Memory
 
 
 class _Contents(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from edgelint_passes.ir.graph import Role
 from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.shipped import Place
+from edgelint_passes.ir.pte_method import Place
 from edgelint_passes.memory.first_fit import ByteRanges
-from edgelint_passes.memory.planning import as_planned
+from edgelint_passes.memory.planner import as_planned
 
 _SCRATCH_ARENA, _SHARED_ARENA = 1, 2  # the second is where `share_mutable_buffers` puts state
 
@@ -25,12 +25,12 @@ def mark_persistent_places(methods: Sequence[Program]) -> bool:
     private = _private_arenas(methods, set(holders)) if holders and methods[1:] else set()
     common = {place for place in holders if place.arena not in private}
     for method in methods:
-        assert method.shipped
-        method.shipped.persistent = own[method] | common
-        for value, place in method.shipped.places.items() if holders else ():
+        assert method.pte
+        method.pte.persistent = own[method] | common
+        for value, place in method.pte.places.items() if holders else ():
             if place not in own[method]:
                 value.is_shared = place in common
-                value.pinned |= value.is_shared
+                value.must_stay |= value.is_shared
             elif value.role is Role.BUFFER:
                 has_others = holders[place] > 1 and place in common
                 is_named = place.arena == _SHARED_ARENA and bool(value.state_name)
@@ -39,10 +39,10 @@ def mark_persistent_places(methods: Sequence[Program]) -> bool:
 
 
 def _state_of(method: Program) -> set[Place]:
-    assert method.shipped
+    assert method.pte
     if not any(value.role is Role.BUFFER for value in method.graph.inputs):
         return set()
-    accesses, places, _ = as_planned(method.graph, method.shipped)
+    accesses, places, _ = as_planned(method.graph, method.pte)
     return {places[block] for block in accesses.state if places[block].size}
 
 
@@ -57,5 +57,5 @@ def _private_arenas(methods: Sequence[Program], state: set[Place]) -> set[int]:
     for place in state:
         private.update([place.arena] if lies_on_state(place) else ())
         taken[place.arena].add(place.offset, place.end)
-    others = {p for method in methods if method.shipped for p in method.shipped.places.values()}
+    others = {p for method in methods if method.pte for p in method.pte.places.values()}
     return private | {place.arena for place in others - state if lies_on_state(place)}

@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.constants import is_computable, would_move_a_step
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import Edit, stored_type
 from edgelint_passes.forecast.forecast import Forecast
+from edgelint_passes.forecast.lowered import Lowered
 from edgelint_passes.forecast.predicted import Predicted
-from edgelint_passes.forecast.read_off import ReadOff
 from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.inference import CannotBuildError
 from edgelint_passes.ir.model import Dialect, Model, Program
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering.outcomes import Release
-from edgelint_passes.rewrite.builder import Builder
-from edgelint_passes.rewrite.edits import Edit, stored_type
-from edgelint_passes.rewrite.inference import CannotBuildError
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.targets.catalogue import CPU, GENERIC, forecaster_for
@@ -37,7 +37,7 @@ class NodeRule(Protocol):
     def check(self, node: Node, graph: "Context") -> Match | None: ...
 
 
-class Context(Analysed):
+class Context(AnalysedGraph):
     def __init__(
         self,
         graph: Graph,
@@ -69,7 +69,7 @@ class Context(Analysed):
         if not self.program.is_lowered:
             return Predicted(self, forecaster_for(self.target), self.options.runtime)
         target = CPU if self.target is GENERIC else forecaster_for(self.target)
-        return ReadOff(self, target, self.options.runtime)
+        return Lowered(self, target, self.options.runtime)
 
     @property
     def is_forecast_sure(self) -> bool:
@@ -113,7 +113,7 @@ class Context(Analysed):
     def builder(self, like: Node) -> Iterator[Builder]:
         """What cannot be built ends the block, and costs the user only that fix."""
         try:
-            yield Builder(self.dialect, like, bool(self.program.shipped))
+            yield Builder(self.dialect, like, bool(self.program.pte))
         except CannotBuildError as error:
             self.unbuilt[like] = str(error)
 
@@ -144,10 +144,10 @@ class Context(Analysed):
     def can_store(self, value: Value) -> bool:
         """Whether the value is the same on every call, and a fix could put it into the model."""
         storage = self.aliasing[value]
-        is_closed = self.program.is_lowered and not self.program.shipped
+        is_closed = self.program.is_lowered and not self.program.pte
         if not self.is_outermost or value not in self.constants or is_closed:
             return False
-        if storage.exits or storage.marks or value.pinned:
+        if storage.exits or storage.marks or value.must_stay:
             return False
         # A later `view` may rely on the strides of an expanded or sliced tensor.
         is_viewed = any(each.operator.aliases for each in value.readers)
@@ -159,8 +159,8 @@ class Context(Analysed):
     def could_join_a_delegate(self, node: Node) -> bool:
         """Whether another spelling of a float node would join the call that makes its input."""
         before = node.input.producer
-        if self.dialect is not Dialect.EDGE or before is None or node.output.pinned:
+        if self.dialect is not Dialect.EDGE or before is None or node.output.must_stay:
             return False
         backends = self.target.backends(self.options.runtime)
-        is_taken = any(each.delegate and each.knows(before.operator.spelling) for each in backends)
+        is_taken = any(each.delegate and each.knows(before.operator.full_name) for each in backends)
         return is_taken and before.op not in (Op.DEQUANTIZE, Op.CAST) and not self.is_quantized

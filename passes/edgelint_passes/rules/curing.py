@@ -1,10 +1,10 @@
 """Turns a cure into a fix, if the forecast expects it to deploy."""
 
 from edgelint_passes.analysis.constants import ancestry
+from edgelint_passes.editing.edits import Insert
 from edgelint_passes.forecast.forecast import Problem
+from edgelint_passes.ir.inference import CannotBuildError
 from edgelint_passes.ir.model import Dialect
-from edgelint_passes.rewrite.edits import Insert
-from edgelint_passes.rewrite.inference import CannotBuildError
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix
 
@@ -16,8 +16,8 @@ def cured(problem: Problem, graph: Context) -> Fix | None:
     if not node.operator.is_known:  # its arguments may be any
         return None
     # Few models fail, so a check does not wait for these.
-    from edgelint_passes.cures.catalogue import cures_for
-    from edgelint_passes.cures.speller import Speller
+    from edgelint_passes.rewrites.catalogue import cures_for
+    from edgelint_passes.rewrites.speller import Speller
 
     for cure in cures_for(node, problem.failure):
         build = Speller(graph, node)

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.ir.graph import Node
-from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Release, spell
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.curing import cured
 from edgelint_passes.rules.match import Fix, Match, Variant
@@ -65,11 +66,15 @@ class ForecastRule(FailureRule):
         for problem in (each for each in problems if each.node in here and not each.node.removed):
             failure = problem.failure
             is_known = failure.outcome is not Outcome.UNKNOWN
-            if failure.cause is self.cause and is_known and not self.is_anothers(problem, graph):
+            if (
+                failure.cause is self.cause
+                and is_known
+                and not self.has_its_own_rule(problem, graph)
+            ):
                 variant = self._variant(failure, graph)
                 message = with_release(failure, graph.options.runtime.release)
                 advice = failure.advice or self.advice_for(problem, graph)
-                if failure.is_cured_by_the_recipe:
+                if failure.is_avoided_by_the_recipe:
                     advice = ", or ".join(filter(None, [failure.advice, _BY_THE_RECIPE]))
                 yield self.match(
                     problem.node,
@@ -92,7 +97,7 @@ class ForecastRule(FailureRule):
         for node in [node for node in graph if node in wrong]:
             if not node.removed and not graph.forecast.problem_at(node):
                 problem = wrong[node][max(wrong[node])]
-                releases = " and ".join(map(spell, wrong[node]))
+                releases = " and ".join(map(str, wrong[node]))
                 yield self.match(
                     node,
                     f"{problem.failure.reason}, in ExecuTorch {releases} and not in later releases",
@@ -111,7 +116,7 @@ class ForecastRule(FailureRule):
         is_certain = is_seen or failure.outcome is Outcome.FAILS_TO_LOWER
         return self.variant_for(failure.outcome) if is_certain else self.once_lowered
 
-    def is_anothers(self, problem: Problem, graph: Context) -> bool:
+    def has_its_own_rule(self, problem: Problem, graph: Context) -> bool:
         """Whether another rule reports it, and says more."""
         return False
 
@@ -126,7 +131,7 @@ class ForecastRule(FailureRule):
 
 
 def with_release(failure: Failure, release: Release) -> str:
-    if failure.mended_in is None:
+    if failure.fixed_in is None:
         return failure.reason
-    when = f"in ExecuTorch {spell(release)} and no longer in {spell(failure.mended_in)}"
+    when = f"in ExecuTorch {release} and no longer in {failure.fixed_in}"
     return f"{failure.reason}, {when}"

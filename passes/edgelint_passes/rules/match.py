@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from edgelint_passes.editing.edits import Edit
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.lowering.outcomes import Outcome
-from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.targets.costs import Cost, Pattern
 from edgelint_passes.targets.target import Target
 

@@ -56,7 +56,7 @@ class Rule:
         """In nanoseconds, by the forecast."""
         return graph.forecast.time_of(match.nodes)
 
-    def could_speak(self, was_lowered: bool, was_compared: bool) -> bool:
+    def could_have_fired(self, was_lowered: bool, was_compared: bool) -> bool:
         """False where the run gave it nothing to look at, so its silence means nothing."""
         return True
 

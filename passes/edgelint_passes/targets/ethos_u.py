@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.quantization import ARM_MARK
+from edgelint_passes.editing.edits import Edit, Insert, SetArgument
 from edgelint_passes.ir.dtypes import BOOL, FLOAT32
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.edits import Edit, Insert, SetArgument
 from edgelint_passes.targets.costs import (
     ABSORBED,
     FREE,
@@ -19,7 +19,7 @@ from edgelint_passes.targets.costs import (
     note,
     warning,
 )
-from edgelint_passes.targets.target import ARMS_FINER, Evidence, Quantizer, Target, Veto
+from edgelint_passes.targets.target import ARMS_FINER, Blocker, Evidence, Quantizer, Target
 
 
 class EthosU(Target):
@@ -58,9 +58,11 @@ class EthosU(Target):
         ),
     }
 
-    def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
+    def blocker_of(
+        self, pattern: Pattern | None, edits: Sequence[Edit], graph: AnalysedGraph
+    ) -> Blocker | None:
         if any(map(_casts_bool_to_float, edits)):
-            return Veto("Ethos-U has no cast from bool to float32, and goes through an integer")
+            return Blocker("Ethos-U has no cast from bool to float32, and goes through an integer")
         return None
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
+from edgelint_passes.editing.edits import Edit
 from edgelint_passes.ir.graph import Node
-from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.targets.costs import Pattern, note
-from edgelint_passes.targets.target import Evidence, Target, Veto
+from edgelint_passes.targets.target import Blocker, Evidence, Target
 
 
 class Generic(Target):
@@ -32,9 +32,11 @@ class Generic(Target):
             return self
         return max(stating, key=lambda pair: (pair[0].severity, pair[1] is self.most_used))[1]
 
-    def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
-        vetoes = filter(None, [each.veto(pattern, edits, graph) for each in self.members])
-        return min(vetoes, key=lambda veto: veto.is_only_slower, default=None)
+    def blocker_of(
+        self, pattern: Pattern | None, edits: Sequence[Edit], graph: AnalysedGraph
+    ) -> Blocker | None:
+        blockers = filter(None, [each.blocker_of(pattern, edits, graph) for each in self.members])
+        return min(blockers, key=lambda blocker: blocker.is_only_slower, default=None)
 
     def approximates(self, node: Node) -> bool:
         return any(each.approximates(node) for each in self.members)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
+from edgelint_passes.editing.edits import Edit
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.runtime import Runtime
-from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.targets.costs import Pattern
-from edgelint_passes.targets.target import Target, Veto
+from edgelint_passes.targets.target import Blocker, Target
 
 
 class Joined(Target):
@@ -25,9 +25,11 @@ class Joined(Target):
     def cost_source(self, pattern: Pattern) -> Target:
         return self._members[0]
 
-    def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
+    def blocker_of(
+        self, pattern: Pattern | None, edits: Sequence[Edit], graph: AnalysedGraph
+    ) -> Blocker | None:
         return next(
-            filter(None, (each.veto(pattern, edits, graph) for each in self._members)), None
+            filter(None, (each.blocker_of(pattern, edits, graph) for each in self._members)), None
         )
 
     def backends(self, runtime: Runtime) -> list[Backend]:

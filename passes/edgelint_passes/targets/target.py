@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.linears import is_part_of_linear
+from edgelint_passes.editing.edits import Edit
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.lowering.backend import Backend
+from edgelint_passes.lowering.cost_model import Speeds, speeds_of
 from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.lowering.runtime import Runtime
-from edgelint_passes.lowering.timing import Speeds, speeds_of
-from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.targets.costs import UNKNOWN, Cost, Pattern
 
 
@@ -24,7 +24,7 @@ class Evidence(Enum):
     DERIVED = "derived from the other targets"
 
 
-class Veto(NamedTuple):
+class Blocker(NamedTuple):
     """Why a fix would harm a target."""
 
     reason: str
@@ -107,7 +107,9 @@ class Target:
         """The target whose cost of the pattern counts here."""
         return self
 
-    def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
+    def blocker_of(
+        self, pattern: Pattern | None, edits: Sequence[Edit], graph: AnalysedGraph
+    ) -> Blocker | None:
         """`pattern` is what the edits are meant to remove."""
         return None
 

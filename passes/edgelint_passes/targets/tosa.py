@@ -16,14 +16,15 @@ from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.conditions import Answers, Faults, Supports
-from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.outcomes import Failure, Refusal, crash
-from edgelint_passes.lowering.parts import Part, parts_of
+from edgelint_passes.lowering.release_table import ReleaseTable
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Runtime
 
 supports, fault = Supports(), Faults()
 on_floats, on_ethos_u, on_u55 = Supports(), Supports(), Supports()
-_OPERATORS = Listing("tosa")
+_OPERATORS = ReleaseTable("tosa")
 _MAX_RANK = 6
 _CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
 _COMPUTED_AHEAD = (Op.FULL, Op.FULL_LIKE, Op.ARANGE, Op.SCALAR_TENSOR)
@@ -39,14 +40,14 @@ def _tensors(node: Node) -> list[Value]:
 
 
 @on_ethos_u()
-@on_floats(until=(1, 5))
-@on_floats(Op.VIEW, Op.PAD, Op.SLICE, since=(1, 5))
+@on_floats(until=Release(1, 5))
+@on_floats(Op.VIEW, Op.PAD, Op.SLICE, since=Release(1, 5))
 def dynamic_size(node: Node) -> Refusal | None:
     is_static = node.op in _CONVERSIONS or all(each.type.is_static for each in _tensors(node))
     return _unless(is_static, "it has a dynamic size", "export with static sizes")
 
 
-@on_floats(since=(1, 5))
+@on_floats(since=Release(1, 5))
 def size_as_an_argument(node: Node) -> Refusal | None:
     holds = all(each.is_tensor for each in node.inputs)
     return _unless(holds, "it is given a dynamic size", "export with static sizes")
@@ -142,7 +143,7 @@ def computed_weight(node: Node) -> Failure | None:
     return None if weights.comes_from_weights(weight) else found
 
 
-@fault(Op.PAD, until=(1, 6))
+@fault(Op.PAD, until=Release(1, 6))
 def negative_pad(node: Node) -> Failure | None:
     return (
         crash("TOSA has no negative pad", "crop by slicing")
@@ -183,13 +184,13 @@ class Tosa(Backend):
         found = (each(node, like) for each in self._limits)
         return super().refusal(node, like) or next(filter(None, found), None)
 
-    def knows(self, spelling: str) -> bool:
-        return self.profile in (_OPERATORS.get(spelling, self.release) or ())
+    def knows(self, full_name: str) -> bool:
+        return self.profile in (_OPERATORS.get(full_name, self.release) or ())
 
-    def insists_on(self, part: Part) -> bool:
+    def insists_on(self, part: EdgeNode) -> bool:
         return False
 
-    def refusal_of_a_call(self, members: Sequence[Part]) -> Refusal | None:
+    def refusal_of_a_call(self, members: Sequence[EdgeNode]) -> Refusal | None:
         is_idle = all(map(_computes_nothing, members))
         return (
             Refusal("it would be all of a delegate call, and computes nothing") if is_idle else None
@@ -212,19 +213,19 @@ class IntegerTosa(Tosa):
         for each in ("hardsigmoid", "hardswish", "linear", "silu", "pad", "logit")
     )
 
-    def keeps(self, part: Part) -> bool:
+    def keeps(self, part: EdgeNode) -> bool:
         return all(each.made_by(Op.DEQUANTIZE) for each in part.inputs[:2])
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
         """A conversion goes into the delegate only with the operators on the side of its floats."""
-        parts = parts_of(graph)
+        parts = edge_nodes_of(graph)
         is_quantized = quantization.quantized_among(parts)
         for part in (each for each in parts if each.op not in _CONVERSIONS):
             is_float = any(each.dtype.is_float for each in _tensors(part))
             if is_float and not (is_quantized(part) or _is_a_quantized_constant(part)):
                 refusals[part] = Refusal(f"it is not quantized, and {self.title} has only integers")
         layers = (each for each in parts if each.op is Op.CONVOLUTION and each not in refusals)
-        for part in layers if self.runtime.release < (1, 6) else ():
+        for part in layers if self.runtime.release < Release(1, 6) else ():
             for after in part.output.users:
                 if after.op in _FUSED_INTO_A_LAYER and not _is_fused(after):
                     reason = f"its {after.operator.title} has a scale whose lowest code is not zero"

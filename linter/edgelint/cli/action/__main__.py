@@ -12,11 +12,11 @@ from edgelint.cli.action.base import Bases, trust_the_checkout
 from edgelint.cli.action.comment import keep_comment
 from edgelint.cli.action.inputs import Inputs
 from edgelint.cli.streams import emit
-from edgelint.disk.replacing import write_text
+from edgelint.disk.atomic_files import write_text
 from edgelint.errors import EdgelintError
 from edgelint.report import render
-from edgelint.report.escaping import printable
-from edgelint.report.wording import notices, what_was_done
+from edgelint.report.escapes import printable
+from edgelint.report.sentences import notices, what_was_done
 from edgelint.results import Outcome, Report
 from edgelint.run import command
 from edgelint_passes.targets.costs import Severity

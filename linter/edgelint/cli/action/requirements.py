@@ -7,10 +7,7 @@ from collections.abc import Mapping
 from edgelint.cli.action.inputs import Inputs
 from edgelint.errors import EdgelintError
 from edgelint.project.discovery import Discovery
-from edgelint_passes.lowering.outcomes import spell
-
-# ExecuTorch 1.4 takes any later torch, and 1.5 names none, but each was built against one.
-_TORCH_FOR = {(1, 4): "2.13", (1, 5): "2.14", (1, 6): "2.15"}
+from edgelint_passes.lowering.releases import TORCH_FOR
 
 
 def requirements(environment: Mapping[str, str]) -> list[str]:
@@ -32,9 +29,9 @@ def requirements(environment: Mapping[str, str]) -> list[str]:
         _pinned(
             f"executorch[{extras}]" if extras else "executorch",
             newest.named_release,
-            spell(release),
+            str(release),
         ),
-        _pinned("torch", inputs.text("TORCH"), _TORCH_FOR[release]),
+        _pinned("torch", inputs.text("TORCH"), TORCH_FOR[release]),
         "safetensors",
     ]
 

@@ -8,10 +8,10 @@ from edgelint.errors import ModelError
 from edgelint.formats import limits
 from edgelint.formats.pt2 import export_schema
 from edgelint.formats.pt2.archive import Archive
+from edgelint.formats.pt2.duplicate_weights import find_duplicates
 from edgelint.formats.pt2.lean_json import skim
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.formats.pt2.stored_weights import StoredWeights
-from edgelint.formats.pt2.twins import find_twins
 from edgelint_passes.analysis.state import mark_shared_state
 from edgelint_passes.ir.model import EXIR_SAVE, TORCH_SAVE, Medium, Model, Program
 
@@ -100,7 +100,7 @@ def read_archive(archive: Archive, only_to_check: bool) -> Model:
     model.weight_bytes = sum(value.type.nbytes for each in programs for value in each.state)
     model.weights_checksum = _weights_checksum(archive, located)
     tables = [table for each in located for table in each.weight_tables]
-    model.twins = find_twins(archive, tables, programs)
+    model.duplicate_weights = find_duplicates(archive, tables, programs)
     model.stray_members = _stray_members(archive, located[0])
     return model
 

@@ -39,7 +39,7 @@ def dtypes_by_number(major: int) -> dict[int, DType]:
     return {number: dtypes.named(name) for number, name in names.items() if number}
 
 
-def spelling_of(target: str) -> str:
+def full_name_of(target: str) -> str:
     for prefix in _PREFIXES:
         if target.startswith(prefix):
             return target[len(prefix) :]

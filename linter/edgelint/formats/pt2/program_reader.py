@@ -12,7 +12,7 @@ from edgelint.formats import limits
 from edgelint.formats.pt2 import export_schema as schema
 from edgelint.formats.pt2.lean_json import Undecoded, decoded
 from edgelint_passes.ir import dtypes, operators, sizes
-from edgelint_passes.ir.binding import make_node
+from edgelint_passes.ir.arguments import make_node
 from edgelint_passes.ir.graph import Graph, Node, Opaque, Role, Value, values_in
 from edgelint_passes.ir.layouts import STRIDED, TensorType
 from edgelint_passes.ir.model import Delegate, Dialect, Port, Program
@@ -112,7 +112,7 @@ class _ProgramReader:
 
     def operator(self, target: str) -> operators.Operator:
         self.has_edge_operators |= _typed(target, str).startswith("executorch.")
-        found = self.operators[target] = operators.lookup(schema.spelling_of(target))
+        found = self.operators[target] = operators.lookup(schema.full_name_of(target))
         return found
 
     def dtype(self, number: int) -> dtypes.DType:
@@ -369,6 +369,6 @@ def _read_signature(program: Program, signature: Json, inputs: list[Value | None
             if mutated := by_name.get(f"{key}={body[key]}"):
                 mutated.is_mutated = True
         elif isinstance(result, Value):
-            result.pinned = True
+            result.must_stay = True
             if trained := by_name.get(f"parameter_name={body.get('parameter_name')}"):
                 trained.is_shared = True  # an optimizer writes it between calls

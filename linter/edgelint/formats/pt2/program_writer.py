@@ -31,7 +31,7 @@ def write_program(program: Program, quotes_infinity: bool) -> bytes:
     _update_state(program)
     specs = program.raw["graph_module"]["signature"]["output_specs"]
     for spec, result in zip(specs, program.graph.outputs, strict=True):
-        if isinstance(result, Value) and result.is_tensor and not result.pinned:
+        if isinstance(result, Value) and result.is_tensor and not result.must_stay:
             argument = next(iter(spec.values()))["arg"]
             argument.get("as_tensor", argument)["name"] = result.name
     return json.dumps(program.raw, check_circular=False).encode()
@@ -103,7 +103,7 @@ class _Writer:
 
     def _node(self, node: Node) -> Json:
         old = node.raw
-        is_same_operator = schema.spelling_of(old["target"]) == node.operator.spelling
+        is_same_operator = schema.full_name_of(old["target"]) == node.operator.full_name
         if not node.is_new:
             return {**old, "inputs": self._inputs(node, old["inputs"])}
         results = [self._argument(value, {}) for value in node.outputs]
@@ -114,7 +114,7 @@ class _Writer:
         prefix = "" if node.operator.namespace == "_operator" else prefix
         fields = {
             "name": node.name,
-            "target": old["target"] if is_same_operator else prefix + node.operator.spelling,
+            "target": old["target"] if is_same_operator else prefix + node.operator.full_name,
             "inputs": self._inputs(node, old["inputs"] if node.repeats_raw else []),
             "outputs": results,
             "metadata": self._metadata(node),
@@ -227,4 +227,4 @@ def _size(size: Size) -> Json:
         return {"as_int": size}
     is_hinted = all(atom.hint is not None for atom in size.atoms)
     hint = {"as_int": sizes.example(size)} if is_hinted else None
-    return {"as_expr": {"expr_str": size.spell(as_in_file=True), "hint": hint}}
+    return {"as_expr": {"expr_str": size.text(as_in_file=True), "hint": hint}}

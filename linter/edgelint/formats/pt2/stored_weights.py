@@ -84,7 +84,7 @@ class StoredWeights(Weights):
         )
 
     def can_compute(self, node: Node) -> bool:
-        from edgelint.compute.evaluating import can_evaluate
+        from edgelint.constant_folding.evaluator import can_evaluate
 
         return bool(self._names) and can_evaluate(node)
 

@@ -18,14 +18,14 @@ from edgelint.formats.pte.values import (
 )
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.ir import operators, sizes
-from edgelint_passes.ir.binding import make_node
+from edgelint_passes.ir.arguments import make_node
 from edgelint_passes.ir.dtypes import UINT8
 from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.layouts import SCALAR, TensorType, dense_strides
 from edgelint_passes.ir.model import Delegate, Dialect, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
-from edgelint_passes.ir.shipped import ELIDED_VIEW, JUMP, LABEL, MOVE, Shipped, overwriting
+from edgelint_passes.ir.pte_method import ELIDED_VIEW, JUMP, LABEL, MOVE, PteMethod, overwriting
 from edgelint_passes.memory.accesses import is_scratch
 
 _KEEP_THE_SHAPE = (Op.ALIAS, Op.CAST, Op.CLONE, Op.DEQUANTIZE, Op.QUANTIZE)
@@ -45,10 +45,10 @@ def read_method(
     method = _Method(plan, delegates)
     graph = method.read()
     program = Program(plan.name, graph, Dialect.EDGE)
-    program.is_lowered, program.shipped = True, method.shipped
+    program.is_lowered, program.pte = True, method.pte
     program.user_inputs = [value for value in graph.inputs if value.role is Role.USER]
     program.user_outputs = list(range(len(graph.outputs)))
-    program.arena_bytes = sum(method.shipped.arenas[1:])
+    program.arena_bytes = sum(method.pte.arenas[1:])
     inputs = (method.table[index] for index in plan.inputs)
     program.literal_inputs = {
         position: type(entry).__name__
@@ -62,7 +62,7 @@ class _Method:
     def __init__(self, plan: schema.ExecutionPlan, delegates: list[Delegate]) -> None:
         self._plan, self._delegates, self._graph = plan, delegates, Graph()
         self.table = [read_value(each, index) for index, each in enumerate(plan.values)]
-        self.shipped = Shipped(plan.non_const_buffer_sizes)
+        self.pte = PteMethod(plan.non_const_buffer_sizes)
         self.stored: dict[Value, Tensor] = {}
         self._kernels = list(map(kernel_of, plan.operators))
         self._current: dict[int, Value] = {}
@@ -78,7 +78,7 @@ class _Method:
         chains, outputs = self._plan.chains, self._plan.outputs
         steps = [step for chain in chains for step in read_chain(chain)]
         if len(chains) != 1:
-            self.shipped.obstacle = "it has several chains of instructions"
+            self.pte.blocker = "it has several chains of instructions"
         for number, (call, subject, arguments, _) in enumerate(steps):
             self._last_read.update(dict.fromkeys(self._flat(arguments), number))
             self._results.update([subject] if isinstance(call, schema.MoveCall) else ())
@@ -91,10 +91,10 @@ class _Method:
             if step:
                 self._follow(step)
         self._graph.close([self._read(index) for index in outputs])
-        self.shipped.unplanned_outputs = [
+        self.pte.unplanned_outputs = [
             position
             for position, value in enumerate(self._graph.outputs)
-            if isinstance(value, Value) and value.is_tensor and value not in self.shipped.places
+            if isinstance(value, Value) and value.is_tensor and value not in self.pte.places
         ]
         for index, entry in enumerate(self.table):
             is_kept = isinstance(entry, Tensor) and (entry.has_data or entry.name)
@@ -109,7 +109,7 @@ class _Method:
                 self._call_kernel(self._kernels[subject], arguments, meta)
             case schema.DelegateCall():
                 node = self._call_delegate(self._delegates[subject], arguments, meta)
-                self.shipped.scratch[node] = list(map(self._scratch, call.scratch))
+                self.pte.scratch[node] = list(map(self._scratch, call.scratch))
             case schema.MoveCall():
                 self._move(arguments[0], subject, meta)
             case schema.JumpFalseCall():
@@ -117,18 +117,18 @@ class _Method:
                     JUMP, [("condition", self._read(arguments[0])), ("to", subject)], [], meta
                 )
             case _:
-                self.shipped.obstacle = "it frees memory, or has an instruction that is new"
+                self.pte.blocker = "it frees memory, or has an instruction that is new"
 
     def _scratch(self, table: schema.DelegateScratch) -> Value:
         value = Value(f"scratch_{self._step}", TensorType(UINT8, (table.size,), (1,)))
         if allocation := table.allocation:
-            self.shipped.places[value] = place_of(allocation, table.size)
+            self.pte.places[value] = place_of(allocation, table.size)
         return value
 
     def _move(self, source: int, target: int, meta: dict[str, str]) -> None:
         moved = self._read(source)
         if isinstance(moved, Value):
-            moved.pinned = True  # in the source, a branch may not return what it was given
+            moved.must_stay = True  # in the source, a branch may not return what it was given
         earlier = [("otherwise", self._current[target])] if target in self._current else []
         self._add(MOVE, [("source", moved), *earlier], [target], meta)
 
@@ -149,7 +149,7 @@ class _Method:
                 values[place] = dtype_of(values[place])
             elif type(values[place]) is int and parameter.kind.startswith("memory_format"):
                 values[place] = MEMORY_FORMATS[values[place]]
-        dtypes = self.shipped.kernels.setdefault(operator, set())
+        dtypes = self.pte.kernels.setdefault(operator, set())
         names = (
             each.name for each, n in zip(operator.parameters, given, strict=False) if n in results
         )
@@ -188,7 +188,7 @@ class _Method:
             if any(
                 user.op is not Op.ELIDED_VIEW for user in tenant.users
             ):  # else it must be a view
-                self.shipped.ties[self._current[index]], tenant.pinned = tenant, True
+                self.pte.ties[self._current[index]], tenant.must_stay = tenant, True
         return node
 
     def _is_unwritten(self, index: int, is_last: bool) -> bool:
@@ -256,9 +256,9 @@ class _Method:
         value.state_name = entry.name if isinstance(entry, Tensor) else ""
         self._graph.inputs.append(value)
         if isinstance(entry, Tensor) and entry.has_data:
-            self.stored[value], value.pinned = entry, bool(entry.place or entry.name)
+            self.stored[value], value.must_stay = entry, bool(entry.place or entry.name)
         elif not isinstance(entry, Tensor):
-            self.shipped.numbers[value] = entry
+            self.pte.numbers[value] = entry
         return value
 
     def _define(self, index: int) -> Value:
@@ -267,12 +267,12 @@ class _Method:
         value = self._current[index] = Value(
             name, entry.type if isinstance(entry, Tensor) else SCALAR
         )
-        self.shipped.slots[value] = index
+        self.pte.slots[value] = index
         self._graph.names.add(name)
         if isinstance(entry, Tensor):
-            self.shipped.orders[value] = list(entry.order)
+            self.pte.orders[value] = list(entry.order)
         if isinstance(entry, Tensor) and entry.place:
-            self._tenants[entry.place[:2]], self.shipped.places[value] = index, entry.place
+            self._tenants[entry.place[:2]], self.pte.places[value] = index, entry.place
         return value
 
     def _add(

@@ -7,7 +7,7 @@ from edgelint.formats.flat_tables import Table
 from edgelint.formats.pte import schema
 from edgelint_passes.ir import operators
 from edgelint_passes.ir.operators import Operator
-from edgelint_passes.ir.shipped import POINTING_VIEW
+from edgelint_passes.ir.pte_method import POINTING_VIEW
 
 
 class Instruction(NamedTuple):
@@ -35,17 +35,19 @@ def kernel_of(listed: schema.Operator) -> Operator:
 
 
 @lru_cache(maxsize=4096)
-def _kernel(spelling: str) -> Operator:
-    operator = POINTING_VIEW if spelling == POINTING_VIEW.spelling else operators.lookup(spelling)
-    if operator.is_known or spelling.startswith("executorch_prim.et_"):
+def _kernel(full_name: str) -> Operator:
+    operator = (
+        POINTING_VIEW if full_name == POINTING_VIEW.full_name else operators.lookup(full_name)
+    )
+    if operator.is_known or full_name.startswith("executorch_prim.et_"):
         return operator
-    if spelling.startswith("executorch_prim."):
-        return Operator(spelling, operator.name, {"flags": ["scalar"]})
+    if full_name.startswith("executorch_prim."):
+        return Operator(full_name, operator.name, {"flags": ["scalar"]})
     # By the runtime's convention, a kernel writes what it returns. Those that keep a cache write
     # a mutable buffer too, and a copy of one of those is never called idle.
     return (
-        Operator(spelling, operator.name, {"flags": ["effect"]})
-        if "out" in spelling.split(".")[-1]
+        Operator(full_name, operator.name, {"flags": ["effect"]})
+        if "out" in full_name.split(".")[-1]
         else operator
     )
 

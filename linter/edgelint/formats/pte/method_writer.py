@@ -9,7 +9,7 @@ from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import QUANTIZATION_GETTERS, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.memory.accesses import instructions
-from edgelint_passes.memory.planning import Memory
+from edgelint_passes.memory.planner import Memory
 
 _NAMING_ONE_VALUE = ("move_from", "move_to", "cond_value_index")
 # The pytree specs of no arguments, and of one result.
@@ -28,10 +28,10 @@ class _MethodWriter:
     def __init__(
         self, plan: Draft, program: Program, memory: Memory, buffer_of: Callable[[Value], int]
     ) -> None:
-        assert program.shipped
+        assert program.pte
         self._plan, self._graph, self._memory = plan, program.graph, memory
-        self._shipped, (self._chain,) = program.shipped, plan["chains"]
-        self._values = ValueTable(plan.setdefault("values", []), program.shipped, buffer_of)
+        self._pte, (self._chain,) = program.pte, plan["chains"]
+        self._values = ValueTable(plan.setdefault("values", []), program.pte, buffer_of)
         self._old: list[Draft] = [
             each["instr_args"] for each in self._chain.get("instructions", ())
         ]
@@ -80,22 +80,22 @@ class _MethodWriter:
                     node.args[name], kind, call["args"][place]
                 )
         for table, value in zip(
-            call.get("scratch", ()), self._shipped.scratch.get(node, ()), strict=True
+            call.get("scratch", ()), self._pte.scratch.get(node, ()), strict=True
         ):
             if found := self._memory.place_of(value):
                 table["allocation"] = allocation(found)
         return call
 
     def _new_kernel_call(self, node: Node) -> Draft:
-        kernel, table = self._shipped.kernel_for(node), self._values
+        kernel, table = self._pte.kernel_for(node), self._values
         assert kernel, "a fix calls only the kernels that are listed"
         for name in node.operator.writes:
             table.share(node.output, node.args[name])
         given = [table.slot_of(node.args[name], kind) for name, kind in kernel.kinds.items()]
-        listed = [_spelling(each) for each in self._plan["operators"]]
+        listed = [_full_name(each) for each in self._plan["operators"]]
         # The result is passed as `out`, and again as what the kernel returns.
         arguments = [*given, *[table.slot_of(node.output)] * 2]
-        return Draft(schema.KernelCall, op_index=listed.index(kernel.spelling), args=arguments)
+        return Draft(schema.KernelCall, op_index=listed.index(kernel.full_name), args=arguments)
 
     def _renumber_values(self, calls: list[Draft], held: list[int]) -> None:
         lists = [(each, "args") for each in calls]
@@ -123,7 +123,7 @@ class _MethodWriter:
             call["op_index"] = numbers[call.get("op_index", 0)]
 
 
-def _spelling(listed: Draft) -> str:
+def _full_name(listed: Draft) -> str:
     name, overload = (listed.get(key, b"").decode(errors="replace") for key in ("name", "overload"))
     return f"{name.replace('::', '.')}.{overload or 'default'}"
 

@@ -9,7 +9,7 @@ from edgelint.formats.delegates import ethos_u, xnnpack
 from edgelint.formats.flat_tables import Source, Span
 from edgelint.formats.pte import external, schema
 from edgelint.formats.pte.dataflow import read_method
-from edgelint.formats.pte.mapping import check_version, read_mapped
+from edgelint.formats.pte.memory_map import check_version, read_mapped
 from edgelint.formats.pte.values import Tensor
 from edgelint.formats.pte.weights import Block, PteWeights
 from edgelint_passes.ir.graph import Value
@@ -40,7 +40,7 @@ def _read(file: IO[bytes], path: object, source: Source) -> Model:
     if any(block.start + block.size > len(source.buffer) for block in contents.blocks.values()):
         raise ValueError("a weight runs past the end of the file")
     _note_recorded_scales(programs)
-    model = Model(programs, Medium.SHIPPED, ".pte")
+    model = Model(programs, Medium.PTE, ".pte")
     model.can_share_arenas = mark_persistent_places(programs)
     model.file_bytes = size  # a bundle's test cases do not ship
     model.weight_bytes, model.delegate_bytes = contents.sizes()
@@ -50,9 +50,9 @@ def _read(file: IO[bytes], path: object, source: Source) -> Model:
     weights = PteWeights(file, contents.blocks, contents.opaque, start)
     for program in programs:
         program.weights = weights
-        assert program.shipped
-        program.shipped.is_bundled, program.shipped.has_constants = bool(start), contents.has_table
-    model.twins = weights.twins(contents.names, contents.movable)
+        assert program.pte
+        program.pte.is_bundled, program.pte.has_constants = bool(start), contents.has_table
+    model.duplicate_weights = weights.duplicate_weights(contents.names, contents.movable)
     return model
 
 

@@ -9,8 +9,8 @@ from edgelint.formats.pte.values import MEMORY_FORMATS, number_of
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.shipped import Place, Shipped
-from edgelint_passes.memory.planning import Memory
+from edgelint_passes.ir.pte_method import Place, PteMethod
+from edgelint_passes.memory.planner import Memory
 
 _REFERRING = (schema.IntList, schema.TensorList, schema.OptionalTensorList)
 
@@ -19,9 +19,9 @@ class ValueTable:
     """Entries are only added, until `compact` drops those that nothing names."""
 
     def __init__(
-        self, entries: list[Draft], shipped: Shipped, buffer_of: Callable[[Value], int]
+        self, entries: list[Draft], pte: PteMethod, buffer_of: Callable[[Value], int]
     ) -> None:
-        self.entries, self._slots, self._buffer_of = entries, dict(shipped.slots), buffer_of
+        self.entries, self._slots, self._buffer_of = entries, dict(pte.slots), buffer_of
 
     def slot_of(self, argument: Any, kind: str = "", old: int | None = None) -> int:
         """`kind` is the parameter's, and `old` the entry that the argument had."""

@@ -8,10 +8,10 @@ from typing import IO, NamedTuple
 from edgelint.disk.paths import open_regular, read_in_chunks
 from edgelint.formats.elements import STRUCT_CODES, unpacked
 from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, Twins, Weights
+from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, DuplicateWeights, Weights
 from edgelint_passes.memory.offsets import MOST_ALIGNMENT, alignment_of
 
-GLIMPSE = 256
+HEAD_BYTES = 256
 
 
 class Block(NamedTuple):
@@ -44,26 +44,28 @@ class PteWeights(Weights):
         return bool(is_plain and block and not block.ptd)
 
     def can_compute(self, node: Node) -> bool:
-        from edgelint.compute.evaluating import can_evaluate
+        from edgelint.constant_folding.evaluator import can_evaluate
 
         return can_evaluate(node)
 
-    def glimpse(self, value: Value) -> tuple[int, bytes] | None:
+    def size_and_head(self, value: Value) -> tuple[int, bytes] | None:
         """Its size and its first bytes."""
-        return self._glimpse(self._blocks[value]) if value in self._blocks else None
+        return self._size_and_head(self._blocks[value]) if value in self._blocks else None
 
-    def glimpses_of_the_rest(self) -> list[tuple[int, bytes]]:
-        return list(map(self._glimpse, self._opaque))
+    def heads_of_blobs(self) -> list[tuple[int, bytes]]:
+        return list(map(self._size_and_head, self._opaque))
 
-    def alignments_of_the_rest(self) -> list[int]:
+    def alignments_of_blobs(self) -> list[int]:
         """Within the program, which a bundle may move."""
         starts = (block.start - self._origin if block.size else 0 for block in self._opaque)
         return [alignment_of([start], MOST_ALIGNMENT) for start in starts]
 
-    def _glimpse(self, block: Block) -> tuple[int, bytes]:
-        return block.size, b"".join(self._read(block._replace(size=min(block.size, GLIMPSE))))
+    def _size_and_head(self, block: Block) -> tuple[int, bytes]:
+        return block.size, b"".join(self._read(block._replace(size=min(block.size, HEAD_BYTES))))
 
-    def twins(self, names: Mapping[Value, str], movable: set[Value]) -> list[Twins]:
+    def duplicate_weights(
+        self, names: Mapping[Value, str], movable: set[Value]
+    ) -> list[DuplicateWeights]:
         """All of two blocks is read only if their sizes and their first bytes agree."""
         by_size: dict[int, dict[Block, Value]] = {}
         for value, block in self._blocks.items():
@@ -72,12 +74,14 @@ class PteWeights(Weights):
         alike: dict[object, dict[Block, Value]] = {}
         for blocks in (each for each in by_size.values() if len(each) > 1):
             for block, value in blocks.items():
-                alike.setdefault(self.glimpse(value), {})[block] = value
+                alike.setdefault(self.size_and_head(value), {})[block] = value
         found = []
         for blocks in alike.values():
             first, *others = blocks
             same = [blocks[first], *(blocks[n] for n in others if self._are_equal(first, n))]
-            twins = Twins([names[v] for v in same], first.size, [v for v in same if v in movable])
+            twins = DuplicateWeights(
+                [names[v] for v in same], first.size, [v for v in same if v in movable]
+            )
             found += [twins] if same[1:] else []
         return found
 

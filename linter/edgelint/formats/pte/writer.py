@@ -11,13 +11,13 @@ from edgelint.formats.flat_drafts import Bytes, UnknownFieldError, draft_of, enc
 from edgelint.formats.flat_tables import Source
 from edgelint.formats.pieces import Piece, Stretch, size_of
 from edgelint.formats.pte import data_writer, schema
-from edgelint.formats.pte.mapping import read_mapped
+from edgelint.formats.pte.memory_map import read_mapped
 from edgelint.formats.pte.method_writer import getters_of, update_method
 from edgelint.formats.pte.program import locate_program
 from edgelint.formats.pte.weights import PteWeights
 from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.memory.offsets import MOST_ALIGNMENT, aligned, alignment_of
-from edgelint_passes.memory.planning import Memory
+from edgelint_passes.memory.planner import Memory
 
 _HEADER = struct.Struct(
     "<4sIQQQ"
@@ -116,8 +116,8 @@ def _equal_weights(model: Model) -> dict[int, int]:
     """From where each copy starts to the one that is kept, which is a constant if any is."""
     found: dict[int, int] = {}
     for program in model.programs:
-        assert program.shipped and isinstance(program.weights, PteWeights)
-        for values in program.shipped.merged:
+        assert program.pte and isinstance(program.weights, PteWeights)
+        for values in program.pte.merged:
             ranked = sorted(values, key=lambda value: not value.is_stored)
             kept, *copies = filter(None, map(program.weights.storage_of, ranked))
             found |= {each.start: kept.start for each in copies}

@@ -9,18 +9,18 @@ import torch
 from torch.export.graph_signature import InputKind, InputSpec, TensorArgument
 
 from edgelint import results
-from edgelint.checks.checking import Check, Project
-from edgelint.child.protocol import installed_release
 from edgelint.config.settings import Settings, combine, idle_rules, layer_of
 from edgelint.errors import EdgelintError
-from edgelint.pytorch.fx.precomputing import compute, name_by_contents
+from edgelint.findings.check import Check, Project
+from edgelint.pytorch.fx.constants import compute, name_by_contents
 from edgelint.pytorch.fx.reader import read_exported
 from edgelint.pytorch.fx.writer import copy_of, fake_mode_of, write_back
 from edgelint.pytorch.load.conversions import quantized_samples
+from edgelint.worker.protocol import installed_release
 from edgelint_passes.analysis.state import mark_shared_state
+from edgelint_passes.editing.state import StateChange
 from edgelint_passes.ir.graph import Role, Value
 from edgelint_passes.ir.model import Boundary, Medium, Model, Program
-from edgelint_passes.rewrite.state import StateChange
 from edgelint_passes.rules.match import Match
 
 PATH = "<program>"
@@ -45,7 +45,7 @@ def lint(
     outcome = _check(program, settings).run()
     if outcome.problems:
         raise EdgelintError(outcome.problems[0])
-    for notice in [*outcome.notices, *idle_rules([settings])]:
+    for notice in [*outcome.project_notices, *idle_rules([settings])]:
         warnings.warn(notice, stacklevel=2)
     return outcome.findings
 

@@ -10,11 +10,11 @@ from executorch.exir.pass_base import (
     PassResult,
 )
 
-from edgelint.child.protocol import installed_release
 from edgelint.config.settings import Settings, combine, layer_of
 from edgelint.pytorch.fx import live
 from edgelint.pytorch.fx.reader import read_exported, read_module
 from edgelint.pytorch.fx.writer import write_back
+from edgelint.worker.protocol import installed_release
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.match import Match
@@ -78,7 +78,9 @@ class RemoveMetadataAsserts(ExportPass):  # type: ignore[misc]
         program = read_module(graph_module)
         for graph in program.graph.with_subgraphs():
             for value in graph.raw.nodes:
-                value.pinned = True  # so that no node goes with the assert that was its last user
+                value.must_stay = (
+                    True  # so that no node goes with the assert that was its last user
+                )
         modified = live.mend(program, self._settings, self._is_wanted)
         write_back(program)
         return PassResult(graph_module, modified)

@@ -11,7 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from edgelint_passes.ir import dtypes, operators, sizes
-from edgelint_passes.ir.binding import make_node
+from edgelint_passes.ir.arguments import make_node
 from edgelint_passes.ir.graph import Graph, Node, Opaque, Role, Value
 from edgelint_passes.ir.layouts import STRIDED, TensorType
 from edgelint_passes.ir.model import Delegate, Dialect, Port, Program, Weights
@@ -105,7 +105,7 @@ def read_exported(exported: Any, module: Any = None) -> Program:
     calls = [entry.signature for entry in exported.module_call_graph if entry.signature]
     named = {argument.name for call in calls for argument in (*call.inputs, *call.outputs)}
     for value in graph.raw.nodes:
-        value.pinned |= value.name in named
+        value.must_stay |= value.name in named
     return program
 
 
@@ -114,7 +114,7 @@ def read_module(module: Any) -> Program:
     return Program("forward", _Reader(SizeParser({})).graph(module, ""), Dialect.ATEN)
 
 
-def spelling_of(target: Any) -> str:
+def full_name_of(target: Any) -> str:
     target = (
         getattr(target, "_op", target) if not isinstance(target, torch._ops.OpOverload) else target
     )
@@ -186,11 +186,11 @@ class _Reader:
     def _call(self, node: Any, graph: Graph) -> None:
         arguments = [("", self._argument(each)) for each in node.args]
         arguments += [(name, self._argument(each)) for name, each in node.kwargs.items()]
-        spelling, result = spelling_of(node.target), node.meta.get("val")
+        full_name, result = full_name_of(node.target), node.meta.get("val")
         found = (
-            operators.lookup(spelling)
+            operators.lookup(full_name)
             if node.op == "call_function"
-            else operators.unknown(spelling)
+            else operators.unknown(full_name)
         )
         if arguments and isinstance(arguments[0][1], Delegate):
             found, arguments[0] = operators.DELEGATE, ("delegate", arguments[0][1])

@@ -11,7 +11,7 @@ from torch._guards import detect_fake_mode
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import _pytree as pytree
 
-from edgelint.pytorch.fx.reader import MEMORY_FORMATS, Origins, spelling_of
+from edgelint.pytorch.fx.reader import MEMORY_FORMATS, Origins, full_name_of
 from edgelint_passes.analysis.linears import ANY_MODULE, LINEAR, claims_a_linear
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Graph, Node, Value
@@ -51,8 +51,8 @@ def retype(node: Any, dtype: Any) -> None:
         parent.meta["val"] = type(parent.meta["val"])(results)
 
 
-def torch_operator(spelling: str, namespace: Any = torch.ops) -> Any:
-    return reduce(getattr, spelling.split("."), namespace)
+def torch_operator(full_name: str, namespace: Any = torch.ops) -> Any:
+    return reduce(getattr, full_name.split("."), namespace)
 
 
 def torch_argument(argument: Any, kind: str, tensors: Any) -> Any:
@@ -119,8 +119,8 @@ class _Writer:
                 node.replace_all_uses_with(first[node.args])
 
     def _create(self, node: Node) -> None:
-        template, spelling = node.raw, node.operator.spelling
-        is_same = spelling_of(template.target) == spelling
+        template, full_name = node.raw, node.operator.full_name
+        is_same = full_name_of(template.target) == full_name
         if is_same:
             target = template.target
         elif node.operator.namespace == "_operator":
@@ -128,9 +128,9 @@ class _Writer:
         elif self._dialect is Dialect.EDGE and node.output.is_tensor:
             from executorch.exir.dialects._ops import ops
 
-            target = torch_operator(spelling, ops.edge)
+            target = torch_operator(full_name, ops.edge)
         else:
-            target = torch_operator(spelling)
+            target = torch_operator(full_name)
         args, kwargs = self._arguments(node, template if node.repeats_raw else None)
         new = self._nodes[node.output] = self._fx.create_node(
             "call_function", target, args, kwargs, node.name

@@ -8,7 +8,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from edgelint.errors import ModelError
-from edgelint.pytorch.load.loading import deserialize, stored_programs
+from edgelint.pytorch.load.stored_program import deserialize, stored_programs
 from edgelint_passes.ir.model import Boundary
 
 

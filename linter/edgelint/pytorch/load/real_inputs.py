@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from edgelint.errors import ModelError, describe
-from edgelint.formats.opening import open_model
+from edgelint.formats.model_file import open_model
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Program

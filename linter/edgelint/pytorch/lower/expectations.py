@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils import _pytree as pytree
 
-from edgelint.pytorch.load.screening import is_safe_to_run
-from edgelint.pytorch.verify.observing import outputs_of
+from edgelint.pytorch.load.allowlist import is_safe_to_run
+from edgelint.pytorch.verify.observations import outputs_of
 from edgelint.pytorch.verify.trials import dynamic_sizes, trials
 from edgelint_passes.analysis.randomness import random_outputs
 from edgelint_passes.ir import sizes

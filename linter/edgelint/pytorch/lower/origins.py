@@ -49,9 +49,9 @@ def origins_by_operator(program: Any) -> dict[str, str]:
     return found
 
 
-def origins_by_instruction(shipped: Any) -> dict[int, str]:
+def origins_by_instruction(pte: Any) -> dict[int, str]:
     """Emitting a node replaces its debug handle by the number of its instruction."""
-    module, found = shipped.exported_program().graph_module, {}
+    module, found = pte.exported_program().graph_module, {}
     for node in module.graph.nodes:
         source, is_emitted = node, isinstance(node.target, torch._ops.OpOverload)
         if node.target is torch.ops.higher_order.executorch_call_delegate:

@@ -3,14 +3,14 @@
 import os
 from typing import Any
 
-from edgelint.child.protocol import Agreement, Step
 from edgelint.errors import ModelError, describe
 from edgelint.formats.pt2.program_reader import parse_json, read_program
-from edgelint.pytorch.load.loading import StoredProgram, deserialize, stored_programs
-from edgelint.pytorch.verify.decoding import conversation, fused_attentions
-from edgelint.pytorch.verify.observing import differences, distance, observe, outputs_in_turn
+from edgelint.pytorch.load.stored_program import StoredProgram, deserialize, stored_programs
+from edgelint.pytorch.verify.conversation import conversation, fused_attentions
+from edgelint.pytorch.verify.observations import differences, distance, observe, outputs_in_turn
 from edgelint.pytorch.verify.tolerances import beyond_rounding, judge, tolerance_for
 from edgelint.pytorch.verify.trials import trials
+from edgelint.worker.protocol import Agreement, Step
 from edgelint_passes.ir.model import Program
 
 

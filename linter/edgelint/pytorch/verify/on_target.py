@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from edgelint.child.journal import Journal
 from edgelint.formats.pt2.program_reader import parse_json, read_program
-from edgelint.pytorch.load.loading import deserialize, stored_programs
+from edgelint.pytorch.load.stored_program import deserialize, stored_programs
 from edgelint.pytorch.lower.backends import Lowering
 from edgelint.pytorch.lower.expectations import Expectation, expectations, relative_error
-from edgelint.pytorch.lower.shipping import first_call, lower, noting_failure
-from edgelint.pytorch.verify.decoding import conversation, fused_attentions
-from edgelint.pytorch.verify.observing import outputs_in_turn
+from edgelint.pytorch.lower.stages import first_call, lower, noting_failure
+from edgelint.pytorch.verify.conversation import conversation, fused_attentions
+from edgelint.pytorch.verify.observations import outputs_in_turn
 from edgelint.pytorch.verify.trials import bounds_that_fit
+from edgelint.worker.journal import Journal
 from edgelint_passes.engine.selection import target_named
 from edgelint_passes.ir.model import Program
 from edgelint_passes.lowering.outcomes import Outcome

@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from edgelint.child.journal import Journal
-from edgelint.child.protocol import Agreement, Step
 from edgelint.errors import ModelError
-from edgelint.formats.opening import open_model
+from edgelint.formats.model_file import open_model
 from edgelint.pytorch.load.conversions import across_boundary
 from edgelint.pytorch.load.loaded_pte import LoadedPte, data_file_for
-from edgelint.pytorch.lower.shipping import noting_failure
-from edgelint.pytorch.verify.observing import Observation, Sight
+from edgelint.pytorch.lower.stages import noting_failure
+from edgelint.pytorch.verify.observations import Observation, Sight
 from edgelint.pytorch.verify.tolerances import judge, tolerance_for
 from edgelint.pytorch.verify.trials import (
     ANY_INTEGER,
@@ -25,6 +23,8 @@ from edgelint.pytorch.verify.trials import (
     random_arguments,
     trials,
 )
+from edgelint.worker.journal import Journal
+from edgelint.worker.protocol import Agreement, Step
 from edgelint_passes.analysis.randomness import random_outputs
 from edgelint_passes.ir.graph import Role
 from edgelint_passes.ir.model import Model, Program
@@ -134,15 +134,15 @@ class _Original:
 
 def _with_its_numbers(method: Program, arguments: list[Any]) -> list[Any]:
     """An input that is no tensor has to be the number that the file records."""
-    assert method.shipped
+    assert method.pte
     pairs = zip(method.user_inputs, arguments, strict=True)
-    return [method.shipped.numbers.get(value, given) if value else given for value, given in pairs]
+    return [method.pte.numbers.get(value, given) if value else given for value, given in pairs]
 
 
 def _orders(calls: list[list[Call]]) -> Iterator[list[Call]]:
     """The methods in turn. Several, which may share state, also go backwards and at random."""
     rounds = max(map(len, calls))
-    has_memory = [bool(own[0].method.shipped and own[0].method.shipped.places) for own in calls]
+    has_memory = [bool(own[0].method.pte and own[0].method.pte.places) for own in calls]
     # A method without inputs may return state, so it is called in every round.
     calls = [
         own * rounds if is_planned and not own[0].arguments else own

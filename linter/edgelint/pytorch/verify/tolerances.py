@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from edgelint.pytorch.verify.observing import Observation, differences, distance
+from edgelint.pytorch.verify.observations import Observation, differences, distance
 from edgelint.pytorch.verify.trials import SATURATING
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import Op

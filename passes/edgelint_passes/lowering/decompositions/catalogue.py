@@ -2,10 +2,10 @@
 
 from edgelint_passes.lowering.decompositions import layers, products, recurrent, shapes, table
 from edgelint_passes.lowering.decompositions.steps import Decomposition
-from edgelint_passes.lowering.parts import Part
+from edgelint_passes.lowering.edge_node import EdgeNode
 
 FUNCTIONS = shapes.decomposes | products.decomposes | layers.decomposes | recurrent.decomposes
 
 
-def decomposition_of(call: Part) -> Decomposition | None:
-    return FUNCTIONS.get(call.operator.spelling) or table.decomposition_of(call)
+def decomposition_of(call: EdgeNode) -> Decomposition | None:
+    return FUNCTIONS.get(call.operator.full_name) or table.decomposition_of(call)

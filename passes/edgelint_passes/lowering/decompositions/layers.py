@@ -3,12 +3,11 @@
 import math
 from functools import reduce
 
-from edgelint_passes.ir import sizes
+from edgelint_passes.ir import inference, sizes
 from edgelint_passes.ir.dtypes import BY_NAME, FLOAT32, INT64
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.lowering.decompositions.steps import Decompositions, Results, Steps
 from edgelint_passes.lowering.layouts import is_channels_last
-from edgelint_passes.rewrite import inference
 
 decomposes = Decompositions()
 

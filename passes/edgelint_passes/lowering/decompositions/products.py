@@ -2,12 +2,11 @@
 
 import math
 
-from edgelint_passes.ir import sizes
+from edgelint_passes.ir import inference, sizes
 from edgelint_passes.ir.dtypes import BOOL
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.decompositions.steps import Decompositions, Results, Steps
-from edgelint_passes.rewrite import inference
 
 decomposes = Decompositions()
 

@@ -4,11 +4,10 @@ from typing import Any
 
 from edgelint_passes.analysis.aliasing import names_a_format
 from edgelint_passes.analysis.shapes import order_of
-from edgelint_passes.ir import sizes
+from edgelint_passes.ir import inference, sizes
 from edgelint_passes.ir.dtypes import BOOL, INT64
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.lowering.decompositions.steps import Decompositions, Results, Steps
-from edgelint_passes.rewrite import inference
 
 decomposes = Decompositions()
 

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from edgelint_passes.ir import operators, sizes
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.ir import inference, operators, sizes
 from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
 from edgelint_passes.ir.graph import Node, Role, Value
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.operators import REQUIRED, Operator
 from edgelint_passes.ir.sizes import Size
-from edgelint_passes.lowering.parts import Part
-from edgelint_passes.rewrite import inference
-from edgelint_passes.rewrite.builder import Builder
+from edgelint_passes.lowering.edge_node import EdgeNode
 
 Results = Value | Iterable[Value] | None  # None leaves the call as it is
 Decomposition = Callable[[Node, "Steps"], Results]
@@ -44,11 +43,11 @@ def spelled(name: str) -> str:
 class Steps(Builder):
     """Unlike a fix, it keeps every step that torch makes, also one that changes nothing."""
 
-    def __init__(self, call: Part, may_unroll: bool = True) -> None:
+    def __init__(self, call: EdgeNode, may_unroll: bool = True) -> None:
         self._most = _MAX_UNROLLED if may_unroll else 1
-        self._is_shipped, self._copy, self.dialect = False, "", Dialect.CORE
+        self._is_in_a_pte, self._copy, self.dialect = False, "", Dialect.CORE
         self.like = self._call = call
-        self.nodes, self.parts = [], list[Part]()
+        self.nodes, self.parts = [], list[EdgeNode]()
         self._measured = [each for each in (*call.inputs, *call.outputs) if each.is_tensor]
         self.any_tensor = self._measured[0].type if self._measured else TensorType(FLOAT32, (), ())
         self._device_of = self.any_tensor
@@ -57,7 +56,7 @@ class Steps(Builder):
         defaults = {
             name: None if each is REQUIRED else each for name, each in operator.defaults.items()
         }
-        part = Part(operator, defaults | arguments, results, self._call.origin)
+        part = EdgeNode(operator, defaults | arguments, results, self._call.origin)
         part.is_rough, part.doubt = self._call.is_rough, self._call.doubt
         self.nodes.append(part)
         self.parts.append(part)
@@ -70,7 +69,7 @@ class Steps(Builder):
     ) -> list[Value]:
         operator = operators.lookup(spelled(name))
         return self.call(
-            operator.spelling, types, **dict(zip(operator.kinds, args, strict=False)), **named
+            operator.full_name, types, **dict(zip(operator.kinds, args, strict=False)), **named
         )
 
     def op(self, name: str, result: TensorType, /, *args: Any, **named: Any) -> Value:
@@ -80,13 +79,13 @@ class Steps(Builder):
         """The step whose results have the types of the call's own."""
         return self.ops(name, [each.type for each in self.like.outputs], *args, **named)
 
-    def as_it_is(self, spelling: str, arguments: dict[str, Any]) -> list[Value]:
+    def as_it_is(self, full_name: str, arguments: dict[str, Any]) -> list[Value]:
         results = [Value("", each.type) for each in self.like.outputs]
         for own, given in zip(results, self.like.outputs, strict=True):
             own.size = given.size
-        is_same = spelling == self.like.operator.spelling
+        is_same = full_name == self.like.operator.full_name
         self.add_node(
-            self.like.operator if is_same else operators.lookup(spelling), results, arguments
+            self.like.operator if is_same else operators.lookup(full_name), results, arguments
         )
         return results
 
@@ -104,10 +103,10 @@ class Steps(Builder):
 
     # Dtypes
 
-    def to(self, x: Value, dtype: DType, spelling: str = "_to_copy") -> Value:
+    def to(self, x: Value, dtype: DType, full_name: str = "_to_copy") -> Value:
         if x.dtype is dtype:
             return x
-        return self.op(spelling, inference.converted(x.type, dtype), x, dtype=dtype)
+        return self.op(full_name, inference.converted(x.type, dtype), x, dtype=dtype)
 
     def widened(self, x: Value) -> Value:
         """torch computes in float32 what is given in half precision."""

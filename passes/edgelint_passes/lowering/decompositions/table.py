@@ -8,25 +8,24 @@ constant and `@dtype` a dtype, where `=` is that of the call.
 from functools import partial
 from typing import Any
 
-from edgelint_passes.ir import dtypes
+from edgelint_passes.ir import dtypes, inference
 from edgelint_passes.ir.dtypes import FLOAT32, DType
 from edgelint_passes.ir.graph import Node, Value, values_in
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.lowering.decompositions.steps import Decomposition, Steps
-from edgelint_passes.lowering.listing import Listing
-from edgelint_passes.lowering.parts import Part
-from edgelint_passes.rewrite import inference
+from edgelint_passes.lowering.edge_node import EdgeNode
+from edgelint_passes.lowering.release_table import ReleaseTable
 
-TABLE = Listing("decompositions")
+TABLE = ReleaseTable("decompositions")
 DTYPES = ("float32", "float16", "int64")  # a line that names none is for all others
 WHOLE = "whole"  # marks an operator that torch could decompose, and `to_edge` does not
 ROUGH = "rough"  # marks a step whose arguments or shapes are only those of one sample
 
 
-def decomposition_of(call: Part) -> Decomposition | None:
+def decomposition_of(call: EdgeNode) -> Decomposition | None:
     operator, dtype = call.operator, _dtype_of(call)
     kind = "int64" if dtype.is_discrete else "float16" if dtype.bits == 16 else "float32"
-    line = TABLE.get(f"{operator.spelling} {kind}") or TABLE.get(operator.spelling)
+    line = TABLE.get(f"{operator.full_name} {kind}") or TABLE.get(operator.full_name)
     if line is None and "decomposes" in operator.flags and operator.is_kernel:
         call.doubt = f"how {operator.title} decomposes" if operator.namespace == "aten" else None
     return partial(_expand, line) if line and WHOLE not in line else None
@@ -86,7 +85,7 @@ class _Expansion:
         given = self._call.args[name]
         return values_in(given)[: int(place) + 1][-1] if place else given
 
-    def read_the_rest(self, part: Part) -> None:
+    def read_the_rest(self, part: EdgeNode) -> None:
         """Other arguments make other steps, and those would read these."""
         read = {value for each in self._build.parts for value in each.inputs}
         if rest := [each for each in self._call.inputs if each not in read]:

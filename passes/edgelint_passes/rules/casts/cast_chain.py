@@ -1,7 +1,7 @@
 from edgelint_passes.analysis.casts import chain_ending_at, is_exact
+from edgelint_passes.editing.edits import Redirect, Remove, SetArgument, keep_copying
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.edits import Redirect, Remove, SetArgument, keep_copying
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -33,7 +33,7 @@ class CastChain(Rule):
             return None
         source, result = first.input, node.output
         route = f"casts {source.dtype} to {first.output.dtype} and then to {result.dtype}"
-        if graph.can_stand_in(source, result, since=first):
+        if graph.can_replace(source, result, since=first):
             fix = Fix.safe([Redirect(result, source), Remove(node)])
             return self.match(node, f"{route}, which changes nothing", fix)
         edits = [SetArgument(node, node.input_name, source)]

@@ -1,14 +1,14 @@
-from edgelint_passes.analysis.narrowing import narrow_to_int32
-from edgelint_passes.ir.dtypes import INT32, INT64
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.builder import Builder
-from edgelint_passes.rewrite.edits import (
+from edgelint_passes.analysis.int32_casts import narrow_to_int32
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import (
     Edit,
     Retype,
     SetArgument,
     keep_copying,
 )
+from edgelint_passes.ir.dtypes import INT32, INT64
+from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule

@@ -27,7 +27,7 @@ class BackendFailure(ForecastRule):
     cause = Cause.BACKEND
     advice = "lower without this backend, or keep this line out of its partitioner's reach"
 
-    def is_anothers(self, problem: Problem, graph: Context) -> bool:
+    def has_its_own_rule(self, problem: Problem, graph: Context) -> bool:
         has_its_rule = Pattern.REFUSED_MAXPOOL in graph.target.costs
         is_uncalibrated = problem.failure.condition == "scales_that_were_never_set"
         return is_uncalibrated or (problem.node.op is Op.MAX_POOL and has_its_rule)

@@ -14,5 +14,5 @@ class LoweringFailure(FailureRule):
         "if not, move it out of forward() and into the app; ExecuTorch's tracker wants the message"
     )
 
-    def could_speak(self, was_lowered: bool, was_compared: bool) -> bool:
+    def could_have_fired(self, was_lowered: bool, was_compared: bool) -> bool:
         return was_lowered

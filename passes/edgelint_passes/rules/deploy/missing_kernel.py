@@ -39,7 +39,7 @@ class MissingKernel(ForecastRule):
         "custom-kernels"
     )
 
-    def is_anothers(self, problem: Problem, graph: Context) -> bool:
+    def has_its_own_rule(self, problem: Problem, graph: Context) -> bool:
         return problem.node.op is Op.BATCH_NORM and bool(problem.node.args.get("training"))
 
     def advice_for(self, problem: Problem, graph: Context) -> str | None:
@@ -52,6 +52,6 @@ class MissingKernel(ForecastRule):
             return _QUANTIZED
         if name in _INSTEAD or "portable" not in node.operator.flags:
             return _INSTEAD.get(name)
-        listed = f"_core_aten_ops_exception_list=[torch.ops.{node.operator.spelling}]"
+        listed = f"_core_aten_ops_exception_list=[torch.ops.{node.operator.full_name}]"
         config = f"EdgeCompileConfig({listed})"
         return f"it has a kernel: lower with {config}, and list it in custom-kernels"

@@ -1,8 +1,8 @@
+from edgelint_passes.editing.edits import set_arguments
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Outcome
-from edgelint_passes.rewrite.edits import set_arguments
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -49,6 +49,6 @@ def _in_eval_mode(node: Node, graph: Context, **arguments: object) -> Fix | None
     """Decomposed, each of the two modes is another operator."""
     is_switched = graph.dialect is Dialect.ATEN and len(node.outputs) == 1
     # Idle dropout hands back its input, where a later write would then show.
-    if not is_switched or not graph.aliasing.is_steady_after(node.output, node):
+    if not is_switched or not graph.aliasing.is_never_written_after(node.output, node):
         return None
     return Fix.unsafe(set_arguments(node, arguments), "it computes as after model.eval()")

@@ -1,9 +1,9 @@
 from edgelint_passes.analysis.aliasing import NEVER
+from edgelint_passes.editing.edits import Edit, MakeContiguous, Redirect
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Dialect, Medium
 from edgelint_passes.lowering.outcomes import Cause
-from edgelint_passes.rewrite.edits import Edit, MakeContiguous, Redirect
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
 from edgelint_passes.rules.match import Fix
@@ -47,7 +47,7 @@ class UnsupportedLayout(ForecastRule):
 def _taken_contiguous(value: Value, graph: Context) -> list[Edit]:
     storage = graph.aliasing[value]
     if (
-        value.pinned
+        value.must_stay
         or value.is_output
         or value.is_mutated
         or storage.last_write != NEVER

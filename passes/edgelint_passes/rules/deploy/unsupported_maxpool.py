@@ -1,8 +1,8 @@
 from edgelint_passes.analysis import pooling
+from edgelint_passes.editing.edits import set_arguments
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Cause, Outcome
-from edgelint_passes.rewrite.edits import set_arguments
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.curing import cured
 from edgelint_passes.rules.failures import with_release

@@ -3,7 +3,8 @@ from collections.abc import Iterator
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir.model import Model
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering.timing import multiply_adds
+from edgelint_passes.lowering.cost_model import multiply_adds
+from edgelint_passes.phrases import counted
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
@@ -11,7 +12,6 @@ from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.targets.target import Target
-from edgelint_passes.wording import counted
 
 _MANY_MULTIPLY_ADDS = 10**7
 
@@ -38,7 +38,7 @@ class NotDelegated(Rule):
         return target.delegate is not None or target is GENERIC
 
     def check_program(self, graph: Context) -> Iterator[Match]:
-        if graph.target is not GENERIC or not graph.program.shipped or _has_a_backend(graph.model):
+        if graph.target is not GENERIC or not graph.program.pte or _has_a_backend(graph.model):
             return
         backend = GENERIC.most_used.backends(graph.options.runtime)[-1]
         heavy = [n for n in graph if n.op in HEAVY and not backend.refusal(n)]

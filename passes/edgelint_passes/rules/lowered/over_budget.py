@@ -75,5 +75,5 @@ def uses(graph: Context) -> tuple[int | None, int | None, int, int]:
     """In the order of the budgets."""
     program, forecast = graph.program, graph.forecast
     memory = forecast.arena_bytes + (forecast.delegate_scratch_bytes or 0)
-    size = graph.model.shipped_bytes if program.is_lowered else forecast.file_bytes
+    size = graph.model.total_bytes if program.is_lowered else forecast.file_bytes
     return size, memory, len(forecast.delegates), forecast.cpu_operators.total()

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from edgelint_passes.editing.edits import Insert, Redirect, Remove
+from edgelint_passes.editing.forbidden_edits import is_allowed
+from edgelint_passes.editing.pte_limits import fits_the_file
 from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.rewrite.edits import Insert, Redirect, Remove
-from edgelint_passes.rewrite.fitting import fits_the_file
-from edgelint_passes.rewrite.vetting import is_allowed
 from edgelint_passes.rules.context import Context, NodeRule
 from edgelint_passes.rules.match import Match
 
 
-def is_mended_in_place(match: Match, rule: NodeRule, graph: Context) -> bool:
+def is_fixable_in_place(match: Match, rule: NodeRule, graph: Context) -> bool:
     if match.fix is None or not (rule.is_waste or rule.helps_once_lowered):
         return False
     return is_allowed(match.fix.edits, graph) and fits_the_file(match.fix.edits, graph)
@@ -25,7 +25,7 @@ def removable_nodes(graph: Context, nodes: Sequence[Node]) -> dict[Node, Match]:
     for rule, each in found:
         if each is None or each.fix is None:
             continue
-        needs_lowering = graph.program.is_lowered and not is_mended_in_place(each, rule, graph)
+        needs_lowering = graph.program.is_lowered and not is_fixable_in_place(each, rule, graph)
         match = each._replace(needs_lowering=needs_lowering)
         for edit in each.fix.edits:
             if isinstance(edit, Remove):

@@ -1,11 +1,11 @@
 import math
 
 from edgelint_passes.analysis import pooling, quantization
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import SetArgument, set_arguments
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.builder import Builder
-from edgelint_passes.rewrite.edits import SetArgument, set_arguments
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -84,6 +84,8 @@ def _pad(source: Value, amounts: list[int], build: Builder, graph: Context) -> V
     padded = build.pad(source, amounts, (using.quant_min - using.zero_point) * using.scale)
     build.like = dequantize
     codes = build.quantize(padded, using)
-    if graph.is_intact(dequantize) and graph.survives_requantizing(dequantize, build.nodes[-1]):
+    if graph.has_no_later_write(dequantize) and graph.survives_requantizing(
+        dequantize, build.nodes[-1]
+    ):
         return build.again(dequantize, codes)
     return None

@@ -3,11 +3,11 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER
+from edgelint_passes.editing.edits import Edit, Record, Retype, SetArgument, bypass
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.ir.op import RESHAPES, Op
-from edgelint_passes.patterns.matching import can_look_through
-from edgelint_passes.rewrite.edits import Edit, Record, Retype, SetArgument, bypass
+from edgelint_passes.patterns.matcher import can_look_through
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -82,10 +82,10 @@ def _take(value: Value, route: Route, boundary: Boundary, graph: Context) -> lis
     floats = [value, *(view.output for view in route.views)]
     if len(route.conversions) != len(floats[-1].readers) or value.is_mutated:
         return []
-    if any(each.pinned for each in floats) or not all(
+    if any(each.must_stay for each in floats) or not all(
         quantization.parameters(node) == boundary.quantization
         and node.input.type.same_layout(node.output.type)
-        and not (node.output.pinned or node.output.is_output)
+        and not (node.output.must_stay or node.output.is_output)
         and graph.aliasing[node.output].last_write == NEVER
         for node in route.conversions
     ):
@@ -104,7 +104,7 @@ def _give(value: Value, route: Route, boundary: Boundary, graph: Context) -> lis
         results[graph.program.user_outputs[boundary.position]] = codes
         return [SetArgument(graph.output, "values", results)]
     floats = [view.output for view in views]
-    is_private = all(len(each.readers) == 1 and not each.pinned for each in floats)
+    is_private = all(len(each.readers) == 1 and not each.must_stay for each in floats)
     if not is_private or graph.aliasing[value].exits > 1:
         return []
     if not codes.type.same_layout(dequantize.output.type):

@@ -1,4 +1,6 @@
 from edgelint_passes.analysis import quantization
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import SetArgument
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.patterns.expressions import (
@@ -10,9 +12,7 @@ from edgelint_passes.patterns.expressions import (
     dequantize,
     quantize,
 )
-from edgelint_passes.patterns.matching import lookthrough
-from edgelint_passes.rewrite.builder import Builder
-from edgelint_passes.rewrite.edits import SetArgument
+from edgelint_passes.patterns.matcher import lookthrough
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -59,7 +59,7 @@ class MatmulQdqLayout(Rule):
         if all(step.op in _NO_COPY for path in paths for step in path):
             return None
         message = f"{node.operator.title} is kept apart from its quantize and dequantize nodes"
-        if not all(graph.is_intact(*path) and _can_swap(path) for path in paths):
+        if not all(graph.has_no_later_write(*path) and _can_swap(path) for path in paths):
             return self.match(node, message)
         fix, edits = None, []
         with graph.builder(like=node) as build:
@@ -73,7 +73,7 @@ class MatmulQdqLayout(Rule):
 
 
 def _path_from_dequantize(operand: Value, graph: Context) -> list[Node]:
-    found = moved_codes.at(operand.producer) if operand.producer and not operand.pinned else None
+    found = moved_codes.at(operand.producer) if operand.producer and not operand.must_stay else None
     start, *path = reversed(found.nodes) if found else [None]
     if start is None or (path and not quantization.parameters(start)):
         return []
@@ -98,7 +98,7 @@ def _paths_to_quantize(product: Node) -> list[list[Node]]:
 def _can_swap(path: list[Node]) -> bool:
     """The views get the strides that they had only if the conversion keeps strides."""
     convert = path[0] if path[0].op is Op.DEQUANTIZE else path[-1]
-    return convert.input.type.same_layout(convert.output.type) and not path[-1].output.pinned
+    return convert.input.type.same_layout(convert.output.type) and not path[-1].output.must_stay
 
 
 def _in_turn(steps: list[Node], value: Value, build: Builder) -> Value:

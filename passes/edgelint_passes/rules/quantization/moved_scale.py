@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from edgelint_passes.analysis.scaled import INPUT, QUANTIZE, Tensor, tensors_of
 from edgelint_passes.analysis.spans import covered_by
 from edgelint_passes.ir.model import Model, Quantization
+from edgelint_passes.phrases import counted
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Scales
-from edgelint_passes.rules.quantization.reading_scales import named
+from edgelint_passes.rules.quantization.scale_rule import named
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import warning
-from edgelint_passes.wording import counted
 
 _FAR_RATIO, _FAR_SHIFT = 4, 0.4  # of a scale; of a zero point, as a share of the codes
 _LEAST_ELEMENTS = 256  # the range of fewer differs by chance
@@ -30,7 +30,7 @@ class MovedScale(Rule):
     holds_on_any_target = True
     advice = "check the calibration's data and preprocessing; --lower --inputs FILE measures it"
 
-    def could_speak(self, was_lowered: bool, was_compared: bool) -> bool:
+    def could_have_fired(self, was_lowered: bool, was_compared: bool) -> bool:
         return was_compared
 
     def check_program(self, graph: Context) -> Iterator[Match]:

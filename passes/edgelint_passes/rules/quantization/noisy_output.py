@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.quantization.reading_scales import or_finer
+from edgelint_passes.rules.quantization.scale_rule import or_finer
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import warning
 
@@ -22,7 +22,7 @@ class NoisyOutput(Rule):
     holds_on_any_target = True
     advice = "calibrate on more real inputs"
 
-    def could_speak(self, was_lowered: bool, was_compared: bool) -> bool:
+    def could_have_fired(self, was_lowered: bool, was_compared: bool) -> bool:
         return was_lowered
 
     def check_program(self, graph: Context) -> Iterator[Match]:

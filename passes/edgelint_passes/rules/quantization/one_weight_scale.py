@@ -1,9 +1,9 @@
-from edgelint_passes.analysis.channels import faint_channels
+from edgelint_passes.analysis.channels import small_channels
 from edgelint_passes.analysis.scaled import LAYERS, Tensor
 from edgelint_passes.analysis.spans import Spans, levels_left
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.quantization.reading_scales import ScaleRule, named, quantizer_of
+from edgelint_passes.rules.quantization.scale_rule import ScaleRule, named, quantizer_of
 from edgelint_passes.targets.costs import warning
 
 _EVEN_OUT = (
@@ -29,7 +29,7 @@ class OneWeightScale(ScaleRule):
         using = (
             tensor.operands[1].using if tensor.operator in LAYERS and tensor.operands[1:] else None
         )
-        faint = faint_channels(tensor, graph.program.weights) if using else None
+        faint = small_channels(tensor, graph.program.weights) if using else None
         if not (using and faint):
             return None
         levels = levels_left((using.quant_max - using.quant_min) / faint.ratio, using)

@@ -1,6 +1,7 @@
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -14,7 +15,7 @@ _UNSEEN = {
     "aten.mul.Tensor": "aten.mul.Scalar",
     "aten.cat.default": "aten.concat.default",
 }
-_MENDED_IN = (1, 6)
+_FIXED_IN = Release(1, 6)
 _INDICES = ("index", "indices", "input_index")
 _BITWISE = (Op.AND, Op.OR, Op.BITWISE_AND, Op.BITWISE_OR, Op.BITWISE_NOT, Op.ONE_HOT)
 _MAX_NODES = 256
@@ -44,12 +45,12 @@ class QuantizerFailure(Rule):
 
     def check(self, node: Node, graph: Context) -> Match | None:
         is_due = graph.options.will_quantize and graph.dialect is Dialect.ATEN
-        unseen = _UNSEEN.get(node.operator.spelling)
+        unseen = _UNSEEN.get(node.operator.full_name)
         if not (is_due and unseen and node.output.dtype.is_discrete) or graph.is_quantized:
             return None
         if node.op is not Op.CAT and (node.inputs[1:] or type(node.input) is not Value):
             return None
-        is_mended = node.op is not Op.CAT and graph.options.runtime.release >= _MENDED_IN
+        is_mended = node.op is not Op.CAT and graph.options.runtime.release >= _FIXED_IN
         fails = node.op is Op.CAT or _has_to_stay_whole(node.output)
         subject = f"this {node.operator.title} of {node.output.dtype.name}"
         effect = f"observe {subject}" if node.op is Op.CAT else f"turn {subject} into floats"
@@ -57,7 +58,7 @@ class QuantizerFailure(Rule):
         fix = None
         with graph.builder(like=node) as build:
             edits = build.replace(node, *build.call(unseen, [node.output.type], **node.args))
-            fix = None if node.output.pinned else Fix.safe(edits)
+            fix = None if node.output.must_stay else Fix.safe(edits)
         return self.match(
             node, message, fix, variant=None if fails and not is_mended else self.harmless
         )

@@ -1,11 +1,11 @@
-from edgelint_passes.analysis.channels import faint_channels
+from edgelint_passes.analysis.channels import small_channels
 from edgelint_passes.analysis.scaled import LAYERS, NUMBER, STORED, Tensor
 from edgelint_passes.analysis.spans import Span, Spans, covered_by, levels_left
 from edgelint_passes.ir.model import Quantization
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.quantization.mask_sets_scale import is_set_by_a_mask
-from edgelint_passes.rules.quantization.reading_scales import ScaleRule, named, or_finer
+from edgelint_passes.rules.quantization.scale_rule import ScaleRule, named, or_finer
 from edgelint_passes.targets.costs import warning
 
 _SOME, _FAR = 0.1, 8  # of an output's channels; times as large
@@ -53,7 +53,7 @@ def _is_constant(tensor: Tensor) -> bool:
 
 def _of_a_cat(cat: Tensor, using: Quantization, spans: Spans) -> Span | None:
     parts = (spans.of(each, using) for each in cat.operands if not _is_constant(each))
-    return next((each for each in parts if each and each.is_starved_by(using)), None)
+    return next((each for each in parts if each and each.has_few_levels_in(using)), None)
 
 
 def _of_a_sum(total: Tensor, using: Quantization, spans: Spans) -> Span | None:
@@ -61,7 +61,11 @@ def _of_a_sum(total: Tensor, using: Quantization, spans: Spans) -> Span | None:
         return None
     for small, large in (total.operands, total.operands[::-1]):
         part = None if _is_constant(small) else spans.of(small, using)
-        if part and part.is_starved_by(using) and (_is_constant(large) or _cancels(total, using)):
+        if (
+            part
+            and part.has_few_levels_in(using)
+            and (_is_constant(large) or _cancels(total, using))
+        ):
             return part
     return None
 
@@ -79,7 +83,7 @@ def _of_an_output(tensor: Tensor, using: Quantization, spans: Spans) -> str | No
     if not any(each.is_output for each in tensor.ahead()):
         return None
     channels = spans.of_channels(tensor) if tensor.operator in LAYERS else _scaled(tensor, spans)
-    starved = [each.levels(using) for each in channels if each.is_starved_by(using)]
+    starved = [each.levels(using) for each in channels if each.has_few_levels_in(using)]
     if not channels[1:] or len(starved) < _SOME * len(channels):
         return None
     return f"{len(starved)} of its {len(channels)} channels have {levels_left(max(starved), using)}"
@@ -99,7 +103,7 @@ def _scaled(product: Tensor, spans: Spans) -> list[Span]:
 
 def _of_channels(layer: Tensor, using: Quantization, graph: Context) -> str | None:
     has_its_own_scales = layer.operands[1:] and layer.operands[1].scales
-    faint = faint_channels(layer, graph.program.weights) if has_its_own_scales else None
+    faint = small_channels(layer, graph.program.weights) if has_its_own_scales else None
     if faint is None:
         return None
     levels = levels_left((using.quant_max - using.quant_min) / faint.ratio, using)

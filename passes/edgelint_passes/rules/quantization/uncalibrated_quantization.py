@@ -9,11 +9,11 @@ from edgelint_passes.ir.dtypes import INT8
 from edgelint_passes.ir.graph import Node, Role, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Outcome
+from edgelint_passes.phrases import counted
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error, warning
-from edgelint_passes.wording import counted
 
 _UNSET = (1.0, 0)  # what an observer gives that has seen no data
 _NEVER_SET = "has scale 1.0 and zero point 0, which an observer gives that has seen no data"

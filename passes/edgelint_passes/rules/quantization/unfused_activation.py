@@ -1,9 +1,9 @@
 from edgelint_passes.analysis import quantization
+from edgelint_passes.editing.edits import SetArgument
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.patterns.expressions import Expression, Var, call, dequantize, quantize
-from edgelint_passes.patterns.matching import pattern
-from edgelint_passes.rewrite.edits import SetArgument
+from edgelint_passes.patterns.matcher import pattern
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
+from edgelint_passes.editing.edits import Share
 from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, Model, Twins
-from edgelint_passes.rewrite.edits import Share
+from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, DuplicateWeights, Model
+from edgelint_passes.phrases import in_bytes
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note, warning
-from edgelint_passes.wording import in_bytes
 
 _QUANTIZED = ("torchao", "quantized_decomposed")
 _TIED = "quantize the embedding, so that the CPU's copy is small, or untie the head and prune it"
@@ -32,12 +32,12 @@ class DuplicateWeight(Rule):
     advice = "make them one tensor before export, as in `head.weight = embedding.weight`"
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:
-        twins = [each for each in model.twins if not each.movable[1:]]
+        twins = [each for each in model.duplicate_weights if not each.movable[1:]]
         state = (value for program in model.programs for value in program.state if twins)
         internals = {value.state_name for value in state if _is_a_quantizers_own(value)}
         return (self._of(each, model) for each in twins if not internals.issuperset(each.names))
 
-    def _of(self, twins: Twins, model: Model, fix: Fix | None = None) -> Match:
+    def _of(self, twins: DuplicateWeights, model: Model, fix: Fix | None = None) -> Match:
         first, *others = twins.names
         wasted, more = in_bytes(twins.nbytes * len(others)), " and others" if others[1:] else ""
         message = f"{first} is stored again as {others[0]}{more}, which takes {wasted}"
@@ -45,9 +45,9 @@ class DuplicateWeight(Rule):
         return self.match(None, message, fix, advice=advice, topic=first)
 
     def check_program(self, graph: Context) -> Iterator[Match]:
-        model, shipped, forecast = graph.model, graph.program.shipped, graph.forecast
-        for twins in model.twins if graph.program is model.programs[0] else ():
-            if shipped and twins.movable[1:] and twins.movable not in shipped.merged:
+        model, pte, forecast = graph.model, graph.program.pte, graph.forecast
+        for twins in model.duplicate_weights if graph.program is model.programs[0] else ():
+            if pte and twins.movable[1:] and twins.movable not in pte.merged:
                 yield self._of(twins, model, Fix.safe([Share(twins.movable)]))
         for value in () if graph.program.is_lowered else graph.program.state:
             if len(value.users) > 1 and value.type.nbytes >= NOTABLE_WEIGHT_BYTES:

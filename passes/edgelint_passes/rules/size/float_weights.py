@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from edgelint_passes.analysis import weights
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.op import Op
+from edgelint_passes.phrases import in_bytes
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note
-from edgelint_passes.wording import in_bytes
 
 _LEAST_BYTES, _LEAST_SHARE = 2**20, 0.2
 _FOR_TABLES = (
@@ -41,8 +41,8 @@ class FloatWeights(Rule):
         tables = [each for each in floats if _is_read_by(each, Op.EMBEDDING)]
         layers = [v for v in floats if v not in tables and _is_read_by(v, *weights.HEAVY)]
         layers += [each for each in packed if each.dtype.is_float]
-        shipped = graph.model.shipped_bytes if program.shipped else graph.forecast.file_bytes
-        total = shipped or sum(each.type.nbytes for each in used)
+        pte = graph.model.total_bytes if program.pte else graph.forecast.file_bytes
+        total = pte or sum(each.type.nbytes for each in used)
         for kind, found in (("embeddings", tables), ("layers", layers)):
             size = sum(each.type.nbytes for each in found)
             if size >= max(_LEAST_BYTES, _LEAST_SHARE * total):
@@ -59,5 +59,5 @@ class FloatWeights(Rule):
 
 def _is_read_by(value: Value, *operators: Op) -> bool:
     return any(
-        each.op in operators and "torchao" not in each.operator.spelling for each in value.users
+        each.op in operators and "torchao" not in each.operator.full_name for each in value.users
     )

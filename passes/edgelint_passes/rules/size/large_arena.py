@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Value
+from edgelint_passes.phrases import in_bytes
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import warning
-from edgelint_passes.wording import in_bytes
 
 LARGE = 2**28
 _MAX_NAMED, _LEAST_SHARE = 3, 0.1

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from edgelint_passes.ir.graph import Role
+from edgelint_passes.phrases import counted
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import warning
-from edgelint_passes.wording import counted
 
 # The unsigned integer that is as wide as each dtype, and the bits of its infinity.
 _INFINITIES = {
@@ -38,7 +38,7 @@ class NonFiniteWeight(Rule):
     def check_program(self, graph: Context) -> Iterator[Match]:
         program = graph.program
         for value in (*program.state, *program.delegate_weights):
-            if value.dtype not in _INFINITIES or (value.is_literal and not program.shipped):
+            if value.dtype not in _INFINITIES or (value.is_literal and not program.pte):
                 continue
             nans, highs, lows = _count(program.weights.chunks(value), value.dtype)
             infinite = highs + (lows if value.role is Role.PARAMETER else 0)

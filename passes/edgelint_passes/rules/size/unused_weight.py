@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
+from edgelint_passes.editing.edits import Drop
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.edits import Drop
+from edgelint_passes.phrases import counted, in_bytes
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note, warning
-from edgelint_passes.wording import counted, in_bytes
 
 _LEFT_BEHIND = "keep them: lowering drops them, and --lower measures the quantization against them"
 
@@ -23,7 +23,7 @@ class UnusedWeight(Rule):
 
     name = "unused-weight"
     usual = Variant(note("it makes the exported file larger"), "Before lowering")
-    shipped = Variant(warning("it ships with the app, for nothing"), "In a .pte")
+    pte = Variant(warning("it ships with the app, for nothing"), "In a .pte")
     costs_time = False
     helps_once_lowered = True
     advice = "delete the attribute before export"
@@ -50,8 +50,8 @@ class UnusedWeight(Rule):
         for value in (each for each in idle if each not in left):
             subject = value.state_name or str(value.type)
             message = f"nothing reads {subject} ({in_bytes(value.type.nbytes)})"
-            variant = self.shipped if program.shipped else self.usual
-            fix = Fix.safe([Drop(value)]) if program.shipped and not value.pinned else None
+            variant = self.pte if program.pte else self.usual
+            fix = Fix.safe([Drop(value)]) if program.pte and not value.must_stay else None
             yield self.match(None, message, fix, variant=variant, topic=subject)
 
 

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from edgelint_passes.analysis.constants import bytes_freed_by, needed_by
 from edgelint_passes.analysis.foldable import MAX_BYTES, foldable_values, is_a_broadcast
 from edgelint_passes.analysis.weights import HEAVY
+from edgelint_passes.editing.edits import Precompute
+from edgelint_passes.editing.state import PRECOMPUTED
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect, Medium
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.edits import Precompute
-from edgelint_passes.rewrite.state import PRECOMPUTED
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -75,7 +75,7 @@ class ConstantComputation(Rule):
 
 
 def _is_in_the_passes(graph: Context) -> bool:
-    is_a_file = graph.model.medium in (Medium.ARCHIVE, Medium.SHIPPED)
+    is_a_file = graph.model.medium in (Medium.ARCHIVE, Medium.PTE)
     return graph.dialect is Dialect.EDGE and not is_a_file
 
 

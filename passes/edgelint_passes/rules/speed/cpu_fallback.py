@@ -5,14 +5,14 @@ from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.analysis.foldable import is_compressed
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.analysis.weights import HEAVY
+from edgelint_passes.editing.edits import Edit, Precompute
 from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, permute
-from edgelint_passes.patterns.matching import lookthrough
-from edgelint_passes.rewrite.edits import Edit, Precompute
+from edgelint_passes.patterns.matcher import lookthrough
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -114,7 +114,7 @@ def _is_storable(node: Node, graph: Context) -> bool:
 
 
 def _delegating(node: Node, graph: Context) -> list[Edit] | None:
-    if node.op not in HEAVY or not graph.is_forecast_sure or node.output.pinned:
+    if node.op not in HEAVY or not graph.is_forecast_sure or node.output.must_stay:
         return None
     source, weight, bias = weights.operands_of(node)
     if source.dtype not in (FLOAT32, FLOAT16) or len(weight.shape) > 4:

@@ -3,10 +3,10 @@ from collections.abc import Iterator
 
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.analysis.polynomials import ARITHMETIC, Expansion, Polynomial
+from edgelint_passes.editing.builder import Builder
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.builder import Builder
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule

@@ -1,8 +1,8 @@
 from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.analysis.zero_signs import is_positive_zero
+from edgelint_passes.editing.edits import bypass
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.edits import bypass
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule

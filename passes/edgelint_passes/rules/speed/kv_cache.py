@@ -67,12 +67,12 @@ class KvCache(Rule):
             or node.args["is_causal"]
         ):
             return None
-        from edgelint_passes.rewrite import decoding
+        from edgelint_passes.editing import fused_attention
 
-        keys, values = (decoding.cached(node.args[n], node, graph) for n in ("key", "value"))
+        keys, values = (fused_attention.cached(node.args[n], node, graph) for n in ("key", "value"))
         if not (keys and values) or not all(each.nodes[0] in writes for each in (keys, values)):
             return None
-        if node.output.pinned or not all(_is_its_own(n.cache, graph) for n in (keys, values)):
+        if node.output.must_stay or not all(_is_its_own(n.cache, graph) for n in (keys, values)):
             return None
         nodes, edits = [node, *keys.nodes, *values.nodes], None
         if graph.target is GENERIC:
@@ -80,7 +80,7 @@ class KvCache(Rule):
                 nodes, _message(keys.nodes[0]), advice=f"{_NEEDS_A_TARGET}; or {self.advice}"
             )
         with graph.builder(like=node) as build:
-            edits = decoding.fused(node, keys, values, build, graph)
+            edits = fused_attention.fused(node, keys, values, build, graph)
         return (
             self.match(nodes, _message(keys.nodes[0]), Fix.unsafe(edits, _RISK)) if edits else None
         )

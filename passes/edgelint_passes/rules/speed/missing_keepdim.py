@@ -1,10 +1,10 @@
 from edgelint_passes.analysis import quantization
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import Edit
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.patterns.expressions import Expression, Var, call, dequantize, quantize
-from edgelint_passes.patterns.matching import pattern
-from edgelint_passes.rewrite.builder import Builder
-from edgelint_passes.rewrite.edits import Edit
+from edgelint_passes.patterns.matcher import pattern
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -53,7 +53,7 @@ class MissingKeepdim(Rule):
 
 def _pooled_by(node: Node, graph: Context) -> Value | None:
     x, dims = node.input, node.args.get("dim") or ()
-    if node.args.get("dtype") or node.output.pinned or graph.aliasing[node.output].marks:
+    if node.args.get("dtype") or node.output.must_stay or graph.aliasing[node.output].marks:
         return None
     if len(x.shape) == 4 and not node.args["keepdim"]:
         return x if sorted(dim % 4 for dim in dims) == [2, 3] else None
@@ -64,7 +64,7 @@ def _pooled_by(node: Node, graph: Context) -> Value | None:
         x = found.node("view").output
     view = x.made_by(Op.VIEW)
     is_an_image = view and len(view.input.shape) == 4 and view.input.shape[:2] == x.shape[:2]
-    return view.input if view and is_an_image and graph.is_intact(view) else None
+    return view.input if view and is_an_image and graph.has_no_later_write(view) else None
 
 
 def _in_its_place(node: Node, pooled: Value, build: Builder) -> list[Edit]:

@@ -1,9 +1,9 @@
 from edgelint_passes.analysis.shapes import order_of
+from edgelint_passes.editing.edits import Redirect, Remove
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.patterns.expressions import Expression, Var, permute
-from edgelint_passes.patterns.matching import view_pair
-from edgelint_passes.rewrite.edits import Redirect, Remove
+from edgelint_passes.patterns.matcher import view_pair
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -38,12 +38,10 @@ class PermuteChain(Rule):
         order = [before[dim] for dim in order_of(node)]
         route = f"permutes {source.type} twice"
         shared = bool(node.operator.aliases)
-        if order == sorted(order) and graph.can_stand_in(
-            source, result, since=first, shared=shared
-        ):
+        if order == sorted(order) and graph.can_replace(source, result, since=first, shared=shared):
             fix = Fix.safe([Redirect(result, source), Remove(node)])
             return self.match(node, f"{route}, which changes nothing", fix)
-        if not graph.can_respell(node):
+        if not graph.can_become_a_view(node):
             return None
         merged = None
         with graph.builder(like=node) as build:

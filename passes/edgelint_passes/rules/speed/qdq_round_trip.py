@@ -1,7 +1,7 @@
 from edgelint_passes.analysis.quantization import round_trip
+from edgelint_passes.editing.edits import Redirect, Remove
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.rewrite.edits import Redirect, Remove
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -29,7 +29,7 @@ class QdqRoundTrip(Rule):
         if found is None or not graph.survives_requantizing(found.node("floats"), node):
             return None
         codes = found["codes"]
-        if not graph.can_stand_in(codes, node.output, since=found.node("floats")):
+        if not graph.can_replace(codes, node.output, since=found.node("floats")):
             return None
         fix = Fix.safe([Redirect(node.output, codes), Remove(node)])
         return self.match(node, f"dequantizes {codes.type} only to quantize it again", fix)

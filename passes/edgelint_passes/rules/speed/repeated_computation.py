@@ -1,9 +1,9 @@
 from typing import Any
 
+from edgelint_passes.editing.edits import Redirect, Remove
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import MOVES, Op
-from edgelint_passes.rewrite.edits import Redirect, Remove
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import EVERY_OPERATOR, Rule
@@ -58,7 +58,7 @@ class RepeatedComputation(Rule):
             return None
         if not all(graph.can_read_later(value, first) for value in node.inputs):
             return None
-        if first.output.pinned or not graph.can_stand_in(first.output, result, since=first):
+        if first.output.must_stay or not graph.can_replace(first.output, result, since=first):
             return None
         fix = Fix.safe([Redirect(result, first.output), Remove(node)])
         return self.match(node, f"{operator.title} computes the same {result.type} again", fix)

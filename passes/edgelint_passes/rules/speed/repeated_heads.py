@@ -3,15 +3,15 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.analysis.shapes import order_of
+from edgelint_passes.editing.attention import batched_product
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import Edit, set_arguments
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.inference import with_size
 from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.patterns.expressions import Expression, Var, call
-from edgelint_passes.patterns.matching import can_look_through, lookthrough
-from edgelint_passes.rewrite.attention import batched_product
-from edgelint_passes.rewrite.builder import Builder
-from edgelint_passes.rewrite.edits import Edit, set_arguments
-from edgelint_passes.rewrite.inference import with_size
+from edgelint_passes.patterns.matcher import can_look_through, lookthrough
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -98,7 +98,7 @@ def _in_a_product(node: Node, repeats: list[Repeat], build: Builder, graph: Cont
     product = batched_product(build, x, last.input if last and is_transposed else y, is_transposed)
     product = build.reshape(product, node.output.shape)
     edits = build.replace(node, build.laid_out_as(product, node.output.type))
-    return edits if not node.output.pinned and graph.pays(edits) else []
+    return edits if not node.output.must_stay and graph.pays(edits) else []
 
 
 def _repeat_in(value: Value, dim: int, graph: Context, depth: int = 0) -> Repeat | None:

@@ -4,19 +4,19 @@ from edgelint_passes.analysis.attention_masks import core_of, hides_nothing
 from edgelint_passes.analysis.guards import condition_nodes, guard_nodes, guarded_scores
 from edgelint_passes.analysis.masks import have_no_closed_row, leaves_every_row_open
 from edgelint_passes.analysis.ranges import Range
+from edgelint_passes.editing.attention import OpenMask, attend, causal, opened
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import Edit, Redirect, Remove
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.patterns.expressions import Expression, Var, call, chain
-from edgelint_passes.patterns.matching import can_look_through, lookthrough
-from edgelint_passes.rewrite.attention import OpenMask, attend, causal, opened
-from edgelint_passes.rewrite.builder import Builder
-from edgelint_passes.rewrite.edits import Edit, Redirect, Remove
+from edgelint_passes.patterns.matcher import can_look_through, lookthrough
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.shipped_guards import without_the_guard
+from edgelint_passes.rules.speed.pte_guards import without_the_guard
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, note
 
@@ -74,7 +74,7 @@ class SoftmaxGuard(Rule):
         if graph.program.is_lowered:
             return self._check_lowered(node, scores, f"{graph.program.name} {subject}", graph)
         softmax = _guarded_softmax(node, graph)
-        if softmax is None or not graph.can_stand_in(softmax.output, node.output, since=softmax):
+        if softmax is None or not graph.can_replace(softmax.output, node.output, since=softmax):
             return None
         is_needed = not have_no_closed_row(scores, graph)
         edits = _with_an_open_mask(node, softmax, graph)
@@ -83,14 +83,14 @@ class SoftmaxGuard(Rule):
         return self._found(node, subject, is_needed, self.usual, edits, graph)
 
     def _check_lowered(self, node: Node, scores: Value, subject: str, graph: Context) -> Match:
-        edits = without_the_guard(node, scores, graph) if graph.program.shipped else None
+        edits = without_the_guard(node, scores, graph) if graph.program.pte else None
         match = self.match(node, subject, Fix.rounding(edits) if edits else None)
         return match._replace(needs_lowering=not edits)
 
     def _check_attention(self, node: Node, graph: Context) -> Match:
         mask, result = node.args["attn_mask"], node.output
         types = (each.type for each in (*node.inputs, result))
-        likeness = (*types, *node.literals, mask, result.pinned, graph.aliasing[result].marks)
+        likeness = (*types, *node.literals, mask, result.must_stay, graph.aliasing[result].marks)
         is_open, edits = graph.planned(
             likeness,
             lambda: (mask is None or leaves_every_row_open(mask, graph), _spelled_out(node, graph)),
@@ -133,7 +133,7 @@ def _open_mask(build: Builder, mask: Value, graph: Context) -> OpenMask | None:
 def as_products(node: Node, graph: Context) -> list[Edit] | None:
     """The edits that spell an attention with `bmm` and `softmax`."""
     result = node.output
-    if not _is_plain(node) or result.pinned or graph.target.is_integer_only:
+    if not _is_plain(node) or result.must_stay or graph.target.is_integer_only:
         return None
     if "strides" in graph.aliasing[result].marks or not isinstance(node.input.shape[-1], int):
         return None
@@ -168,7 +168,7 @@ def _as_products(node: Node, build: Builder, graph: Context) -> list[Edit]:
     is_idle = (
         after.op is Op.VIEW and list(result.users) == [after] and after.output.shape == result.shape
     )
-    if is_idle and not after.output.pinned and after.output.type.places_alike(result.type):
+    if is_idle and not after.output.must_stay and after.output.type.places_alike(result.type):
         return [*build.replace(after, build.laid_out_as(found, result.type)), Remove(node)]
     return build.replace(node, build.laid_out_as(found, result.type))
 
@@ -227,10 +227,10 @@ def _unguarded(
 def _weighted_sum(weights: Value) -> Node | None:
     """The `bmm` that is the only use of the attention weights, and keeps their rows in order."""
     value = weights
-    while len(value.users) == 1 and not value.pinned:
+    while len(value.users) == 1 and not value.must_stay:
         (user,) = value.users
         if user.op is Op.BMM and user.inputs.count(value) == 1 and user.input is value:
-            return None if user.output.pinned else user
+            return None if user.output.must_stay else user
         if user.op not in _KEEPS_ROWS or user.output.shape[-1:] != weights.shape[-1:]:
             break
         if sizes.product(user.output.shape) != sizes.product(weights.shape):

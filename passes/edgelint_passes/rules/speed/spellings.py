@@ -9,14 +9,14 @@ from collections.abc import Callable
 
 from edgelint_passes.analysis import weights
 from edgelint_passes.analysis.constants import ancestry
+from edgelint_passes.editing.attention import batched_product, row_softmax
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import Edit
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Role, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import MOVES, Op
-from edgelint_passes.rewrite.attention import batched_product, row_softmax
-from edgelint_passes.rewrite.builder import Builder
-from edgelint_passes.rewrite.edits import Edit
 from edgelint_passes.rules.context import Context
 
 Spelling = Callable[[Node, Builder, Context], Value | None]
@@ -24,12 +24,12 @@ Spelling = Callable[[Node, Builder, Context], Value | None]
 
 def respelled(node: Node, graph: Context) -> list[Edit] | None:
     """The edits, if there is a spelling and it pays."""
-    spelling = SPELLINGS.get(node.op)
-    if spelling is None or not isinstance(node.input, Value) or node.output.dtype is not FLOAT32:
+    full_name = SPELLINGS.get(node.op)
+    if full_name is None or not isinstance(node.input, Value) or node.output.dtype is not FLOAT32:
         return None
     result = node.output
     if (
-        result.pinned
+        result.must_stay
         or graph.aliasing[result].marks
         or not result.type.is_dense
         or 0 in result.shape
@@ -38,7 +38,7 @@ def respelled(node: Node, graph: Context) -> list[Edit] | None:
     if any(v.made_by(Op.DEQUANTIZE) or v.dtype.kind == "other" for v in node.inputs):
         return None
     with graph.builder(like=node) as build:
-        found = spelling(node, build, graph)
+        found = full_name(node, build, graph)
         if found and (found.dtype, found.shape) == (FLOAT32, result.shape):
             edits = build.replace(node, build.laid_out_as(found, result.type))
             return edits if graph.pays(edits) else None
@@ -109,10 +109,10 @@ def _masked_table(node: Node, build: Builder, graph: Context) -> Value | None:
     if not (isinstance(x, Value) and type(fill) is float) or math.isnan(fill):
         return None
     source = x
-    while (move := source.made_by(*MOVES)) and graph.is_intact(move):
+    while (move := source.made_by(*MOVES)) and graph.has_no_later_write(move):
         source = move.input
     lookup = source.made_by(Op.EMBEDDING)
-    if not (lookup and lookup.input.role is Role.PARAMETER and graph.is_intact(lookup)):
+    if not (lookup and lookup.input.role is Role.PARAMETER and graph.has_no_later_write(lookup)):
         return None
     if any(each.dtype.is_float for each in ancestry(mask)):
         return None  # the layer that makes the mask could change its call, and XNNPACK its layout

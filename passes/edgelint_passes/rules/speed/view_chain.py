@@ -1,8 +1,8 @@
+from edgelint_passes.editing.edits import Redirect, Remove, SetArgument
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call
-from edgelint_passes.patterns.matching import view_pair
-from edgelint_passes.rewrite.edits import Redirect, Remove, SetArgument
+from edgelint_passes.patterns.matcher import view_pair
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Fix, Match, Variant
 from edgelint_passes.rules.rule import Rule
@@ -47,15 +47,15 @@ class ViewChain(Rule):
         ):
             return None  # the layer's result has to reach one view, whatever its shape then is
         route = f"reshapes {list(source.shape)} to {list(middle.shape)} and then"
-        if graph.can_stand_in(source, result, since=first, shared=bool(node.operator.aliases)):
+        if graph.can_replace(source, result, since=first, shared=bool(node.operator.aliases)):
             return self.match(
                 node, f"{route} back", Fix.safe([Redirect(result, source), Remove(node)])
             )
         fix = None
-        has_a_view = Op.VIEW in (first.op, node.op) or bool(graph.program.shipped)
+        has_a_view = Op.VIEW in (first.op, node.op) or bool(graph.program.pte)
         if "size" in node.args or "shape" in node.args:
             fix = Fix.safe([SetArgument(node, node.input_name, source)])
-        elif has_a_view and result.type.is_static and graph.can_respell(node):
+        elif has_a_view and result.type.is_static and graph.can_become_a_view(node):
             with graph.builder(like=node) as build:
                 fix = Fix.safe(build.replace(node, build.view(source, result.shape)))
         else:

@@ -7,10 +7,11 @@ from edgelint_passes.ir.graph import Node, Role, Value
 from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.conditions import Faults, Supports
+from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.layouts import is_channels_last
-from edgelint_passes.lowering.listing import Listing
 from edgelint_passes.lowering.outcomes import Cause, Failure, Refusal, crash
-from edgelint_passes.lowering.parts import Part
+from edgelint_passes.lowering.release_table import ReleaseTable
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Recipe
 
 supports, fault = Supports(), Faults()
@@ -48,7 +49,7 @@ def extreme_of_all(node: Node) -> Refusal | None:
     return found if node.args["dim"] is None else None
 
 
-@supports(since=(1, 6), looks_around=True)
+@supports(since=Release(1, 6), looks_around=True)
 def rank(node: Node) -> Refusal | None:
     found = Refusal(
         f"Core ML has no tensor of more than {_MAX_RANK} dimensions", "merge some of them"
@@ -56,19 +57,19 @@ def rank(node: Node) -> Refusal | None:
     return found if _has_too_many_dimensions(node) else None
 
 
-@supports(since=(1, 6))
+@supports(since=Release(1, 6))
 def bfloat16(node: Node) -> Refusal | None:
     found = Refusal("Core ML has no bfloat16", "export the model in float32")
     return found if any(each.dtype is BFLOAT16 for each in _tensors(node)) else None
 
 
-@fault(until=(1, 6), looks_around=True)
+@fault(until=Release(1, 6), looks_around=True)
 def too_many_dimensions(node: Node) -> Failure | None:
     found = rank(node)
     return found and crash(*found)
 
 
-@fault(until=(1, 6))
+@fault(until=Release(1, 6))
 def in_bfloat16(node: Node) -> Failure | None:
     found = bfloat16(node)
     return found and crash(*found)
@@ -178,18 +179,20 @@ def gather(node: Node) -> Failure | None:
 
 class CoreMlBackend(Backend):
     title, delegate = "Core ML", "CoreMLBackend"
-    operators, supports, faults = Listing("coreml"), supports, fault
+    operators, supports, faults = ReleaseTable("coreml"), supports, fault
     checks_the_dialect = (Recipe.DEFAULT,)
 
-    def may_keep(self, spelling: str) -> bool:
+    def may_keep(self, full_name: str) -> bool:
         """All that coremltools knows, but for views."""
-        operator = operators.lookup(spelling)
+        operator = operators.lookup(full_name)
         is_a_view = operator.op in MOVES or operator.op is Op.CAST or "view" in operator.title
         is_whole = "decomposes" in operator.flags and operator.title not in _ALWAYS_DECOMPOSED
-        return is_whole and not is_a_view and self.knows(spelling)
+        return is_whole and not is_a_view and self.knows(full_name)
 
-    def keeps(self, part: Part) -> bool:
-        return self.release < (1, 6) or not (bfloat16(part) or _has_too_many_dimensions(part))
+    def keeps(self, part: EdgeNode) -> bool:
+        return self.release < Release(1, 6) or not (
+            bfloat16(part) or _has_too_many_dimensions(part)
+        )
 
-    def insists_on(self, part: Part) -> bool:
+    def insists_on(self, part: EdgeNode) -> bool:
         return False

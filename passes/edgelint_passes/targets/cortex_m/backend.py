@@ -4,19 +4,19 @@ import math
 from collections.abc import Iterator
 
 from edgelint_passes.analysis import quantization, weights
-from edgelint_passes.ir import operators, sizes
+from edgelint_passes.ir import inference, operators, sizes
 from edgelint_passes.ir.dtypes import FLOAT32, INT8, UINT8
 from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.conditions import Faults
-from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, edge_nodes_of, redirect
 from edgelint_passes.lowering.outcomes import Failure, crash
-from edgelint_passes.lowering.parts import Part, drop_unused, parts_of, redirect
+from edgelint_passes.lowering.release_table import ReleaseTable
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.memory.offsets import aligned
 from edgelint_passes.patterns.expressions import Expression, Var, call
-from edgelint_passes.patterns.matching import pattern
-from edgelint_passes.rewrite import inference
+from edgelint_passes.patterns.matcher import pattern
 
 fault = Faults()
 _ON_INTEGERS = {
@@ -38,7 +38,7 @@ def layer_and_activation(layer: Var) -> Expression:
     return clamping(layer & call(Op.LINEAR, Op.CONVOLUTION, Op.ADD, Op.MAX_POOL)())
 
 
-@fault(Op.DEQUANTIZE, until=(1, 6))
+@fault(Op.DEQUANTIZE, until=Release(1, 6))
 def half_precision(node: Node) -> Failure | None:
     found = crash(
         f"Cortex-M has no dequantize to {node.output.dtype}", "quantize the model in float32"
@@ -55,14 +55,14 @@ def computed_weight(node: Node) -> Failure | None:
 
 
 class CortexMBackend(Backend):
-    title, operators, faults = "Cortex-M", Listing("cortex-m"), fault
+    title, operators, faults = "Cortex-M", ReleaseTable("cortex-m"), fault
     kept = frozenset(
         f"aten.{each}.default" for each in ("linear", "hardsigmoid", "hardswish", "silu")
     )
     checks_the_dialect = ()
 
     def transform(self, graph: Graph) -> Iterator[tuple[Node, Failure]]:
-        parts = parts_of(graph)
+        parts = edge_nodes_of(graph)
         is_quantized = quantization.quantized_among(parts)
         folded = dict.fromkeys(p for p in parts if p.op not in _CONVERSIONS and is_quantized(p))
         due = (part for part in parts if part in folded or part.op in _CONVERSIONS)
@@ -75,12 +75,12 @@ class CortexMBackend(Backend):
                 found["layer"].type = part.output.type
                 redirect(part.output, found["layer"])
         drop_unused(graph)
-        for part in parts_of(graph):
+        for part in edge_nodes_of(graph):
             if kernel := self._kernel_for(part, part in folded):
                 part.outputs += _scratch_for(part, kernel)
                 part.become(operators.lookup(f"cortex_m.{kernel}.default"))
 
-    def _kernel_for(self, part: Part, is_folded: bool) -> str | None:
+    def _kernel_for(self, part: EdgeNode, is_folded: bool) -> str | None:
         name = part.operator.name
         if part.op in _CONVERSIONS:
             return part.operator.title if "per_tensor" in part.operator.title else None
@@ -88,7 +88,7 @@ class CortexMBackend(Backend):
             part.outputs[1:] = part.outputs[1:] if not is_folded else []
         elif name == "hardswish" and is_folded:
             return "quantized_mul"
-        elif not self.knows(part.operator.spelling):
+        elif not self.knows(part.operator.full_name):
             return None
         if not is_folded and not (part.op is Op.PERMUTE and part.output.dtype is INT8):
             return None
@@ -100,7 +100,7 @@ class CortexMBackend(Backend):
         return "quantized_depthwise_conv2d" if is_depthwise else "quantized_conv2d"
 
 
-def _fold_conversions(part: Part) -> None:
+def _fold_conversions(part: EdgeNode) -> None:
     for value in dict.fromkeys(part.inputs):
         if codes := value.made_by(Op.DEQUANTIZE):
             part.replace_input(value, codes.input)
@@ -113,7 +113,7 @@ def _fold_conversions(part: Part) -> None:
     part.like = part
 
 
-def _scratch_for(part: Part, kernel: str) -> list[Value]:
+def _scratch_for(part: EdgeNode, kernel: str) -> list[Value]:
     """What CMSIS-NN asks for on a core with Helium. It is planned in the arena."""
     if kernel not in ("quantized_conv2d", "quantized_depthwise_conv2d"):
         return []

@@ -9,10 +9,11 @@ from edgelint_passes.ir.graph import Graph, Node, Value, values_in
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.conditions import Faults, Supports
-from edgelint_passes.lowering.kernels import functional_spelling
-from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.edge_node import edge_nodes_of
+from edgelint_passes.lowering.kernels import functional_name
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Refusal, crash
-from edgelint_passes.lowering.parts import parts_of
+from edgelint_passes.lowering.release_table import ReleaseTable
+from edgelint_passes.lowering.releases import Release
 
 supports, fault = Supports(), Faults()
 WITHOUT_INTEGER_SHADERS = {Op.INDEX: "index_tensor_buffer"}
@@ -42,14 +43,14 @@ def reduction(node: Node) -> Refusal | None:
     )
 
 
-@supports(*_REDUCTIONS, since=(1, 6))
+@supports(*_REDUCTIONS, since=Release(1, 6))
 def reduction_across_a_batch(node: Node) -> Refusal | None:
     dims, shape = _reduced(node), node.input.shape
     is_across = len(shape) == 4 and (0 in dims or (1 in dims and sizes.largest(shape[0]) != 1))
     return _unless(dims and not is_across, "reductions stay within one image of a batch")
 
 
-@supports(Op.ARGMAX, Op.ARGMIN, since=(1, 6))
+@supports(Op.ARGMAX, Op.ARGMIN, since=Release(1, 6))
 def index_of_an_extreme(node: Node) -> Refusal | None:
     holds = _reduced(node) == [len(node.input.shape) - 1]
     return _unless(holds, f"{node.operator.title} is over the last dimension")
@@ -63,7 +64,7 @@ def convolution(node: Node) -> Refusal | None:
     return _unless(shape[0] == 1, "convolution takes one image", "export with a batch of one")
 
 
-@supports(Op.BATCH_NORM, since=(1, 6))
+@supports(Op.BATCH_NORM, since=Release(1, 6))
 def batch_norm(node: Node) -> Refusal | None:
     return _unless(len(node.input.shape) == 4, "batch norm takes images")
 
@@ -75,32 +76,32 @@ def copy(node: Node) -> Refusal | None:
     )
 
 
-@supports(Op.INDEX, until=(1, 5))
+@supports(Op.INDEX, until=Release(1, 5))
 def index_of_a_vector(node: Node) -> Refusal | None:
     return _unless(len(node.input.shape) == 1, "index reads from one dimension")
 
 
-@supports(Op.INDEX, since=(1, 5))
+@supports(Op.INDEX, since=Release(1, 5))
 def index_by_a_vector(node: Node) -> Refusal | None:
     holds = [len(each.shape) for each in node.inputs[1:]] == [1]
     return _unless(holds, "index takes one vector of indices")
 
 
-@supports("grid_sampler_2d", until=(1, 6))
+@supports("grid_sampler_2d", until=Release(1, 6))
 def grid_sample_at_the_border(node: Node) -> Refusal | None:
     holds = node.literals == [0, 1, True]
     return _unless(holds, 'grid_sample is bilinear, with padding_mode="border" and align_corners')
 
 
-@supports("grid_sampler_2d", since=(1, 6))
+@supports("grid_sampler_2d", since=Release(1, 6))
 def grid_sample(node: Node) -> Refusal | None:
     return _unless(
         node.literals[:2] in ([0, 0], [0, 1]), "grid_sample is bilinear, and does not reflect"
     )
 
 
-@supports(Op.EQ, Op.NE, Op.LT, Op.LE, Op.GT, Op.GE, Op.MUL, Op.POW, since=(1, 6))
-@supports(Op.FULL, Op.FULL_LIKE, Op.SCALAR_TENSOR, since=(1, 6))
+@supports(Op.EQ, Op.NE, Op.LT, Op.LE, Op.GT, Op.GE, Op.MUL, Op.POW, since=Release(1, 6))
+@supports(Op.FULL, Op.FULL_LIKE, Op.SCALAR_TENSOR, since=Release(1, 6))
 def number(node: Node) -> Refusal | None:
     given = (node.args.get(name) for name in ("other", "exponent", "fill_value", "s"))
     is_odd = any(each != each or (type(each) is Value and not each.is_tensor) for each in given)
@@ -111,7 +112,7 @@ def _numbers(node: Node) -> list[float]:
     return [each for each in node.args.values() if type(each) is float]
 
 
-@fault(until=(1, 5))
+@fault(until=Release(1, 5))
 def infinity(node: Node) -> Failure | None:
     if not any(map(math.isinf, _numbers(node))):
         return None
@@ -122,14 +123,14 @@ def infinity(node: Node) -> Failure | None:
     return crash(reason, "write the attention as matmul, softmax and matmul")
 
 
-@fault(until=(1, 5))
-@fault(since=(1, 6))
+@fault(until=Release(1, 5))
+@fault(since=Release(1, 6))
 def not_a_number(node: Node) -> Failure | None:
     found = crash("Vulkan cannot serialize NaN", "keep that number in a buffer")
     return found if any(map(math.isnan, _numbers(node))) else None
 
 
-@fault(*WITHOUT_INTEGER_SHADERS, until=(1, 6))
+@fault(*WITHOUT_INTEGER_SHADERS, until=Release(1, 6))
 def integers_without_a_shader(node: Node) -> Failure | None:
     reason = f"Vulkan takes {node.operator.title} of integers, and has no shader for it"
     found = Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, "compute it in floats")
@@ -138,20 +139,20 @@ def integers_without_a_shader(node: Node) -> Failure | None:
 
 class VulkanBackend(Backend):
     title, delegate = "Vulkan", "VulkanBackend"
-    operators, supports, faults = Listing("vulkan"), supports, fault
+    operators, supports, faults = ReleaseTable("vulkan"), supports, fault
     kept = frozenset(
         ("aten.hardswish.default", "aten.upsample_nearest2d.vec", "aten.pixel_shuffle.default")
     )
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
-        spelling = functional_spelling(node.operator.spelling, self.release)
-        listed = self.operators.get(spelling, self.release)
+        full_name = functional_name(node.operator.full_name, self.release)
+        listed = self.operators.get(full_name, self.release)
         refused = None if listed is None else _refused_tensors(node, listed)
         return refused or super().refusal(node, like)
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
         """From 1.6 on, a dynamic size that the CPU needs is computed there."""
-        for part in reversed(parts_of(graph)) if self.release >= (1, 6) else ():
+        for part in reversed(edge_nodes_of(graph)) if self.release >= Release(1, 6) else ():
             users = part.output.users if "scalar" in part.operator.flags and part.outputs else ()
             if any(each in refusals or each is graph.output for each in users):
                 refusals[part] = Refusal("the CPU reads this size")

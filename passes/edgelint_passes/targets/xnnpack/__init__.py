@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-from edgelint_passes.analysis.analysed import Analysed
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.copies import MAX_FAMILY, family_of, is_copy
 from edgelint_passes.analysis.weights import is_weight
+from edgelint_passes.editing.edits import Edit, Precompute, Redirect, SetArgument
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.runtime import Recipe, Runtime
-from edgelint_passes.rewrite.edits import Edit, Precompute, Redirect, SetArgument
 from edgelint_passes.targets.costs import (
     ABSORBED,
     CONVERTED,
@@ -20,7 +20,7 @@ from edgelint_passes.targets.costs import (
     Pattern,
     warning,
 )
-from edgelint_passes.targets.target import Evidence, Quantizer, Target, Veto
+from edgelint_passes.targets.target import Blocker, Evidence, Quantizer, Target
 from edgelint_passes.targets.xnnpack import shared_layers, softmax
 from edgelint_passes.targets.xnnpack.backend import DynamicallyQuantized, XnnpackBackend, knows
 from edgelint_passes.targets.xnnpack.supports import has_two_dynamic_sizes
@@ -77,19 +77,21 @@ class Xnnpack(Target):
     def approximates(self, node: Node) -> bool:
         return node.op in _APPROXIMATED and knows(node.operator)
 
-    def veto(self, pattern: Pattern | None, edits: Sequence[Edit], graph: Analysed) -> Veto | None:
+    def blocker_of(
+        self, pattern: Pattern | None, edits: Sequence[Edit], graph: AnalysedGraph
+    ) -> Blocker | None:
         if pattern is Pattern.VIEWS_AROUND_MATMUL:
-            return Veto("it splits XNNPACK's delegates", is_only_slower=True)
+            return Blocker("it splits XNNPACK's delegates", is_only_slower=True)
         for edit in edits:
             is_stranded = type(edit) is Redirect and self._strands_a_clone(edit.old, edit.new)
             if is_stranded or (graph.dialect is Dialect.EDGE and _turns_a_cast_into_a_clone(edit)):
-                return Veto("XNNPACK would drop a clone that has to leave the delegate")
+                return Blocker("XNNPACK would drop a clone that has to leave the delegate")
             if any(map(has_two_dynamic_sizes, _given_a_stored_tensor(edit))):
-                return Veto("XNNPACK takes no 1-D convolution with two dynamic sizes")
+                return Blocker("XNNPACK takes no 1-D convolution with two dynamic sizes")
         if graph.of_the_program(softmax.Exposure).grows_by(edits):
-            return Veto("XNNPACK could then take a softmax along the wrong dimension")
+            return Blocker("XNNPACK could then take a softmax along the wrong dimension")
         if graph.of_the_program(shared_layers.Separators).are_lost_by(edits):
-            return Veto("XNNPACK could then fail on two layers that share a weight or a bias")
+            return Blocker("XNNPACK could then fail on two layers that share a weight or a bias")
         return None
 
     def _strands_a_clone(self, old: Value, new: Value) -> bool:

@@ -8,9 +8,10 @@ from edgelint_passes.ir.graph import Graph, Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
 from edgelint_passes.lowering.backend import Backend, Refusals
-from edgelint_passes.lowering.listing import Listing
+from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, redirect
 from edgelint_passes.lowering.outcomes import Failure, Refusal, crash
-from edgelint_passes.lowering.parts import Part, drop_unused, redirect
+from edgelint_passes.lowering.release_table import ReleaseTable
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Recipe
 from edgelint_passes.patterns.expressions import (
     ANY,
@@ -21,13 +22,13 @@ from edgelint_passes.patterns.expressions import (
     maybe,
     quantize,
 )
-from edgelint_passes.patterns.matching import lookthrough
+from edgelint_passes.patterns.matcher import lookthrough
 from edgelint_passes.targets.xnnpack import faults, shared_layers, softmax, supports
 
-_OPERATORS = Listing("xnnpack")
+_OPERATORS = ReleaseTable("xnnpack")
 _LAYERS = (Op.LINEAR, Op.CONVOLUTION, Op.ADDMM, Op.MM)
 _KEPT = "linear.default max_pool2d.default upsample_bilinear2d.vec hardswish.default prelu.default"
-_IN_COMPANY = {
+_AMONG_NEIGHBOURS = {
     Op.SOFTMAX: [softmax.failure],
     Op.CONVOLUTION: [shared_layers.failure, faults.dynamic_convolution_of_a_mix],
     Op.SLICE: [faults.slice_of_what_leaves_the_call],
@@ -36,7 +37,7 @@ _IN_COMPANY = {
 
 def knows(operator: Operator) -> bool:
     """Whether the partitioner of any release takes it, given the right arguments."""
-    return _OPERATORS.get(operator.spelling) is not None
+    return _OPERATORS.get(operator.full_name) is not None
 
 
 @lookthrough
@@ -71,7 +72,7 @@ class XnnpackBackend(Backend):
     checks_the_dialect = (Recipe.DEFAULT,)
     arena_padding = 64  # it reads a little past a tensor's end
 
-    def keeps(self, part: Part) -> bool:
+    def keeps(self, part: EdgeNode) -> bool:
         return self.refusal(part, part.like) is None
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
@@ -81,7 +82,7 @@ class XnnpackBackend(Backend):
             node.op in (Op.QUANTIZE, Op.DEQUANTIZE) and node.inputs[1:]
         ):
             return Refusal(f"XNNPACK takes {node.operator.title} only as a part of a layer")
-        if node.op is Op.LINEAR and self.release < (1, 6) and _has_torchao_weights(node):
+        if node.op is Op.LINEAR and self.release < Release(1, 6) and _has_torchao_weights(node):
             return supports.dtypes(node)
         return super().refusal(node, like)
 
@@ -94,11 +95,11 @@ class XnnpackBackend(Backend):
         for node in graph:
             if node.op is Op.CONVOLUTION and (failure := faults.refused_too_late(node)):
                 yield node, failure
-        for node in graph if self.release < (1, 5) else ():
+        for node in graph if self.release < Release(1, 5) else ():
             if node.op is Op.AVG_POOL2D and len(node.args["kernel_size"]) == 1:
                 reason = "XNNPACK's partitioner crashes on a kernel_size that is a list of one"
                 found = crash(reason, "pass a number, or two", "pool_not_spelled_out")
-                yield node, found._replace(mended_in=(1, 5))
+                yield node, found._replace(fixed_in=Release(1, 5))
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
         groups: dict[Node, list[Node]] = {}  # by the node that layers may share
@@ -120,12 +121,12 @@ class XnnpackBackend(Backend):
                 near = (*found.nodes, operator, *(v.producer for v in operator.inputs))
                 yield [each for each in near if each and each not in refusals]
 
-    def faults_in_company(self, calls: Mapping[Node, int]) -> Iterator[tuple[Node, Failure]]:
+    def faults_among_neighbours(self, calls: Mapping[Node, int]) -> Iterator[tuple[Node, Failure]]:
         for node in calls:
-            for check in _IN_COMPANY.get(node.op, ()):
+            for check in _AMONG_NEIGHBOURS.get(node.op, ()):
                 if failure := check(node, calls):
                     yield node, failure
-            is_due = node.op is Op.CONVOLUTION and self.release == (1, 5)
+            is_due = node.op is Op.CONVOLUTION and self.release == Release(1, 5)
             if is_due and (failure := faults.dynamic_convolution_of_a_gate(node, calls)):
                 yield node, failure
 
@@ -133,7 +134,7 @@ class XnnpackBackend(Backend):
 class DynamicallyQuantized(XnnpackBackend):
     """The partitioner that export_llm runs first. It takes nothing but such layers."""
 
-    def keeps(self, part: Part) -> bool:
+    def keeps(self, part: EdgeNode) -> bool:
         return part.op is Op.LINEAR and XnnpackBackend.refusal(self, part, part.like) is None
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:

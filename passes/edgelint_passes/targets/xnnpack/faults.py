@@ -9,6 +9,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.conditions import Faults
 from edgelint_passes.lowering.layouts import is_channels_last
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, crash
+from edgelint_passes.lowering.releases import Release
 from edgelint_passes.targets.xnnpack import supports
 from edgelint_passes.targets.xnnpack.softmax import channels_last_origin
 
@@ -21,7 +22,7 @@ def _later(outcome: Outcome, reason: str, advice: str, condition: str = "") -> F
     return Failure(outcome, Cause.BACKEND, reason, advice, condition=condition)
 
 
-@fault(until=(1, 6))
+@fault(until=Release(1, 6))
 def rank(node: Node) -> Failure | None:
     found = supports.rank_of(node)
     reason = f"it has {found} dimensions, and XNNPACK's runtime takes {supports.MAX_RANK}"
@@ -38,7 +39,7 @@ def permute_of_a_scalar(node: Node) -> Failure | None:
     return None if node.input.shape else _later(Outcome.FAILS_TO_LOAD, reason, "leave it out")
 
 
-@fault(Op.UNSQUEEZE, until=(1, 6))
+@fault(Op.UNSQUEEZE, until=Release(1, 6))
 def unsqueeze_of_two_dynamic_sizes(node: Node) -> Failure | None:
     found = crash(
         "XNNPACK's reshape takes one dynamic size", "unsqueeze another dimension, and permute"
@@ -49,7 +50,7 @@ def unsqueeze_of_two_dynamic_sizes(node: Node) -> Failure | None:
 # Layers
 
 
-@fault(Op.CONVOLUTION, until=(1, 6))
+@fault(Op.CONVOLUTION, until=Release(1, 6))
 def dynamic_rows(node: Node) -> Failure | None:
     reason = "XNNPACK crashes on a 1-D convolution whose input has two dynamic sizes"
     return (
@@ -91,7 +92,7 @@ def prelu_of_no_image(node: Node) -> Failure | None:
     return None if len(node.input.shape) == 4 else found
 
 
-@fault(Op.BATCH_NORM, until=(1, 5), looks_around=True)
+@fault(Op.BATCH_NORM, until=Release(1, 5), looks_around=True)
 def leading_digit(node: Node) -> Failure | None:
     """The passes name their new weights after the old ones, and FX takes no leading digit."""
     before = node.input.made_by(Op.CONVOLUTION, Op.LINEAR) if len(node.input.users) == 1 else None
@@ -128,7 +129,7 @@ def scales_that_were_never_set(node: Node) -> Failure | None:
     )
 
 
-@fault(Op.LINEAR, until=(1, 6), looks_around=True)
+@fault(Op.LINEAR, until=Release(1, 6), looks_around=True)
 def only_the_weight_is_quantized(node: Node) -> Failure | None:
     codes = node.args["weight"].made_by(Op.DEQUANTIZE)
     if codes is None or supports.dequantize_behind(node.input):
@@ -137,7 +138,7 @@ def only_the_weight_is_quantized(node: Node) -> Failure | None:
     return _later(Outcome.WRONG_RESULTS, reason, IN_GROUPS)
 
 
-@fault(Op.SLICE, until=(1, 5), looks_around=True)
+@fault(Op.SLICE, until=Release(1, 5), looks_around=True)
 def slice_to_another_scale(node: Node) -> Failure | None:
     reason = "XNNPACK slices the integers, and the quantizer gave the result another scale"
     found = _later(Outcome.FAILS_TO_LOAD, reason, "take the parts with chunk or split")
@@ -151,7 +152,7 @@ def refused_too_late(node: Node) -> Failure | None:
         return None
     reason = f"{refusal.reason}, and it drops the conversions around one that it leaves"
     found = _later(Outcome.WRONG_RESULTS, reason, "quantize that layer with is_per_channel=False")
-    return found._replace(mended_in=(1, 6))
+    return found._replace(fixed_in=Release(1, 6))
 
 
 # Pools
@@ -161,7 +162,7 @@ def _pool(node: Node) -> str:
     return "max-pool" if node.op is Op.MAX_POOL else "the average pool"
 
 
-@fault(Op.MAX_POOL, Op.AVG_POOL2D, until=(1, 5))
+@fault(Op.MAX_POOL, Op.AVG_POOL2D, until=Release(1, 5))
 def pool_not_spelled_out(node: Node) -> Failure | None:
     reason = f"{_pool(node)} does not spell out its kernel and stride for both dimensions"
     return None if pooling.is_spelled_out(node) else crash(reason, "pass the stride")
@@ -193,7 +194,7 @@ def resize_by_a_fraction(node: Node) -> Failure | None:
     return found if is_rounded and not node.args["align_corners"] else None
 
 
-@fault(Op.PAD, until=(1, 5))
+@fault(Op.PAD, until=Release(1, 5))
 def pad_of_infinity(node: Node) -> Failure | None:
     advice = "pad with a finite number, such as torch.finfo(x.dtype).min"
     is_infinite = node.args["value"] in (math.inf, -math.inf)
@@ -233,7 +234,7 @@ def dynamic_convolution_of_a_mix(node: Node, calls: Mapping[Node, int]) -> Failu
     steps = (each for each in _turned_for(node, calls) if "pointwise" in each.operator.flags)
     others = (each for step in steps for each in step.inputs[1:])
     is_mixed = any(len(v.shape) == 4 and v.is_stored and v.type.numel != 1 for v in others)
-    return _MIXED._replace(mended_in=(1, 5)) if is_mixed else None
+    return _MIXED._replace(fixed_in=Release(1, 5)) if is_mixed else None
 
 
 def dynamic_convolution_of_a_gate(node: Node, calls: Mapping[Node, int]) -> Failure | None:
@@ -242,7 +243,7 @@ def dynamic_convolution_of_a_gate(node: Node, calls: Mapping[Node, int]) -> Fail
     first = path[-1] if path and path[-1].op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV) else None
     other = first.inputs[-1].producer if first else None
     is_mixed = first and other and calls.get(other) == calls[node] and first.input in other.inputs
-    return _MIXED._replace(mended_in=(1, 6)) if is_mixed else None
+    return _MIXED._replace(fixed_in=Release(1, 6)) if is_mixed else None
 
 
 def _turned_for(convolution: Node, calls: Mapping[Node, int]) -> list[Node]:

@@ -13,11 +13,11 @@ from edgelint_passes.analysis.weights import (
     layers_that_cannot_share,
     operands_of,
 )
+from edgelint_passes.editing.edits import Edit, Precompute, Redirect
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Failure, Outcome, crash
-from edgelint_passes.rewrite.edits import Edit, Precompute, Redirect
 
 _ADVICE = "give each call a layer of its own, with copy.deepcopy"
 _CONDITION = "shared_by_two_layers"
@@ -48,7 +48,7 @@ def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
 def _is_statically_quantized(layer: Node) -> bool:
     source, weight, _ = operands_of(layer)
     codes = source.made_by(Op.DEQUANTIZE)
-    is_static = codes and codes.operator.spelling.endswith("per_tensor.default")
+    is_static = codes and codes.operator.full_name.endswith("per_tensor.default")
     return bool(is_static and weight.made_by(Op.DEQUANTIZE))
 
 

@@ -8,11 +8,11 @@ memory, so `conv(x).softmax(-1)` runs along the channels, and a permute between 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from edgelint_passes.analysis.weights import PRODUCTS
+from edgelint_passes.editing.edits import Edit, Insert, Precompute, Redirect, Remove, SetArgument
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Program
 from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
-from edgelint_passes.rewrite.edits import Edit, Insert, Precompute, Redirect, Remove, SetArgument
 
 _ATTENTION = Op.SCALED_DOT_PRODUCT_ATTENTION
 _MAKE_CHANNELS_LAST = frozenset(

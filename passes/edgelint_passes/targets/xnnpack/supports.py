@@ -9,6 +9,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.conditions import Supports
 from edgelint_passes.lowering.layouts import is_channels_last
 from edgelint_passes.lowering.outcomes import Refusal
+from edgelint_passes.lowering.releases import Release
 
 supports = Supports()
 MAX_RANK = 6
@@ -69,7 +70,7 @@ def empty_inputs(node: Node) -> Refusal | None:
     return _unless(is_sure, "operators take no input that is empty, or sized by the data")
 
 
-@supports(since=(1, 6))
+@supports(since=Release(1, 6))
 def rank(node: Node) -> Refusal | None:
     return _unless(rank_of(node) <= MAX_RANK, f"tensors have at most {MAX_RANK} dimensions")
 
@@ -170,7 +171,7 @@ def has_two_dynamic_sizes(node: Node) -> bool:
     )
 
 
-@supports(Op.CONVOLUTION, since=(1, 6))
+@supports(Op.CONVOLUTION, since=Release(1, 6))
 def dynamic_rows(node: Node) -> Refusal | None:
     advice = "export with a fixed batch size"
     return _unless(
@@ -207,7 +208,7 @@ def counted_padding(node: Node) -> Refusal | None:
     )
 
 
-@supports(Op.AVG_POOL2D, until=(1, 5))
+@supports(Op.AVG_POOL2D, until=Release(1, 5))
 def count_include_pad(node: Node) -> Refusal | None:
     is_asked = node.args["count_include_pad"]
     return _unless(
@@ -262,12 +263,12 @@ def gelu(node: Node) -> Refusal | None:
     return _unless(node.output.dtype is not FLOAT16, "gelu has no float16")
 
 
-@supports("silu", since=(1, 6))
+@supports("silu", since=Release(1, 6))
 def silu(node: Node) -> Refusal | None:
     return _unless(node.output.dtype is FLOAT16, "silu is only for float16")
 
 
-@supports(Op.ELU, since=(1, 6))
+@supports(Op.ELU, since=Release(1, 6))
 def elu(node: Node) -> Refusal | None:
     is_plain = node.args["scale"] == node.args["input_scale"] == 1 and node.args["alpha"] > 0
     return _unless(is_plain, "elu has no scale, and a positive alpha")
@@ -303,7 +304,7 @@ def slice_(node: Node) -> Refusal | None:
     return _unless(holds, "slice has no step and no dynamic size")
 
 
-@supports(Op.SLICE, since=(1, 5), looks_around=True)
+@supports(Op.SLICE, since=Release(1, 5), looks_around=True)
 def slice_of_integers(node: Node) -> Refusal | None:
     return _unless(not is_rescaling(node), "slice keeps the scale of its input")
 
@@ -320,7 +321,7 @@ def unsqueeze(node: Node) -> Refusal | None:
     return _unless(is_last, "unsqueeze adds only a last dimension")
 
 
-@supports(Op.UNSQUEEZE, since=(1, 6))
+@supports(Op.UNSQUEEZE, since=Release(1, 6))
 def dynamic_unsqueeze(node: Node) -> Refusal | None:
     return _unless(dynamic_sizes(node.output) < 2, "reshape takes one dynamic size")
 

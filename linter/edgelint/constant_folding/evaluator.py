@@ -1,0 +1,82 @@
+"""Works a constant out from the nodes that made it."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from edgelint.constant_folding.arrays import Array, np
+from edgelint.constant_folding.casts import UnsureError, converted
+from edgelint.constant_folding.operators import OPERATORS, is_plain
+from edgelint_passes.analysis.constants import ancestry, sources_of
+from edgelint_passes.ir import operators, sizes
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+
+COVERED = Path(__file__).with_name("covered.txt")
+_MAX_ELEMENTS = 2**30
+
+
+@cache
+def _covered() -> dict[str, list[str]]:
+    """By operator, the dtypes in which it is shown to equal torch."""
+    lines = (line.split() for line in COVERED.read_text("utf-8").splitlines()[1:])
+    return {full_name: dtypes for full_name, *dtypes in lines}
+
+
+def _operator_of(node: Node) -> operators.Operator:
+    return operators.lookup("aten.view.default") if node.op is Op.ELIDED_VIEW else node.operator
+
+
+def can_evaluate(node: Node) -> bool:
+    operator = _operator_of(node)
+    dtypes = _covered().get(operator.full_name, ())
+    fit = (
+        each.dtype.name in dtypes
+        and each.type.is_static
+        and each.type.device == "cpu"
+        and 0 < sizes.example(each.type.numel) <= _MAX_ELEMENTS
+        for each in (*node.inputs, *node.outputs)
+    )
+    return operator.name in OPERATORS and all(fit) and is_plain(node)
+
+
+def evaluate(constant: Value, load: Callable[[Value], Array]) -> Array:
+    """`load` gives a stored tensor. Each array is let go after its last use.
+
+    Raises UnsureError for values on which numpy is not sure to equal torch.
+    """
+    order = ancestry(constant)
+    uses = Counter(source for value in order for source in sources_of(value))
+    arrays: dict[Value, Array] = {}
+    for value in order:
+        if value.producer:
+            arrays[value] = _result(value, value.producer, arrays)
+        else:
+            arrays[value] = arrays[value.recipe] if value.recipe else load(value)
+        for source in sources_of(value):
+            uses[source] -= 1
+            if not uses[source]:
+                del arrays[source]
+    return arrays[constant]
+
+
+def _result(value: Value, node: Node, arrays: dict[Value, Array]) -> Array:
+    arguments = {name: _given(argument, arrays) for name, argument in node.args.items()}
+    try:
+        with np.errstate(all="ignore"):
+            found = OPERATORS[_operator_of(node).name](node, arguments)
+            found = found[node.outputs.index(value)] if isinstance(found, list) else found
+            found = converted(found, value.dtype)
+        if found.shape != value.shape:
+            raise ValueError(f"it comes to {list(found.shape)}, and not to {value.type}")
+    except (UnsureError, ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise UnsureError(f"{node.name} is left to the device: {error}") from None
+    return found
+
+
+def _given(argument: Any, arrays: dict[Value, Array]) -> Any:
+    if isinstance(argument, list):
+        return [_given(each, arrays) for each in argument]
+    return arrays.get(argument) if isinstance(argument, Value) else argument

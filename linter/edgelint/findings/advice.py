@@ -1,0 +1,44 @@
+"""The way out of a finding, which depends on what holds the model."""
+
+import shlex
+
+from edgelint.config.settings import Settings
+from edgelint.results import FixOffer, Relowering
+from edgelint_passes.editing.edits import Record
+from edgelint_passes.ir.model import Medium, Model
+from edgelint_passes.phrases import lower_with_passes
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.match import Grade, Match
+
+
+def offer_and_help(
+    match: Match, path: str, model: Model, settings: Settings, recipe: Relowering | None
+) -> tuple[FixOffer | None, str]:
+    advice = match.advice or RULES[match.rule].advice
+    fix, target, is_safe = match.fix, settings.options.target.name, settings.counts_as_safe(match)
+    if recipe:
+        return None, f"{advice}, or {recipe.promise}: {recipe.in_one_line}"
+    if fix is None:
+        return None, advice + (
+            f"; the fix is held back, as {match.held_back}" if match.held_back else ""
+        )
+    names = ",".join(sorted(each.name for each in settings.targets))
+    is_rounding = fix.grade is Grade.ROUNDING
+    offer = FixOffer("safe" if is_safe else "unsafe", fix.risk, "rounding" if is_rounding else None)
+    if model.medium in (Medium.ARCHIVE, Medium.PTE) and not match.needs_lowering:
+        command = ["edgelint", "--fix", *(["--target", names] if names != "generic" else [])]
+        if fix.risk:
+            command += ["--rounding-fixes"] if is_rounding else ["--extend-safe-fixes", match.rule]
+        command.append(f"./{path}" if path.startswith("-") else path)
+        if offer.label == "rounding":
+            return offer, f"{advice}, or use the rounding fix: {shlex.join(command)}"
+        label = "safe fix" if is_safe else f"unsafe fix, since {fix.risk}"
+        says_more = match.advice and (not is_safe or match.variant.outcome)
+        label = f"{match.advice}, or use the {label}" if says_more else label
+        return offer, f"{label}: {shlex.join(command)}"
+    if not any(isinstance(edit, Record) for edit in fix.edits):
+        advice += f", or {lower_with_passes(target, match.opt_in)}"
+        advice += f", which is unsafe since {fix.risk}" if fix.grade is Grade.UNSAFE else ""
+    if model.medium is Medium.RECORD and not advice.startswith("lower "):
+        advice = f"before lowering, {advice}"
+    return offer if model.medium is Medium.LIVE else None, advice

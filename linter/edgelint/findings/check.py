@@ -1,0 +1,169 @@
+"""Checks one model that has been read."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import cycle, islice
+
+from edgelint.config.settings import Settings
+from edgelint.disk import paths
+from edgelint.findings.baseline import Baseline
+from edgelint.findings.corrections import Truth, reconciled
+from edgelint.findings.deployments import deployment
+from edgelint.findings.groups import across_targets, group
+from edgelint.findings.recipes import recipe_for
+from edgelint.findings.silencer import Silencer
+from edgelint.project.repository import Repository
+from edgelint.results import Deployment, Outcome
+from edgelint_passes.engine.walk import MAX_ROUNDS, Engine, Located
+from edgelint_passes.ir.model import Model
+from edgelint_passes.rules.lowered.over_budget import uses
+from edgelint_passes.rules.match import Match
+from edgelint_passes.rules.options import Budgets
+from edgelint_passes.targets.catalogue import GENERIC, target_of
+from edgelint_passes.targets.target import Target
+
+Found = dict[Target, list[Located]]
+
+
+class Project:
+    """What the models of one run share, so that each file is read once."""
+
+    def __init__(self) -> None:
+        self.baselines: dict[str, Baseline] = {}
+        self._repositories: dict[str, Repository] = {}
+
+    def repository(self, model_path: str) -> Repository:
+        root = paths.repository_of(model_path)
+        if root not in self._repositories:
+            self._repositories[root] = Repository(root)
+        return self._repositories[root]
+
+    def baseline(self, file: str | None) -> Baseline | None:
+        if file and file not in self.baselines:
+            self.baselines[file] = Baseline(file)
+        return self.baselines[file] if file else None
+
+
+class Check:
+    """Of one model, on each of its targets."""
+
+    def __init__(self, path: str, model: Model, settings: Settings, project: Project) -> None:
+        settings = _for_its_own_delegate(model, settings)
+        self._path, self._model, self._settings = path, model, settings
+        self._repository = project.repository(path)
+        self.silencer = Silencer(
+            path, settings, self._repository, project.baseline(settings.baseline)
+        )
+        self.silencer.note_comments(model)
+        self.engines = {
+            each.options.target: Engine(model, each.rules, each.options)
+            for each in settings.by_target
+        }
+        self.found: Found = {}
+
+    @property
+    def fixed(self) -> list[str]:
+        """The rule of each fix so far."""
+        return [rule for engine in self.engines.values() for rule in engine.fixed]
+
+    @property
+    def faults(self) -> list[str]:
+        faults = (fault for engine in self.engines.values() for fault in engine.faults.values())
+        return [own_fault(fault) for fault in dict.fromkeys(faults)]
+
+    @property
+    def unbuilt(self) -> list[str]:
+        """Why a fix is missing that a rule would have offered."""
+        graphs = (graph for engine in self.engines.values() for graph in engine.graphs.values())
+        first = {reason: node for each in graphs for node, reason in reversed(each.unbuilt.items())}
+        return [f"could not build a fix at {node.name}: {reason}" for reason, node in first.items()]
+
+    def run(self, truths: Mapping[tuple[Target, str], Truth] = {}) -> Outcome:
+        """`truths` are by target and program, for those that were really lowered."""
+        self.found = {target: engine.analyse() for target, engine in self.engines.items()}
+        programs = {program.name: program for program in self._model.programs}
+        for (target, name), truth in truths.items():
+            found = reconciled(self.found[target], programs[name], truth)
+            self.found[target] = [e for e in found if e.match.rule in self._settings.selected]
+        outcome = self.outcome()
+        lowered = {(target.name, name): each.deployment for (target, name), each in truths.items()}
+        outcome.deployments = [lowered.get(each[:2], each) for each in outcome.deployments]
+        return outcome
+
+    def fix(self, wanted: Callable[[Match], bool]) -> None:
+        """Applies the wanted fixes that are not silenced."""
+
+        def is_due(target: Target, match: Match) -> bool:
+            return wanted(match) and not self.silencer.is_silenced(match, target)
+
+        settled = 0  # how many targets in a row have seen the graph as it is now
+        for target, engine in islice(cycle(self.engines.items()), MAX_ROUNDS * len(self.engines)):
+            done = len(engine.fixed)
+            self.found[target] = engine.fix(partial(is_due, target))
+            settled = 1 if len(engine.fixed) > done else settled + 1
+            if settled == len(self.engines) or self.faults:
+                return
+        engine.faults["targets"] = "the fixes for these targets undo each other"
+
+    def outcome(self) -> Outcome:
+        outcome = Outcome(self._path, self._settings.fail_on)
+        outcome.was_checked, outcome.targets = True, [each.name for each in self.engines]
+        findings, silenced = [], []
+        for settings in self._settings.by_target:
+            target, found = settings.options.target, self.found[settings.options.target]
+            outcome.rules[target.name] = [
+                n.name
+                for n in settings.rules
+                if n.could_have_fired(settings.lower, bool(settings.since))
+            ]
+            self.silencer.note_counts(found, target)
+            heard = [each for each in found if not self.silencer.is_silenced(each.match, target)]
+            recipe = None if self.faults else recipe_for(heard, self.engines[target].graphs, target)
+            own = group(heard, self._path, self._model, settings, self._repository, recipe)
+            findings += [self.silencer.with_growth(each, target) for each in own]
+            silenced.append(len(found) - len(heard))
+            outcome.deployments += [] if self.faults else _deployments(self.engines[target], heard)
+            for program, graph in () if self.faults else self.engines[target].graphs.items():
+                if settings.options.budgets != Budgets():
+                    outcome.figures[target.name, program.name] = uses(graph)
+                    if len(self.engines[target].graphs) == 1:  # then its name may change
+                        outcome.figures[target.name, ""] = uses(graph)
+        outcome.findings, outcome.by_target = across_targets(findings), findings
+        outcome.silenced, outcome.silences = max(silenced), self.silencer.silences
+        if self._settings.draws and not self.faults:
+            from edgelint.findings.page_data import picture
+
+            graphs = (graph for engine in self.engines.values() for graph in engine.graphs.values())
+            outcome.pictures = [
+                picture(g, self._repository) for g in graphs if not g.program.is_getter
+            ]
+        outcome.getters = [each.name for each in self._model.programs if each.is_getter]
+        outcome.sources = {p: self._repository.stamp_of(p) for p in self.silencer.source_paths}
+        outcome.project_notices, outcome.problems = self.silencer.notices, self.faults
+        if self._settings.options.budgets.sqnr is not None and not self._settings.lower:
+            outcome.project_notices = [
+                *outcome.project_notices,
+                "the budget sqnr counts only with --lower",
+            ]
+        return outcome
+
+
+def _deployments(engine: Engine, found: list[Located]) -> list[Deployment]:
+    return [
+        deployment(
+            graph, (each.match.variant.outcome for each in found if each.program in (program, None))
+        )
+        for program, graph in engine.graphs.items()
+        if not program.is_getter
+    ]
+
+
+def _for_its_own_delegate(model: Model, settings: Settings) -> Settings:
+    if settings.targets != (GENERIC,) or not model.is_lowered:
+        return settings
+    target = target_of(model) or GENERIC
+    return settings._replace(options=settings.options._replace(target=target))
+
+
+def own_fault(cause: str) -> str:
+    return f"internal error, which is edgelint's fault and worth reporting: {cause}"

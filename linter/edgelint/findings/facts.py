@@ -1,0 +1,210 @@
+"""What there is to say of a model, beyond its findings, and how that differs between two."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from edgelint.results import Marks
+from edgelint_passes.analysis import quantization
+from edgelint_passes.analysis.guards import usual_nodes
+from edgelint_passes.analysis.kernels import cpu_operators
+from edgelint_passes.analysis.state import written_inputs
+from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir.op import Op
+from edgelint_passes.phrases import in_bytes
+
+Facts = dict[str, str]
+
+
+def model_facts(model: Model) -> Facts:
+    facts = {"format": model.container}
+    if model.weight_bytes is not None:
+        facts["weights"] = _size(model.weight_bytes - _tied_bytes(model))
+    if model.delegate_bytes:
+        facts["delegate data"] = _size(model.delegate_bytes)
+    if external := model.external:
+        held = f"{', '.join(external.files)}, {_size(external.file_bytes)}"
+        facts["needs a .ptd"] = held if external.files else "none is beside it"
+    facts["methods"] = ", ".join(program.name for program in model.programs) or "none"
+    return facts
+
+
+def _tied_bytes(model: Model) -> int:
+    """What is counted again for a tensor that has several names."""
+    places: Counter[tuple[object, int]] = Counter()
+    for program in (each for each in model.programs if each.arena_bytes is None):
+        for value in program.state:
+            storage = program.weights.storage_of(value) or value
+            places[(storage, value.type.offset), value.type.nbytes] += 1
+    return sum(nbytes * (count - 1) for (_, nbytes), count in places.items())
+
+
+def program_facts(program: Program) -> Facts:
+    kinds = {n: f"the constant {text}" for n, text in program.literal_inputs.items()}
+    kinds = dict(program.literal_inputs) if program.arena_bytes is not None else kinds
+    for position, value in enumerate(program.user_inputs):
+        if value and position not in kinds:
+            kinds[position] = (
+                str(value.type) if value.is_tensor else f"a number, {value.size or 'any'}"
+            )
+    facts = {f"input {position}": kind for position, kind in sorted(kinds.items())}
+    facts |= {f"{side} {n}": str(v.type) for side, n, v in program.boundary() if side == "output"}
+    written = written_inputs(program.graph)
+    if state := sum(
+        each.type.nbytes for each in program.state if each.is_mutated or each in written
+    ):
+        facts["state"] = _size(state)
+    if not program.is_lowered:
+        return facts | {"operators": str(len(program.nodes))}
+    backends = Counter(node.args["delegate"].backend for node in program.delegate_calls)
+    facts["backends"] = ", ".join(sorted(backends)) or "none"
+    facts["delegate calls"] = str(backends.total())
+    facts["CPU operators"] = str(cpu_operators(usual_nodes(program)).total())
+    return facts if program.arena_bytes is None else facts | {"arena": _size(program.arena_bytes)}
+
+
+def _size(count: int) -> str:
+    return in_bytes(count) + (f" ({count:,} bytes)" if count >= 1000 else "")
+
+
+class Method(NamedTuple):
+    facts: Facts
+    operators: Counter[str]
+    calls: Counter[str]  # each node by all but its name and its inputs' names
+    edges: Counter[tuple[str, ...]]
+    scales: list[tuple[float, int]]
+    memory_plan: list[tuple[int, int]]
+    nodes: list["Call"]
+
+
+class Call(NamedTuple):
+    name: str
+    full_name: str
+    module: str
+    signature: str  # all but its name and its inputs
+    sources: tuple[str, ...]
+
+
+class Profile(NamedTuple):
+    """All that a comparison needs, so that the model need not stay open."""
+
+    facts: Facts
+    checksum: int | None
+    methods: dict[str, Method]
+
+
+def profile_of(model: Model) -> Profile:
+    methods = {program.name: _method(program) for program in model.programs}
+    return Profile(model_facts(model), model.weights_checksum, methods)
+
+
+def _method(program: Program) -> Method:
+    nodes, facts = program.nodes, program_facts(program)
+    if program.is_getter:
+        facts["value"] = ", ".join(map(repr, program.graph.outputs))[:80]
+    calls = [
+        repr(
+            (
+                n.operator.name,
+                [str(v.type) for v in n.outputs],
+                () if quantization.parameters(n) else n.literals,
+            )
+        )
+        for n in nodes
+    ]
+    edges = [
+        (node.operator.name, *(v.producer.operator.name if v.producer else "" for v in node.inputs))
+        for node in nodes
+    ]
+    used = (
+        node.args["delegate"].activations
+        if node.op is Op.DELEGATE
+        else [quantization.parameters(node)]
+        for node in nodes
+    )
+    return Method(
+        facts,
+        Counter(node.operator.full_name for node in nodes),
+        Counter(calls),
+        Counter(edges),
+        [each[:2] for group in used for each in group if each],
+        [place[:2] for place in program.pte.places.values()] if program.pte else [],
+        [
+            Call(n.name, n.operator.full_name, n.module, call, edge)
+            for n, call, edge in zip(nodes, calls, edges, strict=True)
+        ],
+    )
+
+
+def differences(old: Profile, new: Profile) -> list[str]:
+    lines = list(_changes(old.facts, new.facts))
+    if not lines and old.checksum != new.checksum:
+        lines.append("weights: the same size, with other contents")
+    for name, counterpart, method in _pairs(old, new):
+        changes = list(_method_changes(counterpart, method))
+        lines += [f"method {name}", *(f"  {line}" for line in changes)] if changes else []
+    return lines
+
+
+def _pairs(old: Profile, new: Profile) -> Iterator[tuple[str, Method, Method]]:
+    """A method's name says nothing where each file has just one."""
+    is_alone = len(old.methods) == len(new.methods) == 1
+    for name, method in new.methods.items():
+        if counterpart := next(iter(old.methods.values())) if is_alone else old.methods.get(name):
+            yield name, counterpart, method
+
+
+def marks_between(old: Profile, new: Profile) -> dict[str, Marks]:
+    found = {}
+    for name, before, after in _pairs(old, new):
+        nodes, modules = defaultdict(list), defaultdict(list)
+        for each in _unmatched(after.nodes, before.nodes):
+            nodes[each.full_name].append(each.name)
+        for each in _unmatched(before.nodes, after.nodes):
+            modules[each.full_name].append(each.module)
+        found[name] = Marks(dict(nodes), dict(modules))
+    return found
+
+
+def _unmatched(calls: list[Call], others: list[Call]) -> list[Call]:
+    """Of several that are alike, those with the same neighbours are matched first."""
+    for width in (5, 4):
+        counts = [Counter(each[1:width] for each in side) for side in (others, calls)]
+        calls, others = (
+            _without(*pair, width) for pair in zip((calls, others), counts, strict=True)
+        )
+    return calls
+
+
+def _without(calls: list[Call], counts: Counter[tuple[Any, ...]], width: int) -> list[Call]:
+    left = []
+    for each in calls:
+        counts[each[1:width]] -= 1
+        left += [each] if counts[each[1:width]] < 0 else []
+    return left
+
+
+def _changes(old: Facts, new: Facts) -> Iterator[str]:
+    for name in old | new:
+        if old.get(name) != new.get(name):
+            yield f"{name}: {old.get(name, 'none')} -> {new.get(name, 'none')}"
+
+
+def _method_changes(old: Method, new: Method) -> Iterator[str]:
+    yield from _changes(old.facts, new.facts)
+    before, after = old.operators, new.operators
+    for full_name in sorted(before | after):
+        if change := after[full_name] - before[full_name]:
+            yield f"{change:+5} {full_name} ({before[full_name]} -> {after[full_name]})"
+    if before == after and (
+        count := (new.calls - old.calls).total() or (new.edges - old.edges).total()
+    ):
+        yield f"other shapes, arguments or inputs at {count} of the operators; see `edgelint show`"
+    if len(old.scales) != len(new.scales):
+        yield f"scales: {len(old.scales)} -> {len(new.scales)}"
+    elif pairs := [(a, b) for a, b in zip(old.scales, new.scales, strict=True) if a != b]:
+        first = " -> ".join(f"scale {scale:.6g}, zero point {zero}" for scale, zero in pairs[0])
+        yield f"scales: {len(pairs)} of {len(new.scales)} changed, as in {first}"
+    if before == after and old.memory_plan != new.memory_plan:
+        moved = sum(a != b for a, b in zip(old.memory_plan, new.memory_plan, strict=False))
+        yield f"memory plan: {moved} of {len(new.memory_plan)} tensors have another place"

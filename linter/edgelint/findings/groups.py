@@ -1,0 +1,189 @@
+"""Turns a match for each node into a finding for each rule and line of Python."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from edgelint import results
+from edgelint.config.settings import Settings
+from edgelint.disk import paths
+from edgelint.findings.advice import offer_and_help
+from edgelint.findings.recipes import needs_the_recipe
+from edgelint.project.repository import Origin, Repository
+from edgelint.project.traces import code_of, trace_of
+from edgelint_passes.engine.severity import TRIVIAL, assess
+from edgelint_passes.engine.walk import Located
+from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.match import Match
+from edgelint_passes.targets.costs import ABSORBED, FREE, Severity
+
+_MAX_MESSAGE, _MAX_SOURCE_TEXT = 600, 160
+
+
+def origin_of(match: Match, repository: Repository) -> Origin:
+    return repository.origin(trace_of(match.nodes[0])) if match.nodes else Origin()
+
+
+def fingerprint(match: Match, origin: Origin) -> str:
+    """Leaves out whatever a re-export changes: node names, line numbers, folders and counts."""
+    frame = origin.frame
+    # Version 1 of the baseline leaves out a file's name if that holds a colon.
+    name = [part for part in frame.parts[-1:] if ":" not in part] if frame else []
+    site = (*name, frame.function, code_of(frame.text)) if frame else ()
+    text = "\n".join((match.rule, match.topic, *site)).encode(errors="replace")
+    # Two cheap checksums: importing hashlib takes longer than checking a small model.
+    return f"{zlib.crc32(text):08x}{zlib.adler32(text):08x}"
+
+
+def extent(found: Iterable[Located]) -> tuple[int, int]:
+    """The number of nodes, and the figure that the matches are about, or 0.
+
+    A baseline records these, and later holds them against what this gives then. The matches of one
+    program repeat its figure, as each of the tensors at an arena's peak does.
+    """
+    count, figures = 0, dict[Program | None, int]()
+    for match, program, *_ in found:
+        count += max(len(match.nodes), 1)
+        figures[program] = max(figures.get(program, 0), match.amount or 0)
+    return count, sum(figures.values())
+
+
+def group(
+    found: Iterable[Located],
+    path: str,
+    model: Model,
+    settings: Settings,
+    repository: Repository,
+    recipe: results.Relowering | None,
+) -> list[results.Finding]:
+    """Errors come first, and then what costs most."""
+    groups: dict[object, list[tuple[Located, Origin]]] = {}
+    for each in found:
+        match = each.match
+        origin = origin_of(match, repository)
+        line = (origin.file, origin.line) if origin.file else origin.frame
+        # Nodes that a fix would treat differently are never passed off as one.
+        fixability = match.fix and (settings.counts_as_safe(match) or match.fix.grade.name)
+        key = (match.rule, match.topic, line, fixability, match.needs_lowering)
+        groups.setdefault(key, []).append((each, origin))
+    merged = [_merge(members, path, model, settings, recipe) for members in groups.values()]
+    return _ranked(merged)
+
+
+def across_targets(findings: list[results.Finding]) -> list[results.Finding]:
+    """One for each that several targets have, as it is on the one where it is worst."""
+    alike: dict[object, list[results.Finding]] = {}
+    seen: Counter[object] = Counter()
+    for each in findings:
+        place = (each.fingerprint, each.source, each.recorded)
+        seen[place, each.targets] += 1
+        alike.setdefault((place, seen[place, each.targets]), []).append(each)
+    return _ranked(
+        replace(
+            min(members, key=lambda each: (each.is_old, -each.rank, each.order)),
+            targets=tuple(target for each in members for target in each.targets),
+        )
+        for members in alike.values()
+    )
+
+
+def _ranked(findings: Iterable[results.Finding]) -> list[results.Finding]:
+    return sorted(
+        findings, key=lambda each: (*each.order, each.rule, each.source or each.recorded or ())
+    )
+
+
+def _share(members: list[tuple[Located, Origin]]) -> float | None:
+    """Of the program in which it is largest."""
+    by_program: dict[Program | None, float] = {}
+    for found, _ in members:
+        if found.share is not None:
+            by_program[found.program] = by_program.get(found.program, 0) + found.share
+    return round(min(max(by_program.values()), 1), 4) if by_program else None
+
+
+def _merge(
+    members: list[tuple[Located, Origin]],
+    path: str,
+    model: Model,
+    settings: Settings,
+    recipe: results.Relowering | None,
+) -> results.Finding:
+    share, target = _share(members), settings.options.target
+    lost = sum(found.nanoseconds for found, _ in members)
+    costs = (
+        (assess(found.match, target, model, share, lost), found.match, origin)
+        for found, origin in members
+    )
+    cost, worst, origin = max(costs, key=lambda member: member[0].severity)
+    matches = [found.match for found, _ in members]
+    nodes = [node for match in matches for node in match.nodes]
+    modules = module_patterns(node.module for node in nodes)
+    details = []
+    if len(matches) > 1:
+        are_alike = all(match.message == worst.message for match in matches)
+        details.append(f"{len(matches)} times" if are_alike else f"and {len(matches) - 1} more")
+    if modules:
+        details.append(f"in {modules[0]}" + (" and elsewhere" if modules[1:] else ""))
+    if origin.library and all(each.library == origin.library for _, each in members):
+        details.append(f"made inside {origin.library}")
+    message = worst.message + (f" ({', '.join(details)})" if details else "")
+    source = recorded = None
+    if origin.frame:
+        frame = origin.frame
+        recorded = results.Source(
+            frame.short_path[-200:], frame.line, frame.text[:_MAX_SOURCE_TEXT]
+        )
+    if origin.file:
+        text = origin.file.lines[origin.line - 1].strip()[:_MAX_SOURCE_TEXT]
+        source = results.Source(paths.for_display(origin.file.path), origin.line, text)
+    is_cheap = (
+        cost.sentence.endswith((FREE.sentence, ABSORBED.sentence))
+        if share is None
+        else share < TRIVIAL
+    )
+    recipe = recipe if needs_the_recipe(worst) else None
+    count, figure = extent(found for found, _ in members)
+    fix, help = offer_and_help(worst, path, model, settings, recipe)
+    return results.Finding(
+        rule=worst.rule,
+        severity=cost.severity.label,
+        path=path,
+        message=message[:_MAX_MESSAGE],
+        cost=cost.sentence,
+        help=help,
+        nodes=tuple(node.name for node in nodes),
+        modules=tuple(modules),
+        programs=tuple(dict.fromkeys(each.program.name for each, _ in members if each.program)),
+        count=count,
+        source=source,
+        recorded=recorded,
+        fix=fix,
+        fingerprint=fingerprint(worst, origin),
+        targets=(target.name,),
+        time_share=share,
+        amount=figure or count,
+        is_a_figure=bool(figure),
+        is_among_targets=bool(settings.options.beside),
+        is_minor=cost.severity is Severity.NOTE and is_cheap,
+        is_about_size=RULES[worst.rule].family == "size",
+        recipe=recipe,
+    )
+
+
+def module_patterns(modules: Iterable[str]) -> list[str]:
+    """`layers.0.mlp` and `layers.1.mlp` become `layers.*.mlp`."""
+    families: dict[tuple[str, ...], list[list[str]]] = {}
+    for module in dict.fromkeys(filter(None, modules)):
+        parts = module.split(".")
+        families.setdefault(tuple("*" if part.isdigit() else part for part in parts), []).append(
+            parts
+        )
+    return [
+        ".".join(
+            column[0] if len(set(column)) == 1 else "*" for column in zip(*family, strict=True)
+        )
+        for family in families.values()
+    ]

@@ -1,0 +1,94 @@
+"""Which of the fixes that the rules offer go into a file."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from edgelint.config.settings import Settings
+from edgelint.fix.constants import doubt_about
+from edgelint_passes.analysis.constants import ancestry
+from edgelint_passes.editing.edits import MakeContiguous, Precompute
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.match import Fix, Grade, Match
+
+
+class Kind(NamedTuple):
+    """The fixes that are left out together, if one of them is at fault."""
+
+    rule: str
+    operator: str
+
+    def left_out(self, fault: str) -> str:
+        return f"left out the {self.rule} fix of {self.operator}, because with that {fault}"
+
+
+def first_at_fault(
+    kinds: Sequence[Kind], fault: str, fault_with: Callable[[Callable[[Kind], bool]], str | None]
+) -> tuple[Kind, str]:
+    """The first kind of fix that does harm on top of those before it, and what harm.
+
+    `fault` is that of them all, and `fault_with` tries those that it is told to.
+    """
+    faults: dict[int, str | None] = {}
+
+    def does_harm(place: int) -> bool:
+        faults[place] = fault_with(kinds[: place + 1].__contains__)
+        return bool(faults[place])
+
+    first = bisect_left(range(len(kinds) - 1), True, key=does_harm)
+    return kinds[first], faults.get(first) or fault
+
+
+class Chooser:
+    def __init__(self, model: Model, settings: Settings, admits: Callable[[Kind], bool]) -> None:
+        self._model, self._settings, self._admits = model, settings, admits
+        self._lack_numpy: set[str] = set()
+        self._reserved: set[Node] = set()  # for a fix of a later grade
+        self._doubts: dict[Value, str | None] = {}
+        self.kinds: dict[Kind, None] = {}  # of the fixes that it wanted, in order
+
+    def wants(self, grade: Grade, match: Match) -> bool:
+        fix = None if match.needs_lowering else match.fix
+        if not (fix and self._settings.allows_fix(match)):
+            return False
+        kind = Kind(match.rule, match.nodes[0].operator.title if match.nodes else "the model")
+        if RULES[match.rule].goes_first and self._admits(kind):
+            self._reserved.update(match.nodes)
+        is_in_the_way = fix.grade is Grade.ROUNDING and not match.variant.outcome
+        if fix.grade > grade or (is_in_the_way and not self._reserved.isdisjoint(match.nodes)):
+            return False
+        if _computes_a_tensor(fix) and not find_spec("numpy"):
+            self._lack_numpy.add(match.rule)
+            return False
+        stored = (edit.value for edit in fix.edits if isinstance(edit, Precompute))
+        if not self._admits(kind) or any(map(self._doubt_about, stored)):
+            return False
+        self.kinds[kind] = None
+        return True
+
+    @property
+    def notices(self) -> list[str]:
+        found = list(dict.fromkeys(filter(None, self._doubts.values())))
+        if self._lack_numpy:
+            names = ", ".join(sorted(self._lack_numpy))
+            found.append(f"fixing {names} needs numpy: install edgelint[numpy]")
+        return found
+
+    def _doubt_about(self, value: Value) -> str | None:
+        if value not in self._doubts:
+            self._doubts[value] = doubt_about(_owner(value, self._model), value)
+        return self._doubts[value]
+
+
+def _owner(constant: Value, model: Model) -> Program:
+    """Any will do for a constant that reads no state."""
+    sources = set(ancestry(constant))
+    owners = (each for each in model.programs if not sources.isdisjoint(each.graph.inputs))
+    return next(owners, model.programs[0])
+
+
+def _computes_a_tensor(fix: Fix) -> bool:
+    return any(isinstance(each, Precompute | MakeContiguous) for each in fix.edits)

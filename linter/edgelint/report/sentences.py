@@ -1,0 +1,204 @@
+"""Sentences that several formats share. Callers escape them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from edgelint.report import times
+from edgelint.report.escapes import printable
+from edgelint.results import Deployment, Finding, Outcome, Report
+from edgelint_passes.engine.severity import TRIVIAL
+from edgelint_passes.phrases import counted, in_bytes
+from edgelint_passes.targets.catalogue import GENERIC, target_for
+from edgelint_passes.targets.costs import FREE, Severity
+
+_HOW_TO_FIX = {
+    "safe": "with --fix",
+    "rounding": "with --fix --rounding-fixes",
+    "unsafe": "with --fix --unsafe-fixes",
+}
+_VERDICTS = {
+    "matched": "Verified",
+    "close": "Verified",
+    "replayed": "Not verified",
+    "changed": "Compared",
+}
+_WORST_LAYERS = 3
+MINOR = "Minor, at under 1% each (--verbose shows them)"
+
+
+def tally(report: Report) -> str:
+    checked = counted(sum(outcome.was_checked for outcome in report.outcomes), "model")
+    news = [finding for outcome in report.outcomes for finding in outcome.news]
+    bases = {each.comparison.base: None for each in report.outcomes if each.comparison}
+    since = f" new or grown since {' and '.join(bases)}" if bases else ""
+    sentence = f"Checked {checked}: {by_severity(news)}{printable(since)}."
+    old = len(report.findings) - len(news)
+    sentence += f" As before: {counted(old, 'finding')}." if old else ""
+    by_safety = Counter(finding.fix.label for finding in news if finding.fix)
+    ways = [
+        f"{by_safety[safety]} {words}" for safety, words in _HOW_TO_FIX.items() if by_safety[safety]
+    ]
+    sentence += f" Fixable: {', '.join(ways)}." if ways else ""
+    silenced = sum(outcome.silenced for outcome in report.outcomes)
+    sentence += f" Silenced: {counted(silenced, 'node')}." if silenced else ""
+    failed = sum(bool(outcome.problems) for outcome in report.outcomes)
+    return sentence + (f" {counted(failed, 'file')} failed." if failed else "")
+
+
+def by_severity(findings: Iterable[Finding]) -> str:
+    counts = Counter(finding.rank for finding in findings)
+    kinds = [counted(counts[rank], rank.label) for rank in reversed(Severity) if counts[rank]]
+    return ", ".join(kinds) or "no findings"
+
+
+def headlines(outcome: Outcome) -> Iterator[str]:
+    """One line for each program: will it deploy?"""
+    return (headline(outcome, each) for each in outcome.deployments)
+
+
+def headline(outcome: Outcome, each: Deployment) -> str:
+    # In an Actions log, a line that starts with two colons is a command.
+    path = f"./{outcome.path}" if outcome.path.lstrip().startswith("::") else outcome.path
+    subject = f"{path} ({each.program})" if outcome.has_several_programs else path
+    if each.nearest and each.outcome == "unknown":
+        each, subject = each.nearest, f"{subject} has no target;"
+    size = times.size_of_the_shares(each)
+    shares = f". Shares of time are {size}" if size else ""
+    return f"{subject} on {each.target} ({_basis(each)}): {in_figures(each)}{shares}"
+
+
+def noise_lines(outcome: Outcome) -> Iterator[str]:
+    """What `--lower` measured of the quantization."""
+    for name, found in {n.program: n.fidelity for n in outcome.deployments if n.fidelity}.items():
+        levels = [
+            f"{n:.1f} dB at output {place}"
+            for place, n in enumerate(found.outputs)
+            if n is not None
+        ]
+        subject = name if outcome.has_several_programs else "it"
+        kept = ", ".join(levels[:8]) or "no float output"
+        yield f"Beside its float twin, on {found.tried}, {subject} keeps {kept}."
+        if found.dequantized:
+            lacking = counted(found.dequantized, "float weight")
+            yield (
+                f"The file lacks {lacking}, so the twin has the dequantized ones, and their "
+                "rounding is not counted."
+            )
+        places = (
+            f"{each.operator} {f'in {each.module}' if each.module else f'at {each.node}'} ({each})"
+            for each in found.worst_layers[:_WORST_LAYERS]
+        )
+        if text := ", ".join(places):
+            yield f"Most is lost by {text}."
+
+
+def target_table(outcome: Outcome) -> list[list[str]]:
+    """The same as rows, under a header, for a model with several targets."""
+    rows = [["target", "outcome", "delegate calls", "CPU operators", "basis"]]
+    for each in outcome.deployments:
+        name = f"{each.target} ({each.program})" if outcome.has_several_programs else each.target
+        counts = [each.delegate_calls, sum(each.cpu_operators.values())]
+        figures = ["-" if each.delegate_calls is None else str(count) for count in counts]
+        rows.append([name, each.outcome, *figures, _basis(each)])
+    return rows
+
+
+def _basis(deployment: Deployment) -> str:
+    release = f", ExecuTorch {deployment.release}" if deployment.release else ""
+    release += f", recipe {deployment.recipe}" if deployment.recipe not in (None, "default") else ""
+    target = target_for(deployment.target)
+    is_unseen = deployment.outcome == "lowers" or not (target.runs_on_the_host or target is GENERIC)
+    return deployment.basis + release + (", not run" if is_unseen else "")
+
+
+def in_figures(deployment: Deployment) -> str:
+    text = _figures(deployment)
+    return f"{text}. Not known is {deployment.unknown}" if deployment.unknown else text
+
+
+def _figures(deployment: Deployment) -> str:
+    if deployment.delegate_calls is None:
+        return deployment.outcome
+    calls = counted(deployment.delegate_calls, "delegate call")
+    kernels = counted(sum(deployment.cpu_operators.values()), "CPU operator")
+    text = f"{deployment.outcome}, with {calls} and {kernels}"
+    if deployment.file_bytes is None or deployment.arena_bytes is None:
+        return text
+    about = "about " if deployment.basis == "predicted" else ""
+    text += f"; {about}{in_bytes(deployment.file_bytes)}, arena {in_bytes(deployment.arena_bytes)}"
+    scratch = deployment.delegate_scratch_bytes
+    text += f" and {in_bytes(scratch)} of scratch for the delegate" if scratch else ""
+    is_measured = deployment.is_measured and deployment.milliseconds is not None
+    return f"{text}, {deployment.milliseconds:.3g} ms on one core here" if is_measured else text
+
+
+def with_share(finding: Finding, names_the_targets: bool = True) -> str:
+    """Its message, and its share of the time where that is worth a mention."""
+    share = finding.time_share
+    text = f", about {share:.0%} of the time" if share and share >= TRIVIAL else ""
+    return (
+        finding.message
+        + text
+        + (
+            f" [on {', '.join(finding.targets)}]"
+            if finding.is_among_targets and names_the_targets
+            else ""
+        )
+    )
+
+
+def minor_lines(findings: Iterable[Finding]) -> Iterator[tuple[str, str]]:
+    """A rule, and how often it was found."""
+    by_rule: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_rule.setdefault(finding.rule, []).append(finding)
+    for rule, alike in sorted(by_rule.items()):
+        count = sum(each.count for each in alike)
+        text = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+        text += (
+            ", which lowering removes"
+            if all(each.cost.endswith(FREE.sentence) for each in alike)
+            else ""
+        )
+        fixes = sorted({each.fix.label for each in alike if each.fix})
+        yield rule, text + (f"; {' and '.join(fixes)} fix" if fixes else "")
+
+
+def what_was_done(outcome: Outcome) -> Iterator[str]:
+    if outcome.fixed:
+        rules = ", ".join(f"{count} {rule}" for rule, count in sorted(outcome.fixed.items()))
+        yield f"Fixed {outcome.path}: {rules}."
+        if verification := outcome.verification:
+            lead = _VERDICTS.get(verification.outcome, "Not verified, could not check")
+            yield f"{lead}: {verification.detail}."
+    for before, after in zip(outcome.before, outcome.after, strict=False):
+        yield from _gain(before.nearest or before, after.nearest or after, outcome)
+    yield from (f"In {outcome.path}: {notice}." for notice in outcome.notices)
+
+
+def _gain(before: Deployment, after: Deployment, outcome: Outcome) -> Iterator[str]:
+    if before.outcome == after.outcome == "unknown" and before.delegate_calls is None:
+        return
+    subject = f"{before.program} " if outcome.has_several_programs else ""
+    yield f"Before the fix, {subject}on {before.target} ({before.basis}): {in_figures(before)}."
+    line = f"After the fix, {subject}on {after.target} ({after.basis}): {in_figures(after)}"
+    if gain := times.compared(before, after):
+        line += f"; {'as fast' if gain == times.THE_SAME else gain}"
+    yield f"{line}."
+
+
+def notices(report: Report) -> list[str]:
+    unused = (
+        f"unused silence in {where}: {what} matches nothing in the models checked"
+        for where, what in report.unused_silences
+    )
+    return [*report.notices, *unused]
+
+
+def in_full(finding: Finding) -> str:
+    """For a format that shows nothing but a message."""
+    names = ", ".join(finding.nodes[:3]) + (", ..." if finding.nodes[3:] else "")
+    where = f"In {finding.path}" + (f", at {names}" if names else "")
+    if finding.recorded and not finding.source:
+        where += f", exported from {finding.recorded.path}:{finding.recorded.line}"
+    return f"{with_share(finding)}. {where}. Cost: {finding.cost}. Remedy: {finding.help}"

@@ -1,0 +1,121 @@
+"""Checks a model by really lowering it, for `--lower`."""
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from itertools import product
+
+from edgelint.config.settings import Settings
+from edgelint.errors import ModelError
+from edgelint.findings.check import Check, Project
+from edgelint.findings.corrections import Truth
+from edgelint.findings.deployments import deployment
+from edgelint.formats.model_file import open_model
+from edgelint.results import Attempt, Deployment, Outcome
+from edgelint.worker.client import Worker
+from edgelint.worker.journal import Journal
+from edgelint.worker.protocol import NEEDS_TORCH, installed_release, installed_version
+from edgelint_passes.engine.walk import Engine
+from edgelint_passes.ir.model import Model
+from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering import outcomes
+from edgelint_passes.rules.options import Fidelity
+from edgelint_passes.targets.catalogue import GENERIC
+
+
+def check_by_lowering(
+    path: str,
+    model: Model,
+    files: Mapping[str, tuple[str, str]],
+    settings: Settings,
+    project: Project,
+    worker: Worker,
+) -> Outcome:
+    """`files` gives, for each program, the file that holds it and its name there."""
+    installed = installed_version()
+    if installed is None:
+        raise ModelError(f"--lower {NEEDS_TORCH}")
+    asked, settings = settings.options.runtime.release, _as_installed(settings)
+    truths, notices = {}, []
+    programs = [each.name for each in model.programs if not each.is_lowered and not each.is_getter]
+    fidelity = {}
+    for program in (each for each in model.programs if each.name in programs):
+        try:
+            if any(node.op is Op.DEQUANTIZE for node in program.graph):
+                fidelity[program.name] = worker.measure(*files[program.name])
+        except ModelError as error:
+            notices.append(f"the quantization of {program.name} was not measured: {error}")
+    settings = settings._replace(options=settings.options._replace(fidelity=fidelity))
+    for one, name in product(settings.by_target, programs):
+        target = one.options.target
+        try:
+            truth = _truth(name, *files[name], one, worker)
+        except ModelError as error:
+            notices.append(f"{name} was not lowered, so this is a prediction: {error}")
+            continue
+        truths[target, name] = truth._replace(
+            deployment=truth.deployment._replace(release=installed)
+        )
+        if not target.runs_on_the_host:
+            notices.append(f"{name} was only lowered for {target.name}, and nothing was run")
+    outcome = Check(path, model, settings, project).run(truths)
+    outcome.deployments = [
+        n._replace(fidelity=fidelity.get(n.program)) for n in outcome.deployments
+    ]
+    outcome.notices += notices
+    if truths and settings.named_release and asked != settings.options.runtime.release:
+        outcome.project_notices.append(
+            f"--lower uses the installed ExecuTorch {installed}, and not {asked}"
+        )
+    return outcome
+
+
+def for_the_installed_release(settings: Settings) -> Settings:
+    runtime = settings.options.runtime._replace(release=installed_release())
+    return settings._replace(options=settings.options._replace(runtime=runtime))
+
+
+def _as_installed(settings: Settings) -> Settings:
+    options = for_the_installed_release(settings).options
+    first, *others = dict.fromkeys(
+        GENERIC.most_used if t is GENERIC else t for t in settings.targets
+    )
+    return settings._replace(options=options._replace(target=first, beside=tuple(others)))
+
+
+def _is_only_rounding(attempt: Attempt, fidelity: Fidelity | None) -> bool:
+    """A deep quantized model differs between two runtimes about as much as from its float twin."""
+    if attempt.outcome is not outcomes.Outcome.WRONG_RESULTS or not (fidelity and fidelity.worst):
+        return False
+    return max(attempt.errors, default=1) < min(2 * 10 ** (-fidelity.worst[1] / 20), 1)
+
+
+def _truth(program: str, file: str, name: str, settings: Settings, worker: Worker) -> Truth:
+    options = settings.options
+    with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
+        attempt, pte = (
+            worker.deploy(file, name, options.target.name, folder, options.runtime.recipe),
+            Journal(folder).pte,
+        )
+        if _is_only_rounding(attempt, options.fidelity.get(program)):
+            attempt = Attempt(outcomes.Outcome.RUNS)
+        if any(map(options.runtime.links, re.findall(r"\w+::\w+", attempt.message))):
+            raise ModelError("the runtime here lacks one of the custom kernels")
+        facts = Deployment(options.target.name, program, "lowered", attempt.outcome.value, None)
+        facts = facts._replace(recipe=options.runtime.recipe.value)
+        if attempt.outcome is outcomes.Outcome.FAILS_TO_LOWER or not os.path.exists(pte):
+            return Truth(attempt, facts, None)
+        with open_model(pte) as (lowered, _):
+            engine = Engine(lowered, settings.rules, options)
+            matches = [each.match for each in engine.analyse()]
+            counted = deployment(engine.graphs[lowered.programs[0]], ())
+    facts = counted._replace(
+        target=facts.target,
+        program=program,
+        outcome=facts.outcome,
+        unknown=None,
+        recipe=facts.recipe,
+        milliseconds=attempt.milliseconds,
+    )
+    return Truth(attempt, facts, matches)

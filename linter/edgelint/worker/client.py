@@ -1,0 +1,185 @@
+"""The child process in which models are loaded and run, as its parent sees it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from edgelint.errors import ModelError
+from edgelint.results import Attempt
+from edgelint.worker import requests
+from edgelint.worker.journal import Journal
+from edgelint.worker.protocol import TIME_LIMIT_VARIABLE, Agreement, Step, time_limit
+from edgelint_passes.ir.model import Boundary
+from edgelint_passes.lowering.outcomes import Outcome
+from edgelint_passes.lowering.runtime import Recipe
+from edgelint_passes.rules.options import Fidelity
+
+# The working directory may be a stranger's checkout, so it must never be on the child's path.
+_START = (
+    "import sys; sys.path[:] = sys.argv[1:]; from edgelint.pytorch.worker import serve; serve()"
+)
+_MAX_ABORTS = 6
+
+
+class RefusalError(ModelError):
+    """The child is well, and cannot do what was asked."""
+
+
+class _DiedError(ModelError):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"torch died with status {status}, perhaps out of memory")
+        self.was_killed = status == -9  # as the system does when memory runs out
+
+
+class Worker:
+    """Started when first needed, shared by every file, and started anew if it dies."""
+
+    def __init__(self, announce: Callable[[str], None] = lambda activity: None) -> None:
+        """`announce` is told what the child is about to do."""
+        self._announce = announce
+        self._process: subprocess.Popen[bytes] | None = None
+        self._inputs: str | None = None
+
+    def use_inputs(self, file: str | None, path: str) -> None:
+        """For the requests that follow, which are about the model at `path`."""
+        self._inputs = file and os.path.abspath(file)
+        try:
+            if self._inputs:
+                self._ask(requests.CheckInputs(_absolute(path), self._inputs), "reading the inputs")
+        except ModelError as error:
+            raise ModelError(f"cannot use the inputs in {file}: {error}") from None
+
+    def measure(self, path: str, program: str) -> Fidelity:
+        request = requests.Measure(_absolute(path), program, self._inputs)
+        return msgspec.convert(self._ask(request, "measuring the quantization"), Fidelity)
+
+    def quantize_samples(self, path: str, program: str, inputs: list[Boundary]) -> bytes:
+        request = requests.QuantizeSamples(_absolute(path), program, inputs)
+        try:
+            return bytes.fromhex(self._ask(request, "converting the sample inputs"))
+        except ModelError as error:
+            raise ModelError(f"float-io could not convert the sample inputs: {error}") from None
+
+    def save_as_edge(self, path: str, program: str, destination: str) -> None:
+        request = requests.SaveAsEdge(_absolute(path), program, destination)
+        try:
+            self._ask(request, "converting it to edge")
+        except ModelError as error:
+            raise ModelError(f"could not convert it to edge: {error}") from None
+
+    def compare_in_torch(self, path: str, fixed: str, step: Step) -> Agreement:
+        request = requests.CompareInTorch(_absolute(path), _absolute(fixed), step, self._inputs)
+        return Agreement(*self._ask(request, _verifying(step)))
+
+    def compare_on_the_runtime(self, path: str, fixed: str, step: Step) -> Agreement:
+        """The runtime aborts on some inputs. If the original does, the others are tried anew."""
+        aborting: list[str] = []
+        while len(aborting) <= _MAX_ABORTS:
+            with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
+                request = requests.CompareOnTheRuntime(
+                    _absolute(path), _absolute(fixed), step, self._inputs, folder, aborting
+                )
+                if reply := self._ask_unless_it_aborts(request, _verifying(step)):
+                    return Agreement(*reply)
+                journal = Journal(folder)
+                if (attempt := journal.read()).outcome is not Outcome.RUNS:
+                    return Agreement(difference=f"fails on {journal.last_call} ({attempt.message})")
+                if journal.last_call in aborting:
+                    break
+                aborting.append(journal.last_call)
+        raise ModelError("the runtime here aborts on the original")
+
+    def deploy(
+        self, path: str, program: str, target: str, folder: str, recipe: Recipe = Recipe.DEFAULT
+    ) -> Attempt:
+        """Leaves the .pte, if lowering gets that far, where the folder's journal says."""
+        request = requests.Deploy(_absolute(path), program, target, recipe, folder, self._inputs)
+        self._ask_unless_it_aborts(request, f"lowering {program} for {target}")
+        return Journal(folder).read()
+
+    def try_on_target(
+        self, path: str, program: str, target: str, recipe: Recipe, is_decoding: bool
+    ) -> Attempt:
+        with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
+            request = requests.TryOnTarget(
+                _absolute(path), program, target, recipe, folder, self._inputs, is_decoding
+            )
+            self._ask_unless_it_aborts(request, f"lowering {program} for {target}, to verify it")
+            return Journal(folder).read()
+
+    def _ask_unless_it_aborts(
+        self, request: requests.Deploy | requests.CompareOnTheRuntime, activity: str
+    ) -> Any:
+        """None after an abort, of which the request's journal tells."""
+        try:
+            return self._ask(request, activity)
+        except _DiedError as error:
+            if error.was_killed or not Journal(request.folder).has_begun:
+                raise
+        return None
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()
+            with suppress(OSError, ValueError):
+                self._process.communicate()
+            self._process = None
+
+    def _ask(self, request: requests.Request, activity: str) -> Any:
+        self._announce(activity)
+        if self._process is None:
+            search_path = [
+                os.path.abspath(each) for each in sys.path if each not in ("", os.getcwd())
+            ]
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _START, *search_path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                cwd=os.path.dirname(__file__),
+            )
+        process, limit, line = self._process, time_limit(), b""
+        assert process.stdin and process.stdout
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            process.kill()
+
+        timer = threading.Timer(limit, expire)
+        timer.start()
+        try:
+            with suppress(OSError):
+                requests.send(request, process.stdin)
+                line = process.stdout.readline()
+        finally:
+            timer.cancel()
+        if not line.endswith(b"\n"):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)  # for its own status, and not that of the kill below
+            self.close()
+            if expired.is_set():
+                raise ModelError(
+                    f"it took more than {limit:g} s; {TIME_LIMIT_VARIABLE} sets the limit"
+                )
+            raise _DiedError(process.returncode)
+        reply = json.loads(line)
+        if "refusal" in reply:
+            raise RefusalError(reply["refusal"])
+        return reply["result"]
+
+
+def _verifying(step: Step) -> str:
+    return f"running it with and without the {step.grade.name.lower()} fixes"
+
+
+def _absolute(path: str) -> bytes:
+    return os.fsencode(os.path.abspath(path))

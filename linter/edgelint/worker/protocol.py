@@ -1,0 +1,58 @@
+"""What the command and the process that has torch both know."""
+
+import os
+from typing import NamedTuple
+
+from edgelint.errors import EdgelintError
+from edgelint_passes.ir.model import Boundary
+from edgelint_passes.lowering.releases import RELEASES, Release
+from edgelint_passes.rules.match import Grade
+
+NEEDS_TORCH = "needs torch and executorch: install edgelint with its `torch` extra, edgelint[torch]"
+TIME_LIMIT_VARIABLE, DEFAULT_TIME_LIMIT = "EDGELINT_TIME_LIMIT", 600
+
+
+class Step(NamedTuple):
+    """The fixes of one grade, on top of those of the safer grades."""
+
+    grade: Grade
+    rules: list[str]
+    edited: dict[str, list[Boundary]]  # programs, with the inputs and outputs that became integers
+
+    @property
+    def fuses_a_cache(self) -> bool:
+        return "kv-cache" in self.rules
+
+
+class Agreement(NamedTuple):
+    """What came of running the original and a fixed file."""
+
+    inputs: int = 0  # on which both ran
+    outputs: int = 0  # of the programs that were run
+    compared: int = 0  # of those
+    gap: float = 0  # the largest difference
+    difference: str | None = None  # how the fix broke its grade's promise
+    unchecked: str | None = None  # why the runs say nothing of some fix
+    is_a_conversation: bool = False  # the inputs were the calls of one decoding
+
+
+def time_limit() -> float:
+    try:
+        return float(os.environ.get(TIME_LIMIT_VARIABLE) or DEFAULT_TIME_LIMIT)
+    except ValueError:
+        raise EdgelintError(f"{TIME_LIMIT_VARIABLE} is not a number of seconds") from None
+
+
+def installed_version() -> str | None:
+    """Of ExecuTorch."""
+    import importlib.metadata
+
+    return next(
+        (each.version for each in importlib.metadata.distributions(name="executorch")), None
+    )
+
+
+def installed_release() -> Release:
+    """The known release that is nearest to the installed one."""
+    installed = Release.parse(installed_version() or "") or RELEASES[-1]
+    return max((release for release in RELEASES if release <= installed), default=RELEASES[0])

@@ -1,0 +1,67 @@
+"""What no fix may do, whichever rule offers it and whatever the target."""
+
+from collections.abc import Iterator, Sequence
+
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
+from edgelint_passes.editing.edits import (
+    Edit,
+    Insert,
+    MakeContiguous,
+    Precompute,
+    Redirect,
+    Remove,
+    Retype,
+    SetArgument,
+)
+from edgelint_passes.ir.graph import Value, values_in
+from edgelint_passes.ir.model import Program
+from edgelint_passes.ir.op import Op
+
+
+def is_allowed(edits: Sequence[Edit], graph: AnalysedGraph) -> bool:
+    # A delegate takes a buffer that this method only reads for a constant, and packs it.
+    if any(value.is_shared for value in newly_read(edits)):
+        return False
+    if not graph.program.is_lowered and any(map(_lets_a_view_read_a_weight, edits)):
+        return False
+    # A rule about the whole program sees the nodes of its branches, and not their analyses.
+    if graph.is_outermost and not graph.of_the_program(_inner_values).isdisjoint(_touched(edits)):
+        return False
+    return not graph.unsure_shapes or graph.unsure_shapes.isdisjoint(_touched(edits))
+
+
+def _lets_a_view_read_a_weight(edit: Edit) -> bool:
+    """`to_executorch` crashes on that, if it keeps the weights in a .ptd."""
+    match edit:
+        case Redirect(old, new) if new.is_stored and not new.is_mutated:
+            return not old.made_by(Op.VIEW) and any(user.op is Op.VIEW for user in old.users)
+        case Precompute(value):
+            return any(user.op is Op.VIEW for user in value.users)
+    return False
+
+
+def _inner_values(program: Program) -> set[Value]:
+    inner = program.graph.with_subgraphs()[1:]
+    return {value for graph in inner for node in graph for value in node.outputs}
+
+
+def newly_read(edits: Sequence[Edit]) -> Iterator[Value]:
+    for edit in edits:
+        match edit:
+            case Redirect(_, new):
+                yield new
+            case Insert(node, _):
+                yield from node.inputs
+            case SetArgument(node, name, argument):
+                yield from set(values_in(argument)).difference(values_in(node.args[name]))
+
+
+def _touched(edits: Sequence[Edit]) -> Iterator[Value]:
+    for edit in edits:
+        match edit:
+            case Redirect(old, new):
+                yield from (old, new)
+            case Insert(node, _) | SetArgument(node, _, _) | Remove(node):
+                yield from (*node.inputs, *node.outputs)
+            case Retype(value, _) | MakeContiguous(value) | Precompute(value):
+                yield value

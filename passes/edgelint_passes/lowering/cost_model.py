@@ -1,0 +1,121 @@
+"""A rough cost model: elements and multiply-adds, at speeds that were measured."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from edgelint_passes.analysis import weights
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.model import InnerGraph
+from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.lowering.release_table import FOLDER
+
+Chosen = Mapping[str, int] | None  # for dynamic sizes, by name; None is as in the sample
+_FUSED_ATTENTION = ("custom_sdpa", "custom_quantized_sdpa", "sdpa_with_kv_cache")
+_LOOKUPS = MOVES | {Op.EMBEDDING, Op.INDEX, Op.INDEX_SELECT, Op.GATHER}
+_FREE = (Op.VIEW, Op.ELIDED_VIEW, Op.POINTING_VIEW, Op.JUMP, Op.LABEL, Op.MOVE, Op.DELEGATE)
+
+
+class Speeds(NamedTuple):
+    """Nanoseconds on one core. scripts/measure_speeds.py writes them."""
+
+    call: float
+    by_operator: dict[str, float]  # for each element, or each multiply-add of a product
+    otherwise: float
+
+    def of(self, name: str) -> float:
+        return self.by_operator.get(name, self.otherwise)
+
+
+@cache
+def speeds_of(target: str) -> Speeds:
+    with open(os.path.join(FOLDER, f"{target}-speeds.json"), encoding="utf-8") as file:
+        return Speeds(**json.load(file))
+
+
+def elements(value: Value, at: Chosen = None) -> int:
+    return max(sizes.example(value.type.numel, at), 0)
+
+
+def multiply_adds(node: Node, at: Chosen = None) -> int:
+    count, (source, weight, _) = elements(node.output, at), weights.operands_of(node)
+    if node.op is not Op.CONVOLUTION:
+        return count * sizes.example(source.shape[-1], at) if source.shape else count
+    is_transposed = node.args.get("transposed") or "transpose" in node.operator.title
+    window = sizes.example(sizes.product(weight.shape[1:]), at)
+    return (elements(source, at) if is_transposed else count) * window
+
+
+def on_the_cpu(node: Node, at: Chosen = None) -> float:
+    if node.op in _FREE or not node.outputs:
+        return 0
+    speeds = speeds_of("portable")
+    return speeds.call + _nanoseconds(node, _name_on_the_cpu(node), speeds, at)
+
+
+def in_a_delegate(node: Node, speeds: Speeds, at: Chosen = None) -> float:
+    is_done_ahead = node.op in (Op.DEQUANTIZE, Op.PERMUTE) and node.input.is_stored
+    return 0 if is_done_ahead else _nanoseconds(node, node.operator.name, speeds, at)
+
+
+def _name_on_the_cpu(node: Node) -> str:
+    name = node.operator.name
+    if node.op in weights.PRODUCTS and node.output.dtype is not FLOAT32:
+        return "slow_product"
+    if name in ("mean", "sum") and node.args.get("dim") not in ([-1], [len(node.input.shape) - 1]):
+        return "strided_mean"
+    return "fused_attention" if name in _FUSED_ATTENTION else name
+
+
+def _nanoseconds(node: Node, name: str, speeds: Speeds, at: Chosen) -> float:
+    work = _amount(node, at) * speeds.of(name)
+    if node.op not in weights.PRODUCTS:
+        return work
+    weight = weights.operands_of(node)[1]
+    stored = codes.input if (codes := weight.made_by(Op.DEQUANTIZE)) else weight
+    return _or_the_reading(work, elements(stored, at) * stored.dtype.bits // 8, speeds)
+
+
+def _or_the_reading(work: float, weight_bytes: int, speeds: Speeds) -> float:
+    """A product of few rows, as in decoding, waits for its weight to come from memory."""
+    return max(work, weight_bytes * speeds.of("weight_byte"))
+
+
+def _amount(node: Node, at: Chosen) -> int:
+    """Multiply-adds for a product, and otherwise elements."""
+    if node.op in weights.HEAVY:
+        return multiply_adds(node, at)
+    if node.operator.name in _FUSED_ATTENTION:
+        keys = sizes.example(node.args.get("key_cache", node.args["key"]).shape[1], at)
+        # Two products. A causal one stops at its position, here taken as a quarter of the context.
+        return elements(node.output, at) * (keys // 2 if node.args["is_causal"] else 2 * keys)
+    if node.operator.name.startswith("update_cache"):
+        return elements(node.input, at)
+    if node.op in _LOOKUPS or node.operator.name.startswith("embedding_"):
+        return sum(elements(each, at) for each in node.outputs)
+    return max((elements(each, at) for each in (*node.inputs, *node.outputs)), default=0)
+
+
+def delegate_nanoseconds(graph: InnerGraph, speeds: Speeds, sides: Mapping[int, int] = {}) -> float:
+    """A blob has only upper bounds. `sides` puts other sizes in the place of some."""
+    total = 0.0
+    for tensor in (each for each in graph.tensors.values() if each.operator):
+        given = [graph.tensors[each] for each in tensor.operands]
+        own, *shapes = ([sides.get(n, n) for n in each.shape] for each in (tensor, *given))
+        name, amount, read = tensor.operator, math.prod(own), 0
+        if name in ("linear", "bmm") and shapes[1:]:
+            amount *= math.prod(shapes[0][-1:])
+            read = math.prod(shapes[1]) * (4 if given[1].is_float else 1)
+        elif name in ("convolution", "conv_transpose", "depthwise") and shapes[1:]:
+            # A filter is [out, height, width, in], or [1, height, width, out] if it is depthwise.
+            amount *= math.prod(shapes[1][1 : 3 if name == "depthwise" else 4])
+            name = "convolution"
+        else:
+            amount = max([amount, *map(math.prod, shapes)])
+        total += _or_the_reading(amount * speeds.of(name), read, speeds)
+    return total

@@ -1,0 +1,48 @@
+"""The nodes of a predicted graph."""
+
+from typing import Any
+
+from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.operators import Operator
+
+
+class EdgeNode(Node):
+    """One edge operator that a node of the model becomes.
+
+    Parts that repeat one call, as a model's layers do, share a `like`. Whatever depends only on
+    the call is worked out once, for that.
+    """
+
+    __slots__ = ("doubt", "is_rough", "like", "origin")
+
+    def __init__(
+        self, operator: Operator, args: dict[str, Any], outputs: list[Value], origin: Node
+    ) -> None:
+        Node.__init__(self, origin.name, operator, args, outputs, origin.meta)
+        self.origin, self.like = origin, self
+        self.is_rough = False  # its arguments or its shape may be those of another call
+        self.doubt: str | None = None  # what is unknown about it
+
+    def become(self, operator: Operator) -> None:
+        self.operator, self.op, self.like = operator, operator.op, self
+
+
+def edge_nodes_of(graph: Graph) -> list[EdgeNode]:
+    return list(graph)  # type: ignore[arg-type]
+
+
+def redirect(old: Value, new: Value) -> None:
+    for user in list(old.users):
+        user.replace_input(old, new)
+
+
+def drop_unused(graph: Graph) -> None:
+    node = graph.output.previous
+    while node is not graph.output:
+        for value in node.outputs:
+            if value.users:
+                break
+        else:
+            if node.operator.is_known and not node.operator.writes:
+                graph.remove(node)
+        node = node.previous

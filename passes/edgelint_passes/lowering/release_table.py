@@ -1,0 +1,46 @@
+"""A generated table in lowering/tables/, of which a model needs a few dozen lines.
+
+A line is a key, a tab and JSON. A fact that changes has one line for each release that changed
+it, with that release between two tabs.
+"""
+
+import json
+import os
+from functools import cached_property
+from typing import Any
+
+from edgelint_passes.lowering.releases import RELEASES, Release
+
+FOLDER = os.path.join(os.path.dirname(__file__), "tables")
+
+
+class ReleaseTable:
+    def __init__(self, name: str) -> None:
+        self.name, self.path = name, os.path.join(FOLDER, f"{name}.txt")
+        self._found: dict[tuple[str, Release], Any] = {}
+
+    def get(self, key: str, release: Release = RELEASES[-1]) -> Any:
+        """None if that release has no such entry."""
+        if (key, release) not in self._found:
+            self._found[key, release] = self._search(key, release)
+        return self._found[key, release]
+
+    def by_release(self, key: str) -> list[tuple[Release, Any]]:
+        """For those that have such an entry."""
+        return [(each, self.get(key, each)) for each in RELEASES if self.get(key, each) is not None]
+
+    def _search(self, key: str, release: Release) -> Any:
+        found = b"null"
+        for line in self._lines.get(key.encode(errors="replace"), ()):
+            since, _, fact = line.rpartition(b"\t")
+            found = fact if (Release.parse(since.decode()) or release) <= release else found
+        return json.loads(found)
+
+    @cached_property
+    def _lines(self) -> dict[bytes, list[bytes]]:
+        found: dict[bytes, list[bytes]] = {}
+        with open(self.path, "rb") as file:
+            for line in file.readlines()[1:]:
+                key, _, rest = line.partition(b"\t")
+                found.setdefault(key, []).append(rest)
+        return found

@@ -1,0 +1,53 @@
+"""The fix of `softmax-guard` in a .pte, which can call no other kernel. Not itself a rule."""
+
+from edgelint_passes.analysis.aliasing import NEVER
+from edgelint_passes.analysis.attention_masks import core_of
+from edgelint_passes.analysis.guards import guard_nodes
+from edgelint_passes.analysis.lowered_scores import masks_in
+from edgelint_passes.analysis.masks import leaves_every_row_open
+from edgelint_passes.editing.edits import Edit, Redirect, Remove
+from edgelint_passes.editing.guard_jump import behind_a_jump, open_rows
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.pte_method import base_of
+from edgelint_passes.rules.context import Context
+
+_CHEAP_TO_TEST = 8192  # elements, as in the mask of one decoding step
+
+
+def without_the_guard(where: Node, scores: Value, graph: Context) -> list[Edit] | None:
+    softmax, masks = where.args["other"], masks_in(scores, graph)
+    maker, guard = softmax.producer, guard_nodes(where)
+    if masks is None or masks[1:] or maker is None or not graph.has_no_later_write(*guard[1:5]):
+        return None
+    if not graph.can_replace(softmax, where.output, since=maker):
+        return None
+    if masks and not (masks[0].producer or masks[0].role):
+        return None  # it is inside the delegate, where no kernel can test it
+    if not masks or leaves_every_row_open(masks[0], graph):
+        return [Redirect(where.output, softmax), Remove(where)]
+    is_private = base_of(softmax) is softmax and set(softmax.users) <= set(guard)
+    return (
+        _behind_a_jump(where, scores, masks[0], graph)
+        if is_private and not softmax.must_stay
+        else None
+    )
+
+
+def _behind_a_jump(where: Node, scores: Value, mask: Value, graph: Context) -> list[Edit] | None:
+    """A test that layers share stays in the arena, which is often full to the last byte."""
+    is_shared = bool(mask.readers[1:]) and sizes.largest(mask.type.numel) > _CHEAP_TO_TEST
+    mask = core_of(mask, graph) if is_shared else mask
+    source, storage = base_of(mask).producer, graph.aliasing[mask]
+    if storage.last_write != NEVER or storage.marks or not mask.shape or not scores.producer:
+        return None
+    if is_shared and source and source.op is Op.MOVE:
+        return None  # each branch has a move of its own
+    with graph.builder(like=where) as build:
+        key = ("open rows", mask) if is_shared else object()
+        (is_open,) = graph.shared(key, build, lambda: [open_rows(build, mask)])
+        # Right after the mask, a shared test comes before every layer on every way through.
+        before = (source or graph.output) if is_shared else scores.producer
+        return [*build.insert(before.next), *behind_a_jump(build, where, is_open)]
+    return None

@@ -1,0 +1,121 @@
+"""Each model fails, and after the fix it really deploys and computes the same."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from deployments import INSTALLED, predicted, really
+from edgelint.pytorch.lower.backends import quantized
+from edgelint_passes.lowering.kernel_faults import FAULTS
+from edgelint_passes.lowering.runtime import Runtime
+from edgelint_passes.rewrites.catalogue import MODULES
+from edgelint_passes.targets.catalogue import BACKENDS
+from exports import Function, export, load, noise, save
+from failing_models import CURES, IMAGE, LAST, ONLY_LOWERED, ROWS
+from helpers import FIX, findings, report, slow
+from probes.case import Case, Parts, conv, layers
+from probes.export import save as save_case
+from probes.xnnpack_cases import int8
+
+# The conditions for which no graph will do. Their advice changes the export script.
+NO_GRAPH = {
+    "loop": "how often it runs depends on the data",
+    "scales_that_were_never_set": "the weights were rounded with a scale of 1, and are lost",
+    "input_dtype": "the caller passes that dtype",
+    "resize_of_bytes": "torch's own rounding of uint8 has no other spelling",
+    "indices_by_column": "the result has a size and a layout that the data decide",
+    "unsqueeze_of_two_dynamic_sizes": "every reshape of it has two dynamic sizes",
+    "dynamic_rows": "the same, inside the convolution",
+    "output_padding": "the rows that it adds are computed, and no pad gives them",
+    "computed_weight": "the backend packs weights ahead, and this one changes",
+    "computed_weights": "the same",
+    "weights_of_torchao": "only another quantizer or deployment target reads them",
+    "in_bfloat16": "the tensor itself has that dtype",
+    "half_precision": "the model has to be quantized again in float32",
+    "integers_without_a_shader": "floats would lose large integers",
+}
+
+
+@pytest.mark.parametrize("name", [*CURES, *slow(*ONLY_LOWERED)])
+def test_a_cure(name, project):
+    cure, path = (CURES | ONLY_LOWERED)[name], project / "model.pt2"
+    save_case(Case(name, cure.build, (cure.target,)), path)
+    original, errors = load(path), predicted(path, cure.target)[1]
+    grades = [
+        each["fix"] and (each["fix"].get("changes") or each["fix"]["safety"]) for each in errors
+    ]
+    assert max(grades, key=["safe", "rounding", "unsafe"].index) == cure.grade
+
+    options = ("--target", cure.target, *INSTALLED, "--ignore", "float-io")
+    allowed = [] if cure.grade == "safe" else [f"--{cure.grade}-fixes"]
+    assert not report(path, *FIX, *allowed, *options)["errors"]
+    assert predicted(path, cure.target)[1] == []
+    assert really(path, cure.target).outcome in ("runs", "lowers")
+    inputs = original.example_inputs[0]
+    expected, found = (each.module()(*inputs) for each in (original, load(path)))
+    room = 0 if cure.grade == "safe" else 1e-3 if inputs[0].dtype is torch.float16 else 1e-5
+    torch.testing.assert_close(found, expected, rtol=room * 10, atol=room, check_stride=not room)
+
+
+def test_every_condition_has_a_cure_or_a_reason():
+    backends = (each for target in BACKENDS.values() for each in target.backends(Runtime()))
+    lists = [FAULTS, *(each.faults for each in backends)]
+    stated = {condition.check.__name__ for each in lists for condition in each}
+    assert stated - {name for module in MODULES for name in module.cures} == NO_GRAPH.keys()
+
+
+@pytest.mark.usefixtures("shared_worker")
+def test_a_safe_cure_passes_verification(project):
+    path = save(export(lambda x: F.pad(x, (-1, 1)).sort().values, ROWS))
+    (model,) = report(path, "--fix", "--verify", "--target", "xnnpack", *INSTALLED)["models"]
+    assert (len(model["fixed"]), model["verification"]["outcome"]) == (2, "matched")
+
+
+def test_a_model_in_training_mode_is_put_into_eval_mode():
+    model = layers(conv(), nn.BatchNorm2d(4), nn.Dropout(0.5))
+    path = save(export(model, IMAGE, training=True))
+    assert report(path, *FIX, "--unsafe-fixes")["models"][0]["fixed"]["training-mode"] == 2
+    assert really(path, "xnnpack").outcome == "runs"
+    torch.testing.assert_close(load(path).module()(IMAGE), model.eval()(IMAGE))
+
+
+@pytest.mark.parametrize("pool", [lambda x: x.mean((2, 3)), lambda x: x.flatten(2).mean(-1)])
+def test_a_global_pool_joins_the_delegate_of_an_int8_network(pool):
+    model = Parts(lambda m, x: m.b(pool(m.a(x))), a=nn.Conv2d(4, 32, 1), b=nn.Linear(32, 2))
+    image = noise(1, 4, 32, 32)
+    path = save(torch.export.export(int8(model, image)[0], (image,)))
+    assert really(path, "xnnpack").delegate_calls == 2
+    report(path, *FIX, "--rounding-fixes", "--target", "xnnpack", *INSTALLED)
+    assert really(path, "xnnpack") == ("runs", 1, {})
+
+
+def test_a_convolution_before_a_shared_scale_goes_to_the_npu():
+    model = Function(lambda m, x: torch.cat([x, F.hardtanh(m.a(x), 0.0, 6.0)], 1), a=conv())
+    path = save(quantized(export(model, IMAGE), "ethos-u55", [IMAGE]))
+    expected = load(path).module()(IMAGE)
+    assert "aten::convolution" in really(path, "ethos-u55").cpu_operators
+    report(path, *FIX, "--rounding-fixes", "--target", "ethos-u55", *INSTALLED)
+    assert "aten::convolution" not in really(path, "ethos-u55").cpu_operators
+    assert torch.equal(load(path).module()(IMAGE), expected)
+
+
+@pytest.mark.parametrize(("layout", "is_float"), [(torch.contiguous_format, True), (LAST, False)])
+def test_cortex_m_says_why_a_convolution_is_left_in_floats(layout, is_float):
+    image = IMAGE.to(memory_format=layout)
+    path = save(quantized(export(conv(), image), "cortex-m", [image]))
+    assert ("aten::convolution" in really(path, "cortex-m").cpu_operators) == is_float
+    found = findings(path, "--target", "cortex-m", "--ignore", "float-io")
+    assert ["channels_last" in each["help"] for each in found] == [True] * is_float
+
+
+def test_a_broadcast_is_never_stored():
+    def attend(m, x):
+        return (x + (m.bias.sin() + m.windows.cos())).softmax(-1)
+
+    state = {"bias": noise(1, 8, 49, 49), "windows": noise(32, 1, 49, 49)}
+    path = save(export(Function(attend, **state), noise(32, 8, 49, 49)))
+    report(path, *FIX, "--rounding-fixes", "--target", "portable", *INSTALLED)
+    fixed = load(path)
+    stored = sum(each.nbytes for each in (fixed.constants | fixed.state_dict).values())
+    assert (len(fixed.constants), stored) == (2, sum(each.nbytes for each in state.values()))
