@@ -19,7 +19,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import releases
-from edgelint_passes.lowering.decompositions.steps import spelled
+from edgelint_passes.ir.operators import full_name_of
 from edgelint_passes.lowering.release_table import ReleaseTable
 
 Facts = dict[str, Any]
@@ -200,7 +200,7 @@ def qnn() -> Facts:
         if re.match("decompose|convert|canonical|re(place|move|compose)|lift|expand", file.name):
             text = file.read_text()
             # Some passes find their operator by a part of its name.
-            parts = map(spelled, re.findall(r'"([a-z_.]+)" in str\(\w+\.target', text))
+            parts = map(full_name_of, re.findall(r'"([a-z_.]+)" in str\(\w+\.target', text))
             names = re.findall(r"(?:aten|dim_order_ops)\.\w+\.\w+", text)
             found |= dict.fromkeys([*names, *parts], "rewritten")
     builders = _executorch("backends.qualcomm.builders.node_visitor_manager")._node_visitor_dict

@@ -12,8 +12,8 @@ import synthetic
 from edgelint.findings import check
 from edgelint.results import Deployment
 from edgelint_passes.editing.edits import SetArgument
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.rules.catalogue import RULES
-from edgelint_passes.rules.match import Fix
 from helpers import (
     COMMAND,
     DATA,

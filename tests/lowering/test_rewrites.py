@@ -9,7 +9,7 @@ from deployments import INSTALLED, predicted, really
 from edgelint.pytorch.lower.backends import quantized
 from edgelint_passes.lowering.kernel_faults import FAULTS
 from edgelint_passes.lowering.runtime import Runtime
-from edgelint_passes.rewrites.catalogue import MODULES
+from edgelint_passes.rewrites.catalogue import REWRITES
 from edgelint_passes.targets.catalogue import BACKENDS
 from exports import Function, export, load, noise, save
 from failing_models import CURES, IMAGE, LAST, ONLY_LOWERED, ROWS
@@ -61,8 +61,9 @@ def test_a_cure(name, project):
 def test_every_condition_has_a_cure_or_a_reason():
     backends = (each for target in BACKENDS.values() for each in target.backends(Runtime()))
     lists = [FAULTS, *(each.faults for each in backends)]
-    stated = {condition.check.__name__ for each in lists for condition in each}
-    assert stated - {name for module in MODULES for name in module.cures} == NO_GRAPH.keys()
+    stated = {condition.check for conditions in lists for condition in conditions}
+    mended = {condition for rewrite in REWRITES for condition in rewrite.mends}
+    assert {check.__name__ for check in stated - mended} == NO_GRAPH.keys()
 
 
 @pytest.mark.usefixtures("shared_worker")

@@ -15,9 +15,10 @@ from torch import nn
 from torch.export import Dim
 
 from edgelint.pytorch.fx.reader import read_exported
+from edgelint_passes.rewrites import catalogue
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.failures import ForecastRule
-from edgelint_passes.rules.speed.spellings import SPELLINGS
+from edgelint_passes.rules.rewrite_fixes import HAVE_A_FASTER_FORM
 from exports import Function, dynamic, export, load, noise, save
 from fixable_models import REWRITES, along_rows
 from forks import in_a_fork
@@ -185,7 +186,9 @@ def test_every_rule_with_a_fix_has_a_rewrite_here():
     assert with_a_fix - apart == {each.rule for each in REWRITES.values() if each.is_fixed}
 
 
-def test_every_spelling_has_a_rewrite_here():
+def test_every_rewrite_that_saves_time_has_a_case_here():
     pieces = (each.piece for each in REWRITES.values() if each.rule == "slow-operator")
-    nodes = (node for piece in pieces for node in read_exported(export(piece, X)).nodes)
-    assert set(SPELLINGS.values()) <= {SPELLINGS.get(node.op) for node in nodes}
+    nodes = [node for piece in pieces for node in read_exported(export(piece, X)).nodes]
+    faster = [rewrite for rewrite in catalogue.REWRITES if rewrite.saves_time]
+    assert [rewrite for rewrite in faster if not any(map(rewrite.matches, nodes))] == []
+    assert {op for rewrite in faster for op in rewrite.operators} == set(HAVE_A_FASTER_FORM)

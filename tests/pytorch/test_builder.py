@@ -8,8 +8,10 @@ import torch
 from torch.export import Dim
 
 from edgelint.pytorch import transform_passes
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import SetArgument
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir import inference, sizes
 from edgelint_passes.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
 from edgelint_passes.ir.inference import CannotBuildError
@@ -18,7 +20,6 @@ from edgelint_passes.ir.model import Quantization
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.rules.catalogue import RULES
-from edgelint_passes.rules.match import Fix
 from exports import (
     FORMS,
     assert_identical,
@@ -59,7 +60,7 @@ def random_step(build, x, y, draw):
     if rank < 5:
         steps.append(lambda: build.view(x, [*x.shape[:dim], 1, *x.shape[dim:]]))
     if isinstance(size, int) and size > 1:
-        steps.append(lambda: build.narrow(x, dim, 1, size - 1))
+        steps.append(lambda: build.slice(x, dim, 1, size - 1))
         steps.append(lambda: draw.choice(build.split(x, [1, size - 1], dim)))
     if is_float:
         steps += [
@@ -84,7 +85,7 @@ def grow(seed):
             return None
         draw, build, values = (
             random.Random(seed),
-            Builder(graph.dialect, like=node),
+            Builder(node, graph),
             node.inputs[:1],
         )
         while len(values) < 14:
@@ -144,7 +145,7 @@ def test_sizes_of_one_leave_a_result_channels_last_where_torch_does():
             (x + y, inference.elementwise([type_of(x), type_of(y)], FLOAT32)),
             (x - 1, inference.elementwise([type_of(x), 1], FLOAT32)),
             (x.maximum(number), inference.elementwise([type_of(x), type_of(number)], FLOAT32)),
-            (x.half(), inference.converted(type_of(x), FLOAT16)),
+            (x.half(), inference.empty_like(type_of(x), FLOAT16)),
         ]:
             assert inferred.places_alike(type_of(real)), (shape, x.stride())
             assert inferred.suggested_order == type_of(real).suggested_order, (shape, x.stride())
@@ -155,7 +156,7 @@ def test_a_result_of_another_type_cannot_replace_a_node():
         "input %x: float32[3]\n%y: float32[3] = aten.sin.default(%x)\nreturn %y"
     )
     (node,) = program.nodes
-    build = Builder(program.dialect, like=node)
+    build = Builder(node, AnalysedGraph(program.graph, program))
     with pytest.raises(ValueError, match=r"float16\[3\] cannot take the place of float32"):
         build.replace(node, build.cast(node.input, FLOAT16))
 

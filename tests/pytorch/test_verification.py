@@ -16,10 +16,10 @@ from edgelint.formats.model_file import open_model
 from edgelint.pytorch.verify.trials import trials
 from edgelint.run.runner import Runner
 from edgelint_passes.editing.edits import bypass
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.engine import walk as engine
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.catalogue import RULES
-from edgelint_passes.rules.match import Fix
 from exports import FORMS, Function, dequantize, dynamic, noise, quantize, saved
 from helpers import (
     DATA,

@@ -9,10 +9,10 @@ import torch
 from edgelint.formats.model_file import open_model
 from edgelint.pytorch.verify import trials
 from edgelint_passes.editing.edits import bypass
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.engine import walk
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.catalogue import RULES
-from edgelint_passes.rules.match import Fix
 from exports import Function, dequantize, dynamic, export, noise, quantize
 from helpers import DATA, assert_one_line_error, edgelint, report
 from pte_files import sharing_state, write_stock_pte

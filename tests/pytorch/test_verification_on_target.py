@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from edgelint_passes.editing.fix import Fix, Grade
 from edgelint_passes.ir.op import Op
+from edgelint_passes.rewrites import catalogue, reductions
+from edgelint_passes.rewrites.rewrite import Rewrite
 from edgelint_passes.rules.catalogue import RULES
-from edgelint_passes.rules.match import Fix
-from edgelint_passes.rules.speed import spellings
 from edgelint_passes.targets.xnnpack import Xnnpack
 from exports import Function, dynamic, load, noise, saved
 from helpers import edgelint, report
@@ -27,7 +28,7 @@ def head(function):
 @pytest.fixture
 def _with_a_harmful_spelling(monkeypatch):
     """It is right in torch."""
-    monkeypatch.setattr(spellings, "row_softmax", lambda build, x: build.softmax(x))
+    monkeypatch.setattr(reductions, "row_softmax", lambda build, x: build.softmax(x))
     monkeypatch.setattr(Xnnpack, "blocker_of", lambda *arguments: None)
 
 
@@ -55,11 +56,12 @@ def test_the_fix_at_fault_is_named_and_the_others_are_written():
 def _with_a_pad_of_infinity(monkeypatch):
     """XNNPACK fails on it in ExecuTorch 1.4 alone."""
 
-    def padded_with_infinity(node, build, graph):
+    def padded_with_infinity(node, build):
         padded = build.pad(build.square(build.square(node.input)), [0, 1], float("inf"))
-        return build.narrow(padded, 3, 0, 24)
+        return build.slice(padded, 3, 0, 24)
 
-    monkeypatch.setitem(spellings.SPELLINGS, Op.POW, padded_with_infinity)
+    planted = Rewrite(padded_with_infinity, [Op.POW], Grade.ROUNDING, (), saves_time=True)
+    monkeypatch.setattr(catalogue, "REWRITES", [planted])
 
 
 @pytest.mark.usefixtures("_with_a_pad_of_infinity")
@@ -96,7 +98,7 @@ def test_a_safe_fix_is_lowered_too(monkeypatch):
     def padded(node, graph):
         with graph.builder(like=node) as build:
             wider = build.pad(node.input, [0, 1], float("inf"))
-            edits = build.replace(node, build.clone(build.narrow(wider, 3, 0, 24)))
+            edits = build.replace(node, build.clone(build.slice(wider, 3, 0, 24)))
         return None if node.is_new else RULES["noop-clone"].match(node, "", Fix.safe(edits))
 
     path = head(lambda y: y.clone().sin())

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from edgelint.config.budgets import budget_of
 from edgelint.results import Silence
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.engine import selection
 from edgelint_passes.lowering.runtime import Runtime
-from edgelint_passes.rules.catalogue import RULES
-from edgelint_passes.rules.match import Grade, Match
+from edgelint_passes.rules.catalogue import OPT_IN, RULES
+from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import TARGETS
@@ -50,7 +51,7 @@ class Settings(NamedTuple):
     @property
     def rules(self) -> list[Rule]:
         chosen = selection.rules_for(self.options.target, self.selected)
-        return [rule for rule in chosen if not rule.is_opt_in or rule.name in self.named]
+        return [rule for rule in chosen if rule.name not in OPT_IN or rule.name in self.named]
 
     @property
     def targets(self) -> tuple[Target, ...]:

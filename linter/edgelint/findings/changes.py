@@ -7,6 +7,7 @@ from edgelint.config.settings import Settings
 from edgelint.findings.groups import across_targets
 from edgelint.results import Comparison, Deployment, Finding, Outcome
 from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.targets.costs import Severity
 
 _MOVED = "moved-scale"
@@ -95,7 +96,7 @@ def _judging(settings: Settings) -> dict[str, str]:
 
 def _is_ruined(outcome: Outcome) -> bool:
     serious = (each.rule for each in outcome.by_target if each.rank > Severity.NOTE)
-    return any(RULES[name].holds_on_any_target and name != _MOVED for name in serious)
+    return any(RULES[name].impact is Impact.ACCURACY and name != _MOVED for name in serious)
 
 
 def _counts(before: list[Finding], after: list[Finding]) -> list[tuple[Finding, int]]:

@@ -6,13 +6,14 @@ from edgelint.results import Relowering
 from edgelint_passes.analysis.guards import guard_nodes
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.editing.edits import Record
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.editing.preview import changed_nodes
 from edgelint_passes.engine.walk import Located
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.model import Program
 from edgelint_passes.lowering import cost_model
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Grade, Match
+from edgelint_passes.rules.match import Match
 from edgelint_passes.targets.catalogue import CPU, GENERIC
 from edgelint_passes.targets.target import Target
 

@@ -9,10 +9,10 @@ from edgelint.config.settings import Settings
 from edgelint.fix.constants import doubt_about
 from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.edits import MakeContiguous, Precompute
+from edgelint_passes.editing.fix import Fix, Grade
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Model, Program
-from edgelint_passes.rules.catalogue import RULES
-from edgelint_passes.rules.match import Fix, Grade, Match
+from edgelint_passes.rules.match import Match
 
 
 class Kind(NamedTuple):
@@ -46,7 +46,7 @@ class Chooser:
     def __init__(self, model: Model, settings: Settings, admits: Callable[[Kind], bool]) -> None:
         self._model, self._settings, self._admits = model, settings, admits
         self._lack_numpy: set[str] = set()
-        self._reserved: set[Node] = set()  # for a fix of a later grade
+        self._reserved: set[Node] = set()  # for an unsafe fix, which a rounding fix would spoil
         self._doubts: dict[Value, str | None] = {}
         self.kinds: dict[Kind, None] = {}  # of the fixes that it wanted, in order
 
@@ -55,7 +55,7 @@ class Chooser:
         if not (fix and self._settings.allows_fix(match)):
             return False
         kind = Kind(match.rule, match.nodes[0].operator.title if match.nodes else "the model")
-        if RULES[match.rule].goes_first and self._admits(kind):
+        if fix.grade is Grade.UNSAFE and self._admits(kind):
             self._reserved.update(match.nodes)
         is_in_the_way = fix.grade is Grade.ROUNDING and not match.variant.outcome
         if fix.grade > grade or (is_in_the_way and not self._reserved.isdisjoint(match.nodes)):

@@ -23,9 +23,9 @@ from edgelint.formats.model_file import open_model
 from edgelint.results import Outcome, Verification
 from edgelint.worker.client import Worker
 from edgelint.worker.protocol import Agreement, Step
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir.model import Medium, Model
 from edgelint_passes.ir.text import graph_lines
-from edgelint_passes.rules.match import Grade
 
 
 def fix_file(

@@ -13,10 +13,10 @@ from edgelint.fix.notices import notices_on
 from edgelint.fix.releases import Failures, failures_by_release
 from edgelint.results import Outcome
 from edgelint.worker.protocol import Step
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.editing.state import StateChange
 from edgelint_passes.ir.model import Model
 from edgelint_passes.ir.text import graph_lines
-from edgelint_passes.rules.match import Grade
 
 Admits = Callable[[Kind], bool]
 

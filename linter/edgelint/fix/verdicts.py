@@ -6,8 +6,8 @@ from edgelint.config.settings import Settings
 from edgelint.fix.format import Format
 from edgelint.results import Verification
 from edgelint.worker.protocol import Agreement, Step
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.phrases import counted
-from edgelint_passes.rules.match import Grade
 
 
 def of(agreements: Sequence[tuple[Step, Agreement]], format: Format) -> Verification:

@@ -4,9 +4,9 @@ import os
 from typing import NamedTuple
 
 from edgelint.errors import EdgelintError
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.lowering.releases import RELEASES, Release
-from edgelint_passes.rules.match import Grade
 
 NEEDS_TORCH = "needs torch and executorch: install edgelint with its `torch` extra, edgelint[torch]"
 TIME_LIMIT_VARIABLE, DEFAULT_TIME_LIMIT = "EDGELINT_TIME_LIMIT", 600

@@ -1,6 +1,6 @@
 """A graph with the facts that hold of it, whatever the backend."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -31,6 +31,7 @@ class AnalysedGraph:
         self.program = program
         self.dialect = program.dialect
         self.is_outermost = parent is None
+        self.built: dict[Hashable, Sequence[Value]] = {}  # what the fixes so far can share
         self._parent = parent
         self._of_the_program: dict[Any, Any] = parent._of_the_program if parent else {}
 

@@ -13,7 +13,6 @@ from edgelint_passes.patterns.matcher import lookthrough
 
 ARM_MARK = "_arm_annotation_info"  # Arm's quantizers leave it in a node's `custom` metadata
 _FUSED = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.CLAMP)
-_MAX_STEPS = 8
 
 
 def parameters(node: Node | None) -> Quantization | None:
@@ -33,6 +32,16 @@ def parameters(node: Node | None) -> Quantization | None:
 @lookthrough
 def round_trip(codes: Var, floats: Var) -> Expression:
     return expressions.quantize(floats & expressions.dequantize(codes))
+
+
+@lookthrough
+def fake_quantized(floats: Var, integers: Var) -> Expression:
+    return expressions.dequantize(integers & expressions.quantize(floats))
+
+
+@lookthrough
+def _dequantized_and_moved() -> Expression:
+    return expressions.chain(*MOVES)(expressions.dequantize(expressions.ANY))
 
 
 def dequantized_by(value: Value) -> Node | None:
@@ -72,16 +81,9 @@ def _is_between_conversions(node: Node) -> bool:
     before = node.input.producer if node.operator.functional_op in _FUSED else None
     first = before if before and before.op not in (Op.DEQUANTIZE, *MOVES) else node
     floats = (each for each in first.inputs if each.dtype.is_float and not each.is_stored)
-    is_given = [_is_dequantized(each) for each in floats]
+    is_given = [_dequantized_and_moved.of(each) for each in floats]
     is_passed_on = bool(node.outputs) and _is_quantized_next(node.output)
     return all(is_given) and is_passed_on and any(v.dtype.is_float for v in node.outputs)
-
-
-def _is_dequantized(value: Value) -> bool:
-    for _ in range(_MAX_STEPS):
-        if move := value.made_by(*MOVES):
-            value = move.input
-    return bool(value.made_by(Op.DEQUANTIZE))
 
 
 def _is_quantized_next(value: Value) -> bool:

@@ -34,11 +34,10 @@ def operands_of(node: Node) -> tuple[Value, Value, Value | None]:
     source = args.get("mat1", node.input)
     weight, bias = args.get("mat2") or args["other"], node.input if node.op is Op.ADDMM else None
     # A .pte has no metadata, and there a weight's permute on the CPU is that of a Linear.
-    if (is_recognized_as_linear(node) or node.operator.full_name.endswith(".out")) and (
-        transpose := weight.made_by(Op.PERMUTE)
-    ):
-        weight = transpose.input
-        source = view.input if (view := source.made_by(Op.VIEW)) else source
+    is_a_linear = is_recognized_as_linear(node) or node.operator.full_name.endswith(".out")
+    if is_a_linear and (transpose := weight.made_by(Op.PERMUTE)):
+        view = source.made_by(Op.VIEW)
+        return view.input if view else source, transpose.input, bias
     return source, weight, bias
 
 

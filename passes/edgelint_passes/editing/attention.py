@@ -33,14 +33,14 @@ def opened(build: Builder, mask: Value, may_close_a_row: bool) -> list[Value]:
     one_if_open = build.cast(build.any(sees, -1), FLOAT32)  # `amax` would raise with no keys
     floor = build.unary(Op.NEG, build.div(one_if_open, build.sub(one_if_open, 1)))  # -inf or 0
     divisor = build.div(build.full([1], 1, FLOAT32), one_if_open)
-    return [build.extreme(Op.MAXIMUM, added, floor), divisor]
+    return [build.maximum(added, floor), divisor]
 
 
 def causal(build: Builder, rows: Size, columns: Size) -> list[Value]:
     """The same for `is_causal=True`."""
     row, column = (build.cast(build.arange(size), FLOAT32) for size in (rows, columns))
     lead = build.sub(build.view(row, [rows, 1]), build.sub(column, 1))  # positive where it may look
-    sees = build.extreme(Op.MINIMUM, build.unary(Op.RELU, lead), build.full([1], 1, FLOAT32))
+    sees = build.minimum(build.unary(Op.RELU, lead), build.full([1], 1, FLOAT32))
     return [_additive(build, sees)]
 
 

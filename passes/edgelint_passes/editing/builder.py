@@ -1,21 +1,24 @@
-"""Makes the nodes of a fix, in the graph's own dialect and with their types inferred.
+"""Makes new nodes, in the graph's own dialect and with their types inferred.
 
     with graph.builder(like=node) as build:
         scores = build.bmm(query, build.permute(key, [0, 2, 1]))
         fix = Fix.safe(build.replace(node, build.softmax(scores)))
 
-The graph does not change until the edits are applied.
+Fixes, rewrites and the decompositions of a forecast all use it. The graph does not change until
+the edits are applied.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import combinations_with_replacement
 from typing import Any
 
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
+from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.edits import Edit, Insert, Redirect, Remove
 from edgelint_passes.ir import inference, operators, sizes
-from edgelint_passes.ir.dtypes import BOOL, FLOAT32, INT64, DType
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.inference import CannotBuildError
+from edgelint_passes.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
+from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir.inference import CannotBuildError, require
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Dialect, Quantization
 from edgelint_passes.ir.op import RESHAPES, Op
@@ -24,22 +27,37 @@ from edgelint_passes.ir.pte_method import ELIDED_VIEW
 from edgelint_passes.ir.sizes import Size
 
 Operand = Value | int | float
+TO_DIM_ORDER_COPY = "dim_order_ops._to_dim_order_copy.default"
 _MAX_FACTORS = 3  # of a dynamic size, such as batch * heads * length
 _UNARY = (Op.SIGMOID, Op.TANH, Op.SQRT, Op.RSQRT, Op.EXP, Op.NEG, Op.ABS, Op.RELU, Op.LOG)
 
 
-class Builder:
-    """New nodes take their source line and their quantizer's marks from `like`."""
+class TooLongError(Exception):
+    """A loop has more steps than a quick check can unroll."""
 
-    def __init__(self, dialect: Dialect, like: Node, is_in_a_pte: bool = False) -> None:
-        self._is_in_a_pte = is_in_a_pte  # in a .pte
+
+class Builder:
+    """New nodes take their source line and their quantizer's marks from `like`.
+
+    With a graph, it builds a fix, and leaves out the steps that change nothing. Without one, it
+    builds a decomposition into core ATen, and keeps every step that torch would make.
+    """
+
+    def __init__(self, like: Node, graph: AnalysedGraph | None = None) -> None:
+        self.like, self._graph = like, graph
+        self.dialect = graph.dialect if graph else Dialect.CORE
         self.nodes: list[Node] = []
-        self.like = like
-        self.dialect = dialect
-        self._copy = "_copy" if dialect is Dialect.EDGE else ""  # an edge graph has no views
-        tensors = [value for value in (*like.inputs, *like.outputs) if value.is_tensor]
-        self._device_of = tensors[0].type if tensors else TensorType(FLOAT32, (), ())
-        self._measured = tensors  # where a dynamic size can be read from
+        self.to_store: list[Value] = []
+        self.max_unrolled = 2048
+        self._keeps_every_step = graph is None
+        self._copy = "_copy" if self.dialect is Dialect.EDGE else ""  # an edge graph has no views
+        self._tensors = [value for value in (*like.inputs, *like.outputs) if value.is_tensor]
+        self.any_tensor = self._tensors[0].type if self._tensors else TensorType(FLOAT32, (), ())
+
+    @property
+    def graph(self) -> AnalysedGraph:
+        assert self._graph, "a decomposition sees only its own call"
+        return self._graph
 
     # What the nodes are for
 
@@ -60,18 +78,43 @@ class Builder:
         self.nodes = [node for node in self.nodes if not needed.isdisjoint(node.outputs)]
         return [*self.insert(old), *(Redirect(*pair) for pair in pairs), Remove(old)]
 
+    def stored(self, value: Value) -> Value:
+        """It will be computed once, and kept in the file."""
+        graph, weights = self.graph, self.graph.program.weights
+        require(graph.is_outermost and value.producer)
+        for source in ancestry(value):
+            if source.producer:
+                require(weights.can_compute(source.producer))
+            elif not source.recipe:
+                require(source in graph.constants and weights.can_read(source))
+                require(not source.must_stay)
+        self.to_store.append(value)
+        return value
+
+    def shared(self, key: Hashable, make: Callable[[], Sequence[Value]]) -> Sequence[Value]:
+        """Values that an earlier fix has put into the graph, or else new ones."""
+        found = self.graph.built.get(key, ())
+        makers = [value.producer for value in found if value.producer]
+        are_there = (n.name and not n.removed and n.position < self.like.position for n in makers)
+        if not found or not all(are_there):
+            found = self.graph.built[key] = make()
+        return found
+
     # Shapes
 
     def reshape(self, x: Value, shape: Sequence[Size]) -> Value:
         """Reshape, skipping no-ops and merging views."""
+        if self._keeps_every_step:
+            return self.view(x, shape)
         while x.producer in self.nodes and x.producer.op is Op.VIEW:
             x = x.producer.input
         return x if x.shape == tuple(shape) else self.view(x, shape)
 
-    def transpose(self, x: Value) -> Value:
-        """Of the last two dimensions."""
-        rank = len(x.shape)
-        return self.permute(x, [*range(rank - 2), rank - 1, rank - 2])
+    def transpose(self, x: Value, first: int = -2, second: int = -1) -> Value:
+        order = list(range(len(x.shape)))
+        order[first], order[second] = order[second], order[first]
+        is_idle = order == sorted(order) and not self._keeps_every_step
+        return x if is_idle else self.permute(x, order)
 
     def laid_out_as(self, x: Value, wanted: TensorType) -> Value:
         """A later `view` may rely on strides. An edge graph has none but channels-last."""
@@ -84,49 +127,83 @@ class Builder:
         order = wanted.suggested_order
         return x if x.type.same_layout(wanted.packed(order)) else self.clone(x, order)
 
-    def view(self, x: Value, shape: Sequence[Size]) -> Value:
-        """As `reshape`: it copies where it has to."""
+    def view(self, x: Value, shape: Sequence[Size], size: list[Any] | None = None) -> Value:
+        """It copies where it has to. `size` is the argument, if it differs from the shape."""
         result = inference.viewed(x.type, shape)
         if result is None and not self._copy:
-            return self.view(self.clone(x), shape)
-        if result and self._is_in_a_pte and result.is_static and x.type.is_contiguous:
+            x = self.clone(x)
+        is_in_a_pte = self._graph and self._graph.program.pte
+        if result and is_in_a_pte and result.is_static and x.type.is_contiguous:
             return self.add_node(ELIDED_VIEW, [Value("", result)], {"self": x}).output
-        result = result or inference.fresh(x.type, shape)
         # A backend may take a view with one -1. Beside a size that may be 0, -1 is ambiguous.
-        is_inferred = sum(not isinstance(size, int) for size in shape) == 1
-        size = [-1 if is_inferred and type(n) is not int else self.size(n, x) for n in shape]
-        return self._view("view.default", result, self=x, size=size)
+        is_inferred = sum(type(n) is not int for n in shape) == 1 and not self._keeps_every_step
+        size = size or [
+            -1 if is_inferred and type(n) is not int else self.size(n, x) for n in shape
+        ]
+        return self._view("view.default", result or inference.fresh(x.type, shape), x, size)
 
     def permute(self, x: Value, order: Sequence[int]) -> Value:
-        result = inference.permuted(x.type, order)
-        return self._view("permute.default", result, self=x, dims=list(order))
+        return self._view("permute.default", inference.permuted(x.type, order), x, list(order))
 
     def expand(self, x: Value, shape: Sequence[Size]) -> Value:
         own = [None] * (len(shape) - len(x.shape)) + list(x.shape)
-        size = [-1 if new == old else self.size(new) for old, new in zip(own, shape, strict=True)]
-        return self._view("expand.default", inference.expanded(x.type, shape), self=x, size=size)
+        size = (
+            self.sizes(shape, x)
+            if self._keeps_every_step
+            else [-1 if new == old else self.size(new) for old, new in zip(own, shape, strict=True)]
+        )
+        return self._view("expand.default", inference.expanded(x.type, shape), x, size)
 
-    def narrow(self, x: Value, dim: int, start: int, length: int) -> Value:
+    def unsqueeze(self, x: Value, dim: int) -> Value:
+        at = dim % (len(x.shape) + 1)
+        shape, strides = list(x.shape), list(x.type.strides)
+        strides.insert(at, shape[at] * strides[at] if shape[at:] else 1)
+        shape.insert(at, 1)
+        result = x.type._replace(shape=tuple(shape), strides=tuple(strides))
+        return self._view("unsqueeze.default", result, x, dim)
+
+    def squeeze(self, x: Value, dim: int) -> Value:
+        at = dim % len(x.shape)
+        shape, strides = (dims[:at] + dims[at + 1 :] for dims in (x.shape, x.type.strides))
+        return self._view("squeeze.dims", x.type._replace(shape=shape, strides=strides), x, [dim])
+
+    def slice(self, x: Value, dim: int, start: int, length: Size, step: int = 1) -> Value:
+        if not self._keeps_every_step:
+            require(isinstance(length, int))
+            dim %= len(x.shape)
+            if length == x.shape[dim]:
+                return x
         result = inference.narrowed(x.type, dim, start, length)
-        return self._view("slice.Tensor", result, self=x, dim=dim, start=start, end=start + length)
+        strides = inference.with_size(result.strides, dim, result.strides[dim] * step)
+        end = self.size(start + (length - 1) * step + 1)
+        return self._view(
+            "slice.Tensor", result._replace(strides=strides), x, dim, start, end, step
+        )
+
+    def unbind(self, x: Value, dim: int) -> list[Value]:
+        pieces = [self.slice(x, dim, start, 1) for start in range(self.unrolled(x.shape[dim]))]
+        return [self.squeeze(piece, dim) for piece in pieces]
+
+    def stack(self, tensors: Sequence[Value], dim: int) -> Value:
+        shape, at = tensors[0].shape, dim % (len(tensors[0].shape) + 1)
+        if at == len(shape):
+            return self.cat([self.unsqueeze(x, at) for x in tensors], at)
+        return self.view(self.cat(tensors, at), [*shape[:at], len(tensors), *shape[at:]])
 
     def split(self, x: Value, lengths: Sequence[int], dim: int) -> list[Value]:
-        starts = [sum(lengths[:index]) for index in range(len(lengths))]
-        parts = [
-            inference.narrowed(x.type, dim, *each) for each in zip(starts, lengths, strict=True)
+        pieces = [
+            inference.narrowed(x.type, dim, sum(lengths[:index]), length)
+            for index, length in enumerate(lengths)
         ]
-        parts = [part.packed() for part in parts] if self._copy else parts
-        full_name = f"aten.split_with_sizes{self._copy}.default"
-        return self.call(full_name, parts, self=x, split_sizes=list(lengths), dim=dim)
+        pieces = [piece.packed() for piece in pieces] if self._copy else pieces
+        return self.ops(f"split_with_sizes{self._copy}", pieces, x, list(lengths), dim)
 
-    def cat(self, parts: Sequence[Value], dim: int) -> Value:
-        result = inference.joined([part.type for part in parts], dim)
-        return self._one("aten.cat.default", result, tensors=list(parts), dim=dim)
+    def cat(self, tensors: Sequence[Value], dim: int) -> Value:
+        return self.op("cat", inference.joined([x.type for x in tensors], dim), list(tensors), dim)
 
     def pad(self, x: Value, amounts: Sequence[int], value: float) -> Value:
-        result = inference.padded(x.type, amounts)
-        return self._one(
-            "aten.constant_pad_nd.default", result, self=x, pad=list(amounts), value=value
+        return self.op(
+            "constant_pad_nd", inference.padded(x.type, amounts), x, list(amounts), value
         )
 
     def clone(self, x: Value, order: Sequence[int] | None = None) -> Value:
@@ -134,52 +211,77 @@ class Builder:
         order = list(order or range(len(x.shape)))
         if self._copy:
             full_name = "dim_order_ops._clone_dim_order.default"
-            return self._one(full_name, x.type.packed(order), self=x, dim_order=order)
+            return self.op(full_name, x.type.packed(order), self=x, dim_order=order)
         if order != sorted(order):
             undo = [order.index(dim) for dim in range(len(order))]
             return self.permute(self.clone(self.permute(x, order)), undo)
-        return self._one("aten.clone.default", x.type.packed(), self=x, memory_format="contiguous")
+        return self.op("clone", x.type.packed(), self=x, memory_format="contiguous")
+
+    # Sizes
 
     def size(self, size: Size, *near: Value) -> Value | int:
         """A size as an argument. A dynamic one is read from tensors, or multiplied from theirs."""
         if isinstance(size, int):
             return size
-        holders = {
-            each: tensor
-            for tensor in reversed((*self._measured, *near))
-            if tensor not in self.like.outputs
-            for each in tensor.shape
-            if not isinstance(each, int)
-        }
+        tensors = [x for x in (*self._tensors, *near) if x not in self.like.outputs]
+        holders = {n: x for x in reversed(tensors) for n in x.shape if not isinstance(n, int)}
         factors = _factors(size, list(holders))
+        if not factors and self._keeps_every_step:  # a forecast needs only some node that gives it
+            return self._size("sym_size.int", size, tensors[0], 0)
+        if not factors:
+            raise CannotBuildError(f"no tensor here has the size {size}")
         found = [
             n
             if isinstance(n, int)
-            else self._size("aten.sym_size.int", n, self=holders[n], dim=holders[n].shape.index(n))
+            else self._size("sym_size.int", n, holders[n], holders[n].shape.index(n))
             for n in factors
         ]
         result = found[0]
         for count, factor in enumerate(found[1:], 2):
-            result = self._size("_operator.mul", sizes.product(factors[:count]), a=result, b=factor)
+            result = self._size("_operator.mul", sizes.product(factors[:count]), result, factor)
         return result
+
+    def sizes(self, shape: Sequence[Size], near: Value) -> list[Value | int]:
+        return [self.size(size, near) for size in shape]
 
     def size_times(self, first: Value, second: Value) -> Value:
         assert first.size and second.size
-        return self._size("_operator.mul", first.size * second.size, a=first, b=second)
+        return self._size("_operator.mul", first.size * second.size, first, second)
+
+    def unrolled(self, size: Size) -> int:
+        """How often a loop over that size is unrolled."""
+        if not 0 <= (count := sizes.example(size)) <= self.max_unrolled:
+            raise TooLongError
+        return count
 
     # New tensors
 
     def full(self, shape: Sequence[Size], number: float, dtype: DType) -> Value:
-        result, size = inference.fresh(self._device_of, shape, dtype), list(map(self.size, shape))
-        return self._one(
-            "aten.full.default", result, size=size, fill_value=number, dtype=dtype, **self._device
-        )
+        result, size = inference.fresh(self.any_tensor, shape, dtype), list(map(self.size, shape))
+        return self.op("full", result, size, number, dtype=dtype, **self._device)
 
     def arange(self, end: Size) -> Value:
-        result = inference.fresh(self._device_of, [end], INT64)
-        return self._one(
-            "aten.arange.start_step", result, start=0, end=self.size(end), **self._device
-        )
+        result = inference.fresh(self.any_tensor, [end], INT64)
+        return self.op("arange.start_step", result, 0, self.size(end), **self._device)
+
+    def grid(self, rows: int, columns: int) -> tuple[Value, Value]:
+        """The row numbers and the column numbers of a matrix, to compute it from."""
+        down, across = (self.cast(self.arange(count), FLOAT64) for count in (rows, columns))
+        return self.view(down, [rows, 1]), across
+
+    def number(self, number: float) -> Value:
+        """A float32 tensor of one element, which all layers share."""
+        return self.shared(("number", number), lambda: [self.full([1], number, FLOAT32)])[0]
+
+    def scalar_tensor(self, number: Operand, dtype: DType) -> Value:
+        result = inference.fresh(self.any_tensor, (), dtype)
+        return self.op("scalar_tensor", result, number, dtype=dtype)
+
+    def constant(self, dtype: DType) -> Value:
+        """A number that lowering lifts out of the graph."""
+        value = Value("", inference.fresh(self.any_tensor, (), dtype))
+        value.role = Role.CONSTANT
+        return value
 
     # Arithmetic
 
@@ -196,55 +298,53 @@ class Builder:
         dtype = inference.promoted([x.type, _type_of(y)])
         return self._binary("div", x, y, dtype if dtype.is_float else FLOAT32)
 
-    def extreme(self, op: Op, x: Value, y: Value) -> Value:
-        """`Op.MINIMUM` or `Op.MAXIMUM`, element by element."""
-        result = inference.elementwise([x.type, y.type], inference.promoted([x.type, y.type]))
-        return self._one(f"aten.{op.value}.default", result, self=x, other=y)
+    def maximum(self, x: Value, y: Value) -> Value:
+        return self.pointwise("maximum", x, y)
+
+    def minimum(self, x: Value, y: Value) -> Value:
+        return self.pointwise("minimum", x, y)
 
     def square(self, x: Value) -> Value:
-        result = inference.elementwise([x.type], x.dtype)
-        return self._one("aten.pow.Tensor_Scalar", result, self=x, exponent=2)
+        return self.pointwise("pow.Tensor_Scalar", x, 2)
 
     def compare(self, op: Op, x: Value, y: Operand) -> Value:
         result = inference.elementwise([x.type, _type_of(y)], BOOL)
-        overload = "Tensor" if isinstance(y, Value) else "Scalar"
-        return self._one(f"aten.{op.value}.{overload}", result, self=x, other=y)
+        return self.op(f"{op.value}.{'Tensor' if isinstance(y, Value) else 'Scalar'}", result, x, y)
 
     def unary(self, op: Op, x: Value) -> Value:
         """A function of floats, such as `Op.TANH`."""
         if op not in _UNARY or not x.dtype.is_float:
             raise CannotBuildError(f"the type of {op.value} of {x.type} is not inferred")
-        return self._one(
-            f"aten.{op.value}.default", inference.elementwise([x.type], x.dtype), self=x
-        )
+        return self.pointwise(op.value, x)
 
     def gelu(self, x: Value, approximate: str) -> Value:
-        result = inference.elementwise([x.type], x.dtype)
-        return self._one("aten.gelu.default", result, self=x, approximate=approximate)
+        return self.pointwise("gelu", x, approximate)
 
     def logical_not(self, x: Value) -> Value:
-        return self._one("aten.logical_not.default", inference.elementwise([x.type], BOOL), self=x)
+        return self.pointwise("logical_not", x, dtype=BOOL)
 
     def logical_or(self, x: Value, y: Value) -> Value:
-        result = inference.elementwise([x.type, y.type], BOOL)
-        return self._one("aten.logical_or.default", result, self=x, other=y)
+        return self.pointwise("logical_or", x, y, dtype=BOOL)
 
     def where(self, condition: Value, x: Value, y: Value) -> Value:
         dtype = inference.promoted([x.type, y.type])
-        result = inference.elementwise([condition.type, x.type, y.type], dtype)
-        return self._one("aten.where.self", result, condition=condition, self=x, other=y)
+        return self.pointwise("where.self", condition, x, y, dtype=dtype)
 
     def cast(self, x: Value, dtype: DType) -> Value:
-        result = inference.converted(x.type, dtype)
+        result = inference.empty_like(x.type, dtype)
         if not self._copy:
-            return self._one("aten._to_copy.default", result, self=x, dtype=dtype)
-        full_name = "dim_order_ops._to_dim_order_copy.default"
-        return self._one(full_name, result, self=x, dtype=dtype, dim_order=result.dim_order)
+            return self.op("_to_copy", result, x, dtype=dtype)
+        return self.op(TO_DIM_ORDER_COPY, result, x, dtype=dtype, dim_order=result.dim_order)
+
+    def to(self, x: Value, dtype: DType) -> Value:
+        """As `Tensor.to`: no node where the dtype is the same."""
+        return x if x.dtype is dtype else self.cast(x, dtype)
 
     def quantize(self, x: Value, using: Quantization) -> Value:
-        result = inference.converted(x.type, using.dtype)
-        full_name = "quantized_decomposed.quantize_per_tensor.default"
-        return self._one(full_name, result, input=x, **using._asdict())
+        result = inference.empty_like(x.type, using.dtype)
+        return self.op(
+            "quantized_decomposed.quantize_per_tensor.default", result, x, **using._asdict()
+        )
 
     # Products and reductions
 
@@ -252,34 +352,38 @@ class Builder:
         if (x.shape[0], x.shape[2], x.dtype) != (*y.shape[:2], y.dtype):
             raise CannotBuildError(f"cannot multiply {x.type} by {y.type}")
         result = inference.fresh(x.type, (*x.shape[:2], y.shape[2]))
-        return self._one("aten.bmm.default", result, self=x, mat2=y)
+        return self.op("bmm", result, self=x, mat2=y)
 
     def linear(self, x: Value, weight: Value, bias: Value | None = None) -> Value:
         if (x.shape[-1], x.dtype) != (weight.shape[1], weight.dtype):
             raise CannotBuildError(f"cannot multiply {x.type} by the weight {weight.type}")
         result = inference.fresh(x.type, (*x.shape[:-1], weight.shape[0]))
-        return self._one("aten.linear.default", result, input=x, weight=weight, bias=bias)
+        return self.op("linear", result, input=x, weight=weight, bias=bias)
 
     def softmax(self, x: Value) -> Value:
         """Along the last dimension."""
         if self.dialect is Dialect.ATEN:
-            return self._one("aten.softmax.int", x.type.packed(), self=x, dim=-1)
-        return self._one(
-            "aten._softmax.default", x.type.packed(), self=x, dim=-1, half_to_float=False
-        )
+            return self.op("softmax.int", x.type.packed(), self=x, dim=-1)
+        return self.op("_softmax", x.type.packed(), self=x, dim=-1, half_to_float=False)
+
+    def along(self, x: Value, dim: int, matrix: Value) -> Value:
+        """Multiplies one dimension by a matrix, which has a row for each result."""
+        return self.transpose(self.linear(self.transpose(x, dim), matrix), dim)
+
+    def reduced(self, name: str, x: Value, dims: Sequence[int], keepdim: bool = True) -> Value:
+        gone = {dim % max(len(x.shape), 1) for dim in dims}
+        shape = [
+            1 if n in gone else size for n, size in enumerate(x.shape) if keepdim or n not in gone
+        ]
+        return self.op(name, inference.fresh(x.type, shape), x, list(dims), keepdim)
 
     def any(self, x: Value, dim: int) -> Value:
         """It keeps the dimension, as the other reductions here do."""
         result = inference.fresh(x.type, inference.with_size(x.shape, dim, 1), BOOL)
-        return self._one("aten.any.dim", result, self=x, dim=dim, keepdim=True)
+        return self.op("any.dim", result, x, dim, True)
 
     def mean(self, x: Value, dims: Sequence[int]) -> Value:
-        shape = x.shape
-        for dim in dims:
-            shape = inference.with_size(shape, dim, 1)
-        return self._one(
-            "aten.mean.dim", inference.fresh(x.type, shape), self=x, dim=list(dims), keepdim=True
-        )
+        return self.reduced("mean.dim", x, dims)
 
     def average_pool(self, x: Value, window: Sequence[int], stride: Sequence[int]) -> Value:
         """Of the last two dimensions, without padding."""
@@ -287,13 +391,13 @@ class Builder:
         shape = [(sizes.example(side) - size) // step + 1 for side, size, step in sides]
         result = inference.fresh(x.type, (*x.shape[:-2], *shape)).packed(x.type.suggested_order)
         geometry = {"kernel_size": list(window), "stride": list(stride), "count_include_pad": False}
-        return self._one("aten.avg_pool2d.default", result, self=x, **geometry)
+        return self.op("avg_pool2d", result, self=x, **geometry)
 
     def max(self, x: Value, dim: int) -> list[Value]:
         """The largest elements, and their indices."""
         shape = inference.with_size(x.shape, dim, 1)
         results = [inference.fresh(x.type, shape, dtype) for dtype in (x.dtype, INT64)]
-        return self.call("aten.max.dim", results, self=x, dim=dim, keepdim=True)
+        return self.ops("max.dim", results, self=x, dim=dim, keepdim=True)
 
     # Any operator
 
@@ -301,7 +405,7 @@ class Builder:
         """Do to `x` what a view, a copy, a quantize or a dequantize does to its own input."""
         op, recorded = template.op, template.output.type
         if op in (Op.QUANTIZE, Op.DEQUANTIZE):
-            result = inference.converted(x.type, recorded.dtype)
+            result = inference.empty_like(x.type, recorded.dtype)
         elif op in (*RESHAPES, Op.ELIDED_VIEW, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE):
             if not x.type.same_layout(template.input.type):
                 raise CannotBuildError(
@@ -310,42 +414,56 @@ class Builder:
             result = recorded._replace(dtype=x.dtype)
         else:
             raise CannotBuildError(f"the type of {template.operator.title} is not inferred")
-        args = {
-            name: list(each) if type(each) is list else each for name, each in template.args.items()
-        }
-        args[template.input_name] = x
-        node = Node("", template.operator, args, [Value("", result)], template.meta, template.raw)
-        node.changed = template.changed | {template.input_name}
-        node.repeats_raw = template.repeats_raw
-        self.nodes.append(node)
-        return node.output
+        return self.repeated([result], template, **{template.input_name: x})[0]
 
-    def call(
-        self, full_name: str, results: Sequence[TensorType], /, **arguments: Any
+    def repeated(
+        self, types: Sequence[TensorType], template: Node | None = None, /, **changes: Any
     ) -> list[Value]:
-        """For the methods above, which work out `results`."""
-        values = [Value("", result) for result in results]
-        self.add_node(operators.lookup(full_name), values, arguments)
-        return values
+        """The operator of `template`, by default of `like`, with some other arguments."""
+        old = template or self.like
+        args = {name: list(arg) if type(arg) is list else arg for name, arg in old.args.items()}
+        results = [Value("", result) for result in types]
+        node = Node("", old.operator, args | changes, results, old.meta, old.raw)
+        node.changed, node.repeats_raw = old.changed.union(changes), old.repeats_raw
+        self.nodes.append(node)
+        return results
+
+    def ops(
+        self, name: str, types: Sequence[TensorType], /, *args: Any, **named: Any
+    ) -> list[Value]:
+        """`name` may leave out `aten.` and `.default`. The arguments are as torch takes them."""
+        operator = operators.lookup(operators.full_name_of(name))
+        arguments = dict(zip(operator.kinds, args, strict=False), **named)
+        return self.add_node(operator, [Value("", result) for result in types], arguments).outputs
+
+    def op(self, name: str, result: TensorType, /, *args: Any, **named: Any) -> Value:
+        return self.ops(name, [result], *args, **named)[0]
+
+    def last(self, name: str, /, *args: Any, **named: Any) -> list[Value]:
+        """The step whose results have the types of those of `like`."""
+        return self.ops(name, [result.type for result in self.like.outputs], *args, **named)
+
+    def pointwise(self, name: str, /, *args: Any, dtype: DType | None = None) -> Value:
+        """By default, its result has the dtype of its tensors."""
+        tensors = [arg.type for arg in args if type(arg) is Value and arg.is_tensor]
+        result = inference.elementwise(tensors, dtype or inference.promoted(tensors))
+        return self.op(name, result, *args)
 
     def add_node(self, operator: Operator, results: list[Value], arguments: dict[str, Any]) -> Node:
-        node = Node(
-            "", operator, operator.defaults | arguments, results, self.like.meta, self.like.raw
-        )
-        node.changed, node.repeats_raw = frozenset(arguments), False
-        self.nodes.append(node)
+        self.nodes.append(node := self.like.derived(operator, arguments, results))
         return node
 
     @property
     def _device(self) -> dict[str, str]:
-        return {} if self._device_of.device == "cpu" else {"device": self._device_of.device}
+        return {} if self.any_tensor.device == "cpu" else {"device": self.any_tensor.device}
 
-    def _size(self, full_name: str, size: Size, /, **arguments: Any) -> Value:
+    def _size(self, name: str, size: Size, /, *args: Any) -> Value:
         if known := next((v for n in self.nodes for v in n.outputs if v.size == size), None):
             return known
+        operator = operators.lookup(name if name.startswith("_operator") else f"aten.{name}")
         result = Value("")
         result.size = size
-        self.add_node(operators.lookup(full_name), [result], arguments)
+        self.add_node(operator, [result], dict(zip(operator.kinds, args, strict=False)))
         return result
 
     def _binary(self, name: str, x: Value, y: Operand, dtype: DType | None = None) -> Value:
@@ -353,14 +471,11 @@ class Builder:
         result = inference.elementwise(operands, dtype or inference.promoted(operands))
         if self._copy and not isinstance(y, Value):  # as `to_edge` would have left a number
             y = self.full([], y, result.dtype)
-        return self._one(f"aten.{name}.Tensor", result, self=x, other=y)
+        return self.op(f"{name}.Tensor", result, self=x, other=y)
 
-    def _view(self, name: str, result: TensorType, /, **arguments: Any) -> Value:
-        full_name = "aten." + name.replace(".", f"{self._copy}.")
-        return self._one(full_name, result.packed() if self._copy else result, **arguments)
-
-    def _one(self, full_name: str, result: TensorType, /, **arguments: Any) -> Value:
-        return self.call(full_name, [result], **arguments)[0]
+    def _view(self, name: str, result: TensorType, /, *args: Any) -> Value:
+        name = name.replace(".", f"{self._copy}.")
+        return self.op(name, result.packed() if self._copy else result, *args)
 
 
 def _type_of(operand: Operand) -> inference.Operand:
@@ -368,7 +483,7 @@ def _type_of(operand: Operand) -> inference.Operand:
 
 
 def _factors(size: Size, known: Sequence[Size]) -> list[Size]:
-    """Known sizes, and perhaps a number, whose product is the size."""
+    """Known sizes, and perhaps a number, whose product is the size. Empty if there are none."""
     if size in known:
         return [size]
     for count in range(1, _MAX_FACTORS + 1):
@@ -377,4 +492,4 @@ def _factors(size: Size, known: Sequence[Size]) -> list[Size]:
             number = sizes.example(size) // max(sizes.example(product), 1)
             if product * number == size:
                 return [*chosen, number] if number != 1 else [*chosen]
-    raise CannotBuildError(f"no tensor here has the size {size}")
+    return []

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from edgelint_passes.analysis.weights import PRODUCTS
+from edgelint_passes.ir import inference
 from edgelint_passes.ir.dtypes import DType
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.layouts import Shape, TensorType
@@ -106,4 +107,4 @@ def keep_copying(cast: Node) -> list[Edit]:
 def stored_type(value: Value) -> TensorType:
     """A product gets a contiguous weight, since backends pack no other."""
     is_a_weight = all(reader.op in PRODUCTS for reader in value.readers)
-    return value.type.packed() if is_a_weight else value.type.densified()
+    return value.type.packed() if is_a_weight else inference.empty_like(value.type)

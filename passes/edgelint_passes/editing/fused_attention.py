@@ -141,7 +141,7 @@ def fused(
 
     def as_rows(x: Value, count: Size, is_heads_first: bool = True) -> Value:
         x = (
-            build.call("aten.detach.default", [x.type], self=x)[0]
+            build.ops("aten.detach.default", [x.type], self=x)[0]
             if graph.carries_gradient(x)
             else x
         )
@@ -151,7 +151,7 @@ def fused(
         return x if x.type.is_contiguous else build.clone(x)
 
     rows = as_rows(query, each * group)
-    (found,) = build.call(
+    (found,) = build.ops(
         "llama.sdpa_with_kv_cache.default",
         [rows.type.packed()],
         query=rows,
@@ -198,12 +198,12 @@ def _first_of(
     Indexing counts a negative one from the end. The kernel checks only that it is not too large.
     """
     one = inference.narrowed(positions.type, 0, 0, 1)
-    first = positions if one.shape == positions.shape else build.narrow(positions, 0, 0, 1)
+    first = positions if one.shape == positions.shape else build.slice(positions, 0, 0, 1)
     is_from_the_start = None
     if graph.range_of(positions).low < 0:
         is_from_the_start = build.compare(Op.GE, first, 0)
         first = build.where(is_from_the_start, first, build.add(first, sizes.example(context)))
-        (first,) = build.call("aten.clamp.default", [first.type], self=first, min=0)
+        (first,) = build.ops("aten.clamp.default", [first.type], self=first, min=0)
     first, program = build.reshape(first, []), graph.program
     taken = {n.name for node in program.nodes for v in node.outputs for n in _atoms_of(v)}
     name = next(f"u{n}" for n in count() if f"u{n}" not in taken)

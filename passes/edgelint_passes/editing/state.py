@@ -5,6 +5,7 @@ from itertools import count
 
 from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.analysis.weights import layers_that_cannot_share
+from edgelint_passes.ir import inference
 from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Program
@@ -67,7 +68,9 @@ class StateChange:
 
     def _give_a_copy(self, value: Value, users: list[Node]) -> None:
         if users:
-            copy = new_constant(self._program.graph, value.recipe or value, value.type.densified())
+            copy = new_constant(
+                self._program.graph, value.recipe or value, inference.empty_like(value.type)
+            )
             for user in users:
                 user.replace_input(value, copy)
 

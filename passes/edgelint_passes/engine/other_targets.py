@@ -1,15 +1,15 @@
 """Why a fix that suits one target of a run would harm another."""
 
 from edgelint_passes.editing.edits import Precompute
-from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.editing.fix import Fix, Grade
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Grade, Match
+from edgelint_passes.rules.match import Match
 from edgelint_passes.targets.costs import Pattern
 from edgelint_passes.targets.target import Target
 
 
 def blocker_for_another_target(match: Match, fix: Fix, other: Target, graph: Context) -> str | None:
-    basis, leaves = match.variant.basis, RULES[match.rule].leaves
+    basis, leaves = match.variant.basis, match.variant.fix_leaves
     pattern = basis if isinstance(basis, Pattern) else None
     if blocker := other.blocker_of(pattern, fix.edits, graph):
         return f"on {other.name} {blocker.reason}"

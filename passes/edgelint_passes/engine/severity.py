@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from edgelint_passes.ir.model import Medium, Model
 from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import BACKENDS, CPU, GENERIC
@@ -21,18 +22,18 @@ def assess(
     """The last two are the time that the match's whole finding takes."""
     cost = _worded(match.variant, target)
     rule = RULES[match.rule]
-    if model.is_lowered and rule.is_waste:
+    if model.is_lowered and rule.fix_kind.removes_kernels:
         cost = _LEFT_ON_CPU
     if share is not None and cost.severity is not Severity.ERROR:
-        if share < TRIVIAL and not rule.stays_a_warning:
+        if share < TRIVIAL and rule.impact is not Impact.DELEGATION:
             cost = cost._replace(severity=Severity.NOTE)
-        elif share >= SERIOUS and rule.grows_to_a_warning:
+        elif share >= SERIOUS and rule.impact is Impact.BOTTLENECK:
             cost = cost._replace(severity=Severity.WARNING)
     is_writable = model.medium is not Medium.RECORD and not match.needs_lowering
     is_removable = match.fix and not match.fix.risk and is_writable
     is_costly = (share or 0) >= SERIOUS and nanoseconds >= _NOTICEABLE
-    is_costly &= rule.grows_to_a_warning or bool(match.fix)
-    is_sure = is_removable or is_costly or rule.holds_on_any_target
+    is_costly &= rule.impact is Impact.BOTTLENECK or bool(match.fix)
+    is_sure = is_removable or is_costly or rule.impact is Impact.ACCURACY
     if target is GENERIC and not model.is_lowered and _is_mostly_free(match.variant):
         return note(f"{cost.sentence}; on {GENERIC.most_used.name} {FREE.sentence}")
     if target is GENERIC and cost.severity is Severity.WARNING and not is_sure:

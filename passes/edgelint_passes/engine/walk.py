@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from edgelint_passes.editing.editor import Editor
 from edgelint_passes.editing.edits import Edit
+from edgelint_passes.editing.fix import Fix, Grade
 from edgelint_passes.editing.forbidden_edits import is_allowed
 from edgelint_passes.engine.other_targets import blocker_for_another_target
 from edgelint_passes.ir.graph import Node
@@ -14,7 +15,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.lowered.removable import is_fixable_in_place
-from edgelint_passes.rules.match import Fix, Grade, Match
+from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import GENERIC
@@ -83,7 +84,7 @@ class Engine:
     def _time(self, match: Match, graph: Context) -> tuple[float | None, float]:
         rule = RULES[match.rule]
         is_timed = graph.is_forecast_sure or graph.target is GENERIC
-        if not (is_timed and rule.costs_time) or match.variant.outcome or self.faults:
+        if not (is_timed and rule.impact.is_time) or match.variant.outcome or self.faults:
             return None, 0
         try:
             total = graph.forecast.nanoseconds
@@ -113,8 +114,8 @@ class Engine:
                     continue
                 if match:
                     yield match
-        for rule in (n for n in self._rules if graph.is_outermost or n.looks_into_branches):
-            yield from self._guarded(rule, partial(_check_program, rule, graph))
+        for rule in self._rules:
+            yield from self._guarded(rule, partial(_check_graph, rule, graph))
 
     def _guarded(self, rule: Rule, check: Callable[[], Iterable[Match]]) -> Iterator[Match]:
         try:
@@ -133,8 +134,8 @@ def _never(match: Match) -> bool:
     return False
 
 
-def _check_program(rule: Rule, graph: Context) -> Iterator[Match]:
-    applicable = (each for each in rule.check_program(graph) if each.variant.cost_on(graph.target))
+def _check_graph(rule: Rule, graph: Context) -> Iterator[Match]:
+    applicable = (each for each in rule.check_graph(graph) if each.variant.cost_on(graph.target))
     return filter(None, (_vetted(match, graph) for match in applicable))
 
 
@@ -146,7 +147,7 @@ def _vetted(match: Match, graph: Context) -> Match | None:
     edits = own.edits
     if graph.program.is_lowered and graph.model.medium is not Medium.LIVE:
         if is_fixable_in_place(match, RULES[match.rule], graph):
-            return match  # no backend will see it again, so none has a veto
+            return match  # no backend will see it again, so none can block it
         match = match._replace(needs_lowering=True)
     blocker = graph.target.blocker_of(basis if isinstance(basis, Pattern) else None, edits, graph)
     if is_allowed(edits, graph) and (blocker is None or blocker.is_only_slower):

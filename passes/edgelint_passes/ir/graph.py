@@ -75,6 +75,11 @@ class Value:
         return self.type.dtype is not NOT_A_TENSOR
 
     @property
+    def is_channels_last(self) -> bool:
+        """An image that is channels-last, and not contiguous as well."""
+        return self.type.is_only_channels_last
+
+    @property
     def is_stored(self) -> bool:
         """Whether it is a parameter, a buffer or a constant, and not computed or passed in."""
         return self.role in (Role.PARAMETER, Role.BUFFER, Role.CONSTANT)
@@ -232,6 +237,14 @@ class Node:
         if self.operator.is_known:
             return []
         return [argument for argument in self.args.values() if isinstance(argument, Graph)]
+
+    def derived(
+        self, operator: Operator, arguments: dict[str, Any], results: list[Value]
+    ) -> "Node":
+        """A new node with this one's source line and quantizer's marks."""
+        node = Node("", operator, operator.defaults | arguments, results, self.meta, self.raw)
+        node.changed, node.repeats_raw = frozenset(arguments), False
+        return node
 
     def set_argument(self, name: str, argument: Any) -> None:
         self.unlink_inputs()

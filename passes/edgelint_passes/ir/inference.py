@@ -5,7 +5,7 @@ from functools import reduce
 
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT16, INT64, DType
-from edgelint_passes.ir.layouts import Shape, TensorType, dense_strides
+from edgelint_passes.ir.layouts import CHANNELS_LAST, Shape, TensorType, dense_strides
 from edgelint_passes.ir.sizes import Size
 
 Operand = TensorType | bool | int | float
@@ -14,6 +14,12 @@ _CATEGORIES = {"bool": 0, "int": 1, "float": 2}
 
 class CannotBuildError(ValueError):
     """A fix does not apply to this node. Any other error while building one is a bug."""
+
+
+def require(holds: object) -> None:
+    """Gives up the fix that is being built, unless a condition holds."""
+    if not holds:
+        raise CannotBuildError
 
 
 def fresh(like: TensorType, shape: Sequence[Size], dtype: DType | None = None) -> TensorType:
@@ -63,7 +69,7 @@ def elementwise(operands: Sequence[Operand], dtype: DType) -> TensorType:
     result = fresh(tensors[0], shape, dtype)
     if len(tensors) == len(operands) and all(each.shape == shape for each in tensors):
         # With nothing to broadcast, torch takes the first common layout that fits them all.
-        usual = [result, result.packed([0, 2, 3, 1])] if len(shape) == 4 else [result]
+        usual = [result, result.packed(CHANNELS_LAST)] if len(shape) == 4 else [result]
         for layout in usual:
             if all(each.places_alike(layout) for each in tensors):
                 return layout
@@ -95,11 +101,11 @@ def elementwise(operands: Sequence[Operand], dtype: DType) -> TensorType:
     return result.packed(innermost_first[::-1])
 
 
-def converted(source: TensorType, dtype: DType) -> TensorType:
-    """A cast keeps even the strides of dimensions of size 1."""
+def empty_like(source: TensorType, dtype: DType | None = None) -> TensorType:
+    """A copy or a cast. It keeps even the strides of dimensions of size 1."""
     if source.is_dense:
-        return source._replace(dtype=dtype, offset=0)
-    return elementwise([source], dtype)
+        return source._replace(dtype=dtype or source.dtype, offset=0)
+    return elementwise([source], dtype or source.dtype)
 
 
 def viewed(source: TensorType, shape: Sequence[Size]) -> TensorType | None:

@@ -8,6 +8,7 @@ from edgelint_passes.ir.dtypes import NOT_A_TENSOR, DType
 from edgelint_passes.ir.sizes import Size
 
 Shape = tuple[Size, ...]
+CHANNELS_LAST = [0, 2, 3, 1]
 STRIDED = 7  # an operator's `layout` argument, as the export schema numbers it
 
 
@@ -50,6 +51,13 @@ class TensorType(NamedTuple):
         return rank in (4, 5) and self.dim_order == [0, *range(2, rank), 1]
 
     @property
+    def is_only_channels_last(self) -> bool:
+        """For an image. False where sizes of 1 make it contiguous too."""
+        if len(self.shape) != 4 or self.strides[3] == 1:
+            return False
+        return self.is_channels_last and not self.places_alike(self.packed())
+
+    @property
     def is_dense(self) -> bool:
         """Whether it fills its memory, with no gap and no element shared."""
         return self.places_alike(self.packed(self.dim_order))
@@ -73,12 +81,6 @@ class TensorType(NamedTuple):
     def packed(self, order: Sequence[int] | None = None) -> "TensorType":
         """A new tensor of this shape, with its dimensions in that order in memory."""
         return self._replace(strides=dense_strides(self.shape, order), offset=0)
-
-    def densified(self) -> "TensorType":
-        """The result of an elementwise operator: broadcast dimensions stay where they are."""
-        placed = iter(dim for dim in self.dim_order if self.strides[dim] != 0)
-        order = [dim if stride == 0 else next(placed) for dim, stride in enumerate(self.strides)]
-        return self._replace(offset=0) if self.is_dense else self.packed(order)
 
     def same_layout(self, other: "TensorType") -> bool:
         """Whether both have one shape and place each element alike.

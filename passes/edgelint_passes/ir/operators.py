@@ -149,3 +149,8 @@ def lookup(full_name: str) -> Operator:
 def unknown(full_name: str) -> Operator:
     """An operator of which nothing may be assumed. No rule's operator has its name."""
     return Operator(full_name, f"?{full_name}")
+
+
+def full_name_of(name: str) -> str:
+    """`aten.cat.default` for `cat`, and `aten.add.Tensor` for `add.Tensor`."""
+    return [f"aten.{name}.default", f"aten.{name}", name][min(name.count("."), 2)]

@@ -67,9 +67,7 @@ class Conditions(Generic[T]):
         for condition in self.about(node, release) if among is None else among:
             if found := condition.check(node):
                 if isinstance(found, Failure):
-                    found = found._replace(
-                        fixed_in=condition.until, condition=condition.check.__name__
-                    )
+                    found = found._replace(fixed_in=condition.until, condition=condition.check)
                 return found  # type: ignore[return-value]
         return None
 

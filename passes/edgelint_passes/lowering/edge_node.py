@@ -1,15 +1,16 @@
 """The nodes of a predicted graph."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir.operators import REQUIRED, Operator
 
 
 class EdgeNode(Node):
     """One edge operator that a node of the model becomes.
 
-    Parts that repeat one call, as a model's layers do, share a `like`. Whatever depends only on
+    Nodes that repeat one call, as a model's layers do, share a `like`. Whatever depends only on
     the call is worked out once, for that.
     """
 
@@ -23,12 +24,21 @@ class EdgeNode(Node):
         self.is_rough = False  # its arguments or its shape may be those of another call
         self.doubt: str | None = None  # what is unknown about it
 
+    def derived(self, operator: Operator, arguments: dict[str, Any], results: list[Value]) -> Node:
+        defaults = {
+            name: None if default is REQUIRED else default
+            for name, default in operator.defaults.items()
+        }
+        node = EdgeNode(operator, defaults | arguments, results, self.origin)
+        node.is_rough, node.doubt = self.is_rough, self.doubt
+        return node
+
     def become(self, operator: Operator) -> None:
         self.operator, self.op, self.like = operator, operator.op, self
 
 
-def edge_nodes_of(graph: Graph) -> list[EdgeNode]:
-    return list(graph)  # type: ignore[arg-type]
+def edge_nodes_of(nodes: Iterable[Node]) -> list[EdgeNode]:
+    return list(nodes)  # type: ignore[arg-type]
 
 
 def redirect(old: Value, new: Value) -> None:

@@ -4,7 +4,6 @@ from edgelint_passes.ir.dtypes import FLOAT64, INT64, UINT8
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.conditions import Faults
-from edgelint_passes.lowering.layouts import is_channels_last
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.lowering.releases import Release
 
@@ -171,9 +170,7 @@ def _needs_contiguous(node: Node, outcome: Outcome, what: str) -> Failure | None
     reason = f"the kernel of {node.operator.title} {what} a channels-last tensor"
     advice = f"call .contiguous() before {node.operator.title.removesuffix('_copy')}"
     return (
-        Failure(outcome, Cause.LAYOUT, reason, advice)
-        if given and is_channels_last(given)
-        else None
+        Failure(outcome, Cause.LAYOUT, reason, advice) if given and given.is_channels_last else None
     )
 
 
@@ -210,7 +207,7 @@ def elements_of_two_layouts(node: Node) -> Failure | None:
     if (
         "pointwise" not in node.operator.flags
         or node.op is Op.CLONE
-        or not any(map(is_channels_last, tensors))
+        or not any(x.is_channels_last for x in tensors)
     ):
         return None
     is_mixed = any(not each.type.is_channels_last for each in tensors)
@@ -220,6 +217,6 @@ def elements_of_two_layouts(node: Node) -> Failure | None:
 
 @fault(Op.CONVOLUTION, until=Release(1, 6))
 def convolution_of_two_layouts(node: Node) -> Failure | None:
-    is_mixed = is_channels_last(node.output) and not node.input.type.is_channels_last
+    is_mixed = node.output.is_channels_last and not node.input.type.is_channels_last
     reason = "its weight is channels-last and its input is not, which the kernel refuses"
     return Failure(Outcome.FAILS_TO_RUN, Cause.LAYOUT, reason, _ONE_LAYOUT) if is_mixed else None

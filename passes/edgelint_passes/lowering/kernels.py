@@ -32,13 +32,13 @@ def outside_the_dialect(node: Node, runtime: Runtime) -> Failure | None:
         return None
     facts = DIALECT.get(operator.full_name, runtime.release) or {}
     if facts.get("core") or not operator.is_kernel:
-        return _refused_dtypes(node, facts) or _fixed_by_the_check(node)
+        return refused_dtypes(node, facts) or split_of_a_dynamic_batch(node)
     later = next((r for r, each in DIALECT.by_release(operator.full_name) if "core" in each), None)
     reason = f"{name} is not in core ATen"
     return Failure(Outcome.FAILS_TO_LOWER, Cause.KERNEL, reason, None, later, name)
 
 
-def _refused_dtypes(node: Node, facts: dict[str, Any]) -> Failure | None:
+def refused_dtypes(node: Node, facts: dict[str, Any]) -> Failure | None:
     name = node.operator.runtime_name
     given = ((key, values_in(each)) for key, each in node.args.items())
     dtypes = {key: each[0].dtype.name for key, each in given if each}
@@ -52,20 +52,22 @@ def _refused_dtypes(node: Node, facts: dict[str, Any]) -> Failure | None:
         refused = refused or (found if len(set(found)) > 1 else [])
     reason = f"the edge dialect has no {name} for the dtype {' beside '.join(refused)}"
     return (
-        Failure(Outcome.FAILS_TO_LOWER, Cause.ARGUMENTS, reason, operator=name, condition="dtypes")
+        Failure(
+            Outcome.FAILS_TO_LOWER, Cause.ARGUMENTS, reason, operator=name, condition=refused_dtypes
+        )
         if refused
         else None
     )
 
 
-def _fixed_by_the_check(node: Node) -> Failure | None:
+def split_of_a_dynamic_batch(node: Node) -> Failure | None:
     """It takes `len()` of the first tensor in a list of results, which makes that size static."""
     size = node.output.shape[0] if node.op is Op.SPLIT_WITH_SIZES and node.outputs else 0
     if sizes.largest(size) <= sizes.example(size):
         return None
     reason = "to_edge fixes the dynamic first dimension of a split at the sample's size"
     found = Failure(Outcome.FAILS_TO_RUN, Cause.DYNAMIC_SIZE, reason, "take the parts by slicing")
-    return found._replace(condition="split_of_a_dynamic_batch")
+    return found._replace(condition=split_of_a_dynamic_batch)
 
 
 def missing_kernel(operator: Operator, runtime: Runtime, is_lowered: bool) -> Failure | None:

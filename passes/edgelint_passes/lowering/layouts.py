@@ -8,12 +8,12 @@ from collections.abc import Container, Iterator
 
 from edgelint_passes.ir import inference, operators
 from edgelint_passes.ir.graph import Graph, Node, Role, Value
+from edgelint_passes.ir.layouts import CHANNELS_LAST
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.lowering.releases import Release
 
-CHANNELS_LAST = [0, 2, 3, 1]
 _CONTIGUOUS_SAMPLE = "export with a contiguous sample, x.contiguous()"
 _KEEP_THE_LAYOUT = frozenset(
     """
@@ -26,15 +26,8 @@ _KEEP_THE_LAYOUT = frozenset(
 _GIVEN_A_COPY = ("_adaptive_avg_pool2d", "avg_pool2d", "expand", "mean", "sum")
 
 
-def is_channels_last(value: Value) -> bool:
-    """False where sizes of 1 make the two layouts one."""
-    if len(value.shape) != 4 or value.type.strides[3] == 1:
-        return False
-    return value.type.is_channels_last and not value.type.places_alike(value.type.packed())
-
-
 def assign(graph: Graph) -> None:
-    marked = set(filter(is_channels_last, graph.inputs))
+    marked = {v for v in graph.inputs if v.is_channels_last}
     for part in edge_nodes_of(graph):
         is_a_copy = part.op in (Op.CLONE, Op.CAST)
         if not (marked or is_a_copy) or not part.outputs:
@@ -43,7 +36,7 @@ def assign(graph: Graph) -> None:
         part.like = part if is_given else part.like
         if len(part.output.shape) == 4 and _gives_channels_last(part, marked):
             part.output.type, part.like = part.output.type.packed(CHANNELS_LAST), part
-            marked.update(filter(is_channels_last, [part.output]))
+            marked.update(v for v in [part.output] if v.is_channels_last)
 
 
 def _gives_channels_last(part: EdgeNode, marked: set[Value]) -> bool:
@@ -62,7 +55,7 @@ def _gives_channels_last(part: EdgeNode, marked: set[Value]) -> bool:
 
 def add_contiguous_copies(graph: Graph) -> None:
     for part in edge_nodes_of(graph):
-        if part.operator.name in _GIVEN_A_COPY and is_channels_last(part.input):
+        if part.operator.name in _GIVEN_A_COPY and part.input.is_channels_last:
             operator, plain = (
                 operators.lookup("dim_order_ops._to_dim_order_copy.default"),
                 part.input.type.packed(),

@@ -20,7 +20,7 @@ def failures_of(program: Program, edge: EdgeGraph) -> Iterator[tuple[Node, Failu
         reason = "it returns only numbers, and memory planning needs a tensor"
         yield results[0].producer or program.graph.output, _stops(reason, "return a tensor")
     if edge.written and program.dialect is Dialect.ATEN:
-        yield from _written_with_gradients(edge)
+        yield from written_with_gradients(edge)
         yield from _written_under_two_names(program, edge)
 
 
@@ -39,7 +39,7 @@ def _written_under_two_names(program: Program, edge: EdgeGraph) -> Iterator[tupl
             yield value.producer.origin, _stops(reason, advice)
 
 
-def _written_with_gradients(edge: EdgeGraph) -> Iterator[tuple[Node, Failure]]:
+def written_with_gradients(edge: EdgeGraph) -> Iterator[tuple[Node, Failure]]:
     """Lowering runs the graph on stand-ins, and autograd lets nothing write into such a leaf."""
     carrying: set[Value] = {v for v in edge.inputs if v.requires_grad and v.role is Role.PARAMETER}
     for part in edge_nodes_of(edge) if carrying else ():
@@ -49,4 +49,4 @@ def _written_with_gradients(edge: EdgeGraph) -> Iterator[tuple[Node, Failure]]:
         if value in carrying and target.is_stored and isinstance(value.producer, EdgeNode):
             reason = f"{target.state_name} is written from weights that require gradients"
             found = _stops(reason, "call model.requires_grad_(False) before you export")
-            yield value.producer.origin, found._replace(condition="written_with_gradients")
+            yield value.producer.origin, found._replace(condition=written_with_gradients)

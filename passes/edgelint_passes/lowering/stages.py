@@ -126,7 +126,7 @@ class Lowering:
         self._note_calls(calls, backend)
         for part in parts if backend is self.backends[-1] and not self._is_edge else ():
             if part in refusals and self.backends[0].insists_on(part):
-                self._note(part, _left_whole(part, refusals[part], is_closed))
+                self._note(part, left_whole(part, refusals[part], is_closed))
         self.refusals |= refusals
         if backend is self.backends[0]:
             self._check_samples(graph)
@@ -170,14 +170,14 @@ class Lowering:
         return holds
 
 
-def _left_whole(part: EdgeNode, refusal: Refusal, is_in_a_branch: bool) -> Failure:
+def left_whole(part: EdgeNode, refusal: Refusal, is_in_a_branch: bool) -> Failure:
     reason = (
         f"the partitioner keeps {part.operator.title} whole and then leaves it, as {refusal.reason}"
     )
     advice = (
         "compute both branches, and choose with torch.where" if is_in_a_branch else refusal.advice
     )
-    return crash(reason, advice, "left_whole")
+    return crash(reason, advice, left_whole)
 
 
 def _fold_round_trips(graph: Graph) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from edgelint_passes.editing.builder import Builder, TooLongError
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.lowering.decompositions.catalogue import decomposition_of
-from edgelint_passes.lowering.decompositions.steps import Steps, TooLongError
-from edgelint_passes.lowering.edge_node import EdgeNode
+from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.lowering.to_edge import edge_steps
 
@@ -80,18 +80,23 @@ class Decomposer:
             return call.outputs
         if depth > _MAX_DEPTH:
             raise ValueError("it decomposes without end")
-        build, decompose = Steps(call, self._may_unroll), decomposition_of(call)
+        build, decompose = Builder(call), decomposition_of(call)
+        if not self._may_unroll:
+            build.max_unrolled = 1
         found = decompose(call, build) if decompose else None
         if found is not None:
             return self._each(build, found, lambda inner: self._decompose(inner, depth + 1))
-        build = Steps(call)
+        build = Builder(call)
         return self._each(build, edge_steps(call, build, self._runtime), self._finish)
 
     def _each(
-        self, build: Steps, found: Value | Iterable[Value], take: Callable[[EdgeNode], list[Value]]
+        self,
+        build: Builder,
+        found: Value | Iterable[Value],
+        take: Callable[[EdgeNode], list[Value]],
     ) -> list[Value]:
         same: dict[Value, Value] = {}
-        for inner in build.parts:
+        for inner in edge_nodes_of(build.nodes):
             inner.args = with_values(inner.args, lambda value: same.get(value, value))
             same.update(zip(inner.outputs, take(inner), strict=False))
         return [same.get(each, each) for each in ([found] if isinstance(found, Value) else found)]

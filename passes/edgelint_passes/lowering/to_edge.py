@@ -3,16 +3,17 @@
 from typing import Any
 
 from edgelint_passes.analysis.aliasing import names_a_format
+from edgelint_passes.editing.builder import TO_DIM_ORDER_COPY, Builder
 from edgelint_passes.ir import inference, operators
 from edgelint_passes.ir.dtypes import BOOL, FLOAT32, INT32, INT64
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering.decompositions.steps import Steps
+from edgelint_passes.lowering.decompositions.registry import renamed
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Recipe, Runtime
 
 _WITH_DIM_ORDER = {
-    "aten._to_copy.default": "dim_order_ops._to_dim_order_copy.default",
+    "aten._to_copy.default": TO_DIM_ORDER_COPY,
     "aten.clone.default": "dim_order_ops._clone_dim_order.default",
     "aten.empty.memory_format": "dim_order_ops._empty_dim_order.default",
 }
@@ -23,7 +24,7 @@ _OF_ONE_DTYPE = frozenset(
 _NUMBERS = {bool: BOOL, int: INT64, float: FLOAT32}
 
 
-def edge_steps(node: Node, build: Steps, runtime: Runtime) -> list[Value]:
+def edge_steps(node: Node, build: Builder, runtime: Runtime) -> list[Value]:
     operator, args, has_dim_order = node.operator, dict(node.args), runtime.recipe is not Recipe.LLM
     if node.op in (Op.ASSERT, Op.ASSERT_METADATA):
         return []
@@ -32,13 +33,12 @@ def edge_steps(node: Node, build: Steps, runtime: Runtime) -> list[Value]:
     if node.op is Op.CAT:
         args["tensors"] = [each for each in args["tensors"] if each.type.numel != 0]
     if node.op is Op.CAT and runtime.release >= Release(1, 6):
-        cast = _cast_name(has_dim_order)
-        args["tensors"] = [build.to(each, node.output.dtype, cast) for each in args["tensors"]]
+        args["tensors"] = [_to_the_result(x, has_dim_order, build) for x in args["tensors"]]
     for name in (name for name in args if operator.kinds.get(name) == "tensor"):
         args[name] = _as_a_tensor(args[name], build)
     if operator.full_name in _OF_ONE_DTYPE:
         for name in ("self", "other"):
-            args[name] = build.to(args[name], node.output.dtype, _cast_name(has_dim_order))
+            args[name] = _to_the_result(args[name], has_dim_order, build)
     full_name = operator.full_name
     if has_dim_order and full_name in _WITH_DIM_ORDER:
         full_name, layout = _WITH_DIM_ORDER[full_name], args.pop("memory_format", None)
@@ -50,11 +50,15 @@ def edge_steps(node: Node, build: Steps, runtime: Runtime) -> list[Value]:
         namespace, name, overload = full_name.split(".")
         copying = operators.lookup(f"{namespace}.{name}_copy.{overload}")
         full_name = copying.full_name if copying.is_known else full_name
-    return build.as_it_is(full_name, args)
+    return renamed(full_name, args, build)
 
 
-def _cast_name(has_dim_order: bool) -> str:
-    return _WITH_DIM_ORDER["aten._to_copy.default"] if has_dim_order else "aten._to_copy.default"
+def _to_the_result(x: Value, has_dim_order: bool, build: Builder) -> Value:
+    """Casts an operand to the dtype of the call's result."""
+    dtype = build.like.output.dtype
+    if x.dtype is dtype or not has_dim_order:
+        return build.to(x, dtype)
+    return build.op(TO_DIM_ORDER_COPY, inference.empty_like(x.type, dtype), x, dtype=dtype)
 
 
 def _changes_nothing(node: Node) -> bool:
@@ -65,11 +69,9 @@ def _changes_nothing(node: Node) -> bool:
     return not names_a_format(node) or node.input.type.same_layout(node.output.type)
 
 
-def _as_a_tensor(argument: Any, build: Steps) -> Any:
+def _as_a_tensor(argument: Any, build: Builder) -> Any:
     if type(argument) in _NUMBERS:
         return build.constant(_NUMBERS[type(argument)])
     if type(argument) is not Value or argument.is_tensor:
         return argument
-    dtype = FLOAT32 if argument.size is None else INT32
-    result = inference.fresh(build.any_tensor, (), dtype)
-    return build.op("scalar_tensor.default", result, argument, dtype=dtype)
+    return build.scalar_tensor(argument, FLOAT32 if argument.size is None else INT32)

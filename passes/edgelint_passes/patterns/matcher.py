@@ -11,7 +11,7 @@ if found := hard_swish.at(node, graph):
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.patterns.expressions import Bound, Expression, Var
 
 
@@ -39,7 +39,7 @@ class Found:
 
 
 class Pattern:
-    """Its inner values are never pinned, written, or read from outside it."""
+    """Its inner values are never written, and nothing outside it names or reads them."""
 
     def __init__(self, declared: Callable[..., Expression]) -> None:
         code = declared.__code__
@@ -49,6 +49,13 @@ class Pattern:
         """`node` is its last. Without `graph`, nothing may be written, as in a lowered graph."""
         for bound in self._expression.bind(node.outputs[0], Bound({}, ())) if node.outputs else ():
             if bound.nodes and self.allows(bound.nodes, graph):
+                return Found(bound)
+        return None
+
+    def of(self, value: Value, graph: Writes | None = None) -> Found | None:
+        """The same for the nodes that make an operand, which others may read too."""
+        for bound in self._expression.bind(value, Bound({}, ())):
+            if _are_transparent(bound.nodes, graph):
                 return Found(bound)
         return None
 
@@ -75,9 +82,13 @@ class ViewPair(Pattern):
 
 def can_look_through(nodes: Sequence[Node], graph: Writes | None) -> bool:
     """Whether the first of the nodes could read what the others read, in place of their results."""
-    if any(value.must_stay for node in nodes[1:] for value in node.outputs):
+    return _are_transparent(nodes[1:], graph)
+
+
+def _are_transparent(nodes: Sequence[Node], graph: Writes | None) -> bool:
+    if any(value.must_stay for node in nodes for value in node.outputs):
         return False
-    return graph is None or graph.has_no_later_write(*nodes[1:])
+    return graph is None or graph.has_no_later_write(*nodes)
 
 
 pattern, lookthrough, view_pair = Pattern, Lookthrough, ViewPair

@@ -1,1 +1,1 @@
-"""For what fails to deploy, another spelling that does."""
+"""Other ways to compute a node, which mend a failure or save time. One file to a family."""

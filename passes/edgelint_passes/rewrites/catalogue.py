@@ -1,13 +1,14 @@
-"""The cures for each failure, in the order in which they are tried."""
+"""Every rewrite, in the order in which they are tried."""
 
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.lowering.outcomes import Cause, Failure
-from edgelint_passes.rewrites import arguments, company, kernels, spectra, tensors
-from edgelint_passes.rewrites.speller import Cure
+import importlib
 
-MODULES = (arguments, kernels, spectra, tensors, company)
+from edgelint_passes.rewrites.rewrite import DECLARED
 
+# `dtypes` may cast any operator, so it comes after the families that know a better way.
+_FAMILIES = """
+    pads non_finite indexing reductions elementwise pools layers resizes quantized fourier dtypes
+    layouts state
+"""
 
-def cures_for(node: Node, failure: Failure) -> list[Cure]:
-    name = node.operator.title if failure.cause is Cause.KERNEL else failure.condition
-    return [cure for module in MODULES for cure in module.cures.get(name, ())]
+_ORDER = [importlib.import_module(f"{__package__}.{name}").__name__ for name in _FAMILIES.split()]
+REWRITES = sorted(DECLARED, key=lambda rewrite: _ORDER.index(rewrite.function.__module__))

@@ -71,6 +71,7 @@ _MODULES = (
     "size.non_finite_weight",
     "size.external_weights",
 )
+OPT_IN = ("non-finite-weight",)  # they run only when they are selected by name
 FAMILY_OF = {
     name.replace("_", "-"): family for family, name in (each.split(".") for each in _MODULES)
 }

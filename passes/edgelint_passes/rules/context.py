@@ -17,6 +17,7 @@ from edgelint_passes.ir.inference import CannotBuildError
 from edgelint_passes.ir.model import Dialect, Model, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.releases import Release
+from edgelint_passes.rules.kinds import FixKind
 from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Options
 from edgelint_passes.targets.catalogue import CPU, GENERIC, forecaster_for
@@ -30,9 +31,7 @@ class NodeRule(Protocol):
     """What one rule may ask of another."""
 
     roots: ClassVar[tuple[Op, ...]]
-    closes_splits: ClassVar[bool]
-    is_waste: ClassVar[bool]
-    helps_once_lowered: ClassVar[bool]
+    fix_kind: ClassVar[FixKind]
 
     def check(self, node: Node, graph: "Context") -> Match | None: ...
 
@@ -55,7 +54,6 @@ class Context(AnalysedGraph):
         self.reported: dict[Node, Match] = parent.reported if parent else {}  # so far in this walk
         self._memories: dict[Callable[[], Any], Any] = {}
         self.unbuilt: dict[Node, str] = parent.unbuilt if parent else {}  # and why
-        self._shared: dict[Hashable, Sequence[Value]] = {}
         self.only_reports = False  # no fix will be applied
         self._plans: dict[Hashable, Any] = {}
         self._with_other_options: dict[tuple[Target, Release], Context] = {}
@@ -113,7 +111,7 @@ class Context(AnalysedGraph):
     def builder(self, like: Node) -> Iterator[Builder]:
         """What cannot be built ends the block, and costs the user only that fix."""
         try:
-            yield Builder(self.dialect, like, bool(self.program.pte))
+            yield Builder(like, self)
         except CannotBuildError as error:
             self.unbuilt[like] = str(error)
 
@@ -128,17 +126,6 @@ class Context(AnalysedGraph):
         if not self.only_reports or likeness not in self._plans:
             self._plans[likeness] = plan()
         found: T = self._plans[likeness]
-        return found
-
-    def shared(
-        self, key: Hashable, build: Builder, make: Callable[[], Sequence[Value]]
-    ) -> Sequence[Value]:
-        """Values that an earlier fix has put into the graph, or else new ones."""
-        found = self._shared.get(key, ())
-        makers = [value.producer for value in found if value.producer]
-        are_there = (n.name and not n.removed and n.position < build.like.position for n in makers)
-        if not found or not all(are_there):
-            found = self._shared[key] = make()
         return found
 
     def can_store(self, value: Value) -> bool:

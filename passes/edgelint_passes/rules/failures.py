@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.curing import cured
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import Impact
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rewrite_fixes import fix_for_a_failure
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern, error, warning
 
@@ -35,7 +37,7 @@ class FailureRule(Rule):
         "In its results",
         outcome=Outcome.WRONG_RESULTS,
     )
-    costs_time = False
+    impact = Impact.OTHER
 
     def variant_for(self, outcome: Outcome) -> Variant:
         return next(each for each in self.variants if each.outcome is outcome)
@@ -58,9 +60,7 @@ class ForecastRule(FailureRule):
         "In the results of earlier releases only, where none is named",
     )
 
-    looks_into_branches = True
-
-    def check_program(self, graph: Context) -> Iterator[Match]:
+    def check_graph(self, graph: Context) -> Iterator[Match]:
         problems = graph.forecast.problems
         here = {*graph, graph.output} if problems else set()
         for problem in (each for each in problems if each.node in here and not each.node.removed):
@@ -121,7 +121,7 @@ class ForecastRule(FailureRule):
         return False
 
     def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
-        return cured(problem, graph)
+        return fix_for_a_failure(problem, graph)
 
     def advice_for(self, problem: Problem, graph: Context) -> str | None:
         return None

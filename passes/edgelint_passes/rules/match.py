@@ -1,10 +1,9 @@
 """What a rule has found at some nodes. The linter groups matches into findings, by source line."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import NamedTuple
 
-from edgelint_passes.editing.edits import Edit
+from edgelint_passes.editing.fix import Fix, Grade
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.targets.costs import Cost, Pattern
@@ -18,6 +17,7 @@ class Variant(NamedTuple):
     when: str = ""  # for the manual, where a rule has several variants
     only_where_stated: bool = False  # it is no finding on a target that says nothing of it
     outcome: Outcome | None = None  # what becomes of a model that has it
+    fix_leaves: Pattern | None = None  # in the graph, where another target may not want it
 
     def cost_on(self, target: Target) -> Cost | None:
         """None where it is no finding."""
@@ -26,34 +26,6 @@ class Variant(NamedTuple):
         if self.only_where_stated and self.basis not in target.costs:
             return None
         return target.cost(self.basis)
-
-
-class Grade(IntEnum):
-    SAFE = 0
-    ROUNDING = 1  # inference computes the same function in exact arithmetic, for finite inputs
-    UNSAFE = 2
-
-
-class Fix(NamedTuple):
-    edits: Sequence[Edit]
-    risk: str | None = None  # what a caller could notice; None for a safe fix
-    only_rounds: bool = False
-
-    @property
-    def grade(self) -> Grade:
-        return Grade.ROUNDING if self.only_rounds else Grade.UNSAFE if self.risk else Grade.SAFE
-
-    @classmethod
-    def safe(cls, edits: Sequence[Edit]) -> "Fix":
-        return cls(edits)
-
-    @classmethod
-    def rounding(cls, edits: Sequence[Edit]) -> "Fix":
-        return cls(edits, "results change by rounding", only_rounds=True)
-
-    @classmethod
-    def unsafe(cls, edits: Sequence[Edit], risk: str) -> "Fix":
-        return cls(edits, risk)
 
 
 class Match(NamedTuple):

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import ClassVar
 
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.model import Model
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind, Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
-from edgelint_passes.targets.costs import Pattern
 from edgelint_passes.targets.target import Target
 
 EVERY_OPERATOR = tuple(Op)
@@ -19,7 +20,7 @@ EVERY_OPERATOR = tuple(Op)
 class Rule:
     """A subclass's docstring is its manual, and its folder is its family.
 
-    It overrides one of the three checks. `usual` is its variant, and it may have more of them as
+    It overrides one of the four checks. `usual` is its variant, and it may have more of them as
     further attributes.
     """
 
@@ -27,22 +28,15 @@ class Rule:
     usual: ClassVar[Variant]
     advice: ClassVar[str]  # what to change in the source, for when no fix applies
     roots: ClassVar[tuple[Op, ...]] = ()  # the operators that `check` is called for
-    is_waste: ClassVar[bool] = False  # it finds kernels that a lowered model could do without
-    helps_once_lowered: ClassVar[bool] = False  # so its fix goes into a .pte, as that of waste does
-    closes_splits: ClassVar[bool] = False  # `delegate-split` may name its fix as the way out
-    costs_time: ClassVar[bool] = True  # so its findings get a share of the run time
-    # A warning under 1% of the time becomes a note, and this keeps it a warning.
-    stays_a_warning: ClassVar[bool] = False
-    grows_to_a_warning: ClassVar[bool] = False  # a note does, from 10% of the time
-    holds_on_any_target: ClassVar[bool] = False  # so it stays a warning where none is named
-
-    looks_into_branches: ClassVar[bool] = False  # `check_program` is called for those too
-    goes_first: ClassVar[bool] = False  # where its fix is wanted, rounding fixes leave its nodes
-    is_opt_in: ClassVar[bool] = False  # it runs only when it is selected by its own name
-    leaves: ClassVar[Pattern | None] = None  # what its fix puts into the graph
+    impact: ClassVar[Impact] = Impact.TIME
+    fix_kind: ClassVar[FixKind] = FixKind.BEFORE_LOWERING
 
     def check(self, node: Node, graph: Context) -> Match | None:
         return None
+
+    def check_graph(self, graph: Context) -> Iterable[Match]:
+        """Called for each graph, also for a branch or a loop's body."""
+        return self.check_program(graph) if graph.is_outermost else ()
 
     def check_program(self, graph: Context) -> Iterable[Match]:
         """Called for each program's outermost graph."""

@@ -21,6 +21,12 @@ from edgelint_passes.lowering.outcomes import Failure, Refusal, crash
 from edgelint_passes.lowering.release_table import ReleaseTable
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Runtime
+from edgelint_passes.patterns.expressions import (
+    Expression,
+    Var,
+    chain,
+)
+from edgelint_passes.patterns.matcher import lookthrough
 
 supports, fault = Supports(), Faults()
 on_floats, on_ethos_u, on_u55 = Supports(), Supports(), Supports()
@@ -134,11 +140,15 @@ def pool_stride(node: Node) -> Refusal | None:
     return _unless(max(strides) <= 3, "the U55's pools have a stride of at most 3")
 
 
+@lookthrough
+def _converted(source: Var) -> Expression:
+    return chain(*_CONVERSIONS)(source.where(lambda x: not x.made_by(*_CONVERSIONS)))
+
+
 @fault(Op.CONVOLUTION, looks_around=True)
 def computed_weight(node: Node) -> Failure | None:
-    weight = node.args["weight"]
-    while conversion := weight.made_by(*_CONVERSIONS):
-        weight = conversion.input
+    converted = _converted.of(node.args["weight"])
+    weight = converted["source"] if converted else node.args["weight"]
     found = crash("Arm's backends need a convolution's weight to be stored", "make it a parameter")
     return None if weights.comes_from_weights(weight) else found
 

@@ -9,7 +9,7 @@ import torch
 from edgelint.pytorch.fx.writer import torch_argument, torch_operator
 from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.state import PRECOMPUTED
-from edgelint_passes.ir import sizes
+from edgelint_passes.ir import inference, sizes
 from edgelint_passes.ir.graph import Node, Value
 
 
@@ -33,7 +33,7 @@ def name_by_contents(tensor: Any, salt: str) -> str:
 
 
 def _blank(value: Value) -> Any:
-    dense = value.type.densified()
+    dense = inference.empty_like(value.type)
     shape, strides = ([sizes.example(n) for n in part] for part in (dense.shape, dense.strides))
     return torch.empty_strided(shape, strides, dtype=getattr(torch, value.dtype.name))
 

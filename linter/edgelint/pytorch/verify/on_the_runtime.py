@@ -26,10 +26,10 @@ from edgelint.pytorch.verify.trials import (
 from edgelint.worker.journal import Journal
 from edgelint.worker.protocol import Agreement, Step
 from edgelint_passes.analysis.randomness import random_outputs
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir.graph import Role
 from edgelint_passes.ir.model import Model, Program
 from edgelint_passes.lowering.outcomes import Outcome
-from edgelint_passes.rules.match import Grade
 
 _INPUTS_IN_OTHER_ORDERS, _SHUFFLES = 3, 2
 _SMALLER_SIZES = (64, 256, 1024)  # powers of two suit a size that has to be a multiple of some

@@ -1,7 +1,7 @@
 """The decomposition of each operator: a function where sizes or options decide, else the table."""
 
 from edgelint_passes.lowering.decompositions import layers, products, recurrent, shapes, table
-from edgelint_passes.lowering.decompositions.steps import Decomposition
+from edgelint_passes.lowering.decompositions.registry import Decomposition
 from edgelint_passes.lowering.edge_node import EdgeNode
 
 FUNCTIONS = shapes.decomposes | products.decomposes | layers.decomposes | recurrent.decomposes

@@ -3,18 +3,18 @@
 import math
 from functools import reduce
 
+from edgelint_passes.editing.builder import Builder
 from edgelint_passes.ir import inference, sizes
 from edgelint_passes.ir.dtypes import BY_NAME, FLOAT32, INT64
 from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.lowering.decompositions.steps import Decompositions, Results, Steps
-from edgelint_passes.lowering.layouts import is_channels_last
+from edgelint_passes.lowering.decompositions.registry import Decompositions, Results, widened
 
 decomposes = Decompositions()
 
 
 @decomposes("conv1d conv2d conv3d conv1d.padding conv2d.padding conv3d.padding")
 @decomposes("conv_transpose1d conv_transpose2d.input conv_transpose3d.input")
-def convolution(node: Node, build: Steps) -> Results:
+def convolution(node: Node, build: Builder) -> Results:
     args, x, result = node.args, node.input, node.output.type
     weight, padding = args["weight"], args["padding"]
     rank, is_batched = len(weight.shape) - 2, len(x.shape) == len(weight.shape)
@@ -34,13 +34,13 @@ def convolution(node: Node, build: Steps) -> Results:
 
 
 @decomposes("max_pool2d max_pool3d")
-def max_pool(node: Node, build: Steps) -> Results:
+def max_pool(node: Node, build: Builder) -> Results:
     types = [node.output.type, node.output.type._replace(dtype=INT64)]
     return build.ops(f"{node.operator.title}_with_indices", types, *node.args.values())[:1]
 
 
 @decomposes("max_pool1d max_pool1d_with_indices avg_pool1d adaptive_avg_pool1d")
-def pool_of_rows(node: Node, build: Steps) -> Results:
+def pool_of_rows(node: Node, build: Builder) -> Results:
     """As one of images that are one pixel high."""
     x, *options = node.args.values()
     name, shape = node.operator.title.replace("1d", "2d"), node.output.shape
@@ -56,32 +56,32 @@ def pool_of_rows(node: Node, build: Steps) -> Results:
 
 
 @decomposes("adaptive_avg_pool2d adaptive_avg_pool3d")
-def adaptive_pool(node: Node, build: Steps) -> Results:
+def adaptive_pool(node: Node, build: Builder) -> Results:
     size = node.args["output_size"]
     if any(each != 1 for each in size):
         return build.last(f"_{node.operator.title}", node.input, size)
     (mean,) = build.last("mean.dim", node.input, [-1, -2, -3][: len(size)], True)
-    if not is_channels_last(node.input):
+    if not node.input.is_channels_last:
         return mean
-    shape = build.spell(node.output.shape, node.input)  # torch gives the result that layout too
+    shape = build.sizes(node.output.shape, node.input)  # torch gives the result that layout too
     return build.last("as_strided", mean, shape, shape)
 
 
 @decomposes("upsample_nearest2d.vec upsample_bilinear2d.vec")
-def resize(node: Node, build: Steps) -> Results:
+def resize(node: Node, build: Builder) -> Results:
     return None  # torch has decompositions of these, and does not use them for export
 
 
 @decomposes("_upsample_bilinear2d_aa.vec _upsample_bicubic2d_aa.vec")
-def antialiased_resize(node: Node, build: Steps) -> Results:
-    size = build.spell(node.output.shape[2:], node.input)
+def antialiased_resize(node: Node, build: Builder) -> Results:
+    size = build.sizes(node.output.shape[2:], node.input)
     return build.last(node.operator.title, node.input, size, node.args["align_corners"])
 
 
 @decomposes("upsample_bicubic2d.vec upsample_bicubic2d")
-def bicubic_resize(node: Node, build: Steps) -> Results:
+def bicubic_resize(node: Node, build: Builder) -> Results:
     """Sixteen look-ups, and their weighted sums along the width and then the height."""
-    x = build.widened(node.input)
+    x = widened(node.input, build)
     result = inference.fresh(x.type, node.output.shape)
     (rows, down), (columns, across) = (_cubic_taps(node, dim, x, build) for dim in (2, 3))
 
@@ -96,7 +96,7 @@ def bicubic_resize(node: Node, build: Steps) -> Results:
     return build.to(build.clone(weighted(lines, down)), node.output.dtype)
 
 
-def _cubic_taps(node: Node, dim: int, x: Value, build: Steps) -> tuple[list[Value], list[Value]]:
+def _cubic_taps(node: Node, dim: int, x: Value, build: Builder) -> tuple[list[Value], list[Value]]:
     """Four places and four weights for each pixel along one side."""
     place = build.to(build.arange(node.output.shape[dim]), x.dtype)
     if node.args["align_corners"]:
@@ -119,13 +119,13 @@ def _cubic_taps(node: Node, dim: int, x: Value, build: Steps) -> tuple[list[Valu
 
 
 @decomposes("batch_norm native_batch_norm")
-def batch_norm(node: Node, build: Steps) -> Results:
+def batch_norm(node: Node, build: Builder) -> Results:
     state = list(node.args.values())[1:5]
     return _normalized(node.input, state, node.args["training"], build)[: len(node.outputs)]
 
 
 @decomposes("instance_norm")
-def instance_norm(node: Node, build: Steps) -> Results:
+def instance_norm(node: Node, build: Builder) -> Results:
     x = node.input
     merged = inference.fresh(x.type, [1, x.shape[0] * x.shape[1], *x.shape[2:]])
     repeated = [
@@ -136,10 +136,10 @@ def instance_norm(node: Node, build: Steps) -> Results:
     return build.view(found[0], x.shape)
 
 
-def _normalized(x: Value, state: list[Value], by_the_batch: bool, build: Steps) -> list[Value]:
+def _normalized(x: Value, state: list[Value], by_the_batch: bool, build: Builder) -> list[Value]:
     (weight, bias, mean, _), name = state, "_native_batch_norm_legit"
     types = [
-        x.type.densified(),
+        inference.empty_like(x.type),
         *[inference.fresh(x.type, x.shape[1:2] if by_the_batch else [0])] * 2,
     ]
     if not by_the_batch:
@@ -150,7 +150,7 @@ def _normalized(x: Value, state: list[Value], by_the_batch: bool, build: Steps) 
 
 
 @decomposes("layer_norm")
-def layer_norm(node: Node, build: Steps) -> Results:
+def layer_norm(node: Node, build: Builder) -> Results:
     x, count = node.input, len(node.args["normalized_shape"])
     statistics = inference.fresh(x.type, [*x.shape[:-count], *[1] * count])
     types = [node.output.type, statistics, statistics]
@@ -158,34 +158,34 @@ def layer_norm(node: Node, build: Steps) -> Results:
 
 
 @decomposes("group_norm")
-def group_norm(node: Node, build: Steps) -> Results:
+def group_norm(node: Node, build: Builder) -> Results:
     x, args = node.input, node.args
     types = [node.output.type, *[inference.fresh(x.type, [x.shape[0], args["num_groups"]])] * 2]
     is_plain = x.type.is_contiguous or x.type.is_channels_last
-    counts = build.spell([*x.shape[:2], sizes.product(x.shape[2:])], x)
+    counts = build.sizes([*x.shape[:2], sizes.product(x.shape[2:])], x)
     operands = (x if is_plain else build.clone(x), args["weight"], args["bias"], *counts)
     return build.ops("native_group_norm", types, *operands, args["num_groups"], args["eps"])[:1]
 
 
 @decomposes("rms_norm")
-def rms_norm(node: Node, build: Steps) -> Results:
-    x, weight = build.widened(node.input), node.args["weight"]
+def rms_norm(node: Node, build: Builder) -> Results:
+    x, weight = widened(node.input, build), node.args["weight"]
     mean = build.mean(build.square(x), range(-len(node.args["normalized_shape"]), 0))
     found = build.mul(x, build.pointwise("rsqrt", build.pointwise("add.Scalar", mean, 1e-6)))
     return build.to(build.mul(found, weight) if weight else found, node.output.dtype)
 
 
 @decomposes("softmax.int log_softmax.int")
-def softmax(node: Node, build: Steps) -> Results:
+def softmax(node: Node, build: Builder) -> Results:
     x = build.to(node.input, node.output.dtype)
     return build.last(f"_{node.operator.title}", x, node.args["dim"], False)
 
 
 @decomposes("linalg_vector_norm")
-def vector_norm(node: Node, build: Steps) -> Results:
+def vector_norm(node: Node, build: Builder) -> Results:
     order, x = (
         node.args["ord"],
-        build.widened(build.to(node.input, node.args["dtype"] or node.input.dtype)),
+        widened(build.to(node.input, node.args["dtype"] or node.input.dtype), build),
     )
     dims = node.args["dim"] or range(len(x.shape))
     x = x if order % 2 == 0 else build.pointwise("abs", x)
@@ -198,12 +198,12 @@ def vector_norm(node: Node, build: Steps) -> Results:
 
 
 @decomposes("grid_sampler")
-def grid_sampler(node: Node, build: Steps) -> Results:
+def grid_sampler(node: Node, build: Builder) -> Results:
     return build.last(f"grid_sampler_{len(node.input.shape) - 2}d", *node.args.values())
 
 
 @decomposes("fft_fft fft_ifft fft_rfft")
-def transform(node: Node, build: Steps) -> Results:
+def transform(node: Node, build: Builder) -> Results:
     x, dim, length = node.input, node.args["dim"], node.args["n"]
     x = build.to(x, FLOAT32) if x.dtype.is_discrete else x
     if length not in (None, x.shape[dim]):
@@ -215,7 +215,7 @@ def transform(node: Node, build: Steps) -> Results:
 
 
 @decomposes("fft_irfft fft_irfft2 fft_irfftn")
-def inverse_transform(node: Node, build: Steps) -> Results:
+def inverse_transform(node: Node, build: Builder) -> Results:
     x, dims = node.input, node.args["dim"]
     x = x if x.dtype.is_complex else build.to(x, BY_NAME["complex64"])
     along = [dim % len(x.shape) for dim in ([dims] if type(dims) is int else dims or [-1])]
@@ -223,7 +223,7 @@ def inverse_transform(node: Node, build: Steps) -> Results:
 
 
 @decomposes("fft_rfft2 fft_rfftn")
-def transform_of_several(node: Node, build: Steps) -> Results:
+def transform_of_several(node: Node, build: Builder) -> Results:
     x, lengths = node.input, node.args["s"]
     x = build.to(x, FLOAT32) if x.dtype.is_discrete else x
     dims = [n % len(x.shape) for n in node.args["dim"] or range(-len(lengths or x.shape), 0)]
@@ -235,7 +235,7 @@ def transform_of_several(node: Node, build: Steps) -> Results:
 
 
 @decomposes("stft")
-def short_time_transform(node: Node, build: Steps) -> Results:
+def short_time_transform(node: Node, build: Builder) -> Results:
     x, args, result = node.input, node.args, node.output
     is_split = not result.dtype.is_complex
     *batch, bins, count = result.shape[:-1] if is_split else result.shape
@@ -247,5 +247,5 @@ def short_time_transform(node: Node, build: Steps) -> Results:
         found = build.op("_fft_c2c", spectrum, frames, last, 0, True)
     else:
         found = build.op("_fft_r2c", spectrum, frames, last, 0, args["onesided"] is not False)
-    found = build.swap(found, -2, -1)
+    found = build.transpose(found, -2, -1)
     return build.last("view_as_real", found) if is_split else found

@@ -2,17 +2,18 @@
 
 import math
 
+from edgelint_passes.editing.builder import Builder
 from edgelint_passes.ir import inference, sizes
 from edgelint_passes.ir.dtypes import BOOL
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering.decompositions.steps import Decompositions, Results, Steps
+from edgelint_passes.lowering.decompositions.registry import Decompositions, Results, widened
 
 decomposes = Decompositions()
 
 
 @decomposes("linear")
-def linear(node: Node, build: Steps) -> Results:
+def linear(node: Node, build: Builder) -> Results:
     x, weight, bias = node.input, node.args["weight"], node.args["bias"]
     is_flat = len(x.shape) == 2 or (x.type.places_alike(x.type.packed()) and len(x.shape) > 2)
     if bias is None or not is_flat or len(weight.shape) != 2:
@@ -27,11 +28,11 @@ def linear(node: Node, build: Steps) -> Results:
 
 
 @decomposes("matmul linalg_matmul")
-def matmul(node: Node, build: Steps) -> Results:
+def matmul(node: Node, build: Builder) -> Results:
     return _matmul(node.input, node.args["other"], build)
 
 
-def _matmul(x: Value, y: Value, build: Steps) -> Value:
+def _matmul(x: Value, y: Value, build: Builder) -> Value:
     if len(y.shape) == 1 and len(x.shape) <= 2:
         return build.reduced("sum.dim_IntList", build.mul(x, y), [-1], keepdim=False)
     if len(y.shape) == 2 and len(x.shape) == 1:
@@ -52,23 +53,23 @@ def _matmul(x: Value, y: Value, build: Steps) -> Value:
     return build.view(build.bmm(x, y), [*batch, *rows, *columns])
 
 
-def _mm(x: Value, y: Value, build: Steps) -> Value:
+def _mm(x: Value, y: Value, build: Builder) -> Value:
     return build.op("mm", inference.fresh(x.type, [x.shape[0], y.shape[1]]), x, y)
 
 
 @decomposes("inner")
-def inner(node: Node, build: Steps) -> Results:
+def inner(node: Node, build: Builder) -> Results:
     x, y = node.input, node.args["other"]
     if not (x.shape and y.shape):
         return build.mul(x, y)
     rows, columns = (build.view(v, [sizes.product(v.shape[:-1]), v.shape[-1]]) for v in (x, y))
-    return build.view(_mm(rows, build.swap(columns, 0, 1), build), node.output.shape)
+    return build.view(_mm(rows, build.transpose(columns, 0, 1), build), node.output.shape)
 
 
 @decomposes("baddbmm")
-def baddbmm(node: Node, build: Steps) -> Results:
+def baddbmm(node: Node, build: Builder) -> Results:
     args = node.args
-    start, x, y = (build.widened(args[name]) for name in ("self", "batch1", "batch2"))
+    start, x, y = (widened(args[name], build) for name in ("self", "batch1", "batch2"))
     product = build.bmm(x, y)
     product = product if args["alpha"] == 1 else build.mul(product, args["alpha"])
     if args["beta"] != 0:
@@ -77,7 +78,7 @@ def baddbmm(node: Node, build: Steps) -> Results:
 
 
 @decomposes("einsum")
-def einsum(node: Node, build: Steps) -> Results:
+def einsum(node: Node, build: Builder) -> Results:
     """Each operand gets every letter as a dimension, and then they are multiplied in pairs."""
     words, wanted = _letters(node.args["equation"], node.inputs)
     letters = list(dict.fromkeys([*wanted, *sorted("".join(words))]))
@@ -111,7 +112,7 @@ def _letters(equation: str, operands: list[Value]) -> tuple[list[str], str]:
     return words, wanted.replace("...", widest) if arrow else widest + "".join(once)
 
 
-def _summed_product(x: Value, y: Value, summed: list[int], build: Steps) -> Value:
+def _summed_product(x: Value, y: Value, summed: list[int], build: Builder) -> Value:
     rest = [dim for dim in range(len(x.shape)) if dim not in summed]
     both = [dim for dim in rest if 1 not in (x.shape[dim], y.shape[dim])]
     of_x = [dim for dim in rest if x.shape[dim] != 1 and dim not in both]
@@ -130,20 +131,20 @@ def _summed_product(x: Value, y: Value, summed: list[int], build: Steps) -> Valu
 
 
 @decomposes("scaled_dot_product_attention")
-def attention(node: Node, build: Steps) -> Results:
+def attention(node: Node, build: Builder) -> Results:
     args, dtype = node.args, node.output.dtype
     query, key, value, mask = (args[name] for name in ("query", "key", "value", "attn_mask"))
     has_a_kernel = _takes_the_fused_kernel(node)
     if mask and mask.dtype is BOOL:
         mask = _additive(mask, query, build)
-    query, key, value = map(build.widened, (query, key, value))
+    query, key, value = (widened(x, build) for x in (query, key, value))
     query = build.pointwise("mul.Scalar", query, 0.5)
     if args["is_causal"]:
         ones = build.full([query.shape[-2], key.shape[-2]], 1, BOOL)
         mask = _additive(build.op("tril", ones.type, ones), query, build)
     if args["enable_gqa"] and key.shape[-3] != query.shape[-3]:
         key, value = (_repeated(each, query.shape[-3], build) for each in (key, value))
-    scores = _matmul(query, build.pointwise("mul.Scalar", build.swap(key, -2, -1), 0.5), build)
+    scores = _matmul(query, build.pointwise("mul.Scalar", build.transpose(key, -2, -1), 0.5), build)
     scores = build.add(scores, mask) if mask else scores
     weights = build.op("_safe_softmax", scores.type, scores, -1)
     if args["dropout_p"]:
@@ -167,19 +168,19 @@ def _takes_the_fused_kernel(node: Node) -> bool:
     return is_alike and has_its_heads and (mask is None or len(mask.shape) in (2, 4))
 
 
-def _additive(mask: Value, query: Value, build: Steps) -> Value:
-    closed = build.number(-math.inf, query.dtype)
-    return build.where(mask, build.number(0.0, query.dtype), closed)
+def _additive(mask: Value, query: Value, build: Builder) -> Value:
+    closed = build.scalar_tensor(-math.inf, query.dtype)
+    return build.where(mask, build.scalar_tensor(0.0, query.dtype), closed)
 
 
-def _repeated(x: Value, heads: sizes.Size, build: Steps) -> Value:
+def _repeated(x: Value, heads: sizes.Size, build: Builder) -> Value:
     result = inference.fresh(x.type, inference.with_size(x.shape, -3, heads))
     times = sizes.example(heads) // sizes.example(x.shape[-3])
     return build.op("repeat_interleave.self_int", result, x, times, -3)
 
 
 @decomposes("_safe_softmax")
-def guarded_softmax(node: Node, build: Steps) -> Results:
+def guarded_softmax(node: Node, build: Builder) -> Results:
     x, dim = node.input, node.args["dim"]
     weights = build.op("_softmax", node.output.type, build.to(x, node.output.dtype), dim, False)
     is_open = build.logical_not(build.compare(Op.EQ, x, -math.inf))

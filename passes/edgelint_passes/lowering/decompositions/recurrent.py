@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 
+from edgelint_passes.editing.builder import Builder
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.lowering.decompositions.steps import Decompositions, Results, Steps
+from edgelint_passes.lowering.decompositions.registry import Decompositions, Results
 
 decomposes = Decompositions()
 State = list[Value]
 # Of one step's projected input, the state, and the weights for that state.
-Cell = Callable[[Value, State, Sequence[Value | None], Steps], State]
+Cell = Callable[[Value, State, Sequence[Value | None], Builder], State]
 
 
-def _lstm_cell(given: Value, state: State, weights: Sequence[Value | None], build: Steps) -> State:
+def _lstm_cell(
+    given: Value, state: State, weights: Sequence[Value | None], build: Builder
+) -> State:
     gates = build.add(_linear(state[0], weights, build), given)
     names = ("sigmoid", "sigmoid", "tanh", "sigmoid")
     read, forget, new, shown = map(build.pointwise, names, _chunks(gates, 4, build))
@@ -21,7 +24,7 @@ def _lstm_cell(given: Value, state: State, weights: Sequence[Value | None], buil
     return [_linear(hidden, [weights[2], None], build) if weights[2:] else hidden, memory]
 
 
-def _gru_cell(given: Value, state: State, weights: Sequence[Value | None], build: Steps) -> State:
+def _gru_cell(given: Value, state: State, weights: Sequence[Value | None], build: Builder) -> State:
     outer, inner = _chunks(given, 3, build), _chunks(_linear(state[0], weights, build), 3, build)
     reset, kept = (build.pointwise("sigmoid", build.add(inner[n], outer[n])) for n in (0, 1))
     new = build.pointwise("tanh", build.add(outer[2], build.mul(inner[2], reset)))
@@ -29,7 +32,7 @@ def _gru_cell(given: Value, state: State, weights: Sequence[Value | None], build
 
 
 def _plain_cell(activation: str) -> Cell:
-    def cell(given: Value, state: State, weights: Sequence[Value | None], build: Steps) -> State:
+    def cell(given: Value, state: State, weights: Sequence[Value | None], build: Builder) -> State:
         return [build.pointwise(activation, build.add(_linear(state[0], weights, build), given))]
 
     return cell
@@ -39,23 +42,23 @@ _CELLS: dict[str, Cell] = {"lstm": _lstm_cell, "gru": _gru_cell}
 _CELLS |= {f"rnn_{each}": _plain_cell(each) for each in ("tanh", "relu")}
 
 
-def _linear(x: Value, weights: Sequence[Value | None], build: Steps) -> Value:
+def _linear(x: Value, weights: Sequence[Value | None], build: Builder) -> Value:
     assert weights[0]
     return build.linear(x, weights[0], weights[1])
 
 
-def _chunks(x: Value, count: int, build: Steps) -> list[Value]:
+def _chunks(x: Value, count: int, build: Builder) -> list[Value]:
     return build.split(x, [sizes.example(x.shape[-1]) // count] * count, len(x.shape) - 1)
 
 
 @decomposes("lstm.input gru.input rnn_tanh.input rnn_relu.input")
-def recurrent(node: Node, build: Steps) -> Results:
+def recurrent(node: Node, build: Builder) -> Results:
     args, cell = node.args, _CELLS[node.operator.title]
     starts = args["hx"] if type(args["hx"]) is list else [args["hx"]]
     states = [list(each) for each in zip(*(build.unbind(x, 0) for x in starts), strict=True)]
-    x = build.swap(node.input, 0, 1) if args["batch_first"] else node.input
+    x = build.transpose(node.input, 0, 1) if args["batch_first"] else node.input
     directions, count = 1 + args["bidirectional"], len(args["params"]) // len(states)
-    build.count(x.shape[0] * len(states))
+    build.unrolled(x.shape[0] * len(states))
     for layer in range(args["num_layers"]):
         passes: list[Value] = []
         for number in range(layer * directions, (layer + 1) * directions):
@@ -70,12 +73,12 @@ def recurrent(node: Node, build: Steps) -> Results:
             states[number] = [build.squeeze(each, 0) for each in state]
             passes.append(build.cat(results[::-1] if passes else results, 0))
         x = build.cat(passes, 2) if passes[1:] else passes[0]
-    x = build.swap(x, 0, 1) if args["batch_first"] else x
+    x = build.transpose(x, 0, 1) if args["batch_first"] else x
     return [x, *(build.stack(each, 0) for each in zip(*states, strict=True))]
 
 
 @decomposes("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell")
-def one_step(node: Node, build: Steps) -> Results:
+def one_step(node: Node, build: Builder) -> Results:
     args, cell = node.args, _CELLS[node.operator.title.removesuffix("_cell")]
     state = args["hx"] if type(args["hx"]) is list else [args["hx"]]
     given = build.linear(node.input, args["w_ih"], args["b_ih"])

@@ -8,12 +8,13 @@ constant and `@dtype` a dtype, where `=` is that of the call.
 from functools import partial
 from typing import Any
 
+from edgelint_passes.editing.builder import Builder
 from edgelint_passes.ir import dtypes, inference
 from edgelint_passes.ir.dtypes import FLOAT32, DType
 from edgelint_passes.ir.graph import Node, Value, values_in
 from edgelint_passes.ir.layouts import TensorType
-from edgelint_passes.lowering.decompositions.steps import Decomposition, Steps
-from edgelint_passes.lowering.edge_node import EdgeNode
+from edgelint_passes.lowering.decompositions.registry import Decomposition
+from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.release_table import ReleaseTable
 
 TABLE = ReleaseTable("decompositions")
@@ -35,23 +36,25 @@ def _dtype_of(call: Node) -> DType:
     return next((v.dtype for v in (*call.inputs, *call.outputs) if v.is_tensor), FLOAT32)
 
 
-def _expand(line: dict[str, Any], call: Node, build: Steps) -> list[Value]:
+def _expand(line: dict[str, Any], call: Node, build: Builder) -> list[Value]:
     expansion = _Expansion(call, build)
     for name, args, results, *is_rough in line["steps"]:
         expansion.add(name, args, results, bool(is_rough) or "varies" in line)
     returned = list(map(expansion.argument, line["returns"]))
-    if "may need" in line and build.parts:
+    if "may need" in line and build.nodes:
         needs = " or ".join(each.partition(".")[0] for each in line["may need"])
-        build.parts[-1].doubt = f"whether {call.operator.title} needs {needs} for these arguments"
-    if "varies" in line and build.parts:
-        expansion.read_the_rest(build.parts[-1])
+        edge_nodes_of(build.nodes)[
+            -1
+        ].doubt = f"whether {call.operator.title} needs {needs} for these arguments"
+    if "varies" in line and build.nodes:
+        expansion.read_the_rest(edge_nodes_of(build.nodes)[-1])
     # A call may have more results than its samples had, or of other types than a rough step gives.
     last = len(returned) - 1
     return [expansion.typed(returned[min(n, last)], each) for n, each in enumerate(call.outputs)]
 
 
 class _Expansion:
-    def __init__(self, call: Node, build: Steps) -> None:
+    def __init__(self, call: Node, build: Builder) -> None:
         self._call, self._build, self._made = call, build, list[Value]()
         self._typed: set[Value] = set()
 
@@ -69,7 +72,7 @@ class _Expansion:
             like = like._replace(shape=like.shape[-1:])
         types = [self._type(dtype, shape, like) for dtype, shape in results]
         self._made += self._build.ops(name, types, **given)
-        self._build.parts[-1].is_rough |= is_rough
+        edge_nodes_of(self._build.nodes)[-1].is_rough |= is_rough
 
     def argument(self, spelled: Any) -> Any:
         if type(spelled) is list:
@@ -87,13 +90,13 @@ class _Expansion:
 
     def read_the_rest(self, part: EdgeNode) -> None:
         """Other arguments make other steps, and those would read these."""
-        read = {value for each in self._build.parts for value in each.inputs}
+        read = {value for each in self._build.nodes for value in each.inputs}
         if rest := [each for each in self._call.inputs if each not in read]:
             part.bind("rest", rest)
 
     def typed(self, found: Value, wanted: Value) -> Value:
         maker = found.producer
-        if maker not in self._build.parts or maker is None:
+        if maker not in self._build.nodes or maker is None:
             return found
         if found in self._typed:
             return self._build.add_node(maker.operator, [Value("", wanted.type)], maker.args).output

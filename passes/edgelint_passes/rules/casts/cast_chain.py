@@ -1,9 +1,11 @@
 from edgelint_passes.analysis.casts import chain_ending_at, is_exact
 from edgelint_passes.editing.edits import Redirect, Remove, SetArgument, keep_copying
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind, Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
@@ -21,10 +23,9 @@ class CastChain(Rule):
 
     name = "cast-chain"
     usual = Variant(Pattern.CAST_CHAIN)
-    is_waste = True
-    closes_splits = True
+    impact = Impact.DELEGATION
+    fix_kind = FixKind.BYPASS
     roots = (Op.CAST,)
-    stays_a_warning = True
     advice = "cast once, straight to the last type"
 
     def check(self, node: Node, graph: Context) -> Match | None:

@@ -1,8 +1,10 @@
 from edgelint_passes.editing.edits import bypass
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind, Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
@@ -19,10 +21,9 @@ class NoopCast(Rule):
 
     name = "noop-cast"
     usual = Variant(Pattern.IDLE_CAST)
-    is_waste = True
-    closes_splits = True
+    impact = Impact.DELEGATION
+    fix_kind = FixKind.BYPASS
     roots = (Op.CAST,)
-    stays_a_warning = True
     advice = "drop the cast, or make it only when the dtype differs"
 
     def check(self, node: Node, graph: Context) -> Match | None:

@@ -1,9 +1,11 @@
 from edgelint_passes.analysis.aliasing import is_idle_dropout
 from edgelint_passes.editing.edits import bypass
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
@@ -20,8 +22,7 @@ class NoopAlias(Rule):
     name = "noop-alias"
     usual = Variant(Pattern.ALIAS, "An alias or a detach")
     dropout = Variant(Pattern.FLOAT_COPY, "Dropout")
-    is_waste = True
-    closes_splits = True
+    fix_kind = FixKind.BYPASS
     roots = (Op.ALIAS, Op.DETACH, Op.DROPOUT)
     advice = "drop it from the model that you export"
 

@@ -1,9 +1,11 @@
 from edgelint_passes.editing.edits import bypass
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import FREE, Pattern
 
@@ -22,8 +24,7 @@ class NoopShape(Rule):
     usual = Variant(FREE, "A view, a squeeze or a slice")
     expand = Variant(Pattern.IDLE_EXPAND, "An expand")
     repeat = Variant(Pattern.IDLE_REPEAT, "A repeat")
-    is_waste = True
-    closes_splits = True
+    fix_kind = FixKind.BYPASS
     roots = (Op.EXPAND, Op.REPEAT, Op.VIEW, Op.SLICE, Op.SQUEEZE)
     advice = "drop it, or make it only when the shape differs"
 

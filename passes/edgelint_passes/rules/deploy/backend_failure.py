@@ -1,11 +1,12 @@
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Cause
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
-from edgelint_passes.rules.match import Fix
 from edgelint_passes.rules.speed.softmax_guard import as_products
 from edgelint_passes.targets.costs import Pattern
+from edgelint_passes.targets.xnnpack.faults import scales_that_were_never_set
 
 
 class BackendFailure(ForecastRule):
@@ -29,13 +30,13 @@ class BackendFailure(ForecastRule):
 
     def has_its_own_rule(self, problem: Problem, graph: Context) -> bool:
         has_its_rule = Pattern.REFUSED_MAXPOOL in graph.target.costs
-        is_uncalibrated = problem.failure.condition == "scales_that_were_never_set"
+        is_uncalibrated = problem.failure.condition is scales_that_were_never_set
         return is_uncalibrated or (problem.node.op is Op.MAX_POOL and has_its_rule)
 
     def fix_for(self, problem: Problem, graph: Context) -> Fix | None:
         if problem.node.op is not Op.SCALED_DOT_PRODUCT_ATTENTION:
             return super().fix_for(problem, graph)
-        edits = (
-            as_products(problem.node, graph) if problem.failure.condition == "infinity" else None
-        )
+        from edgelint_passes.targets.vulkan.backend import infinity  # few checks need Vulkan
+
+        edits = problem.failure.condition is infinity and as_products(problem.node, graph)
         return Fix.rounding(edits) if edits else None

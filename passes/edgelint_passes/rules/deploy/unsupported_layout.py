@@ -1,12 +1,13 @@
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.editing.edits import Edit, MakeContiguous, Redirect
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.forecast.forecast import Problem
+from edgelint_passes.ir import inference
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Dialect, Medium
 from edgelint_passes.lowering.outcomes import Cause
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
-from edgelint_passes.rules.match import Fix
 
 
 class UnsupportedLayout(ForecastRule):
@@ -56,7 +57,11 @@ def _taken_contiguous(value: Value, graph: Context) -> list[Edit]:
         return []
     if not value.type.is_dense:  # then only a view could tell
         is_hidden = not any(each.operator.aliases or each.subgraphs for each in value.readers)
-        return [MakeContiguous(value)] if is_hidden and value.type.densified().is_contiguous else []
+        return (
+            [MakeContiguous(value)]
+            if is_hidden and inference.empty_like(value.type).is_contiguous
+            else []
+        )
     # Inside the model it gets its old layout back, on which a `view` may rely.
     with graph.builder(like=value.readers[0]) as build:
         restored = build.clone(Value("", value.type.packed()), value.type.dim_order)

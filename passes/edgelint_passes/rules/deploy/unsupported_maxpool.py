@@ -1,12 +1,13 @@
 from edgelint_passes.analysis import pooling
 from edgelint_passes.editing.edits import set_arguments
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Cause, Outcome
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.curing import cured
 from edgelint_passes.rules.failures import with_release
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rewrite_fixes import fix_for_a_failure
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, error
@@ -44,7 +45,7 @@ class UnsupportedMaxpool(Rule):
         crash = problem.failure
         message = with_release(crash, forecast.runtime.release)
         if pooling.is_spelled_out(node):
-            return self.match(node, message, cured(problem, graph), variant=self.crash)
+            return self.match(node, message, fix_for_a_failure(problem, graph), variant=self.crash)
         spelled = {
             "kernel_size": [w.kernel for w in windows],
             "dilation": [w.dilation for w in windows],

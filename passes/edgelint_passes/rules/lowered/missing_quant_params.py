@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note
@@ -18,7 +19,7 @@ class MissingQuantParams(Rule):
 
     name = "missing-quant-params"
     usual = Variant(note("the app has to get the scales from somewhere else"))
-    costs_time = False
+    impact = Impact.OTHER
     advice = (
         "with to_integers = quantized_io_pass(), lower with transform_passes=[to_integers], "
         "constant_methods=to_integers.constant_methods()"

@@ -2,6 +2,7 @@ import math
 from collections.abc import Iterator
 
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Budgets, Growth
 from edgelint_passes.rules.rule import Rule
@@ -27,7 +28,7 @@ class OverBudget(Rule):
 
     name = "over-budget"
     usual = Variant(error("the configuration sets this limit"))
-    costs_time = False
+    impact = Impact.OTHER
     advice = "`edgelint diff OLD NEW` shows what grew; raise the budget if that is meant"
 
     def check_program(self, graph: Context) -> Iterator[Match]:

@@ -7,11 +7,12 @@ from edgelint_passes.editing.forbidden_edits import is_allowed
 from edgelint_passes.editing.pte_limits import fits_the_file
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.rules.context import Context, NodeRule
+from edgelint_passes.rules.kinds import FixKind
 from edgelint_passes.rules.match import Match
 
 
 def is_fixable_in_place(match: Match, rule: NodeRule, graph: Context) -> bool:
-    if match.fix is None or not (rule.is_waste or rule.helps_once_lowered):
+    if match.fix is None or rule.fix_kind is FixKind.BEFORE_LOWERING:
         return False
     return is_allowed(match.fix.edits, graph) and fits_the_file(match.fix.edits, graph)
 
@@ -20,7 +21,7 @@ def removable_nodes(graph: Context, nodes: Sequence[Node]) -> dict[Node, Match]:
     """Those that a fix would take away, each with the match that has it. They are in order."""
     gone: dict[Node, Match] = {}
     still_read: set[Value] = set()
-    removers = [rule for rule in graph.all_rules if rule.closes_splits]
+    removers = [rule for rule in graph.all_rules if rule.fix_kind is FixKind.BYPASS]
     found = ((r, r.check(n, graph)) for n in nodes for r in removers if n.op in r.roots)
     for rule, each in found:
         if each is None or each.fix is None:

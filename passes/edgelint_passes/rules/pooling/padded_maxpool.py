@@ -3,11 +3,13 @@ import math
 from edgelint_passes.analysis import pooling, quantization
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import SetArgument, set_arguments
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
@@ -26,10 +28,11 @@ class PaddedMaxpool(Rule):
     """
 
     name = "padded-maxpool"
-    usual = Variant(Pattern.PADDED_MAXPOOL, only_where_stated=True)
-    leaves = Pattern.PAD_BEFORE_MAXPOOL
+    usual = Variant(
+        Pattern.PADDED_MAXPOOL, only_where_stated=True, fix_leaves=Pattern.PAD_BEFORE_MAXPOOL
+    )
     roots = (Op.MAX_POOL,)
-    costs_time = False
+    impact = Impact.OTHER
     advice = "pad with -inf first, and pool without padding"
 
     def check(self, node: Node, graph: Context) -> Match | None:

@@ -1,10 +1,12 @@
 from edgelint_passes.analysis import pooling
 from edgelint_passes.analysis.padding import Padding, padding_before
 from edgelint_passes.editing.edits import SetArgument, set_arguments
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind, Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
@@ -22,7 +24,8 @@ class UnfusedPadMaxpool(Rule):
     name = "unfused-pad-maxpool"
     usual = Variant(Pattern.PAD_BEFORE_MAXPOOL)
     roots = (Op.MAX_POOL,)
-    stays_a_warning = helps_once_lowered = True
+    impact = Impact.DELEGATION
+    fix_kind = FixKind.IN_PLACE
     advice = "pass `padding` to the pool and drop the pad"
 
     def check(self, node: Node, graph: Context) -> Match | None:

@@ -4,12 +4,14 @@ from typing import NamedTuple
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.editing.edits import Edit, Record, Retype, SetArgument, bypass
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.patterns.matcher import can_look_through
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
@@ -40,7 +42,7 @@ class FloatIo(Rule):
 
     name = "float-io"
     usual = Variant(Pattern.FLOAT_IO)
-    helps_once_lowered = True
+    fix_kind = FixKind.IN_PLACE
     advice = "lower with edgelint.pytorch.quantized_io_pass(), and convert in the caller"
 
     def check_program(self, graph: Context) -> Iterator[Match]:

@@ -1,6 +1,7 @@
 from edgelint_passes.analysis import quantization
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import SetArgument
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.patterns.expressions import (
@@ -14,7 +15,8 @@ from edgelint_passes.patterns.expressions import (
 )
 from edgelint_passes.patterns.matcher import lookthrough
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind, Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
@@ -46,7 +48,8 @@ class MatmulQdqLayout(Rule):
     name = "matmul-qdq-layout"
     usual = Variant(Pattern.VIEWS_AROUND_MATMUL, only_where_stated=True)
     roots = (Op.MM, Op.BMM)
-    stays_a_warning = helps_once_lowered = True
+    impact = Impact.DELEGATION
+    fix_kind = FixKind.IN_PLACE
     advice = "reshape the operands to three dimensions and call torch.bmm before you quantize"
 
     def check(self, node: Node, graph: Context) -> Match | None:

@@ -6,6 +6,7 @@ from edgelint_passes.analysis.spans import covered_by
 from edgelint_passes.ir.model import Model, Quantization
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Scales
 from edgelint_passes.rules.quantization.scale_rule import named
@@ -26,8 +27,7 @@ class MovedScale(Rule):
 
     name = "moved-scale"
     usual = Variant(warning("calibration saw other data, or some tensor now has a few levels"))
-    costs_time = False
-    holds_on_any_target = True
+    impact = Impact.ACCURACY
     advice = "check the calibration's data and preprocessing; --lower --inputs FILE measures it"
 
     def could_have_fired(self, was_lowered: bool, was_compared: bool) -> bool:

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.quantization.scale_rule import or_finer
 from edgelint_passes.rules.rule import Rule
@@ -18,8 +19,7 @@ class NoisyOutput(Rule):
 
     name = "noisy-output"
     usual = Variant(warning("the noise is over a quarter of the signal"))
-    costs_time = False
-    holds_on_any_target = True
+    impact = Impact.ACCURACY
     advice = "calibrate on more real inputs"
 
     def could_have_fired(self, was_lowered: bool, was_compared: bool) -> bool:

@@ -1,9 +1,11 @@
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import error, note
@@ -35,7 +37,7 @@ class QuantizerFailure(Rule):
     usual = Variant(error("calibration raises an error"), "It becomes an index")
     harmless = Variant(note("that can fail, or round large integers"), "Otherwise")
     roots = (Op.ADD, Op.MUL, Op.CAT)
-    costs_time = False
+    impact = Impact.OTHER
     advice = "write torch.ops.aten.add.Scalar(x, n) or mul.Scalar, and torch.concat for torch.cat"
 
     def runs_on(self, target: Target) -> bool:
@@ -57,7 +59,7 @@ class QuantizerFailure(Rule):
         message = f"XNNPACKQuantizer will {effect}" + (", before ExecuTorch 1.6" * is_mended)
         fix = None
         with graph.builder(like=node) as build:
-            edits = build.replace(node, *build.call(unseen, [node.output.type], **node.args))
+            edits = build.replace(node, *build.ops(unseen, [node.output.type], **node.args))
             fix = None if node.output.must_stay else Fix.safe(edits)
         return self.match(
             node, message, fix, variant=None if fails and not is_mended else self.harmless

@@ -5,6 +5,7 @@ from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import warning
@@ -24,7 +25,7 @@ class QuantizerMismatch(Rule):
         warning("what it left in floats stays on the CPU"), "Another backend's quantizer"
     )
     missing = Variant(warning("all of it runs as float kernels on the CPU"), "No quantizer")
-    costs_time = False
+    impact = Impact.OTHER
     advice = "quantize it with the target's own quantizer"
 
     def runs_on(self, target: Target) -> bool:

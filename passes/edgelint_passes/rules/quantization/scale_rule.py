@@ -6,6 +6,7 @@ from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.analysis.scaled import Tensor, tensors_of
 from edgelint_passes.analysis.spans import Spans
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import BACKENDS, GENERIC
@@ -13,8 +14,7 @@ from edgelint_passes.targets.target import Quantizer
 
 
 class ScaleRule(Rule):
-    costs_time = False
-    holds_on_any_target = True
+    impact = Impact.ACCURACY
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         spans = Spans(graph.program.weights)

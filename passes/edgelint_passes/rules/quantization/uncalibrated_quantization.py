@@ -11,6 +11,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import error, warning
@@ -48,8 +49,7 @@ class UncalibratedQuantization(Rule):
         outcome=Outcome.WRONG_RESULTS,
     )
     on_zeros = Variant(warning("nearly every real input is clipped"), "Calibrated on zeros")
-    costs_time = False
-    holds_on_any_target = True
+    impact = Impact.ACCURACY
     advice = "run real inputs through the prepared model, before convert_pt2e"
 
     def check_program(self, graph: Context) -> Iterator[Match]:

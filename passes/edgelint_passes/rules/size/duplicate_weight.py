@@ -1,11 +1,13 @@
 from collections.abc import Iterator
 
 from edgelint_passes.editing.edits import Share
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, DuplicateWeights, Model
 from edgelint_passes.phrases import in_bytes
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind, Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note, warning
@@ -27,8 +29,8 @@ class DuplicateWeight(Rule):
     name = "duplicate-weight"
     usual = Variant(warning("the file is that much larger"), "Stored twice")
     ahead = Variant(note("the .pte will be that much larger"), "Read by the delegate and the CPU")
-    costs_time = False
-    helps_once_lowered = True
+    impact = Impact.OTHER
+    fix_kind = FixKind.IN_PLACE
     advice = "make them one tensor before export, as in `head.weight = embedding.weight`"
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from edgelint_passes.ir.model import Model
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.phrases import counted, in_bytes
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Rule
@@ -24,7 +25,7 @@ class ExternalWeights(Rule):
         warning("the method loads only if the app gets it from elsewhere"), "No .ptd beside it"
     )
     present = Variant(note("the app has to load both"), "All there")
-    costs_time = False
+    impact = Impact.OTHER
     advice = "write the .pte and the .ptd from one lowering, and commit them together"
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:

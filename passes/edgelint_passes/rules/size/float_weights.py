@@ -5,6 +5,7 @@ from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.phrases import in_bytes
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note
@@ -25,7 +26,7 @@ class FloatWeights(Rule):
 
     name = "float-weights"
     usual = Variant(note("the file is that much larger than it has to be"))
-    costs_time = False
+    impact = Impact.OTHER
     advice = (
         "let the quantizer reach those layers, as with "
         "quantizer.set_global(get_symmetric_quantization_config(is_per_channel=True))"

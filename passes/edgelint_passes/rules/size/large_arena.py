@@ -4,6 +4,7 @@ from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.phrases import in_bytes
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import warning
@@ -22,7 +23,7 @@ class LargeArena(Rule):
 
     name = "large-arena"
     usual = Variant(warning("a phone may kill the app that allocates it"))
-    costs_time = False
+    impact = Impact.OTHER
     advice = "compute it in pieces, or in a narrower dtype"
 
     def check_program(self, graph: Context) -> Iterator[Match]:

@@ -6,6 +6,7 @@ from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from edgelint_passes.ir.graph import Role
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import warning
@@ -31,8 +32,7 @@ class NonFiniteWeight(Rule):
 
     name = "non-finite-weight"
     usual = Variant(warning("every result that depends on it is NaN or infinite"))
-    costs_time = False
-    is_opt_in = True
+    impact = Impact.OTHER
     advice = "export from a checkpoint that is finite, in a dtype that holds its values"
 
     def check_program(self, graph: Context) -> Iterator[Match]:

@@ -1,12 +1,14 @@
 from collections.abc import Iterator
 
 from edgelint_passes.editing.edits import Drop
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES
 from edgelint_passes.ir.op import Op
 from edgelint_passes.phrases import counted, in_bytes
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind, Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note, warning
 
@@ -24,8 +26,8 @@ class UnusedWeight(Rule):
     name = "unused-weight"
     usual = Variant(note("it makes the exported file larger"), "Before lowering")
     pte = Variant(warning("it ships with the app, for nothing"), "In a .pte")
-    costs_time = False
-    helps_once_lowered = True
+    impact = Impact.OTHER
+    fix_kind = FixKind.IN_PLACE
     advice = "delete the attribute before export"
 
     def check_program(self, graph: Context) -> Iterator[Match]:

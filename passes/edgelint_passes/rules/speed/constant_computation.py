@@ -4,12 +4,14 @@ from edgelint_passes.analysis.constants import bytes_freed_by, needed_by
 from edgelint_passes.analysis.foldable import MAX_BYTES, foldable_values, is_a_broadcast
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.editing.edits import Precompute
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.editing.state import PRECOMPUTED
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect, Medium
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind, Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note
 
@@ -38,8 +40,8 @@ class ConstantComputation(Rule):
 
     name = "constant-computation"
     usual = Variant(note("it runs on every call, unless lowering computes it ahead"))
-    is_waste = True
-    grows_to_a_warning = True
+    impact = Impact.BOTTLENECK
+    fix_kind = FixKind.MERGE
     advice = "compute it in __init__ and keep it with register_buffer"
 
     def check_program(self, graph: Context) -> Iterator[Match]:

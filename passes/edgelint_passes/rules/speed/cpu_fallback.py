@@ -6,6 +6,7 @@ from edgelint_passes.analysis.foldable import is_compressed
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.editing.edits import Edit, Precompute
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
@@ -14,9 +15,10 @@ from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, permute
 from edgelint_passes.patterns.matcher import lookthrough
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import Impact
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rewrite_fixes import fix_for_speed
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.spellings import respelled
 from edgelint_passes.targets.catalogue import forecaster_for
 from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.targets.target import Target
@@ -53,7 +55,7 @@ class CpuFallback(Rule):
         "A convolution or a product",
     )
     other = Variant(note("it runs as a portable kernel"), "Another operator")
-    stays_a_warning = True
+    impact = Impact.DELEGATION
     advice = "change that in the model, or add a partitioner that takes it, such as XNNPACK's"
 
     def runs_on(self, target: Target) -> bool:
@@ -123,7 +125,8 @@ def _delegating(node: Node, graph: Context) -> list[Edit] | None:
         return edits
     computed = [each for each in (weight, bias) if each and not weights.is_weight(each)]
     if not all(each in graph.constants for each in computed):
-        return respelled(node, graph)
+        fix = fix_for_speed(node, graph)
+        return list(fix.edits) if fix else None
     is_storable = all(graph.can_store(each) and not _is_unpacked(each) for each in computed)
     return list(map(Precompute, computed)) if is_storable else None
 
@@ -156,7 +159,7 @@ def _has_another_rule(node: Node, graph: Context) -> bool:
         node.removed
         or node in graph.reported
         or node.output in graph.constants
-        or bool(respelled(node, graph))
+        or bool(fix_for_speed(node, graph))
     )
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.analysis.polynomials import ARITHMETIC, Expansion, Polynomial
 from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.spellings import number
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 
@@ -33,7 +34,7 @@ class HandwrittenGelu(Rule):
     name = "handwritten-gelu"
     usual = Variant(note("each step is a pass over the tensor, and some run on the CPU"))
     roots = (Op.ERF, Op.TANH, Op.POW)
-    grows_to_a_warning = True
+    impact = Impact.BOTTLENECK
     advice = "call F.gelu"
 
     def runs_on(self, target: Target) -> bool:
@@ -102,5 +103,5 @@ def _gelu(op: Op, x: Value, argument: Polynomial, build: Builder, graph: Context
         return None
     # (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), and -2u is -2 * cubic * x * (x * x + linear / cubic).
     factor = build.sub(build.square(x), -linear / cubic)
-    exponent = build.div(x, build.div(number(-0.5 / cubic, build, graph), factor))
+    exponent = build.div(x, build.div(build.number(-0.5 / cubic), factor))
     return build.div(x, build.sub(build.unary(Op.EXP, exponent), -1))

@@ -1,10 +1,12 @@
 from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.analysis.zero_signs import is_positive_zero
 from edgelint_passes.editing.edits import bypass
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
@@ -22,8 +24,7 @@ class IdentityArithmetic(Rule):
     name = "identity-arithmetic"
     usual = Variant(Pattern.FLOAT_ARITHMETIC, "Float tensors")
     with_a_scalar = Variant(Pattern.SCALAR_ARITHMETIC, "Integers, or a Scalar overload")
-    is_waste = True
-    closes_splits = True
+    fix_kind = FixKind.BYPASS
     roots = tuple(_NEUTRAL)
     advice = "skip the operation when its operand is neutral"
 

@@ -2,11 +2,13 @@ from collections.abc import Iterator
 
 from edgelint_passes.analysis.caches import cache_writes
 from edgelint_passes.analysis.weights import PRODUCTS
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.model import Dialect
 from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import note
@@ -49,7 +51,7 @@ class KvCache(Rule):
     name = "kv-cache"
     usual = Variant(note("that is done for each token, however few the cache holds"))
     roots = (_ATTENTION,)
-    grows_to_a_warning = goes_first = True
+    impact = Impact.BOTTLENECK
     advice = (
         "lower with to_executorch(ExecutorchBackendConfig(run_reinplace_pass=True)), or use "
         "ExecuTorch's own kernels, as export_llm does with --use_sdpa_with_kv_cache"

@@ -46,7 +46,7 @@ def _behind_a_jump(where: Node, scores: Value, mask: Value, graph: Context) -> l
         return None  # each branch has a move of its own
     with graph.builder(like=where) as build:
         key = ("open rows", mask) if is_shared else object()
-        (is_open,) = graph.shared(key, build, lambda: [open_rows(build, mask)])
+        (is_open,) = build.shared(key, lambda: [open_rows(build, mask)])
         # Right after the mask, a shared test comes before every layer on every way through.
         before = (source or graph.output) if is_shared else scores.producer
         return [*build.insert(before.next), *behind_a_jump(build, where, is_open)]

@@ -1,9 +1,11 @@
 from edgelint_passes.analysis.quantization import round_trip
 from edgelint_passes.editing.edits import Redirect, Remove
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import Pattern
 
@@ -20,7 +22,7 @@ class QdqRoundTrip(Rule):
 
     name = "qdq-round-trip"
     usual = Variant(Pattern.REQUANTIZING)
-    is_waste = True
+    fix_kind = FixKind.MERGE
     roots = (Op.QUANTIZE,)
     advice = "remove what stood between the two before you quantize"
 

@@ -6,6 +6,7 @@ from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.editing.attention import batched_product
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, set_arguments
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.inference import with_size
@@ -13,7 +14,8 @@ from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.patterns.expressions import Expression, Var, call
 from edgelint_passes.patterns.matcher import can_look_through, lookthrough
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
@@ -48,7 +50,7 @@ class RepeatedHeads(Rule):
     name = "repeated-heads"
     usual = Variant(note("the copy is made on every call, on the CPU"))
     roots = (Op.SCALED_DOT_PRODUCT_ATTENTION, Op.BMM, Op.MATMUL)
-    grows_to_a_warning = True
+    impact = Impact.BOTTLENECK
     advice = "reshape the queries to [batch, kv_heads, group * length, depth] instead"
 
     def runs_on(self, target: Target) -> bool:

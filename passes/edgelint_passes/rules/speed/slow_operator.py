@@ -1,15 +1,16 @@
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import Impact
+from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.rules.rewrite_fixes import HAVE_A_FASTER_FORM, fix_for_speed
 from edgelint_passes.rules.rule import Rule
-from edgelint_passes.rules.speed.spellings import SPELLINGS, respelled
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 
 
 class SlowOperator(Rule):
-    """An operator that stays on the CPU, and has a faster spelling.
+    """An operator that stays on the CPU, and has a faster form.
 
     The rounding fix knows these, and makes one only where the cost model expects a gain:
 
@@ -22,8 +23,8 @@ class SlowOperator(Rule):
 
     name = "slow-operator"
     usual = Variant(note("it runs as a portable kernel"))
-    roots = tuple(SPELLINGS)
-    grows_to_a_warning = True
+    roots = HAVE_A_FASTER_FORM
+    impact = Impact.BOTTLENECK
     advice = "write it with operators that the backend takes"
 
     def runs_on(self, target: Target) -> bool:
@@ -35,10 +36,10 @@ class SlowOperator(Rule):
             return None
         if graph.target.delegate and any(each.op in HEAVY for each in kernels):
             return None  # that is for cpu-fallback
-        edits = respelled(node, graph)
+        fix = fix_for_speed(node, graph)
         slowest = max(kernels, key=graph.forecast.kernel_time).operator.title
         message = f"{node.operator.title} of {node.output.type} runs {slowest} on the CPU"
-        return self.match(node, message, Fix.rounding(edits)) if edits else None
+        return self.match(node, message, fix) if fix else None
 
     def time_lost(self, match: Match, graph: Context) -> float:
         return graph.forecast.cpu_time_of(match.nodes)

@@ -7,6 +7,7 @@ from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.editing.attention import OpenMask, attend, causal, opened
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
@@ -14,7 +15,8 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.patterns.expressions import Expression, Var, call, chain
 from edgelint_passes.patterns.matcher import can_look_through, lookthrough
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind, Impact
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.rules.speed.pte_guards import without_the_guard
 from edgelint_passes.targets.catalogue import GENERIC
@@ -59,9 +61,9 @@ class SoftmaxGuard(Rule):
     usual = Variant(Pattern.SOFTMAX_GUARD, "A guard that can go")
     needed = Variant(_GUARD, "A guard that the mask may need")
     ahead = Variant(_GUARD, "Attention that is not decomposed yet")
-    closes_splits = helps_once_lowered = True
+    impact = Impact.BOTTLENECK
+    fix_kind = FixKind.IN_PLACE
     roots = (Op.WHERE, Op.SCALED_DOT_PRODUCT_ATTENTION)
-    grows_to_a_warning = True
     advice = "write the attention as matmul, softmax and matmul"
 
     def check(self, node: Node, graph: Context) -> Match | None:
@@ -127,7 +129,7 @@ def _open_mask(build: Builder, mask: Value, graph: Context) -> OpenMask | None:
         return None
     may_close = not leaves_every_row_open(core, graph)
     key = ("mask", core) if graph.aliasing[core].last_write < build.like.position else object()
-    return OpenMask(*graph.shared(key, build, lambda: opened(build, core, may_close)))
+    return OpenMask(*build.shared(key, lambda: opened(build, core, may_close)))
 
 
 def as_products(node: Node, graph: Context) -> list[Edit] | None:
@@ -152,9 +154,7 @@ def _as_products(node: Node, build: Builder, graph: Context) -> list[Edit]:
     query, key, value = (args[name] for name in ("query", "key", "value"))
     depth, mask, lengths = query.shape[-1], args["attn_mask"], (query.shape[-2], key.shape[-2])
     if args["is_causal"]:
-        open_mask = OpenMask(
-            *graph.shared(("causal", lengths), build, lambda: causal(build, *lengths))
-        )
+        open_mask = OpenMask(*build.shared(("causal", lengths), lambda: causal(build, *lengths)))
     else:
         open_mask = _open_mask(build, mask, graph) if mask else None  # type: ignore[assignment]
     # torch computes attention of half-precision tensors in float32.

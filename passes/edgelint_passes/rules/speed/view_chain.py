@@ -1,10 +1,12 @@
 from edgelint_passes.editing.edits import Redirect, Remove, SetArgument
+from edgelint_passes.editing.fix import Fix
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call
 from edgelint_passes.patterns.matcher import view_pair
 from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Fix, Match, Variant
+from edgelint_passes.rules.kinds import FixKind
+from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import note
 
@@ -28,7 +30,7 @@ class ViewChain(Rule):
 
     name = "view-chain"
     usual = Variant(note("lowering turns a static view into no kernel"))
-    is_waste = True
+    fix_kind = FixKind.MERGE
     roots = _VIEWS
     advice = "reshape once, straight to the last shape"
 

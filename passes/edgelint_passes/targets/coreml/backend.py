@@ -8,7 +8,6 @@ from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.conditions import Faults, Supports
 from edgelint_passes.lowering.edge_node import EdgeNode
-from edgelint_passes.lowering.layouts import is_channels_last
 from edgelint_passes.lowering.outcomes import Cause, Failure, Refusal, crash
 from edgelint_passes.lowering.release_table import ReleaseTable
 from edgelint_passes.lowering.releases import Release
@@ -87,7 +86,7 @@ def input_dtype(node: Node) -> Failure | None:
 @fault(looks_around=True)
 def layout(node: Node) -> Failure | None:
     is_odd = any(each.type.dim_order != sorted(each.type.dim_order) for each in _samples(node))
-    is_odd |= node.op in (Op.CLONE, Op.CAST) and is_channels_last(node.output)
+    is_odd |= node.op in (Op.CLONE, Op.CAST) and node.output.is_channels_last
     advice = "export with contiguous samples, and leave the layout to Core ML"
     found = crash("Core ML has only the contiguous memory format", advice)
     return found._replace(cause=Cause.LAYOUT) if is_odd else None

@@ -29,8 +29,8 @@ _OPERATORS = ReleaseTable("xnnpack")
 _LAYERS = (Op.LINEAR, Op.CONVOLUTION, Op.ADDMM, Op.MM)
 _KEPT = "linear.default max_pool2d.default upsample_bilinear2d.vec hardswish.default prelu.default"
 _AMONG_NEIGHBOURS = {
-    Op.SOFTMAX: [softmax.failure],
-    Op.CONVOLUTION: [shared_layers.failure, faults.dynamic_convolution_of_a_mix],
+    Op.SOFTMAX: [softmax.softmax_of_channels_last],
+    Op.CONVOLUTION: [shared_layers.shared_by_two_layers, faults.dynamic_convolution_of_a_mix],
     Op.SLICE: [faults.slice_of_what_leaves_the_call],
 }
 
@@ -123,12 +123,12 @@ class XnnpackBackend(Backend):
 
     def faults_among_neighbours(self, calls: Mapping[Node, int]) -> Iterator[tuple[Node, Failure]]:
         for node in calls:
-            for check in _AMONG_NEIGHBOURS.get(node.op, ()):
+            checks = _AMONG_NEIGHBOURS.get(node.op, [])
+            if node.op is Op.CONVOLUTION and self.release == Release(1, 5):
+                checks = [*checks, faults.dynamic_convolution_of_a_gate]
+            for check in checks:
                 if failure := check(node, calls):
-                    yield node, failure
-            is_due = node.op is Op.CONVOLUTION and self.release == Release(1, 5)
-            if is_due and (failure := faults.dynamic_convolution_of_a_gate(node, calls)):
-                yield node, failure
+                    yield node, failure._replace(condition=check)
 
 
 class DynamicallyQuantized(XnnpackBackend):

@@ -7,7 +7,6 @@ from edgelint_passes.analysis import pooling, weights
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.conditions import Faults
-from edgelint_passes.lowering.layouts import is_channels_last
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, crash
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.targets.xnnpack import supports
@@ -18,8 +17,8 @@ _GROUP = 32
 IN_GROUPS = "quantize with Int8DynamicActivationIntxWeightConfig(torch.int4, PerGroup(32))"
 
 
-def _later(outcome: Outcome, reason: str, advice: str, condition: str = "") -> Failure:
-    return Failure(outcome, Cause.BACKEND, reason, advice, condition=condition)
+def _later(outcome: Outcome, reason: str, advice: str) -> Failure:
+    return Failure(outcome, Cause.BACKEND, reason, advice)
 
 
 @fault(until=Release(1, 6))
@@ -64,7 +63,7 @@ def dynamic_rows(node: Node) -> Failure | None:
 def channels_last_weight(node: Node) -> Failure | None:
     reason = "its weight is channels-last, and XNNPACK's layout pass crashes on that"
     advice = "leave the weights contiguous: XNNPACK chooses their layout by itself"
-    is_odd = is_channels_last(node.args["weight"])
+    is_odd = node.args["weight"].is_channels_last
     return crash(reason, advice)._replace(cause=Cause.LAYOUT) if is_odd else None
 
 
@@ -226,7 +225,7 @@ def slice_of_what_leaves_the_call(node: Node, calls: Mapping[Node, int]) -> Fail
         return None
     reason = "XNNPACK slices this quantized image in the wrong layout, as the CPU reads it too"
     advice = "take the parts with chunk or split"
-    return _later(Outcome.FAILS_TO_RUN, reason, advice, "slice_of_what_leaves_the_call")
+    return _later(Outcome.FAILS_TO_RUN, reason, advice)
 
 
 def dynamic_convolution_of_a_mix(node: Node, calls: Mapping[Node, int]) -> Failure | None:
@@ -260,5 +259,4 @@ _MIXED = _later(
     Outcome.FAILS_TO_RUN,
     "XNNPACK mixes layouts in the arithmetic ahead of a dynamically quantized convolution",
     "quantize the convolutions statically, or only the Linear layers dynamically",
-    "dynamic_convolution_of_a_mix",
 )

@@ -20,12 +20,11 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Failure, Outcome, crash
 
 _ADVICE = "give each call a layer of its own, with copy.deepcopy"
-_CONDITION = "shared_by_two_layers"
 _ALWAYS_SPLIT = ("layer_norm", "native_layer_norm", "group_norm", "native_group_norm", "rms_norm")
 _NEVER_SPLIT = (Op.CLONE, Op.DROPOUT, Op.PERMUTE, Op.VIEW)
 
 
-def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
+def shared_by_two_layers(node: Node, calls: Mapping[Node, int]) -> Failure | None:
     """Of a convolution. `calls` numbers the delegate call of each node that is inside one."""
     _, weight, bias = operands_of(node)
 
@@ -37,10 +36,10 @@ def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
         return None
     if earlier(weight):
         reason = f"XNNPACK crashes on a second 1-D convolution with the weight {weight.state_name}"
-        return crash(reason, _ADVICE, _CONDITION)
+        return crash(reason, _ADVICE)
     if bias and any(map(_is_statically_quantized, earlier(bias))):
         reason = f"it is not quantized, and XNNPACK quantizes {bias.state_name} for an earlier call"
-        found = crash(reason, f"{_ADVICE}, before you quantize", _CONDITION)
+        found = crash(reason, f"{_ADVICE}, before you quantize")
         return found._replace(outcome=Outcome.FAILS_TO_LOAD)
     return None
 

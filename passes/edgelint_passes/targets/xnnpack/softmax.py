@@ -43,7 +43,7 @@ def channels_last_origin(value: Value, calls: Mapping[Node, int]) -> Node | None
     )
 
 
-def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
+def softmax_of_channels_last(node: Node, calls: Mapping[Node, int]) -> Failure | None:
     """`calls` numbers the delegate call of each node that is inside one."""
     scores = _normalized_by(node)
     is_together = scores and scores.producer and calls.get(scores.producer) == calls[node]
@@ -59,9 +59,7 @@ def failure(node: Node, calls: Mapping[Node, int]) -> Failure | None:
         if getattr(node, "origin", node).op is _ATTENTION
         else "merge the leading dimensions for it: x.flatten(0, -2).softmax(-1).view_as(x)"
     )
-    return Failure(
-        Outcome.WRONG_RESULTS, Cause.BACKEND, reason, advice, condition="softmax_of_channels_last"
-    )
+    return Failure(Outcome.WRONG_RESULTS, Cause.BACKEND, reason, advice)
 
 
 class Exposure:

@@ -7,9 +7,16 @@ from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32, INT8
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.conditions import Supports
-from edgelint_passes.lowering.layouts import is_channels_last
 from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.lowering.releases import Release
+from edgelint_passes.patterns.expressions import (
+    ANY,
+    Expression,
+    Var,
+    dequantize,
+    maybe,
+)
+from edgelint_passes.patterns.matcher import lookthrough
 
 supports = Supports()
 MAX_RANK = 6
@@ -125,9 +132,14 @@ def quantized_operands(node: Node) -> Refusal | None:
     return _unless(is_plain, "dynamic quantization has no 1-D and no depthwise convolution")
 
 
+@lookthrough
+def _dequantized_and_padded(floats: Var) -> Expression:
+    return maybe(Op.PAD)(floats & dequantize(ANY))
+
+
 def dequantize_behind(source: Value) -> Node | None:
-    pad = source.made_by(Op.PAD)
-    return (pad.input if pad else source).made_by(Op.DEQUANTIZE)
+    found = _dequantized_and_padded.of(source)
+    return found.node("floats") if found else None
 
 
 def is_dynamic(dequantize: Node) -> bool:
@@ -284,7 +296,7 @@ def cast(node: Node) -> Refusal | None:
 
 @supports(Op.CLONE)
 def clone(node: Node) -> Refusal | None:
-    is_alike = is_channels_last(node.input) == is_channels_last(node.output)
+    is_alike = node.input.is_channels_last == node.output.is_channels_last
     return _unless(is_alike, "clone keeps the layout")
 
 

@@ -4,49 +4,70 @@ import math
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.shapes import order_of
+from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
 from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.inference import require
 from edgelint_passes.ir.op import RESHAPES, Op
-from edgelint_passes.rewrites.speller import Cures, Edits, Speller, require
+from edgelint_passes.lowering import kernel_faults
+from edgelint_passes.lowering.kernels import (
+    missing_kernel,
+    refused_dtypes,
+)
+from edgelint_passes.rewrites.rewrite import (
+    ANY_OPERATOR,
+    Result,
+    rewrite,
+    substitute,
+)
+from edgelint_passes.targets.coreml import backend as coreml
 
-cures = Cures()
 Pair = tuple[Value, Value | None]  # the real part, and the imaginary one if there is any
 _MAX_LENGTH, _MAX_NODES = 1024, 64
-_FORWARD = "fft_fft fft_fft2 fft_fftn fft_rfft fft_rfft2 fft_rfftn"
-_BACKWARD = "fft_ifft fft_ifft2 fft_ifftn fft_irfft fft_irfft2 fft_irfftn"
+_FORWARD = ("fft_fft", "fft_fft2", "fft_fftn", "fft_rfft", "fft_rfft2", "fft_rfftn")
+_BACKWARD = ("fft_ifft", "fft_ifft2", "fft_ifftn", "fft_irfft", "fft_irfft2", "fft_irfftn")
+_OF_COMPLEX_NUMBERS = ("stft", "conj", "_conj", "conj_physical", "angle", "complex")
+_REFUSED = (
+    refused_dtypes,
+    coreml.transform,
+    kernel_faults.whole_spectrum,
+    kernel_faults.transform_of_an_inner_dimension,
+    kernel_faults.integers_to_complex_numbers,
+)
 
 
-@cures("dtypes")
-def magnitude(node: Node, build: Speller) -> Edits:
+@rewrite(Op.ABS, Grade.ROUNDING, mends=refused_dtypes)
+def magnitude(node: Node, build: Builder) -> Result:
     """It leaves the transform to its kernel, which is faster than a product."""
-    require(node.op is Op.ABS and node.input.dtype.is_complex)
+    require(node.input.dtype.is_complex)
     z = node.input
-    steps = (*(each * 2 for each in z.type.strides), 1)
+    steps = (*(stride * 2 for stride in z.type.strides), 1)
     pairs = node.output.type._replace(shape=(*z.shape, 2), strides=steps, offset=z.type.offset * 2)
     both = build.op("view_as_real", pairs, z)
-    real, imaginary = (build.reshape(build.part(both, -1, n, 1), z.shape) for n in (0, 1))
-    return build.instead(_hypotenuse(real, imaginary, build))
+    real, imaginary = (build.reshape(build.slice(both, -1, n, 1), z.shape) for n in (0, 1))
+    return _hypotenuse(real, imaginary, build)
 
 
-@cures(f"{_FORWARD} {_BACKWARD} stft dtypes whole_spectrum transform_of_an_inner_dimension")
-@cures("integers_to_complex_numbers transform conj _conj conj_physical angle complex")
-def in_real_numbers(node: Node, build: Speller) -> Edits:
+@rewrite((*_FORWARD, *_BACKWARD, *_OF_COMPLEX_NUMBERS), Grade.ROUNDING, mends=missing_kernel)
+@rewrite(ANY_OPERATOR, Grade.ROUNDING, mends=_REFUSED)
+def in_real_numbers(node: Node, build: Builder) -> Result:
     """Rewrites all that lies between real numbers going in and real numbers coming out."""
-    parts, edits, build.rounds = dict[Value, Pair](), list[Edit](), True
-    region = sorted(_complex_region(node), key=lambda each: each.position)
+    parts, edits = dict[Value, Pair](), list[Edit]()
+    region = sorted(_complex_region(node), key=lambda member: member.position)
     ends = []
-    for each in region:
-        found = _result(each, parts, build)
-        if each.output.dtype.is_complex:
-            parts[each.output] = found
+    for member in region:
+        found = _result(member, parts, build)
+        if member.output.dtype.is_complex:
+            parts[member.output] = found
         else:
-            ends.append((each, found[0]))
-        edits += build.insert(each)
-    for each, result in ends:
-        edits += build.instead(result, of=each)
-    return edits if ends else None
+            ends.append((member, found[0]))
+        edits += build.insert(member)
+    for member, result in ends:
+        edits += substitute(member, [result], build)
+    return edits if ends else []
 
 
 def _complex_region(start: Node) -> set[Node]:
@@ -60,11 +81,11 @@ def _complex_region(start: Node) -> set[Node]:
     return set(found)
 
 
-def _result(node: Node, parts: dict[Value, Pair], build: Speller) -> Pair:
+def _result(node: Node, parts: dict[Value, Pair], build: Builder) -> Pair:
     title = node.operator.title
-    given = [parts.get(each, (each, None)) for each in node.inputs if each.is_tensor]
+    given = [parts.get(x, (x, None)) for x in node.inputs if x.is_tensor]
     real, imaginary = given[0]
-    if title in f"{_FORWARD} {_BACKWARD}".split():
+    if title in (*_FORWARD, *_BACKWARD):
         return _transformed(node, given[0], build)
     if title == "stft":
         return _of_frames(node, build)
@@ -92,7 +113,7 @@ def _result(node: Node, parts: dict[Value, Pair], build: Speller) -> Pair:
     return _moved(node, real, build), _moved(node, imaginary, build)
 
 
-def _moved(node: Node, x: Value, build: Speller) -> Value:
+def _moved(node: Node, x: Value, build: Builder) -> Value:
     shape, args = node.output.shape, node.args
     if node.op is Op.PERMUTE:
         return build.permute(x, order_of(node))
@@ -101,12 +122,12 @@ def _moved(node: Node, x: Value, build: Speller) -> Value:
         require(isinstance(size, int) and not node.inputs[1:])
         start = slice(args.get("start", args.get("index")), None).indices(sizes.example(size))[0]
         length = shape[dim] if node.op is Op.SLICE else 1
-        return build.reshape(build.part(x, dim, start, length, args.get("step", 1)), shape)
+        return build.reshape(build.slice(x, dim, start, length, args.get("step", 1)), shape)
     require(node.op in (*RESHAPES, Op.CLONE, Op.ALIAS))
     return build.reshape(x, shape)
 
 
-def _arithmetic(node: Node, first: tuple[Value, Value], rest: list[Pair], build: Speller) -> Pair:
+def _arithmetic(node: Node, first: tuple[Value, Value], rest: list[Pair], build: Builder) -> Pair:
     (a, b), (c, d) = first, rest[0] if rest else (node.args["other"], None)
     require(node.args.get("alpha", 1) == 1 and isinstance(c, Value | int | float))
     if node.op is Op.MUL:
@@ -119,22 +140,21 @@ def _arithmetic(node: Node, first: tuple[Value, Value], rest: list[Pair], build:
     return combine(a, c), combine(b, d) if d else build.expand(b, node.output.shape)
 
 
-def _hypotenuse(x: Value, y: Value, build: Speller) -> Value:
+def _hypotenuse(x: Value, y: Value, build: Builder) -> Value:
     """Scaled by the larger side, so that no square overflows or vanishes."""
-    build.rounds = True
-    larger = build.extreme(Op.MAXIMUM, build.unary(Op.ABS, x), build.unary(Op.ABS, y))
+    larger = build.maximum(build.unary(Op.ABS, x), build.unary(Op.ABS, y))
     scale = build.pointwise("clamp", larger, 1e-37 if x.dtype is FLOAT32 else 1e-300)
-    squares = [build.square(build.div(each, scale)) for each in (x, y)]
+    squares = [build.square(build.div(side, scale)) for side in (x, y)]
     return build.mul(build.unary(Op.SQRT, build.add(*squares)), scale)
 
 
-def _transformed(node: Node, given: Pair, build: Speller) -> Pair:
+def _transformed(node: Node, given: Pair, build: Builder) -> Pair:
     title, rank, dims = node.operator.title, len(node.input.shape), node.args["dim"]
     if dims is None:
         dims = range(-len(node.args["s"] or node.input.shape), 0)
-    dims = [dims % rank] if isinstance(dims, int) else [each % rank for each in dims]
+    dims = [dims % rank] if isinstance(dims, int) else [dim % rank for dim in dims]
     asked = node.args["s"] if "s" in node.args else node.args["n"] and [node.args["n"]]
-    is_backward, is_real_at_the_end = title in _BACKWARD.split(), "irfft" in title
+    is_backward, is_real_at_the_end = title in _BACKWARD, "irfft" in title
     real, imaginary = given
     real = real if real.dtype.is_float else build.cast(real, FLOAT32)
     for place, dim in list(enumerate(dims))[:: 1 if is_real_at_the_end else -1]:
@@ -147,11 +167,11 @@ def _transformed(node: Node, given: Pair, build: Speller) -> Pair:
             if not asked or asked[place] < 0
             else asked[place]
         )
-        require(all(type(each) is int for each in (old, new, length)))
+        require(all(type(size) is int for size in (old, new, length)))
         count, is_restored = sizes.example(length), is_half and is_backward
         kept = min(sizes.example(old), count // 2 + 1 if is_restored else count)
         power = {"ortho": 0.5, "forward": not is_backward}.get(node.args["norm"], is_backward)
-        pair = (each and build.part(each, dim, 0, kept) for each in (real, imaginary))
+        pair = (x and build.slice(x, dim, 0, kept) for x in (real, imaginary))
         waves = _waves(
             count, sizes.example(new), kept, count**-power, is_backward, is_restored, build
         )
@@ -166,7 +186,7 @@ def _waves(
     scale: float,
     is_backward: bool,
     is_half: bool,
-    build: Speller,
+    build: Builder,
 ) -> Iterator[Value]:
     """The cosines, and then the sines."""
     require(length <= _MAX_LENGTH)
@@ -174,20 +194,19 @@ def _waves(
     angle = build.mul(build.mul(row, column), (2 if is_backward else -2) * math.pi / length)
     for name in ("cos", "sin"):
         found = build.mul(build.pointwise(name, angle), scale)
-        if (
-            is_half
-        ):  # each frequency stands for its mirror image too, but for the first and the middle one
+        if is_half:
+            # Every frequency but the first and the middle one also stands for its mirror image.
             to_the_ends = build.mul(column, build.sub(build.mul(column, -2), -length))
             found = build.mul(found, build.add(build.pointwise("clamp", to_the_ends, 0, 1), 1))
         yield found
 
 
 def _times(
-    pair: list[Value | None], waves: Iterator[Value], dim: int, build: Speller
+    pair: list[Value | None], waves: Iterator[Value], dim: int, build: Builder
 ) -> tuple[Value, Value]:
     real, imaginary = pair
     assert real
-    cosines, sines = (build.stored(build.to(each, real.dtype)) for each in list(waves))
+    cosines, sines = (build.stored(build.to(wave, real.dtype)) for wave in list(waves))
     found = build.along(real, dim, cosines), build.along(real, dim, sines)
     if imaginary is None:
         return found
@@ -195,7 +214,7 @@ def _times(
     return build.sub(found[0], across[0]), build.add(found[1], across[1])
 
 
-def _of_frames(node: Node, build: Speller) -> Pair:
+def _of_frames(node: Node, build: Builder) -> Pair:
     x, args = node.input, node.args
     length, window = args["n_fft"], args["window"]
     require(node.output.dtype.is_complex and x.dtype.is_float and "center" not in args)

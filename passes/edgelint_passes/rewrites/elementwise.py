@@ -1,0 +1,140 @@
+"""Functions of single elements.
+
+Those that save time divide and subtract where one would multiply and add. XNNPACK's quantizer
+would quantize each new `mul` and `add`, and the model would lose accuracy.
+"""
+
+import math
+
+from edgelint_passes.analysis.constants import ancestry
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import Edit, Redirect, Remove
+from edgelint_passes.editing.fix import Grade
+from edgelint_passes.ir import inference
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir.inference import CannotBuildError, require
+from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.lowering import kernel_faults
+from edgelint_passes.lowering.kernels import (
+    missing_kernel,
+)
+from edgelint_passes.patterns.expressions import Expression, Var, call, chain
+from edgelint_passes.patterns.matcher import lookthrough
+from edgelint_passes.rewrites.rewrite import (
+    ANY_OPERATOR,
+    Result,
+    rewrite,
+)
+from edgelint_passes.targets import tosa
+from edgelint_passes.targets.coreml import backend as coreml
+from edgelint_passes.targets.xnnpack import faults as xnnpack
+
+
+@rewrite(Op.RELU, Grade.SAFE, mends=(tosa.relu_of_integers, coreml.relu_of_integers))
+def relu_by_maximum(node: Node, build: Builder) -> Result:
+    require(not node.operator.writes)
+    return build.maximum(node.input, build.full([], 0, node.input.dtype))
+
+
+@rewrite(Op.PRELU, Grade.SAFE, mends=xnnpack.prelu_of_no_image)
+def prelu_by_where(node: Node, build: Builder) -> Result:
+    x, weight = node.inputs
+    slope = build.reshape(weight, [weight.type.numel, *[1] * (len(x.shape) - 2)] if x.shape else [])
+    is_positive, scaled = build.compare(Op.GT, x, 0), x
+    if build.graph.carries_gradient(node.output):  # else an infinity would make the slope's NaN
+        scaled = build.where(is_positive, build.full([], 0, x.dtype), x)
+    return build.where(is_positive, x, build.mul(scaled, slope))
+
+
+@rewrite(
+    ("__rshift__", "bitwise_right_shift", "__lshift__", "bitwise_left_shift"),
+    Grade.SAFE,
+    mends=missing_kernel,
+)
+def shift_by_arithmetic(node: Node, build: Builder) -> Result:
+    x, places = node.args.values()
+    require(type(x) is Value and type(places) is int and 0 <= places < x.dtype.bits - 1)
+    factor = build.full([], 2**places, x.dtype)
+    if "lshift" in node.operator.title or "left" in node.operator.title:
+        return build.mul(x, factor)
+    result = inference.elementwise([x.type, factor.type], x.dtype)
+    return build.op("div.Tensor_mode", result, x, factor, rounding_mode="floor")
+
+
+@rewrite(ANY_OPERATOR, Grade.SAFE, mends=kernel_faults.size_that_the_runtime_cannot_compute)
+def power_of_a_size(node: Node, build: Builder) -> Result:
+    require(node.operator.name == "scalar_pow")
+    base, exponent = node.args.values()
+    require(
+        type(base) is Value and base.size and exponent in (2, 3, 4) and not node.output.must_stay
+    )
+    result = base
+    for _ in range(exponent - 1):
+        result = build.size_times(result, base)
+    edits: list[Edit] = [Redirect(node.output, result), Remove(node)]
+    return [*build.insert(node), *edits]
+
+
+@rewrite(Op.POW, Grade.ROUNDING, saves_time=True)
+def power_by_squaring(node: Node, build: Builder) -> Result:
+    """No roots: XNNPACK's are wrong for the largest numbers, and NaN for infinity and 0 ** -0.5."""
+    x, exponent = node.input, node.args["exponent"]
+    require(x.dtype is FLOAT32 and exponent in (-2, -1, 2, 3, 4))
+    if exponent < 0:
+        inverse = build.div(build.number(1), x)
+        return inverse if exponent == -1 else build.square(inverse)
+    square = build.square(x)
+    if exponent == 3:
+        return build.div(x, build.div(build.number(1), square))
+    return square if exponent == 2 else build.square(square)
+
+
+@rewrite(Op.RECIPROCAL, Grade.ROUNDING, saves_time=True)
+def reciprocal_by_dividing(node: Node, build: Builder) -> Result:
+    require(node.input.dtype is FLOAT32)
+    return build.div(build.number(1), node.input)
+
+
+@rewrite(Op.SOFTPLUS, Grade.ROUNDING, saves_time=True)
+def softplus_by_arithmetic(node: Node, build: Builder) -> Result:
+    """max(x, 0) + log1p(exp(-|x|)). Beyond torch's threshold, the last term rounds away."""
+    x = node.input
+    require(node.args.get("beta", 1) == 1)
+    require(build.graph.range_of(node.args.get("threshold", 20)).low >= 20)
+    # log1p as a continued fraction, since log(1 + e) loses all of a small e. This is within 1e-7.
+    term = rest = build.sub(build.unary(Op.EXP, build.unary(Op.ABS, x)), -0.5)
+    for n in (4, 3, 2, 1):
+        rest = build.sub(term, build.div(build.number(n * n / (16 * n * n - 4)), rest))
+    return build.sub(build.unary(Op.RELU, x), build.div(build.number(-1), rest))
+
+
+@rewrite(Op.MISH, Grade.ROUNDING, saves_time=True)
+def mish_by_arithmetic(node: Node, build: Builder) -> Result:
+    """x * tanh(softplus(x)) is x / (1 + 2 / (e * (e + 2))), for e = exp(x)."""
+    power = build.unary(Op.EXP, node.input)
+    ratio = build.div(build.div(build.number(2), power), build.sub(power, -2))
+    return build.div(node.input, build.sub(ratio, -1))
+
+
+@lookthrough
+def _looked_up(table: Var) -> Expression:
+    return chain(*MOVES)(call(Op.EMBEDDING)(table.where(lambda x: x.role is Role.PARAMETER)))
+
+
+@rewrite(Op.WHERE, Grade.ROUNDING, saves_time=True)
+def mask_by_limits(node: Node, build: Builder) -> Result:
+    """Between two limits of the mask's size, as for T5's position bias.
+
+    That is right only for finite numbers, so it is only for what is looked up in a parameter.
+    """
+    mask, x, fill = node.args["condition"], node.args.get("self"), node.args.get("other")
+    if not (isinstance(x, Value) and type(fill) is float) or math.isnan(fill):
+        raise CannotBuildError
+    require(_looked_up.of(x, build.graph))
+    # The layer that makes the mask could change its delegate call, and XNNPACK its layout.
+    require(not any(source.dtype.is_float for source in ancestry(mask)))
+    highest, lowest, filled = map(build.number, (FLOAT32.high, FLOAT32.low, fill))
+    upper = build.where(mask, highest, filled)
+    lower = lowest if fill == FLOAT32.low else build.where(mask, lowest, filled)
+    return build.maximum(build.minimum(x, upper), lower)

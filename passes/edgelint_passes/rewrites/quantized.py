@@ -1,0 +1,89 @@
+"""torchao's quantization, which only some delegates run, and dynamic quantization."""
+
+from edgelint_passes.analysis import quantization
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import SetArgument
+from edgelint_passes.editing.fix import Grade
+from edgelint_passes.ir import inference, sizes
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.inference import CannotBuildError, require
+from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.kernels import missing_kernel
+from edgelint_passes.rewrites.rewrite import Result, Unsafe, rewrite, substitute
+from edgelint_passes.targets.xnnpack import faults as xnnpack
+
+_IN_FLOATS = Unsafe("it computes in floats, and so is slower than 4-bit groups would be")
+
+
+def _in_blocks(node: Node, x: Value, build: Builder) -> tuple[Value, list[sizes.Size]]:
+    """`x` with a dimension for the elements of each block, and the shape of the scales."""
+    block = node.args.get("block_size")
+    require(block and all(type(size) is int for size in block) and set(block[:-1]) <= {1})
+    assert block
+    count = sizes.divided(x.shape[-1], block[-1])
+    require(count is not None)
+    assert count is not None
+    return build.reshape(x, [*x.shape[:-1], count, block[-1]]), [*x.shape[:-1], count, 1]
+
+
+@rewrite("dequantize_affine", _IN_FLOATS, mends=(missing_kernel, xnnpack.groups))
+@rewrite(Op.LINEAR, _IN_FLOATS, mends=xnnpack.only_the_weight_is_quantized)
+def dequantize_by_arithmetic(node: Node, build: Builder) -> Result:
+    if node.op is Op.LINEAR:
+        dequantize = node.args["weight"].made_by(Op.DEQUANTIZE)
+        require(dequantize and "block_size" in dequantize.args)
+        node = dequantize
+    # The casts come first: a cast of a view of a stored tensor fails on the device.
+    (found, shape), args = _in_blocks(node, build.cast(node.input, FLOAT32), build), node.args
+    if args["zero_point"]:
+        found = build.sub(found, build.reshape(build.to(args["zero_point"], FLOAT32), shape))
+    found = build.mul(build.to(found, node.output.dtype), build.reshape(args["scale"], shape))
+    found = build.reshape(build.to(found, node.output.dtype), node.output.shape)
+    return substitute(node, [found], build)
+
+
+@rewrite("quantize_affine", Grade.ROUNDING, mends=missing_kernel)
+def quantize_by_arithmetic(node: Node, build: Builder) -> Result:
+    (blocks, shape), args = _in_blocks(node, node.input, build), node.args
+    require(None not in (args["quant_min"], args["quant_max"]))
+    step = build.pointwise("reciprocal", build.reshape(args["scale"], shape))
+    found = build.pointwise("round", build.mul(blocks, step))
+    if args["zero_point"]:
+        found = build.add(found, build.to(build.reshape(args["zero_point"], shape), found.dtype))
+    found = build.pointwise("clamp", found, args["quant_min"], args["quant_max"])
+    return build.reshape(build.cast(found, node.output.dtype), node.output.shape)
+
+
+@rewrite("choose_qparams_affine", Grade.ROUNDING, mends=missing_kernel)
+def choose_by_arithmetic(node: Node, build: Builder) -> Result:
+    (blocks, _), args = _in_blocks(node, node.input, build), node.args
+    low, high = args["quant_min"], args["quant_max"]
+    require(args["mapping_type"] == "ASYMMETRIC" and None not in (low, high))
+    least = build.pointwise("clamp", build.reduced("amin", blocks, [-1]), None, 0)
+    most = build.pointwise("clamp", build.reduced("amax", blocks, [-1]), 0)
+    smallest = args["eps"] or 2.0 ** (1 - blocks.dtype.precision)
+    scale = build.pointwise("clamp", build.div(build.sub(most, least), float(high - low)), smallest)
+    zero = build.add(
+        build.unary(Op.NEG, build.pointwise("round", build.div(least, scale))), float(low)
+    )
+    pairs = zip((scale, build.pointwise("clamp", zero, low, high)), node.outputs, strict=True)
+    return tuple((build.to(build.reshape(x, old.shape), old.dtype) for x, old in pairs))
+
+
+@rewrite(
+    Op.CONVOLUTION,
+    Grade.SAFE,
+    mends=(xnnpack.dynamic_convolution_of_a_mix, xnnpack.dynamic_convolution_of_a_gate),
+)
+def convolution_in_a_call_of_its_own(node: Node, build: Builder) -> Result:
+    found = quantization.fake_quantized.of(node.input)
+    if not found or not (quantize := found.node("integers")).inputs[1:]:
+        raise CannotBuildError
+    floats, chooser = quantize.input, quantize.inputs[1].producer
+    require(chooser and chooser.input is floats and not floats.made_by(Op.FLIP))
+    assert chooser
+    # No delegate takes an empty flip and no pass removes it, so the delegate call ends there.
+    copy = build.op("flip", inference.empty_like(floats.type), floats, [])
+    readers = (chooser, quantize)
+    return [*build.insert(chooser), *(SetArgument(n, n.input_name, copy) for n in readers)]

@@ -1,0 +1,79 @@
+"""Picks the rewrite that the forecast expects to deploy, or to save time."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from edgelint_passes.analysis.constants import ancestry
+from edgelint_passes.editing.builder import Builder
+from edgelint_passes.editing.edits import Insert, Precompute
+from edgelint_passes.editing.fix import Fix
+from edgelint_passes.forecast.forecast import Problem
+from edgelint_passes.ir.dtypes import FLOAT32
+from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir.inference import CannotBuildError
+from edgelint_passes.ir.model import Dialect
+from edgelint_passes.ir.op import Op
+from edgelint_passes.lowering.kernels import missing_kernel
+from edgelint_passes.lowering.outcomes import Cause
+from edgelint_passes.rules.context import Context
+
+if TYPE_CHECKING:
+    from edgelint_passes.rewrites.rewrite import Rewrite
+
+# What the rewrites that save time match. It is stated here so that few checks import them.
+HAVE_A_FASTER_FORM = (
+    *(Op.POW, Op.RECIPROCAL, Op.SOFTPLUS, Op.MISH, Op.SOFTMAX, Op.WHERE),
+    *(Op.AVG_POOL2D, Op.ADAPTIVE_AVG_POOL2D, Op.MATMUL, Op.MM, Op.ADDMM, Op.LINEAR),
+)
+
+
+def fix_for_a_failure(problem: Problem, graph: Context) -> Fix | None:
+    node, failure = problem.node, problem.failure
+    if graph.program.is_lowered or not node.outputs or graph.aliasing.switches_mode:
+        return None
+    if not node.operator.is_known:  # its arguments may be any
+        return None
+    condition = missing_kernel if failure.cause is Cause.KERNEL else failure.condition
+    for rewrite in (found for found in _matching(node) if condition in found.mends):
+        with suppress(CannotBuildError):
+            fix = rewrite.fix(node, build := Builder(node, graph))
+            ahead = {x.producer for value in build.to_store for x in ancestry(value)}
+            added = [e.node for e in fix.edits if type(e) is Insert and e.node not in ahead]
+            if not any(_would_fail(new, graph) for new in added):
+                return fix._replace(edits=[*fix.edits, *map(Precompute, build.to_store)])
+    return None
+
+
+def fix_for_speed(node: Node, graph: Context) -> Fix | None:
+    if node.op not in HAVE_A_FASTER_FORM or not _is_plain_float(node, graph):
+        return None
+    for rewrite in (found for found in _matching(node) if found.saves_time):
+        with suppress(CannotBuildError):
+            fix = rewrite.fix(node, Builder(node, graph))
+            if graph.pays(fix.edits):
+                return fix
+    return None
+
+
+def _matching(node: Node) -> Iterator["Rewrite"]:
+    from edgelint_passes.rewrites.catalogue import REWRITES
+
+    return (rewrite for rewrite in REWRITES if rewrite.matches(node))
+
+
+def _would_fail(node: Node, graph: Context) -> bool:
+    operator = node.operator
+    needs_decomposing = "decomposes" in operator.flags and "portable" not in operator.flags
+    if graph.dialect is Dialect.EDGE and (operator.aliases or needs_decomposing):
+        return True
+    return bool(graph.forecast.would_fail(node))
+
+
+def _is_plain_float(node: Node, graph: Context) -> bool:
+    result = node.output
+    if not isinstance(node.input, Value) or result.dtype is not FLOAT32 or 0 in result.shape:
+        return False
+    if graph.aliasing[result].marks or not result.type.is_dense or graph.target.may_rebuild(node):
+        return False
+    return not any(x.made_by(Op.DEQUANTIZE) or x.dtype.kind == "other" for x in node.inputs)
