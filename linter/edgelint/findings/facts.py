@@ -116,18 +116,15 @@ def _method(program: Program) -> Method:
         (node.operator.name, *(v.producer.operator.name if v.producer else "" for v in node.inputs))
         for node in nodes
     ]
-    used = (
-        node.args["delegate"].activations
-        if node.op is Op.DELEGATE
-        else [quantization.parameters(node)]
-        for node in nodes
-    )
+    delegated = (inner for node in nodes for inner in node.delegated or ())
+    activations = (node for node in delegated if node.op is Op.QUANTIZE)
+    used = filter(None, map(quantization.parameters, (*nodes, *activations)))
     return Method(
         facts,
         Counter(node.operator.full_name for node in nodes),
         Counter(calls),
         Counter(edges),
-        [each[:2] for group in used for each in group if each],
+        [using[:2] for using in used],
         [place[:2] for place in program.pte.places.values()] if program.pte else [],
         [
             Call(n.name, n.operator.full_name, n.module, call, edge)

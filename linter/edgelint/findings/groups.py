@@ -154,7 +154,7 @@ def _merge(
         message=message[:_MAX_MESSAGE],
         cost=cost.sentence,
         help=help,
-        nodes=tuple(node.name for node in nodes),
+        nodes=tuple((node.delegate_call or node).name for node in nodes),
         modules=tuple(modules),
         programs=tuple(dict.fromkeys(each.program.name for each, _ in members if each.program)),
         count=count,

@@ -14,6 +14,7 @@ INFLATION = 500
 INFLATION_APPLIES_FROM = 16 * MIB  # small members of zeros compress better, harmlessly
 WEIGHT_INFLATION_APPLIES_FROM = 1024 * MIB
 PTE_ITEMS = 5_000_000  # tables and vector elements visited in a .pte
+DELEGATE_PORTS = 4096  # inputs and outputs of a blob whose graph is read
 PTE_NODES_TO_FIX = 20_000  # in a method; its lifetimes take a bit for each pair of them
 
 

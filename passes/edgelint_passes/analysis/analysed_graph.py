@@ -76,7 +76,8 @@ class AnalysedGraph:
 
     @cached_property
     def sign_sensitive(self) -> set[Value]:
-        return sign_sensitive_values(self.ir, not self.is_outermost)
+        is_a_branch = not (self.is_outermost or self.output.delegate_call)
+        return sign_sensitive_values(self.ir, is_a_branch)
 
     @cached_property
     def skipped(self) -> set[Node]:

@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edgelint_passes.analysis.scaled import LAYERS, STORED, Tensor
-from edgelint_passes.analysis.spans import Spans, channel_axes
+from edgelint_passes.analysis.scales import is_returned, kind_of, later_results, weight_of
+from edgelint_passes.analysis.spans import Spans
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Weights
 
 _FAR, _MANY, _MADE_UP_FOR = 20, 0.2, 6  # times smaller; of the channels; times larger later
@@ -20,11 +22,10 @@ class SmallChannels(NamedTuple):
     ratio: float  # of the largest weight to that of a typical one of these channels
 
 
-def small_channels(layer: Tensor, weights: Weights) -> SmallChannels | None:
+def small_channels(layer: Value, weights: Weights) -> SmallChannels | None:
     """A trained model also has channels that are just dead. Those are not made up for later."""
-    if layer.operator not in LAYERS or not layer.operands[1:]:
-        return None
-    scales = Spans(weights).scales_of(layer.operands[1])
+    weight = weight_of(layer)
+    scales = Spans(weights).scales_of(weight) if weight else ()
     # A quantizer lets no scale fall below 2 ** -12, so scales lie closer together than weights do.
     limit = max(scales, default=0) / _MADE_UP_FOR
     low = [each for each in scales if each <= limit] if scales[1:] else scales
@@ -39,15 +40,12 @@ def small_channels(layer: Tensor, weights: Weights) -> SmallChannels | None:
     return SmallChannels(len(faint), len(peaks), largest / typical if typical else math.inf)
 
 
-def _matter(layer: Tensor, faint: set[int], peaks: list[float], weights: Weights) -> bool:
-    holders = layer.ahead()
-    readers = [each for holder in holders for each in holder.readers]
-    is_used_as_it_is = any(n.is_output for n in holders) or any(
-        n.operator in _RESCALING for n in readers
-    )
+def _matter(layer: Value, faint: set[int], peaks: list[float], weights: Weights) -> bool:
+    readers = later_results(layer)
+    is_used_as_it_is = is_returned(layer) or any(kind_of(x) in _RESCALING for x in readers)
     if is_used_as_it_is and any(peaks[n] for n in faint):
         return True
-    for later in (each for each in readers if each.operator in LAYERS and each.operands[1:]):
+    for later in readers:
         gains = _peaks(later, 1, weights)
         if len(gains) == len(peaks):
             rest = _median([gain for n, gain in enumerate(gains) if n not in faint])
@@ -56,29 +54,30 @@ def _matter(layer: Tensor, faint: set[int], peaks: list[float], weights: Weights
     return False
 
 
-def _peaks(layer: Tensor, side: int, weights: Weights) -> list[float]:
+def _peaks(layer: Value, side: int, weights: Weights) -> list[float]:
     """The largest weight, roughly, for each channel of the result (0) or of the input (1)."""
-    weight, axes = layer.operands[1], channel_axes(layer)
-    stored, scales = weight.value, Spans(weights).scales_of(weight)
-    is_plain = weight.operator == STORED and stored and stored.type.is_contiguous
-    size = math.prod(weight.shape)
-    if not (stored and is_plain and scales and weight.shape[1:] and 0 < size <= _MAX_BYTES):
+    weight = weight_of(layer)
+    if not (weight and (scales := Spans(weights).scales_of(weight))):
         return []
-    data = b"".join(weights.chunks(stored))
+    stored, size = weight.value.type, sizes.example(weight.value.type.numel)
+    if not (stored.is_dense and stored.is_static and stored.shape[1:] and 0 < size <= _MAX_BYTES):
+        return []
+    data = b"".join(weights.chunks(weight.value))
     if len(data) != size or stored.dtype.name == "uint8":  # packed, or not around zero
         return []
-    axis = axes[side] % len(weight.shape)
-    count, run = weight.shape[axis], math.prod(weight.shape[axis + 1 :])
+    axis = 0 if kind_of(layer) == "depthwise" else side
+    count = sizes.example(stored.shape[axis])
+    run = sizes.example(stored.strides[axis]) if count > 1 else size
     data = data.translate(_ROUNDED_DOWN)
     channels = (
         b"".join(data[n * run + k :: count * run] for k in range(run))
-        if axis
+        if count * run < size
         else data[n * run : (n + 1) * run]
         for n in range(count)
     )
-    own = scales if len(scales) == count and axes[side] == axes[0] else [1.0] * count
+    own = scales if len(scales) == count and not axis else [1.0] * count
     pairs = zip(channels, own, strict=True)
-    return [scale * next(size for size in _SIZES if size in codes) for codes, scale in pairs]
+    return [scale * next(size for size in _SIZES if size in channel) for channel, scale in pairs]
 
 
 def _median(numbers: Sequence[float]) -> float:

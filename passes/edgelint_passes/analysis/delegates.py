@@ -1,30 +1,35 @@
-"""Looks into a delegate call whose blob could be read."""
+"""Follows a value into and out of the graph of a delegate call."""
 
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import InnerGraph
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir.graph import Node, Role, Value
 
 
-def graph_of(call: Node) -> InnerGraph | None:
-    inner: InnerGraph | None = call.args["delegate"].graph if call.op is Op.DELEGATE else None
-    counts = len(call.inputs), len(call.outputs)
-    return inner if inner and (len(inner.inputs), len(inner.outputs)) == counts else None
+def outside(value: Value) -> Value:
+    """For an input of a delegate's graph, the argument of its call. Otherwise the value."""
+    user = next(iter(value.users), None) if value.role is Role.USER else None
+    call = user and user.delegate_call
+    return call.inputs[call.delegated.inputs.index(value)] if call and call.delegated else value
 
 
-def inputs_behind(result: Value) -> list[Value]:
-    """Those of its producer's inputs that it depends on."""
-    node = result.producer
-    inner = graph_of(node) if node else None
-    if node is None or inner is None:
-        return node.inputs if node else []
-    pending = [inner.outputs[node.outputs.index(result)]]
-    reached = set(pending)
-    for number in pending:
-        tensor = inner.tensors[number]
-        if not (tensor.operator or tensor.weight or number in inner.inputs):
-            return node.inputs  # a newer operator computes it
-        pending += set(tensor.operands) - reached
-        reached.update(tensor.operands)
-    return [
-        value for number, value in zip(inner.inputs, node.inputs, strict=True) if number in reached
-    ]
+def definition(value: Value) -> Value:
+    """The same tensor, in the graph that computes or stores it."""
+    while True:
+        value = outside(value)
+        call = value.producer
+        if not (call and call.delegated):
+            return value
+        value = call.delegated.outputs[call.outputs.index(value)]
+
+
+def readers_of(value: Value) -> list[Node]:
+    """In whichever graph they are. The program's output node is one."""
+    readers, forms = [], [value]
+    for form in forms:
+        for user in form.readers:
+            call, inner = user.delegate_call, user.delegated
+            if inner:
+                forms += [inner.inputs[n] for n, x in enumerate(user.inputs) if x is form]
+            elif call and call.delegated and user is call.delegated.output:
+                forms += [call.outputs[n] for n, x in enumerate(user.inputs) if x is form]
+            else:
+                readers.append(user)
+    return readers

@@ -16,15 +16,22 @@ class Padding(NamedTuple):
     pad: Node
     source: Value  # has the very elements that the reader finds inside the border
     margins: list[int]  # for each dimension, on both sides
-    is_negative_infinity: bool
+    is_copied: bool  # into another layout, between the pad and its reader
+    is_negative_infinity: bool = False
+
+
+def _in_another_layout(copy: Value) -> bool:
+    return bool(copy.producer and not copy.type.places_alike(copy.producer.input.type))
 
 
 @lookthrough
-def padded_pool(padded: Var, codes: Var) -> Expression:
+def padded_pool(padded: Var, integers: Var, floats: Var, copy: Var) -> Expression:
+    def laid_out(x: Expression) -> Expression:
+        return x | (copy & call(Op.CLONE)(x).where(_in_another_layout))
+
     pad = padded & call(Op.PAD)(ANY)
-    return call(Op.MAX_POOL)(
-        pad | dequantize(codes & quantize(pad)).where(quantization.dequantized_by)
-    )
+    requantized = floats & dequantize(laid_out(integers & quantize(pad)))
+    return call(Op.MAX_POOL)(laid_out(pad) | requantized.where(quantization.dequantized_by))
 
 
 def padding_before(reader: Node, graph: AnalysedGraph) -> Padding | None:
@@ -35,13 +42,16 @@ def padding_before(reader: Node, graph: AnalysedGraph) -> Padding | None:
     source, fill, margins = pad.input, pad.args["value"] or 0, _margins(pad)
     if not margins or isinstance(fill, Value):
         return None
-    if found["codes"]:
-        if not _is_lowest_code(fill, source, found.node("codes"), found.nodes[1], graph):
+    padding = Padding(pad, source, margins, is_copied=bool(found["copy"]))
+    if found["integers"]:
+        if not _is_lowest_integer(
+            fill, source, found.node("integers"), found.node("floats"), graph
+        ):
             return None
-        return Padding(pad, source, margins, is_negative_infinity=False)
+        return padding
     fill = source.dtype.nearest(fill) if source.dtype.is_float else fill
     if fill == -math.inf:
-        return Padding(pad, source, margins, is_negative_infinity=True)
+        return padding._replace(is_negative_infinity=True)
     floor = graph.range_of(source).low
     # In a tie, the pad would take a gradient that belongs to the element.
     ties_matter = graph.carries_gradient(source) and not passes_no_gradient_at_floor(source)
@@ -50,7 +60,7 @@ def padding_before(reader: Node, graph: AnalysedGraph) -> Padding | None:
     wraps = source.dtype.is_discrete and not (source.dtype.low <= fill and fill % 1 == 0)
     if not fill <= floor or (fill == floor and ties_matter) or wraps:
         return None
-    return Padding(pad, source, margins, is_negative_infinity=False)
+    return padding
 
 
 def _margins(pad: Node) -> list[int] | None:
@@ -61,7 +71,7 @@ def _margins(pad: Node) -> list[int] | None:
     return [0] * (rank - len(before)) + before[::-1] if before == after else None
 
 
-def _is_lowest_code(
+def _is_lowest_integer(
     fill: float, source: Value, quantize: Node, dequantize: Node, graph: AnalysedGraph
 ) -> bool:
     first, using = quantization.dequantized_by(source), quantization.parameters(dequantize)

@@ -4,12 +4,25 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edgelint_passes.analysis.scaled import LAYERS, NUMBER, PASSING, STORED, Tensor
+from edgelint_passes.analysis.scales import (
+    LAYERS,
+    PASSING,
+    Operand,
+    Stored,
+    kind_of,
+    operands_of,
+    scale_of,
+    source_of,
+    stored_as,
+    weight_of,
+)
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Quantization, Weights
 
 # With fewer levels a tensor is at about 17 dB. Bell-shaped values use their range less well.
 _FEW_FILLED, _FEW = 8, 16
-_MAX_DEPTH, _MAX_ELEMENTS, _LARGEST_CODE = 12, 2**16, 127
+_MAX_DEPTH, _MAX_ELEMENTS, _LARGEST_INT8 = 20, 2**16, 127
 
 
 class Span(NamedTuple):
@@ -49,71 +62,63 @@ def levels_left(levels: float, using: Quantization) -> str:
 class Spans:
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
-        self._known: dict[tuple[Tensor, float | None], Span | None] = {}
+        self._known: dict[tuple[Operand, float | None], Span | None] = {}
 
-    def of(self, tensor: Tensor, shared: Quantization | None = None, depth: int = 0) -> Span | None:
+    def of(
+        self, tensor: Operand, shared: Quantization | None = None, depth: int = 0
+    ) -> Span | None:
         """`shared` was calibrated on other tensors too, and so says nothing of this one."""
         key = tensor, shared and shared.scale
         if key not in self._known:
             self._known[key] = self._compute(tensor, shared, depth) if depth < _MAX_DEPTH else None
         return self._known[key]
 
-    def _compute(self, tensor: Tensor, shared: Quantization | None, depth: int) -> Span | None:
-        name, using = tensor.operator, tensor.using
-        if name in (NUMBER, STORED):
+    def _compute(self, tensor: Operand, shared: Quantization | None, depth: int) -> Span | None:
+        if not isinstance(tensor, Value) or stored_as(tensor):
             found = self.elements(tensor)
             return Span(min(found), max(found), True) if found else None
+        kind, using, operands = kind_of(tensor), scale_of(tensor), operands_of(tensor)
         if using and not (shared and math.isclose(using.scale, shared.scale, rel_tol=1e-6)):
-            return covered_by(using)._replace(is_filled=tensor.source.operator in _BOUNDED)
-        if name in _BOUNDED or not tensor.operands:
-            return _BOUNDED.get(name)
-        if name in LAYERS:
+            return covered_by(using)._replace(is_filled=kind_of(source_of(tensor)) in _BOUNDED)
+        if kind in _BOUNDED or not operands:
+            return _BOUNDED.get(kind)
+        if kind in LAYERS:
             return next(iter(self.of_channels(tensor, depth, only_the_widest=True)), None)
-        given = tensor.operands[:1] if using or name in PASSING else tensor.operands
-        spans = [span for each in given if (span := self.of(each, shared, depth + 1))]
-        if len(spans) < len(given):
-            return None
-        return spans[0] if using or name in PASSING else _combined(name, spans)
+        if kind in PASSING:
+            return self.of(operands[0], shared, depth + 1)
+        spans = [span for operand in operands if (span := self.of(operand, shared, depth + 1))]
+        return _combined(kind, spans) if len(spans) == len(operands) else None
 
     def of_channels(
-        self, layer: Tensor, depth: int = 0, only_the_widest: bool = False
+        self, layer: Value, depth: int = 0, only_the_widest: bool = False
     ) -> list[Span]:
-        """A generous estimate from the weight's scales, around each channel's bias."""
-        if not layer.operands[1:] or not (given := self.of(layer.operands[0], None, depth + 1)):
+        """A generous estimate for each output channel, from the weight's scales."""
+        weight = weight_of(layer)
+        if not weight or not (given := self.of(operands_of(layer)[0], None, depth + 1)):
             return []
-        weight = layer.operands[1]
-        count = weight.shape[channel_axes(layer)[0]] if weight.shape[1:] else 0
-        terms = math.prod(weight.shape) / max(count, 1)
+        terms = sizes.example(sizes.product(weight.value.shape[1:]))
         scales = self.scales_of(weight)
         scales = [max(scales)] if scales and only_the_widest else scales
-        peaks = (math.sqrt(terms) * _LARGEST_CODE * each * given.peak for each in scales)
-        return [Span(-each, each) for each in peaks]
+        peaks = (math.sqrt(terms) * _LARGEST_INT8 * scale * given.peak for scale in scales)
+        return [Span(-peak, peak) for peak in peaks]
 
-    def scales_of(self, weight: Tensor) -> Sequence[float]:
+    def scales_of(self, weight: Stored) -> Sequence[float]:
         """One for each channel, or one for all."""
-        if weight.operator != STORED or (weight.using and weight.using.dtype.bits != 8):
-            return ()
+        if weight.using:
+            return [weight.using.scale] if weight.using.dtype.bits == 8 else ()
         found = self._weights.elements(weight.scales) if weight.scales else None
-        is_sound = found and min(found) > 0 and math.isfinite(sum(found))
-        return found if found and is_sound else [weight.using.scale] if weight.using else ()
+        return found if found and min(found) > 0 and math.isfinite(sum(found)) else ()
 
-    def elements(self, constant: Tensor) -> Sequence[float]:
+    def elements(self, constant: Operand) -> Sequence[float]:
         """Of a number, or of a small stored tensor."""
-        if constant.operator == NUMBER:
-            return [constant.number] if abs(constant.number) < 1e300 else ()
-        is_small = constant.operator == STORED and math.prod(constant.shape) <= _MAX_ELEMENTS
-        if not (is_small and constant.value) or constant.scales:
+        if not isinstance(constant, Value):
+            return [constant] if abs(constant) < 1e300 else ()
+        stored = stored_as(constant)
+        if not stored or stored.scales or sizes.example(constant.type.numel) > _MAX_ELEMENTS:
             return ()
-        found, using = self._weights.elements(constant.value) or (), constant.using
-        found = [(each - using.zero_point) * using.scale for each in found] if using else found
+        found, using = self._weights.elements(stored.value) or (), stored.using
+        found = [(n - using.zero_point) * using.scale for n in found] if using else found
         return found if all(map(math.isfinite, found)) else ()
-
-
-def channel_axes(layer: Tensor) -> tuple[int, int]:
-    """Of its weight: that of the results' channels, and that of the input's."""
-    if layer.operator == "depthwise":
-        return (-1, -1) if layer.is_in_a_blob else (0, 0)
-    return 0, -1 if layer.is_in_a_blob else 1
 
 
 def _combined(operator: str, spans: list[Span]) -> Span | None:

@@ -1,6 +1,6 @@
 """Which values a backend can treat as weights, and pack ahead of time."""
 
-from edgelint_passes.analysis.delegates import inputs_behind
+from edgelint_passes.analysis.delegates import definition
 from edgelint_passes.analysis.linears import is_recognized_as_linear
 from edgelint_passes.ir.graph import Node, Value
 from edgelint_passes.ir.op import Op
@@ -8,7 +8,7 @@ from edgelint_passes.ir.op import Op
 SUBCLASS_FIELD = "export.access_subclass_inner_tensor.default"
 PRODUCTS = frozenset((Op.LINEAR, Op.ADDMM, Op.MM, Op.MATMUL, Op.BMM))
 HEAVY = PRODUCTS | {Op.CONVOLUTION}
-_MAX_NESTING, _MAX_SOURCES = 4, 64
+_MAX_NESTING, _MAX_SOURCES = 4, 128
 
 
 def is_stored(value: Value) -> bool:
@@ -78,9 +78,10 @@ def layers_that_cannot_share(value: Value) -> list[Node]:
 
 def comes_from_weights(value: Value) -> bool:
     """Also by way of a delegate that has other inputs beside."""
-    pending = [value]
-    for each in pending:
-        if len(pending) > _MAX_SOURCES or (each.producer is None and not is_stored(each)):
+    pending = [definition(value)]
+    for source in pending:
+        node = source.producer
+        if len(pending) > _MAX_SOURCES or (node is None and not is_stored(source)):
             return False
-        pending += [v for v in inputs_behind(each) if v not in pending] if each.producer else []
+        pending += [x for x in map(definition, node.inputs if node else ()) if x not in pending]
     return True

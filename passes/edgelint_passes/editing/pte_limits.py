@@ -98,7 +98,7 @@ class _Fitting:
             can_be_apps = is_its_own and not (_is_viewed(old) or _reaches_a_delegate(new.users))
             return self._has_memory(new) and (bool(can_be_apps) or not is_apps)
         # Only XNNPACK is known to take one tensor as two of its inputs.
-        opaque = (n for n in users if n.op is Op.DELEGATE and n.args["delegate"].graph is None)
+        opaque = (n for n in users if n.op is Op.DELEGATE and not n.delegated)
         return not any(
             base_of(new) in map(base_of, call.inputs)
             for call in opaque

@@ -14,6 +14,7 @@ from edgelint_passes.ir.model import Medium, Model, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.lowered.removable import is_fixable_in_place
 from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Options
@@ -64,6 +65,7 @@ class Engine:
             graphs = [Context(program.graph, program, self._model, self._options, RULES.values())]
             for graph in graphs:
                 graphs += map(graph.inner, graph.ir.subgraphs)
+                graphs += map(graph.inner, graph.ir.delegated_graphs if program.is_lowered else ())
                 graph.only_reports, editor = wanted is _never, Editor(graph)
                 for match in self._walk(graph):
                     if match.fix and not self.faults and wanted(match):
@@ -141,6 +143,8 @@ def _check_graph(rule: Rule, graph: Context) -> Iterator[Match]:
 
 def _vetted(match: Match, graph: Context) -> Match | None:
     """Drops the match if its fix is forbidden: a node that has to stay is no waste."""
+    if graph.ir.output.delegate_call:
+        return _inside_a_delegate(match, graph)
     if match.fix is None:
         return match
     own, basis = match.fix, match.variant.basis
@@ -160,3 +164,16 @@ def _vetted(match: Match, graph: Context) -> Match | None:
     cost = match.variant.cost_on(graph.target)
     is_an_error = cost and cost.severity is Severity.ERROR
     return match._replace(fix=None) if is_an_error or own.grade is Grade.ROUNDING else None
+
+
+def _inside_a_delegate(match: Match, graph: Context) -> Match | None:
+    """No fix can change a blob. What the backend runs for nothing, such as a view, is dropped."""
+    rule = RULES[match.rule]
+    if rule.impact is Impact.TIME and not graph.forecast.time_of(match.nodes):
+        return None
+    return match._replace(
+        message=f"{match.message}, inside {graph.ir.name}",
+        advice=f"a delegate has no fix in place: {match.advice or rule.advice}, and lower again",
+        topic=f"{match.topic} in a delegate",
+        fix=None,
+    )

@@ -1,7 +1,7 @@
 """One program on one target: whether it runs, what stays on the CPU, and where its time goes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,6 +38,7 @@ class Forecast:
         self.source, self.target, self.runtime = source, target, runtime
         self.backends = target.backends(runtime)
         self._problems: dict[Node, Problem] = {}
+        self._times: dict[Hashable, float] = {}
 
     # What becomes of each node
 
@@ -45,9 +46,13 @@ class Forecast:
         """The operators that it runs there."""
         raise NotImplementedError
 
+    def in_delegates(self, node: Node) -> Sequence[Node]:
+        """The operators that it runs inside delegate calls."""
+        raise NotImplementedError
+
     def is_delegated(self, node: Node) -> bool:
         """Wholly or in part."""
-        raise NotImplementedError
+        return node.op is Op.DELEGATE or bool(self.in_delegates(node))
 
     def refusal_of(self, kernel: Node) -> Refusal | None:
         """Why a node of `graph` is in no delegate."""
@@ -138,16 +143,32 @@ class Forecast:
 
     def nanoseconds_at(self, chosen: cost_model.Chosen) -> float | None:
         """None where the target's speed is not known, or a blob does not say how much it does."""
-        raise NotImplementedError
+        speeds, graphs = self.target.speeds, [call.delegated for call in self.delegates]
+        if speeds is None or None in graphs:
+            return None
+        inside = sum(self._time(node, True, chosen) for graph in graphs for node in graph or ())
+        outside = sum(self._time(n, False, chosen) for n in self.nodes if n.operator.is_kernel)
+        return inside + outside + speeds.call * len(graphs)
 
     def cpu_time_of(self, nodes: Iterable[Node]) -> float:
-        return sum(self.kernel_time(each) for node in nodes for each in self.on_cpu(node))
+        return sum(self.kernel_time(kernel) for node in nodes for kernel in self.on_cpu(node))
 
     def kernel_time(self, kernel: Node) -> float:
-        return cost_model.on_the_cpu(kernel)
+        return self._time(kernel, False)
 
     def time_of(self, nodes: Iterable[Node]) -> float:
-        return self.cpu_time_of(nodes)
+        nodes = list(nodes)
+        inside = (self._time(inner, True) for node in nodes for inner in self.in_delegates(node))
+        return sum(inside) + self.cpu_time_of(nodes)
+
+    def _time(self, node: Node, is_delegated: bool, chosen: cost_model.Chosen = None) -> float:
+        key = getattr(node, "like", node), is_delegated, chosen and tuple(chosen.values())
+        if key not in self._times and not is_delegated:
+            self._times[key] = cost_model.on_the_cpu(node, chosen)
+        elif key not in self._times:
+            speeds = self.target.speeds
+            self._times[key] = cost_model.in_a_delegate(node, speeds, chosen) if speeds else 0
+        return self._times[key]
 
     def gain_of(self, edits: Sequence[Edit]) -> float:
         """The nanoseconds that a fix would save."""

@@ -8,7 +8,7 @@ from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering import cost_model, kernels
+from edgelint_passes.lowering import kernels
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.conditions import Answers
 from edgelint_passes.lowering.kernel_faults import FAULTS
@@ -35,8 +35,8 @@ class Lowered(Forecast):
     def on_cpu(self, node: Node) -> Sequence[Node]:
         return [node] if node in self._running and node.operator.is_kernel else []
 
-    def is_delegated(self, node: Node) -> bool:
-        return node.op is Op.DELEGATE
+    def in_delegates(self, node: Node) -> Sequence[Node]:
+        return [node] if node.delegate_call else []
 
     def refusal_of(self, kernel: Node) -> Refusal | None:
         return self.backends[-1].refusal(kernel)
@@ -57,13 +57,3 @@ class Lowered(Forecast):
     @property
     def file_bytes(self) -> None:
         return None
-
-    def nanoseconds_at(self, chosen: cost_model.Chosen) -> float | None:
-        speeds, blobs = self.target.speeds, [each.args["delegate"].graph for each in self.delegates]
-        if speeds is None or None in blobs:
-            return None
-        sides = {int(name[2:]): n for name, n in (chosen or {}).items() if name.startswith("<=")}
-        inside = sum(cost_model.delegate_nanoseconds(n, speeds, sides) + speeds.call for n in blobs)
-        return inside + sum(
-            cost_model.on_the_cpu(n, chosen) for n in self._running if n.operator.is_kernel
-        )

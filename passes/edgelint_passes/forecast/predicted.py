@@ -1,7 +1,7 @@
 """The forecast of a program that has yet to be lowered."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
@@ -10,7 +10,6 @@ from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.ir.graph import Node
 from edgelint_passes.ir.op import Op
-from edgelint_passes.lowering import cost_model
 from edgelint_passes.lowering.edge import EdgeGraph
 from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.outcomes import Refusal
@@ -28,7 +27,6 @@ class Predicted(Forecast):
         super().__init__(source, target, runtime)
         self._lowering = lowering = Lowering(source.program, self.backends)
         self.graph, self.may_be_wrong_earlier = lowering.graph, lowering.may_be_wrong_earlier
-        self._times: dict[Hashable, float] = {}
         self._on_cpu: dict[Node, list[Node]] = {}
         self._taken: dict[Node, list[EdgeNode]] = {}
         for node, failure in lowering.failures:
@@ -42,8 +40,8 @@ class Predicted(Forecast):
     def on_cpu(self, node: Node) -> Sequence[Node]:
         return self._on_cpu.get(node, ())
 
-    def is_delegated(self, node: Node) -> bool:
-        return node in self._taken
+    def in_delegates(self, node: Node) -> Sequence[Node]:
+        return self._taken.get(node, ())
 
     def refusal_of(self, kernel: Node) -> Refusal | None:
         return self._lowering.refusals.get(kernel)
@@ -74,31 +72,6 @@ class Predicted(Forecast):
         )
         halved = sum(each.type.nbytes // 2 for each in {n.input for n in narrow} & packed)
         return _HEADER_BYTES + _BYTES_A_NODE * count + sum(v.type.nbytes for v in stored) - halved
-
-    def nanoseconds_at(self, chosen: cost_model.Chosen) -> float | None:
-        speeds = self.target.speeds
-        if speeds is None:
-            return None
-        inside = sum(self._time(part, True, chosen) for part in self._lowering.taken)
-        outside = sum(self._time(n, False, chosen) for each in self._on_cpu.values() for n in each)
-        return inside + outside + speeds.call * len(self.delegates)
-
-    def kernel_time(self, kernel: Node) -> float:
-        return self._time(kernel, False)
-
-    def time_of(self, nodes: Iterable[Node]) -> float:
-        nodes = list(nodes)
-        inside = (self._time(part, True) for node in nodes for part in self._taken.get(node, ()))
-        return sum(inside) + self.cpu_time_of(nodes)
-
-    def _time(self, part: Node, is_delegated: bool, chosen: cost_model.Chosen = None) -> float:
-        key = getattr(part, "like", part), is_delegated, chosen and tuple(chosen.values())
-        if key not in self._times and not is_delegated:
-            self._times[key] = cost_model.on_the_cpu(part, chosen)
-        elif key not in self._times:
-            speeds = self.target.speeds
-            self._times[key] = cost_model.in_a_delegate(part, speeds, chosen) if speeds else 0
-        return self._times[key]
 
     def would_stay_on_cpu(self, node: Node) -> bool:
         return not all(map(self._takes, EdgeGraph.nodes_for(node, self._lowering.templates)))

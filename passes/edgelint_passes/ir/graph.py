@@ -11,6 +11,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import OUTPUT, Operator
 from edgelint_passes.ir.sizes import Size
 
+FUSED: Any = object()  # the `raw` of a node that a delegate runs as a part of its neighbour
 _MAX_MODULE_PATH = 1000
 _LIFTED = re.compile(r"_?lifted_tensor_(constant)?\d+")
 
@@ -149,6 +150,7 @@ class Node:
         "_places",
         "args",
         "changed",
+        "delegate_call",
         "is_new",
         "meta",
         "name",
@@ -184,6 +186,7 @@ class Node:
         self.repeats_raw = True  # false where `raw` lends only its metadata
         self.position = 0  # a new node shares the position of the one that follows it
         self.previous = self.next = self
+        self.delegate_call: Node | None = None  # the one that it is inside
         self._places: dict[Value, list[tuple[str, int]]] | None = None
         self._inputs: list[Value] | None = None
         for output in outputs:
@@ -237,6 +240,11 @@ class Node:
         if self.operator.is_known:
             return []
         return [argument for argument in self.args.values() if isinstance(argument, Graph)]
+
+    @property
+    def delegated(self) -> "Graph | None":
+        """What a delegate call computes, where that is known."""
+        return self.args["delegate"].graph if self.op is Op.DELEGATE else None
 
     def derived(
         self, operator: Operator, arguments: dict[str, Any], results: list[Value]
@@ -335,6 +343,21 @@ class Graph:
         node.previous.next, node.next.previous = node.next, node.previous
         node.removed = True
         node.unlink_inputs()
+
+    @property
+    def delegated_graphs(self) -> list["Graph"]:
+        return [graph for node in self if (graph := node.delegated)]
+
+    def with_delegated(self) -> Iterator[Node]:
+        """Its nodes, with the graph of a delegate in the place of each call that has one."""
+        for node in self:
+            yield from node.delegated or [node]
+
+    def place_in(self, call: Node) -> None:
+        """Makes it a delegate call's graph, whose first inputs stand for the call's."""
+        for node in (*self, self.output):
+            node.delegate_call = call
+            node.meta = node.meta or call.meta
 
     def with_subgraphs(self) -> list["Graph"]:
         graphs = [self]

@@ -1,6 +1,6 @@
 """A model: its programs, and what is known of them beyond their graphs."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -74,33 +74,13 @@ class External(NamedTuple):
     faults: list[str]
 
 
-class Inner(NamedTuple):
-    """A tensor in a delegate's own graph. `operands` are numbers of other such tensors."""
-
-    shape: Sequence[int]
-    is_float: bool
-    weight: Value | None = None
-    operator: str = ""  # the `Operator.name` of what computes it
-    operands: Sequence[int] = ()
-    using: Quantization | None = None  # where it has one scale
-    scales: Value | None = None  # where each channel has its own
-
-
-class InnerGraph(NamedTuple):
-    tensors: Mapping[int, Inner]
-    inputs: Sequence[int]
-    outputs: Sequence[int]
-    order: Sequence[int] = ()  # in which its tensors are computed
-
-
 class Delegate(NamedTuple):
     """The first argument of a delegate call. The ports are None where its blob is opaque."""
 
     backend: str
     inputs: Sequence[Port] | None = None
     outputs: Sequence[Port] | None = None
-    graph: InnerGraph | None = None
-    activations: Sequence[Quantization] = ()  # of the tensors that it computes in integers
+    graph: Graph | None = None
     scratch_bytes: int | None = None  # that it takes beside the arena, where its blob says
 
     def __repr__(self) -> str:

@@ -1,6 +1,6 @@
 """A graph as text that is the same for the same graph, wherever it was exported.
 
-Names come from the model, so a report escapes these lines. parsing.py reads them back.
+Names come from the model, so a report escapes these lines. parser.py reads them back.
 """
 
 from collections import Counter
@@ -38,7 +38,7 @@ class _Printer:
             results = ", ".join(map(self._typed, node.outputs))
             call = f"{node.operator.full_name}({', '.join(self._arguments(node))})"
             yield f"{indent}{results} = {call}" if results else f"{indent}do {call}"
-            for subgraph in node.subgraphs:
+            for subgraph in filter(None, [*node.subgraphs, node.delegated]):
                 yield f"{indent}  graph {subgraph.name}"
                 yield from _Printer(subgraph, self._by_module).lines(indent + "    ")
         yield f"{indent}return {', '.join(map(self._text, self._graph.outputs))}"

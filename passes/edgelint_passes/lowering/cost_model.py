@@ -1,7 +1,6 @@
 """A rough cost model: elements and multiply-adds, at speeds that were measured."""
 
 import json
-import math
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -10,8 +9,7 @@ from typing import NamedTuple
 from edgelint_passes.analysis import weights
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import InnerGraph
+from edgelint_passes.ir.graph import FUSED, Node, Value
 from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.lowering.release_table import FOLDER
 
@@ -60,7 +58,10 @@ def on_the_cpu(node: Node, at: Chosen = None) -> float:
 
 def in_a_delegate(node: Node, speeds: Speeds, at: Chosen = None) -> float:
     is_done_ahead = node.op in (Op.DEQUANTIZE, Op.PERMUTE) and node.input.is_stored
-    return 0 if is_done_ahead else _nanoseconds(node, node.operator.name, speeds, at)
+    if is_done_ahead or node.raw is FUSED or not node.outputs:
+        return 0
+    changes_layout = node.op is Op.CLONE and not node.input.type.places_alike(node.output.type)
+    return _nanoseconds(node, "permute" if changes_layout else node.operator.name, speeds, at)
 
 
 def _name_on_the_cpu(node: Node) -> str:
@@ -77,12 +78,9 @@ def _nanoseconds(node: Node, name: str, speeds: Speeds, at: Chosen) -> float:
     if node.op not in weights.PRODUCTS:
         return work
     weight = weights.operands_of(node)[1]
-    stored = codes.input if (codes := weight.made_by(Op.DEQUANTIZE)) else weight
-    return _or_the_reading(work, elements(stored, at) * stored.dtype.bits // 8, speeds)
-
-
-def _or_the_reading(work: float, weight_bytes: int, speeds: Speeds) -> float:
-    """A product of few rows, as in decoding, waits for its weight to come from memory."""
+    stored = dequantize.input if (dequantize := weight.made_by(Op.DEQUANTIZE)) else weight
+    # A product of few rows, as in decoding, waits for its weight to come from memory.
+    weight_bytes = elements(stored, at) * max(stored.dtype.bits // 8, 1)
     return max(work, weight_bytes * speeds.of("weight_byte"))
 
 
@@ -99,23 +97,3 @@ def _amount(node: Node, at: Chosen) -> int:
     if node.op in _LOOKUPS or node.operator.name.startswith("embedding_"):
         return sum(elements(each, at) for each in node.outputs)
     return max((elements(each, at) for each in (*node.inputs, *node.outputs)), default=0)
-
-
-def delegate_nanoseconds(graph: InnerGraph, speeds: Speeds, sides: Mapping[int, int] = {}) -> float:
-    """A blob has only upper bounds. `sides` puts other sizes in the place of some."""
-    total = 0.0
-    for tensor in (each for each in graph.tensors.values() if each.operator):
-        given = [graph.tensors[each] for each in tensor.operands]
-        own, *shapes = ([sides.get(n, n) for n in each.shape] for each in (tensor, *given))
-        name, amount, read = tensor.operator, math.prod(own), 0
-        if name in ("linear", "bmm") and shapes[1:]:
-            amount *= math.prod(shapes[0][-1:])
-            read = math.prod(shapes[1]) * (4 if given[1].is_float else 1)
-        elif name in ("convolution", "conv_transpose", "depthwise") and shapes[1:]:
-            # A filter is [out, height, width, in], or [1, height, width, out] if it is depthwise.
-            amount *= math.prod(shapes[1][1 : 3 if name == "depthwise" else 4])
-            name = "convolution"
-        else:
-            amount = max([amount, *map(math.prod, shapes)])
-        total += _or_the_reading(amount * speeds.of(name), read, speeds)
-    return total

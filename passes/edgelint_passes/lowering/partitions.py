@@ -9,7 +9,7 @@ its kind that none of its users' exceeds.
 from collections.abc import Container, Sequence
 
 from edgelint_passes.ir import operators
-from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.model import Delegate
 from edgelint_passes.lowering import node_order
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
@@ -47,26 +47,55 @@ def calls_in(
 def collapse(
     graph: Graph, calls: Sequence[Sequence[EdgeNode]], backend: str, release: Release
 ) -> None:
-    """Replaces the members of each call by one node, and puts the nodes in their new order."""
+    """Moves the members of each call into its graph, and puts the nodes in their new order."""
     for members in calls:
         inside = set(members)
-        results: list[Value] = []
-        arguments: dict[Value, None] = {}
-        for part in members:
-            for value in part.inputs:
-                if value.producer not in inside:
-                    arguments[value] = None
-                    value.users.pop(part, None)
-            for value in part.outputs:
-                if not inside.issuperset(value.users):
-                    results.append(value)
-                    last = part
-        for value in results:
-            value.users = {user: None for user in value.users if user not in inside}
-        args = {"delegate": Delegate(backend), **{str(n): v for n, v in enumerate(arguments, 1)}}
-        anchor = last if results else members[-1]
-        graph.insert(EdgeNode(operators.DELEGATE, args, results, anchor.origin), anchor)
-        for part in members:
-            part.previous.next, part.next.previous = part.next, part.previous
+        leaving = [n for n in members if not all(inside.issuperset(x.users) for x in n.outputs)]
+        anchor = (leaving or members)[-1]
+        call = EdgeNode(operators.DELEGATE, {}, [], anchor.origin)
+        graph.insert(call, anchor)
+        inner = Graph(backend)
+        given, results = _move(members, inside, inner, call)
+        call.bind("delegate", Delegate(backend, graph=inner))
+        for number, value in enumerate(given, 1):
+            call.bind(str(number), value)
+        call.link_inputs()
+        inner.close(results)
+        inner.place_in(call)
     if calls:
         node_order.sort(graph, release)
+
+
+def _move(
+    members: Sequence[EdgeNode], inside: set[EdgeNode], inner: Graph, call: Node
+) -> tuple[list[Value], list[Value]]:
+    """Gives the call's arguments, and the inner graph's results. Both graphs share weights."""
+    own: dict[Value, Value] = {}  # for each value that crosses, its form inside
+    given, results = [], []
+    for node in members:
+        node.previous.next, node.next.previous = node.next, node.previous
+        for value in node.inputs:
+            if value not in own and value.producer not in inside:
+                own[value] = value if value.is_stored else _input_like(value)
+                given.append(value)
+                inner.inputs.append(own[value])
+            if node in value.users and value in own:
+                if own[value] is value:
+                    del value.users[node]
+                else:
+                    node.replace_input(value, own[value])
+        node.previous, node.next = inner.output.previous, inner.output
+        node.previous.next = node.next.previous = node
+        for place, value in enumerate(node.outputs):
+            if not inside.issuperset(value.users):
+                own[value] = node.outputs[place] = Value(value.name, value.type)
+                own[value].producer, value.producer = node, call
+                call.outputs.append(value)
+                results.append(own[value])
+    return given, results
+
+
+def _input_like(argument: Value) -> Value:
+    value = Value(argument.name, argument.type)
+    value.role, value.size = Role.USER, argument.size
+    return value

@@ -1,84 +1,27 @@
-"""The graph that an XNNPACK delegate was compiled to, with its ports, scales and weights."""
+"""An XNNPACK blob: its ports, its weights and the graph that it computes."""
 
 import math
 import struct
+from collections.abc import Container
+from contextlib import suppress
 from typing import NamedTuple
 
-from edgelint.formats.delegates.xnnpack_nodes import XNode, computed_by
-from edgelint.formats.flat_tables import (
-    CORRUPTION,
-    FLOAT,
-    INT,
-    SHORT,
-    UINT,
-    ULONG,
-    Source,
-    Table,
-    child,
-    children,
-    number,
-    numbers,
-    text,
-    union,
-)
-from edgelint_passes.ir import dtypes
-from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.graph import Value
+from edgelint.formats import limits
+from edgelint.formats.delegates import xnnpack_schema as schema
+from edgelint.formats.delegates.xnnpack_graph import GraphReader, Tensor
+from edgelint.formats.delegates.xnnpack_nodes import read_nodes
+from edgelint.formats.flat_tables import CORRUPTION, Source, Table
+from edgelint_passes.ir import dtypes, sizes
+from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, INT32, UINT8, DType
+from edgelint_passes.ir.graph import Role, Value
 from edgelint_passes.ir.layouts import TensorType, dense_strides
-from edgelint_passes.ir.model import Delegate, Inner, InnerGraph, Port, Quantization
+from edgelint_passes.ir.model import Delegate, Port
 
 BACKEND = "XnnpackBackend"
 _HEADER = struct.Struct("<4x4s2xI4xI")
-_DTYPES = {
-    1: dtypes.FLOAT32,
-    2: dtypes.FLOAT16,
-    3: dtypes.INT8,
-    4: dtypes.UINT8,
-    12: dtypes.INT32,
-    14: dtypes.BFLOAT16,
-}
-_IS_INPUT, _IS_OUTPUT = 1, 2
-
-
-# The parts of the backend's schema.fbs that are read.
-class XNNTensorValue(Table):
-    datatype = number(0, SHORT)
-    dims = numbers(2, UINT)
-    constant_buffer_idx = number(3, UINT)
-    external_id = number(4, UINT)
-    flags = number(5, UINT)
-    id_out = number(6, UINT)
-
-
-class PerChannelQuant(Table):
-    scale_buffer_idx = number(2, UINT)
-    num_scales = number(3, UINT)
-
-
-class PerTensorQuant(Table):
-    scale = number(0, FLOAT)
-    zero_point = number(1, INT)
-
-
-class XNNQuantizedTensorValue(Table):
-    tensor_value = child(0, XNNTensorValue)
-    quant_params = union(1, PerChannelQuant, PerTensorQuant)
-
-
-class XValue(Table):
-    xvalue_union = union(0, XNNTensorValue, XNNQuantizedTensorValue)
-
-
-class ConstantDataOffset(Table):
-    offset = number(0, ULONG)
-    size = number(1, ULONG)
-    named_key = text(2)
-
-
-class XNNGraph(Table):
-    xnodes = children(1, XNode)
-    xvalues = children(2, XValue)
-    constant_data = children(8, ConstantDataOffset)
+_INT4 = DType("int4", "other", 4)
+_DTYPES = {1: FLOAT32, 2: FLOAT16, 4: UINT8, 13: FLOAT32, 14: BFLOAT16, 8: _INT4, 10: _INT4}
+_DTYPES |= dict.fromkeys((3, 6, 9, 11), INT8) | dict.fromkeys((5, 7, 12), INT32)
 
 
 class Weight(NamedTuple):
@@ -89,66 +32,89 @@ class Weight(NamedTuple):
     is_scales: bool = False  # of another weight
 
 
-def describe(source: Source, start: int) -> tuple[Delegate, list[Weight]]:
-    """Opaque unless the blob is laid out as ExecuTorch 1.x does it."""
+def describe(source: Source, start: int, bounds: Container[int]) -> tuple[Delegate, list[Weight]]:
+    """Opaque unless the blob is laid out as ExecuTorch 1.x does it.
+
+    A blob has only upper bounds, so a size that equals one of `bounds` is taken to be dynamic.
+    """
     try:
-        return _describe(source, start)
+        blob = _Blob(source, start, bounds)
     except CORRUPTION:
         return Delegate(BACKEND), []
+    inputs, outputs = blob.ports(schema.IS_INPUT), blob.ports(schema.IS_OUTPUT)
+    delegate = Delegate(BACKEND, list(map(blob.port, inputs)), list(map(blob.port, outputs)))
+    if len(inputs) + len(outputs) <= limits.DELEGATE_PORTS:
+        with suppress(*CORRUPTION):
+            reader = GraphReader(BACKEND, blob.tensors)
+            delegate = delegate._replace(graph=reader.read(read_nodes(blob.root), inputs, outputs))
+    return delegate, blob.weights
 
 
-def _describe(source: Source, start: int) -> tuple[Delegate, list[Weight]]:
-    magic, offset, data = _HEADER.unpack_from(source.buffer, start)
-    version = source.buffer[start + offset + 4 : start + offset + 8]
-    if magic != b"XH00" or version not in (b"XN00", b"XN01"):
-        raise ValueError("it is of another version")
-    graph = source.root(XNNGraph, start + offset)
-    constants = graph.constant_data
-    external: dict[int, dict[int, Port]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
-    numbers_of: dict[int, dict[int, int]] = {_IS_INPUT: {}, _IS_OUTPUT: {}}
-    tensors, activations, weights, order = {}, [], [], []
+class _Blob:
+    def __init__(self, source: Source, start: int, bounds: Container[int]) -> None:
+        magic, offset, data = _HEADER.unpack_from(source.buffer, start)
+        version = source.buffer[start + offset + 4 : start + offset + 8]
+        if magic != b"XH00" or version not in (b"XN00", b"XN01"):
+            raise ValueError("it is of another version")
+        self.root = source.root(schema.XNNGraph, start + offset)
+        self.tensors: dict[int, Tensor] = {}
+        self.weights: list[Weight] = []
+        self._constants, self._data = self.root.constant_data, start + data
+        self._bounds, self._symbols = bounds, dict[int, sizes.Size]()
+        self._ports: dict[int, dict[int, int]] = {schema.IS_INPUT: {}, schema.IS_OUTPUT: {}}
+        for entry in self.root.xvalues:
+            member = entry.xvalue_union
+            if isinstance(member, schema.XNNTensorValue):
+                self._add(member, None)
+            elif isinstance(member, schema.XNNQuantizedTensorValue) and member.tensor_value:
+                self._add(member.tensor_value, member.quant_params)
 
-    def stored(index: int, dtype: DType, shape: tuple[int, ...]) -> Weight:
-        held, value = constants[index], Value("", TensorType(dtype, shape, dense_strides(shape)))
-        return Weight(value, held.named_key, start + data + held.offset, held.size)
+    def ports(self, side: int) -> list[int]:
+        return [tensor for _, tensor in sorted(self._ports[side].items())]
 
-    for member in (value.xvalue_union for value in graph.xvalues):
-        tensor = member.tensor_value if isinstance(member, XNNQuantizedTensorValue) else member
-        if not isinstance(tensor, XNNTensorValue):
-            continue
-        dims, index = tensor.dims[:64], tensor.constant_buffer_idx
-        own, value, using, scales = tensor.id_out, None, None, None
-        stated = member.quant_params if isinstance(member, XNNQuantizedTensorValue) else None
-        dtype = _DTYPES.get(tensor.datatype)
-        if isinstance(stated, PerTensorQuant) and dtype and dtype.is_integer:
-            using = Quantization(
-                stated.scale, stated.zero_point, int(dtype.low), int(dtype.high), dtype
-            )
-        if isinstance(stated, PerChannelQuant) and 0 < stated.scale_buffer_idx < len(constants):
-            found = stored(stated.scale_buffer_idx, dtypes.FLOAT32, (stated.num_scales,))
-            weights.append(found._replace(is_scales=True))
-            scales = found.value
-        if 0 < index < len(constants):
-            weights.append(stored(index, dtype or dtypes.named("codes"), tuple(dims)))
-            value = weights[-1].value
-        elif using:
-            activations.append(using)
-        tensors[own] = Inner(dims, member is tensor, value, using=using, scales=scales)
-        if (flags := tensor.flags) in external:
-            external[flags][tensor.external_id] = _port(tensor)
-            numbers_of[flags][tensor.external_id] = own
+    def port(self, number: int) -> Port:
+        dtype, shape, *_ = self.tensors[number]
+        count = math.prod(map(sizes.largest, shape))
+        return Port(None if dtype.kind == "other" else dtype, count or None)
+
+    def _add(self, table: schema.XNNTensorValue, quantization: Table | None) -> None:
+        number, dims, flags = table.id_out, table.dims[: limits.RANK], table.flags
+        dtype = _DTYPES.get(table.datatype) or dtypes.named("unknown")
+        scales = self._scales(number, quantization)
+        weight = self._stored(f"t{number}", table.constant_buffer_idx, dtype, dims)
+        shape = tuple(dims if weight else map(self._size, dims))
+        self.tensors[number] = Tensor(dtype, shape, quantization, weight, scales)
+        if flags in self._ports:
+            self._ports[flags][table.external_id] = number
         elif flags:
             raise ValueError("a tensor is both an input and an output")
-    inputs, outputs = ([ports[number] for number in sorted(ports)] for ports in external.values())
-    for name, operands, result in map(computed_by, graph.xnodes):
-        if result is not None and result in tensors:
-            known = [each for each in operands if each in tensors]
-            tensors[result] = tensors[result]._replace(operator=name, operands=known)
-            order.append(result)
-    first, last = ([each[number] for number in sorted(each)] for each in numbers_of.values())
-    inner = InnerGraph(tensors, first, last, order)
-    return Delegate(BACKEND, inputs, outputs, inner, activations), weights
+
+    def _size(self, size: int) -> sizes.Size:
+        if size in self._bounds and size not in self._symbols:
+            self._symbols[size] = sizes.symbol(f"<={size}", (0, size), hint=size)
+        return self._symbols.get(size, size)
+
+    def _scales(self, number: int, stated: Table | None) -> Value | None:
+        if not isinstance(stated, schema.PerChannelQuant | schema.PerChannelGroupQuant):
+            return None
+        name, (start, count) = f"t{number}_scales", stated.scale
+        dtype = FLOAT32 if isinstance(stated, schema.PerChannelQuant) else BFLOAT16
+        if scales := self._stored(name, stated.scale_buffer_idx, dtype, [stated.num_scales]):
+            self.weights[-1] = self.weights[-1]._replace(is_scales=True)
+            return scales
+        scales = _constant(name, FLOAT32, [count])
+        self.weights.append(Weight(scales, "", start, scales.type.nbytes, is_scales=True))
+        return scales
+
+    def _stored(self, name: str, index: int, dtype: DType, shape: list[int]) -> Value | None:
+        if not 0 < index < len(self._constants):
+            return None
+        entry, value = self._constants[index], _constant(name, dtype, shape)
+        self.weights.append(Weight(value, entry.named_key, self._data + entry.offset, entry.size))
+        return value
 
 
-def _port(tensor: XNNTensorValue) -> Port:
-    return Port(_DTYPES.get(tensor.datatype), math.prod(tensor.dims[:64]) or None)
+def _constant(name: str, dtype: DType, shape: list[int]) -> Value:
+    value = Value(name, TensorType(dtype, tuple(shape), dense_strides(tuple(shape))))
+    value.role = Role.CONSTANT
+    return value

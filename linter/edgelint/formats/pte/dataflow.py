@@ -4,6 +4,7 @@ A call's arguments mix what it reads with what it writes, a static view has no i
 branches of a condition move their result into one value.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from edgelint.formats.pte import schema
@@ -30,6 +31,9 @@ from edgelint_passes.memory.accesses import is_scratch
 
 _KEEP_THE_SHAPE = (Op.ALIAS, Op.CAST, Op.CLONE, Op.DEQUANTIZE, Op.QUANTIZE)
 
+# Gives the delegates of a method, from the upper bounds of the dynamic sizes of its inputs.
+Describe = Callable[[set[int]], list[Delegate]]
+
 
 class Origin(NamedTuple):
     """A node's `raw`."""
@@ -39,10 +43,10 @@ class Origin(NamedTuple):
 
 
 def read_method(
-    plan: schema.ExecutionPlan, delegates: list[Delegate]
+    plan: schema.ExecutionPlan, describe: Describe
 ) -> tuple[Program, dict[Value, Tensor]]:
     """Also gives the entry of each tensor that has data."""
-    method = _Method(plan, delegates)
+    method = _Method(plan, describe)
     graph = method.read()
     program = Program(plan.name, graph, Dialect.EDGE)
     program.is_lowered, program.pte = True, method.pte
@@ -59,9 +63,13 @@ def read_method(
 
 
 class _Method:
-    def __init__(self, plan: schema.ExecutionPlan, delegates: list[Delegate]) -> None:
-        self._plan, self._delegates, self._graph = plan, delegates, Graph()
+    def __init__(self, plan: schema.ExecutionPlan, describe: Describe) -> None:
+        self._plan, self._graph = plan, Graph()
         self.table = [read_value(each, index) for index, each in enumerate(plan.values)]
+        given = (self.table[index] for index in plan.inputs)
+        shapes = (entry.type.shape for entry in given if isinstance(entry, Tensor))
+        bounds = {sizes.largest(n) for shape in shapes for n in shape if not isinstance(n, int)}
+        self._delegates = describe(bounds - {1})
         self.pte = PteMethod(plan.non_const_buffer_sizes)
         self.stored: dict[Value, Tensor] = {}
         self._kernels = list(map(kernel_of, plan.operators))
@@ -109,6 +117,8 @@ class _Method:
                 self._call_kernel(self._kernels[subject], arguments, meta)
             case schema.DelegateCall():
                 node = self._call_delegate(self._delegates[subject], arguments, meta)
+                # A graph belongs to one call. ExecuTorch lists a blob again for a second one.
+                self._delegates[subject] = self._delegates[subject]._replace(graph=None)
                 self.pte.scratch[node] = list(map(self._scratch, call.scratch))
             case schema.MoveCall():
                 self._move(arguments[0], subject, meta)
@@ -170,6 +180,7 @@ class _Method:
         ):
             split -= len(delegate.outputs)
         else:
+            delegate = delegate._replace(graph=None)
             unseen = (n for n in arguments[:-1] if n not in self._current)
             unsure = {
                 n: self._current[b]
@@ -184,6 +195,8 @@ class _Method:
         node = self._add(
             operators.DELEGATE, [("delegate", delegate), *inputs], arguments[split:], meta
         )
+        if delegate.graph:
+            delegate.graph.place_in(node)
         for index, tenant in unsure.items():
             if any(
                 user.op is not Op.ELIDED_VIEW for user in tenant.users

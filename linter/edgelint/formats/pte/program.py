@@ -76,8 +76,13 @@ class _Contents:
         self.needs: list[external.Need] = []
 
     def read_method(self, plan: schema.ExecutionPlan) -> Program:
-        described = [self._delegate(each) for each in plan.delegates]
-        program, stored = read_method(plan, [delegate for delegate, _ in described])
+        described: list[tuple[Delegate, list[xnnpack.Weight]]] = []
+
+        def describe(bounds: set[int]) -> list[Delegate]:
+            described.extend(self._delegate(table, bounds) for table in plan.delegates)
+            return [delegate for delegate, _ in described]
+
+        program, stored = read_method(plan, describe)
         for value, entry in stored.items():
             self.names[value] = f"{entry.name or value.type} of {plan.name}"
             self._place(value, entry)
@@ -114,7 +119,9 @@ class _Contents:
             self.blocks[value] = Block(None, self._constants[entry.buffer], value.type.nbytes)
             self.movable.update([value] if self._has_a_segment else ())
 
-    def _delegate(self, table: schema.BackendDelegate) -> tuple[Delegate, list[xnnpack.Weight]]:
+    def _delegate(
+        self, table: schema.BackendDelegate, bounds: set[int]
+    ) -> tuple[Delegate, list[xnnpack.Weight]]:
         backend, reference = table.id, table.processed
         if reference is None:
             return Delegate(backend), []
@@ -125,7 +132,9 @@ class _Contents:
         if backend in ethos_u.BACKENDS:
             return ethos_u.describe(backend, self._source, start, size), []
         is_known = backend == xnnpack.BACKEND
-        return xnnpack.describe(self._source, start) if is_known else (Delegate(backend), [])
+        return (
+            xnnpack.describe(self._source, start, bounds) if is_known else (Delegate(backend), [])
+        )
 
 
 def _segments(source: Source, root: schema.Program, start: int, size: int) -> list[Span]:

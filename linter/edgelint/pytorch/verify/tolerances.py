@@ -35,9 +35,9 @@ def judge(
 
 def tolerance_for(program: Program) -> float:
     """By the narrowest float that the program computes in."""
-    blobs = filter(None, (call.args["delegate"].graph for call in program.delegate_calls))
-    has_integers = any(not each.is_float for blob in blobs for each in blob.tensors.values())
-    if has_integers or any(node.op is Op.QUANTIZE for node in program.nodes):
+    delegated = [node for call in program.delegate_calls for node in call.delegated or ()]
+    has_integers = any(node.op is Op.DEQUANTIZE for node in delegated)
+    if has_integers or any(node.op is Op.QUANTIZE for node in (*program.nodes, *delegated)):
         return _COARSE
     dtypes = {value.dtype for node in program.nodes for value in node.outputs}
     return max((_BY_DTYPE.get(each.name, _COARSE) for each in dtypes if each.is_float), default=0)

@@ -33,11 +33,13 @@ class UnfusedPadMaxpool(Rule):
         if not windows or not padding or pooling.reads_indices(node):
             return None
         fused = _absorb(padding, windows)
-        if fused is None or padding.source.type.suggested_order != node.input.type.suggested_order:
+        message = f"pads {padding.source.type} for a max-pool that can pad by itself"
+        if fused and padding.is_copied:
+            return self.match(padding.pad, message)
+        if not fused or padding.source.type.suggested_order != node.input.type.suggested_order:
             return None
         edits = set_arguments(node, pooling.geometry_arguments(fused))
         edits.append(SetArgument(node, node.input_name, padding.source))
-        message = f"pads {padding.source.type} for a max-pool that can pad by itself"
         return self.match(padding.pad, message, Fix.safe(edits))
 
 

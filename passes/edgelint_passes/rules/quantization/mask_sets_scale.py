@@ -1,5 +1,12 @@
-from edgelint_passes.analysis.scaled import Tensor
+from edgelint_passes.analysis import scales
+from edgelint_passes.analysis.delegates import readers_of
+from edgelint_passes.analysis.scales import (
+    operands_of,
+    scale_of,
+    source_of,
+)
 from edgelint_passes.analysis.spans import Spans, covered_by, levels_left
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Quantization
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
@@ -23,25 +30,25 @@ class MaskSetsScale(ScaleRule):
     usual = Variant(warning("the softmax is flat, so the attention attends to nothing"))
     advice = "mask with a small number, as in mask.clamp(min=-30)"
 
-    def check_tensor(self, tensor: Tensor, spans: Spans, graph: Context) -> Match | None:
+    def check_tensor(self, tensor: Value, spans: Spans, graph: Context) -> Match | None:
         using = is_set_by_a_mask(tensor)
         if not using:
             return None
-        sides = (spans.of(each, using) for each in tensor.operands)
+        sides = (spans.of(each, using) for each in operands_of(tensor))
         levels = min((each.levels(using) for each in sides if each and each.high > 0), default=1)
         message = (
             f"a mask of about {covered_by(using).low:.3g} sets the scale of {named(tensor)}: "
             f"a step is {using.scale:.3g}, and the scores have {levels_left(levels, using)}"
         )
-        return self.match(tensor.node, message, advice=or_finer(self.advice, "add", graph))
+        return self.match(tensor.producer, message, advice=or_finer(self.advice, "add", graph))
 
 
-def is_set_by_a_mask(scores: Tensor) -> Quantization | None:
-    if scores.source is not scores or not scores.operands[1:]:
+def is_set_by_a_mask(scores: Value) -> Quantization | None:
+    if not operands_of(scores)[1:] or source_of(scores) is not scores:
         return None
-    for holder in scores.ahead():
-        if any(each.operator in _SOFTMAXES for each in holder.readers):
-            for using in filter(None, (each.using for each in (holder, *holder.behind()))):
+    for holder in scales.ahead(scores):
+        if any(node.operator.name in _SOFTMAXES for node in readers_of(holder)):
+            for using in filter(None, map(scale_of, (holder, *scales.behind(holder)))):
                 low, high, _ = covered_by(using)
                 if using.scale >= _COARSE_STEP and -low > _LOPSIDED * high:
                     return using

@@ -1,8 +1,16 @@
-import math
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.scaled import INPUT, QUANTIZE, Tensor, tensors_of
+from edgelint_passes.analysis import scales
+from edgelint_passes.analysis.scales import (
+    kind_of,
+    scale_of,
+    source_of,
+    stored_as,
+    tensors_of,
+)
 from edgelint_passes.analysis.spans import covered_by
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Model, Quantization
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.context import Context
@@ -13,7 +21,7 @@ from edgelint_passes.rules.quantization.scale_rule import named
 from edgelint_passes.rules.rule import Rule
 from edgelint_passes.targets.costs import warning
 
-_FAR_RATIO, _FAR_SHIFT = 4, 0.4  # of a scale; of a zero point, as a share of the codes
+_FAR_RATIO, _FAR_SHIFT = 4, 0.4  # of a scale; of a zero point, as a share of the range
 _LEAST_ELEMENTS = 256  # the range of fewer differs by chance
 
 
@@ -21,7 +29,7 @@ class MovedScale(Rule):
     """An activation's scale or zero point that moved far since the earlier version.
 
     It needs `--since` or `edgelint diff`. Far is a scale that is four times as large or as small,
-    or a zero point that moved by two fifths of the codes. A new calibration on similar data stays
+    or a zero point that moved by two fifths of the range. A new calibration on similar data stays
     well within that. It is a note where the change mends a quantization that was ruined.
     """
 
@@ -43,15 +51,16 @@ class MovedScale(Rule):
             for place, alike in _by_place(graph.of_the_program(tensors_of)).items()
             if len(before.get(place, ())) == len(alike)
             for tensor, old in zip(alike, before[place], strict=True)
-            if (new := tensor.using) and _is_far(tensor, old, new)
+            if (new := scale_of(tensor)) and _is_far(tensor, old, new)
         ]
         if moved:
             first, old, new = moved[0]
+            source = source_of(first)
             message = (
-                f"{counted(len(moved), 'scale')} moved far, first that of {named(first.source)}: "
+                f"{counted(len(moved), 'scale')} moved far, first that of {named(source)}: "
                 f"it covered {covered_by(old)}, and now covers {covered_by(new)}"
             )
-            yield self.match(first.source.node, message)._replace(amount=len(moved))
+            yield self.match(source.producer, message)._replace(amount=len(moved))
 
 
 def scales_in(model: Model) -> dict[str, Scales]:
@@ -60,25 +69,27 @@ def scales_in(model: Model) -> dict[str, Scales]:
     programs = [each for each in model.programs if not each.is_getter]
     for program in programs:
         places = _by_place(tensors_of(program)).items()
-        found[program.name] = {key: [n.using for n in alike if n.using] for key, alike in places}
+        found[program.name] = {key: [*filter(None, map(scale_of, alike))] for key, alike in places}
     return found | ({"": found[programs[0].name]} if len(programs) == 1 else {})
 
 
-def _by_place(tensors: list[Tensor]) -> dict[tuple[object, ...], list[Tensor]]:
+def _by_place(tensors: list[Value]) -> dict[tuple[object, ...], list[Value]]:
     """Names change with each export, and operators, modules and shapes do not."""
-    found: dict[tuple[object, ...], list[Tensor]] = {}
-    for tensor in (each for each in tensors if each.operator == QUANTIZE):
-        source = tensor.source
-        if not any(each.using for each in tensor.behind()):
-            module = source.node.module if source.node else ""
-            found.setdefault((source.operator, module, source.shape), []).append(tensor)
+    found: dict[tuple[object, ...], list[Value]] = {}
+    for tensor in (x for x in tensors if scale_of(x) and not stored_as(x)):
+        if not any(map(scale_of, scales.behind(tensor))):
+            source = source_of(tensor)
+            module = source.producer.module if source.producer else ""
+            found.setdefault((named(source), module), []).append(tensor)
     return found
 
 
-def _is_far(tensor: Tensor, old: Quantization, new: Quantization) -> bool:
+def _is_far(tensor: Value, old: Quantization, new: Quantization) -> bool:
     before, after = covered_by(old), covered_by(new)
     widths = [each.high - each.low for each in (before, after)]
     shift = abs(before.low / widths[0] - after.low / widths[1])
-    is_large = math.prod(tensor.shape) >= _LEAST_ELEMENTS or tensor.source.operator == INPUT
+    is_large = (
+        sizes.example(tensor.type.numel) >= _LEAST_ELEMENTS or kind_of(source_of(tensor)) == "input"
+    )
     ratio = _FAR_RATIO if is_large else _FAR_RATIO**2
     return max(widths) >= ratio * min(widths) or (is_large and shift >= _FAR_SHIFT)

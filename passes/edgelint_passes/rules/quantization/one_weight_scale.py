@@ -1,6 +1,9 @@
 from edgelint_passes.analysis.channels import small_channels
-from edgelint_passes.analysis.scaled import LAYERS, Tensor
+from edgelint_passes.analysis.scales import (
+    weight_of,
+)
 from edgelint_passes.analysis.spans import Spans, levels_left
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.quantization.scale_rule import ScaleRule, named, quantizer_of
@@ -25,10 +28,9 @@ class OneWeightScale(ScaleRule):
     usual = Variant(warning("the model runs, and those channels are mostly noise"))
     advice = "give each channel its own scale"
 
-    def check_tensor(self, tensor: Tensor, spans: Spans, graph: Context) -> Match | None:
-        using = (
-            tensor.operands[1].using if tensor.operator in LAYERS and tensor.operands[1:] else None
-        )
+    def check_tensor(self, tensor: Value, spans: Spans, graph: Context) -> Match | None:
+        weight = weight_of(tensor)
+        using = weight.using if weight else None
         faint = small_channels(tensor, graph.program.weights) if using else None
         if not (using and faint):
             return None
@@ -38,4 +40,4 @@ class OneWeightScale(ScaleRule):
             f"channels have about {levels}"
         )
         code = f" with {quantizer.per_channel}" if (quantizer := quantizer_of(graph)) else ""
-        return self.match(tensor.node, message, advice=f"{self.advice}{code}; {_EVEN_OUT}")
+        return self.match(tensor.producer, message, advice=f"{self.advice}{code}; {_EVEN_OUT}")

@@ -1,8 +1,13 @@
 import math
 from collections.abc import Sequence
 
-from edgelint_passes.analysis.scaled import INPUT, Tensor
+from edgelint_passes.analysis import scales
+from edgelint_passes.analysis.scales import (
+    kind_of,
+    scale_of,
+)
 from edgelint_passes.analysis.spans import Span, Spans, covered_by, levels_left
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Quantization
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
@@ -31,13 +36,12 @@ class SampleOutOfRange(ScaleRule):
         "or export with a real sample"
     )
 
-    def check_tensor(self, tensor: Tensor, spans: Spans, graph: Context) -> Match | None:
-        if tensor.operator != INPUT or not tensor.value:
+    def check_tensor(self, tensor: Value, spans: Spans, graph: Context) -> Match | None:
+        if kind_of(tensor) != "input":
             return None
-        exact = (n for n in tensor.ahead() if all(_keeps_all(each) for each in n.behind()))
-        rounded = next((each for each in exact if each.using), None)
-        using, given = rounded and rounded.using, graph.program.user_inputs
-        sample = graph.program.weights.sample_of(tensor.value, given) if using else None
+        exact = (x for x in scales.ahead(tensor) if all(map(_keeps_all, scales.behind(x))))
+        using, given = next(filter(None, map(scale_of, exact)), None), graph.program.user_inputs
+        sample = graph.program.weights.sample_of(tensor, given) if using else None
         if not (using and sample) or len(sample) < _LEAST_ELEMENTS or min(sample) == max(sample):
             return None
         covered, own = covered_by(using), Span(min(sample), max(sample))
@@ -47,16 +51,16 @@ class SampleOutOfRange(ScaleRule):
         is_a_sliver = own.levels(using) < (using.quant_max - using.quant_min) / 4
         effect = f"uses {levels_left(own.levels(using), using)}"
         effect = effect if is_a_sliver else f"has {clipped:.0%} of its elements clipped"
-        place = given.index(tensor.value) if tensor.value in given else 0
+        place = given.index(tensor) if tensor in given else 0
         message = f"input {place} was calibrated for {covered}, and its sample of {own} {effect}"
         is_for_pixels = not covered.low and any(0.7 < covered.high / n < 1.05 for n in _PIXELS)
         variant = self.of_noise if is_for_pixels and _is_like_randn(sample) else self.usual
-        first = next((n.node for each in tensor.ahead() for n in each.readers if not n.using), None)
+        first = next((x.producer for x in scales.later_results(tensor) if not scale_of(x)), None)
         return self.match(first, message, variant=variant, topic=f"input {place}")
 
 
-def _keeps_all(tensor: Tensor) -> bool:
-    return tensor.operator in (INPUT, "view", "permute", "squeeze", "unsqueeze", "clone", "cast")
+def _keeps_all(tensor: Value) -> bool:
+    return kind_of(tensor) in ("input", "view", "permute", "squeeze", "unsqueeze", "clone", "cast")
 
 
 def _noise(sample: Sequence[float], using: Quantization) -> float:

@@ -3,8 +3,13 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.quantization import ARM_MARK
-from edgelint_passes.analysis.scaled import Tensor, tensors_of
+from edgelint_passes.analysis.scales import (
+    kind_of,
+    tensors_of,
+)
 from edgelint_passes.analysis.spans import Spans
+from edgelint_passes.ir import sizes
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match
@@ -22,13 +27,13 @@ class ScaleRule(Rule):
             if match := self.check_tensor(tensor, spans, graph):
                 yield match
 
-    def check_tensor(self, tensor: Tensor, spans: Spans, graph: Context) -> Match | None:
+    def check_tensor(self, tensor: Value, spans: Spans, graph: Context) -> Match | None:
         raise NotImplementedError
 
 
-def named(tensor: Tensor) -> str:
+def named(tensor: Value) -> str:
     """A blob has no lines, so its tensors are told apart by their shapes."""
-    return f"{tensor.operator} of {list(tensor.shape)}"
+    return f"{kind_of(tensor)} of {list(map(sizes.example, tensor.shape))}"
 
 
 def quantizer_of(graph: Context) -> Quantizer | None:
@@ -42,6 +47,6 @@ def quantizer_of(graph: Context) -> Quantizer | None:
 
 def or_finer(advice: str, operator: str, graph: Context) -> str:
     quantizer = quantizer_of(graph)
-    cures = quantizer.finer if quantizer else {}
-    cure = cures.get(operator, cures.get(""))
-    return f"{advice}, or {cure}" if cure else advice
+    ways = quantizer.finer if quantizer else {}
+    way = ways.get(operator, ways.get(""))
+    return f"{advice}, or {way}" if way else advice

@@ -1,6 +1,17 @@
+from edgelint_passes.analysis import scales
 from edgelint_passes.analysis.channels import small_channels
-from edgelint_passes.analysis.scaled import LAYERS, NUMBER, STORED, Tensor
+from edgelint_passes.analysis.scales import (
+    LAYERS,
+    Operand,
+    kind_of,
+    operands_of,
+    scale_of,
+    source_of,
+    stored_as,
+    weight_of,
+)
 from edgelint_passes.analysis.spans import Span, Spans, covered_by, levels_left
+from edgelint_passes.ir.graph import Value
 from edgelint_passes.ir.model import Quantization
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match, Variant
@@ -30,9 +41,9 @@ class SharedScale(ScaleRule):
     usual = Variant(warning("the model runs, and the small values are lost"))
     advice = "bring the parts to one range first, as in boxes / 640, or return them apart"
 
-    def check_tensor(self, tensor: Tensor, spans: Spans, graph: Context) -> Match | None:
-        name = tensor.operator
-        using = tensor.rounding if name in (*_OPERATIONS, *LAYERS, "mul") else None
+    def check_tensor(self, tensor: Value, spans: Spans, graph: Context) -> Match | None:
+        name = kind_of(tensor)
+        using = scales.first_scale(tensor) if name in (*_OPERATIONS, *LAYERS, "mul") else None
         if using is None:
             return None
         if name in _OPERATIONS:
@@ -44,22 +55,23 @@ class SharedScale(ScaleRule):
             return None
         message = f"{named(tensor)} has one scale for {covered_by(using)}, so {lost}"
         advice = or_finer(self.advice, _OPERATIONS.get(name, name), graph)
-        return self.match(tensor.node, message, advice=advice, topic=name)
+        return self.match(tensor.producer, message, advice=advice, topic=name)
 
 
-def _is_constant(tensor: Tensor) -> bool:
-    return tensor.source.operator in (STORED, NUMBER)
+def _is_constant(operand: Operand) -> bool:
+    return not isinstance(operand, Value) or bool(stored_as(source_of(operand)))
 
 
-def _of_a_cat(cat: Tensor, using: Quantization, spans: Spans) -> Span | None:
-    parts = (spans.of(each, using) for each in cat.operands if not _is_constant(each))
+def _of_a_cat(cat: Value, using: Quantization, spans: Spans) -> Span | None:
+    parts = (spans.of(each, using) for each in operands_of(cat) if not _is_constant(each))
     return next((each for each in parts if each and each.has_few_levels_in(using)), None)
 
 
-def _of_a_sum(total: Tensor, using: Quantization, spans: Spans) -> Span | None:
-    if len(total.operands) != 2 or is_set_by_a_mask(total):
+def _of_a_sum(total: Value, using: Quantization, spans: Spans) -> Span | None:
+    operands = operands_of(total)
+    if len(operands) != 2 or is_set_by_a_mask(total):
         return None
-    for small, large in (total.operands, total.operands[::-1]):
+    for small, large in (operands, operands[::-1]):
         part = None if _is_constant(small) else spans.of(small, using)
         if (
             part
@@ -70,39 +82,41 @@ def _of_a_sum(total: Tensor, using: Quantization, spans: Spans) -> Span | None:
     return None
 
 
-def _cancels(total: Tensor, using: Quantization) -> bool:
+def _cancels(total: Value, using: Quantization) -> bool:
     """Whether a later sum has a far smaller range."""
-    later = [n for each in total.ahead() for n in each.readers if n.operator in ("add", "sub")]
-    is_left_in_floats = any(each.operator == "sub" and not each.rounding for each in later)
-    return is_left_in_floats or any(
-        n.rounding and n.rounding.scale * _FAR < using.scale for n in later
+    later = (x for x in scales.later_results(total) if kind_of(x) in ("add", "sub"))
+    return any(
+        own.scale * _FAR < using.scale if (own := scales.first_scale(x)) else kind_of(x) == "sub"
+        for x in later
     )
 
 
-def _of_an_output(tensor: Tensor, using: Quantization, spans: Spans) -> str | None:
-    if not any(each.is_output for each in tensor.ahead()):
+def _of_an_output(tensor: Value, using: Quantization, spans: Spans) -> str | None:
+    if not scales.is_returned(tensor):
         return None
-    channels = spans.of_channels(tensor) if tensor.operator in LAYERS else _scaled(tensor, spans)
+    channels = spans.of_channels(tensor) if kind_of(tensor) in LAYERS else _scaled(tensor, spans)
     starved = [each.levels(using) for each in channels if each.has_few_levels_in(using)]
     if not channels[1:] or len(starved) < _SOME * len(channels):
         return None
     return f"{len(starved)} of its {len(channels)} channels have {levels_left(max(starved), using)}"
 
 
-def _scaled(product: Tensor, spans: Spans) -> list[Span]:
+def _scaled(product: Value, spans: Spans) -> list[Span]:
     """For a tensor times a stored vector."""
-    for x, vector in (product.operands, product.operands[::-1]) if product.operands[1:] else ():
-        factors, span = list(map(abs, spans.elements(vector.source))), spans.of(x)
+    operands = operands_of(product)
+    for x, vector in (operands, operands[::-1]) if len(operands) == 2 else ():
+        vector = source_of(vector) if isinstance(vector, Value) else vector
+        factors, span = list(map(abs, spans.elements(vector))), spans.of(x)
         if factors and span and not _is_constant(x):
-            using = vector.source.using
+            using = scale_of(vector) if isinstance(vector, Value) else None
             least = using.scale / 2 if using and max(factors) >= _LEAST_FACTOR else 0
-            sizes = (each or least for each in factors)
-            return [span._replace(low=span.low * n, high=span.high * n) for n in sizes]
+            gains = (factor or least for factor in factors)
+            return [span._replace(low=span.low * n, high=span.high * n) for n in gains]
     return []
 
 
-def _of_channels(layer: Tensor, using: Quantization, graph: Context) -> str | None:
-    has_its_own_scales = layer.operands[1:] and layer.operands[1].scales
+def _of_channels(layer: Value, using: Quantization, graph: Context) -> str | None:
+    has_its_own_scales = (weight := weight_of(layer)) and weight.scales
     faint = small_channels(layer, graph.program.weights) if has_its_own_scales else None
     if faint is None:
         return None

@@ -1,14 +1,15 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from edgelint_passes.analysis.delegates import graph_of
-from edgelint_passes.analysis.scaled import LAYERS
+from edgelint_passes.analysis.delegates import definition
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir import sizes
 from edgelint_passes.ir.dtypes import INT8
 from edgelint_passes.ir.graph import Node, Role, Value
 from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Outcome
+from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, dequantize, maybe
+from edgelint_passes.patterns.matcher import lookthrough
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.kinds import Impact
@@ -20,6 +21,7 @@ _UNSET = (1.0, 0)  # what an observer gives that has seen no data
 _NEVER_SET = "has scale 1.0 and zero point 0, which an observer gives that has seen no data"
 _ROUNDED = ", so they were rounded with a scale of 1, and most became 0"
 _RUN_ONCE = "call prepared(*inputs) once before convert_pt2e, also for dynamic quantization"
+_FINITE = "calibrate on finite inputs, and leave the parameters as the quantizer set them"
 _MAX_READ = 2**14
 _LEAST_SCALE = 2**-12  # what the backends' quantizers give for a range of nothing
 
@@ -53,46 +55,27 @@ class UncalibratedQuantization(Rule):
     advice = "run real inputs through the prepared model, before convert_pt2e"
 
     def check_program(self, graph: Context) -> Iterator[Match]:
-        conversions = [node for node in graph if node.op in (Op.QUANTIZE, Op.DEQUANTIZE)]
-        for node in conversions:
-            if flaw := _flaw_of(node, graph):
-                advice = (
-                    "calibrate on finite inputs, and leave the parameters as the quantizer set them"
-                )
-                yield self.match(
-                    node, flaw, variant=self.out_of_range, advice=advice, topic="range"
-                )
+        nodes = graph.ir.with_delegated()
+        conversions = [node for node in nodes if node.op in (Op.QUANTIZE, Op.DEQUANTIZE)]
+        flaws = {n.delegate_call or n: flaw for n in conversions if (flaw := _flaw_of(n, graph))}
+        for node, flaw in flaws.items():
+            yield self.match(node, flaw, variant=self.out_of_range, advice=_FINITE, topic="range")
         made = [n for n in conversions if n.op is Op.QUANTIZE and n.input not in graph.constants]
         unset = [n for n in made if (n.args.get("scale"), n.args.get("zero_point")) == _UNSET]
         is_all = len(unset) == len(made) > 1 and any(not _is_an_input(each.input) for each in unset)
         if unset and any(n.output.dtype is INT8 and (is_all or _follows_a_layer(n)) for n in unset):
-            yield self.match(unset, f"the quantization of {len(unset)} tensors {_NEVER_SET}")
+            calls = list(dict.fromkeys(n.delegate_call for n in unset if n.delegate_call))
+            yield self.match(
+                calls or unset, f"the quantization of {len(unset)} tensors {_NEVER_SET}"
+            )
         if never := [n for n in conversions if not unset and _is_a_weight_never_seen(n, graph)]:
             message = f"the observers of {counted(len(never), 'weight')} never ran{_ROUNDED}"
             yield self.match(
                 never[0].output.readers[:1], message, advice=_RUN_ONCE, topic="weights"
             )
         for node in filter(_has_seen_only_zeros, made):
-            message = f"{node.input.name} is quantized as if it were always zero"
+            message = f"{definition(node.input).name} is quantized as if it were always zero"
             yield self.match(node, message, variant=self.on_zeros, topic="zeros")
-        for node in (each for each in graph if each.op is Op.DELEGATE):
-            yield from self._in_a_blob(node, graph)
-
-    def _in_a_blob(self, node: Node, graph: Context) -> Iterator[Match]:
-        found = node.args["delegate"].activations
-        where = f"in {graph.program.name}, {node.args['delegate']}"
-        for each in found:
-            if flaw := _flaw([each.scale], [each.zero_point], each.quant_min, each.quant_max):
-                yield self.match(node, f"{where}: {flaw}", variant=self.out_of_range, topic="range")
-                return
-        if found[1:] and all(each[:2] == _UNSET and each.dtype is INT8 for each in found):
-            yield self.match(node, f"{where}'s quantization of {len(found)} tensors {_NEVER_SET}")
-        elif (inner := graph_of(node)) and not found:
-            layers = [n for n in inner.tensors.values() if n.operator in LAYERS and n.operands[1:]]
-            used = [inner.tensors[each.operands[1]].using for each in layers]
-            if any(each and each[:2] == _UNSET for each in used):
-                message = f"{where}: the observers of its weights never ran{_ROUNDED}"
-                yield self.match(node, message, advice=_RUN_ONCE, topic="weights")
 
 
 def _is_a_weight_never_seen(node: Node, graph: Context) -> bool:
@@ -112,18 +95,17 @@ def _is_dynamic(value: Value) -> bool:
 
 
 def _is_an_input(value: Value) -> bool:
-    return value.role is Role.USER
+    return definition(value).role is Role.USER
+
+
+@lookthrough
+def _layer_and_activation(weight: Var) -> Expression:
+    return maybe(Op.RELU, Op.HARDTANH)(call(*HEAVY)(ANY, weight & dequantize(ANY)))
 
 
 def _follows_a_layer(quantize: Node) -> bool:
-    maker = quantize.input.made_by(Op.RELU, Op.HARDTANH)
-    layer = (maker.input if maker else quantize.input).made_by(*HEAVY)
-    weight = (
-        next((v.producer for v in reversed(layer.inputs[:2]) if v.producer), None)
-        if layer
-        else None
-    )
-    return bool(weight and weight.op is Op.DEQUANTIZE and weight.args.get("scale") != 1)
+    found = _layer_and_activation.of(quantize.input)
+    return bool(found and found.node("weight").args.get("scale") != 1)
 
 
 def _has_seen_only_zeros(quantize: Node) -> bool:

@@ -23,7 +23,7 @@ def without_the_guard(where: Node, scores: Value, graph: Context) -> list[Edit] 
         return None
     if not graph.can_replace(softmax, where.output, since=maker):
         return None
-    if masks and not (masks[0].producer or masks[0].role):
+    if masks and not (masks[0].producer or masks[0] in graph.inputs):
         return None  # it is inside the delegate, where no kernel can test it
     if not masks or leaves_every_row_open(masks[0], graph):
         return [Redirect(where.output, softmax), Remove(where)]
