@@ -18,8 +18,7 @@ import torch
 from executorch.extension.pybindings import portable_lib
 
 from edgelint.formats.model_file import open_model
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir import Value, sizes
 from processes import EDGELINT, FIX
 
 _TURNS = 31

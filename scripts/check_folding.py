@@ -26,8 +26,8 @@ from edgelint.constant_folding.casts import UnsureError
 from edgelint.constant_folding.evaluator import COVERED, evaluate
 from edgelint.constant_folding.operators import OPERATORS, is_plain
 from edgelint_passes.analysis.constants import is_exactly_rounded
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.graph import Node, values_in
+from edgelint_passes.ir import Node, operators
+from edgelint_passes.ir.graph import values_in
 from edgelint_passes.ir.pte_method import is_out_variant
 
 _FLOATS = (torch.float16, torch.float32, torch.float64)

@@ -17,8 +17,7 @@ import torch
 from decompositions import calls
 from decompositions.nodes import literal
 from decompositions.tracer import Source, Step, Trace, sources_in, traced
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.dtypes import DType
+from edgelint_passes.ir import DType, operators
 from edgelint_passes.lowering.decompositions import table
 from edgelint_passes.lowering.decompositions.catalogue import FUNCTIONS
 

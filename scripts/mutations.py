@@ -19,7 +19,7 @@ from edgelint.report import render
 from edgelint.report.summary import summary_lines
 from edgelint.results import Report
 from edgelint.run import command
-from edgelint_passes.ir.model import Medium
+from edgelint_passes.ir import Medium
 from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.rules.options import Options
 from edgelint_passes.targets.catalogue import TARGETS

@@ -3,7 +3,7 @@
 import pytest
 
 from edgelint_passes.engine.walk import Engine
-from edgelint_passes.ir.model import Medium, Model
+from edgelint_passes.ir import Medium, Model
 from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.rules.catalogue import RULES

@@ -5,10 +5,9 @@ from typing import Any
 import torch
 
 from decompositions.calls import Call, tensors_in
-from edgelint_passes.ir import dtypes, operators
+from edgelint_passes.ir import Node, Role, TensorType, Value, dtypes, operators
 from edgelint_passes.ir.arguments import make_node
-from edgelint_passes.ir.graph import Node, Role, Value
-from edgelint_passes.ir.layouts import TensorType, dense_strides
+from edgelint_passes.ir.layouts import dense_strides
 
 
 def literal(argument: Any) -> Any:

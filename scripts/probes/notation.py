@@ -15,8 +15,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from edgelint_passes.analysis.quantization import ARM_MARK, is_marked_as_quantized
-from edgelint_passes.ir.graph import Role
-from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir import Model, Program, Role
 from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.ir.sizes import Atom, Symbolic
 from edgelint_passes.ir.text import graph_lines

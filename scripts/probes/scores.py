@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.engine.selection import recipe_named, release_named, target_named
 from edgelint_passes.forecast.predicted import Predicted
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Program
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.runtime import Runtime
 from probes.notation import WORKS, Seen

@@ -84,7 +84,7 @@ def test_unnamed_arguments_are_filled_in_by_position():
 
 
 @pytest.mark.parametrize(
-    ("name", "spelling"),
+    ("name", "full_name"),
     [("torch-2.13", b'"-Infinity"'), ("torch-2.6", b": -Infinity"), ("edge-1.4", b": -Infinity")],
 )
 def test_infinity_is_written_as_the_container_writes_it(name, full_name):

@@ -15,8 +15,7 @@ from edgelint.formats.delegates import xnnpack, xnnpack_nodes
 from edgelint.formats.flat_tables import Field
 from edgelint.formats.model_file import open_model
 from edgelint.formats.pte import schema
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Role
+from edgelint_passes.ir import Role, sizes
 from exports import Function, dequantize, dynamic, export, int8, noise, quantize
 from helpers import DATA, ROOT, edgelint, findings, only, rules, third_party
 from toolchain import lower

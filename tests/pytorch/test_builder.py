@@ -12,12 +12,22 @@ from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import SetArgument
 from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
+from edgelint_passes.ir import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT32,
+    INT64,
+    UINT8,
+    Op,
+    Quantization,
+    TensorType,
+    inference,
+    sizes,
+)
 from edgelint_passes.ir.inference import CannotBuildError
-from edgelint_passes.ir.layouts import TensorType
-from edgelint_passes.ir.model import Quantization
-from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.rules.catalogue import RULES
 from exports import (

@@ -18,7 +18,7 @@ from edgelint.run.runner import Runner
 from edgelint_passes.editing.edits import bypass
 from edgelint_passes.editing.fix import Fix
 from edgelint_passes.engine import walk as engine
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op
 from edgelint_passes.rules.catalogue import RULES
 from exports import FORMS, Function, dequantize, dynamic, noise, quantize, saved
 from helpers import (

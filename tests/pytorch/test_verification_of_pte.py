@@ -11,7 +11,7 @@ from edgelint.pytorch.verify import trials
 from edgelint_passes.editing.edits import bypass
 from edgelint_passes.editing.fix import Fix
 from edgelint_passes.engine import walk
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op
 from edgelint_passes.rules.catalogue import RULES
 from exports import Function, dequantize, dynamic, export, noise, quantize
 from helpers import DATA, assert_one_line_error, edgelint, report

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from edgelint_passes.editing.fix import Fix, Grade
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op
 from edgelint_passes.rewrites import catalogue, reductions
 from edgelint_passes.rewrites.rewrite import Rewrite
 from edgelint_passes.rules.catalogue import RULES

@@ -6,9 +6,7 @@ import re
 
 import pytest
 
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.model import Medium, Model
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Medium, Model, Op, operators
 from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.rules.catalogue import RULES

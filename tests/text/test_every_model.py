@@ -8,7 +8,7 @@ from edgelint.config.settings import combine
 from edgelint.findings import baseline
 from edgelint.findings.check import Check, Project
 from edgelint.results import Report
-from edgelint_passes.ir.model import Medium, Model
+from edgelint_passes.ir import Medium, Model
 from edgelint_passes.ir.parser import parse_program
 from helpers import ROOT
 from probes import notation

@@ -3,7 +3,7 @@
 import pytest
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op
 from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.patterns.expressions import call, chain, maybe
 from edgelint_passes.patterns.matcher import lookthrough, pattern

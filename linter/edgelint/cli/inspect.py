@@ -20,7 +20,7 @@ from edgelint.report import render
 from edgelint.report.escapes import printable
 from edgelint.results import Comparison, Outcome, Report
 from edgelint_passes.engine.selection import UnknownNameError
-from edgelint_passes.ir.model import Model
+from edgelint_passes.ir import Model
 from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.rules.catalogue import RULES
 

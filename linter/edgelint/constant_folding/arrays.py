@@ -3,8 +3,7 @@
 import importlib
 from typing import Any
 
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.layouts import TensorType
+from edgelint_passes.ir import TensorType, sizes
 
 Array = Any
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from edgelint.constant_folding.arrays import Array, np
-from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32, DType
+from edgelint_passes.ir import FLOAT16, FLOAT32, DType
 
 
 class UnsureError(Exception):

@@ -10,9 +10,7 @@ from edgelint.constant_folding.arrays import Array, np
 from edgelint.constant_folding.casts import UnsureError, converted
 from edgelint.constant_folding.operators import OPERATORS, is_plain
 from edgelint_passes.analysis.constants import ancestry, sources_of
-from edgelint_passes.ir import operators, sizes
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Value, operators, sizes
 
 COVERED = Path(__file__).with_name("covered.txt")
 _MAX_ELEMENTS = 2**30

@@ -12,10 +12,8 @@ from edgelint.constant_folding.arrays import Array, np
 from edgelint.constant_folding.casts import UnsureError, converted, operand, summable
 from edgelint.constant_folding.interpolation import resized
 from edgelint_passes.analysis.shapes import order_of
-from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32, INT64
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import FLOAT16, FLOAT32, INT64, Node, Op, Value
 from edgelint_passes.ir.inference import promoted
-from edgelint_passes.ir.op import Op
 
 Args = dict[str, Any]
 Function = Callable[[Node, Args], Any]

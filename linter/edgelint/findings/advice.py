@@ -6,7 +6,7 @@ from edgelint.config.settings import Settings
 from edgelint.results import FixOffer, Relowering
 from edgelint_passes.editing.edits import Record
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir.model import Medium, Model
+from edgelint_passes.ir import Medium, Model
 from edgelint_passes.phrases import lower_with_passes
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Match

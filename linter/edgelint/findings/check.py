@@ -15,7 +15,7 @@ from edgelint.findings.silencer import Silencer
 from edgelint.project.repository import Repository
 from edgelint.results import Deployment, Outcome
 from edgelint_passes.engine.walk import MAX_ROUNDS, Engine, Located
-from edgelint_passes.ir.model import Model
+from edgelint_passes.ir import Model
 from edgelint_passes.rules.lowered.over_budget import uses
 from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Budgets

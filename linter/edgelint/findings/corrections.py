@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from edgelint.results import Attempt, Deployment
 from edgelint_passes.engine.walk import Located
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Node, Program
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.deploy.lowering_failure import LoweringFailure

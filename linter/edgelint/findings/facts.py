@@ -9,8 +9,7 @@ from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.guards import usual_nodes
 from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.analysis.state import written_inputs
-from edgelint_passes.ir.model import Model, Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Model, Op, Program
 from edgelint_passes.phrases import in_bytes
 
 Facts = dict[str, str]

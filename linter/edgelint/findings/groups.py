@@ -14,7 +14,7 @@ from edgelint.project.repository import Origin, Repository
 from edgelint.project.traces import code_of, trace_of
 from edgelint_passes.engine.severity import TRIVIAL, assess
 from edgelint_passes.engine.walk import Located
-from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir import Model, Program
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Match
 from edgelint_passes.targets.costs import ABSORBED, FREE, Severity

@@ -8,8 +8,7 @@ from edgelint.project.repository import Repository
 from edgelint.project.traces import trace_of
 from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.forecast.forecast import Forecast
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Value
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.rules.context import Context
 from edgelint_passes.targets.catalogue import GENERIC

@@ -9,8 +9,7 @@ from edgelint_passes.editing.edits import Record
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.editing.preview import changed_nodes
 from edgelint_passes.engine.walk import Located
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Node, Program
 from edgelint_passes.lowering import cost_model
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.match import Match

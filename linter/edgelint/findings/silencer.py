@@ -14,7 +14,7 @@ from edgelint.project.source_file import SourceFile
 from edgelint.project.traces import paths_in, trace_of
 from edgelint.results import Finding, Silence
 from edgelint_passes.engine.walk import Located
-from edgelint_passes.ir.model import Model
+from edgelint_passes.ir import Model
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Match
 from edgelint_passes.targets.target import Target

@@ -10,8 +10,7 @@ from edgelint.fix.constants import doubt_about
 from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.edits import MakeContiguous, Precompute
 from edgelint_passes.editing.fix import Fix, Grade
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir import Model, Node, Program, Value
 from edgelint_passes.rules.match import Match
 
 

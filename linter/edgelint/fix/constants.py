@@ -10,10 +10,7 @@ from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
 from edgelint.formats.pt2.stored_weights import StoredWeights, bytes_at
 from edgelint_passes.editing.state import PRECOMPUTED
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.layouts import TensorType
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Program, TensorType, Value, sizes
 
 
 class Constant(NamedTuple):

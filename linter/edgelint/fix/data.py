@@ -15,8 +15,7 @@ from edgelint.formats.pt2.container import locate_programs
 from edgelint.formats.pt2.saved_tensors import SavedTensors
 from edgelint.formats.pt2.stored_weights import bytes_at
 from edgelint.formats.pt2.weight_tables import NewTensor, read_table
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.layouts import TensorType
+from edgelint_passes.ir import TensorType, sizes
 
 
 class DataChange(NamedTuple):

@@ -24,7 +24,7 @@ from edgelint.results import Outcome, Verification
 from edgelint.worker.client import Worker
 from edgelint.worker.protocol import Agreement, Step
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir.model import Medium, Model
+from edgelint_passes.ir import Medium, Model
 from edgelint_passes.ir.text import graph_lines
 
 

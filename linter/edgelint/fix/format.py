@@ -10,7 +10,7 @@ from edgelint.fix.constants import Constant
 from edgelint.worker.client import Worker
 from edgelint.worker.protocol import Agreement, Step
 from edgelint_passes.editing.state import StateChange
-from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir import Model, Program
 
 
 class Source(NamedTuple):

@@ -15,7 +15,7 @@ from edgelint.results import Outcome
 from edgelint.worker.protocol import Step
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.editing.state import StateChange
-from edgelint_passes.ir.model import Model
+from edgelint_passes.ir import Model
 from edgelint_passes.ir.text import graph_lines
 
 Admits = Callable[[Kind], bool]

@@ -17,7 +17,7 @@ from edgelint.formats.pt2.container import locate_programs
 from edgelint.formats.pt2.program_writer import write_program
 from edgelint.worker.protocol import NEEDS_TORCH, Agreement, Step
 from edgelint_passes.editing.state import StateChange
-from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir import Model, Program
 
 
 class Pt2(Format):

@@ -16,7 +16,7 @@ from edgelint.formats.pte.program import read_pte
 from edgelint.formats.pte.writer import PteTables
 from edgelint.worker.protocol import Agreement, Step, installed_version
 from edgelint_passes.editing.state import StateChange
-from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir import Model, Program
 from edgelint_passes.memory.planner import Overlap, as_planned, planned_again
 from edgelint_passes.memory.replay import first_fault
 

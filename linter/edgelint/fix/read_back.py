@@ -6,10 +6,8 @@ from typing import Any
 
 from edgelint.fix.constants import Constant
 from edgelint.formats.pte.weights import HEAD_BYTES, PteWeights
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node, Value, values_in
-from edgelint_passes.ir.model import Model, Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Model, Node, Op, Program, Value, sizes
+from edgelint_passes.ir.graph import values_in
 from edgelint_passes.ir.pte_method import Place, PteMethod
 from edgelint_passes.memory.accesses import instructions
 from edgelint_passes.memory.planner import Memory

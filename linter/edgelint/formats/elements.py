@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Sequence
 
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir import Value
 
 STRUCT_CODES = {"bool": "?", "int8": "b", "uint8": "B", "int16": "h", "int32": "i", "int64": "q"}
 STRUCT_CODES |= {"float16": "e", "float32": "f", "float64": "d"}

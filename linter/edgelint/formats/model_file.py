@@ -9,7 +9,7 @@ from edgelint.disk.paths import open_regular
 from edgelint.errors import ModelError
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.container import HOW_TO_EXPORT, read_archive
-from edgelint_passes.ir.model import Medium, Model
+from edgelint_passes.ir import Medium, Model
 
 _LFS_POINTER = b"version https://git-lfs."
 

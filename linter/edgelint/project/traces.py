@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import Node
 
 _FRAME = re.compile(r'\s*File "(.*)", line (\d{1,9}), in (.*)')
 _TORCH_ITSELF = re.compile(r"(^|/)(torch/(nn|fx|ao|export|autograd|utils|_|functional)|<)")

@@ -15,7 +15,7 @@ from edgelint.run.lowered_check import check_by_lowering
 from edgelint.worker.client import Worker
 from edgelint.worker.protocol import NEEDS_TORCH
 from edgelint.worker.user_interpreter import export
-from edgelint_passes.ir.model import Dialect, Medium, Model
+from edgelint_passes.ir import Dialect, Medium, Model
 from edgelint_passes.targets.costs import Severity
 
 

@@ -17,8 +17,7 @@ from edgelint.worker.client import Worker
 from edgelint.worker.journal import Journal
 from edgelint.worker.protocol import NEEDS_TORCH, installed_release, installed_version
 from edgelint_passes.engine.walk import Engine
-from edgelint_passes.ir.model import Model
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Model, Op
 from edgelint_passes.lowering import outcomes
 from edgelint_passes.rules.options import Fidelity
 from edgelint_passes.targets.catalogue import GENERIC

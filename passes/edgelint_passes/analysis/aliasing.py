@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
-from edgelint_passes.ir.graph import Graph, Node, Role, Value, values_in
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Node, Op, Role, Value
+from edgelint_passes.ir.graph import values_in
 
 NEVER = -1
 

@@ -12,11 +12,7 @@ from edgelint_passes.analysis.guards import skipped_nodes
 from edgelint_passes.analysis.ranges import Ranges
 from edgelint_passes.analysis.shapes import unsure_shapes
 from edgelint_passes.analysis.zero_signs import sign_sensitive_values
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.model import Dialect, Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import FLOAT32, Dialect, Graph, Node, Op, Program, Value, sizes
 
 T = TypeVar("T")
 

@@ -3,11 +3,8 @@
 from typing import Any
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Op, Size, Value, sizes
 from edgelint_passes.ir.layouts import STRIDED
-from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.sizes import Size
 
 _MAX_DEPTH = 8
 

@@ -4,9 +4,7 @@ import math
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.ranges import Range
-from edgelint_passes.ir.dtypes import BOOL
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import BOOL, Node, Op, Value
 
 _ALWAYS, _ZERO, _BLOCKED = Range(1, 1), Range(0, 0), Range(-math.inf, -math.inf)
 

@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis.aliasing import written_by
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-from edgelint_passes.ir import operators, sizes
-from edgelint_passes.ir.graph import Graph, Node, Role, Value
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import RESHAPES, Op
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir import (
+    RESHAPES,
+    Graph,
+    Node,
+    Op,
+    Operator,
+    Program,
+    Role,
+    Value,
+    operators,
+    sizes,
+)
 
 _WRITERS = {"index_copy": "source", "index_put": "values", "slice_scatter": "src"}
 _FUSED_WRITERS = ("update_cache", "update_cache_with_indices", "sdpa_with_kv_cache")

@@ -2,8 +2,7 @@
 
 from edgelint_passes.analysis.aliasing import names_a_format
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT32, FLOAT64
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import BFLOAT16, FLOAT32, FLOAT64, Node
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, cast
 from edgelint_passes.patterns.matcher import lookthrough
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis.scales import is_returned, kind_of, later_results, weight_of
 from edgelint_passes.analysis.spans import Spans
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir import Value, sizes
 from edgelint_passes.ir.model import Weights
 
 _FAR, _MANY, _MADE_UP_FOR = 20, 0.2, 6  # times smaller; of the channels; times larger later

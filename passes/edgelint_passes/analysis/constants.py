@@ -1,9 +1,8 @@
 """Which values are the same on every call."""
 
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing
-from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir import MOVES, Graph, Node, Op, Value
 from edgelint_passes.ir.model import Weights
-from edgelint_passes.ir.op import MOVES, Op
 
 _READS_ONLY_THE_SHAPE = (
     Op.FULL_LIKE,

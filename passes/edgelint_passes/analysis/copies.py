@@ -1,7 +1,6 @@
 """Values that are clones of one another."""
 
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Value
 
 MAX_FAMILY = 64
 

@@ -1,6 +1,6 @@
 """Follows a value into and out of the graph of a delegate call."""
 
-from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir import Node, Role, Value
 
 
 def outside(value: Value) -> Value:

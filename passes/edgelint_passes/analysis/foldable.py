@@ -4,10 +4,7 @@ from collections.abc import Callable
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.constants import ancestry, needed_by
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import BOOL, INT32
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import MOVES, RESHAPES, Op
+from edgelint_passes.ir import BOOL, INT32, MOVES, RESHAPES, Node, Op, Value, sizes
 
 MAX_BYTES = 8 * 2**20
 _PACKED_FROM = 4096  # an int32 weight of this many elements probably packs smaller codes

@@ -1,8 +1,7 @@
 """Which values a gradient can flow through."""
 
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing
-from edgelint_passes.ir.graph import Graph, Value
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import MOVES, Graph, Op, Value
 
 _ZERO_GRADIENT_AT_FLOOR = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.ABS, Op.SIGMOID, Op.EXP)
 _MAX_DEPTH = 32

@@ -5,9 +5,7 @@ where(~(scores != -inf).any(-1, keepdim=True), zeros, softmax(scores, -1))
 
 import math
 
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Program, Value
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call
 from edgelint_passes.patterns.matcher import lookthrough
 

@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.ranges import before_wrapping
-from edgelint_passes.ir.dtypes import INT32, INT64
-from edgelint_passes.ir.graph import Node, Role, Value
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import INT32, INT64, MOVES, Node, Op, Role, Value
 
 # Given int32, the first answer in int32. The others, and casts, answer as they did.
 _CARRY_THE_TYPE = MOVES | {Op.ADD, Op.SUB, Op.RSUB, Op.MUL, Op.NEG, Op.ABS, Op.CLAMP, Op.CAT}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import Node
 
 
 def cpu_operators(nodes: Iterable[Node]) -> Counter[str]:

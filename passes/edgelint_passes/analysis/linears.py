@@ -1,7 +1,6 @@
 """The views, permute and product that a `Linear` decomposes into."""
 
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 
 LINEAR, ANY_MODULE = "torch.nn.modules.linear.Linear", "torch.nn.modules.module.Module"
 _MARKS = ("nn_module_stack", "source_fn_stack")

@@ -8,10 +8,7 @@ from edgelint_passes.analysis.attention_masks import core_of
 from edgelint_passes.analysis.delegates import definition, outside
 from edgelint_passes.analysis.masks import LARGEST_SCORE
 from edgelint_passes.analysis.weights import PRODUCTS
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import BOOL, DType
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import BOOL, MOVES, DType, Node, Op, Value, sizes
 
 _VIEWS = (Op.VIEW, Op.ELIDED_VIEW, Op.POINTING_VIEW)
 _CHOOSING = MOVES | {Op.WHERE}  # each element of the result is one of an operand

@@ -7,9 +7,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from edgelint_passes.analysis.ranges import Range, before_wrapping, of_numbers, of_type
-from edgelint_passes.ir.dtypes import BOOL
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.ir import BOOL, RESHAPES, Node, Op, Value
 
 if TYPE_CHECKING:
     from edgelint_passes.analysis.analysed_graph import AnalysedGraph

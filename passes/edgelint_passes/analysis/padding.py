@@ -6,8 +6,7 @@ from typing import NamedTuple
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.gradients import passes_no_gradient_at_floor
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Value
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, dequantize, quantize
 from edgelint_passes.patterns.matcher import lookthrough
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Value
 
 Polynomial = dict[tuple[int, ...], float]  # by the power of each variable
 ARITHMETIC = (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.POW, Op.SQUARE)

@@ -2,9 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.sizes import Size
+from edgelint_passes.ir import Node, Size, sizes
 
 _MAX_SPAN = 512
 

@@ -3,10 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Quantization
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import FLOAT32, MOVES, Node, Op, Quantization, Value
 from edgelint_passes.patterns import expressions
 from edgelint_passes.patterns.expressions import Expression, Var
 from edgelint_passes.patterns.matcher import lookthrough

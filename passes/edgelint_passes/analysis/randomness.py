@@ -3,9 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from edgelint_passes.analysis.aliasing import Aliasing, written_by
-from edgelint_passes.ir.graph import Node, Role, Value
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Program, Role, Value
 
 
 def random_outputs(methods: Sequence[Program]) -> dict[str, set[int]]:

@@ -7,11 +7,8 @@ from typing import Any, NamedTuple
 
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, is_idle_dropout
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import BOOL, FLOAT32, FLOAT64, MOVES, DType, Node, Op, Value, sizes
 from edgelint_passes.ir.model import Weights
-from edgelint_passes.ir.op import MOVES, Op
 
 
 class Range(NamedTuple):

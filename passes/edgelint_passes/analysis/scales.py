@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from edgelint_passes.analysis.delegates import definition, readers_of
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Program, Quantization
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import MOVES, Node, Op, Program, Quantization, Value
 from edgelint_passes.ir.operators import OUTPUT
 
 Operand = Value | float

@@ -1,8 +1,6 @@
 """What shape operators do, and where recorded shapes do not hold for every allowed size."""
 
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Node, Op, Value, sizes
 
 
 def unsure_shapes(graph: Graph, given: bool = False) -> set[Value]:

@@ -16,9 +16,8 @@ from edgelint_passes.analysis.scales import (
     stored_as,
     weight_of,
 )
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Quantization, Weights
+from edgelint_passes.ir import Quantization, Value, sizes
+from edgelint_passes.ir.model import Weights
 
 # With fewer levels a tensor is at about 17 dB. Bell-shaped values use their range less well.
 _FEW_FILLED, _FEW = 8, 16

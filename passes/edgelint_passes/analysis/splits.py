@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Node, Op, Value
 
 
 class Split(NamedTuple):

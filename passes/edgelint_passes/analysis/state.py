@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 from edgelint_passes.analysis.aliasing import written_by
-from edgelint_passes.ir.graph import Graph, Node, Role, Value
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Node, Op, Program, Role, Value
 
 _OVERWRITE = (Op.COPY, Op.FILL, Op.ZERO, Op.FULL_LIKE, Op.ZEROS_LIKE)
 

@@ -2,8 +2,7 @@
 
 from edgelint_passes.analysis.delegates import definition
 from edgelint_passes.analysis.linears import is_recognized_as_linear
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Value
 
 SUBCLASS_FIELD = "export.access_subclass_inner_tensor.default"
 PRODUCTS = frozenset((Op.LINEAR, Op.ADDMM, Op.MM, Op.MATMUL, Op.BMM))

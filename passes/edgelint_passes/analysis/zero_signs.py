@@ -2,9 +2,8 @@
 
 import math
 
-from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir import MOVES, Graph, Node, Op, Value
 from edgelint_passes.ir.model import Weights
-from edgelint_passes.ir.op import MOVES, Op
 
 # 1 / -0.0 is -inf. Each operator is listed with the arguments whose sign shows.
 _SHOWS_THE_SIGN = {

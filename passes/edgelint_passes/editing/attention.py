@@ -7,11 +7,7 @@ They subtract and divide where one would add and multiply. XNNPACK's quantizer q
 from typing import NamedTuple
 
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import BOOL, FLOAT32
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.sizes import Size
+from edgelint_passes.ir import BOOL, FLOAT32, Op, Size, Value, sizes
 
 
 class OpenMask(NamedTuple):

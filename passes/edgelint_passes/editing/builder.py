@@ -15,16 +15,28 @@ from typing import Any
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.edits import Edit, Insert, Redirect, Remove
-from edgelint_passes.ir import inference, operators, sizes
-from edgelint_passes.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
-from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    RESHAPES,
+    Dialect,
+    DType,
+    Node,
+    Op,
+    Operator,
+    Quantization,
+    Role,
+    Size,
+    TensorType,
+    Value,
+    inference,
+    operators,
+    sizes,
+)
 from edgelint_passes.ir.inference import CannotBuildError, require
-from edgelint_passes.ir.layouts import TensorType
-from edgelint_passes.ir.model import Dialect, Quantization
-from edgelint_passes.ir.op import RESHAPES, Op
-from edgelint_passes.ir.operators import Operator
 from edgelint_passes.ir.pte_method import ELIDED_VIEW
-from edgelint_passes.ir.sizes import Size
 
 Operand = Value | int | float
 TO_DIM_ORDER_COPY = "dim_order_ops._to_dim_order_copy.default"

@@ -19,9 +19,7 @@ from edgelint_passes.editing.edits import (
     stored_type,
 )
 from edgelint_passes.editing.state import new_constant
-from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import DType, Node, Op, Value
 
 
 class Editor:

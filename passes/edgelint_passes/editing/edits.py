@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from edgelint_passes.analysis.weights import PRODUCTS
-from edgelint_passes.ir import inference
-from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.layouts import Shape, TensorType
+from edgelint_passes.ir import DType, Node, TensorType, Value, inference
+from edgelint_passes.ir.layouts import Shape
 from edgelint_passes.ir.model import Boundary
 
 

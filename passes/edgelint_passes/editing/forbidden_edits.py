@@ -13,9 +13,8 @@ from edgelint_passes.editing.edits import (
     Retype,
     SetArgument,
 )
-from edgelint_passes.ir.graph import Value, values_in
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op, Program, Value
+from edgelint_passes.ir.graph import values_in
 
 
 def is_allowed(edits: Sequence[Edit], graph: AnalysedGraph) -> bool:

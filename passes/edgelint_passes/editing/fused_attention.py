@@ -16,11 +16,19 @@ from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.editing.attention import opened
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, Remove, Reshape
-from edgelint_passes.ir import inference, operators, sizes
-from edgelint_passes.ir.dtypes import FLOAT32, INT64
-from edgelint_passes.ir.graph import Node, Role, Value
-from edgelint_passes.ir.op import RESHAPES, Op
-from edgelint_passes.ir.sizes import Size
+from edgelint_passes.ir import (
+    FLOAT32,
+    INT64,
+    RESHAPES,
+    Node,
+    Op,
+    Role,
+    Size,
+    Value,
+    inference,
+    operators,
+    sizes,
+)
 
 _HEADS_FIRST, _LEAST_SCALE = [0, 2, 1, 3], 1e-18
 _SAME_ELEMENTS = RESHAPES | {Op.ALIAS, Op.CLONE, Op.CAST, Op.EXPAND, Op.SLICE}

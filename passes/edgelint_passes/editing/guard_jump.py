@@ -11,9 +11,7 @@ import math
 from edgelint_passes.analysis.guards import guard_nodes
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
-from edgelint_passes.ir.dtypes import BOOL
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import BOOL, Node, Op, Value
 from edgelint_passes.ir.pte_method import JUMP, LABEL, base_of, overwriting
 
 

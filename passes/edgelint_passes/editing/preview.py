@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from edgelint_passes.editing.edits import Edit, Insert, Precompute, Redirect, Remove, SetArgument
-from edgelint_passes.ir.graph import Node, Value, values_in
+from edgelint_passes.ir import Node, Value
+from edgelint_passes.ir.graph import values_in
 
 
 def changed_nodes(edits: Sequence[Edit]) -> tuple[list[Node], list[Node]]:

@@ -17,9 +17,8 @@ from edgelint_passes.editing.edits import (
     stored_type,
 )
 from edgelint_passes.editing.forbidden_edits import newly_read
-from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.graph import Node, Value, values_in
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import DType, Node, Op, Value
+from edgelint_passes.ir.graph import values_in
 from edgelint_passes.ir.pte_method import PteMethod, base_of
 
 _FIRST_ARENA = 1

@@ -5,10 +5,7 @@ from itertools import count
 
 from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.analysis.weights import layers_that_cannot_share
-from edgelint_passes.ir import inference
-from edgelint_passes.ir.graph import Graph, Node, Role, Value
-from edgelint_passes.ir.layouts import TensorType
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Graph, Node, Program, Role, TensorType, Value, inference
 
 PRECOMPUTED = "precomputed"  # how the name of each such constant starts
 # Computes and keeps a constant. Returns a name that is made of its contents and the given text.

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from edgelint_passes.ir.model import Medium, Model
+from edgelint_passes.ir import Medium, Model
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.rules.match import Match, Variant

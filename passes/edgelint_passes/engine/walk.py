@@ -9,9 +9,7 @@ from edgelint_passes.editing.edits import Edit
 from edgelint_passes.editing.fix import Fix, Grade
 from edgelint_passes.editing.forbidden_edits import is_allowed
 from edgelint_passes.engine.other_targets import blocker_for_another_target
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.model import Medium, Model, Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Medium, Model, Node, Op, Program
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.kinds import Impact

@@ -3,7 +3,7 @@
 from functools import cached_property
 from itertools import accumulate
 
-from edgelint_passes.ir.graph import Graph, Value
+from edgelint_passes.ir import Graph, Value
 from edgelint_passes.lowering.runtime import Recipe
 from edgelint_passes.lowering.to_executorch import planned_values
 from edgelint_passes.memory.lifetimes import spans_in

@@ -10,8 +10,7 @@ from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.editing.edits import Edit
 from edgelint_passes.editing.preview import changed_nodes
 from edgelint_passes.forecast.arena import Arena
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Node, Op, Value
 from edgelint_passes.lowering import cost_model
 from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Refusal

@@ -6,8 +6,7 @@ from functools import cached_property
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering import kernels
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.conditions import Answers

@@ -8,8 +8,7 @@ from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering.edge import EdgeGraph
 from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.outcomes import Refusal

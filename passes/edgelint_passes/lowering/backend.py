@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
-from edgelint_passes.ir.graph import Graph, Node
+from edgelint_passes.ir import Graph, Node
 from edgelint_passes.lowering.conditions import Answers, Faults, Supports
 from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.kernels import functional_name

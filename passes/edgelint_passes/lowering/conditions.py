@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering.outcomes import Failure, Refusal
 from edgelint_passes.lowering.releases import RELEASES, Release
 

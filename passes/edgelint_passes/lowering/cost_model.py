@@ -7,10 +7,8 @@ from functools import cache
 from typing import NamedTuple
 
 from edgelint_passes.analysis import weights
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import FUSED, Node, Value
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import FLOAT32, MOVES, Node, Op, Value, sizes
+from edgelint_passes.ir.graph import FUSED
 from edgelint_passes.lowering.release_table import FOLDER
 
 Chosen = Mapping[str, int] | None  # for dynamic sizes, by name; None is as in the sample

@@ -6,10 +6,8 @@ from typing import Any
 from edgelint_passes.analysis.caches import wrapped_by
 from edgelint_passes.analysis.state import written_inputs
 from edgelint_passes.analysis.weights import SUBCLASS_FIELD
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.graph import Graph, Node, Opaque, Value
-from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.sizes import Size
+from edgelint_passes.ir import Graph, Node, Op, Size, Value, operators
+from edgelint_passes.ir.graph import Opaque
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, edge_nodes_of
 from edgelint_passes.lowering.templates import (

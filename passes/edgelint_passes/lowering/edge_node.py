@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.operators import REQUIRED, Operator
+from edgelint_passes.ir import Graph, Node, Operator, Value
+from edgelint_passes.ir.operators import REQUIRED
 
 
 class EdgeNode(Node):

@@ -1,8 +1,6 @@
 """What the CPU's kernels refuse or get wrong. Every target falls back to them."""
 
-from edgelint_passes.ir.dtypes import FLOAT64, INT64, UINT8
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import FLOAT64, INT64, UINT8, Node, Op
 from edgelint_passes.lowering.conditions import Faults
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.lowering.releases import Release

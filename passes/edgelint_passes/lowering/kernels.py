@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node, values_in
-from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.operators import VENDOR_NAMESPACES, Operator
+from edgelint_passes.ir import Node, Op, Operator, sizes
+from edgelint_passes.ir.graph import values_in
+from edgelint_passes.ir.operators import VENDOR_NAMESPACES
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, unknown
 from edgelint_passes.lowering.release_table import ReleaseTable
 from edgelint_passes.lowering.releases import Release

@@ -6,10 +6,8 @@ since lowering makes contiguous copies of them.
 
 from collections.abc import Container, Iterator
 
-from edgelint_passes.ir import inference, operators
-from edgelint_passes.ir.graph import Graph, Node, Role, Value
+from edgelint_passes.ir import Graph, Node, Op, Role, Value, inference, operators
 from edgelint_passes.ir.layouts import CHANNELS_LAST
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.lowering.releases import Release

@@ -7,8 +7,7 @@ import heapq
 from collections import deque
 from collections.abc import Iterator
 
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Node, Op, Value
 from edgelint_passes.lowering.releases import Release
 
 

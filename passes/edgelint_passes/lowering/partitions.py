@@ -8,8 +8,7 @@ its kind that none of its users' exceeds.
 
 from collections.abc import Container, Sequence
 
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.graph import Graph, Node, Role, Value
+from edgelint_passes.ir import Graph, Node, Role, Value, operators
 from edgelint_passes.ir.model import Delegate
 from edgelint_passes.lowering import node_order
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgelint_passes.ir.graph import Node, Role, Value
-from edgelint_passes.ir.model import Dialect, Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Dialect, Node, Op, Program, Role, Value
 from edgelint_passes.lowering.edge import EdgeGraph
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome

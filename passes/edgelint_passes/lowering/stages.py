@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 from edgelint_passes.analysis import quantization
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.model import Dialect, Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Dialect, Graph, Node, Op, Program, Value
 from edgelint_passes.lowering import kernels, layouts, partitions, program_faults, to_executorch
 from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.conditions import Answers

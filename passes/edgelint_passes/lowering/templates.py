@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from edgelint_passes.editing.builder import Builder, TooLongError
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Value
 from edgelint_passes.lowering.decompositions.catalogue import decomposition_of
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.runtime import Runtime

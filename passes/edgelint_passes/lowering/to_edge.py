@@ -4,10 +4,7 @@ from typing import Any
 
 from edgelint_passes.analysis.aliasing import names_a_format
 from edgelint_passes.editing.builder import TO_DIM_ORDER_COPY, Builder
-from edgelint_passes.ir import inference, operators
-from edgelint_passes.ir.dtypes import BOOL, FLOAT32, INT32, INT64
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import BOOL, FLOAT32, INT32, INT64, Node, Op, Value, inference, operators
 from edgelint_passes.lowering.decompositions.registry import renamed
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Recipe, Runtime

@@ -1,8 +1,6 @@
 """What `to_executorch` does to a graph, which then looks as if it were read from a .pte."""
 
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.graph import Graph, Node, Role, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Node, Op, Role, Value, operators
 from edgelint_passes.ir.pte_method import ELIDED_VIEW, POINTING_VIEW
 from edgelint_passes.lowering.edge import EdgeGraph
 from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, edge_nodes_of, redirect

@@ -7,10 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from edgelint_passes.analysis.shapes import order_of
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import MOVES, Op
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir import MOVES, Node, Op, Operator, Value, operators
 from edgelint_passes.lowering.templates import placeholder_like
 
 _VIEWS = MOVES - {Op.CLONE, Op.FLIP, Op.REPEAT}

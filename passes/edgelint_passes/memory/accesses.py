@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Graph, Node, Role, Value, values_in
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Node, Op, Role, Value, sizes
+from edgelint_passes.ir.graph import values_in
 from edgelint_passes.ir.pte_method import PteMethod
 
 _VIEWS = (Op.ELIDED_VIEW, Op.POINTING_VIEW)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from edgelint_passes.ir.graph import Graph, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Op, Value
 from edgelint_passes.ir.pte_method import Place, PteMethod, base_of
 from edgelint_passes.memory.accesses import Accesses, planned_bytes
 from edgelint_passes.memory.first_fit import ByteRanges, FirstFit

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from edgelint_passes.ir.graph import Role
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Program, Role
 from edgelint_passes.ir.pte_method import Place
 from edgelint_passes.memory.first_fit import ByteRanges
 from edgelint_passes.memory.planner import as_planned

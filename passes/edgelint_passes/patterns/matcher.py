@@ -11,7 +11,7 @@ if found := hard_swish.at(node, graph):
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Value
 from edgelint_passes.patterns.expressions import Bound, Expression, Var
 
 

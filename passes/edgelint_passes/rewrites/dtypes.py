@@ -6,11 +6,19 @@ from edgelint_passes.analysis.aliasing import written_by
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import inference
-from edgelint_passes.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    DType,
+    Node,
+    Op,
+    Value,
+    inference,
+)
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.kernels import refused_dtypes
 from edgelint_passes.rewrites.rewrite import (

@@ -10,11 +10,8 @@ from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import inference
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Role, Value
+from edgelint_passes.ir import FLOAT32, MOVES, Node, Op, Role, Value, inference
 from edgelint_passes.ir.inference import CannotBuildError, require
-from edgelint_passes.ir.op import MOVES, Op
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.kernels import (
     missing_kernel,

@@ -7,11 +7,8 @@ from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import FLOAT32, RESHAPES, Node, Op, Value, sizes
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.kernels import (
     missing_kernel,

@@ -4,11 +4,8 @@ from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.dtypes import INT64
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import INT64, Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.kernels import missing_kernel, split_of_a_dynamic_batch
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite

@@ -7,10 +7,8 @@ from edgelint_passes.editing.attention import batched_product
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, SetArgument
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.stages import left_whole
 from edgelint_passes.rewrites.rewrite import Result, rewrite

@@ -9,11 +9,8 @@ from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import RESHAPES, Dialect, Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, Unsafe, rewrite
 from edgelint_passes.targets.coreml import backend as coreml

@@ -5,10 +5,8 @@ import math
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import FLOAT32, Node, Op, Value
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrites.rewrite import (
     Result,
     rewrite,

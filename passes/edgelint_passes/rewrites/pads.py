@@ -2,10 +2,8 @@
 
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import inference
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import Node, Op, inference
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.rewrites.rewrite import Result, rewrite
 from edgelint_passes.targets import tosa

@@ -6,11 +6,8 @@ from functools import reduce
 from edgelint_passes.analysis import pooling
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Dialect, Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import Op
 from edgelint_passes.rewrites.rewrite import (
     ANY_OPERATOR,
     Result,

@@ -4,11 +4,8 @@ from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.editing.attention import row_softmax
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.dtypes import BOOL, FLOAT32, INT64
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import BOOL, FLOAT32, INT64, Node, Op, inference, sizes
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.kernels import missing_kernel
 from edgelint_passes.rewrites.rewrite import (

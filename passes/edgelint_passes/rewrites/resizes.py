@@ -1,11 +1,8 @@
 """Resizes of images, as two matrix products."""
 
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import FLOAT64
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import FLOAT64, Node, Op, Value, sizes
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.kernels import missing_kernel
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, Unsafe, rewrite

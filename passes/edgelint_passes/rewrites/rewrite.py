@@ -7,9 +7,8 @@ from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, set_arguments
 from edgelint_passes.editing.fix import Fix, Grade
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Op, Value
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import Op
 
 
 class Unsafe(NamedTuple):

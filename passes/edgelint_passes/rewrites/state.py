@@ -4,9 +4,8 @@ from edgelint_passes.analysis.aliasing import written_by
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Retype, set_arguments
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Op, Value
 from edgelint_passes.ir.inference import require
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering import program_faults
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite
 

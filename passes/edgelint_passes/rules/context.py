@@ -12,10 +12,8 @@ from edgelint_passes.editing.edits import Edit, stored_type
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.forecast.lowered import Lowered
 from edgelint_passes.forecast.predicted import Predicted
-from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir import Dialect, Graph, Model, Node, Op, Program, Value
 from edgelint_passes.ir.inference import CannotBuildError
-from edgelint_passes.ir.model import Dialect, Model, Program
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.rules.kinds import FixKind
 from edgelint_passes.rules.match import Match

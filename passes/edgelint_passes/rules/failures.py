@@ -3,16 +3,12 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from edgelint_passes.editing.fix import Fix
 from edgelint_passes.forecast.forecast import Problem
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import Node
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.lowering.releases import Release
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rewrite_fixes import fix_for_a_failure
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern, error, warning
 
 _BY_THE_RECIPE = (

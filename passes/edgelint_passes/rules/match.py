@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edgelint_passes.editing.fix import Fix, Grade
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import Node
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.targets.costs import Cost, Pattern
 from edgelint_passes.targets.target import Target

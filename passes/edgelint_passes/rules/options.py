@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from edgelint_passes.ir.model import Quantization
+from edgelint_passes.ir import Quantization
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.target import Target

@@ -9,11 +9,8 @@ from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Insert, Precompute
 from edgelint_passes.editing.fix import Fix
 from edgelint_passes.forecast.forecast import Problem
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import FLOAT32, Dialect, Node, Op, Value
 from edgelint_passes.ir.inference import CannotBuildError
-from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.kernels import missing_kernel
 from edgelint_passes.lowering.outcomes import Cause
 from edgelint_passes.rules.context import Context

@@ -5,15 +5,14 @@ from functools import cached_property
 from typing import ClassVar
 
 from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.model import Model
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Model, Node, Op
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.kinds import FixKind, Impact
 from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
 from edgelint_passes.targets.target import Target
 
+__all__ = ["EVERY_OPERATOR", "Context", "Fix", "FixKind", "Impact", "Match", "Rule", "Variant"]
 EVERY_OPERATOR = tuple(Op)
 
 

@@ -3,9 +3,7 @@
 import copyreg
 from functools import cache, lru_cache
 
-from edgelint_passes.ir.model import Model
-from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir import Model, Op, Operator
 from edgelint_passes.targets.coreml import CoreMl
 from edgelint_passes.targets.cortex_m import CortexM
 from edgelint_passes.targets.ethos_u import EthosU, EthosU55, EthosU85

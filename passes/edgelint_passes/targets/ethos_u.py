@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.editing.edits import Edit, Insert, SetArgument
-from edgelint_passes.ir.dtypes import BOOL, FLOAT32
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import BOOL, FLOAT32, Op, Value
 from edgelint_passes.targets.costs import (
     ABSORBED,
     FREE,

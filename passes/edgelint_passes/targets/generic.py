@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.editing.edits import Edit
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import Node
 from edgelint_passes.targets.costs import Pattern, note
 from edgelint_passes.targets.target import Blocker, Evidence, Target
 

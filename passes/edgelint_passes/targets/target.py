@@ -8,7 +8,7 @@ from typing import NamedTuple
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.linears import is_part_of_linear
 from edgelint_passes.editing.edits import Edit
-from edgelint_passes.ir.graph import Node
+from edgelint_passes.ir import Node
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.cost_model import Speeds, speeds_of
 from edgelint_passes.lowering.outcomes import Refusal

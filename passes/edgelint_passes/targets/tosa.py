@@ -4,16 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from edgelint_passes.analysis import padding, pooling, quantization, weights
-from edgelint_passes.ir.dtypes import (
-    BFLOAT16,
-    BOOL,
-    FLOAT64,
-    INT32,
-    INT64,
-    UINT8,
-)
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import BFLOAT16, BOOL, FLOAT64, INT32, INT64, UINT8, Graph, Node, Op, Value
 from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.conditions import Answers, Faults, Supports
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of

@@ -11,10 +11,21 @@ from edgelint.formats.delegates import xnnpack_schema as schema
 from edgelint.formats.delegates.xnnpack_graph import GraphReader, Tensor
 from edgelint.formats.delegates.xnnpack_nodes import read_nodes
 from edgelint.formats.flat_tables import CORRUPTION, Source, Table
-from edgelint_passes.ir import dtypes, sizes
-from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, INT32, UINT8, DType
-from edgelint_passes.ir.graph import Role, Value
-from edgelint_passes.ir.layouts import TensorType, dense_strides
+from edgelint_passes.ir import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    INT8,
+    INT32,
+    UINT8,
+    DType,
+    Role,
+    TensorType,
+    Value,
+    dtypes,
+    sizes,
+)
+from edgelint_passes.ir.layouts import dense_strides
 from edgelint_passes.ir.model import Delegate, Port
 
 BACKEND = "XnnpackBackend"

@@ -10,11 +10,22 @@ from typing import Any, NamedTuple
 
 from edgelint.formats.delegates import xnnpack_schema as schema
 from edgelint.formats.flat_tables import Table
-from edgelint_passes.ir import inference, operators
+from edgelint_passes.ir import (
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT64,
+    DType,
+    Graph,
+    Role,
+    TensorType,
+    Value,
+    inference,
+    operators,
+)
 from edgelint_passes.ir.arguments import make_node
-from edgelint_passes.ir.dtypes import FLOAT32, FLOAT64, INT8, INT64, DType
-from edgelint_passes.ir.graph import FUSED, Graph, Role, Value
-from edgelint_passes.ir.layouts import Shape, TensorType, dense_strides
+from edgelint_passes.ir.graph import FUSED
+from edgelint_passes.ir.layouts import Shape, dense_strides
 
 Order = Sequence[int]  # for each of torch's dimensions, its place in XNNPACK's shape
 NHWC = (0, 3, 1, 2)

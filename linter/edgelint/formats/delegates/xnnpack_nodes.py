@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from edgelint.formats.delegates.xnnpack_graph import NHWC, Call, GraphReader, Layout, Order
 from edgelint.formats.delegates.xnnpack_schema import XNNGraph
 from edgelint.formats.flat_tables import FLOAT, UINT, Table, number, numbers
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir import Value
 
 _TRANSPOSES_ITS_WEIGHT, _ALIGNS_CORNERS = 1, 8  # among a node's flags
 _INTS = [number(slot, UINT) for slot in range(20)]

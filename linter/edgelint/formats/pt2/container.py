@@ -13,7 +13,8 @@ from edgelint.formats.pt2.lean_json import skim
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.formats.pt2.stored_weights import StoredWeights
 from edgelint_passes.analysis.state import mark_shared_state
-from edgelint_passes.ir.model import EXIR_SAVE, TORCH_SAVE, Medium, Model, Program
+from edgelint_passes.ir import Medium, Model, Program
+from edgelint_passes.ir.model import EXIR_SAVE, TORCH_SAVE
 
 HOW_TO_EXPORT = "export the model with torch.export.export and write it with torch.export.save"
 _FLAT_GRAPH = "serialized_exported_program.json"

@@ -9,8 +9,8 @@ from edgelint.errors import ModelError
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.stored_weights import StoredWeights
 from edgelint_passes.analysis.state import written_inputs
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, DuplicateWeights, Program
+from edgelint_passes.ir import Program, Value
+from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, DuplicateWeights
 
 
 def find_duplicates(

@@ -2,8 +2,7 @@
 
 from functools import cache
 
-from edgelint_passes.ir import dtypes
-from edgelint_passes.ir.dtypes import DType
+from edgelint_passes.ir import DType, dtypes
 
 TORCH_MAJOR, EXIR_MAJOR = 8, 5
 FIRST_EXIR_MINOR = 3

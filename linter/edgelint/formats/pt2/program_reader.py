@@ -11,12 +11,24 @@ from edgelint.errors import ModelError
 from edgelint.formats import limits
 from edgelint.formats.pt2 import export_schema as schema
 from edgelint.formats.pt2.lean_json import Undecoded, decoded
-from edgelint_passes.ir import dtypes, operators, sizes
+from edgelint_passes.ir import (
+    Dialect,
+    Graph,
+    Node,
+    Program,
+    Role,
+    Size,
+    TensorType,
+    Value,
+    dtypes,
+    operators,
+    sizes,
+)
 from edgelint_passes.ir.arguments import make_node
-from edgelint_passes.ir.graph import Graph, Node, Opaque, Role, Value, values_in
-from edgelint_passes.ir.layouts import STRIDED, TensorType
-from edgelint_passes.ir.model import Delegate, Dialect, Port, Program
-from edgelint_passes.ir.sizes import Size, SizeParser
+from edgelint_passes.ir.graph import Opaque, values_in
+from edgelint_passes.ir.layouts import STRIDED
+from edgelint_passes.ir.model import Delegate, Port
+from edgelint_passes.ir.sizes import SizeParser
 
 Json = dict[str, Any]
 DELEGATE_TARGET = "torch.ops.higher_order.executorch_call_delegate"

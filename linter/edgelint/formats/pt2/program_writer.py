@@ -8,13 +8,19 @@ from typing import Any
 from edgelint.formats.pt2 import export_schema as schema
 from edgelint.formats.pt2.program_reader import STATE_SPECS
 from edgelint_passes.analysis.linears import ANY_MODULE, LINEAR, claims_a_linear
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.layouts import STRIDED, TensorType
-from edgelint_passes.ir.model import Dialect, Program
-from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.sizes import Size
+from edgelint_passes.ir import (
+    Dialect,
+    DType,
+    Graph,
+    Node,
+    Op,
+    Program,
+    Size,
+    TensorType,
+    Value,
+    sizes,
+)
+from edgelint_passes.ir.layouts import STRIDED
 
 Json = dict[str, Any]
 _POSITIONAL, _KEYWORD = 1, 2

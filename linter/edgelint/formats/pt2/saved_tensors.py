@@ -9,8 +9,7 @@ from edgelint.formats.pt2 import pickles
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.archive_writer import Content, rewrite
 from edgelint.formats.pt2.pickles import Item, call_of, global_named, item_of
-from edgelint_passes.ir import dtypes, sizes
-from edgelint_passes.ir.layouts import TensorType
+from edgelint_passes.ir import TensorType, dtypes, sizes
 
 _TENSOR, _PARAMETER = "torch._utils _rebuild_tensor_v2", "torch._utils _rebuild_parameter"
 _STORAGES = {

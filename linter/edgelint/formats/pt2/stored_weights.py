@@ -9,10 +9,7 @@ from edgelint.disk.paths import read_in_chunks
 from edgelint.errors import ModelError
 from edgelint.formats.elements import STRUCT_CODES, unpacked
 from edgelint.formats.pt2.archive import Archive, reading_zip
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Role, Value
-from edgelint_passes.ir.layouts import TensorType
+from edgelint_passes.ir import FLOAT32, Node, Role, TensorType, Value, sizes
 from edgelint_passes.ir.model import Weights
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from edgelint.formats.pt2.pickles import item_of
 from edgelint.formats.pt2.program_reader import parse_json
 from edgelint.formats.pt2.program_writer import tensor_meta
 from edgelint.formats.pt2.saved_tensors import Place, SavedTensors
-from edgelint_passes.ir.layouts import TensorType
+from edgelint_passes.ir import TensorType
 
 
 class NewTensor(NamedTuple):

@@ -18,14 +18,23 @@ from edgelint.formats.pte.values import (
     read_value,
 )
 from edgelint_passes.analysis.shapes import order_of
-from edgelint_passes.ir import operators, sizes
+from edgelint_passes.ir import (
+    UINT8,
+    Dialect,
+    Graph,
+    Node,
+    Op,
+    Operator,
+    Program,
+    Role,
+    TensorType,
+    Value,
+    operators,
+    sizes,
+)
 from edgelint_passes.ir.arguments import make_node
-from edgelint_passes.ir.dtypes import UINT8
-from edgelint_passes.ir.graph import Graph, Node, Role, Value
-from edgelint_passes.ir.layouts import SCALAR, TensorType, dense_strides
-from edgelint_passes.ir.model import Delegate, Dialect, Program
-from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir.layouts import SCALAR, dense_strides
+from edgelint_passes.ir.model import Delegate
 from edgelint_passes.ir.pte_method import ELIDED_VIEW, JUMP, LABEL, MOVE, PteMethod, overwriting
 from edgelint_passes.memory.accesses import is_scratch
 

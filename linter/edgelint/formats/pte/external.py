@@ -11,9 +11,7 @@ from edgelint.formats.pte import schema
 from edgelint.formats.pte.memory_map import check_version, read_mapped
 from edgelint.formats.pte.values import dtype_of
 from edgelint.formats.pte.weights import Block
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir import DType, Value, sizes
 from edgelint_passes.ir.model import External
 
 _HEADER = struct.Struct("<8x4s4x16xQ")

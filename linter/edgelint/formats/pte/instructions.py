@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from edgelint.formats.flat_tables import Table
 from edgelint.formats.pte import schema
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir import Operator, operators
 from edgelint_passes.ir.pte_method import POINTING_VIEW
 
 

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from edgelint.formats.flat_drafts import Draft
 from edgelint.formats.pte import schema
 from edgelint.formats.pte.value_writer import ValueTable, allocation, literal
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import QUANTIZATION_GETTERS, Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Program, Value
+from edgelint_passes.ir.model import QUANTIZATION_GETTERS
 from edgelint_passes.memory.accesses import instructions
 from edgelint_passes.memory.planner import Memory
 

@@ -12,8 +12,8 @@ from edgelint.formats.pte.dataflow import read_method
 from edgelint.formats.pte.memory_map import check_version, read_mapped
 from edgelint.formats.pte.values import Tensor
 from edgelint.formats.pte.weights import Block, PteWeights
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Delegate, Medium, Model, Program
+from edgelint_passes.ir import Medium, Model, Program, Value
+from edgelint_passes.ir.model import Delegate
 from edgelint_passes.memory.shared_state import mark_persistent_places
 
 _EXTENDED_HEADER = struct.Struct("<8x4s4xQQ")

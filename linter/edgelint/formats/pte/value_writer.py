@@ -6,9 +6,7 @@ from typing import Any
 from edgelint.formats.flat_drafts import Draft
 from edgelint.formats.pte import schema
 from edgelint.formats.pte.values import MEMORY_FORMATS, number_of
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir import DType, Value, sizes
 from edgelint_passes.ir.pte_method import Place, PteMethod
 from edgelint_passes.memory.planner import Memory
 

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 from edgelint.formats import limits
 from edgelint.formats.pte import schema
-from edgelint_passes.ir import dtypes, sizes
-from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.layouts import TensorType, dense_strides
+from edgelint_passes.ir import DType, TensorType, dtypes, sizes
+from edgelint_passes.ir.layouts import dense_strides
 from edgelint_passes.ir.pte_method import Place
 
 _DTYPES = {0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64"}

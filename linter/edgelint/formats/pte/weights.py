@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 
 from edgelint.disk.paths import open_regular, read_in_chunks
 from edgelint.formats.elements import STRUCT_CODES, unpacked
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, DuplicateWeights, Weights
 from edgelint_passes.memory.offsets import MOST_ALIGNMENT, alignment_of
 

@@ -15,7 +15,7 @@ from edgelint.formats.pte.memory_map import read_mapped
 from edgelint.formats.pte.method_writer import getters_of, update_method
 from edgelint.formats.pte.program import locate_program
 from edgelint.formats.pte.weights import PteWeights
-from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir import Model, Program
 from edgelint_passes.memory.offsets import MOST_ALIGNMENT, aligned, alignment_of
 from edgelint_passes.memory.planner import Memory
 

@@ -9,8 +9,7 @@ import torch
 from edgelint.pytorch.fx.writer import torch_argument, torch_operator
 from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.state import PRECOMPUTED
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Value, inference, sizes
 
 
 def compute(constant: Value, state: Mapping[str, Any]) -> Any:

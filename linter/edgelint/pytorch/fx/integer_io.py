@@ -19,8 +19,8 @@ from edgelint.pytorch.fx import live
 from edgelint.pytorch.fx.reader import read_exported
 from edgelint.pytorch.fx.writer import copy_of, retype
 from edgelint_passes.editing.edits import Record, Retype
-from edgelint_passes.ir import dtypes
-from edgelint_passes.ir.model import QUANTIZATION_GETTERS, Boundary, Quantization
+from edgelint_passes.ir import Quantization, dtypes
+from edgelint_passes.ir.model import QUANTIZATION_GETTERS, Boundary
 from edgelint_passes.rules.match import Match
 
 _SETTINGS = Settings(selected=frozenset(["float-io"]))

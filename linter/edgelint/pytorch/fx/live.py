@@ -19,8 +19,8 @@ from edgelint.pytorch.load.conversions import quantized_samples
 from edgelint.worker.protocol import installed_release
 from edgelint_passes.analysis.state import mark_shared_state
 from edgelint_passes.editing.state import StateChange
-from edgelint_passes.ir.graph import Role, Value
-from edgelint_passes.ir.model import Boundary, Medium, Model, Program
+from edgelint_passes.ir import Medium, Model, Program, Role, Value
+from edgelint_passes.ir.model import Boundary
 from edgelint_passes.rules.match import Match
 
 PATH = "<program>"

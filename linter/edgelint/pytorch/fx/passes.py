@@ -15,8 +15,7 @@ from edgelint.pytorch.fx import live
 from edgelint.pytorch.fx.reader import read_exported, read_module
 from edgelint.pytorch.fx.writer import write_back
 from edgelint.worker.protocol import installed_release
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op, Program
 from edgelint_passes.rules.match import Match
 
 

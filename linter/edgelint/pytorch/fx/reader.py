@@ -10,12 +10,24 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from edgelint_passes.ir import dtypes, operators, sizes
+from edgelint_passes.ir import (
+    Dialect,
+    Graph,
+    Node,
+    Program,
+    Role,
+    Size,
+    TensorType,
+    Value,
+    dtypes,
+    operators,
+    sizes,
+)
 from edgelint_passes.ir.arguments import make_node
-from edgelint_passes.ir.graph import Graph, Node, Opaque, Role, Value
-from edgelint_passes.ir.layouts import STRIDED, TensorType
-from edgelint_passes.ir.model import Delegate, Dialect, Port, Program, Weights
-from edgelint_passes.ir.sizes import Size, SizeParser
+from edgelint_passes.ir.graph import Opaque
+from edgelint_passes.ir.layouts import STRIDED
+from edgelint_passes.ir.model import Delegate, Port, Weights
+from edgelint_passes.ir.sizes import SizeParser
 
 MEMORY_FORMATS = {
     "contiguous": torch.contiguous_format,

@@ -13,10 +13,8 @@ from torch.utils import _pytree as pytree
 
 from edgelint.pytorch.fx.reader import MEMORY_FORMATS, Origins, full_name_of
 from edgelint_passes.analysis.linears import ANY_MODULE, LINEAR, claims_a_linear
-from edgelint_passes.ir.dtypes import DType
-from edgelint_passes.ir.graph import Graph, Node, Value
+from edgelint_passes.ir import Dialect, DType, Graph, Node, Program, Value
 from edgelint_passes.ir.layouts import STRIDED
-from edgelint_passes.ir.model import Dialect, Program
 
 _DESCRIBES_THE_RESULT = ("val", "tensor_meta", "spec", "example_value", "unbacked_bindings")
 

@@ -14,7 +14,7 @@ from executorch.runtime import Runtime
 from edgelint.errors import ModelError
 from edgelint.formats.pte.memory_map import read_mapped
 from edgelint.formats.pte.program import locate_program
-from edgelint_passes.ir.model import Model
+from edgelint_passes.ir import Model
 
 Method = Callable[[list[Any]], Any]
 

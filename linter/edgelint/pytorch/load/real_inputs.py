@@ -10,9 +10,7 @@ import torch
 
 from edgelint.errors import ModelError, describe
 from edgelint.formats.model_file import open_model
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Program, Value, sizes
 
 MAX_EXAMPLES, _MAX_BYTES = 64, 2**31
 Arrays = Mapping[str, Any]

@@ -17,7 +17,7 @@ from edgelint.pytorch.lower.expectations import (
 from edgelint.pytorch.lower.stages import first_call, lower, noting_failure
 from edgelint.worker.journal import Journal
 from edgelint_passes.engine.selection import target_named
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Program
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.runtime import Recipe
 

@@ -13,10 +13,7 @@ from edgelint.pytorch.load.allowlist import is_safe_to_run
 from edgelint.pytorch.verify.observations import outputs_of
 from edgelint.pytorch.verify.trials import dynamic_sizes, trials
 from edgelint_passes.analysis.randomness import random_outputs
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op, Program, Value, sizes
 
 # Delegates approximate some functions, so these are looser than those for verifying a fix.
 _TOLERANCE, _COARSE_TOLERANCE = 2e-3, 5e-2

@@ -7,10 +7,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from edgelint.pytorch.verify.trials import dynamic_sizes, random_arguments
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Program, Value, sizes
 
 _PREFILL, _IN_A_ROW, _SPREAD = 16, 96, 64
 

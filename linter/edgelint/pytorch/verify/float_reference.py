@@ -18,9 +18,7 @@ from edgelint.pytorch.load.real_inputs import real_inputs
 from edgelint.pytorch.load.stored_program import deserialize, stored_programs
 from edgelint.pytorch.verify.observations import graph_inputs
 from edgelint.pytorch.verify.trials import trials
-from edgelint_passes.ir.graph import Node, Role
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import MOVES, Node, Op, Program, Role
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.options import Fidelity, LayerLoss
 

@@ -11,7 +11,7 @@ from edgelint.pytorch.verify.observations import differences, distance, observe,
 from edgelint.pytorch.verify.tolerances import beyond_rounding, judge, tolerance_for
 from edgelint.pytorch.verify.trials import trials
 from edgelint.worker.protocol import Agreement, Step
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Program
 
 
 def compare(path: str, fixed: bytes, step: Step, inputs: str | None) -> Agreement:

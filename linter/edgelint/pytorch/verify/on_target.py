@@ -12,7 +12,7 @@ from edgelint.pytorch.verify.observations import outputs_in_turn
 from edgelint.pytorch.verify.trials import bounds_that_fit
 from edgelint.worker.journal import Journal
 from edgelint_passes.engine.selection import target_named
-from edgelint_passes.ir.model import Program
+from edgelint_passes.ir import Program
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.runtime import Recipe
 

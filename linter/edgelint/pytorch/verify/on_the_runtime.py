@@ -27,8 +27,7 @@ from edgelint.worker.journal import Journal
 from edgelint.worker.protocol import Agreement, Step
 from edgelint_passes.analysis.randomness import random_outputs
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir.graph import Role
-from edgelint_passes.ir.model import Model, Program
+from edgelint_passes.ir import Model, Program, Role
 from edgelint_passes.lowering.outcomes import Outcome
 
 _INPUTS_IN_OTHER_ORDERS, _SHUFFLES = 3, 2

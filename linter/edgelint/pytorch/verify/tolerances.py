@@ -9,8 +9,7 @@ import torch
 from edgelint.pytorch.verify.observations import Observation, differences, distance
 from edgelint.pytorch.verify.trials import SATURATING
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op, Program
 
 _BY_DTYPE = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2}
 _COARSE = 5e-2  # for bfloat16, and where a value may cross a step of quantization

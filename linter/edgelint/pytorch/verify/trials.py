@@ -8,11 +8,7 @@ from torch.utils import _pytree as pytree
 
 from edgelint.errors import ModelError
 from edgelint.pytorch.load.real_inputs import real_inputs
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import INT16
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import INT16, Op, Program, Value, sizes
 
 ANY_INTEGER = "integers from all of their range"
 SATURATING = ("wide inputs", "large inputs")

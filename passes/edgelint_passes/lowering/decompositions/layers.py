@@ -4,9 +4,8 @@ import math
 from functools import reduce
 
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.dtypes import BY_NAME, FLOAT32, INT64
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import FLOAT32, INT64, Node, Value, inference, sizes
+from edgelint_passes.ir.dtypes import BY_NAME
 from edgelint_passes.lowering.decompositions.registry import Decompositions, Results, widened
 
 decomposes = Decompositions()

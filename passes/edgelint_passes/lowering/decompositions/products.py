@@ -3,10 +3,7 @@
 import math
 
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.dtypes import BOOL
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import BOOL, Node, Op, Value, inference, sizes
 from edgelint_passes.lowering.decompositions.registry import Decompositions, Results, widened
 
 decomposes = Decompositions()

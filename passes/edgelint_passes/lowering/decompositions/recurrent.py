@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Value, sizes
 from edgelint_passes.lowering.decompositions.registry import Decompositions, Results
 
 decomposes = Decompositions()

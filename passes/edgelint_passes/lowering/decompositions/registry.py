@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import BFLOAT16, FLOAT16, FLOAT32, Node, Value, operators
 
 Results = Value | Iterable[Value] | None  # None leaves the call as it is
 Decomposition = Callable[[Node, Builder], Results]

@@ -5,9 +5,7 @@ from typing import Any
 from edgelint_passes.analysis.aliasing import names_a_format
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.ir import inference, sizes
-from edgelint_passes.ir.dtypes import BOOL, INT64
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import BOOL, INT64, Node, Value, inference, sizes
 from edgelint_passes.lowering.decompositions.registry import Decompositions, Results, renamed
 
 decomposes = Decompositions()

@@ -9,10 +9,8 @@ from functools import partial
 from typing import Any
 
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.ir import dtypes, inference
-from edgelint_passes.ir.dtypes import FLOAT32, DType
-from edgelint_passes.ir.graph import Node, Value, values_in
-from edgelint_passes.ir.layouts import TensorType
+from edgelint_passes.ir import FLOAT32, DType, Node, TensorType, Value, dtypes, inference
+from edgelint_passes.ir.graph import values_in
 from edgelint_passes.lowering.decompositions.registry import Decomposition
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.release_table import ReleaseTable

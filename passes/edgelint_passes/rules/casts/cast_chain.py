@@ -1,12 +1,7 @@
 from edgelint_passes.analysis.casts import chain_ending_at, is_exact
 from edgelint_passes.editing.edits import Redirect, Remove, SetArgument, keep_copying
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind, Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import Node, Op
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
 
 

@@ -6,13 +6,8 @@ from edgelint_passes.editing.edits import (
     SetArgument,
     keep_copying,
 )
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.dtypes import INT32, INT64
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import INT32, INT64, Node, Op
+from edgelint_passes.rules.rule import Context, Fix, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
 
 

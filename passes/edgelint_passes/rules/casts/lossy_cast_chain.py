@@ -1,9 +1,6 @@
 from edgelint_passes.analysis.casts import chain_ending_at
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import Node, Op
+from edgelint_passes.rules.rule import Context, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
 
 

@@ -1,11 +1,7 @@
 from edgelint_passes.analysis.assertions import always_holds, metadata_holds
 from edgelint_passes.editing.edits import Remove
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import Node, Op
+from edgelint_passes.rules.rule import Context, Fix, Match, Rule, Variant
 from edgelint_passes.targets.costs import FREE
 
 

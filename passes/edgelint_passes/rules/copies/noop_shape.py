@@ -1,12 +1,6 @@
 from edgelint_passes.editing.edits import bypass
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import Node, Op, Value, sizes
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Match, Rule, Variant
 from edgelint_passes.targets.costs import FREE, Pattern
 
 

@@ -1,9 +1,8 @@
-from edgelint_passes.editing.fix import Fix
 from edgelint_passes.forecast.forecast import Problem
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op
 from edgelint_passes.lowering.outcomes import Cause
-from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
+from edgelint_passes.rules.rule import Context, Fix
 from edgelint_passes.rules.speed.softmax_guard import as_products
 from edgelint_passes.targets.costs import Pattern
 from edgelint_passes.targets.xnnpack.faults import scales_that_were_never_set

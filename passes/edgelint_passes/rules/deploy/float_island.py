@@ -1,12 +1,9 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.quantization import ARM_MARK, is_marked_as_quantized
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import MOVES, Node, Op, Value
 from edgelint_passes.ir.operators import VENDOR_NAMESPACES
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
 
 _COMPUTES_NOTHING = MOVES | {

@@ -1,11 +1,9 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.state import carried_state
-from edgelint_passes.ir.graph import Role
+from edgelint_passes.ir import Role
 from edgelint_passes.lowering.outcomes import Outcome
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Match, Rule, Variant
 from edgelint_passes.targets.costs import error
 
 

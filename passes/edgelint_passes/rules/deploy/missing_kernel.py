@@ -1,8 +1,8 @@
 from edgelint_passes.forecast.forecast import Problem
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op
 from edgelint_passes.lowering.outcomes import Cause
-from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
+from edgelint_passes.rules.rule import Context
 
 _INSTEAD = {
     "aten::sort": "use topk, with k as large as the dimension",

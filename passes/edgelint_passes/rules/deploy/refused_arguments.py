@@ -1,7 +1,7 @@
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.lowering.outcomes import Cause
-from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
+from edgelint_passes.rules.rule import Context
 
 
 class RefusedArguments(ForecastRule):

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from edgelint_passes.ir.model import Model
+from edgelint_passes.ir import Model
 from edgelint_passes.lowering.outcomes import Outcome
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Match, Rule, Variant
 from edgelint_passes.targets.costs import error
 
 

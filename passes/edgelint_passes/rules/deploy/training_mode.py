@@ -1,12 +1,7 @@
 from edgelint_passes.editing.edits import set_arguments
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Dialect, Node, Op
 from edgelint_passes.lowering.outcomes import Outcome
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, Match, Rule, Variant
 from edgelint_passes.targets.costs import error
 
 

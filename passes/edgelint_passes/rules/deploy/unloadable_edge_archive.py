@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from edgelint_passes.ir.model import TORCH_SAVE, Dialect, Model
+from edgelint_passes.ir import Dialect, Model
+from edgelint_passes.ir.model import TORCH_SAVE
 from edgelint_passes.lowering.outcomes import Outcome
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Match, Rule, Variant
 from edgelint_passes.targets.costs import error
 
 

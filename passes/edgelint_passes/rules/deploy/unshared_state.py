@@ -1,11 +1,9 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.state import written_inputs
-from edgelint_passes.ir.graph import Role, Value
-from edgelint_passes.ir.model import Model, Program
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.ir import Model, Program, Role, Value
 from edgelint_passes.rules.options import Options
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Match, Rule, Variant
 from edgelint_passes.targets.costs import warning
 
 

@@ -1,13 +1,10 @@
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.editing.edits import Edit, MakeContiguous, Redirect
-from edgelint_passes.editing.fix import Fix
 from edgelint_passes.forecast.forecast import Problem
-from edgelint_passes.ir import inference
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Dialect, Medium
+from edgelint_passes.ir import Dialect, Medium, Value, inference
 from edgelint_passes.lowering.outcomes import Cause
-from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import ForecastRule
+from edgelint_passes.rules.rule import Context, Fix
 
 
 class UnsupportedLayout(ForecastRule):

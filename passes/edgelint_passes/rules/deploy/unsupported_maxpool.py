@@ -1,14 +1,10 @@
 from edgelint_passes.analysis import pooling
 from edgelint_passes.editing.edits import set_arguments
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering.outcomes import Cause, Outcome
-from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.failures import with_release
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rewrite_fixes import fix_for_a_failure
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, Match, Rule, Variant
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, error
 

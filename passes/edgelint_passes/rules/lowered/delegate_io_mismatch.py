@@ -1,13 +1,10 @@
 from collections.abc import Iterator, Sequence
 
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Op, Value
 from edgelint_passes.ir.model import Delegate, Port
-from edgelint_passes.ir.op import Op
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.phrases import counted
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Match, Rule, Variant
 from edgelint_passes.targets.costs import error
 
 

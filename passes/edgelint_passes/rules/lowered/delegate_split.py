@@ -3,13 +3,10 @@ from collections.abc import Iterator
 from edgelint_passes.analysis.guards import guard_nodes
 from edgelint_passes.analysis.splits import Split, splits_in
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.phrases import counted
-from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.lowered.removable import removable_nodes
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Match, Rule, Variant
 from edgelint_passes.targets.costs import note, warning
 
 _COST = "each split is one more delegate call, and its tensors go through the arena"

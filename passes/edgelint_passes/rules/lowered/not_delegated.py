@@ -1,14 +1,11 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir.model import Model
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Model, Op
 from edgelint_passes.lowering.cost_model import multiply_adds
 from edgelint_passes.phrases import counted
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Match, Rule, Variant
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.targets.target import Target

@@ -1,11 +1,8 @@
 import math
 from collections.abc import Iterator
 
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Budgets, Growth
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import error
 
 

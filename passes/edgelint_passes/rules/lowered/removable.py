@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from edgelint_passes.editing.edits import Insert, Redirect, Remove
 from edgelint_passes.editing.forbidden_edits import is_allowed
 from edgelint_passes.editing.pte_limits import fits_the_file
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import Node, Value
 from edgelint_passes.rules.context import Context, NodeRule
 from edgelint_passes.rules.kinds import FixKind
 from edgelint_passes.rules.match import Match

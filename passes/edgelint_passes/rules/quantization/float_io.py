@@ -4,15 +4,10 @@ from typing import NamedTuple
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.editing.edits import Edit, Record, Retype, SetArgument, bypass
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import RESHAPES, Node, Op, Value
 from edgelint_passes.ir.model import Boundary
-from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.patterns.matcher import can_look_through
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
 
 _RISK = "callers must then pass and expect integers"

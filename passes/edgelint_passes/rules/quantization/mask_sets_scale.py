@@ -6,11 +6,9 @@ from edgelint_passes.analysis.scales import (
     source_of,
 )
 from edgelint_passes.analysis.spans import Spans, covered_by, levels_left
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Quantization
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.ir import Quantization, Value
 from edgelint_passes.rules.quantization.scale_rule import ScaleRule, named, or_finer
+from edgelint_passes.rules.rule import Context, Match, Variant
 from edgelint_passes.targets.costs import warning
 
 _SOFTMAXES = ("softmax", "_safe_softmax", "log_softmax", "_log_softmax")

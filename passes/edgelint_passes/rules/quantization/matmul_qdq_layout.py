@@ -1,9 +1,7 @@
 from edgelint_passes.analysis import quantization
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import SetArgument
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.ir import RESHAPES, Node, Op, Value
 from edgelint_passes.patterns.expressions import (
     ANY,
     Expression,
@@ -14,10 +12,7 @@ from edgelint_passes.patterns.expressions import (
     quantize,
 )
 from edgelint_passes.patterns.matcher import lookthrough
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind, Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
 
 _BETWEEN = (*RESHAPES, Op.ELIDED_VIEW, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE)

@@ -9,16 +9,11 @@ from edgelint_passes.analysis.scales import (
     tensors_of,
 )
 from edgelint_passes.analysis.spans import covered_by
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Model, Quantization
+from edgelint_passes.ir import Model, Quantization, Value, sizes
 from edgelint_passes.phrases import counted
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Scales
 from edgelint_passes.rules.quantization.scale_rule import named
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import warning
 
 _FAR_RATIO, _FAR_SHIFT = 4, 0.4  # of a scale; of a zero point, as a share of the range

@@ -1,10 +1,7 @@
 from collections.abc import Iterator
 
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.quantization.scale_rule import or_finer
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import warning
 
 _RUINED_DB = 12

@@ -3,10 +3,9 @@ from edgelint_passes.analysis.scales import (
     weight_of,
 )
 from edgelint_passes.analysis.spans import Spans, levels_left
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.ir import Value
 from edgelint_passes.rules.quantization.scale_rule import ScaleRule, named, quantizer_of
+from edgelint_passes.rules.rule import Context, Match, Variant
 from edgelint_passes.targets.costs import warning
 
 _EVEN_OUT = (

@@ -1,12 +1,6 @@
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Dialect, Node, Op, Value
 from edgelint_passes.lowering.releases import Release
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, Impact, Match, Rule, Variant
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import error, note
 from edgelint_passes.targets.target import Target

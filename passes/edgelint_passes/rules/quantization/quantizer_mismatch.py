@@ -2,12 +2,8 @@ from collections.abc import Iterator
 
 from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import Dialect, Op
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import warning
 from edgelint_passes.targets.target import Target
 

@@ -7,11 +7,9 @@ from edgelint_passes.analysis.scales import (
     scale_of,
 )
 from edgelint_passes.analysis.spans import Span, Spans, covered_by, levels_left
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Quantization
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.ir import Quantization, Value
 from edgelint_passes.rules.quantization.scale_rule import ScaleRule
+from edgelint_passes.rules.rule import Context, Match, Variant
 from edgelint_passes.targets.costs import note, warning
 
 _MOST_NOISE, _LEAST_ELEMENTS = 10**-1.6, 16  # beside the sample's energy, which is 16 dB

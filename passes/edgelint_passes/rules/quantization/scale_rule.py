@@ -8,12 +8,8 @@ from edgelint_passes.analysis.scales import (
     tensors_of,
 )
 from edgelint_passes.analysis.spans import Spans
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import Value, sizes
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule
 from edgelint_passes.targets.catalogue import BACKENDS, GENERIC
 from edgelint_passes.targets.target import Quantizer
 

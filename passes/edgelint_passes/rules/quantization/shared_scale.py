@@ -11,12 +11,10 @@ from edgelint_passes.analysis.scales import (
     weight_of,
 )
 from edgelint_passes.analysis.spans import Span, Spans, covered_by, levels_left
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import Quantization
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.ir import Quantization, Value
 from edgelint_passes.rules.quantization.mask_sets_scale import is_set_by_a_mask
 from edgelint_passes.rules.quantization.scale_rule import ScaleRule, named, or_finer
+from edgelint_passes.rules.rule import Context, Match, Variant
 from edgelint_passes.targets.costs import warning
 
 _SOME, _FAR = 0.1, 8  # of an output's channels; times as large

@@ -3,18 +3,12 @@ from collections.abc import Iterator, Sequence
 
 from edgelint_passes.analysis.delegates import definition
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import INT8
-from edgelint_passes.ir.graph import Node, Role, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import INT8, Node, Op, Role, Value, sizes
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, dequantize, maybe
 from edgelint_passes.patterns.matcher import lookthrough
 from edgelint_passes.phrases import counted
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import error, warning
 
 _UNSET = (1.0, 0)  # what an observer gives that has seen no data

@@ -1,14 +1,9 @@
 from edgelint_passes.analysis import quantization
 from edgelint_passes.editing.edits import SetArgument
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.patterns.expressions import Expression, Var, call, dequantize, quantize
 from edgelint_passes.patterns.matcher import pattern
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import warning
 from edgelint_passes.targets.target import Target
 

@@ -1,15 +1,11 @@
 from collections.abc import Iterator
 
 from edgelint_passes.editing.edits import Share
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, DuplicateWeights, Model
+from edgelint_passes.ir import Model, Value
+from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, DuplicateWeights
 from edgelint_passes.phrases import in_bytes
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind, Impact
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.options import Options
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import note, warning
 
 _QUANTIZED = ("torchao", "quantized_decomposed")

@@ -1,13 +1,9 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis import weights
-from edgelint_passes.ir.graph import Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Op, Value
 from edgelint_passes.phrases import in_bytes
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import note
 
 _LEAST_BYTES, _LEAST_SHARE = 2**20, 0.2

@@ -2,13 +2,9 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from edgelint_passes.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
-from edgelint_passes.ir.graph import Role
+from edgelint_passes.ir import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, Role
 from edgelint_passes.phrases import counted
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import warning
 
 # The unsigned integer that is as wide as each dtype, and the bits of its infinity.

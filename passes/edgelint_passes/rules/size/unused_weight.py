@@ -1,15 +1,10 @@
 from collections.abc import Iterator
 
 from edgelint_passes.editing.edits import Drop
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Value
+from edgelint_passes.ir import Op, Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES
-from edgelint_passes.ir.op import Op
 from edgelint_passes.phrases import counted, in_bytes
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind, Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import note, warning
 
 _LEFT_BEHIND = "keep them: lowering drops them, and --lower measures the quantization against them"

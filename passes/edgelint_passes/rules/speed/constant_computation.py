@@ -4,15 +4,9 @@ from edgelint_passes.analysis.constants import bytes_freed_by, needed_by
 from edgelint_passes.analysis.foldable import MAX_BYTES, foldable_values, is_a_broadcast
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.editing.edits import Precompute
-from edgelint_passes.editing.fix import Fix
 from edgelint_passes.editing.state import PRECOMPUTED
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Dialect, Medium
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind, Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import Dialect, Medium, Node, Op, Value
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import note
 
 _NANOSECONDS_A_BYTE = 0.5  # what a stored byte has to save on each call

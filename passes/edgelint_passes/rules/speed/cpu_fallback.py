@@ -6,19 +6,12 @@ from edgelint_passes.analysis.foldable import is_compressed
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.editing.edits import Edit, Precompute
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import FLOAT16, FLOAT32, MOVES, Dialect, Node, Op, Value
 from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, permute
 from edgelint_passes.patterns.matcher import lookthrough
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
 from edgelint_passes.rules.rewrite_fixes import fix_for_speed
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, Impact, Match, Rule, Variant
 from edgelint_passes.targets.catalogue import forecaster_for
 from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.targets.target import Target

@@ -4,14 +4,8 @@ from collections.abc import Iterator
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.analysis.polynomials import ARITHMETIC, Expansion, Polynomial
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import FLOAT32, Node, Op, Value
+from edgelint_passes.rules.rule import Context, Fix, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 

@@ -1,10 +1,5 @@
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.ir import FLOAT32, Node, Op
+from edgelint_passes.rules.rule import Context, Fix, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
 
 

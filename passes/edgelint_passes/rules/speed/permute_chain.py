@@ -1,14 +1,9 @@
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.editing.edits import Redirect, Remove
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.patterns.expressions import Expression, Var, permute
 from edgelint_passes.patterns.matcher import view_pair
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
 
 

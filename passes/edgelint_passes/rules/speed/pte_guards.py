@@ -7,11 +7,9 @@ from edgelint_passes.analysis.lowered_scores import masks_in
 from edgelint_passes.analysis.masks import leaves_every_row_open
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
 from edgelint_passes.editing.guard_jump import behind_a_jump, open_rows
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op, Value, sizes
 from edgelint_passes.ir.pte_method import base_of
-from edgelint_passes.rules.context import Context
+from edgelint_passes.rules.rule import Context
 
 _CHEAP_TO_TEST = 8192  # elements, as in the mask of one decoding step
 

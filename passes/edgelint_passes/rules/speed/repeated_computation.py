@@ -1,14 +1,8 @@
 from typing import Any
 
 from edgelint_passes.editing.edits import Redirect, Remove
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import MOVES, Op
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import EVERY_OPERATOR, Rule
+from edgelint_passes.ir import MOVES, Dialect, Node, Op, Value
+from edgelint_passes.rules.rule import EVERY_OPERATOR, Context, Fix, FixKind, Match, Rule, Variant
 from edgelint_passes.targets.catalogue import is_matched_in_patterns
 from edgelint_passes.targets.costs import Pattern
 

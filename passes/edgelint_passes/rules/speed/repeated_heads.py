@@ -6,17 +6,11 @@ from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.editing.attention import batched_product
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, set_arguments
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Node, Value
+from edgelint_passes.ir import RESHAPES, Node, Op, Value, sizes
 from edgelint_passes.ir.inference import with_size
-from edgelint_passes.ir.op import RESHAPES, Op
 from edgelint_passes.patterns.expressions import Expression, Var, call
 from edgelint_passes.patterns.matcher import can_look_through, lookthrough
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 

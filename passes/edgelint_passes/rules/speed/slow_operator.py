@@ -1,10 +1,7 @@
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import Impact
-from edgelint_passes.rules.match import Match, Variant
+from edgelint_passes.ir import Node
 from edgelint_passes.rules.rewrite_fixes import HAVE_A_FASTER_FORM, fix_for_speed
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 

@@ -7,17 +7,10 @@ from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.editing.attention import OpenMask, attend, causal, opened
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import FLOAT32
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import FLOAT32, Node, Op, Value, sizes
 from edgelint_passes.patterns.expressions import Expression, Var, call, chain
 from edgelint_passes.patterns.matcher import can_look_through, lookthrough
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind, Impact
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Impact, Match, Rule, Variant
 from edgelint_passes.rules.speed.pte_guards import without_the_guard
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, note

@@ -1,13 +1,8 @@
 from edgelint_passes.editing.edits import Redirect, Remove, SetArgument
-from edgelint_passes.editing.fix import Fix
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.ir import RESHAPES, Node, Op
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call
 from edgelint_passes.patterns.matcher import view_pair
-from edgelint_passes.rules.context import Context
-from edgelint_passes.rules.kinds import FixKind
-from edgelint_passes.rules.match import Match, Variant
-from edgelint_passes.rules.rule import Rule
+from edgelint_passes.rules.rule import Context, Fix, FixKind, Match, Rule, Variant
 from edgelint_passes.targets.costs import note
 
 _VIEWS = (*RESHAPES, Op.ELIDED_VIEW)

@@ -1,10 +1,21 @@
 """What Core ML's partitioner takes, and what coremltools then fails on."""
 
 from edgelint_passes.analysis import padding, pooling, quantization, weights
-from edgelint_passes.ir import operators
-from edgelint_passes.ir.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT16, INT32, INT64
-from edgelint_passes.ir.graph import Node, Role, Value
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import (
+    BFLOAT16,
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT16,
+    INT32,
+    INT64,
+    MOVES,
+    Node,
+    Op,
+    Role,
+    Value,
+    operators,
+)
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.conditions import Faults, Supports
 from edgelint_passes.lowering.edge_node import EdgeNode

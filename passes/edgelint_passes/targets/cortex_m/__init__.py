@@ -1,8 +1,7 @@
 """Arm's Cortex-M. It has no delegate: passes turn quantized operators into CMSIS-NN kernels."""
 
 from edgelint_passes.analysis.quantization import ARM_MARK
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.targets.costs import COPIES, GUARDED, KERNEL, Pattern, warning
 from edgelint_passes.targets.target import Evidence, Quantizer, Target

@@ -4,10 +4,19 @@ import math
 from collections.abc import Iterator
 
 from edgelint_passes.analysis import quantization, weights
-from edgelint_passes.ir import inference, operators, sizes
-from edgelint_passes.ir.dtypes import FLOAT32, INT8, UINT8
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.op import MOVES, Op
+from edgelint_passes.ir import (
+    FLOAT32,
+    INT8,
+    MOVES,
+    UINT8,
+    Graph,
+    Node,
+    Op,
+    Value,
+    inference,
+    operators,
+    sizes,
+)
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.conditions import Faults
 from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, edge_nodes_of, redirect

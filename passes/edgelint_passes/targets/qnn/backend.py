@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgelint_passes.ir.graph import Graph, Node
+from edgelint_passes.ir import Graph, Node
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.outcomes import Failure, Refusal, crash

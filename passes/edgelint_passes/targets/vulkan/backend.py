@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.graph import Graph, Node, Value, values_in
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Graph, Node, Op, Value, sizes
+from edgelint_passes.ir.graph import values_in
 from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.conditions import Faults, Supports
 from edgelint_passes.lowering.edge_node import edge_nodes_of

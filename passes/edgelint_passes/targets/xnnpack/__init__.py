@@ -6,9 +6,7 @@ from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.copies import MAX_FAMILY, family_of, is_copy
 from edgelint_passes.analysis.weights import is_weight
 from edgelint_passes.editing.edits import Edit, Precompute, Redirect, SetArgument
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Dialect
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Dialect, Node, Op, Value
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.runtime import Recipe, Runtime
 from edgelint_passes.targets.costs import (

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from edgelint_passes.analysis import pooling, weights
 from edgelint_passes.analysis.linears import is_recognized_as_linear
-from edgelint_passes.ir.graph import Graph, Node, Value
-from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.operators import Operator
+from edgelint_passes.ir import Graph, Node, Op, Operator, Value
 from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, redirect
 from edgelint_passes.lowering.outcomes import Failure, Refusal, crash

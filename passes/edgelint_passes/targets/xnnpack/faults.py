@@ -4,8 +4,7 @@ import math
 from collections.abc import Mapping
 
 from edgelint_passes.analysis import pooling, weights
-from edgelint_passes.ir.graph import Node
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering.conditions import Faults
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, crash
 from edgelint_passes.lowering.releases import Release

@@ -14,9 +14,7 @@ from edgelint_passes.analysis.weights import (
     operands_of,
 )
 from edgelint_passes.editing.edits import Edit, Precompute, Redirect
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Dialect, Program
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import Dialect, Node, Op, Program, Value
 from edgelint_passes.lowering.outcomes import Failure, Outcome, crash
 
 _ADVICE = "give each call a layer of its own, with copy.deepcopy"

@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from edgelint_passes.analysis.weights import PRODUCTS
 from edgelint_passes.editing.edits import Edit, Insert, Precompute, Redirect, Remove, SetArgument
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.model import Program
-from edgelint_passes.ir.op import RESHAPES, Op
+from edgelint_passes.ir import RESHAPES, Node, Op, Program, Value
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 
 _ATTENTION = Op.SCALED_DOT_PRODUCT_ATTENTION

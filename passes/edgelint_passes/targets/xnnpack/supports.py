@@ -2,10 +2,7 @@
 
 from edgelint_passes.analysis import pooling, quantization, weights
 from edgelint_passes.analysis.linears import is_part_of_linear
-from edgelint_passes.ir import sizes
-from edgelint_passes.ir.dtypes import FLOAT16, FLOAT32, INT8
-from edgelint_passes.ir.graph import Node, Value
-from edgelint_passes.ir.op import Op
+from edgelint_passes.ir import FLOAT16, FLOAT32, INT8, Node, Op, Value, sizes
 from edgelint_passes.lowering.conditions import Supports
 from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.lowering.releases import Release
