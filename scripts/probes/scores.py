@@ -1,4 +1,4 @@
-"""Holds the forecast against what was seen. It needs no torch."""
+"""Scores the forecast against real lowering. It needs no torch."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,11 +26,12 @@ def forecast_for(program: Program, seen: Seen) -> Predicted:
 
 
 def marks(forecast: Predicted, seen: Seen) -> Iterator[tuple[str, bool]]:
+    """Each measure that applies to the observation, and whether the forecast meets it."""
     is_an_error = forecast.outcome.value not in (*WORKS, Outcome.UNKNOWN.value)
     if seen.outcome not in WORKS:
         yield CAUGHT, is_an_error
         return
-    # What would follow lowering is only a warning for a target that cannot be run here.
+    # On a target that cannot run here, a predicted failure after lowering is only a warning.
     is_certain = forecast.target.runs_on_the_host or forecast.outcome is Outcome.FAILS_TO_LOWER
     yield NO_ERROR, not (is_an_error and is_certain)
     yield from [(VERDICT, forecast.outcome.value in WORKS)] if seen.target != "qnn" else []
@@ -40,7 +41,7 @@ def marks(forecast: Predicted, seen: Seen) -> Iterator[tuple[str, bool]]:
 
 
 def _is_near(forecast: int, real: int, slack: int) -> bool:
-    """The slack is one operator, or the few hundred bytes that a tiny model has in all."""
+    """Whether the forecast is within a tenth, or within `slack`, which is for tiny models."""
     return abs(forecast - real) <= max(slack, real / 10)
 
 
@@ -49,14 +50,11 @@ class Score:
         self.tried, self.held = Counter[str](), Counter[str]()
 
     def add(self, forecast: Predicted, seen: Seen) -> list[str]:
-        """Returns the marks that it misses."""
+        """Scores one forecast, and returns the marks that it misses."""
         found = dict(marks(forecast, seen))
         self.tried.update(found.keys())
         self.held.update(name for name, holds in found.items() if holds)
         return [name for name, holds in found.items() if not holds]
-
-    def share(self, name: str) -> float:
-        return self.held[name] / self.tried[name]
 
     def __str__(self) -> str:
         names = (NO_ERROR, CAUGHT, VERDICT, CALLS, OPERATORS, ARENA)

@@ -1,6 +1,6 @@
 """Replays what scripts/probe_lowering.py saw against the forecast."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 from unittest import mock
 
@@ -27,6 +27,18 @@ def observations(topic):
     return list(notation.read(text))
 
 
+def known_misses(topic):
+    """The (mark, case, target, release) of each miss that known-misses.txt lists for a topic."""
+    lines = (ROOT / "tests/observations/known-misses.txt").read_text(encoding="utf-8").splitlines()
+    for line in lines:
+        if line and not line.startswith("#"):
+            listed_topic, mark, case, where = line.split(" | ")
+            assert listed_topic in TOPICS, line
+            target, *releases = where.split()
+            if listed_topic == topic:
+                yield from ((mark, case, target, str(release)) for release in releases or RELEASES)
+
+
 @cache
 def replayed(topic):
     """The score, what it missed, and each condition's answers where the forecast was right."""
@@ -34,8 +46,8 @@ def replayed(topic):
     first = Conditions.first
 
     def recording(self, node, release, among=None):
-        for each in self.about(node, release) if among is None else among:
-            asked.append((each.check, bool(each.check(node))))
+        for condition in self.about(node, release) if among is None else among:
+            asked.append((condition.check, bool(condition.check(node))))
         return first(self, node, release, among)
 
     with mock.patch.object(Conditions, "first", recording):
@@ -64,29 +76,38 @@ def test_each_failure_of_a_written_case_is_caught(topic):
 
 
 @pytest.mark.parametrize("topic", TOPICS)
-def test_nine_in_ten_figures_hold(topic):
-    score, missed, _ = replayed(topic)
-    assert {mark: missed[mark] for mark in score.tried if score.share(mark) < 0.9} == {}
+def test_the_forecast_misses_exactly_what_is_listed(topic):
+    _, missed, _ = replayed(topic)
+    found = Counter((mark, *miss) for mark, misses in missed.items() for miss in misses)
+    known = Counter(known_misses(topic))
+    differences = [
+        f"{change}: {topic} | {mark} | {case} | {target} {release}"
+        for change, misses in (("new miss", found - known), ("no longer missed", known - found))
+        for mark, case, target, release in misses.elements()
+    ]
+    assert not differences, "\n".join(
+        ["Against tests/observations/known-misses.txt:", *differences]
+    )
 
 
 def test_each_condition_was_seen_from_both_sides():
-    backends = [each for target in BACKENDS.values() for each in target.backends(Runtime())]
+    backends = [backend for target in BACKENDS.values() for backend in target.backends(Runtime())]
     lists = [
         FAULTS,
         tosa.on_floats,
         tosa.on_ethos_u,
         tosa.on_u55,
-        *(c for each in backends for c in (each.supports, each.faults)),
+        *(listed for backend in backends for listed in (backend.supports, backend.faults)),
     ]
-    checks = {condition.check for each in lists for condition in each}
+    checks = {condition.check for listed in lists for condition in listed}
     sides = {check: set().union(*(replayed(t)[2][check] for t in TOPICS)) for check in checks}
-    always = {each for each in checks if each.__annotations__["return"] is Failure}
-    lacking = [each for each in checks if sides[each] != {True, each in always}]
+    always = {check for check in checks if check.__annotations__["return"] is Failure}
+    lacking = [check for check in checks if sides[check] != {True, check in always}]
     assert [f"{n.__module__}.{n.__name__}" for n in lacking if n.__name__ not in TESTED_APART] == []
 
 
 def test_each_target_was_probed_with_each_release():
-    seen = (each for topic in TOPICS for found in observations(topic) for each in found.seen)
-    probed = {(each.target, each.release) for each in seen}
+    cases = (case for topic in TOPICS for case in observations(topic))
+    probed = {(seen.target, seen.release) for case in cases for seen in case.seen}
     names = BACKENDS.keys() - {"ethos-u"}  # another name of the U85
     assert {(name, str(release)) for name in names for release in RELEASES} <= probed
