@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import torch
 import releases
 from probes.case import Case
 from probes.export import save
-from probes.forks import in_a_fork
+from probes.forks import TIMED_OUT, in_a_fork
 
 _SCRIPTS = Path(__file__).parent.parent
 
@@ -32,7 +33,7 @@ class Observer:
         return self._folder / f"{key}.pt2"
 
     def seen(self, case: Case) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        """By target and release. Nothing where torch itself cannot export, load or run it."""
+        """The result for each target and release, unless torch fails on it or it timed out."""
         for target in case.targets:
             for release in self._releases:
                 record = self._record(case, target, release)
@@ -44,24 +45,36 @@ class Observer:
         # Backends patch torch, so each gets processes of its own.
         batches: dict[tuple[str, str], list[Any]] = {}
         for release in self._releases:
-            for case in (each for each in cases if self.model_of(each).exists()):
+            for case in (case for case in cases if self.model_of(case).exists()):
                 for target in case.targets:
                     if not (record := self._record(case, target, release)).exists():
                         job = (str(self.model_of(case)), target, str(record))
                         batches.setdefault((release, _family(target)), []).append(job)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(self._deploy, batches, batches.values()))
+        for case in cases:
+            self._report_timeouts(case)
+
+    def _report_timeouts(self, case: Case) -> None:
+        """Prints each one, and deletes its record so that the next run tries again."""
+        for target, release in product(case.targets, self._releases):
+            record = self._record(case, target, release)
+            if record.exists() and (facts := json.loads(record.read_text())).get(TIMED_OUT):
+                print(f"{case.name} on {target} {release} is left out: {facts['error']}")
+                record.unlink()
 
     def _export(self, cases: Sequence[Case]) -> None:
         warnings.filterwarnings("ignore")
         logging.disable(logging.CRITICAL)
         torch.set_num_threads(1)
-        torch.export.export(torch.nn.Tanh(), (torch.ones(2),))  # imports what the children need
+        torch.export.export(torch.nn.Tanh(), (torch.ones(2),))  # imports what the forks need
         for case in cases:
             path, tried = self.model_of(case), self.model_of(case).with_suffix(".tried")
             if not tried.exists():
-                error = in_a_fork(lambda _: save(case, path)).get("error", "")  # noqa: B023
-                tried.write_text(error)
+                result = in_a_fork(lambda _: save(case, path))  # noqa: B023
+                error = result.get("error", "")
+                if TIMED_OUT not in result:  # or the next run tries again
+                    tried.write_text(error)
                 if error:
                     path.unlink(missing_ok=True)
                     print(f"torch cannot export {case.name}: {error[:100]}", flush=True)
