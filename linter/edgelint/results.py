@@ -197,7 +197,7 @@ class Verification(NamedTuple):
     outputs_compared: int = 0
 
 
-@dataclass
+@dataclass(repr=False)
 class Outcome:
     """For one model. Without `problems`, what `fixed` lists has been written."""
 
@@ -217,9 +217,7 @@ class Outcome:
     notices: list[str] = field(default_factory=list)
     project_notices: list[str] = field(default_factory=list)  # which other models may repeat
     comparison: Comparison | None = None
-    figures: dict[tuple[str, str], Sequence[int | None]] = field(
-        default_factory=dict
-    )  # for budgets
+    figures: dict[tuple[str, str], Sequence[int | None]] = field(default_factory=dict)  # budgeted
     pictures: list[dict[str, Any]] = field(default_factory=list)  # for the page
     getters: list[str] = field(default_factory=list)  # the methods that only return constants
     diff: list[str] = field(default_factory=list)
@@ -242,8 +240,10 @@ class Outcome:
         return is_worse or any(each.rank >= self.fail_on for each in self.news)
 
 
-@dataclass
+@dataclass(repr=False)
 class Report:
+    """For all the models of a run."""
+
     outcomes: list[Outcome] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     deleted: list[Deleted] = field(default_factory=list)  # since the compared revision

@@ -84,14 +84,14 @@ def test_unnamed_arguments_are_filled_in_by_position():
 
 
 @pytest.mark.parametrize(
-    ("name", "full_name"),
+    ("name", "infinity"),
     [("torch-2.13", b'"-Infinity"'), ("torch-2.6", b": -Infinity"), ("edge-1.4", b": -Infinity")],
 )
-def test_infinity_is_written_as_the_container_writes_it(name, full_name):
+def test_infinity_is_written_as_the_container_writes_it(name, infinity):
     path = copy(f"{name}.pt2")
     edgelint(path, *FIX)
     edgelint(path, *FIX, "--target", "qnn", "--unsafe-fixes")
-    assert full_name in next(data for name, data in members(path).items() if is_graph(name))
+    assert infinity in next(data for name, data in members(path).items() if is_graph(name))
 
 
 def test_members_stay_aligned(model):

@@ -17,7 +17,7 @@ from torch.nn.utils.parametrizations import weight_norm
 from edgelint.pytorch import transform_passes
 from exports import Function, export, noise
 from helpers import FIX, edgelint, findings, report, rules
-from pte_files import results, shipped
+from pte_files import results, write_stock_pte
 
 IMAGE = noise(1, 8, 24, 24)
 
@@ -51,7 +51,7 @@ def follow(code, program):
 def test_one_recipe_mends_all_that_the_file_cannot(name):
     model, lowered_for, options = MODELS[name]
     program = export(model, IMAGE)
-    shipped(program, lowered_for)
+    write_stock_pte(program, lowered_for)
     text = edgelint("stock.pte", *options).out
     assert text.count("transform_passes(") == 1
     (gain,) = re.findall(r"to be about ([\d.]+)x as fast", text)
@@ -72,7 +72,7 @@ def test_one_recipe_mends_all_that_the_file_cannot(name):
 
 
 def test_each_printed_command_removes_its_finding():
-    shipped(export(Function(block, conv=nn.Conv2d(8, 8, 3)), IMAGE), "xnnpack")
+    write_stock_pte(export(Function(block, conv=nn.Conv2d(8, 8, 3)), IMAGE), "xnnpack")
     path = shutil.copyfile("stock.pte", "my model.pte")
     offered = [each for each in findings(path) if each["fix"]]
     assert {each["rule"] for each in offered} >= {"cast-chain", "softmax-guard"}
@@ -86,7 +86,7 @@ def test_each_printed_command_removes_its_finding():
 
 def test_the_passes_leave_no_cast_of_a_whole_number():
     program = export(lambda x: ((x.sigmoid() + 1).sigmoid() * 3).sigmoid(), IMAGE)
-    shipped(program, "xnnpack")
+    write_stock_pte(program, "xnnpack")
     assert "_to_dim_order_copy" in edgelint("show", "stock.pte").out
     passes = transform_passes("xnnpack")
     lowered = to_edge_transform_and_lower(program, passes, [XnnpackPartitioner()])

@@ -61,7 +61,7 @@ def random_step(build, x, y, draw):
         lambda: build.pad(x, [1, 2], 0),
         lambda: build.compare(draw.choice([Op.LE, Op.EQ]), x, draw.choice([y, 1])),
         lambda: build.where(build.logical_not(x), x, y),
-        lambda: build.any(build.logical_or(x, y), dim),
+        lambda: build.any(build.logical_not(x), dim),
         lambda: draw.choice([build.add, build.mul])(x, draw.choice([y, y, 2, 0.5])),
         lambda: build.mul(x, build.full([], 2, draw.choice(DTYPES))),
         lambda: build.div(x, 3),

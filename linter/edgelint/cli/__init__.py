@@ -1,5 +1,6 @@
 """The command line."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -73,7 +74,18 @@ def configure_streams() -> None:
 def main() -> None:
     configure_streams()
     gc.disable()
+    status: list[int] = []
+    atexit.register(_exit_at_once, status)  # the first to be registered runs last
     try:
         cli(prog_name="edgelint")
-    finally:
-        gc.freeze()  # spares the interpreter a last collection of every graph
+    except SystemExit as end:
+        status += [end.code] if isinstance(end.code, int) else []
+        raise
+
+
+def _exit_at_once(status: list[int]) -> None:
+    """Spares the interpreter from freeing every graph and every module."""
+    for code in status:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)

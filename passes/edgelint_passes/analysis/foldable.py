@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.constants import ancestry, needed_by
-from edgelint_passes.ir import BOOL, INT32, MOVES, RESHAPES, Node, Op, Value, sizes
+from edgelint_passes.ir import BOOL, CONVERSIONS, INT32, MOVES, RESHAPES, Node, Op, Value, sizes
 
 MAX_BYTES = 8 * 2**20
 _PACKED_FROM = 4096  # an int32 weight of this many elements probably packs smaller codes
@@ -18,7 +18,7 @@ def foldable_values(graph: AnalysedGraph, must_stay: Callable[[Node], bool]) -> 
         if not node.outputs or node.output not in graph.constants or must_stay(node):
             continue
         sources = needed_by(node)
-        if node.op in (Op.QUANTIZE, Op.DEQUANTIZE) or not all(value in found for value in sources):
+        if node.op in CONVERSIONS or not all(value in found for value in sources):
             continue
         compressed = [value for value in sources if value in narrow]
         if any(

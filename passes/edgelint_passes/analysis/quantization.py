@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 
-from edgelint_passes.ir import FLOAT32, MOVES, Node, Op, Quantization, Value
+from edgelint_passes.ir import CONVERSIONS, FLOAT32, MOVES, Node, Op, Quantization, Value
 from edgelint_passes.patterns import expressions
 from edgelint_passes.patterns.expressions import Expression, Var
 from edgelint_passes.patterns.matcher import lookthrough
@@ -14,7 +14,7 @@ _FUSED = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.CLAMP)
 
 def parameters(node: Node | None) -> Quantization | None:
     """The parameters of a quantize or dequantize node, if they are sane literals for one tensor."""
-    if node is None or node.op not in (Op.QUANTIZE, Op.DEQUANTIZE):
+    if node is None or node.op not in CONVERSIONS:
         return None
     codes = (node.output if node.op is Op.QUANTIZE else node.input).dtype
     match [node.args.get(name) for name in ("scale", "zero_point", "quant_min", "quant_max")]:

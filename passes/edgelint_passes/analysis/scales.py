@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from edgelint_passes.analysis.delegates import definition, readers_of
-from edgelint_passes.ir import MOVES, Node, Op, Program, Quantization, Value
+from edgelint_passes.ir import CONVERSIONS, MOVES, Node, Op, Program, Quantization, Value
 from edgelint_passes.ir.operators import OUTPUT
 
 Operand = Value | float
 LAYERS = ("linear", "convolution", "depthwise")
-CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
 # Their results stay within the range of their first operand.
 PASSING = {op.value for op in (*MOVES, *CONVERSIONS)} | {"cast", "dropout", "pad", "mean"}
 PASSING |= {"max_pool", "avg_pool2d", "adaptive_avg_pool2d", "relu", "relu6", "hardtanh", "clamp"}

@@ -17,6 +17,7 @@ from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.edits import Edit, Insert, Redirect, Remove
 from edgelint_passes.ir import (
     BOOL,
+    CONVERSIONS,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -335,9 +336,6 @@ class Builder:
     def logical_not(self, x: Value) -> Value:
         return self.pointwise("logical_not", x, dtype=BOOL)
 
-    def logical_or(self, x: Value, y: Value) -> Value:
-        return self.pointwise("logical_or", x, y, dtype=BOOL)
-
     def where(self, condition: Value, x: Value, y: Value) -> Value:
         dtype = inference.promoted([x.type, y.type])
         return self.pointwise("where.self", condition, x, y, dtype=dtype)
@@ -416,7 +414,7 @@ class Builder:
     def again(self, template: Node, x: Value) -> Value:
         """Do to `x` what a view, a copy, a quantize or a dequantize does to its own input."""
         op, recorded = template.op, template.output.type
-        if op in (Op.QUANTIZE, Op.DEQUANTIZE):
+        if op in CONVERSIONS:
             result = inference.empty_like(x.type, recorded.dtype)
         elif op in (*RESHAPES, Op.ELIDED_VIEW, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE):
             if not x.type.same_layout(template.input.type):

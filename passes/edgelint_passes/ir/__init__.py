@@ -16,13 +16,14 @@ from edgelint_passes.ir.dtypes import (
 from edgelint_passes.ir.graph import Graph, Node, Role, Value
 from edgelint_passes.ir.layouts import TensorType
 from edgelint_passes.ir.model import Dialect, Medium, Model, Program, Quantization
-from edgelint_passes.ir.op import MOVES, RESHAPES, Op
+from edgelint_passes.ir.op import CONVERSIONS, MOVES, RESHAPES, Op
 from edgelint_passes.ir.operators import Operator
 from edgelint_passes.ir.sizes import Size
 
 __all__ = [
     "BFLOAT16",
     "BOOL",
+    "CONVERSIONS",
     "FLOAT16",
     "FLOAT32",
     "FLOAT64",

@@ -10,6 +10,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import REQUIRED, Operator
 
 Arguments = list[tuple[str, Any]]  # an empty name marks a positional argument
+_CHECKED = {Op.SYM_SIZE, Op.SLICE, Op.PERMUTE, Op.SOFTMAX}
 _INT64 = range(-(2**63), 2**64)
 
 
@@ -99,10 +100,10 @@ def _fits(operator: Operator, args: dict[str, Any], outputs: list[Value]) -> boo
         len(outputs) != operator.results or not all(value.is_tensor for value in outputs)
     ):
         return False
+    if operator.op not in _CHECKED:
+        return True
     if operator.op is Op.SYM_SIZE:
         return len(outputs) == 1
-    if operator.op in (Op.SLICE, Op.PERMUTE, Op.SOFTMAX):
-        rank = max(len(args["self"].shape), operator.op is not Op.SLICE)
-        dims = args.get("dims") or [args[key] for key in ("dim", "dim0", "dim1") if key in args]
-        return all(isinstance(dim, int) and -rank <= dim < rank for dim in dims)
-    return True
+    rank = max(len(args["self"].shape), operator.op is not Op.SLICE)
+    dims = args.get("dims") or [args[key] for key in ("dim", "dim0", "dim1") if key in args]
+    return all(isinstance(dim, int) and -rank <= dim < rank for dim in dims)

@@ -8,7 +8,7 @@ from typing import Any
 from edgelint_passes.ir.dtypes import NOT_A_TENSOR, DType
 from edgelint_passes.ir.layouts import SCALAR, Shape, TensorType
 from edgelint_passes.ir.op import Op
-from edgelint_passes.ir.operators import OUTPUT, Operator
+from edgelint_passes.ir.operators import DELEGATE, OUTPUT, Operator
 from edgelint_passes.ir.sizes import Size
 
 FUSED: Any = object()  # the `raw` of a node that a delegate runs as a part of its neighbour
@@ -24,6 +24,11 @@ class Role(Enum):
     BUFFER = "buffer"
     CONSTANT = "constant"
     OTHER = "other"
+
+
+# Looking up a member of an Enum is slow, so what every node is asked is prepared here.
+_STORED = (Role.PARAMETER, Role.BUFFER, Role.CONSTANT)
+_READ_NO_ELEMENTS = (Op.ASSERT_METADATA, Op.SYM_SIZE)
 
 
 class Value:
@@ -83,7 +88,7 @@ class Value:
     @property
     def is_stored(self) -> bool:
         """Whether it is a parameter, a buffer or a constant, and not computed or passed in."""
-        return self.role in (Role.PARAMETER, Role.BUFFER, Role.CONSTANT)
+        return self.role in _STORED
 
     @property
     def is_literal(self) -> bool:
@@ -101,7 +106,7 @@ class Value:
     @property
     def readers(self) -> list["Node"]:
         """The users that depend on its elements."""
-        return [user for user in self.users if user.op not in (Op.ASSERT_METADATA, Op.SYM_SIZE)]
+        return [user for user in self.users if user.op not in _READ_NO_ELEMENTS]
 
     def add_user(self, user: "Node") -> None:
         self.users[user] = None
@@ -244,7 +249,7 @@ class Node:
     @property
     def delegated(self) -> "Graph | None":
         """What a delegate call computes, where that is known."""
-        return self.args["delegate"].graph if self.op is Op.DELEGATE else None
+        return self.args["delegate"].graph if self.operator is DELEGATE else None
 
     def derived(
         self, operator: Operator, arguments: dict[str, Any], results: list[Value]
@@ -283,7 +288,9 @@ class Node:
 
     def link_inputs(self) -> None:
         for value in self.inputs:
-            value.add_user(self)
+            value.users[self] = None
+            if self.operator is OUTPUT:
+                value.is_output = True
 
     def unlink_inputs(self) -> None:
         for value in self.inputs:

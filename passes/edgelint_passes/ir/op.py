@@ -172,6 +172,7 @@ def op_named(name: str, otherwise: Op = Op.OTHER) -> Op:
     return _BY_NAME.get(name, otherwise)
 
 
+CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
 RESHAPES = frozenset((Op.VIEW, Op.SQUEEZE, Op.UNSQUEEZE))
 # Each element of the result is an element of the first argument.
 MOVES = RESHAPES.union(

@@ -13,6 +13,7 @@ from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.lowering.releases import Release
 
 _CONTIGUOUS_SAMPLE = "export with a contiguous sample, x.contiguous()"
+_COPIES = (Op.CLONE, Op.CAST)
 _KEEP_THE_LAYOUT = frozenset(
     """
     avg_pool2d _adaptive_avg_pool2d batch_norm cast clone copy convolution flip full_like max_pool
@@ -27,8 +28,7 @@ _GIVEN_A_COPY = ("_adaptive_avg_pool2d", "avg_pool2d", "expand", "mean", "sum")
 def assign(graph: Graph) -> None:
     marked = {v for v in graph.inputs if v.is_channels_last}
     for part in edge_nodes_of(graph):
-        is_a_copy = part.op in (Op.CLONE, Op.CAST)
-        if not (marked or is_a_copy) or not part.outputs:
+        if not (marked or part.op in _COPIES) or not part.outputs:
             continue
         is_given = not marked.isdisjoint(part.inputs)
         part.like = part if is_given else part.like

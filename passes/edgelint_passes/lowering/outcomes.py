@@ -1,5 +1,6 @@
 """What can become of a model, and why."""
 
+from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ class Failure(NamedTuple):
     advice: str | None = None
     fixed_in: Release | None = None
     operator: str = ""  # the runtime's name of the one at fault, where that is known
-    condition: object = None  # the function that found it, which a rewrite names in `mends`
+    condition: Callable[..., object] | None = None  # what found it, as a rewrite names that
     is_avoided_by_the_recipe: bool = False  # the backend's own way of lowering does not meet it
 
     def holds_in(self, release: Release) -> bool:
@@ -55,6 +56,8 @@ def unknown(what: str) -> Failure:
     return Failure(Outcome.UNKNOWN, Cause.KERNEL, what)
 
 
-def crash(reason: str, advice: str | None = None, condition: object = None) -> Failure:
+def crash(
+    reason: str, advice: str | None = None, condition: Callable[..., object] | None = None
+) -> Failure:
     """Of a backend, while it lowers."""
     return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, reason, advice, condition=condition)

@@ -49,8 +49,8 @@ def collapse(
     """Moves the members of each call into its graph, and puts the nodes in their new order."""
     for members in calls:
         inside = set(members)
-        leaving = [n for n in members if not all(inside.issuperset(x.users) for x in n.outputs)]
-        anchor = (leaving or members)[-1]
+        leaving = (n for n in members[::-1] for x in n.outputs if not inside.issuperset(x.users))
+        anchor = next(leaving, members[-1])
         call = EdgeNode(operators.DELEGATE, {}, [], anchor.origin)
         graph.insert(call, anchor)
         inner = Graph(backend)

@@ -1,14 +1,15 @@
 """Every rewrite, in the order in which they are tried."""
 
-import importlib
+from importlib import import_module
 
-from edgelint_passes.rewrites.rewrite import DECLARED
+from edgelint_passes.rewrites.rewrite import Rewrite
 
-# `dtypes` may cast any operator, so it comes after the families that know a better way.
-_FAMILIES = """
-    pads non_finite indexing reductions elementwise pools layers resizes quantized fourier dtypes
-    layouts state
-"""
+_FAMILIES = "pads non_finite indexing reductions elementwise pools layers resizes quantized fourier"
+_FOR_ANY_OPERATOR = "dtypes layouts state"  # last, since a family may know a better way
 
-_ORDER = [importlib.import_module(f"{__package__}.{name}").__name__ for name in _FAMILIES.split()]
-REWRITES = sorted(DECLARED, key=lambda rewrite: _ORDER.index(rewrite.function.__module__))
+REWRITES: list[Rewrite] = [
+    rewrite
+    for name in f"{_FAMILIES} {_FOR_ANY_OPERATOR}".split()
+    for function in vars(import_module(f"{__package__}.{name}")).values()
+    for rewrite in getattr(function, "rewrites", ())
+]

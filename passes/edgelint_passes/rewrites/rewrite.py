@@ -54,9 +54,6 @@ class Rewrite(NamedTuple):
         return Fix.rounding(edits) if grade is Grade.ROUNDING else Fix.safe(edits)
 
 
-DECLARED: list[Rewrite] = []
-
-
 def rewrite(
     operators: Operators | Sequence[Operators],
     grade: Grading,
@@ -73,7 +70,8 @@ def rewrite(
     def declare(function: Function) -> Function:
         matched = [operators] if isinstance(operators, Op | str) else operators
         conditions = mends if isinstance(mends, tuple) else [mends]
-        DECLARED.append(Rewrite(function, matched, grade, conditions, saves_time))
+        declared = Rewrite(function, matched, grade, conditions, saves_time)
+        vars(function).setdefault("rewrites", []).append(declared)
         return function
 
     return declare

@@ -4,7 +4,19 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from edgelint_passes.analysis import padding, pooling, quantization, weights
-from edgelint_passes.ir import BFLOAT16, BOOL, FLOAT64, INT32, INT64, UINT8, Graph, Node, Op, Value
+from edgelint_passes.ir import (
+    BFLOAT16,
+    BOOL,
+    CONVERSIONS,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT8,
+    Graph,
+    Node,
+    Op,
+    Value,
+)
 from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.conditions import Answers, Faults, Supports
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
@@ -23,7 +35,6 @@ supports, fault = Supports(), Faults()
 on_floats, on_ethos_u, on_u55 = Supports(), Supports(), Supports()
 _OPERATORS = ReleaseTable("tosa")
 _MAX_RANK = 6
-_CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
 _COMPUTED_AHEAD = (Op.FULL, Op.FULL_LIKE, Op.ARANGE, Op.SCALAR_TENSOR)
 _FUSED_INTO_A_LAYER = (Op.RELU, Op.HARDTANH)
 
@@ -40,7 +51,7 @@ def _tensors(node: Node) -> list[Value]:
 @on_floats(until=Release(1, 5))
 @on_floats(Op.VIEW, Op.PAD, Op.SLICE, since=Release(1, 5))
 def dynamic_size(node: Node) -> Refusal | None:
-    is_static = node.op in _CONVERSIONS or all(each.type.is_static for each in _tensors(node))
+    is_static = node.op in CONVERSIONS or all(each.type.is_static for each in _tensors(node))
     return _unless(is_static, "it has a dynamic size", "export with static sizes")
 
 
@@ -133,7 +144,7 @@ def pool_stride(node: Node) -> Refusal | None:
 
 @lookthrough
 def _converted(source: Var) -> Expression:
-    return chain(*_CONVERSIONS)(source.where(lambda x: not x.made_by(*_CONVERSIONS)))
+    return chain(*CONVERSIONS)(source.where(lambda x: not x.made_by(*CONVERSIONS)))
 
 
 @fault(Op.CONVOLUTION, looks_around=True)
@@ -221,7 +232,7 @@ class IntegerTosa(Tosa):
         """A conversion goes into the delegate only with the operators on the side of its floats."""
         parts = edge_nodes_of(graph)
         is_quantized = quantization.quantized_among(parts)
-        for part in (each for each in parts if each.op not in _CONVERSIONS):
+        for part in (each for each in parts if each.op not in CONVERSIONS):
             is_float = any(each.dtype.is_float for each in _tensors(part))
             if is_float and not (is_quantized(part) or _is_a_quantized_constant(part)):
                 refusals[part] = Refusal(f"it is not quantized, and {self.title} has only integers")
@@ -266,4 +277,4 @@ def _is_fused(activation: Node) -> bool:
 def _computes_nothing(node: Node) -> bool:
     if node.op in (Op.EXPAND, Op.SQUEEZE):
         return node.input.shape == node.output.shape
-    return node.op in (*_CONVERSIONS, Op.VIEW, Op.CLONE, Op.ALIAS, Op.DETACH)
+    return node.op in (*CONVERSIONS, Op.VIEW, Op.CLONE, Op.ALIAS, Op.DETACH)

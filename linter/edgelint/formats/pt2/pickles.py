@@ -7,6 +7,8 @@ from typing import Any
 from edgelint.errors import ModelError
 
 _PROTOCOL_2, _MARK, _STOP = b"\x80\x02", b"(", b"."
+_REMEMBERS = {"PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"}
+_RECALLS = {"GET", "BINGET", "LONG_BINGET"}
 _LITERALS = {"NEWTRUE": True, "NEWFALSE": False}
 
 
@@ -48,15 +50,16 @@ def _parse(pickle: bytes) -> Item:
     stack: list[Item] = []
     marks: list[int] = []
     memo: dict[Any, Item] = {}
-    steps = list(pickletools.genops(pickle))
-    for (opcode, argument, start), (_, _, end) in pairwise(steps):
+    for (opcode, argument, start), (_, _, end) in pairwise(pickletools.genops(pickle)):
         name = opcode.name
-        if name.endswith("PUT") or name == "MEMOIZE":
+        if name in _REMEMBERS:
             memo[len(memo) if argument is None else argument] = stack[-1]
-        elif name.endswith("GET"):
+        elif name in _RECALLS:
             stack.append(memo[argument])
         elif name == "MARK":
             marks.append(len(stack))
+        elif not opcode.stack_before and len(opcode.stack_after) == 1:
+            stack.append(Item(name, pickle[start:end], [], _LITERALS.get(name, argument)))
         elif name not in ("PROTO", "FRAME"):
             is_update = name.startswith(("SETITEM", "APPEND", "BUILD"))
             is_marked = pickletools.markobject in opcode.stack_before
@@ -69,8 +72,7 @@ def _parse(pickle: bytes) -> Item:
             elif is_update:
                 stack[-1].updates += [(each, b"b" if name == "BUILD" else b"a") for each in parts]
             else:
-                code = _MARK * is_marked + pickle[start:end]
-                stack.append(Item(name, code, parts, _LITERALS.get(name, argument)))
+                stack.append(Item(name, _MARK * is_marked + pickle[start:end], parts, argument))
     (root,) = stack
     return root
 

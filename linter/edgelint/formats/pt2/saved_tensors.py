@@ -45,9 +45,9 @@ class SavedTensors:
         """None stands for an empty dictionary, which some releases store as no bytes at all."""
         self._archive = Archive(file or _empty_dictionary())
         self._root = next(iter(self._archive.members), "").partition("/")[0]
-        self.contents = pickles.parse(self._archive.read(f"{self._root}/data.pkl"))
+        self._pickle = self._archive.read(f"{self._root}/data.pkl")
+        self.contents = pickles.parse(self._pickle)
         self._added: dict[str, Content] = {}
-        self._old_storages = self._storages()
         order = f"{self._root}/byteorder"
         if order in self._archive.members and self._archive.read(order) != b"little":
             raise ModelError("its tensors are big-endian")
@@ -89,14 +89,15 @@ class SavedTensors:
         return call_of(_TENSOR, held, 0, type.shape, type.strides, False, hooks)
 
     def write(self, out: IO[bytes]) -> None:
-        changes: dict[str, Content | None] = dict.fromkeys(self._old_storages - self._storages())
+        unused = self._storages(pickles.parse(self._pickle)) - self._storages(self.contents)
+        changes: dict[str, Content | None] = dict.fromkeys(unused)
         # This member lets torch work out where each storage is, from the order of their keys.
         changes[f"{self._root}/.format_version"] = None
         changes[f"{self._root}/data.pkl"] = pickles.serialize(self.contents)
         rewrite(self._archive, changes | self._added, out)
 
-    def _storages(self) -> set[str]:
-        ids = (item.parts[0].parts for item in self.contents.walk() if item.kind == "BINPERSID")
+    def _storages(self, contents: Item) -> set[str]:
+        ids = (item.parts[0].parts for item in contents.walk() if item.kind == "BINPERSID")
         return {self._member(each[2]) for each in ids if each[2:]}
 
     def _member(self, key: Item) -> str:

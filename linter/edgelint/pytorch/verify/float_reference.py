@@ -18,7 +18,7 @@ from edgelint.pytorch.load.real_inputs import real_inputs
 from edgelint.pytorch.load.stored_program import deserialize, stored_programs
 from edgelint.pytorch.verify.observations import graph_inputs
 from edgelint.pytorch.verify.trials import trials
-from edgelint_passes.ir import MOVES, Node, Op, Program, Role
+from edgelint_passes.ir import CONVERSIONS, MOVES, Node, Op, Program, Role
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.options import Fidelity, LayerLoss
 
@@ -83,7 +83,7 @@ class _Pair:
         ours = self._ours.get(node.name)
         if "_assert" in str(node.target):
             return None
-        if ours is None or ours.op not in (Op.QUANTIZE, Op.DEQUANTIZE):
+        if ours is None or ours.op not in CONVERSIONS:
             return twin.run_node(node)
         given = twin.env[node.args[0]]
         if given.is_floating_point():
@@ -155,7 +155,7 @@ def _is_a_weight(value: Any) -> bool:
 def _once_rounded(node: Node) -> Node:
     """The dequantize after it, or itself."""
     found = node
-    for op in (Op.QUANTIZE, Op.DEQUANTIZE)[node.op is Op.QUANTIZE :]:
+    for op in CONVERSIONS[node.op is Op.QUANTIZE :]:
         after = next((each for each in found.output.users if each.op is op), None)
         if after is None:
             return node

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from edgelint_passes.analysis.guards import guard_nodes
 from edgelint_passes.analysis.splits import Split, splits_in
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir import Node, Op
+from edgelint_passes.ir import CONVERSIONS, Node, Op
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.lowered.removable import removable_nodes
 from edgelint_passes.rules.rule import Context, Match, Rule, Variant
@@ -108,6 +108,6 @@ def _explained(splits: list[Split], gone: dict[Node, Match], graph: Context) -> 
 
 def _is_said(node: Node, graph: Context) -> bool:
     is_constant = bool(node.outputs) and node.output in graph.constants
-    if graph.target.is_integer_only and node.op in (Op.QUANTIZE, Op.DEQUANTIZE):
+    if graph.target.is_integer_only and node.op in CONVERSIONS:
         return True  # it is there for a float operator, which has its own finding
     return node in graph.reported or node.removed or is_constant

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir import Dialect, Op
+from edgelint_passes.ir import CONVERSIONS, Dialect
 from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import warning
 from edgelint_passes.targets.target import Target
@@ -32,7 +32,7 @@ class QuantizerMismatch(Rule):
         if quantizer is None or graph.program.is_lowered:
             return
         advice = f"quantize it with {quantizer.name}, through prepare_pt2e and convert_pt2e"
-        if not any(node.op in (Op.QUANTIZE, Op.DEQUANTIZE) for node in graph):
+        if not any(node.op in CONVERSIONS for node in graph):
             floats = [
                 n for n in graph if n.operator.is_kernel and n.outputs and n.output.dtype.is_float
             ]

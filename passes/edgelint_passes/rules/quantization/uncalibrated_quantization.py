@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 
 from edgelint_passes.analysis.delegates import definition
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir import INT8, Node, Op, Role, Value, sizes
+from edgelint_passes.ir import CONVERSIONS, INT8, Node, Op, Role, Value, sizes
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, dequantize, maybe
 from edgelint_passes.patterns.matcher import lookthrough
@@ -50,7 +50,7 @@ class UncalibratedQuantization(Rule):
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         nodes = graph.ir.with_delegated()
-        conversions = [node for node in nodes if node.op in (Op.QUANTIZE, Op.DEQUANTIZE)]
+        conversions = [node for node in nodes if node.op in CONVERSIONS]
         flaws = {n.delegate_call or n: flaw for n in conversions if (flaw := _flaw_of(n, graph))}
         for node, flaw in flaws.items():
             yield self.match(node, flaw, variant=self.out_of_range, advice=_FINITE, topic="range")

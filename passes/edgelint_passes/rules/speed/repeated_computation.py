@@ -1,7 +1,7 @@
 from typing import Any
 
 from edgelint_passes.editing.edits import Redirect, Remove
-from edgelint_passes.ir import MOVES, Dialect, Node, Op, Value
+from edgelint_passes.ir import CONVERSIONS, MOVES, Dialect, Node, Op, Value
 from edgelint_passes.rules.rule import EVERY_OPERATOR, Context, Fix, FixKind, Match, Rule, Variant
 from edgelint_passes.targets.catalogue import is_matched_in_patterns
 from edgelint_passes.targets.costs import Pattern
@@ -68,7 +68,4 @@ def _identity(argument: Any) -> Any:
 
 def _is_near_quantization(node: Node) -> bool:
     neighbours = [node, *node.output.users, *filter(None, (each.producer for each in node.inputs))]
-    return any(
-        each.op in (Op.QUANTIZE, Op.DEQUANTIZE) or "qparams" in each.operator.name
-        for each in neighbours
-    )
+    return any(each.op in CONVERSIONS or "qparams" in each.operator.name for each in neighbours)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from edgelint_passes.analysis import quantization, weights
 from edgelint_passes.ir import (
+    CONVERSIONS,
     FLOAT32,
     INT8,
     MOVES,
@@ -38,7 +39,6 @@ _ON_INTEGERS = {
     **{name: name for name in ("softmax", "pad", "minimum", "maximum")},
 }
 _DEPTHWISE_BLOCK = 124  # channels that CMSIS-NN takes at a time
-_CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
 
 
 @pattern
@@ -73,8 +73,8 @@ class CortexMBackend(Backend):
     def transform(self, graph: Graph) -> Iterator[tuple[Node, Failure]]:
         parts = edge_nodes_of(graph)
         is_quantized = quantization.quantized_among(parts)
-        folded = dict.fromkeys(p for p in parts if p.op not in _CONVERSIONS and is_quantized(p))
-        due = (part for part in parts if part in folded or part.op in _CONVERSIONS)
+        folded = dict.fromkeys(p for p in parts if p.op not in CONVERSIONS and is_quantized(p))
+        due = (part for part in parts if part in folded or part.op in CONVERSIONS)
         yield from [(part, failure) for part in due if (failure := self.fault(part))]
         for part in folded:
             _fold_conversions(part)
@@ -91,7 +91,7 @@ class CortexMBackend(Backend):
 
     def _kernel_for(self, part: EdgeNode, is_folded: bool) -> str | None:
         name = part.operator.name
-        if part.op in _CONVERSIONS:
+        if part.op in CONVERSIONS:
             return part.operator.title if "per_tensor" in part.operator.title else None
         if part.op is Op.MAX_POOL:
             part.outputs[1:] = part.outputs[1:] if not is_folded else []

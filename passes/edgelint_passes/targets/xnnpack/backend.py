@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from edgelint_passes.analysis import pooling, weights
 from edgelint_passes.analysis.linears import is_recognized_as_linear
-from edgelint_passes.ir import Graph, Node, Op, Operator, Value
+from edgelint_passes.ir import CONVERSIONS, Graph, Node, Op, Operator, Value
 from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, redirect
 from edgelint_passes.lowering.outcomes import Failure, Refusal, crash
@@ -25,6 +25,8 @@ from edgelint_passes.targets.xnnpack import faults, shared_layers, softmax, supp
 
 _OPERATORS = ReleaseTable("xnnpack")
 _LAYERS = (Op.LINEAR, Op.CONVOLUTION, Op.ADDMM, Op.MM)
+_CHOOSERS = (Op.CHOOSE_QPARAMS, Op.CHOOSE_QPARAMS_AFFINE)
+_SPECIAL = {Op.MAX_POOL, Op.LINEAR, *_CHOOSERS, *CONVERSIONS}
 _KEPT = "linear.default max_pool2d.default upsample_bilinear2d.vec hardswish.default prelu.default"
 _AMONG_NEIGHBOURS = {
     Op.SOFTMAX: [softmax.softmax_of_channels_last],
@@ -74,11 +76,11 @@ class XnnpackBackend(Backend):
         return self.refusal(part, part.like) is None
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
+        if node.op not in _SPECIAL:
+            return super().refusal(node, like)
         if node.op is Op.MAX_POOL and node.operator.title != "max_pool2d":
             return _of_a_decomposed_pool(node)
-        if node.op in (Op.CHOOSE_QPARAMS, Op.CHOOSE_QPARAMS_AFFINE) or (
-            node.op in (Op.QUANTIZE, Op.DEQUANTIZE) and node.inputs[1:]
-        ):
+        if node.op in _CHOOSERS or (node.op in CONVERSIONS and node.inputs[1:]):
             return Refusal(f"XNNPACK takes {node.operator.title} only as a part of a layer")
         if node.op is Op.LINEAR and self.release < Release(1, 6) and _has_torchao_weights(node):
             return supports.dtypes(node)
@@ -96,7 +98,7 @@ class XnnpackBackend(Backend):
         for node in graph if self.release < Release(1, 5) else ():
             if node.op is Op.AVG_POOL2D and len(node.args["kernel_size"]) == 1:
                 reason = "XNNPACK's partitioner crashes on a kernel_size that is a list of one"
-                found = crash(reason, "pass a number, or two", "pool_not_spelled_out")
+                found = crash(reason, "pass a number, or two", faults.pool_not_spelled_out)
                 yield node, found._replace(fixed_in=Release(1, 5))
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:

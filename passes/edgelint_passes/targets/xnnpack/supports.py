@@ -2,7 +2,7 @@
 
 from edgelint_passes.analysis import pooling, quantization, weights
 from edgelint_passes.analysis.linears import is_part_of_linear
-from edgelint_passes.ir import FLOAT16, FLOAT32, INT8, Node, Op, Value, sizes
+from edgelint_passes.ir import CONVERSIONS, FLOAT16, FLOAT32, INT8, Node, Op, Value, sizes
 from edgelint_passes.lowering.conditions import Supports
 from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.lowering.releases import Release
@@ -17,7 +17,6 @@ from edgelint_passes.patterns.matcher import lookthrough
 
 supports = Supports()
 MAX_RANK = 6
-_CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
 _LAYERS = (Op.LINEAR, Op.CONVOLUTION, Op.ADDMM, Op.MM)
 
 
@@ -49,7 +48,7 @@ def cast_of_a_number(node: Node) -> Refusal | None:
 @supports()
 def dtypes(node: Node) -> Refusal | None:
     results = node.outputs[:1] if node.op is Op.MAX else node.outputs
-    taken = (FLOAT32, FLOAT16, INT8) if node.op in (*_CONVERSIONS, Op.MAX) else (FLOAT32, FLOAT16)
+    taken = (FLOAT32, FLOAT16, INT8) if node.op in (*CONVERSIONS, Op.MAX) else (FLOAT32, FLOAT16)
     if odd := next(
         (v for v in (*node.inputs, *results) if v.is_tensor and v.dtype not in taken), None
     ):
