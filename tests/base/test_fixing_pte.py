@@ -200,8 +200,8 @@ def test_a_delegates_scratch_memory_is_planned_too(monkeypatch):
     assert report(path, *FIX)["models"][0]["fixed"]
     with open_model(str(path)) as (model, _):
         (program,) = model.programs
-    ((call, (scratch,)),) = [each for each in program.shipped.scratch.items() if each[1]]
-    places = program.shipped.places
+    ((call, (scratch,)),) = [each for each in program.pte.scratch.items() if each[1]]
+    places = program.pte.places
     assert places[scratch].end <= program.arena_bytes < 4096
     assert not any(
         places[scratch].overlaps(places[v]) for v in (*call.inputs, *call.outputs) if v in places

@@ -36,11 +36,25 @@ def test_an_etrecord_gives_source_lines(source):
 
 @pytest.mark.parametrize("name", ["xnnpack-1.6.pte", "lowered-xnnpack-1.6.pt2"])
 def test_a_split_names_the_fix_that_closes_it(name):
-    assert rules(DATA / name, *XNNPACK) == {"cast-chain"}, "one cause gives one finding"
+    outside = rules(DATA / name, *XNNPACK, "--ignore", "unfused-pad-maxpool")
+    assert outside == {"cast-chain"}, "one cause gives one finding"
     split = only("delegate-split", DATA / name, *XNNPACK)
     assert (split["severity"], split["count"]) == ("warning", 2)
     assert "the fix of cast-chain removes them" in split["message"]
     assert "closes 1 split" in split["message"]
+
+
+def test_a_pad_before_a_max_pool_is_found_inside_a_delegate():
+    pad = only("unfused-pad-maxpool", DATA / "xnnpack-1.6.pte")
+    assert (pad["severity"], pad["fix"], pad["nodes"]) == ("warning", None, ["delegate_3"])
+    assert "inside XnnpackBackend" in pad["message"]
+    assert "no fix in place" in pad["help"]
+
+
+def test_show_prints_what_is_delegated():
+    shown = edgelint("show", DATA / "xnnpack-1.6.pte").out
+    assert shown.count("    graph XnnpackBackend") == 2
+    assert "aten.max_pool2d.default(%clone_1, kernel_size=[3, 3], stride=[2, 2])" in shown
 
 
 @pytest.mark.parametrize("name", ["etrecord-1.6.bin", "lowered-xnnpack-1.6.pt2"])

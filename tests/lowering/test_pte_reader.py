@@ -11,7 +11,7 @@ from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.schema import DelegateCall, KernelCall, Tensor
 from torch.export import Dim
 
-from edgelint.formats.delegates import xnnpack, xnnpack_nodes
+from edgelint.formats.delegates import xnnpack_nodes, xnnpack_schema
 from edgelint.formats.flat_tables import Field
 from edgelint.formats.model_file import open_model
 from edgelint.formats.pte import schema
@@ -194,7 +194,8 @@ def test_each_field_has_the_slot_that_executorchs_schema_gives_it():
         *(("DelegateScratch", n) for n in ("allocation", "size")),
     }
     assert (
-        slots_of(xnnpack).items() <= slots_in("backends/xnnpack/serialization/schema.fbs").items()
+        slots_of(xnnpack_schema).items()
+        <= slots_in("backends/xnnpack/serialization/schema.fbs").items()
     )
 
 
@@ -203,8 +204,9 @@ def test_each_of_xnnpacks_operators_is_read_from_the_right_slots():
     members = re.search(r"union XNodeUnion \{(.*?)\}", schema_text(path), re.DOTALL)[1].split(",")
     tables = [each.rpartition(":")[2].strip() for each in members if each.strip()]
     names = {(table, slot): name for (table, name), slot in slots_in(path).items()}
-    assert len(tables) <= len(xnnpack_nodes._OPERATORS)
-    for table, (_, layout) in zip(tables, xnnpack_nodes._OPERATORS, strict=False):
+    kinds = [member.partition(":")[0].strip().removeprefix("XNN") for member in members[:-1]]
+    assert kinds == list(xnnpack_nodes.KINDS)[: len(kinds)]
+    for table, layout in zip(tables, xnnpack_nodes.KINDS.values(), strict=False):
         assert names[table, layout.result] in ("output_id", "output_value_id")
         assert names[table, layout.operands[0]] in ("input_id", "input1_id", "query_id")
         assert all(re.fullmatch(r"(?!output)\w+_id", names[table, n]) for n in layout.operands)

@@ -186,6 +186,6 @@ def test_a_fix_that_cannot_be_built_costs_only_that_fix(monkeypatch):
 )
 def test_a_bug_in_a_fix_is_not_passed_off_as_no_fix(model, bug, monkeypatch):
     path = save(export(model, noise(2, 3, 4)))
-    monkeypatch.setattr(Builder, "add_node", Mock(side_effect=bug("planted")))
+    monkeypatch.setattr(Builder, "replace", Mock(side_effect=bug("planted")))
     run = edgelint(path, "--target", "portable")
     assert (run.code, "edgelint's fault" in run.err, "planted" in run.err) == (2, True, True)

@@ -41,6 +41,7 @@ from edgelint_passes.ir.pte_method import ELIDED_VIEW
 
 Operand = Value | int | float
 TO_DIM_ORDER_COPY = "dim_order_ops._to_dim_order_copy.default"
+_SIZE_OF = "aten.sym_size.int"
 _MAX_FACTORS = 3  # of a dynamic size, such as batch * heads * length
 _UNARY = (Op.SIGMOID, Op.TANH, Op.SQRT, Op.RSQRT, Op.EXP, Op.NEG, Op.ABS, Op.RELU, Op.LOG)
 
@@ -240,18 +241,18 @@ class Builder:
         holders = {n: x for x in reversed(tensors) for n in x.shape if not isinstance(n, int)}
         factors = _factors(size, list(holders))
         if not factors and self._keeps_every_step:  # a forecast needs only some node that gives it
-            return self._size("sym_size.int", size, tensors[0], 0)
+            return self._size(_SIZE_OF, size, self=tensors[0], dim=0)
         if not factors:
             raise CannotBuildError(f"no tensor here has the size {size}")
         found = [
             n
             if isinstance(n, int)
-            else self._size("sym_size.int", n, holders[n], holders[n].shape.index(n))
+            else self._size(_SIZE_OF, n, self=holders[n], dim=holders[n].shape.index(n))
             for n in factors
         ]
         result = found[0]
         for count, factor in enumerate(found[1:], 2):
-            result = self._size("_operator.mul", sizes.product(factors[:count]), result, factor)
+            result = self._size("_operator.mul", sizes.product(factors[:count]), a=result, b=factor)
         return result
 
     def sizes(self, shape: Sequence[Size], near: Value) -> list[Value | int]:
@@ -259,7 +260,7 @@ class Builder:
 
     def size_times(self, first: Value, second: Value) -> Value:
         assert first.size and second.size
-        return self._size("_operator.mul", first.size * second.size, first, second)
+        return self._size("_operator.mul", first.size * second.size, a=first, b=second)
 
     def unrolled(self, size: Size) -> int:
         """How often a loop over that size is unrolled."""
@@ -467,13 +468,12 @@ class Builder:
     def _device(self) -> dict[str, str]:
         return {} if self.any_tensor.device == "cpu" else {"device": self.any_tensor.device}
 
-    def _size(self, name: str, size: Size, /, *args: Any) -> Value:
+    def _size(self, full_name: str, size: Size, /, **arguments: Any) -> Value:
         if known := next((v for n in self.nodes for v in n.outputs if v.size == size), None):
             return known
-        operator = operators.lookup(name if name.startswith("_operator") else f"aten.{name}")
         result = Value("")
         result.size = size
-        self.add_node(operator, [result], dict(zip(operator.kinds, args, strict=False)))
+        self.add_node(operators.lookup(full_name), [result], arguments)
         return result
 
     def _binary(self, name: str, x: Value, y: Operand, dtype: DType | None = None) -> Value:

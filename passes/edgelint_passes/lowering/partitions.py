@@ -79,7 +79,7 @@ def _move(
                 given.append(value)
                 inner.inputs.append(own[value])
             if node in value.users and value in own:
-                if own[value] is value:
+                if own[value] is value or value.must_stay:  # an unknown argument may name it
                     del value.users[node]
                 else:
                     node.replace_input(value, own[value])

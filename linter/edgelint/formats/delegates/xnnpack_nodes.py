@@ -201,7 +201,7 @@ def _concatenate(count: int) -> _Kind:
 
 # In the order of the schema's union. A filter is [out, height, width, in], or for a depthwise
 # convolution [1, height, width, out].
-_KINDS = {
+KINDS = {
     "Add": _binary("add.Tensor"),
     "FullyConnected": _Kind(_linear, [0, 1], 3, Layout.CONTIGUOUS),
     "Softmax": _Kind(_softmax, [0], 1),
@@ -251,7 +251,7 @@ _KINDS = {
     "Cos": _unary("cos"),
     "ApproxGelu": _unary("gelu", "tanh"),
 }
-_BY_TAG = dict(enumerate(_KINDS.values(), 1))
+_BY_TAG = dict(enumerate(KINDS.values(), 1))
 
 
 def read_nodes(graph: XNNGraph) -> Iterator[tuple[Call, Callable[[Call, GraphReader], Value]]]:
