@@ -5,7 +5,7 @@
       %y: float32[4, 3] strides [1, 4] = aten.permute.default(%x, dims=[1, 0])
       return %y
 
-The first line may be left out. Subgraphs and delegates are not read.
+The first line may be left out. A delegate's graph is read, and other subgraphs are not.
 """
 
 import ast
@@ -18,13 +18,14 @@ from edgelint_passes.ir import dtypes, operators
 from edgelint_passes.ir.arguments import make_node
 from edgelint_passes.ir.graph import Graph, Role, Value
 from edgelint_passes.ir.layouts import TensorType, dense_strides
-from edgelint_passes.ir.model import Dialect, Program
+from edgelint_passes.ir.model import Delegate, Dialect, Program
 from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.sizes import Bounds, SizeParser
 
 _HEADER = re.compile(r"program (\S+) \((.+)\)")
 _INPUT = re.compile(r"(input|parameter|buffer|constant) (%[^=]+?)(?: = (\S+))?")
 _CALL = re.compile(r"(?:do|(%.*?) =) ([\w.]+)\((.*)\)")
+_DELEGATE = re.compile(r"(?:do|(%.*?) =) delegate\((\w+),? ?(.*)\)")
 _VALUE = re.compile(r"%(\w+)(?:: (\w+)\[(.*?)\](?: strides \[(.*?)\])?)?")
 _NAMED = re.compile(r"^(?:(\w+)=)?(.*)")
 _WORDS = {"inf": math.inf, "nan": math.nan, **dtypes.BY_NAME}
@@ -57,6 +58,7 @@ class _Parser:
         self.program = Program("forward", Graph(), Dialect.ATEN)
         self._graph, self._sizes = self.program.graph, sizes
         self._values: dict[str, Value] = {}
+        self._outer_values = self._values  # a delegate's graph has names of its own
 
     def read(self, line: str) -> None:
         if match := _HEADER.fullmatch(line):
@@ -65,12 +67,25 @@ class _Parser:
             (value,) = self._define(match[2])
             value.role, value.state_name = Role(match[1]), match[3] or ""
             self._graph.inputs.append(value)
-            self.program.user_inputs += [value] if value.role is Role.USER else []
+            if self._graph is self.program.graph and value.role is Role.USER:
+                self.program.user_inputs.append(value)
+        elif match := _DELEGATE.fullmatch(line):
+            arguments = [("delegate", Delegate(match[2])), *self._arguments(match[3])]
+            outputs = self._define(match[1] or "")
+            self._graph.append(make_node("delegate", operators.DELEGATE, arguments, outputs, {}))
+            self.program.is_lowered = True
+        elif line.startswith("graph ") and (call := self._graph.output.previous).op is Op.DELEGATE:
+            self._graph, self._values = Graph(line.removeprefix("graph ")), {}
+            call.bind("delegate", call.args["delegate"]._replace(graph=self._graph))
         elif match := _CALL.fullmatch(line):
             self._call(match[2], match[3], match[1] or "")
         elif line.startswith("return "):
-            self._graph.close([each for _, each in self._arguments(line.removeprefix("return "))])
-            self.program.user_outputs = list(range(len(self._graph.outputs)))
+            self._graph.close([item for _, item in self._arguments(line.removeprefix("return "))])
+            if self._graph is self.program.graph:
+                self.program.user_outputs = list(range(len(self._graph.outputs)))
+            else:
+                self._graph.place_in(self.program.graph.output.previous)
+                self._graph, self._values = self.program.graph, self._outer_values
         else:
             raise ValueError("it is no input, call or return")
 
