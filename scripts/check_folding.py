@@ -1,4 +1,4 @@
-"""Holds the numpy evaluator against torch, and writes the list of what that covers.
+"""Compares the numpy evaluator with torch, and writes the list of the operators that match.
 
     python scripts/check_folding.py
 
@@ -36,10 +36,10 @@ _NUMBERS = (True, -1, 3, 256, 70_000, 2**24 + 1, -(2**40), 0.1, 0.5, -2.0, 1e39,
 _NUMBER_ARGUMENTS = ("other", "alpha", "exponent", "min", "max", "value", "fill_value", "s")
 _INDICES = ("index", "indices", "repeats", "condition", "mask")
 _SAMPLED_AS = ("T", "__getitem__", "interpolate", "vector_norm")
-_VARIED_CALLS = 4  # of an overload and a dtype, with each number and each second dtype
-_OUT_CALLS = 30  # of an overload and its dtypes, also through the out variant that a .pte calls
+_VARIED_CALLS = 4  # for each overload and dtype, this many are repeated with other operands
+_OUT_CALLS = 30  # for each overload and dtypes, this many are repeated through the out variant
 _ULPS = 8
-# Where an error is small beside the terms, and not beside the result.
+# Terms can cancel in these, so the tolerance is relative to the terms and not to the result.
 _SUMS = "add sub rsub sum mean cumsum matmul mm bmm mv dot vdot arange upsample"
 
 
@@ -51,7 +51,7 @@ class Verdict(NamedTuple):
     def table(self) -> str:
         lines = ["# The dtypes in which each operator equals torch, from scripts/check_folding.py."]
         for full_name, dtypes in sorted(self.covered.items()):
-            names = (str(each).removeprefix("torch.") for each in _DTYPES if each in dtypes)
+            names = (str(dtype).removeprefix("torch.") for dtype in _DTYPES if dtype in dtypes)
             lines.append(" ".join([full_name, *names]))
         return "\n".join(lines) + "\n"
 
@@ -59,23 +59,23 @@ class Verdict(NamedTuple):
 def check() -> Verdict:
     covered: dict[str, set[Any]] = defaultdict(set)
     faults, compared, counts = [], 0, Counter[Any]()
-    for call in (each for dtype in _DTYPES for each in _calls(dtype)):
+    for call in (made for dtype in _DTYPES for made in _calls(dtype)):
         try:
             call = call._replace(results=call.operator(*call.args, **call.kwargs))
         except (RuntimeError, TypeError, ValueError, IndexError, OverflowError):
             continue  # no model holds a call that torch refuses
         tensors, node = _tensors((call.args, call.kwargs, call.results)), node_of(call)
-        is_fit = all(each.dtype in _DTYPES and each.numel() for each in tensors)
+        is_fit = all(tensor.dtype in _DTYPES and tensor.numel() for tensor in tensors)
         if is_fit and node.operator.name in OPERATORS and is_plain(node):
-            kind = (call.operator, *(each.dtype for each in tensors))
+            kind = (call.operator, *(tensor.dtype for tensor in tensors))
             counts[kind] += 1
-            twins = _through_out_variants(call, node) if counts[kind] <= _OUT_CALLS else []
-            for made, twin in [(call, node), *twins]:
+            out_calls = _through_out_variants(call, node) if counts[kind] <= _OUT_CALLS else []
+            for made, made_node in [(call, node), *out_calls]:
                 with suppress(UnsureError):
-                    fault = _difference(made, twin)
+                    fault = _difference(made, made_node)
                     compared += 1
-                    covered[twin.operator.full_name].update(each.dtype for each in tensors)
-                    faults += [f"{twin.operator} {call.described()}: {fault}"] if fault else []
+                    covered[made_node.operator.full_name].update(tensor.dtype for tensor in tensors)
+                    faults += [f"{made_node.operator} {call.described()}: {fault}"] if fault else []
     return Verdict(covered, faults, compared)
 
 
@@ -84,15 +84,18 @@ def _through_out_variants(call: Call, node: Node) -> Iterator[tuple[Call, Node]]
     for overload in (getattr(packet, name) for name in packet.overloads() if "out" in name):
         kernel = operators.lookup(str(overload))
         if kernel.parameters and is_out_variant(kernel, node.operator) and len(node.outputs) == 1:
-            given = {name: each for name, each in call.kwargs.items() if name in kernel.kinds}
+            given = {
+                name: argument for name, argument in call.kwargs.items() if name in kernel.kinds
+            }
             with suppress(RuntimeError, TypeError):
                 out = overload(**given, out=torch.empty_like(_tensors(call.results)[0]))
-                twin = node_of(Call(overload, (), given, results=out))
-                yield from [(call._replace(results=out), twin)] if twin.operator is kernel else []
+                out_node = node_of(Call(overload, (), given, results=out))
+                if out_node.operator is kernel:
+                    yield call._replace(results=out), out_node
 
 
 def _tensors(tree: Any) -> list[Any]:
-    return [each for each in pytree.tree_leaves(tree) if isinstance(each, torch.Tensor)]
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
 def _difference(call: Call, node: Node) -> str | None:
@@ -107,8 +110,9 @@ def _difference(call: Call, node: Node) -> str | None:
         is_right = (found == expected) | (found.isnan() & expected.isnan())
         if not is_exactly_rounded(node):
             limits = torch.finfo(expected.dtype)
-            room = _ULPS * limits.eps * _magnitude(call, node, expected) + limits.tiny
-            is_right |= expected.isfinite() & ((found.double() - expected.double()).abs() <= room)
+            tolerance = _ULPS * limits.eps * _magnitude(call, node, expected) + limits.tiny
+            error = (found.double() - expected.double()).abs()
+            is_right |= expected.isfinite() & (error <= tolerance)
         if not is_right.all():
             return f"{found[~is_right][0].item()} is {expected[~is_right][0].item()} in torch"
     return None
@@ -119,28 +123,28 @@ def _magnitude(call: Call, node: Node, expected: Any) -> Any:
     if node.operator.name.partition("_")[0] not in _SUMS.split():
         return size
     if node.operator.name == "arange" or node.operator.name.startswith("upsample"):
-        return max(each.abs().max() for each in (size, *_tensors(call.args))) * 4
-    named = pytree.tree_map_only(torch.Tensor, lambda each: each.double().abs(), call.named())
+        return max(tensor.abs().max() for tensor in (size, *_tensors(call.args))) * 4
+    named = pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.double().abs(), call.named())
     if "alpha" in node.args:
         terms = [abs(named[name]) for name in ("self", "other")]
         return (terms[0] + terms[1]) * max(abs(node.args["alpha"]), 1)
-    return call.operator(**{name: each for name, each in named.items() if name != "dtype"})
+    return call.operator(**{name: argument for name, argument in named.items() if name != "dtype"})
 
 
 def _calls(dtype: Any) -> Iterator[Call]:
     seen: dict[Any, set[str]] = defaultdict(set)
-    for call in (each for function in _samples(dtype) for each in calls_of(function)):
+    for call in (recorded for function in _samples(dtype) for recorded in calls_of(function)):
         operator, words = operators.lookup(str(call.operator)), call.described()
         if operator.name not in OPERATORS or not operator.is_pure:
             continue
-        # Rounding division is never folded, and torch's traps on the lowest integer.
+        # Rounding division is never folded, and in torch it crashes on the lowest integer.
         if words not in seen[call.operator] and not call.named().get("rounding_mode"):
             call = Call(call.operator, (), call.named())
-            variants = [call, *(_with_elements(call, each) for each in (_extreme, _spread))]
+            variants = [call, *(_with_elements(call, make) for make in (_extreme, _spread))]
             if len(seen[call.operator]) < _VARIED_CALLS or not _tensors(call.kwargs):
-                variants += [other for each in variants[1:] for other in _with_operands(each)]
+                variants += [other for variant in variants[1:] for other in _with_operands(variant)]
             seen[call.operator].add(words)
-            yield from (other for each in variants for other in _in_each_overload(each))
+            yield from (other for variant in variants for other in _in_each_overload(variant))
 
 
 def _samples(dtype: Any) -> Iterator[Callable[[], Any]]:
@@ -149,13 +153,13 @@ def _samples(dtype: Any) -> Iterator[Callable[[], Any]]:
         overloads = (
             getattr(torch.ops.aten, name).overloads() if hasattr(torch.ops.aten, name) else []
         )
-        names = {operators.lookup(f"aten.{name}.{each}").name for each in overloads}
+        names = {operators.lookup(f"aten.{name}.{overload}").name for overload in overloads}
         is_wanted = name in _SAMPLED_AS or not names.isdisjoint(OPERATORS)
         if is_wanted and dtype in info.supported_dtypes("cpu") and "masked." not in info.name:
             torch.manual_seed(0)
-            for each in info.sample_inputs("cpu", dtype):
-                yield partial(info, each.input, *each.args, **each.kwargs)
-    # What PyTorch has no samples of.
+            for sample in info.sample_inputs("cpu", dtype):
+                yield partial(info, sample.input, *sample.args, **sample.kwargs)
+    # Calls that PyTorch's samples lack.
     x, aten, ordered = (
         _spread(torch.empty(3, 4, dtype=dtype)),
         torch.ops.aten,
@@ -176,7 +180,9 @@ def _samples(dtype: Any) -> Iterator[Callable[[], Any]]:
     yield partial(torch._weight_norm, x, x[0, 0], -1)
     yield partial(aten.norm.ScalarOpt_dim, x, 2, [1])
     yield partial(torch.nn.functional.embedding, torch.tensor([2, 0]), x)
-    yield from (partial(torch.arange, *each, dtype=dtype) for each in ((0, 100, 0.1), (9, 3000, 7)))
+    yield from (
+        partial(torch.arange, *bounds, dtype=dtype) for bounds in ((0, 100, 0.1), (9, 3000, 7))
+    )
 
 
 def _extreme(tensor: Any) -> Any:
@@ -187,7 +193,7 @@ def _extreme(tensor: Any) -> Any:
         return _drawn([whole.min, whole.min + 1, 0, 1, whole.max // 2, whole.max], tensor)
     limits = torch.finfo(tensor.dtype)
     sizes = [0.0, limits.tiny / 4, limits.tiny, 0.5, 1, 2.5, 300, limits.max, math.inf, math.nan]
-    return _drawn([*sizes, *(-each for each in sizes)], tensor)
+    return _drawn([*sizes, *(-size for size in sizes)], tensor)
 
 
 def _drawn(numbers: list[Any], like: Any) -> Any:
@@ -195,7 +201,7 @@ def _drawn(numbers: list[Any], like: Any) -> Any:
 
 
 def _spread(tensor: Any) -> Any:
-    """Finite, and of many magnitudes."""
+    """Random finite values of many magnitudes, in the shape and dtype of the tensor."""
     noise = torch.randn(tensor.shape, dtype=torch.float64) * 4.0 ** torch.randint(
         -4, 4, tensor.shape
     )
@@ -204,14 +210,14 @@ def _spread(tensor: Any) -> Any:
 
 def _with_elements(call: Call, make: Callable[[Any], Any]) -> Call:
     named = {
-        name: each if name in _INDICES else pytree.tree_map_only(torch.Tensor, make, each)
-        for name, each in call.kwargs.items()
+        name: argument if name in _INDICES else pytree.tree_map_only(torch.Tensor, make, argument)
+        for name, argument in call.kwargs.items()
     }
     return call._replace(kwargs=named)
 
 
 def _with_operands(call: Call) -> Iterator[Call]:
-    names = [each.name for each in call.operator._schema.arguments]
+    names = [parameter.name for parameter in call.operator._schema.arguments]
     changes: list[tuple[str, Any]] = [
         (name, number) for name in _NUMBER_ARGUMENTS if name in names for number in _NUMBERS
     ]
@@ -221,21 +227,22 @@ def _with_operands(call: Call) -> Iterator[Call]:
         for name, given in call.kwargs.items():
             if isinstance(given, torch.Tensor) and name in ("other", "exponent", "min", "vec2"):
                 made = [make(given.to(dtype)) for make in (_extreme, _spread)]
-                changes += [(name, each) for each in (*made, *made[0].flatten()[:1])]
+                changes += [(name, operand) for operand in (*made, *made[0].flatten()[:1])]
             elif name == "tensors":
                 changes.append((name, [*given, _extreme(given[0].to(dtype))]))
             elif name in ("index", "indices") and dtype in (torch.int32, torch.int64):
                 cast = partial(torch.Tensor.to, dtype=dtype)
                 changes.append((name, pytree.tree_map_only(torch.Tensor, cast, given)))
-    return (call._replace(kwargs=call.kwargs | {name: each}) for name, each in changes)
+    return (call._replace(kwargs=call.kwargs | {name: argument}) for name, argument in changes)
 
 
 def _in_each_overload(call: Call) -> Iterator[Call]:
-    """Such as `add.Scalar` for `add.Tensor`, and the edge dialect's `view_copy` for `view`."""
+    """The call through each overload that fits, such as `add.Scalar` or the edge's `view_copy`."""
     namespace, name, _ = str(call.operator).split(".")
     for title in (name, f"{name}_copy"):
         packet = getattr(getattr(torch.ops, namespace), title, None)
-        for overload in (getattr(packet, each) for each in packet.overloads()) if packet else ():
+        for overload_name in packet.overloads() if packet else ():
+            overload = getattr(packet, overload_name)
             operator = operators.lookup(str(overload))
             is_alike = operator.name == operators.lookup(str(call.operator)).name
             if is_alike and operator.is_pure and call.kwargs.keys() <= operator.kinds.keys():

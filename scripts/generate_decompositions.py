@@ -26,7 +26,7 @@ _VARIES = object()
 
 
 def is_rare(step: Step) -> bool:
-    """Outside core ATen, so that it decides whether a model lowers."""
+    """Whether the step is outside core ATen, and so may keep a model from lowering."""
     tags = set(step.operator.tags)
     return not (step.operator.is_view or tags & {torch.Tag.core, torch.Tag.view_copy})
 
@@ -35,7 +35,7 @@ def encoded(argument: Any, dtype: Any) -> Any:
     if isinstance(argument, Source):
         return argument.name if argument.name != "constant" else f"#{_dtype(argument, dtype)}"
     if isinstance(argument, list | tuple):
-        return [encoded(each, dtype) for each in argument]
+        return [encoded(item, dtype) for item in argument]
     plain = literal(argument)
     return f"@{'=' if argument is dtype else plain}" if isinstance(plain, DType) else plain
 
@@ -45,13 +45,15 @@ def _dtype(source: Source, dtype: Any) -> str:
 
 
 def _agreed(candidates: Iterable[Sequence[Any]]) -> Any:
-    """The first that every trace offers."""
+    """The first candidate that all the traces share, or `_VARIES` if there is none."""
     first, *others = candidates
-    return next((each for each in first if all(each in other for other in others)), _VARIES)
+    return next(
+        (candidate for candidate in first if all(candidate in other for other in others)), _VARIES
+    )
 
 
 class Expansion:
-    """Of traces with one outline."""
+    """Builds an operator's line of the table from traces that have the same outline."""
 
     def __init__(self, traces: list[Trace], dtype: Any) -> None:
         self._traces, self._dtype = traces, dtype
@@ -68,7 +70,7 @@ class Expansion:
         names = dict.fromkeys(name for trace in self._traces for name in trace.steps[number].args)
         args = {name: self._argument(number, name) for name in names if name not in _NOT_ARGUMENTS}
         shapes = [self._shape(number, place) for place in range(len(step.results))]
-        example = {name: encoded(each, self._dtype) for name, each in step.args.items()}
+        example = {name: encoded(argument, self._dtype) for name, argument in step.args.items()}
         known = {n: example.get(n, _VARIES) if a is _VARIES else a for n, a in args.items()}
         results = [
             [self._result_dtype(number, place), None if shape is _VARIES else shape]
@@ -78,40 +80,42 @@ class Expansion:
         return [*line, table.ROUGH] if _VARIES in (*args.values(), *shapes) else line
 
     def _argument(self, number: int, name: str) -> Any:
-        def spellings(trace: Trace) -> list[Any]:
+        def candidates(trace: Trace) -> list[Any]:
             step = trace.steps[number]
             own = calls.Call(step.operator, (), step.args).with_defaults()[name]
             given = trace.call.with_defaults()
-            plain = (key for key, each in given.items() if not calls.tensors_in(each))
+            plain = (key for key, argument in given.items() if not calls.tensors_in(argument))
             copies = [f"${key}" for key in plain if not sources_in(own) and given[key] == own]
             # A parameter of the same name is passed on, also where every sample gives it one value.
-            ranked = [each for each in copies if each == f"${name}"]
+            ranked = [reference for reference in copies if reference == f"${name}"]
             return [*ranked, encoded(own, self._dtype), *copies]
 
-        return _agreed(map(spellings, self._traces))
+        return _agreed(map(candidates, self._traces))
 
     def _result_dtype(self, number: int, place: int) -> str:
-        def spellings(trace: Trace) -> list[str]:
+        def candidates(trace: Trace) -> list[str]:
             result = trace.steps[number].results[place]
             alike = (name for name, x in _tensors(trace, number) if x.dtype is result.tensor.dtype)
             return [_dtype(result, self._dtype), *alike]
 
-        found = _agreed(map(spellings, self._traces))
-        return str(spellings(self._traces[0])[0] if found is _VARIES else found)
+        found = _agreed(map(candidates, self._traces))
+        return str(candidates(self._traces[0])[0] if found is _VARIES else found)
 
     def _shape(self, number: int, place: int) -> Any:
-        def spellings(trace: Trace) -> list[Any]:
+        def candidates(trace: Trace) -> list[Any]:
             shape = trace.steps[number].results[place].tensor.shape
             alike = [name for name, x in _tensors(trace, number) if x.shape == shape]
             return [*alike, *([] if shape else [[]])]
 
-        return _agreed(map(spellings, self._traces))
+        return _agreed(map(candidates, self._traces))
 
 
 def _tensors(trace: Trace, number: int) -> Iterator[tuple[str, Any]]:
-    """Those whose type is known when a step is made: its inputs, and the call's own."""
-    yield from (each for each in sources_in(trace.steps[number].args) if each.name != "constant")
-    yield from ((f">{n}", each.tensor) for n, each in enumerate(trace.returned))
+    """The tensors whose type a step may refer to: its inputs, and the call's inputs and results."""
+    yield from (
+        source for source in sources_in(trace.steps[number].args) if source.name != "constant"
+    )
+    yield from ((f">{n}", source.tensor) for n, source in enumerate(trace.returned))
     yield from ((f"${n}", x) for n, x in trace.call.named().items() if torch.is_tensor(x))
 
 
@@ -121,21 +125,21 @@ def _is_typical(trace: Trace, dtype: Any) -> bool:
 
 
 def line_for(samples: list[calls.Call], dtype: Any) -> dict[str, Any] | None:
-    """None where there is nothing to say."""
+    """An operator's line of the table, or None if it has no decomposition or no sample traces."""
     traces = []
     for call in samples:
         with suppress(RuntimeError, AssertionError):
             traces.append(traced(call))
-    if all([s.operator for s in each.steps] == [each.call.operator] for each in traces):
+    if all([s.operator for s in trace.steps] == [trace.call.operator] for trace in traces):
         could = traces and "decomposes" in operators.lookup(str(samples[0].operator)).flags
         return {table.WHOLE: True} if could else None
-    ordinary = [each for each in traces if not any(map(is_rare, each.steps))] or traces
-    typical = [each for each in ordinary if _is_typical(each, dtype)] or ordinary
-    busy = [each for each in typical if each.steps] or typical
-    ((outline, _),) = Counter(each.outline for each in busy).most_common(1)
-    line = Expansion([each for each in typical if each.outline == outline], dtype).line()
-    rare = {str(step.operator) for each in traces for step in each.steps if is_rare(step)}
-    line |= {"varies": True} if any(each.outline != outline for each in typical) else {}
+    ordinary = [trace for trace in traces if not any(map(is_rare, trace.steps))] or traces
+    typical = [trace for trace in ordinary if _is_typical(trace, dtype)] or ordinary
+    busy = [trace for trace in typical if trace.steps] or typical
+    ((outline, _),) = Counter(trace.outline for trace in busy).most_common(1)
+    line = Expansion([trace for trace in typical if trace.outline == outline], dtype).line()
+    rare = {str(step.operator) for trace in traces for step in trace.steps if is_rare(step)}
+    line |= {"varies": True} if any(trace.outline != outline for trace in typical) else {}
     return line | ({"may need": sorted(rare)} if len(ordinary) < len(traces) else {})
 
 
@@ -145,10 +149,12 @@ def lines() -> Iterator[str]:
         dtype = getattr(torch, name)
         for full_name, samples in calls.calls_by_operator(dtype).items():
             operator = operators.lookup(full_name)
-            is_due = operator.is_known and not operator.writes and full_name not in FUNCTIONS
-            given = (calls.tensors_in(each.named())[:1] for each in samples)
-            is_new = full_name not in found or any(x.dtype is dtype for each in given for x in each)
-            if is_due and is_new and (line := line_for(samples, dtype)):
+            is_wanted = operator.is_known and not operator.writes and full_name not in FUNCTIONS
+            given = (calls.tensors_in(call.named())[:1] for call in samples)
+            is_new = full_name not in found or any(
+                x.dtype is dtype for tensors in given for x in tensors
+            )
+            if is_wanted and is_new and (line := line_for(samples, dtype)):
                 earlier = found.setdefault(full_name, {})
                 if not earlier or _outline(line) != _outline(next(iter(earlier.values()))):
                     earlier[name if earlier else ""] = line

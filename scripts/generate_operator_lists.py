@@ -40,7 +40,7 @@ def _root() -> Path:
 def _overloads() -> Iterator[Any]:
     from generate_operator_table import out_arguments, overloads
 
-    return (each for each in overloads() if not out_arguments(each))
+    return (operator for operator in overloads() if not out_arguments(operator))
 
 
 def _edge(operator: Any) -> Any:
@@ -54,12 +54,12 @@ def _full_name(target: Any) -> str:
 
 
 def _names(dtypes: Any) -> str:
-    names = {str(each).removeprefix("torch.") for each in dtypes}
-    return " ".join(each for each in _DTYPES if each in names)
+    names = {str(dtype).removeprefix("torch.") for dtype in dtypes}
+    return " ".join(name for name in _DTYPES if name in names)
 
 
 def kernels() -> Facts:
-    """The libraries that have each out variant, and the operator that it stands for."""
+    """For each out variant, the libraries that have its kernel, and its functional operator."""
     import yaml
 
     found: Facts = {}
@@ -71,7 +71,7 @@ def kernels() -> Facts:
         is_built_in = "::sym_" in name or "_local_scalar_dense" in name
         if name.startswith("aten::") and not is_built_in:
             found.setdefault(_dotted(name), ["optimized"])
-    functional = {each["out"]: key for key, each in reversed(dialect().items()) if "out" in each}
+    functional = {facts["out"]: key for key, facts in reversed(dialect().items()) if "out" in facts}
     return {
         kernel: {"in": libraries} | ({"of": functional[kernel]} if kernel in functional else {})
         for kernel, libraries in found.items()
@@ -85,7 +85,7 @@ def _dotted(name: str) -> str:
 
 @cache
 def dialect() -> Facts:
-    """What the edge dialect makes of each operator that is not taken apart."""
+    """For each functional operator: whether it is core ATen, its out variant, and its dtypes."""
     _executorch("runtime").Runtime.get()
     _executorch("kernels.quantized")  # which registers its out variants
     check = _executorch("exir.verification.verifier").EXIRATenDialectVerifier().check_valid_op
@@ -116,27 +116,31 @@ def _dtypes_of(operator: Any) -> Facts:
             for row in allowed.type_constraint
         ]
         names = [name for name in tensors if rows and all(name in row for row in rows)]
-        taken = {name: _names(each for row in rows for each in row[name]).split() for name in names}
+        taken = {
+            name: _names(dtype for row in rows for dtype in row[name]).split() for name in names
+        }
         refused = {name: " ".join(n for n in _DTYPES if n not in taken[name]) for name in names}
-        refused = {name: each for name, each in refused.items() if each}
+        refused = {name: dtypes for name, dtypes in refused.items() if dtypes}
         pairs = [
             pair
             for pair in combinations(names, 2)
             if all(row[pair[0]] == row[pair[1]] and len(row[pair[0]]) == 1 for row in rows)
         ]
-        return {key: each for key, each in (("refuses", refused), ("alike", pairs)) if each}
+        return {key: fact for key, fact in (("refuses", refused), ("alike", pairs)) if fact}
     return {}
 
 
 def xnnpack() -> Facts:
     partitioner = _executorch("backends.xnnpack.partition.xnnpack_partitioner").XnnpackPartitioner()
     known = partitioner.target_partitioner_configs
-    return {str(each): True for each in _overloads() if each.__name__ in known}
+    return {str(operator): True for operator in _overloads() if operator.__name__ in known}
 
 
 def vulkan() -> Facts:
     found: Facts = {}
-    registry, utils = (_executorch(f"backends.vulkan.{each}") for each in ("op_registry", "utils"))
+    registry, utils = (
+        _executorch(f"backends.vulkan.{module}") for module in ("op_registry", "utils")
+    )
     for target, features in registry.vulkan_supported_ops.items():
         full_name = _dotted(target) if isinstance(target, str) else _full_name(target)
         facts: Facts = {"any rank": True} if features.supports_highdim else {}
@@ -157,7 +161,7 @@ def coreml() -> Facts:
     sizes = _executorch("exir.passes.executorch_prim_ops_registry")
     targets = [*_overloads(), *sizes._PYTHON_SYM_OPS_TO_EXECUTORCH_SYM_OPS]
     found: Facts = {}
-    for target in (each for each in targets if _full_name(each) not in refused):
+    for target in (target for target in targets if _full_name(target) not in refused):
         with suppress(AttributeError, AssertionError):
             edge = _edge(target) if hasattr(target, "_schema") else target
             is_written = hasattr(target, "_schema") and target._schema.is_mutable
@@ -167,7 +171,7 @@ def coreml() -> Facts:
 
 
 def tosa() -> Facts:
-    """In which of Arm's profiles each operator is."""
+    """For each operator, the TOSA profiles that support it, and U55 if the Ethos-U55 does."""
     support = "backends.arm.operator_support"
     lists = _executorch(f"{support}.tosa_profile_supported_op_lists")
     checks = _executorch(f"{support}.tosa_supported_operators").get_registered_tosa_support_checks
@@ -178,7 +182,9 @@ def tosa() -> Facts:
         ("INT", lists.TOSA_PRO_INT_SupportList),
         ("FP", lists.TOSA_PRO_FP_SupportList),
     ):
-        checked = (each for check in checks(spec(f"TOSA-1.0+{profile}")) for each in check.targets)
+        checked = (
+            target for check in checks(spec(f"TOSA-1.0+{profile}")) for target in check.targets
+        )
         for target in {*listed, *checked}:
             has_u55 = profile == "INT" and target not in not_on_u55
             found.setdefault(_full_name(target), []).extend([profile, *["U55"] * has_u55])
@@ -186,28 +192,28 @@ def tosa() -> Facts:
 
 
 def cortex_m() -> Facts:
-    """The operators for which its passes have a CMSIS-NN kernel."""
+    """The operators for which the Cortex-M passes have a CMSIS-NN kernel."""
     source = (_root() / "backends/cortex_m/passes/aten_to_cortex_m_pass.py").read_text()
     pattern = r"register_dialect_substitution\(\s*exir_ops\.edge\.(aten\.[\w.]+)"
     return dict.fromkeys(re.findall(pattern, source), True)
 
 
 def qnn() -> Facts:
-    """Each operator that has a builder, is left on the CPU, or is named by one of its passes."""
+    """Each operator that Qualcomm's backend builds, keeps whole, rewrites or leaves on the CPU."""
     os.environ.setdefault("QNN_SDK_ROOT", os.devnull)  # or importing the backend downloads the SDK
     found: Facts = {}
     for file in sorted((_root() / "backends/qualcomm/_passes").glob("*.py")):
         if re.match("decompose|convert|canonical|re(place|move|compose)|lift|expand", file.name):
             text = file.read_text()
-            # Some passes find their operator by a part of its name.
-            parts = map(full_name_of, re.findall(r'"([a-z_.]+)" in str\(\w+\.target', text))
+            # Some passes find their operator by a substring of its name.
+            by_substring = map(full_name_of, re.findall(r'"([a-z_.]+)" in str\(\w+\.target', text))
             names = re.findall(r"(?:aten|dim_order_ops)\.\w+\.\w+", text)
-            found |= dict.fromkeys([*names, *parts], "rewritten")
+            found |= dict.fromkeys([*names, *by_substring], "rewritten")
     builders = _executorch("backends.qualcomm.builders.node_visitor_manager")._node_visitor_dict
     found |= dict.fromkeys(builders, "built")
     lists = _executorch("backends.qualcomm.partition.common_defs")
     skipped = map(_full_name, (*lists.not_supported_operator, *lists.to_be_implemented_operator))
-    found |= {each: "skipped" for each in skipped if found.get(each) != "rewritten"}
+    found |= {name: "skipped" for name in skipped if found.get(name) != "rewritten"}
     kept = _executorch("backends.qualcomm.partition.utils").get_skip_decomp_table()
     return found | dict.fromkeys(map(_full_name, kept), "kept")
 
@@ -216,6 +222,7 @@ LISTS = (kernels, dialect, xnnpack, vulkan, coreml, tosa, cortex_m, qnn)
 
 
 def lines(by_release: dict[str, Facts]) -> Iterator[str]:
+    """A line for each change of a fact. `by_release` is ordered from the oldest release."""
     for key in sorted({key for facts in by_release.values() for key in facts}):
         before = None
         for release, facts in by_release.items():
@@ -234,7 +241,7 @@ def main() -> None:
             command = [sys.executable, __file__, file.name]
             subprocess.run(command, env=releases.environment_for(release), check=True)
             found[release] = json.load(file)
-    for name in (each.__name__ for each in LISTS):
+    for name in (read.__name__ for read in LISTS):
         body = lines({release: lists[name] for release, lists in found.items()})
         text = "\n".join(["# Written by scripts/generate_operator_lists.py", *body, ""])
         Path(ReleaseTable(name.replace("_", "-")).path).write_text(text, newline="\n")
@@ -242,6 +249,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        Path(sys.argv[1]).write_text(json.dumps({each.__name__: each() for each in LISTS}))
+        Path(sys.argv[1]).write_text(json.dumps({read.__name__: read() for read in LISTS}))
     else:
         main()

@@ -1,6 +1,6 @@
 """Write passes/edgelint_passes/ir/operator_table.txt from the installed torch and ExecuTorch.
 
-Each line is a spelling, a tab, and its facts as JSON.
+Each line is an operator's full name, a tab, and its facts as JSON.
 """
 
 import importlib
@@ -50,7 +50,7 @@ FRESH_COMPOSITES = """
     __and__ __or__ __xor__ _clone_dim_order _to_dim_order_copy
     choose_qparams_affine dequantize_affine quantize_affine
 """.split()  # noqa: SIM905
-# Not composite, and yet their schemas hide a view.
+# These are not composite, and return a view although their schemas do not say so.
 HIDDEN_VIEWS = (
     "_unsafe_view",
     "unsafe_split",
@@ -115,7 +115,7 @@ def sharing(operator: Any, arguments: list[Any]) -> tuple[list[str], list[str]]:
     aliases = [argument.name for argument in arguments if argument.alias_info]
     writes = [a.name for a in arguments if a.alias_info and a.alias_info.is_write]
     hides_view = name in HIDDEN_VIEWS or (is_composite(operator) and name not in FRESH_COMPOSITES)
-    if operator.namespace == "llama":  # each has a result of its own, if only a dummy
+    if operator.namespace == "llama":  # these always return a new tensor, if only a dummy
         aliases = []
     elif name == "type_as":
         aliases = tensors[:1]
@@ -161,7 +161,7 @@ def out_variant(operator: Any) -> str:
 
 
 def kernels() -> set[str]:
-    """The spellings that ExecuTorch's portable and quantized libraries implement."""
+    """The full names of the operators in ExecuTorch's portable and quantized kernel libraries."""
     root = Path(next(iter(importlib.import_module("executorch").__path__))) / "kernels"
     found = set()
     for path in ("portable/functions.yaml", "quantized/quantized.yaml"):

@@ -1,7 +1,7 @@
 """Score the forecast on a fresh draw: python scripts/judge_forecast.py SEED [--networks 20] ...
 
 It draws calls from PyTorch's operator samples and small networks from common layers, and really
-lowers each. No condition was written from these.
+lowers each. The forecast was not written from these models, so they show how well it generalizes.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from probes.observations import Observer
 
 
 def judge(kind: str, cases: list[Case], observer: Observer) -> bool:
-    """Whether no working model got an error."""
+    """Prints each miss and the scores. Returns whether no working model got an error."""
     observer.observe(cases)
     totals: dict[str, scores.Score] = defaultdict(scores.Score)
     for case in cases:
@@ -33,7 +33,7 @@ def judge(kind: str, cases: list[Case], observer: Observer) -> bool:
     for where, score in sorted(totals.items()):
         print(f"{kind}, {where}: {score}")
     return all(
-        each.held[scores.NO_ERROR] == each.tried[scores.NO_ERROR] for each in totals.values()
+        score.held[scores.NO_ERROR] == score.tried[scores.NO_ERROR] for score in totals.values()
     )
 
 

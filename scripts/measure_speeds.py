@@ -2,7 +2,7 @@
 
 Writes passes/edgelint_passes/lowering/tables/*-speeds.json. The wheel's runtime has the optimized
 kernels, so those are what "portable" measures where they exist.
-Names as arguments measure only those.
+With operator names as arguments, it measures only those.
 """
 
 import json
@@ -28,9 +28,8 @@ SCORES, ROWS, IMAGE = torch.rand(1, 8, 256, 256), torch.rand(512, 512), torch.ra
 KEEP, WEIGHT, KERNEL = SCORES > 0.5, torch.rand(512, 512), torch.rand(32, 32, 3, 3)
 IDS, BIAS = torch.randint(0, 512, (512,)), torch.rand(512)
 TABLE, CACHE = torch.rand(8192, 1024), torch.rand(1, 1024, 8, 64)
-Case = tuple[
-    Callable[..., Any], list[Any], int
-]  # with its inputs, and its elements or multiply-adds
+# A function, its inputs, and the number of elements or multiply-adds that its time is divided by.
+Case = tuple[Callable[..., Any], list[Any], int]
 
 
 def _on(x: Any, **functions: Callable[..., Any]) -> dict[str, Case]:
@@ -133,8 +132,8 @@ class _Function(torch.nn.Module):  # type: ignore[misc]
 def nanoseconds(function: Callable[..., Any], inputs: list[Any], target: str) -> float:
     program = torch.export.export(_Function(function), tuple(inputs))
     partitioners = [XnnpackPartitioner()] if target == "xnnpack" else []
-    shipped = exir.to_edge_transform_and_lower(program, partitioner=partitioners).to_executorch()
-    loaded = Runtime.get().load_program(shipped.buffer)
+    lowered = exir.to_edge_transform_and_lower(program, partitioner=partitioners).to_executorch()
+    loaded = Runtime.get().load_program(lowered.buffer)
     call, times = loaded.load_method("forward")._method, []
     call.set_inputs(inputs)
     for _ in range(9):
@@ -156,7 +155,7 @@ def speeds(target: str) -> dict[str, Any]:
     elementwise = [found[name] for name in ("add", "relu", "sigmoid", "tanh", "rsqrt")]
     return {
         "call": round(nanoseconds(torch.sigmoid, [torch.ones(1)], target), -2),
-        "by_operator": {name: float(f"{each:.2g}") for name, each in sorted(found.items())},
+        "by_operator": {name: float(f"{rate:.2g}") for name, rate in sorted(found.items())},
         "otherwise": float(f"{statistics.median(elementwise):.2g}"),
     }
 

@@ -1,4 +1,4 @@
-"""Ways to damage a model, and the promise held against each: a report, or one clear line."""
+"""Ways to damage a model file, and checks that it still gives a report or a one-line error."""
 
 import io
 import json
@@ -67,11 +67,11 @@ def exercise(file: Any, choice: int) -> str:
 
 
 def exercise_the_writer(data: bytes, path: Path) -> str:
-    """Fix a file for real. It is then sound, or as it was."""
+    """Runs `--fix` on a file, and asserts that it is then readable or unchanged."""
     path.write_bytes(data)
     layer = layer_of(target="xnnpack", fix=True, unsafe_fixes=True, verify=False)
     (outcome,) = command.run([str(path)], Configs(layer, isolated=True)).outcomes
-    assert not any("internal error" in each for each in outcome.problems), outcome.problems
+    assert not any("internal error" in problem for problem in outcome.problems), outcome.problems
     if outcome.problems or not outcome.fixed:
         assert path.read_bytes() == data
         return next(iter(outcome.problems), "nothing to fix")
@@ -84,8 +84,8 @@ def damage_a_member(data: bytes, draw: random.Random) -> bytes:
     out = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(out, "w") as damaged:
         contents = {name: source.read(name) for name in source.namelist()}
-        suitable = [name for name, each in contents.items() if len(each) > 20]
-        name = draw.choice([each for each in suitable if not contents[each].startswith(_GRAPH)])
+        suitable = [name for name, content in contents.items() if len(content) > 20]
+        name = draw.choice([name for name in suitable if not contents[name].startswith(_GRAPH)])
         if contents[name].startswith(b"PK") and draw.random() < 0.9:
             contents[name] = damage_a_member(contents[name], draw)
         elif name.endswith(".json"):

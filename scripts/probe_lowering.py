@@ -1,6 +1,6 @@
 """Write tests/observations: python scripts/probe_lowering.py
 
-It lowers the cases of scripts/probing with each release of ExecuTorch, and runs them where it can.
+It lowers the cases of scripts/probes with each release of ExecuTorch, and runs them where it can.
 The work is kept in .tools/probes, so a run resumes. Delete that folder after changing a case.
 """
 
@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 
 def write(topic: str, cases: list[Case], observer: Observer) -> None:
     observer.observe(cases)
-    entries = ["# Written by scripts/probe_lowering.py. scripts/probing/notation.py explains it."]
+    entries = ["# Written by scripts/probe_lowering.py. scripts/probes/notation.py explains it."]
     for case in cases:
         if seen := list(observer.seen(case)):
             with open_model(str(observer.model_of(case))) as (model, _):

@@ -23,17 +23,17 @@ class Call(NamedTuple):
     results: Any = None
 
     def named(self) -> dict[str, Any]:
-        """Without those that are left at their default."""
+        """The arguments by name, without those that are left at their default."""
         names = [argument.name for argument in self.operator._schema.arguments]
         return dict(zip(names, self.args, strict=False)) | self.kwargs
 
     def described(self) -> str:
-        """The same for two calls that differ only in their tensors' elements."""
+        """A text that is equal for two calls that differ only in their tensors' elements."""
         return repr(pytree.tree_map_only(torch.Tensor, lambda x: (x.dtype, x.shape), self.named()))
 
     def with_defaults(self) -> dict[str, Any]:
         parameters = self.operator._schema.arguments
-        return {each.name: each.default_value for each in parameters} | self.named()
+        return {parameter.name: parameter.default_value for parameter in parameters} | self.named()
 
 
 class _Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -76,10 +76,12 @@ def _functions(dtype: Any) -> Iterator[Callable[[], Any]]:
         if dtype in info.supported_dtypes("cpu") and not any(w in info.name for w in _LEFT_OUT):
             torch.manual_seed(0)
             samples = info.sample_inputs("cpu", dtype)
-            filled = (each for each in samples if all(x.numel() for x in tensors_in(each.input)))
-            for each in islice(filled, _SAMPLES_AN_OPERATOR):
+            filled = (
+                sample for sample in samples if all(x.numel() for x in tensors_in(sample.input))
+            )
+            for sample in islice(filled, _SAMPLES_AN_OPERATOR):
                 for function in (info, *info.aliases):
-                    yield partial(function, each.input, *each.args, **each.kwargs)
+                    yield partial(function, sample.input, *sample.args, **sample.kwargs)
 
 
 def calls_by_operator(dtype: Any) -> dict[str, list[Call]]:
@@ -93,5 +95,5 @@ def calls_by_operator(dtype: Any) -> dict[str, list[Call]]:
 def _is_usable(call: Call) -> bool:
     tensors = tensors_in((call.args, call.kwargs, call.results))
     return bool(tensors) and all(
-        each.layout is torch.strided and 0 < each.numel() < _MAX_ELEMENTS for each in tensors
+        tensor.layout is torch.strided and 0 < tensor.numel() < _MAX_ELEMENTS for tensor in tensors
     )

@@ -63,7 +63,9 @@ def extra_samples(dtype: Any) -> Iterator[Callable[[], Any]]:
     yield partial(aten.lift_fresh_copy, x)
     yield partial(aten.dropout, x, 0.1, False)
     for number in (1, 2):
-        yield from (partial(each, x, number) for each in (aten.fill, aten.clamp_max, aten.xlogy))
+        yield from (
+            partial(operator, x, number) for operator in (aten.fill, aten.clamp_max, aten.xlogy)
+        )
         yield from (partial(getattr(aten, name).Scalar, x, number) for name in _OTHER_NAMES)
         yield partial(torch.where, keep, number, x)
         yield partial(torch.movedim, x, 0, number)

@@ -1,4 +1,4 @@
-"""A call of torch's as a node of edgelint's."""
+"""Turns a recorded torch call into a node of edgelint's graph."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from edgelint_passes.ir.layouts import dense_strides
 
 
 def literal(argument: Any) -> Any:
-    """As a file of torch.export spells it."""
+    """An argument that is no tensor, as edgelint reads it from a torch.export file."""
     if isinstance(argument, torch.dtype):
         return dtypes.named(str(argument).removeprefix("torch."))
     if argument is None or isinstance(argument, int | float | str):
@@ -20,7 +20,7 @@ def literal(argument: Any) -> Any:
 
 
 def node_of(call: Call) -> Node:
-    """Its tensors are contiguous inputs."""
+    """The node for a call, with a contiguous graph input for each tensor."""
 
     def argument(given: Any) -> Any:
         if isinstance(given, list | tuple):
@@ -32,6 +32,6 @@ def node_of(call: Call) -> Node:
         value.role = Role.USER
         return value
 
-    arguments = [(name, argument(each)) for name, each in call.named().items()]
+    arguments = [(name, argument(given)) for name, given in call.named().items()]
     results = list(map(argument, tensors_in(call.results)))
     return make_node("", operators.lookup(str(call.operator)), arguments, results, {})

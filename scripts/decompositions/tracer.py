@@ -35,16 +35,16 @@ class Trace(NamedTuple):
 
     @property
     def outline(self) -> tuple[str, ...]:
-        """The same for two traces with the same operators, wired alike."""
+        """A key that is equal for two traces with the same operators, wired alike."""
         wires = (
-            f"{step.operator}({' '.join(each.name for each in sources_in(step.args))})"
+            f"{step.operator}({' '.join(source.name for source in sources_in(step.args))})"
             for step in self.steps
         )
-        return (*wires, *(each.name for each in self.returned))
+        return (*wires, *(source.name for source in self.returned))
 
 
 def sources_in(tree: Any) -> list[Source]:
-    leaves = pytree.tree_leaves(tree, is_leaf=lambda each: isinstance(each, Source))
+    leaves = pytree.tree_leaves(tree, is_leaf=lambda item: isinstance(item, Source))
     return [leaf for leaf in leaves if isinstance(leaf, Source)]
 
 
@@ -80,9 +80,9 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         call = Call(function, args, kwargs or {})
         if function is aten.detach.default and self.steps:
-            return args[0]  # only Python's wrapper of a new tensor
-        if twin := _functional_twin(function):
-            return self._without_writing(call, twin)
+            return args[0]  # torch detaches a new tensor to wrap it for Python
+        if functional := _functional_variant(function):
+            return self._without_writing(call, functional)
         with self:
             decompose = _DECOMPOSITIONS.get(function, function.decompose)
             found = decompose(*args, **call.kwargs)
@@ -94,13 +94,16 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         self.steps.append(Step(function, given, made))
         return found
 
-    def _without_writing(self, call: Call, twin: Any) -> Any:
-        """A write through a view is lost, which only leaves out some copies."""
+    def _without_writing(self, call: Call, functional: Any) -> Any:
+        """Traces an in-place or out call as its functional variant.
+
+        A write through a view is not tracked, so the trace may lack some copies.
+        """
         named = call.with_defaults() if call.operator is aten.bernoulli_.float else call.named()
-        outs = [each.name for each in call.operator._schema.arguments if each.is_out]
+        outs = [argument.name for argument in call.operator._schema.arguments if argument.is_out]
         written = [named.pop(name) for name in outs] or [call.args[0]]
         with self:
-            results = tensors_in(twin(**named))
+            results = tensors_in(functional(**named))
         for old, new in zip(written, results, strict=False):
             copy = new.clone()
             (old if old.shape == new.shape else old.resize_(new.shape)).copy_(copy)
@@ -109,8 +112,8 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
 
 
 @cache
-def _functional_twin(function: Any) -> Any:
-    """`add` for `add_` and for `add.out`."""
+def _functional_variant(function: Any) -> Any:
+    """The overload that writes to no argument: `add` for `add_` and for `add.out`."""
     if not function._schema.is_mutable:
         return None
     name = function.overloadpacket.__name__
@@ -118,30 +121,30 @@ def _functional_twin(function: Any) -> Any:
     wanted = {a.name: str(a.type) for a in function._schema.arguments if not a.is_out}
     for overload in packet.op_overloads() if packet else ():
         schema = overload._schema
-        offered = {each.name: str(each.type) for each in schema.arguments}
-        rest = (each for each in schema.arguments if each.name not in wanted)
-        is_complete = all(each.has_default_value() for each in rest)
+        offered = {argument.name: str(argument.type) for argument in schema.arguments}
+        rest = (argument for argument in schema.arguments if argument.name not in wanted)
+        is_complete = all(argument.has_default_value() for argument in rest)
         if not schema.is_mutable and wanted.items() <= offered.items() and is_complete:
             return overload
     return None
 
 
 def _without_dead_steps(trace: Trace) -> Trace:
-    """It also numbers the results of those that are left."""
-    needed, kept = {each.name for each in trace.returned}, list[Step]()
+    """Drops the steps that nothing needs, and numbers the results of the rest."""
+    needed, kept = {source.name for source in trace.returned}, list[Step]()
     for step in reversed(trace.steps):
         is_a_check = not step.operator._schema.returns and "metadata" not in str(step.operator)
-        if is_a_check or any(each.name in needed for each in step.results):
-            needed.update(each.name for each in sources_in(step.args))
+        if is_a_check or any(source.name in needed for source in step.results):
+            needed.update(source.name for source in sources_in(step.args))
             kept.insert(0, step)
     numbers = {s.name: f"%{n}" for n, s in enumerate(s for step in kept for s in step.results)}
 
     def renamed(tree: Any) -> Any:
         return pytree.tree_map_only(
             Source,
-            lambda each: each._replace(name=numbers.get(each.name, each.name)),
+            lambda source: source._replace(name=numbers.get(source.name, source.name)),
             tree,
-            is_leaf=lambda each: isinstance(each, Source),
+            is_leaf=lambda item: isinstance(item, Source),
         )
 
     steps = [Step(step.operator, renamed(step.args), renamed(step.results)) for step in kept]

@@ -1,4 +1,4 @@
-"""A model to probe, and the words in which the cases are written."""
+"""A model to probe, and helpers for writing the cases."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -20,25 +20,25 @@ class Case(NamedTuple):
 
 
 def cases(targets: str, builds: dict[str, Callable[[], tuple[Any, ...]]]) -> Iterator[Case]:
-    """A model that has to be quantized is another one for each target."""
-    floats = tuple(each for each in targets.split() if each not in INTEGER_ONLY)
+    """One case for all the float targets, and a quantized one for each integer-only target."""
+    floats = tuple(target for target in targets.split() if target not in INTEGER_ONLY)
     for name, build in builds.items():
         yield from [Case(name, build, floats)] if floats else []
-        for target in (each for each in targets.split() if each in INTEGER_ONLY):
+        for target in (target for target in targets.split() if target in INTEGER_ONLY):
             yield Case(f"{name}, quantized for {target}", build, (target,))
 
 
 class Parts(nn.Module):  # type: ignore[misc]
-    """A function of the inputs, and before them of this module if it has any parts."""
+    """Wraps a function as a module. Given attributes, it passes itself as the first argument."""
 
-    def __init__(self, function: Callable[..., Any], **parts: Any) -> None:
+    def __init__(self, function: Callable[..., Any], **attributes: Any) -> None:
         super().__init__()
-        self.function, self.has_parts = function, bool(parts)
-        for name, part in parts.items():
-            setattr(self, name, part)
+        self.function, self.has_attributes = function, bool(attributes)
+        for name, attribute in attributes.items():
+            setattr(self, name, attribute)
 
     def forward(self, *x: Any) -> Any:
-        return self.function(self, *x) if self.has_parts else self.function(*x)
+        return self.function(self, *x) if self.has_attributes else self.function(*x)
 
 
 def layers(*modules: Any) -> Any:
@@ -76,5 +76,8 @@ def after_conv(function: Callable[[Any], Any]) -> tuple[Any, Any]:
 
 
 def on(make_input: Callable[[], Any], functions: dict[str, Any]) -> dict[str, Any]:
-    """Cases of functions that have one input alike."""
-    return {name: lambda each=each: (each, make_input()) for name, each in functions.items()}
+    """For each function, a builder of that function and an input from `make_input`."""
+    return {
+        name: lambda function=function: (function, make_input())
+        for name, function in functions.items()
+    }

@@ -1,6 +1,6 @@
 """python -m probes.deployment JOBS.json: lowers, loads and runs files with the installed release.
 
-A job is a model, a target, and the file for what was seen.
+A job is a model, a target, and the file to write the result to.
 """
 
 import json
@@ -34,7 +34,7 @@ def lowering_for(target: str) -> Any:
 
 
 def deploy(path: str, target: str, note: Note) -> None:
-    """Each stage is noted before it starts, so that an abort leaves its stage behind."""
+    """Lowers, loads and runs a model. Each stage first notes its failure, in case it aborts."""
     program, lowering = torch.export.load(path), lowering_for(target)
     inputs = _one_larger(program)
     expected = pytree.tree_leaves(program.module()(*[x.clone() for x in inputs]))
@@ -43,30 +43,30 @@ def deploy(path: str, target: str, note: Note) -> None:
         for x in (*inputs, *expected)
     )
     note(outcome="fails to lower")
-    shipped = lowering.to_executorch(lowering.to_backend(program))
-    plan = shipped.executorch_program.execution_plan[0]
+    lowered = lowering.to_executorch(lowering.to_backend(program))
+    plan = lowered.executorch_program.execution_plan[0]
     calls = [step.instr_args for step in plan.chains[0].instructions]
     note(
         outcome="lowers",
-        calls=sum(hasattr(each, "delegate_index") for each in calls),
+        calls=sum(hasattr(call, "delegate_index") for call in calls),
         kernels=Counter(plan.operators[c.op_index].name for c in calls if hasattr(c, "op_index")),
         arena=sum(plan.non_const_buffer_sizes),
     )
     if target.partition("/")[0] not in _RUN_HERE:
         return
     note(outcome="fails to load")
-    loaded = Runtime.get().load_program(shipped.buffer)
+    loaded = Runtime.get().load_program(lowered.buffer)
     method = loaded.load_method("forward")
     note(outcome="fails to run")
     found = list(method.execute(list(map(_as_an_app_passes, inputs))))[-len(expected) :]
     note(outcome="wrong results")
-    room = 5e-2 if is_coarse else 2e-3
-    torch.testing.assert_close(found, expected, rtol=room, atol=room, equal_nan=True)
+    tolerance = 5e-2 if is_coarse else 2e-3
+    torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
     note(outcome="runs")
 
 
 def _one_larger(program: Any) -> list[Any]:
-    """The samples, with one more in each dynamic size."""
+    """The sample inputs, with one more in each dynamic size."""
     names, inputs = program.graph_signature.user_inputs, []
     nodes = (node for node in program.graph.nodes if node.name in names)
     for x, node in zip(pytree.tree_leaves(program.example_inputs), nodes, strict=True):
@@ -83,7 +83,7 @@ def _as_an_app_passes(x: Any) -> Any:
 
 @cache
 def warm_up(target: str) -> None:
-    """So that the children find everything imported."""
+    """Lowers a tiny model, so that the forked processes inherit the imports."""
     if target == "vulkan":  # it exports the patterns that it fuses anew for each program
         from executorch.backends.vulkan.patterns.pattern_registry import fusable_patterns
 

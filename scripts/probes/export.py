@@ -15,7 +15,7 @@ def save(case: Case, path: Path) -> None:
     module = model if isinstance(model, torch.nn.Module) else Parts(model)
     module = module if isinstance(module, torch.fx.GraphModule) else module.eval()
     shapes = torch.export.ShapesCollection()
-    for x in (each for each in inputs if hasattr(each, "dynamic_dims")):
+    for x in (sample for sample in inputs if hasattr(sample, "dynamic_dims")):
         dims = vars(x).pop("dynamic_dims")
         shapes[x] = {dim: torch.export.Dim.DYNAMIC(max=x.shape[dim] * 2) for dim in dims}
     program: Any = torch.export.export(module, tuple(inputs), dynamic_shapes=shapes or None)

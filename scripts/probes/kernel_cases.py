@@ -148,7 +148,7 @@ DECOMPOSED = on(
         "rms norm": lambda x: F.rms_norm(x, [8]),
         "normalize": F.normalize,
         "repeat_interleave": lambda x: x.repeat_interleave(2, 1),
-        "unbind and stack": lambda x: torch.stack([each.relu() for each in x.unbind(1)], -1),
+        "unbind and stack": lambda x: torch.stack([column.relu() for column in x.unbind(1)], -1),
         "pools of rows": lambda x: F.adaptive_avg_pool1d(F.max_pool1d(x[0], 2, 2), 1),
         "written through views": written_through_views,
     },

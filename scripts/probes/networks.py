@@ -38,7 +38,7 @@ def _of_images(chance: random.Random) -> nn.Module:
 
 
 def _attend(m: Any, x: Any) -> Any:
-    heads = [each.unflatten(-1, (2, -1)).transpose(1, 2) for each in m.project(x).chunk(3, -1)]
+    heads = [chunk.unflatten(-1, (2, -1)).transpose(1, 2) for chunk in m.project(x).chunk(3, -1)]
     return x + F.scaled_dot_product_attention(*heads, is_causal=m.is_causal).transpose(
         1, 2
     ).flatten(2)

@@ -22,7 +22,7 @@ from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.lowering.releases import RELEASES
 
 WORKS = ("runs", "lowers")
-_ALL = [str(each) for each in RELEASES]
+_ALL = [str(release) for release in RELEASES]
 _MARKED = "  # quantized"
 _SIZE = re.compile(r"  size (\w+) from (\d+) to (\d+), and (\d+) in the sample")
 _NOISE = re.compile(r"^\[.*?\] |Command '.*|While executing.*|Here is the node.*| \(https.*|/\S+")
@@ -46,9 +46,9 @@ class Observation(NamedTuple):
         sizes = [match for line in self.graph if (match := _SIZE.fullmatch(line))]
         lines = self.graph[len(sizes) :]
         text = "\n".join(line.removesuffix(_MARKED) for line in lines)
-        program = parse_program(text, {each[1]: (int(each[2]), int(each[3])) for each in sizes})
+        program = parse_program(text, {size[1]: (int(size[2]), int(size[3])) for size in sizes})
         for atom in _atoms(program):
-            atom.hint = next((int(each[4]) for each in sizes if each[1] == atom.name), None)
+            atom.hint = next((int(size[4]) for size in sizes if size[1] == atom.name), None)
         for value in program.graph.inputs:
             value.requires_grad = value.role is Role.PARAMETER and value.dtype.is_float
         for node, line in zip(program.graph, lines[len(program.graph.inputs) :], strict=False):
@@ -67,7 +67,7 @@ def lines_for(
 ) -> Iterator[str]:
     (program,) = model.programs
     yield f"== {name}"
-    for atom in (each for each in _atoms(program) if each.is_declared and each.bounds[1] < 2**62):
+    for atom in (atom for atom in _atoms(program) if atom.is_declared and atom.bounds[1] < 2**62):
         low, high = int(atom.least), int(atom.bounds[1])
         yield f"  size {atom.name} from {low} to {high}, and {atom.example} in the sample"
     marks = [False] * len(program.graph.inputs) + list(map(is_marked_as_quantized, program.graph))
@@ -84,12 +84,12 @@ def lines_for(
 
 def _in_words(facts: dict[str, Any]) -> str:
     if facts["outcome"] not in WORKS:
-        said = (
+        message = (
             facts["log"]
             if facts["outcome"] != "fails to lower" and facts["log"]
             else facts.get("error", "")
         )
-        return f"{facts['outcome']}; {_NOISE.sub('', said)[:110].strip()}"
+        return f"{facts['outcome']}; {_NOISE.sub('', message)[:110].strip()}"
     kernels = (f"{n} {name.removeprefix('aten::')}" for name, n in sorted(facts["kernels"].items()))
     figures = [f"{facts['calls']} calls", f"arena {facts['arena']}", ", ".join(kernels)]
     return "; ".join(filter(None, [facts["outcome"], *figures]))
@@ -100,7 +100,7 @@ def read(text: str) -> Iterator[Observation]:
         name, *lines = entry.strip().splitlines()
         graph = [line for line in lines if line.startswith(" ")]
         yield Observation(
-            name, graph, [each for line in lines[len(graph) :] for each in _seen(line)]
+            name, graph, [seen for line in lines[len(graph) :] for seen in _seen(line)]
         )
 
 
@@ -110,7 +110,7 @@ def _seen(line: str) -> Iterator[Seen]:
     for release in releases or _ALL:
         found = Seen(target, release, outcome)
         if outcome in WORKS:
-            counts = (each.split() for listed in figures[2:] for each in listed.split(", "))
+            counts = (count.split() for listed in figures[2:] for count in listed.split(", "))
             kernels = Counter(
                 {name if "::" in name else f"aten::{name}": int(n) for n, name in counts}
             )

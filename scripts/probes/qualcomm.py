@@ -29,7 +29,7 @@ _SPECS = utils.generate_qnn_executorch_compiler_spec(
 
 
 class QnnLowering:
-    """It stands in for `Lowering`."""
+    """Has the interface of edgelint's `Lowering`, and needs no SDK."""
 
     def __init__(self) -> None:
         self.partitioners = [qnn_partitioner.QnnPartitioner(_SPECS)]
@@ -53,4 +53,7 @@ class QnnLowering:
 
 
 def _nothing(programs: dict[str, list[Any]], specs: Any) -> dict[str, list[Any]]:
-    return {name: [PreprocessResult(b"", {}) for _ in parts] for name, parts in programs.items()}
+    return {
+        name: [PreprocessResult(b"", {}) for _ in partitions]
+        for name, partitions in programs.items()
+    }

@@ -1,4 +1,4 @@
-"""Cases that are drawn at random, and that no condition was written from."""
+"""Cases that are drawn at random, and that the forecast was not written from."""
 
 import random
 from collections.abc import Iterator
@@ -32,16 +32,18 @@ def operator_samples(seed: int, count: int) -> Iterator[Case]:
 
 def _one_call(op: Any, dtype: Any, seed: float) -> tuple[Any, ...]:
     trees = [
-        pytree.tree_flatten((each.input, each.args, each.kwargs))
-        for each in op.sample_inputs("cpu", dtype)
+        pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
+        for sample in op.sample_inputs("cpu", dtype)
     ]
     sizes = ([x.numel() for x in leaves if torch.is_tensor(x)] for leaves, _ in trees)
-    usable = [each for each, counts in zip(trees, sizes, strict=True) if counts and all(counts)]
+    usable = [
+        flattened for flattened, counts in zip(trees, sizes, strict=True) if counts and all(counts)
+    ]
     leaves, tree = random.Random(seed).choice(usable)
 
     def call(*tensors: Any) -> Any:
         given = iter(tensors)
-        filled = [next(given) if torch.is_tensor(each) else each for each in leaves]
+        filled = [next(given) if torch.is_tensor(leaf) else leaf for leaf in leaves]
         first, args, kwargs = pytree.tree_unflatten(filled, tree)
         return op(first, *args, **kwargs)
 

@@ -75,7 +75,7 @@ def scaled_by_input_channel() -> tuple[Any, Any]:
         "scales": torch.rand(4),
         "zeros": torch.zeros(4).long(),
     }
-    return Parts(layer, **{name: nn.Buffer(each) for name, each in state.items()}), image()
+    return Parts(layer, **{name: nn.Buffer(tensor) for name, tensor in state.items()}), image()
 
 
 OF_IMAGES = on(
