@@ -63,3 +63,10 @@ def test_a_weight_past_the_end_of_the_file_is_named(project):
     old, new = (struct.pack("<2Q", table.offsets[-2], last) for last in (table.offsets[-1], 2**63))
     (project / "model.pte").write_bytes(data.replace(old, new, 1))
     assert_one_line_error(edgelint("model.pte", *FIX), "model.pte", "a weight runs past the end")
+
+
+def test_a_pte_that_has_lost_its_header_is_refused(project):
+    data = bytearray((DATA / "xnnpack-1.6.pte").read_bytes())
+    data[8:12] = bytes(4)
+    (project / "model.pte").write_bytes(data)
+    assert_one_line_error(edgelint("model.pte", *FIX), "where its segments are")

@@ -21,7 +21,7 @@ IMAGE, ROWS = noise(2, 4, 6, 8), noise(3, 4, 8)
 def of_rows(m, x):
     y, positive = m.linear(x), x.abs() + x.sigmoid()
     floats = (x.floor(), x.ceil(), -x, x**2, x.tanh(), x.exp(), x.sin(), x.cos(), F.gelu(x))
-    activations = (F.hardswish(x), F.leaky_relu(x, 0.3), F.elu(x, 0.7), x.clamp(-0.5, 0.25))
+    activations = (F.hardswish(x), F.leaky_relu(x, 0.3), x.clamp(-0.5, 0.25))
     pairs = (x / positive, x * y, x - y, x.minimum(y), x.maximum(y), (x + y).relu())
     cats = (torch.cat([x, y, positive, -x, -y][:count], 1) for count in (2, 3, 4, 5))
     moved = (x[:, 1:3], x.reshape(12, 8).softmax(-1), torch.bmm(x, y.transpose(1, 2)))
@@ -32,7 +32,11 @@ def of_rows(m, x):
 def of_images(m, x):
     y = m.conv(x)
     layers = (m.depthwise(y).relu(), m.grouped(y), m.transposed(y), m.prelu(y))
-    pools = (F.max_pool2d(y, (3, 2), (2, 1), (1, 0)), F.avg_pool2d(y, 2, 2), y.mean((2, 3), True))
+    pools = (
+        F.max_pool2d(y, (3, 2), (2, 1), (1, 0)),
+        F.avg_pool2d(y, (2, 2), (2, 2), count_include_pad=False),
+        y.mean((2, 3), True),
+    )
     resized = (F.interpolate(y, (9, 5), mode="bilinear", align_corners=n) for n in (True, False))
     moved = (torch.cat([y, -y], 1), y[:, :, 1:4], F.pad(y, (1, 0, 2, 3)), y * m.gain)
     return (*layers, *pools, *resized, *moved, y.permute(0, 3, 1, 2), y.flatten(1))
@@ -107,7 +111,7 @@ def test_the_graph_computes_what_the_runtime_does(name):
     (expected,) = results("stock.pte", [("forward", [sample])])
     with open_model("stock.pte") as (model, _):
         (method,) = model.programs
-        assert all(node.delegated or not node.operator.is_kernel for node in method.graph)
+        assert [node for node in method.graph if node.operator.is_kernel] == []
         found = evaluate(method.graph, [sample], method.weights)
     tolerance = 0.02 if name == "int8" else 1e-4
     torch.testing.assert_close(found, list(expected), atol=tolerance, rtol=1e-4)

@@ -14,7 +14,7 @@ from torch import nn
 from edgelint.formats.flat_drafts import draft_of
 from edgelint.formats.flat_tables import Source
 from edgelint.formats.pte import schema
-from exports import Function, export, noise
+from exports import Function, dynamic, export, noise
 from helpers import FIX, report, rules
 from pte_files import (
     assert_promises_hold,
@@ -172,3 +172,15 @@ def test_a_segment_keeps_an_alignment_beyond_the_usual_one(options):
     assert min(old) < old[-2] == 2**14
     assert all(after >= before for before, after in zip(old, new, strict=True))
     torch.testing.assert_close(*(results(f"{n}.pte", [("forward", [X[None]])]) for n in FILES))
+
+
+def test_a_squeeze_of_a_size_whose_bound_is_1_stops_no_later_fix():
+    """MultiheadAttention has one, and the file marks every size of a dynamic tensor as dynamic."""
+
+    def model(x):
+        return x.unsqueeze(1).sin().squeeze(1).cos().clone().tanh().clone().exp()
+
+    x = torch.randn(5, 16)
+    write_stock_pte(export(model, x, **dynamic({0: torch.export.Dim("rows", max=9)})))
+    assert fixed_copy() == {"noop-clone": 2}
+    assert_promises_hold([x], [x[:2]])

@@ -193,10 +193,10 @@ def test_each_field_has_the_slot_that_executorchs_schema_gives_it():
         ("DelegateCall", "scratch"),
         *(("DelegateScratch", n) for n in ("allocation", "size")),
     }
-    assert (
-        slots_of(xnnpack_schema).items()
-        <= slots_in("backends/xnnpack/serialization/schema.fbs").items()
-    )
+    blob = slots_in("backends/xnnpack/serialization/schema.fbs")
+    union = blob["XNode", "xnode_union"]
+    blob |= {("XNode", "tag"): union, ("XNode", "member"): union + 1}
+    assert slots_of(xnnpack_schema).items() <= blob.items()
 
 
 def test_each_of_xnnpacks_operators_is_read_from_the_right_slots():

@@ -31,14 +31,14 @@ def fits_the_file(edits: Sequence[Edit], graph: AnalysedGraph) -> bool:
         return False
     if pte.ties and not set(pte.ties.values()).isdisjoint(map(base_of, newly_read(edits))):
         return False  # an opaque delegate may write over it
-    return all(map(_Fitting(edits, graph, pte).fits, edits))
+    return all(map(_Limits(edits, graph, pte).fits, edits))
 
 
-class _Fitting:
+class _Limits:
     def __init__(self, edits: Sequence[Edit], graph: AnalysedGraph, pte: PteMethod) -> None:
         self._graph, self._pte = graph, pte
-        self._moves_the_boundary = any(type(each) is Record for each in edits)
-        self._new_dtypes = {each.value: each.dtype for each in edits if type(each) is Retype}
+        self._moves_the_boundary = any(type(edit) is Record for edit in edits)
+        self._new_dtypes = {edit.value: edit.dtype for edit in edits if type(edit) is Retype}
 
     def fits(self, edit: Edit) -> bool:
         pte = self._pte
@@ -55,7 +55,7 @@ class _Fitting:
                 return all(old is new or self._can_replace(old, new, [node]) for old, new in pairs)
             case SetArgument(node, name, Value() as new):
                 can_read = node.op is Op.ELIDED_VIEW or self._has_a_kernel(node, [new])
-                return can_read and self._lies_alike(node.args[name], new, [node])
+                return can_read and self._is_as_reachable(node.args[name], new, [node])
             case SetArgument(_, _, argument):
                 return not values_in(argument)
             case Retype(value, _):
@@ -76,14 +76,14 @@ class _Fitting:
         return not isinstance(edit, MakeContiguous)
 
     def _has_a_kernel(self, node: Node, values: list[Value]) -> bool:
-        """A selective build may have it only for the dtypes that the file calls it with."""
+        """A selective build may have a kernel only for the dtypes that the file calls it with."""
         kernel = self._pte.kernel_for(node)
-        dtypes: set[DType] = {self._new_dtypes.get(each, each.dtype) for each in values}
+        dtypes: set[DType] = {self._new_dtypes.get(value, value.dtype) for value in values}
         return kernel is not None and dtypes <= self._pte.kernels[kernel]
 
     def _can_replace(self, old: Value, new: Value, users: list[Node]) -> bool:
         pte, aliasing = self._pte, self._graph.aliasing
-        if pte.order_of(old) != pte.order_of(new) or not self._lies_alike(old, new, users):
+        if pte.order_of(old) != pte.order_of(new) or not self._is_as_reachable(old, new, users):
             return False
         if new.made_by(Op.ELIDED_VIEW) and new not in pte.slots:  # a copy becomes a view
             source = aliasing[base_of(new)]
@@ -91,11 +91,11 @@ class _Fitting:
             if is_seen_twice or not self._is_never_written(old):
                 return False
         if self._graph.output in users:
-            is_apps = self._graph.ir.outputs.index(old) in pte.unplanned_outputs
+            is_the_apps_memory = self._graph.ir.outputs.index(old) in pte.unplanned_outputs
             is_shared = base_of(new) is not new or _is_viewed(new) or new in pte.ties
             is_its_own = new.producer and not is_shared
-            can_be_apps = is_its_own and not (_is_viewed(old) or _reaches_a_delegate(new.users))
-            return self._has_memory(new) and (bool(can_be_apps) or not is_apps)
+            can_move_there = is_its_own and not (_is_viewed(old) or _reaches_a_delegate(new.users))
+            return self._has_memory(new) and (bool(can_move_there) or not is_the_apps_memory)
         # Only XNNPACK is known to take one tensor as two of its inputs.
         opaque = (n for n in users if n.op is Op.DELEGATE and not n.delegated)
         return not any(
@@ -104,27 +104,27 @@ class _Fitting:
             if base_of(old) is not base_of(new)
         )
 
-    def _lies_alike(self, old: Value, new: Value, users: list[Node]) -> bool:
-        """Another arena may be memory of another kind, which the users cannot reach."""
+    def _is_as_reachable(self, old: Value, new: Value, users: list[Node]) -> bool:
+        """Whether the users can read `new` where it lies. Arenas may be of different memory."""
         views = {Op.ELIDED_VIEW, *([Op.POINTING_VIEW] if self._graph.aliasing[old].exits else ())}
         if any(user.op in views for user in users) and not self._has_memory(new):
             return False
         # XNNPACK reads a little past a tensor's end, and only an arena is sure to have that room.
         if _reaches_a_delegate(users) and not self._is_in_an_arena(new):
             return False
-        places = [self._pte.places.get(base_of(each)) for each in (old, new)]
+        places = [self._pte.places.get(base_of(value)) for value in (old, new)]
         return len({place.arena if place else _FIRST_ARENA for place in places}) == 1
 
     def _has_memory(self, value: Value) -> bool:
-        """Of its own in an arena, where a static view can lie too."""
+        """Whether it has a place in an arena, which a static view of it can share."""
         base, pte = base_of(value), self._pte
         if base.recipe or (base.producer and base.producer.op is Op.MOVE):
             return False
-        is_apps = any(self._graph.ir.outputs[n] is base for n in pte.unplanned_outputs)
-        return (base in pte.places or base not in pte.slots) and not is_apps
+        is_the_apps_memory = any(self._graph.ir.outputs[n] is base for n in pte.unplanned_outputs)
+        return (base in pte.places or base not in pte.slots) and not is_the_apps_memory
 
     def _is_in_an_arena(self, value: Value) -> bool:
-        """Also where a view of a dynamic size points at it."""
+        """As `_has_memory`, but also true of a dynamic view of such a tensor."""
         while value.producer and value.producer.op in _VIEWS:
             value = value.producer.input
         return self._has_memory(value)

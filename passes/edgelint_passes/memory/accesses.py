@@ -17,7 +17,7 @@ Bits = int  # a set of blocks with one bit for each, for sets that are large and
 class Step(NamedTuple):
     node: Node | None  # None for the caller, who writes the inputs and then reads the outputs
     reads: Blocks
-    may_read: Blocks  # through a branch's result, or as a sum that starts from nothing
+    may_read: Blocks  # through the result of a branch, or of a `map` that fills it row by row
     writes: Blocks
     defines: Blocks  # those of the writes before which the contents do not matter
     successors: list[int]
@@ -35,7 +35,7 @@ class Accesses:
         self._by_slot: dict[int, int] = {}
         self._pointed_at: dict[Value, Blocks] = {}
         self._moved: set[Value] = set()  # planned, and yet they only ever point at another tensor
-        self._scratch, self._sums = set[int](), set[int]()
+        self._scratch, self._row_by_row = set[int](), set[int]()
         for value in graph.inputs:
             if value in planned or value in pte.slots:
                 self._add_input(value)
@@ -75,14 +75,14 @@ class Accesses:
         elif is_scratch(value) and self._is_reused(value):
             self._scratch |= block
         elif first and first.operator.title == "et_copy_index" and first.input is value:
-            self._sums |= block  # `map` fills its result row by row
+            self._row_by_row |= block  # `map` fills its result row by row
         else:
             self.state |= block
 
     def _is_reused(self, value: Value) -> bool:
-        """Otherwise it may be state."""
+        """Whether another tensor is planned on top of it. If none is, it may be state."""
         places, own = self._pte.places, self._pte.places.get(value)
-        return bool(own and any(own.overlaps(places[each]) for each in places if each is not value))
+        return bool(own and any(own.overlaps(places[x]) for x in places if x is not value))
 
     def _add_results(self, node: Node) -> None:
         for value in (*node.outputs, *self._pte.scratch.get(node, ())):
@@ -119,20 +119,20 @@ class Accesses:
         scratch = self._set_of(self._pte.scratch.get(node, ()))
         if node.op in (Op.MOVE, Op.POINTING_VIEW):  # it copies a pointer
             return Step(node, NONE, given | self._pointed(node.inputs), NONE, NONE, successors)
-        ties, sums = self._pte.ties, given & self._sums
+        ties, filled = self._pte.ties, given & self._row_by_row
         fresh = self._set_of(v for v in node.outputs if v not in ties) if ties else results
         defines = fresh - given | given & self._scratch | scratch - results
-        writes = results | defines | (NONE if node.operator.is_known else sums)
-        may_read = self._pointed(node.inputs) | sums | results - defines - given
-        reads = given - self._scratch - sums
+        writes = results | defines | (NONE if node.operator.is_known else filled)
+        may_read = self._pointed(node.inputs) | filled | results - defines - given
+        reads = given - self._scratch - filled
         return Step(node, reads, may_read, writes, defines, successors)
 
     def _set_of(self, values: Iterable[Value]) -> Blocks:
         blocks, moved = self.block_of, self._moved
-        return frozenset([blocks[each] for each in values if each in blocks and each not in moved])
+        return frozenset([blocks[x] for x in values if x in blocks and x not in moved])
 
     def _pointed(self, values: Iterable[Value]) -> Blocks:
-        return NONE.union(*[self._pointed_at[each] for each in values if each in self._pointed_at])
+        return NONE.union(*[self._pointed_at[x] for x in values if x in self._pointed_at])
 
 
 def bits_of(blocks: Blocks) -> Bits:

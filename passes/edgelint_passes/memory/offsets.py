@@ -52,7 +52,7 @@ def _recycled_offsets(sizes: Sequence[int], spans: Sequence[range]) -> list[int]
     """Each block takes over from one of its size that has ended. Close, where sizes repeat."""
     offsets, end = [0] * len(sizes), 0
     held: dict[int, list[tuple[int, int]]] = {}  # by size: until which step, and where
-    for block in sorted(range(len(sizes)), key=lambda each: spans[each].start):
+    for block in sorted(range(len(sizes)), key=lambda block: spans[block].start):
         places = held.setdefault(sizes[block], [])
         if places and places[0][0] <= spans[block].start:
             offsets[block] = heapq.heappop(places)[1]

@@ -30,7 +30,7 @@ class Memory(NamedTuple):
         return None if block is None else self.places[block]
 
     def overlaps_of_inputs(self) -> set[Overlap]:
-        """An app may refill an input while it holds an output, or set it once for many calls."""
+        """What lies on each input, which an app that sets or refills inputs would notice."""
         found: set[Overlap] = set()
         outputs = list(enumerate(self.accesses.by_output))
         for position, blocks in enumerate(self.accesses.by_input):
@@ -53,8 +53,8 @@ def as_executorch_plans(graph: Graph, planned: set[Value]) -> Memory:
     accesses = Accesses(graph, PteMethod([]), planned)
     sizes = [aligned(planned_bytes(block[0]), _USUAL_ALIGNMENT) for block in accesses.blocks]
     offsets = greedy_offsets(sizes, spans_in(accesses))
-    places = [Place(_FIRST_ARENA, *each) for each in zip(offsets, sizes, strict=True)]
-    return Memory(accesses, places, [0, max((each.end for each in places), default=0)])
+    places = [Place(_FIRST_ARENA, *extent) for extent in zip(offsets, sizes, strict=True)]
+    return Memory(accesses, places, [0, max((place.end for place in places), default=0)])
 
 
 def planned_again(graph: Graph, pte: PteMethod, allowed: set[Overlap]) -> Memory:

@@ -1,4 +1,4 @@
-"""Follows a memory plan along every way through a method, to see that no read is spoilt."""
+"""Follows a memory plan along every path through a method, to see that no read finds wrong data."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from edgelint_passes.memory.planner import Memory
 
 
 class _Contents(NamedTuple):
-    """What holds of the blocks on some way to an instruction."""
+    """What holds of the blocks on some path to an instruction."""
 
     written: Bits = 0
     unwritten: Bits = 0
@@ -34,11 +34,11 @@ def first_fault(memory: Memory) -> str | None:
             hit |= overlapping[block] & ~(1 << block)
         # A kernel may write before it has read everything.
         reads, may_read, writes, defines = map(bits_of, step[1:5])
-        spoilt = (reads | may_read) & (overwritten | hit & written) | reads & unwritten
-        if spoilt:
+        wrong = (reads | may_read) & (overwritten | hit & written) | reads & unwritten
+        if wrong:
             reader = step.node.name if step.node else "the caller"
             return (
-                f"{reader} does not find {accesses.blocks[spoilt.bit_length() - 1][0].name} intact"
+                f"{reader} does not find {accesses.blocks[wrong.bit_length() - 1][0].name} intact"
             )
         written |= writes
         after = _Contents(written, unwritten & ~writes, overwritten & ~defines | hit & written)
@@ -52,13 +52,16 @@ def first_fault(memory: Memory) -> str | None:
 
 
 def _overlapping(places: list[Place]) -> list[Bits]:
-    tenants: dict[Place, Bits] = {}
+    blocks_at: dict[Place, Bits] = {}
     for block, place in enumerate(places):
-        tenants[place] = tenants.get(place, 0) | 1 << block
-    found, distinct = dict.fromkeys(tenants, 0), sorted(each for each in tenants if each.size)
+        blocks_at[place] = blocks_at.get(place, 0) | 1 << block
+    found, distinct = (
+        dict.fromkeys(blocks_at, 0),
+        sorted(place for place in blocks_at if place.size),
+    )
     for index, place in enumerate(distinct):
         while index < len(distinct) and place.overlaps(other := distinct[index]):
-            found[place] |= tenants[other]
-            found[other] |= tenants[place]
+            found[place] |= blocks_at[other]
+            found[other] |= blocks_at[place]
             index += 1
     return [found[place] for place in places]

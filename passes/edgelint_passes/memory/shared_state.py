@@ -11,7 +11,7 @@ _SCRATCH_ARENA, _SHARED_ARENA = 1, 2  # the second is where `share_mutable_buffe
 
 
 def mark_persistent_places(methods: Sequence[Program]) -> bool:
-    """Sets `Shipped.persistent`. Returns whether an app can give all methods the same arenas.
+    """Sets `PteMethod.persistent`. Returns whether an app can give all methods the same arenas.
 
     A file does not say who owns a place. So a tensor that lies exactly on another method's state
     may be that state, and stays as it is. One that lies across it shows that each method has to

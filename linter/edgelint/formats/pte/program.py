@@ -60,17 +60,17 @@ class _Contents:
     def __init__(self, source: Source, start: int, size: int) -> None:
         self._source, self.root = source, source.root(schema.Program, start)
         self._segments = _segments(source, self.root, start, size)
-        self._inline_blobs = [each.data for each in self.root.backend_delegate_data]
+        self._inline_blobs = [blob.data for blob in self.root.backend_delegate_data]
         self._named = {
-            each.key: self._segments[each.segment_index] for each in self.root.named_data
+            data.key: self._segments[data.segment_index] for data in self.root.named_data
         }
-        self._constants = [each.storage[0] for each in self.root.constant_buffer]
+        self._constants = [buffer.storage[0] for buffer in self.root.constant_buffer]
         if (table := self.root.constant_segment) and (offsets := table.offsets):
-            self._constants = [self._segments[table.segment_index][0] + each for each in offsets]
+            self._constants = [self._segments[table.segment_index][0] + at for at in offsets]
         self.has_table, self._has_a_segment = bool(self._constants), bool(table and table.offsets)
         self.movable: set[Value] = set()  # the weights that the file, and no blob, points to
-        initial = (self._segments[each.segment_index] for each in self.root.mutable_data_segments)
-        self.opaque = [Block(None, *each) for each in (*self._named.values(), *initial)]
+        initial = (self._segments[state.segment_index] for state in self.root.mutable_data_segments)
+        self.opaque = [Block(None, *span) for span in (*self._named.values(), *initial)]
         self.blocks: dict[Value, Block] = {}
         self.names: dict[Value, str] = {}
         self.needs: list[external.Need] = []
@@ -105,7 +105,7 @@ class _Contents:
         """Of its own weights, and of what its delegates keep."""
         tables = filter(None, [self.root.constant_segment, *self.root.mutable_data_segments])
         own = {table.segment_index for table in tables if table.offsets}
-        weights = [each.storage for each in self.root.constant_buffer]
+        weights = [buffer.storage for buffer in self.root.constant_buffer]
         weights += [self._segments[index] for index in own]
         others = self._inline_blobs + [
             span for n, span in enumerate(self._segments) if n not in own
@@ -127,7 +127,7 @@ class _Contents:
             return Delegate(backend), []
         start, size = (self._inline_blobs, self._segments)[reference.location][reference.index]
         self.opaque += [
-            Block(None, *each) for each in [(start, size), *(n.value for n in table.compile_specs)]
+            Block(None, *span) for span in [(start, size), *(n.value for n in table.compile_specs)]
         ]
         if backend in ethos_u.BACKENDS:
             return ethos_u.describe(backend, self._source, start, size), []
@@ -141,7 +141,9 @@ def _segments(source: Source, root: schema.Program, start: int, size: int) -> li
     magic, program_size, base = _EXTENDED_HEADER.unpack_from(source.buffer, start)
     if not magic.startswith(b"eh"):
         program_size = base = 0
-    spans = [(base + each.offset, each.size) for each in root.segments]
+    spans = [(base + segment.offset, segment.size) for segment in root.segments]
+    if any(length for _, length in spans) and not 0 < program_size <= base:
+        raise ValueError("its header does not say where its segments are")
     if max([program_size, *(offset + length for offset, length in spans if length)]) > size:
         raise ValueError("its data runs past the end of the file")
     return [(start + offset, length) for offset, length in spans]
