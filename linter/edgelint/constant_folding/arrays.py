@@ -9,7 +9,7 @@ Array = Any
 
 
 class _Numpy:
-    """Imported at first use, since a check only asks what could be computed."""
+    """Imports numpy at first use, since a check only asks what could be computed."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(importlib.import_module("numpy"), name)
@@ -19,7 +19,7 @@ np = _Numpy()
 
 
 def array_of(data: memoryview, type: TensorType, dtype: str | None = None) -> Array:
-    """numpy checks that the strides stay within the data."""
+    """Views `data` as a tensor of that type. numpy checks that the strides stay within it."""
     width = type.dtype.bits // 8
     strides = [sizes.example(stride) * width for stride in type.strides]
     return np.ndarray(type.shape, dtype or type.dtype.name, data, strides=strides)

@@ -1,4 +1,4 @@
-"""Changes of dtype as torch makes them, and the values on which its kernels cannot be matched."""
+"""Casts as torch does them, and checks for values on which numpy may differ from torch."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from edgelint_passes.ir import FLOAT16, FLOAT32, DType
 
 
 class UnsureError(Exception):
-    """Torch's result may be another, or may depend on the machine."""
+    """Torch's result may differ from numpy's, or may depend on the machine."""
 
 
 def converted(x: Array, dtype: DType) -> Array:
@@ -22,17 +22,17 @@ def converted(x: Array, dtype: DType) -> Array:
 
 
 def operand(given: Any, dtype: DType) -> Array:
-    """A single number that the type cannot hold is wrapped, widened or refused, by the operator."""
-    found = converted(given, dtype)
-    if found.ndim == 0:
-        is_kept = found == given if dtype.is_discrete else np.isinf(found) == np.isinf(given)
-        if not is_kept:
+    """Casts an operand. Rejects a scalar that does not fit, as torch's operators differ on it."""
+    cast = converted(given, dtype)
+    if cast.ndim == 0:
+        fits = cast == given if dtype.is_discrete else np.isinf(cast) == np.isinf(given)
+        if not fits:
             raise UnsureError(f"it has the number {given}, which {dtype} cannot hold")
-    return found
+    return cast
 
 
 def summable(x: Array) -> Array:
-    """In float64. Near the limits of its type, the order of a sum decides whether it overflows."""
+    """Widens floats to float64. Rejects huge ones, whose sum may overflow in another order."""
     if x.dtype.kind != "f":
         return x
     limit = FLOAT32.high if x.dtype.itemsize <= 4 else np.finfo(x.dtype).max

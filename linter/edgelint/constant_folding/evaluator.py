@@ -1,4 +1,4 @@
-"""Works a constant out from the nodes that made it."""
+"""Computes a constant by running the nodes that produce it in numpy."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _MAX_ELEMENTS = 2**30
 
 @cache
 def _covered() -> dict[str, list[str]]:
-    """By operator, the dtypes in which it is shown to equal torch."""
+    """For each operator, the dtypes in which numpy's result was tested to equal torch's."""
     lines = (line.split() for line in COVERED.read_text("utf-8").splitlines()[1:])
     return {full_name: dtypes for full_name, *dtypes in lines}
 
@@ -31,17 +31,17 @@ def can_evaluate(node: Node) -> bool:
     operator = _operator_of(node)
     dtypes = _covered().get(operator.full_name, ())
     fit = (
-        each.dtype.name in dtypes
-        and each.type.is_static
-        and each.type.device == "cpu"
-        and 0 < sizes.example(each.type.numel) <= _MAX_ELEMENTS
-        for each in (*node.inputs, *node.outputs)
+        value.dtype.name in dtypes
+        and value.type.is_static
+        and value.type.device == "cpu"
+        and 0 < sizes.example(value.type.numel) <= _MAX_ELEMENTS
+        for value in (*node.inputs, *node.outputs)
     )
     return operator.name in OPERATORS and all(fit) and is_plain(node)
 
 
 def evaluate(constant: Value, load: Callable[[Value], Array]) -> Array:
-    """`load` gives a stored tensor. Each array is let go after its last use.
+    """Computes `constant`, reading stored tensors with `load`. Frees arrays after their last use.
 
     Raises UnsureError for values on which numpy is not sure to equal torch.
     """
@@ -61,20 +61,20 @@ def evaluate(constant: Value, load: Callable[[Value], Array]) -> Array:
 
 
 def _result(value: Value, node: Node, arrays: dict[Value, Array]) -> Array:
-    arguments = {name: _given(argument, arrays) for name, argument in node.args.items()}
+    arguments = {name: _with_arrays(argument, arrays) for name, argument in node.args.items()}
     try:
         with np.errstate(all="ignore"):
-            found = OPERATORS[_operator_of(node).name](node, arguments)
-            found = found[node.outputs.index(value)] if isinstance(found, list) else found
-            found = converted(found, value.dtype)
-        if found.shape != value.shape:
-            raise ValueError(f"it comes to {list(found.shape)}, and not to {value.type}")
+            result = OPERATORS[_operator_of(node).name](node, arguments)
+            result = result[node.outputs.index(value)] if isinstance(result, list) else result
+            result = converted(result, value.dtype)
+        if result.shape != value.shape:
+            raise ValueError(f"it comes to {list(result.shape)}, and not to {value.type}")
     except (UnsureError, ValueError, TypeError, LookupError, ArithmeticError) as error:
         raise UnsureError(f"{node.name} is left to the device: {error}") from None
-    return found
+    return result
 
 
-def _given(argument: Any, arrays: dict[Value, Array]) -> Any:
+def _with_arrays(argument: Any, arrays: dict[Value, Array]) -> Any:
     if isinstance(argument, list):
-        return [_given(each, arrays) for each in argument]
+        return [_with_arrays(item, arrays) for item in argument]
     return arrays.get(argument) if isinstance(argument, Value) else argument

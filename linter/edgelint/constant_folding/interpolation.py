@@ -16,15 +16,16 @@ def resized(images: Array, shape: Shape, align_corners: bool, is_cubic: bool) ->
 
 
 def _weights(old: int, new: int, align_corners: bool, is_cubic: bool) -> Array:
-    """What each old element gives to each new one."""
+    """The (new, old) matrix of interpolation weights along one dimension."""
     steps = np.arange(new)
-    places = (
-        steps * (old - 1) / max(new - 1, 1) if align_corners else (steps + 0.5) * old / new - 0.5
-    )
+    if align_corners:
+        positions = steps * (old - 1) / max(new - 1, 1)
+    else:
+        positions = (steps + 0.5) * old / new - 0.5
     weights = np.zeros((new, old))
     for offset in (-1, 0, 1, 2) if is_cubic else (0, 1):
-        neighbours = np.floor(places) + offset
-        gap = np.abs(places - neighbours)
+        neighbours = np.floor(positions) + offset
+        gap = np.abs(positions - neighbours)
         share = _cubic(gap) if is_cubic else 1 - gap
         np.add.at(weights, (steps, neighbours.clip(0, old - 1).astype("int64")), share)
     return weights

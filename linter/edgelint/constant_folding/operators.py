@@ -21,14 +21,14 @@ _LEAST_NORM = 1e-15
 
 
 def is_plain(node: Node) -> bool:
-    """Whether its arguments are of the form that the function here knows."""
+    """Whether the numpy version of the node's operator handles these arguments."""
     args = node.args
     if node.op is Op.WHERE:
         return len(args) == 3
     if node.op is Op.POW:
         return node.output.dtype.is_float
     if node.op is Op.INDEX:
-        return all(each is None or each.dtype.name.startswith("int") for each in args["indices"])
+        return all(index is None or index.dtype.name.startswith("int") for index in args["indices"])
     if node.op is Op.REPEAT_INTERLEAVE:
         return type(args["repeats"]) is int
     if node.operator.name in ("norm", "linalg_vector_norm"):
@@ -44,26 +44,23 @@ def _first(args: Args) -> Array:
 
 
 def _operands(node: Node, args: Args, *names: str) -> list[Array]:
-    """In the dtype that torch brings them to."""
+    """The named arguments, by default the first two, in the dtype that torch promotes them to."""
     names = names or tuple(args)[:2]
     given = [node.args[name] for name in names]
-    dtype = promoted([each.type if isinstance(each, Value) else each for each in given])
+    dtype = promoted([arg.type if isinstance(arg, Value) else arg for arg in given])
     dtype = node.output.dtype if node.op is Op.DIV else dtype  # a float, also for integers
-    found = [operand(args[name], dtype) for name in names]
-    numbers = [
-        (x.item(), np.asarray(args[n]).item())
-        for x, n in zip(found, names, strict=True)
-        if x.size == 1
-    ]
+    operands = [operand(args[name], dtype) for name in names]
+    pairs = zip(operands, names, strict=True)
+    numbers = [(x.item(), np.asarray(args[name]).item()) for x, name in pairs if x.size == 1]
     if dtype is FLOAT16 and any(rounded != number for rounded, number in numbers):
         raise UnsureError(
             "some of torch's kernels round a number to float16 first, and some do not"
         )
-    return found
+    return operands
 
 
 def _power(node: Node, args: Args) -> Array:
-    base, exponent = (each.astype("float64") for each in _operands(node, args))
+    base, exponent = (x.astype("float64") for x in _operands(node, args))
     if not np.isfinite(base).all() or ((base == 0) & np.signbit(base)).any():
         raise UnsureError("torch takes some powers as roots, which differ at -0 and -inf")
     if (np.abs(exponent) >= 2**FLOAT32.precision).any():
@@ -83,9 +80,8 @@ def _unary(name: str) -> Function:
     def function(node: Node, args: Args) -> Array:
         if name == "sign" and np.isnan(_first(args)).any():
             raise UnsureError("the sign of NaN is 0 in torch, and NaN elsewhere")
-        return getattr(np, name)(
-            _widened(node, args) if node.output.dtype.is_float else _first(args)
-        )
+        x = _widened(node, args) if node.output.dtype.is_float else _first(args)
+        return getattr(np, name)(x)
 
     return function
 
@@ -117,7 +113,7 @@ def _along(x: Array, dim: int, index: Any) -> Array:
 
 
 def _split(node: Node, args: Args) -> list[Array]:
-    ends = np.cumsum([each.shape[args["dim"]] for each in node.outputs])
+    ends = np.cumsum([output.shape[args["dim"]] for output in node.outputs])
     return list(np.split(args["self"], ends[:-1], args["dim"]))
 
 
@@ -125,18 +121,17 @@ def _pad(node: Node, args: Args) -> Array:
     x, amounts = args["self"], args["pad"]
     pairs = [(0, 0)] * (x.ndim - len(amounts) // 2)
     pairs += reversed(list(zip(amounts[::2], amounts[1::2], strict=True)))
-    kept = (
-        slice(max(-a, 0), size + min(b, 0)) for size, (a, b) in zip(x.shape, pairs, strict=True)
-    )
+    dims = zip(x.shape, pairs, strict=True)
+    kept = (slice(max(-before, 0), size + min(after, 0)) for size, (before, after) in dims)
     fill = operand(args["value"] or 0, node.output.dtype)
     return np.pad(x[tuple(kept)], np.maximum(pairs, 0), constant_values=fill)
 
 
 def _gather(node: Node, args: Args) -> Array:
     x, index = args["self"], args["index"]
-    places = list(np.indices(index.shape, sparse=True))
-    places[args["dim"]] = index
-    return x[tuple(places)]
+    indices = list(np.indices(index.shape, sparse=True))
+    indices[args["dim"]] = index
+    return x[tuple(indices)]
 
 
 def _reduction(function: Callable[[Array, Any], Array]) -> Function:
@@ -151,20 +146,20 @@ def _reduction(function: Callable[[Array, Any], Array]) -> Function:
 
 def _weight_norm(node: Node, args: Args) -> Array:
     v, dim = args["v"], args["dim"]  # -1 stands for the norm of the whole
-    others = tuple(each for each in range(v.ndim) if dim == -1 or each != dim % v.ndim)
-    return summable(v) * (summable(args["g"]) / _length(v, others, keepdims=True))
+    others = tuple(axis for axis in range(v.ndim) if dim == -1 or axis != dim % v.ndim)
+    return summable(v) * (summable(args["g"]) / _l2_norm(v, others, keepdims=True))
 
 
-def _length(x: Array, axis: Any, keepdims: bool = False) -> Array:
-    found = np.sqrt(np.square(summable(x)).sum(axis, keepdims=keepdims))
-    if ((found < _LEAST_NORM) & x.any(axis, keepdims=keepdims)).any():
+def _l2_norm(x: Array, axis: Any, keepdims: bool = False) -> Array:
+    norm = np.sqrt(np.square(summable(x)).sum(axis, keepdims=keepdims))
+    if ((norm < _LEAST_NORM) & x.any(axis, keepdims=keepdims)).any():
         raise UnsureError("it squares numbers that are so small that they may vanish")
-    return found
+    return norm
 
 
 def _joined(function: str) -> Function:
     def joined(node: Node, args: Args) -> Array:
-        parts = [converted(each, node.output.dtype) for each in args["tensors"]]
+        parts = [converted(x, node.output.dtype) for x in args["tensors"]]
         return getattr(np, function)(parts, args["dim"])
 
     return joined
@@ -173,7 +168,7 @@ def _joined(function: str) -> Function:
 def _arange(node: Node, args: Args) -> Array:
     start, step = args.get("start", 0), args.get("step", 1)
     if node.output.dtype.is_integer:
-        start, step = (operand(each, INT64) for each in (start, step))
+        start, step = (operand(number, INT64) for number in (start, step))
     return start + np.arange(node.output.shape[0]) * step
 
 
@@ -187,7 +182,7 @@ def _product(node: Node, args: Args) -> Array:
 
 def _diff(node: Node, args: Args) -> Array:
     parts = [args[name] for name in ("prepend", "self", "append") if args[name] is not None]
-    joined = np.concatenate([converted(each, node.output.dtype) for each in parts], args["dim"])
+    joined = np.concatenate([converted(x, node.output.dtype) for x in parts], args["dim"])
     return np.diff(joined, args["n"], args["dim"])
 
 
@@ -210,7 +205,7 @@ _UNARY |= {name: name for name in ("abs", "ceil", "cos", "exp", "floor", "log", 
 _UNARY |= {name: name for name in ("reciprocal", "sign", "sin", "sqrt", "square", "tanh", "trunc")}
 
 OPERATORS: dict[str, Function] = {
-    # Moves
+    # Data movement
     **dict.fromkeys(("alias", "cast", "clone", "detach"), lambda n, a: _first(a)),
     **dict.fromkeys(
         ("view", "squeeze", "unsqueeze"), lambda n, a: _first(a).reshape(n.output.shape)
@@ -240,7 +235,7 @@ OPERATORS: dict[str, Function] = {
     **dict.fromkeys(("zeros", "zeros_like", "new_zeros"), _filled(0)),
     **dict.fromkeys(("ones", "ones_like", "new_ones"), _filled(1)),
     "arange": _arange,
-    # Element by element
+    # Elementwise
     **{name: _binary(function) for name, function in _BINARY.items()},
     **{name: _unary(function) for name, function in _UNARY.items()},
     **dict.fromkeys(("add", "sub", "rsub"), _sum),
@@ -258,7 +253,7 @@ OPERATORS: dict[str, Function] = {
     "amax": _reduction(lambda x, axis: x.max(axis)),
     "any": _reduction(lambda x, axis: x.any(axis)),
     "all": _reduction(lambda x, axis: x.all(axis)),
-    **dict.fromkeys(("norm", "linalg_vector_norm"), _reduction(_length)),
+    **dict.fromkeys(("norm", "linalg_vector_norm"), _reduction(_l2_norm)),
     "_weight_norm": _weight_norm,
     "cumsum": lambda n, a: np.cumsum(summable(converted(a["self"], n.output.dtype)), a["dim"]),
     "diff": _diff,

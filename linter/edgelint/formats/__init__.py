@@ -1,1 +1,1 @@
-"""Bytes to graphs and back. opening.py is the way in."""
+"""Reads model files into graphs, and writes them back. Start at model_file.py."""

@@ -11,7 +11,7 @@ _MAX_ELEMENTS = 2**20
 
 
 def unpacked(value: Value, chunks: Iterable[bytes]) -> Sequence[float] | None:
-    """`chunks` is read only if the tensor is small."""
+    """The elements of `value`, or None. `chunks` is consumed only if the tensor is small."""
     count, code = value.type.numel, STRUCT_CODES.get(value.dtype.name)
     if not (code and isinstance(count, int) and 0 < count <= _MAX_ELEMENTS):
         return None

@@ -11,24 +11,24 @@ from edgelint.formats.flat_tables import UBYTE, Field, Table, vector_span
 from edgelint.formats.pieces import Piece, Stretch, size_of
 from edgelint_passes.memory.offsets import MOST_ALIGNMENT, aligned, alignment_of
 
-_LEAST_ALIGNMENT = 32
-# A reader visits only as much as a file's size allows, so only short vectors are written once.
-_MOST_SHARED_NUMBERS, _MOST_SHARED_TEXT = 8, 256
+_MIN_ALIGNMENT = 32
+# Only short vectors are deduplicated: our reader visits no more items than a file's size allows.
+_MAX_SHARED_NUMBERS, _MAX_SHARED_TEXT = 8, 256
 
 
 class UnknownFieldError(Exception):
-    """FlatBuffers would drop it without a word."""
+    """The file has a field that our schema lacks, which a rewrite would silently drop."""
 
 
 class Bytes(NamedTuple):
-    """A vector of bytes that is streamed, and never held."""
+    """A vector of bytes that is streamed to the output, and never held in memory."""
 
     pieces: list[Piece]
     alignment: int
 
 
 class Draft(dict[str, Any]):
-    """The fields that are present, by name. A text is bytes, and a table is a draft."""
+    """An editable table: its present fields by name, with strings as bytes, tables as drafts."""
 
     def __init__(self, kind: type[Table], /, **fields: Any) -> None:
         super().__init__(fields)
@@ -37,7 +37,8 @@ class Draft(dict[str, Any]):
 
 @cache
 def _fields(kind: Any) -> dict[int, tuple[str, Field[Any]]]:
-    return {each.slot: (name, each) for name, each in vars(kind).items() if isinstance(each, Field)}
+    members = vars(kind).items()
+    return {field.slot: (name, field) for name, field in members if isinstance(field, Field)}
 
 
 def draft_of(table: Table) -> Draft:
@@ -48,11 +49,11 @@ def draft_of(table: Table) -> Draft:
     draft = Draft(type(table))
     fields = _fields(draft.kind)
     for slot, offset in enumerate(struct.unpack_from(f"<{count}H", buffer, vtable + 4)):
-        is_a_member = slot - 1 in fields and fields[slot - 1][1].form == "union"
+        is_union_value = slot - 1 in fields and fields[slot - 1][1].form == "union"
         if offset and slot in fields:
             name, field = fields[slot]
             draft[name] = _copied(table, field, offset)
-        elif offset and not is_a_member:
+        elif offset and not is_union_value:
             raise UnknownFieldError(f"field {slot} of {draft.kind.__name__}")
     return draft
 
@@ -65,28 +66,28 @@ def _copied(table: Table, field: Field[Any], offset: int) -> Any:
             return Bytes([Stretch(start, size)], alignment)
         table.source.spend(size // 64)
         return bytes(table.source.buffer[start : start + size])
-    found = field.read(table, offset)
-    if type(found) is Table:
+    value = field.read(table, offset)
+    if type(value) is Table:
         raise UnknownFieldError(f"kind of {type(table).__name__}")
     if field.form == "children":
-        return list(map(draft_of, found))
-    return draft_of(found) if isinstance(found, Table) else found
+        return list(map(draft_of, value))
+    return draft_of(value) if isinstance(value, Table) else value
 
 
 def encoded(root: Draft, identifier: bytes, header_size: int = 0) -> list[Piece]:
-    """The first piece is the root's offset and the identifier, and `header_size` zeros follow it.
+    """Serializes `root`. Piece 0 is its offset and the identifier, piece 1 `header_size` zeros.
 
     An offset can only point forward, so the streamed vectors come after all the tables.
     """
     vectors = list(_streamed(root))
-    alignment = max([_LEAST_ALIGNMENT, *(each.alignment for each in vectors)])
+    alignment = max([_MIN_ALIGNMENT, *(vector.alignment for vector in vectors)])
     tail: list[Piece] = []
     places, end = {}, 0
-    for each in vectors:
-        size = size_of(each.pieces)
-        start = aligned(end + 4, max(each.alignment, 4))
-        tail += [bytes(start - 4 - end) + struct.pack("<I", size), *each.pieces]
-        places[id(each)], end = 4 - start, start + size  # the builder counts back from its end
+    for vector in vectors:
+        size = size_of(vector.pieces)
+        start = aligned(end + 4, max(vector.alignment, 4))
+        tail += [bytes(start - 4 - end) + struct.pack("<I", size), *vector.pieces]
+        places[id(vector)], end = 4 - start, start + size  # the builder counts back from its end
     builder = Builder()
     root_from_end = _Encoder(builder, places).table(root)
     body = bytes(builder.Bytes[builder.Head() :])
@@ -96,13 +97,13 @@ def encoded(root: Draft, identifier: bytes, header_size: int = 0) -> list[Piece]
 
 
 def _streamed(draft: Draft) -> Iterator[Bytes]:
-    for each in draft.values():
-        if type(each) is Bytes:
-            yield each
-        elif type(each) is Draft:
-            yield from _streamed(each)
-        elif type(each) is list and each and type(each[0]) is Draft:
-            for item in each:
+    for value in draft.values():
+        if type(value) is Bytes:
+            yield value
+        elif type(value) is Draft:
+            yield from _streamed(value)
+        elif type(value) is list and value and type(value[0]) is Draft:
+            for item in value:
                 yield from _streamed(item)
 
 
@@ -123,7 +124,7 @@ class _Encoder:
                 entries.append((slot, UBYTE, field.item.index(value.kind) + 1))
                 entries.append((slot + 1, None, self.table(value)))
             else:
-                entries.append((slot, None, self._referred(field, value)))
+                entries.append((slot, None, self._offset_to(field, value)))
         builder = self._builder
         builder.StartObject(max((slot + 1 for slot, _, _ in entries), default=0))
         for slot, kind, value in entries:
@@ -134,7 +135,7 @@ class _Encoder:
             builder.Slot(slot)
         return int(builder.EndObject())
 
-    def _referred(self, field: Field[Any], value: Any) -> int:
+    def _offset_to(self, field: Field[Any], value: Any) -> int:
         builder = self._builder
         if field.form == "child":
             return self.table(value)
@@ -147,13 +148,13 @@ class _Encoder:
                 builder.PrependUOffsetTRelative(item)
             return int(builder.EndVector())
         if field.form == "text":
-            return self._vector(value + b"\0", len(value), 1, _MOST_SHARED_TEXT)
+            return self._vector(value + b"\0", len(value), 1, _MAX_SHARED_TEXT)
         data = struct.pack(f"<{len(value)}{field.item.packer_type.format[-1]}", *value)
-        return self._vector(data, len(value), field.item.bytewidth, _MOST_SHARED_NUMBERS)
+        return self._vector(data, len(value), field.item.bytewidth, _MAX_SHARED_NUMBERS)
 
-    def _vector(self, data: bytes, count: int, width: int, most_shared: int) -> int:
+    def _vector(self, data: bytes, count: int, width: int, max_shared: int) -> int:
         builder = self._builder
-        if count > most_shared or (data, count) not in self._shared:
+        if count > max_shared or (data, count) not in self._shared:
             builder.StartVector(1, len(data), max(width, 4))
             builder.head -= len(data)
             builder.Bytes[builder.head : builder.head + len(data)] = data

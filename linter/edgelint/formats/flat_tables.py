@@ -28,19 +28,18 @@ Kind = TypeVar("Kind", bound="Table")
 
 
 class Source:
-    """The bytes, and how much more may be visited. Tables can share their children without end."""
+    """A buffer with a budget of items to visit, since shared children can multiply without end."""
 
     def __init__(self, buffer: Any) -> None:
         self.buffer = buffer
-        self.origin = 0  # from where alignment counts, for a file inside another
+        self.origin = 0  # alignment is counted from here, for a file inside another
         self._remaining = min(limits.PTE_ITEMS, 4096 + len(buffer))
 
     def spend(self, items: int) -> None:
         self._remaining -= items
         if self._remaining < 0:
-            raise ModelError(
-                f"it lists more items than its size allows, or than {limits.PTE_ITEMS:,}"
-            )
+            limit = limits.PTE_ITEMS
+            raise ModelError(f"it lists more items than its size allows, or than {limit:,}")
 
     def root(self, kind: type[Kind], start: int = 0) -> Kind:
         return kind(self, table.Table(self.buffer, start).Indirect(start))
@@ -53,7 +52,7 @@ class Table:
 
 
 class Field(Generic[T]):
-    """`read` gets the table and the field's offset in it, which is 0 if the field is absent."""
+    """A descriptor for one field. `read` gets the table and the field's offset, 0 if absent."""
 
     def __init__(self, slot: int, read: Callable[[Table, int], T], form: str, item: Any) -> None:
         self.slot, self.read = slot, read
@@ -91,7 +90,7 @@ def text(slot: int) -> Field[str]:
 
 
 def span(slot: int) -> Field[Span]:
-    """A vector that is located, and not read."""
+    """A byte vector of which only the start and the length are read."""
     return Field(slot, vector_span, "span", None)
 
 
@@ -113,7 +112,7 @@ def children(slot: int, kind: type[Kind]) -> Field[list[Kind]]:
 
 
 def union(slot: int, *members: type[Table]) -> Field[Table]:
-    """A member that is newer than those listed is read as a bare table."""
+    """A union field. A member that is newer than those listed is read as a bare `Table`."""
     tag, kinds = number(slot, UBYTE), dict(enumerate(members, 1))
 
     def read(owner: Table, offset: int) -> Table:

@@ -1,4 +1,4 @@
-"""How much a model file may ask of the reader. docs/formats.md sets them beside real models."""
+"""Limits on what a model file may hold. docs/formats.md compares them with real models."""
 
 from edgelint.errors import ModelError
 

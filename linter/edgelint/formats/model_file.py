@@ -21,7 +21,7 @@ class ModelFile(NamedTuple):
 
 @contextmanager
 def open_model(source: str | IO[bytes], only_to_check: bool = False) -> Iterator[ModelFile]:
-    """Weights are read on demand, so the model is of use only inside the block."""
+    """Opens a model. Weights are read on demand, so it is usable only inside the block."""
     with open_regular(source) if isinstance(source, str) else nullcontext(source) as file:
         yield _read(file, only_to_check)
 
@@ -39,17 +39,18 @@ def _read(file: IO[bytes], only_to_check: bool) -> ModelFile:
         from edgelint.formats.pte.external import read_ptd
 
         model = Model([], Medium.RECORD, ".ptd")
-        model.weight_bytes = sum(size for _, size in {each[:2] for each in read_ptd(file).values()})
+        spans = {(entry.start, entry.size) for entry in read_ptd(file).values()}
+        model.weight_bytes = sum(size for _, size in spans)
     elif head.startswith(b"PK"):
         archive = Archive(file)
         model = read_archive(archive, only_to_check)
     else:
-        raise ModelError(_what_it_is(head))
+        raise ModelError(_why_not_a_model(head))
     model.file_bytes = model.file_bytes or size
     return ModelFile(model, archive)
 
 
-def _what_it_is(head: bytes) -> str:
+def _why_not_a_model(head: bytes) -> str:
     if not head:
         return "the file is empty"
     if head.removeprefix(b"\xef\xbb\xbf").startswith(_LFS_POINTER):

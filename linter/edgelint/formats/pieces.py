@@ -1,4 +1,4 @@
-"""A file that is to be written, as new bytes and stretches of other files."""
+"""A file that is to be written, as new bytes and byte ranges of other files."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -18,7 +18,7 @@ Piece = bytes | Stretch
 
 
 def size_of(pieces: Iterable[Piece]) -> int:
-    return sum(each.size if isinstance(each, Stretch) else len(each) for each in pieces)
+    return sum(piece.size if isinstance(piece, Stretch) else len(piece) for piece in pieces)
 
 
 def write_pieces(pieces: Iterable[Piece], original: IO[bytes], out: IO[bytes]) -> None:

@@ -1,4 +1,4 @@
-"""Reading a zip that a stranger made."""
+"""Reads an untrusted zip, within limits."""
 
 import io
 import struct
@@ -13,21 +13,15 @@ from edgelint.formats import limits
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _END_SEARCH_BYTES = 2**16 + 128
-_ZIP_ERRORS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    NotImplementedError,
-    ValueError,
-    struct.error,
-)
+_TOO_MANY_MEMBERS = f"the archive has more than {limits.MEMBERS:,} members"
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError)
 
 
 @contextmanager
 def reading_zip(subject: str) -> Iterator[None]:
     try:
         yield
-    except (*_ZIP_ERRORS, OverflowError) as error:
+    except (*_ZIP_ERRORS, ValueError, OverflowError) as error:
         raise ModelError(f"{subject} is truncated or corrupt ({error})") from None
 
 
@@ -42,9 +36,11 @@ class Archive:
         self.comment = self._zip.comment
         self.members = {info.filename: info for info in listed}
         if len(listed) > limits.MEMBERS:
-            raise ModelError(f"the archive has more than {limits.MEMBERS:,} members")
+            raise ModelError(_TOO_MANY_MEMBERS)
         if len(self.members) != len(listed):
-            twice = next(i.filename for i in listed if self.members[i.filename] is not i)
+            twice = next(
+                info.filename for info in listed if self.members[info.filename] is not info
+            )
             raise ModelError(f"the archive has two members named {twice}")
 
     def read(self, name: str, limit: int = limits.SIDE_MEMBER_BYTES) -> bytes:
@@ -57,7 +53,7 @@ class Archive:
             return member.read(info.file_size + 1)
 
     def open(self, name: str) -> IO[bytes]:
-        """For reading a part of a large member, without its checksum."""
+        """Opens a member in order to read a part of it, without verifying its checksum."""
         info = self._readable(name)
         if info.compress_type == zipfile.ZIP_STORED:
             return io.BufferedReader(_Window(self.file, self.data_offset(info), info.file_size))
@@ -88,7 +84,7 @@ class Archive:
         return info
 
     def _check_directory_size(self) -> None:
-        """Before zipfile spends seconds on it."""
+        """Rejects a huge directory before zipfile spends seconds on it."""
         self.file.seek(max(self.size - _END_SEARCH_BYTES, 0))
         tail = self.file.read()
         end = tail.rfind(b"PK\5\6")
@@ -96,13 +92,10 @@ class Archive:
             raise ValueError("it has no directory")
         count, size = struct.unpack_from("<HI", tail, end + 10)
         if tail[max(end - 20, 0) :].startswith(b"PK\6\7"):
-            count, size = struct.unpack_from(
-                "<QQ", tail, max(tail.rfind(b"PK\6\6", 0, end), 0) + 32
-            )
+            zip64_end = max(tail.rfind(b"PK\6\6", 0, end), 0)
+            count, size = struct.unpack_from("<QQ", tail, zip64_end + 32)
         if count > limits.MEMBERS or size > limits.DIRECTORY_BYTES:
-            raise ModelError(
-                f"the archive has more than {limits.MEMBERS:,} members, or too long a list"
-            )
+            raise ModelError(f"{_TOO_MANY_MEMBERS}, or too long a list")
 
 
 def check_inflation(subject: str, members: list[zipfile.ZipInfo], applies_from: int) -> None:
@@ -112,7 +105,7 @@ def check_inflation(subject: str, members: list[zipfile.ZipInfo], applies_from: 
 
 
 class _Window(io.RawIOBase):
-    """A stretch of a file, as a file."""
+    """A byte range of a file, as a file."""
 
     def __init__(self, file: IO[bytes], start: int, size: int) -> None:
         self._file, self._start, self._size, self._position = file, start, size, 0

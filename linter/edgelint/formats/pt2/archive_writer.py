@@ -19,20 +19,18 @@ _ZIP64, _PADDING = 0x0001, 0x4246  # ids of extra fields; the second is PyTorch'
 _SIZES_FOLLOW_DATA = 0x08
 _TORCH_ALIGNMENT, _PAGE = 64, 4096
 
-
 Content = bytes | Path  # a file is streamed
 
 
 def rewrite(source: Archive, replacements: Mapping[str, Content | None], out: IO[bytes]) -> None:
-    """None drops a member."""
+    """Writes `source` to `out` with `replacements`, in which None drops a member."""
     members = source.members
     offsets = {name: source.data_offset(info) for name, info in members.items()}
     _check_no_overlap(source, offsets)
     check_inflation("the archive", list(members.values()), limits.WEIGHT_INFLATION_APPLIES_FROM)
-    alignment = (
-        _PAGE if all(offset % _PAGE == 0 for offset in offsets.values()) else _TORCH_ALIGNMENT
-    )
-    # zipfile cannot copy a member without inflating it, so it writes the directory alone.
+    is_page_aligned = all(offset % _PAGE == 0 for offset in offsets.values())
+    alignment = _PAGE if is_page_aligned else _TORCH_ALIGNMENT
+    # zipfile cannot copy a member without inflating it, so it only writes the directory.
     with zipfile.ZipFile(out, "w") as directory:
         directory.comment = source.comment
         for name in {**members, **replacements}:
@@ -108,8 +106,7 @@ def _write_header(info: zipfile.ZipInfo, alignment: int, out: IO[bytes]) -> None
     info.header_offset = out.tell()
     info.flag_bits &= ~_SIZES_FOLLOW_DATA
     info.extra = extra = _without_layout_fields(info.extra)
-    gap = -(info.header_offset + len(info.FileHeader())) % alignment
-    if gap:
+    if gap := -(info.header_offset + len(info.FileHeader())) % alignment:
         padding = (gap - _EXTRA_HEADER.size) % alignment
         info.extra += _EXTRA_HEADER.pack(_PADDING, padding) + b"Z" * padding
     out.write(info.FileHeader())

@@ -36,7 +36,7 @@ class Members(NamedTuple):
 
     @property
     def is_flat(self) -> bool:
-        """The layout of exir.save, and of torch before 2.8."""
+        """Whether it has the layout of exir.save, and of torch before 2.8."""
         return self.graph == _FLAT_GRAPH
 
 
@@ -44,51 +44,42 @@ def locate_programs(archive: Archive) -> list[Members]:
     names = archive.members
     if _ETRECORD_MARKER in names:
         return [
-            Members(
-                name.partition("/")[2] or "forward",
-                name,
-                [f"{name}_state_dict", f"{name}_constants"],
-                "",
-                "",
-            )
+            _etrecord_members(name)
             for name in names
             if name.startswith(_ETRECORD_FOLDER) and f"{name}_state_dict" in names
         ]
     if _FLAT_GRAPH in names:
         tables = ["serialized_state_dict.pt", "serialized_constants.pt"]
-        return [
-            Members("model", _FLAT_GRAPH, tables, "serialized_example_inputs.pt", "extra_files")
-        ]
-    found = []
+        samples = "serialized_example_inputs.pt"
+        return [Members("model", _FLAT_GRAPH, tables, samples, "extra_files")]
+    located = []
     for name in names:
         root, _, rest = name.partition("/")
-        if (
-            rest.startswith("models/")
-            and rest.endswith(".json")
-            and f"{root}/archive_format" in names
-        ):
+        is_graph = rest.startswith("models/") and rest.endswith(".json")
+        if is_graph and f"{root}/archive_format" in names:
             program, data = rest[len("models/") : -len(".json")], f"{root}/data"
             tables = [
                 f"{data}/{kind}/{program}{suffix}"
                 for kind in ("weights", "constants")
                 for suffix in (f"_{kind}_config.json", ".pt")
             ]
-            found.append(
-                Members(
-                    program, name, tables, f"{data}/sample_inputs/{program}.pt", f"{root}/extra"
-                )
-            )
-    return found
+            samples = f"{data}/sample_inputs/{program}.pt"
+            located.append(Members(program, name, tables, samples, f"{root}/extra"))
+    return located
+
+
+def _etrecord_members(graph: str) -> Members:
+    tables = [f"{graph}_state_dict", f"{graph}_constants"]
+    return Members(graph.partition("/")[2] or "forward", graph, tables, "", "")
 
 
 def read_archive(archive: Archive, only_to_check: bool) -> Model:
     located = locate_programs(archive)
     if not located:
-        raise ModelError(_what_it_is(archive))
-    if sum(archive.members[each.graph].file_size for each in located) > limits.GRAPH_BYTES:
-        raise ModelError(
-            f"its graphs are larger than the limit of {limits.GRAPH_BYTES // limits.MIB} MiB"
-        )
+        raise ModelError(_why_not_a_model(archive))
+    if sum(archive.members[members.graph].file_size for members in located) > limits.GRAPH_BYTES:
+        limit = limits.GRAPH_BYTES // limits.MIB
+        raise ModelError(f"its graphs are larger than the limit of {limit} MiB")
     programs = [_read(archive, members, only_to_check) for members in located]
     if len(programs) > 1:
         mark_shared_state(programs, programs)
@@ -98,27 +89,29 @@ def read_archive(archive: Archive, only_to_check: bool) -> Model:
         model.medium, model.container = Medium.RECORD, "ETRecord"
     if model.is_lowered:
         model.medium = Medium.RECORD
-    model.weight_bytes = sum(value.type.nbytes for each in programs for value in each.state)
+    model.weight_bytes = sum(value.type.nbytes for program in programs for value in program.state)
     model.weights_checksum = _weights_checksum(archive, located)
-    tables = [table for each in located for table in each.weight_tables]
+    tables = [table for members in located for table in members.weight_tables]
     model.duplicate_weights = find_duplicates(archive, tables, programs)
     model.stray_members = _stray_members(archive, located[0])
     return model
 
 
 def _stray_members(archive: Archive, first: Members) -> list[str]:
-    """torch wants one root folder, and takes all that is under `models/` for a program."""
+    """Members outside the one root folder that torch wants, or that it would take for programs."""
     root, is_package, _ = first.graph.partition("/models/")
+    if not is_package:
+        return []
     return [
         name
-        for name in (archive.members if is_package else ())
+        for name in archive.members
         if not name.startswith(f"{root}/")
         or (name.startswith(f"{root}/models/") and not name.endswith(".json"))
     ]
 
 
 def _weights_checksum(archive: Archive, located: list[Members]) -> int:
-    """From the zip's directory, so that no weight is read."""
+    """A checksum of all weights, made from the CRCs in the zip's directory so that none is read."""
     tables = {table for members in located for table in members.weight_tables}
     folders = {table.rpartition("/")[0] for table in tables if table.endswith(".json")}
     checksums = (
@@ -132,14 +125,14 @@ def _weights_checksum(archive: Archive, located: list[Members]) -> int:
 def _read(archive: Archive, members: Members, only_to_check: bool) -> Program:
     text, program = archive.read(members.graph, limits.GRAPH_BYTES), None
     if only_to_check:
-        with suppress(ValueError, RecursionError, ModelError):  # the full reading says why
+        with suppress(ValueError, RecursionError, ModelError):  # the full parse reports the error
             program = read_program(members.name, skim(text))
     program = program or read_program(members.name, parse_json(text, members.graph))
     program.weights = StoredWeights(archive, members.weight_tables, members.sample_inputs)
     return program
 
 
-def _what_it_is(archive: Archive) -> str:
+def _why_not_a_model(archive: Archive) -> str:
     paths = [name.partition("/")[2] for name in archive.members]
     if any(path.startswith("data/aotinductor/") for path in (*paths, *archive.members)):
         kind = "an AOTInductor package, which holds compiled code and no graph"

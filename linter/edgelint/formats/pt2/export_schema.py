@@ -1,4 +1,4 @@
-"""The numbering and spelling in the JSON of torch.export and of exir.save."""
+"""The enum numbers and operator prefixes in the JSON of torch.export and of exir.save."""
 
 from functools import cache
 
@@ -22,12 +22,8 @@ VALUE_TABLES = ("tensor_values", "sym_int_values", "sym_bool_values", "sym_float
 TORCH_PREFIX = "torch.ops."
 EDGE_PREFIX = "executorch.exir.dialects.edge.ops."
 UNLOADABLE_EDGE_PREFIX = "executorch.exir.dialects.edge._ops."
-_PREFIXES = (
-    TORCH_PREFIX,
-    EDGE_PREFIX,
-    UNLOADABLE_EDGE_PREFIX,
-    "executorch.exir.dialects.backend.ops.",
-)
+_BACKEND_PREFIX = "executorch.exir.dialects.backend.ops."
+_PREFIXES = (TORCH_PREFIX, EDGE_PREFIX, UNLOADABLE_EDGE_PREFIX, _BACKEND_PREFIX)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""edgelint-io.json: the scales and zero points of a boundary that `float-io` made integer."""
+"""edgelint-io.json: the scales and zero points of inputs and outputs that `float-io` quantized."""
 
 import json
 from typing import Any
@@ -14,21 +14,15 @@ VERSION = 1
 def updated(existing: bytes | None, boundaries: dict[str, list[Boundary]]) -> bytes:
     record: Any = parse_json(existing, NAME) if existing else {"version": VERSION, "programs": {}}
     try:
-        if record["version"] != VERSION:
-            raise ModelError(
-                f"{NAME} has version {record['version']}; upgrade edgelint to extend it"
-            )
+        if (version := record["version"]) != VERSION:
+            raise ModelError(f"{NAME} has version {version}; upgrade edgelint to extend it")
         for program, changed in boundaries.items():
-            for side, position, name, using in changed:
+            for side, position, name, quantization in changed:
                 sides = record["programs"].setdefault(program, {"inputs": [], "outputs": []})
-                entry = {
-                    "index": position,
-                    "name": name,
-                    **using._asdict(),
-                    "dtype": using.dtype.name,
-                }
-                others = [each for each in sides[f"{side}s"] if each["index"] != position]
-                sides[f"{side}s"] = sorted([*others, entry], key=lambda each: each["index"])
+                parameters = {**quantization._asdict(), "dtype": quantization.dtype.name}
+                entry = {"index": position, "name": name, **parameters}
+                others = [other for other in sides[f"{side}s"] if other["index"] != position]
+                sides[f"{side}s"] = sorted([*others, entry], key=lambda item: item["index"])
     except (KeyError, TypeError, AttributeError):
         raise ModelError(f"{NAME} is malformed") from None
     return json.dumps(record, indent=2).encode() + b"\n"

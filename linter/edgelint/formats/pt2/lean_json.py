@@ -1,4 +1,4 @@
-"""A program's JSON for a check, which writes nothing back and so need not hold all of it at once.
+"""Parses a program's JSON lazily, for a check, which writes nothing back.
 
 As Python objects, the JSON of a graph takes three times the memory of the graph itself.
 """
@@ -49,8 +49,8 @@ class Undecoded:
 
 
 def skim(text: bytes) -> Any:
-    """Raises ValueError for all that is not standard JSON of the usual form."""
-    # exir.save writes it bare, as Python's own parser allows.
+    """Parses all but the nodes and tensor types. Raises ValueError for JSON of an unusual form."""
+    # exir.save writes -Infinity without quotes, as Python's own parser allows.
     document: Any = _DOCUMENT.decode(text.replace(_BARE, _QUOTED))
     graph = document.get("graph_module", {}).get("graph", {})
     if "nodes" in graph:

@@ -7,13 +7,13 @@ from typing import Any
 from edgelint.errors import ModelError
 
 _PROTOCOL_2, _MARK, _STOP = b"\x80\x02", b"(", b"."
-_REMEMBERS = {"PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"}
-_RECALLS = {"GET", "BINGET", "LONG_BINGET"}
+_MEMO_PUTS = {"PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"}
+_MEMO_GETS = {"GET", "BINGET", "LONG_BINGET"}
 _LITERALS = {"NEWTRUE": True, "NEWFALSE": False}
 
 
 class Item:
-    """One object. The opcode `kind`, spelled `code`, makes it of its `parts`."""
+    """One pickled object, built from `parts` by the opcode `kind`, whose bytes are `code`."""
 
     __slots__ = ("code", "entries", "kind", "parts", "updates", "value")
 
@@ -23,18 +23,18 @@ class Item:
         self.updates: list[tuple[Item, bytes]] = []  # an element or a state, and its opcode
 
     def walk(self) -> Iterator["Item"]:
-        """Each item once."""
+        """Yields this item and all that it holds, each once."""
         seen, pending = {self}, [self]
         for item in pending:
             yield item
-            new = [each for each in dict.fromkeys(item.children) if each not in seen]
+            new = [child for child in dict.fromkeys(item.children) if child not in seen]
             seen.update(new)
             pending += new
 
     @property
     def children(self) -> list["Item"]:
-        keyed = (each for entry in self.entries for each in entry)
-        return [*self.parts, *keyed, *(each for each, _ in self.updates)]
+        keyed = (item for entry in self.entries for item in entry)
+        return [*self.parts, *keyed, *(item for item, _ in self.updates)]
 
 
 def parse(pickle: bytes) -> Item:
@@ -52,9 +52,9 @@ def _parse(pickle: bytes) -> Item:
     memo: dict[Any, Item] = {}
     for (opcode, argument, start), (_, _, end) in pairwise(pickletools.genops(pickle)):
         name = opcode.name
-        if name in _REMEMBERS:
+        if name in _MEMO_PUTS:
             memo[len(memo) if argument is None else argument] = stack[-1]
-        elif name in _RECALLS:
+        elif name in _MEMO_GETS:
             stack.append(memo[argument])
         elif name == "MARK":
             marks.append(len(stack))
@@ -70,7 +70,7 @@ def _parse(pickle: bytes) -> Item:
             if name.startswith("SETITEM"):
                 stack[-1].entries += zip(parts[::2], parts[1::2], strict=True)
             elif is_update:
-                stack[-1].updates += [(each, b"b" if name == "BUILD" else b"a") for each in parts]
+                stack[-1].updates += [(part, b"b" if name == "BUILD" else b"a") for part in parts]
             else:
                 stack.append(Item(name, _MARK * is_marked + pickle[start:end], parts, argument))
     (root,) = stack
@@ -94,8 +94,8 @@ def serialize(root: Item) -> bytes:
             write(key)
             write(value)
             out.append(b"s")  # SETITEM
-        for each, opcode in item.updates:
-            write(each)
+        for update, opcode in item.updates:
+            write(update)
             out.append(opcode)
 
     try:
@@ -106,7 +106,7 @@ def serialize(root: Item) -> bytes:
 
 
 def item_of(plain: Any) -> Item:
-    """For text, a whole number, False, an empty dictionary, or a tuple of such things and items."""
+    """The item for a string, an int, False, an empty dict, or a tuple of these and of items."""
     match plain:
         case Item():
             return plain
@@ -123,7 +123,7 @@ def item_of(plain: Any) -> Item:
 
 
 def global_named(name: str) -> Item:
-    """`name` is a module, a space and a name in it."""
+    """A reference to a global. `name` is its module, a space, and its name in the module."""
     return Item("GLOBAL", b"c%s\n" % name.replace(" ", "\n").encode(), [], name)
 
 

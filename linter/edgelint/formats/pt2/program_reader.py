@@ -11,21 +11,9 @@ from edgelint.errors import ModelError
 from edgelint.formats import limits
 from edgelint.formats.pt2 import export_schema as schema
 from edgelint.formats.pt2.lean_json import Undecoded, decoded
-from edgelint_passes.ir import (
-    Dialect,
-    Graph,
-    Node,
-    Program,
-    Role,
-    Size,
-    TensorType,
-    Value,
-    dtypes,
-    operators,
-    sizes,
-)
+from edgelint_passes.ir import Dialect, Program, Role, Size, TensorType, dtypes, operators, sizes
 from edgelint_passes.ir.arguments import make_node
-from edgelint_passes.ir.graph import Opaque, values_in
+from edgelint_passes.ir.graph import Graph, Node, Opaque, Value, values_in
 from edgelint_passes.ir.layouts import STRIDED
 from edgelint_passes.ir.model import Delegate, Port
 from edgelint_passes.ir.sizes import SizeParser
@@ -39,6 +27,7 @@ STATE_SPECS = {
 }
 _LITERALS = {"as_int": int, "as_bool": bool, "as_string": str, "as_layout": int, "as_operator": str}
 _LITERAL_LISTS = ("as_ints", "as_bools", "as_strings")
+_LIST_ITEMS = ("as_tensor", "as_none", "as_name", "as_int", "as_bool", "as_float")
 _SYMBOLS = ("as_sym_int", "as_sym_bool", "as_sym_float")
 _AS_INT = itemgetter("as_int")
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
@@ -61,24 +50,29 @@ def read_program(name: str, document: Json) -> Program:
         raise ModelError(f"the graph of '{name}' is malformed: {cause[:200]}") from None
 
 
-def _typed(found: Any, kind: type) -> Any:
-    if type(found) is not kind:
-        raise TypeError(f"expected {kind.__name__}, found {type(found).__name__}")
-    return found
+def _typed(value: Any, kind: type) -> Any:
+    if type(value) is not kind:
+        raise TypeError(f"expected {kind.__name__}, found {type(value).__name__}")
+    return value
 
 
-def _is_exirs(document: Json) -> bool:
-    """Torch 2.3 and 2.4 gave their own schema the number that exir.save still has."""
+def _is_from_exir(document: Json) -> bool:
+    """Whether exir.save wrote it. Torch 2.3 and 2.4 used the same major schema version."""
     version = document["schema_version"]
-    is_numbered_so = type(version) is dict and version["major"] == schema.EXIR_MAJOR
-    return is_numbered_so and version["minor"] >= schema.FIRST_EXIR_MINOR
+    has_exir_major = type(version) is dict and version["major"] == schema.EXIR_MAJOR
+    return has_exir_major and version["minor"] >= schema.FIRST_EXIR_MINOR
+
+
+def _bounds(ends: Json) -> tuple[float, float]:
+    low, high = ends.get("min_val"), ends.get("max_val")
+    return -math.inf if low is None else float(low), math.inf if high is None else float(high)
 
 
 class _ProgramReader:
     def __init__(self, document: Json) -> None:
         version = document["schema_version"]
         major = version if type(version) is int else version["major"]
-        if type(major) is int and 0 < major < schema.TORCH_MAJOR and not _is_exirs(document):
+        if type(major) is int and 0 < major < schema.TORCH_MAJOR and not _is_from_exir(document):
             raise ModelError(
                 f"it is too old: torch before 2.6 saved it, in export schema {major}; "
                 "export the model again with torch 2.6 or later"
@@ -90,15 +84,8 @@ class _ProgramReader:
             )
         self.document = document
         self.dtypes = schema.dtypes_by_number(major)
-        self.sizes = SizeParser(
-            {
-                name: (
-                    -math.inf if ends.get("min_val") is None else float(ends["min_val"]),
-                    math.inf if ends.get("max_val") is None else float(ends["max_val"]),
-                )
-                for name, ends in document["range_constraints"].items()
-            }
-        )
+        ranges = document["range_constraints"]
+        self.sizes = SizeParser({name: _bounds(ends) for name, ends in ranges.items()})
         self.has_edge_operators = self.has_delegates = False
         self.operators: dict[str, operators.Operator] = {}
         self._by_text: dict[bytes, tuple[TensorType, bool]] = {}
@@ -124,8 +111,8 @@ class _ProgramReader:
 
     def operator(self, target: str) -> operators.Operator:
         self.has_edge_operators |= _typed(target, str).startswith("executorch.")
-        found = self.operators[target] = operators.lookup(schema.full_name_of(target))
-        return found
+        operator = self.operators[target] = operators.lookup(schema.full_name_of(target))
+        return operator
 
     def dtype(self, number: int) -> dtypes.DType:
         return self.dtypes.get(number) or dtypes.named(f"dtype{_typed(number, int)}")
@@ -141,17 +128,17 @@ class _ProgramReader:
         hint = hint if type(hint) is int and abs(hint) < 2**63 else None
         return self.sizes.parse(_typed(expression["expr_str"], str), hint, is_stride)
 
-    def described(self, raw: Json | Raw) -> tuple[TensorType, bool]:
+    def type_and_grad(self, raw: Json | Raw) -> tuple[TensorType, bool]:
         """A tensor's type, and whether it requires a gradient."""
         if not isinstance(raw, Raw):
             return self.tensor_type(raw), bool(raw["requires_grad"])
         text = bytes(raw)
         if text not in self._by_text:
-            self._by_text[text] = self.described(decoded(text))
+            self._by_text[text] = self.type_and_grad(decoded(text))
         return self._by_text[text]
 
     def tensor_type(self, raw: Json) -> TensorType:
-        """Thousands of values share a few dozen static types, so each is worked out once."""
+        """Parses a tensor type. Static ones are cached: thousands of values share a few dozen."""
         try:
             key = (
                 *map(_AS_INT, raw["sizes"]),
@@ -164,24 +151,23 @@ class _ProgramReader:
             )
         except KeyError:
             return self._tensor_type(raw)
-        found = self._static_types.get(key)
-        if found is None:
-            found = self._static_types[key] = self._tensor_type(raw)
-        return found
+        tensor_type = self._static_types.get(key)
+        if tensor_type is None:
+            tensor_type = self._static_types[key] = self._tensor_type(raw)
+        return tensor_type
 
     def _tensor_type(self, raw: Json) -> TensorType:
         size = self.size
-        shape = tuple([size(each) for each in raw["sizes"]])
-        strides = tuple([size(each, True) for each in raw["strides"]])
+        shape = tuple([size(dim) for dim in raw["sizes"]])
+        strides = tuple([size(stride, True) for stride in raw["strides"]])
         strided = raw["layout"] == STRIDED
         limits.check_rank(len(shape))
         if strided and len(strides) != len(shape):
             raise ValueError("a tensor's sizes and strides do not agree")
         offset = size(raw["storage_offset"])
         strides = strides if strided else (0,) * len(shape)
-        return TensorType(
-            self.dtype(raw["dtype"]), shape, strides, offset, _device(raw["device"]), strided
-        )
+        dtype, device = self.dtype(raw["dtype"]), _device(raw["device"])
+        return TensorType(dtype, shape, strides, offset, device, strided)
 
     def delegate(self, text: str) -> Delegate:
         self.has_delegates = True
@@ -216,9 +202,8 @@ class _GraphReader:
         graph = self._graph
         for table in schema.VALUE_TABLES:
             _typed(self._raw.get(table, {}), dict)
-        self.inputs = [
-            next(iter(self._define(raw)), None) for raw in _typed(self._raw["inputs"], list)
-        ]
+        inputs = _typed(self._raw["inputs"], list)
+        self.inputs = [next(iter(self._define(raw)), None) for raw in inputs]
         graph.inputs = [value for value in self.inputs if value]
         nodes = self._raw["nodes"]
         for raw in nodes if type(nodes) is Undecoded else _typed(nodes, list):
@@ -238,13 +223,11 @@ class _GraphReader:
         context, target = self._context, raw["target"]
         operator = context.operators.get(target) or context.operator(target)
         argument = self._argument
-        arguments = [(_typed(each["name"], str), argument(each["arg"])) for each in raw["inputs"]]
+        arguments = [(_typed(item["name"], str), argument(item["arg"])) for item in raw["inputs"]]
         if target == DELEGATE_TARGET:
-            operator, arguments[0] = (
-                operators.DELEGATE,
-                ("delegate", context.delegate(arguments[0][1])),
-            )
-        outputs = [value for each in raw["outputs"] for value in self._define(each)]
+            operator = operators.DELEGATE
+            arguments[0] = ("delegate", context.delegate(arguments[0][1]))
+        outputs = [value for item in raw["outputs"] for value in self._define(item)]
         name = raw.get("name") or (outputs[0].name if outputs else None)
         name = _typed(name or f"{operator.title}_{self._graph.output.position}", str)
         return make_node(name, operator, arguments, outputs, _typed(raw["metadata"], dict), raw)
@@ -254,11 +237,11 @@ class _GraphReader:
         if tag == "as_tensor":
             return [self._tensor(body["name"])]
         if tag == "as_tensors":
-            return [self._tensor(each["name"]) for each in body]
+            return [self._tensor(item["name"]) for item in body]
         if tag in _SYMBOLS:
             return [self._symbol(tag, body["as_name"])] if "as_name" in body else []
         if tag[:-1] in _SYMBOLS:
-            return [self._symbol(tag[:-1], each["as_name"]) for each in body if "as_name" in each]
+            return [self._symbol(tag[:-1], item["as_name"]) for item in body if "as_name" in item]
         if tag == "as_custom_obj":
             return [self._register(Value(body["name"]))]
         tensors = self._raw["tensor_values"]
@@ -269,7 +252,7 @@ class _GraphReader:
         raw = self._raw["tensor_values"].get(name)
         if raw is None:
             raise ValueError(f"the type of '{name}' is not recorded")
-        return self._register(Value(name, *self._context.described(raw)))
+        return self._register(Value(name, *self._context.type_and_grad(raw)))
 
     def _symbol(self, tag: str, name: str) -> Value:
         value = Value(name)
@@ -302,7 +285,7 @@ class _GraphReader:
             case "as_float":
                 return float(body)
             case "as_floats":
-                return [float(each) for each in body]
+                return [float(item) for item in body]
             case "as_scalar_type":
                 return self._context.dtype(body)
             case "as_memory_format":
@@ -310,7 +293,7 @@ class _GraphReader:
             case "as_device":
                 return _device(body)
             case "as_tensors":
-                return [self._use(each["name"]) for each in body]
+                return [self._use(item["name"]) for item in body]
             case "as_name":
                 return self._use(body)
             case "as_custom_obj":
@@ -318,21 +301,14 @@ class _GraphReader:
             case "as_optional_tensor" | "as_sym_int" | "as_sym_bool" | "as_sym_float":
                 return self._item(body)
             case "as_optional_tensors" | "as_sym_ints" | "as_sym_bools" | "as_sym_floats":
-                return [self._item(each) for each in body]
+                return [self._item(item) for item in body]
             case "as_graph":
                 name = _typed(body["name"], str)
                 return _GraphReader(self._context, body["graph"], name, self._depth + 1).read()
         return self.opaque(body)
 
     def _item(self, raw: Json) -> Any:
-        if next(iter(raw), None) not in (
-            "as_tensor",
-            "as_none",
-            "as_name",
-            "as_int",
-            "as_bool",
-            "as_float",
-        ):
+        if next(iter(raw), None) not in _LIST_ITEMS:
             raise ValueError("a list holds something other than values and numbers")
         return self._argument(raw)
 
@@ -341,13 +317,13 @@ class _GraphReader:
 
 
 def _strings(raw: Any) -> list[str]:
-    found, pending = [], [raw]
+    strings, pending = [], [raw]
     for item in pending:
         if isinstance(item, str):
-            found.append(item)
+            strings.append(item)
         elif isinstance(item, dict | list):
             pending += item.values() if isinstance(item, dict) else item
-    return found
+    return strings
 
 
 def _read_signature(program: Program, signature: Json, inputs: list[Value | None]) -> None:
@@ -365,17 +341,16 @@ def _read_signature(program: Program, signature: Json, inputs: list[Value | None
                 program.literal_inputs[len(program.user_inputs)] = repr(literal)[:80]
             program.user_inputs.append(value)
         if value:
-            role, key = STATE_SPECS.get(
-                kind, (Role.USER if kind == "user_input" else Role.OTHER, "")
-            )
+            default = Role.USER if kind == "user_input" else Role.OTHER
+            role, key = STATE_SPECS.get(kind, (default, ""))
             value.role, value.state_name = role, _typed(body[key], str) if key else ""
             by_name[f"{kind}_name={value.state_name or value.name}"] = value
-    for place, (spec, result) in enumerate(zip(output_specs, program.graph.outputs, strict=True)):
+    for index, (spec, result) in enumerate(zip(output_specs, program.graph.outputs, strict=True)):
         ((kind, body),) = spec.items()
         if any(value.name not in _strings(body) for value in values_in(result)):
-            raise ValueError(f"its signature names another value for output {place}")
+            raise ValueError(f"its signature names another value for output {index}")
         if kind == "user_output":
-            program.user_outputs.append(place)
+            program.user_outputs.append(index)
         elif kind in ("buffer_mutation", "parameter_mutation", "user_input_mutation"):
             key = kind.replace("mutation", "name")
             if mutated := by_name.get(f"{key}={body[key]}"):

@@ -8,19 +8,8 @@ from typing import Any
 from edgelint.formats.pt2 import export_schema as schema
 from edgelint.formats.pt2.program_reader import STATE_SPECS
 from edgelint_passes.analysis.linears import ANY_MODULE, LINEAR, claims_a_linear
-from edgelint_passes.ir import (
-    Dialect,
-    DType,
-    Graph,
-    Node,
-    Op,
-    Program,
-    Size,
-    TensorType,
-    Value,
-    sizes,
-)
-from edgelint_passes.ir.layouts import STRIDED
+from edgelint_passes.ir import Dialect, DType, Graph, Node, Op, Program, Size, Value, sizes
+from edgelint_passes.ir.layouts import STRIDED, TensorType
 
 Json = dict[str, Any]
 _POSITIONAL, _KEYWORD = 1, 2
@@ -29,7 +18,7 @@ _MEMORY_FORMATS = {name: number for number, name in schema.MEMORY_FORMATS.items(
 
 
 def write_program(program: Program, quotes_infinity: bool) -> bytes:
-    """`quotes_infinity` is true of torch 2.8 and later, whose JSON has no bare Infinity."""
+    """The program's JSON. `quotes_infinity` is for torch 2.8 and later, which quote Infinity."""
     writer = _Writer(program, quotes_infinity)
     for graph in program.graph.with_subgraphs():
         if graph.is_edited:
@@ -45,6 +34,7 @@ def write_program(program: Program, quotes_infinity: bool) -> bytes:
 
 def _update_state(program: Program) -> None:
     graph, signature = program.graph, program.raw["graph_module"]["signature"]
+    major = program.raw["schema_version"]["major"]
     kept = {value.name for value in program.state}
     pairs = [
         (raw, spec)
@@ -54,13 +44,11 @@ def _update_state(program: Program) -> None:
     listed = {raw["as_tensor"]["name"] for raw, _ in pairs if "as_tensor" in raw}
     missing = {value.name: value for value in program.state if value.name not in listed}
     # A signature lists state before the caller's inputs.
-    place = sum("user_input" not in spec and "constant_input" not in spec for _, spec in pairs)
+    index = sum("user_input" not in spec and "constant_input" not in spec for _, spec in pairs)
     for name, value in reversed(missing.items()):
         spec = {"arg": {"name": name}, "tensor_constant_name": value.state_name}
-        pairs.insert(place, ({"as_tensor": {"name": name}}, {"tensor_constant": spec}))
-        graph.raw["tensor_values"][name] = tensor_meta(
-            value.type, program.raw["schema_version"]["major"]
-        )
+        pairs.insert(index, ({"as_tensor": {"name": name}}, {"tensor_constant": spec}))
+        graph.raw["tensor_values"][name] = tensor_meta(value.type, major)
     graph.raw["inputs"] = [raw for raw, _ in pairs]
     signature["input_specs"] = [spec for _, spec in pairs]
 
@@ -95,12 +83,8 @@ class _Writer:
             else:
                 raw.setdefault("sym_int_values", {})[value.name] = _size(value.size)
             if value.producer and value.producer.op is Op.ITEM:  # it defines a size of its own
-                ends = dict(
-                    zip(
-                        ("min_val", "max_val"), map(int, sizes.bounds(value.size or 0)), strict=True
-                    )
-                )
-                self._ranges[str(value.size)] = ends
+                low, high = map(int, sizes.bounds(value.size or 0))
+                self._ranges[str(value.size)] = {"min_val": low, "max_val": high}
         for value in graph.retyped:
             if value.name in tensors:
                 meta = tensor_meta(value.type, self._major)
@@ -129,13 +113,12 @@ class _Writer:
         return {key: fields[key] for key in old if key in fields}
 
     def _metadata(self, new: Node) -> Json:
-        found: Json = new.raw["metadata"]
+        metadata: Json = new.raw["metadata"]
         if self._is_edge or not claims_a_linear(new):
-            return found
-        modules = found.get("nn_module_stack", "").replace(LINEAR, ANY_MODULE)
-        return {k: v for k, v in found.items() if k != "source_fn_stack"} | {
-            "nn_module_stack": modules
-        }
+            return metadata
+        modules = metadata.get("nn_module_stack", "").replace(LINEAR, ANY_MODULE)
+        kept = {key: entry for key, entry in metadata.items() if key != "source_fn_stack"}
+        return kept | {"nn_module_stack": modules}
 
     def _inputs(self, node: Node, old: list[Json]) -> list[Json]:
         names = list(node.args)
@@ -159,9 +142,8 @@ class _Writer:
                 inputs.append(self._changed(node, name, entries[name]))
             elif name in node.changed or is_gap:
                 entry = {"name": name if style["name"] or not is_positional else ""}
-                kind = (
-                    {"kind": _POSITIONAL if is_positional else _KEYWORD} if "kind" in style else {}
-                )
+                passed_as = _POSITIONAL if is_positional else _KEYWORD
+                kind = {"kind": passed_as} if "kind" in style else {}
                 argument = self._argument(node.args[name], {}, node.operator.kinds[name])
                 inputs.append({**entry, "arg": argument, **kind})
         return inputs

@@ -12,6 +12,7 @@ from edgelint.formats.pt2.pickles import Item, call_of, global_named, item_of
 from edgelint_passes.ir import TensorType, dtypes, sizes
 
 _TENSOR, _PARAMETER = "torch._utils _rebuild_tensor_v2", "torch._utils _rebuild_parameter"
+_PARAMETER_WITH_STATE = f"{_PARAMETER}_with_state"
 _STORAGES = {
     dtypes.BY_NAME[dtype]: f"torch {name}Storage"
     for dtype, name in {
@@ -53,10 +54,8 @@ class SavedTensors:
             raise ModelError("its tensors are big-endian")
 
     def place_of(self, item: Item) -> Place | None:
-        """None for anything but a plain tensor or parameter."""
-        arguments = _arguments_of(item, _PARAMETER) or _arguments_of(
-            item, f"{_PARAMETER}_with_state"
-        )
+        """Where the item's elements are, or None if it is not a plain tensor or parameter."""
+        arguments = _arguments_of(item, _PARAMETER) or _arguments_of(item, _PARAMETER_WITH_STATE)
         match _arguments_of(arguments[0] if arguments else item, _TENSOR):
             case [Item(kind="BINPERSID", parts=[Item(parts=[_, kind, key, _, _])]), *layout, _, _]:
                 dtype = _DTYPES.get(kind.value)
@@ -64,26 +63,18 @@ class SavedTensors:
                 return None
         if dtype is None or len(layout) != 3:  # a fourth marks a conjugate or negated view
             return None
-        offset, shape, strides = (
-            layout[0].value,
-            *(tuple(n.value for n in each.parts) for each in layout[1:]),
-        )
-        if len(shape) != len(strides) or any(
-            type(n) is not int for n in (offset, *shape, *strides)
-        ):
+        offset = layout[0].value
+        shape, strides = (tuple(part.value for part in dims.parts) for dims in layout[1:])
+        are_ints = all(type(number) is int for number in (offset, *shape, *strides))
+        if len(shape) != len(strides) or not are_ints:
             return None
         return Place(self._archive, self._member(key), TensorType(dtype, shape, strides, offset))
 
     def new_tensor(self, type: TensorType, key: str, elements: Content) -> Item:
-        """For a dense tensor. It is saved if `contents` comes to hold it."""
+        """Makes the item for a dense tensor. The caller must put it in `contents`."""
         self._added[self._member(item_of(key))] = elements
-        storage = (
-            "storage",
-            global_named(_STORAGES[type.dtype]),
-            key,
-            "cpu",
-            sizes.example(type.numel),
-        )
+        storage_class = global_named(_STORAGES[type.dtype])
+        storage = ("storage", storage_class, key, "cpu", sizes.example(type.numel))
         held = Item("BINPERSID", b"Q", [item_of(storage)])
         hooks = call_of("collections OrderedDict")
         return call_of(_TENSOR, held, 0, type.shape, type.strides, False, hooks)
@@ -98,7 +89,7 @@ class SavedTensors:
 
     def _storages(self, contents: Item) -> set[str]:
         ids = (item.parts[0].parts for item in contents.walk() if item.kind == "BINPERSID")
-        return {self._member(each[2]) for each in ids if each[2:]}
+        return {self._member(fields[2]) for fields in ids if fields[2:]}
 
     def _member(self, key: Item) -> str:
         return f"{self._root}/data/{key.value}"
@@ -111,11 +102,8 @@ def _arguments_of(item: Item, function: str) -> list[Item]:
 
 def _empty_dictionary() -> IO[bytes]:
     file = io.BytesIO()
-    members = {
-        "data.pkl": pickles.serialize(item_of({})),
-        "byteorder": b"little",
-        "version": b"3\n",
-    }
+    pickle = pickles.serialize(item_of({}))
+    members = {"data.pkl": pickle, "byteorder": b"little", "version": b"3\n"}
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in members.items():
             info = zipfile.ZipInfo(f"archive/{name}")

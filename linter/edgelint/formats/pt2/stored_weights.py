@@ -20,7 +20,7 @@ _SAMPLED = 24_000
 
 
 class StoredWeights(Weights):
-    """`tables` are the members that list tensors, the constants last."""
+    """A program's weights. `tables` are the members that list tensors, the constants last."""
 
     def __init__(self, archive: Archive, tables: list[str], samples: str) -> None:
         self._archive, self._samples = archive, samples
@@ -43,15 +43,13 @@ class StoredWeights(Weights):
         with _unknown_if_corrupt():
             saved = SavedTensors(io.BytesIO(self._archive.read(self._samples)))
             places = filter(None, map(saved.place_of, saved.contents.walk()))
-            alike = [each for each in inputs if each and kind(each.type) == kind(value.type)]
-            place = [n for n in places if kind(n.type) == kind(value.type)][alike.index(value)]
+            alike = [other for other in inputs if other and kind(other.type) == kind(value.type)]
+            samples = [place for place in places if kind(place.type) == kind(value.type)]
+            place = samples[alike.index(value)]
             elements = bytes_at(place).cast("f")
-            # No multiple of 2 or 3, so that the step meets every channel and every column.
-            return (
-                elements[:: len(elements) // _SAMPLED * 6 + 1].tolist()
-                if place.type.is_dense
-                else None
-            )
+            # The step is no multiple of 2 or 3, so that it meets every channel and every column.
+            step = len(elements) // _SAMPLED * 6 + 1
+            return elements[::step].tolist() if place.type.is_dense else None
         return None
 
     def is_all_zero(self, value: Value) -> bool | None:
@@ -76,9 +74,8 @@ class StoredWeights(Weights):
 
     def can_reshape(self, value: Value) -> bool:
         place = self.place_of(value)
-        return bool(place and not place.type.offset) and all(
-            n.endswith(".json") for n in self._names
-        )
+        has_json_tables = all(name.endswith(".json") for name in self._names)
+        return bool(place and not place.type.offset) and has_json_tables
 
     def can_compute(self, node: Node) -> bool:
         from edgelint.constant_folding.evaluator import can_evaluate
@@ -86,7 +83,7 @@ class StoredWeights(Weights):
         return bool(self._names) and can_evaluate(node)
 
     def place_of(self, value: Value) -> "Place | None":
-        """None unless it is stored plainly, and as the graph describes it."""
+        """Where the tensor is, or None unless it is stored plainly and as the graph describes."""
         from edgelint.formats.pt2.weight_tables import read_table
 
         with _unknown_if_corrupt():
@@ -106,18 +103,18 @@ def stream_at(place: "Place") -> IO[bytes]:
 
 
 def bytes_at(place: "Place") -> memoryview:
-    """From its first element to its last."""
+    """The bytes from a tensor's first element to its last."""
     steps = zip(place.type.shape, place.type.strides, strict=True)
     reach = 1 + sum(sizes.example((size - 1) * stride) for size, stride in steps)
     width = place.type.dtype.bits // 8
     start = sizes.example(place.type.offset) * width
-    # All of the member, so that its checksum is checked before anything is made of it.
+    # Read all of the member, so that its checksum is verified before its bytes are used.
     whole = place.archive.read(place.member, limit=2**62)
     return memoryview(whole)[start : start + reach * width]
 
 
 @contextmanager
 def _unknown_if_corrupt() -> Iterator[None]:
-    """A check does not vouch for weights. A rule that cannot read one assumes the worst."""
+    """Suppresses errors from corrupt weights. A rule that cannot read one assumes the worst."""
     with suppress(ModelError, LookupError, TypeError, AttributeError), reading_zip("a weight"):
         yield

@@ -22,19 +22,20 @@ class NewTensor(NamedTuple):
     file: Path  # of its bytes
 
 
+NewTensors = Mapping[str, NewTensor]
+
+
 class WeightTable(ABC):
     @abstractmethod
     def place_of(self, name: str) -> Place | None:
-        """None if it lists no plain tensor of that name."""
+        """Where the named tensor is, or None if the table lists no plain tensor of that name."""
 
     @abstractmethod
-    def changed(
-        self, dropped: set[str], added: Mapping[str, NewTensor], scratch: Path
-    ) -> dict[str, Content]:
+    def changed(self, dropped: set[str], added: NewTensors, scratch: Path) -> dict[str, Content]:
         """The members to write. It may use the file `scratch` for one of them."""
 
     def reshape(self, types: Mapping[str, TensorType]) -> None:  # noqa: B027
-        """For `changed` to write. Only a table in JSON can."""
+        """Records new sizes and strides for `changed` to write. Only a JSON table supports it."""
 
     @property
     def members(self) -> set[str]:
@@ -53,7 +54,7 @@ class _RawTable(WeightTable):
         self._document = parse_json(archive.read(member), member)
         try:
             self._entries: dict[str, Any] = self._document["config"]
-            self._paths = {name: str(each["path_name"]) for name, each in self._entries.items()}
+            self._paths = {name: str(entry["path_name"]) for name, entry in self._entries.items()}
         except (KeyError, TypeError, AttributeError):
             raise ModelError(f"{member} is malformed") from None
 
@@ -70,23 +71,20 @@ class _RawTable(WeightTable):
         if name not in self._entries or self._entries[name]["use_pickle"]:
             return None
         meta = self._entries[name]["tensor_meta"]
-        shape, strides = (
-            tuple(int(n["as_int"]) for n in meta[key]) for key in ("sizes", "strides")
-        )
+        shape = tuple(int(size["as_int"]) for size in meta["sizes"])
+        strides = tuple(int(stride["as_int"]) for stride in meta["strides"])
         dtype = export_schema.dtypes_by_number(export_schema.TORCH_MAJOR)[meta["dtype"]]
         type = TensorType(dtype, shape, strides, int(meta["storage_offset"]["as_int"]))
         return Place(self._archive, f"{self._folder}/{self._paths[name]}", type)
 
-    def changed(
-        self, dropped: set[str], added: Mapping[str, NewTensor], scratch: Path
-    ) -> dict[str, Content]:
+    def changed(self, dropped: set[str], added: NewTensors, scratch: Path) -> dict[str, Content]:
         if not (added or self._is_reshaped) and dropped.isdisjoint(self._entries):
             return {}
         members: dict[str, Content] = {}
         for name in dropped:
             self._entries.pop(name, None)
         for name, tensor in added.items():
-            path = self._paths[name] = f"tensor_{name}"  # torch goes by this prefix
+            path = self._paths[name] = f"tensor_{name}"  # torch recognizes a tensor by this prefix
             meta = tensor_meta(tensor.type, export_schema.TORCH_MAJOR)
             self._entries[name] = {
                 "path_name": path,
@@ -101,17 +99,14 @@ class _RawTable(WeightTable):
 class _SavedTable(WeightTable):
     def __init__(self, archive: Archive, member: str) -> None:
         self._member = member
-        self._saved = SavedTensors(
-            archive.open(member) if archive.members[member].file_size else None
-        )
+        is_empty = not archive.members[member].file_size
+        self._saved = SavedTensors(None if is_empty else archive.open(member))
         self._items = {key.value: item for key, item in self._saved.contents.entries}
 
     def place_of(self, name: str) -> Place | None:
         return self._saved.place_of(self._items[name]) if name in self._items else None
 
-    def changed(
-        self, dropped: set[str], added: Mapping[str, NewTensor], scratch: Path
-    ) -> dict[str, Content]:
+    def changed(self, dropped: set[str], added: NewTensors, scratch: Path) -> dict[str, Content]:
         if not added and dropped.isdisjoint(self._items):
             return {}
         saved = self._saved

@@ -14,32 +14,31 @@ _IN_A_SEGMENT = 1
 
 
 def constant_count(root: Draft) -> int:
-    """With the placeholder that has the number 0."""
+    """The number of constants, including the placeholder at index 0."""
     offsets = root.get("constant_segment", {}).get("offsets")
     return max(len(offsets or root.get("constant_buffer", ())), 1)
 
 
 def constant_entries(root: Draft) -> list[Draft]:
-    """The tensors whose `data_buffer_idx` numbers a constant, and not a state's contents."""
-    entries = (each["val"] for plan in root["execution_plan"] for each in plan.get("values", ()))
+    """The tensors whose `data_buffer_idx` refers to a constant, and not to initial state."""
+    entries = (value["val"] for plan in root["execution_plan"] for value in plan.get("values", ()))
     return [
-        each
-        for each in entries
-        if each.kind is schema.Tensor
-        and each.get("data_buffer_idx")
-        and "allocation_info" not in each
-        and not each.get("extra_tensor_info", {}).get("location")
+        entry
+        for entry in entries
+        if entry.kind is schema.Tensor
+        and entry.get("data_buffer_idx")
+        and "allocation_info" not in entry
+        and not entry.get("extra_tensor_info", {}).get("location")
     ]
 
 
 def lay_out_inline(root: Draft, added: Sequence[Stretch]) -> None:
-    """Old releases kept constants among the tables."""
+    """Updates the constants of a file that keeps them among the tables, as old releases did."""
     buffers = root["constant_buffer"]
-    buffers += [Draft(schema.Buffer, storage=Bytes([each], _TENSOR_ALIGNMENT)) for each in added]
+    buffers += [Draft(schema.Buffer, storage=Bytes([data], _TENSOR_ALIGNMENT)) for data in added]
     entries = constant_entries(root)
-    numbers = {
-        old: new for new, old in enumerate(sorted({0, *(e["data_buffer_idx"] for e in entries)}))
-    }
+    used = sorted({0, *(entry["data_buffer_idx"] for entry in entries)})
+    numbers = {old: new for new, old in enumerate(used)}
     root["constant_buffer"] = [buffers[old] for old in numbers]
     for entry in entries:
         entry["data_buffer_idx"] = numbers[entry["data_buffer_idx"]]
@@ -64,13 +63,13 @@ def lay_out_segments(
     added: Sequence[Stretch],
     same_as: Mapping[int, int],
 ) -> list[Piece]:
-    """All that follows the tables. `same_as` leads from where a weight starts to an equal one."""
+    """Returns all that follows the tables. `same_as` maps a weight's start to an equal one's."""
     segments, own = root["segments"], root["constant_segment"].get("segment_index", 0)
-    old = [Stretch(base + each.get("offset", 0), each.get("size", 0)) for each in segments]
+    old = [Stretch(base + table.get("offset", 0), table.get("size", 0)) for table in segments]
     others = {
-        n: each._replace(start=same_as.get(each.start, each.start))
-        for n, each in enumerate(old)
-        if n != own
+        index: stretch._replace(start=same_as.get(stretch.start, stretch.start))
+        for index, stretch in enumerate(old)
+        if index != own
     }
     wanted: dict[Stretch, int] = {}  # the alignment of each, also for the copies that it replaces
     for index, stretch in others.items():
@@ -78,19 +77,17 @@ def lay_out_segments(
     constants, inside = _lay_out_constants(root, old[own], alignments[own], added, same_as, wanted)
     area, placed = _Area(), dict[Stretch, int]()
     # What came first stays there, since an offset of 0 does not show how it has to be aligned.
-    for stretch in (each for each in wanted if each.start == base and each.size):
-        if stretch not in inside:
+    for stretch in wanted:
+        if stretch.start == base and stretch.size and stretch not in inside:
             placed[stretch] = area.add([stretch], stretch.size, wanted[stretch])
     alignment = max([alignments[own], *(wanted[stretch] for stretch in inside)])
     first = area.add(constants.pieces, constants.size, alignment)
     segments[own].update(offset=first, size=constants.size)
     for index, stretch in others.items():
-        if stretch not in placed:
-            placed[stretch] = (
-                first + inside[stretch]
-                if stretch in inside
-                else area.add([stretch], stretch.size, wanted[stretch])
-            )
+        if stretch in inside:
+            placed[stretch] = first + inside[stretch]
+        elif stretch not in placed:
+            placed[stretch] = area.add([stretch], stretch.size, wanted[stretch])
         segments[index]["offset"] = placed[stretch]
     _sort_segments(root)
     return area.pieces
@@ -104,42 +101,42 @@ def _lay_out_constants(
     same_as: Mapping[int, int],
     others: Mapping[Stretch, int],
 ) -> tuple[_Area, dict[Stretch, int]]:
-    """Also gives where in them each of the other segments lies that is a constant too."""
+    """Returns the constant segment, and the offset in it of each of `others` that it holds too."""
     offsets = root["constant_segment"]["offsets"]
     extents = {segment.start + a: b - a for a, b in pairwise(sorted({*offsets, segment.size}))}
-    starts = (same_as.get(segment.start + each, segment.start + each) for each in offsets)
+    starts = (same_as.get(segment.start + offset, segment.start + offset) for offset in offsets)
     stretches = [*(Stretch(start, extents.get(start, 0)) for start in starts), *added]
-    shared = {e.start: e for e in others if 0 < e.size <= extents.get(e.start, 0)}
+    shared = {
+        other.start: other for other in others if 0 < other.size <= extents.get(other.start, 0)
+    }
     entries, usual = constant_entries(root), alignment_of(offsets, alignment)
-    needed = [stretches[number] for number in sorted({each["data_buffer_idx"] for each in entries})]
+    used = sorted({entry["data_buffer_idx"] for entry in entries})
+    needed = [stretches[number] for number in used]
     needed += [Stretch(start, extents[start]) for start in shared]
     area, places = _Area(), {}
-    for each in dict.fromkeys(needed):
-        as_a_segment = others[shared[each.start]] if not each.file and each.start in shared else 1
-        own = min(usual, _PAGE) if each.file else usual
-        places[each] = area.add([each], each.size, max(own, as_a_segment, _TENSOR_ALIGNMENT))
+    for data in dict.fromkeys(needed):
+        as_a_segment = others[shared[data.start]] if not data.file and data.start in shared else 1
+        own = min(usual, _PAGE) if data.file else usual
+        places[data] = area.add([data], data.size, max(own, as_a_segment, _TENSOR_ALIGNMENT))
     area.add([bytes(_OVERREAD)] if added else [], _OVERREAD if added else 0, 1)
-    numbers = {each: number for number, each in enumerate(places, 1)}
+    numbers = {data: number for number, data in enumerate(places, 1)}
     for entry in entries:
         entry["data_buffer_idx"] = numbers[stretches[entry["data_buffer_idx"]]]
     root["constant_segment"]["offsets"] = [0, *places.values()]
-    return area, {each: places[Stretch(start, extents[start])] for start, each in shared.items()}
+    return area, {data: places[Stretch(start, extents[start])] for start, data in shared.items()}
 
 
 def _sort_segments(root: Draft) -> None:
-    """The schema wants them in the order of their offsets."""
+    """Sorts the segments by offset, as the schema requires, and updates references to them."""
     segments = root["segments"]
     order = sorted(range(len(segments)), key=lambda index: segments[index].get("offset", 0))
     numbers = {old: new for new, old in enumerate(order)}
     root["segments"] = [segments[old] for old in order]
-    tables = [
-        root["constant_segment"],
-        *root.get("mutable_data_segments", ()),
-        *root.get("named_data", ()),
-    ]
-    for table in tables:
+    tables = [*root.get("mutable_data_segments", ()), *root.get("named_data", ())]
+    for table in (root["constant_segment"], *tables):
         table["segment_index"] = numbers[table.get("segment_index", 0)]
     for plan in root["execution_plan"]:
-        for reference in (each.get("processed", {}) for each in plan.get("delegates", ())):
+        for delegate in plan.get("delegates", ()):
+            reference = delegate.get("processed", {})
             if reference.get("location") == _IN_A_SEGMENT:
                 reference["index"] = numbers[reference.get("index", 0)]

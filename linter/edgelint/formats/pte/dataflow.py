@@ -8,33 +8,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from edgelint.formats.pte import schema
-from edgelint.formats.pte.instructions import Instruction, kernel_of, read_chain
-from edgelint.formats.pte.values import (
-    MEMORY_FORMATS,
-    References,
-    Tensor,
-    dtype_of,
-    place_of,
-    read_value,
-)
+from edgelint.formats.pte.instructions import Instruction, Meta, kernel_of, read_chain
+from edgelint.formats.pte.values import References, Tensor, decode_enum, place_of, read_value
 from edgelint_passes.analysis.shapes import order_of
-from edgelint_passes.ir import (
-    UINT8,
-    Dialect,
-    Graph,
-    Node,
-    Op,
-    Operator,
-    Program,
-    Role,
-    TensorType,
-    Value,
-    operators,
-    sizes,
-)
+from edgelint_passes.ir import UINT8, Graph, Node, Op, Operator, Role, Value, operators, sizes
 from edgelint_passes.ir.arguments import make_node
-from edgelint_passes.ir.layouts import SCALAR, dense_strides
-from edgelint_passes.ir.model import Delegate
+from edgelint_passes.ir.layouts import SCALAR, TensorType, dense_strides
+from edgelint_passes.ir.model import Delegate, Dialect, Program
 from edgelint_passes.ir.pte_method import ELIDED_VIEW, JUMP, LABEL, MOVE, PteMethod, overwriting
 from edgelint_passes.memory.accesses import is_scratch
 
@@ -45,16 +25,16 @@ Describe = Callable[[set[int]], list[Delegate]]
 
 
 class Origin(NamedTuple):
-    """A node's `raw`."""
+    """The instruction that a node was read from, kept as `node.raw`."""
 
-    number: int  # of its instruction
+    number: int  # the instruction's index
     given: int  # how many of the instruction's arguments are the node's
 
 
 def read_method(
     plan: schema.ExecutionPlan, describe: Describe
 ) -> tuple[Program, dict[Value, Tensor]]:
-    """Also gives the entry of each tensor that has data."""
+    """Returns the method as a program, and the table entry of each tensor that has data."""
     method = _Method(plan, describe)
     graph = method.read()
     program = Program(plan.name, graph, Dialect.EDGE)
@@ -74,16 +54,17 @@ def read_method(
 class _Method:
     def __init__(self, plan: schema.ExecutionPlan, describe: Describe) -> None:
         self._plan, self._graph = plan, Graph()
-        self.table = [read_value(each, index) for index, each in enumerate(plan.values)]
+        self.table = [read_value(value, index) for index, value in enumerate(plan.values)]
         given = (self.table[index] for index in plan.inputs)
         shapes = (entry.type.shape for entry in given if isinstance(entry, Tensor))
-        bounds = {sizes.largest(n) for shape in shapes for n in shape if not isinstance(n, int)}
+        dynamic = (size for shape in shapes for size in shape if not isinstance(size, int))
+        bounds = set(map(sizes.largest, dynamic))
         self._delegates = describe(bounds - {1})
         self.pte = PteMethod(plan.non_const_buffer_sizes)
         self.stored: dict[Value, Tensor] = {}
         self._kernels = list(map(kernel_of, plan.operators))
         self._current: dict[int, Value] = {}
-        self._tenants: dict[tuple[int, int], int] = {}  # the value last written at each place
+        self._last_written: dict[tuple[int, int], int] = {}  # value index by arena and offset
         self._constants: dict[Tensor, Value] = {}  # equal entries are one value
         self._last_read: dict[int, int] = {}
         self._results: set[int] = set()
@@ -132,9 +113,8 @@ class _Method:
             case schema.MoveCall():
                 self._move(arguments[0], subject, meta)
             case schema.JumpFalseCall():
-                self._add(
-                    JUMP, [("condition", self._read(arguments[0])), ("to", subject)], [], meta
-                )
+                condition = self._read(arguments[0])
+                self._add(JUMP, [("condition", condition), ("to", subject)], [], meta)
             case _:
                 self.pte.blocker = "it frees memory, or has an instruction that is new"
 
@@ -144,17 +124,17 @@ class _Method:
             self.pte.places[value] = place_of(allocation, table.size)
         return value
 
-    def _move(self, source: int, target: int, meta: dict[str, str]) -> None:
+    def _move(self, source: int, target: int, meta: Meta) -> None:
         moved = self._read(source)
         if isinstance(moved, Value):
             moved.must_stay = True  # in the source, a branch may not return what it was given
         earlier = [("otherwise", self._current[target])] if target in self._current else []
         self._add(MOVE, [("source", moved), *earlier], [target], meta)
 
-    def _call_kernel(self, operator: Operator, arguments: list[int], meta: dict[str, str]) -> None:
+    def _call_kernel(self, operator: Operator, arguments: list[int], meta: Meta) -> None:
         *given, returned = arguments
         results = self._flat([returned])
-        tensors = [n for n, each in enumerate(operator.parameters, 1) if each.kind == "tensor"]
+        tensors = [n for n, param in enumerate(operator.parameters, 1) if param.kind == "tensor"]
         # The out arguments come last, and then again as the result. An in-place operator has none.
         while (
             given[max(tensors, default=1) :]
@@ -163,81 +143,63 @@ class _Method:
         ):
             given.pop()
         values = [self._read(index) for index in given]
-        for place, parameter in enumerate(operator.parameters[: len(values)]):
-            if type(values[place]) is int and parameter.kind.startswith("dtype"):
-                values[place] = dtype_of(values[place])
-            elif type(values[place]) is int and parameter.kind.startswith("memory_format"):
-                values[place] = MEMORY_FORMATS[values[place]]
+        for position, parameter in enumerate(operator.parameters[: len(values)]):
+            if type(values[position]) is int:
+                values[position] = decode_enum(values[position], parameter.kind)
         dtypes = self.pte.kernels.setdefault(operator, set())
-        names = (
-            each.name for each, n in zip(operator.parameters, given, strict=False) if n in results
-        )
+        pairs = zip(operator.parameters, given, strict=False)
+        names = (parameter.name for parameter, index in pairs if index in results)
         if not operator.writes and (overwritten := next(names, None)):
             operator = overwriting(operator, overwritten)
         node = self._add(operator, [("", value) for value in values], results, meta)
-        dtypes.update(each.dtype for each in (*node.inputs, *node.outputs))
+        dtypes.update(value.dtype for value in (*node.inputs, *node.outputs))
         if node.op in (*_KEEP_THE_SHAPE, Op.PERMUTE, Op.WHERE) and not node.output.type.is_static:
             _inherit_shape(node)
 
-    def _call_delegate(
-        self, delegate: Delegate, arguments: list[int], meta: dict[str, str]
-    ) -> Node:
-        split, unsure = len(arguments), {}
-        if (
-            delegate.outputs is not None
-            and len(delegate.inputs or ()) + len(delegate.outputs) == split
-        ):
-            split -= len(delegate.outputs)
+    def _call_delegate(self, delegate: Delegate, arguments: list[int], meta: Meta) -> Node:
+        split, maybe_views = len(arguments), {}
+        outputs = delegate.outputs
+        if outputs is not None and len(delegate.inputs or ()) + len(outputs) == split:
+            split -= len(outputs)
         else:
             delegate = delegate._replace(graph=None)
-            unseen = (n for n in arguments[:-1] if n not in self._current)
-            unsure = {
-                n: self._current[b]
-                for n in unseen
-                if (b := self._viewed_by(self._entry(n))) is not None
-            }
-            while split and self._is_unwritten(
-                arguments[split - 1], is_last=split == len(arguments)
-            ):
+            for index in arguments[:-1]:
+                if index in self._current:
+                    continue
+                if (base := self._view_base(self._entry(index))) is not None:
+                    maybe_views[index] = self._current[base]
+            while split and self._is_output(arguments[split - 1], is_last=split == len(arguments)):
                 split -= 1
-        inputs = [("", self._read(index)) for index in arguments[:split]]
-        node = self._add(
-            operators.DELEGATE, [("delegate", delegate), *inputs], arguments[split:], meta
-        )
+        inputs = [("delegate", delegate), *(("", self._read(index)) for index in arguments[:split])]
+        node = self._add(operators.DELEGATE, inputs, arguments[split:], meta)
         if delegate.graph:
             delegate.graph.place_in(node)
-        for index, tenant in unsure.items():
-            if any(
-                user.op is not Op.ELIDED_VIEW for user in tenant.users
-            ):  # else it must be a view
-                self.pte.ties[self._current[index]], tenant.must_stay = tenant, True
+        for index, earlier in maybe_views.items():
+            # If only views use the earlier tensor at that place, the argument must be a view of it.
+            if any(user.op is not Op.ELIDED_VIEW for user in earlier.users):
+                self.pte.ties[self._current[index]], earlier.must_stay = earlier, True
         return node
 
-    def _is_unwritten(self, index: int, is_last: bool) -> bool:
-        """Whether an opaque delegate's trailing argument is an output, and no view or state."""
+    def _is_output(self, index: int, is_last: bool) -> bool:
+        """Whether an opaque delegate's trailing argument is an output, and not a view or state."""
         entry = self._entry(index)
         if index in self._current or not isinstance(entry, Tensor) or entry.has_data:
             return False
-        base = self._viewed_by(entry)
+        base = self._view_base(entry)
         if is_last or base is None:
             return is_last or self._last_read[index] > self._step
-        return (
-            bool(self._current[base].users)
-            and self._last_read.get(base, 0) < self._step < self._last_read[index]
-        )
+        is_base_dead = bool(self._current[base].users) and self._last_read.get(base, 0) < self._step
+        return is_base_dead and self._last_read[index] > self._step
 
-    def _viewed_by(self, tensor: Any) -> int | None:
+    def _view_base(self, tensor: Any) -> int | None:
+        """The index of the value last written at `tensor`'s place, if `tensor` can be its view."""
         is_planned = isinstance(tensor, Tensor) and tensor.place
-        base = self._tenants.get(tensor.place[:2]) if is_planned else None
-        if base is None or self._current[base].dtype is not tensor.type.dtype:
+        index = self._last_written.get(tensor.place[:2]) if is_planned else None
+        if index is None or (base := self._current[index]).dtype is not tensor.type.dtype:
             return None
-        if is_scratch(self._current[base]) and len(tensor.type.shape) == 1:
-            return None  # the next kernel's
-        return (
-            base
-            if sizes.example(self._current[base].type.numel) == sizes.example(tensor.type.numel)
-            else None
-        )
+        if is_scratch(base) and len(tensor.type.shape) == 1:
+            return None  # it is the next kernel's scratch buffer
+        return index if sizes.example(base.type.numel) == sizes.example(tensor.type.numel) else None
 
     def _entry(self, index: int) -> Any:
         if not 0 <= index < len(self.table):
@@ -245,13 +207,15 @@ class _Method:
         return self.table[index]
 
     def _flat(self, indices: list[int]) -> list[int]:
+        """`indices` with each list replaced by the indices of its items."""
         flat: list[int] = []
         for index in indices:
             entry = self._entry(index)
-            self._plan.source.spend(len(entry.indices) if isinstance(entry, References) else 0)
-            flat += (
-                [n for n in entry.indices if n >= 0] if isinstance(entry, References) else [index]
-            )
+            if isinstance(entry, References):
+                self._plan.source.spend(len(entry.indices))
+                flat += [item for item in entry.indices if item >= 0]
+            else:
+                flat.append(index)
         return flat
 
     def _read(self, index: int, is_item: bool = False) -> Any:
@@ -264,7 +228,7 @@ class _Method:
             return [None if n < 0 else self._read(n, is_item=True) for n in entry.indices]
         if not isinstance(entry, Tensor):  # a loop's counter starts out as a number
             return self._add_input(index, Role.OTHER) if index in self._results else entry
-        if (base := self._viewed_by(entry)) is not None and not entry.has_data:
+        if (base := self._view_base(entry)) is not None and not entry.has_data:
             return self._add(ELIDED_VIEW, [("self", self._current[base])], [index], {}).output
         if not entry.has_data or entry.place:
             return self._add_input(index, Role.BUFFER)
@@ -286,23 +250,18 @@ class _Method:
     def _define(self, index: int) -> Value:
         entry = self._entry(index)
         name = f"v{index}" if index not in self._current else f"v{index}_{self._step}"
-        value = self._current[index] = Value(
-            name, entry.type if isinstance(entry, Tensor) else SCALAR
-        )
+        value = Value(name, entry.type if isinstance(entry, Tensor) else SCALAR)
+        self._current[index] = value
         self.pte.slots[value] = index
         self._graph.names.add(name)
         if isinstance(entry, Tensor):
             self.pte.orders[value] = list(entry.order)
         if isinstance(entry, Tensor) and entry.place:
-            self._tenants[entry.place[:2]], self.pte.places[value] = index, entry.place
+            self._last_written[entry.place[:2]], self.pte.places[value] = index, entry.place
         return value
 
     def _add(
-        self,
-        operator: Operator,
-        arguments: list[tuple[str, Any]],
-        results: list[int],
-        meta: dict[str, str],
+        self, operator: Operator, arguments: list[tuple[str, Any]], results: list[int], meta: Meta
     ) -> Node:
         number = f"v{results[0]}" if operator is ELIDED_VIEW else self._step
         outputs = [self._define(index) for index in results]
@@ -314,15 +273,12 @@ class _Method:
 
 
 def _inherit_shape(node: Node) -> None:
-    """The file has only the upper bounds of a dynamic tensor."""
-    source, result = (
-        (node.inputs[-1] if node.op is Op.WHERE else node.input).shape,
-        node.output.type,
-    )
+    """Gives a dynamic result its input's symbolic sizes, since the file has only upper bounds."""
+    source = (node.inputs[-1] if node.op is Op.WHERE else node.input).shape
+    result = node.output.type
     # A static operand of `where` may be broadcast to a size of 0.
     if len(source) == len(result.shape) and not all(isinstance(size, int) for size in source):
         shape = tuple(source[dim] for dim in order_of(node)) if node.op is Op.PERMUTE else source
         if list(map(sizes.largest, shape)) == list(map(sizes.largest, result.shape)):
-            node.output.type = TensorType(
-                result.dtype, shape, dense_strides(shape, result.dim_order)
-            )
+            strides = dense_strides(shape, result.dim_order)
+            node.output.type = TensorType(result.dtype, shape, strides)

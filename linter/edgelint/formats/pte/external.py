@@ -36,36 +36,35 @@ def read_ptd(file: IO[bytes]) -> dict[str, Entry]:
 def _entries(source: Source) -> dict[str, Entry]:
     check_version(source, 0, ".ptd", b"FT01")
     root, (magic, base) = source.root(schema.FlatTensor), _HEADER.unpack_from(source.buffer)
-    spans = [(base + each.offset, each.size) for each in root.segments]
+    spans = [(base + segment.offset, segment.size) for segment in root.segments]
     if magic != b"FH01" or any(size and start + size > len(source.buffer) for start, size in spans):
         raise ValueError("its data runs past the end of the file")
-    return {
-        each.key: Entry(
-            spans[each.segment_index][0],
-            spans[each.segment_index][1],
-            (dtype_of(layout.scalar_type), layout.sizes)
-            if (layout := each.tensor_layout)
-            else None,
-        )
-        for each in root.named_data
-    }
+    entries = {}
+    for data in root.named_data:
+        key, (start, size), table = data.key, spans[data.segment_index], data.tensor_layout
+        layout = (dtype_of(table.scalar_type), table.sizes) if table else None
+        entries[key] = Entry(start, size, layout)
+    return entries
 
 
 def resolve(needs: list[Need], pte: object) -> tuple[External, dict[Value, Block]]:
-    """A .ptd in the same folder counts if it has the .pte's name, or a tensor that is needed."""
+    """Finds the needed tensors in the .ptd files beside the .pte.
+
+    A .ptd counts if it has the .pte's name, is the only one, or has a tensor that is needed.
+    """
     keys, faults, files = {need.key for need in needs}, [], []
     held: dict[str, tuple[str, Entry]] = {}
     stem = os.path.splitext(pte)[0] if isinstance(pte, str) else None
     beside = files_beside(pte, (DATA_SUFFIX,)) if isinstance(pte, str) else []
     for path in sorted(beside, key=lambda path: os.path.splitext(path)[0] != stem):
-        is_its_own = os.path.splitext(path)[0] == stem or not beside[1:]
+        is_paired = os.path.splitext(path)[0] == stem or not beside[1:]
         try:
             with open_regular(path) as file:
                 entries = read_ptd(file) if os.path.getsize(path) else {}
         except (ModelError, OSError) as error:
-            faults += [f"{os.path.basename(path)}: {describe(error)}"] if is_its_own else []
+            faults += [f"{os.path.basename(path)}: {describe(error)}"] if is_paired else []
             continue
-        if is_its_own or keys.intersection(entries).difference(held):
+        if is_paired or keys.intersection(entries).difference(held):
             files.append(path)
             held = {key: (path, entry) for key, entry in entries.items()} | held
     blocks = {}

@@ -8,25 +8,28 @@ from edgelint.formats.pte import schema
 from edgelint_passes.ir import Operator, operators
 from edgelint_passes.ir.pte_method import POINTING_VIEW
 
+Meta = dict[str, str]
+
 
 class Instruction(NamedTuple):
     call: Table
-    subject: int  # what it calls or targets
-    arguments: list[int]  # the values that it names
-    meta: dict[str, str]
+    subject: int  # the index of its kernel or delegate, or the target of a move or jump
+    arguments: list[int]  # indices into the method's table of values
+    meta: Meta
 
 
 def read_chain(chain: schema.Chain) -> list[Instruction]:
-    calls, traces = [each.instr_args for each in chain.instructions], chain.stacktrace
-    found = []
+    calls = [instruction.instr_args for instruction in chain.instructions]
+    traces = chain.stacktrace
+    instructions = []
     for number, call in enumerate(calls):
         subject, values = _operands(call)
-        is_astray = isinstance(call, schema.JumpFalseCall) and subject > len(calls)
-        if subject < 0 or is_astray or (isinstance(call, schema.KernelCall) and not values):
+        jumps_outside = isinstance(call, schema.JumpFalseCall) and subject > len(calls)
+        if subject < 0 or jumps_outside or (isinstance(call, schema.KernelCall) and not values):
             raise ValueError(f"instruction {number} is malformed")
         meta = {"stack_trace": _trace(traces[number])} if len(traces) == len(calls) else {}
-        found.append(Instruction(call, subject, values, meta))
-    return found
+        instructions.append(Instruction(call, subject, values, meta))
+    return instructions
 
 
 def kernel_of(listed: schema.Operator) -> Operator:
@@ -35,24 +38,22 @@ def kernel_of(listed: schema.Operator) -> Operator:
 
 @lru_cache(maxsize=4096)
 def _kernel(full_name: str) -> Operator:
-    operator = (
-        POINTING_VIEW if full_name == POINTING_VIEW.full_name else operators.lookup(full_name)
-    )
+    if full_name == POINTING_VIEW.full_name:
+        return POINTING_VIEW
+    operator = operators.lookup(full_name)
     if operator.is_known or full_name.startswith("executorch_prim.et_"):
         return operator
     if full_name.startswith("executorch_prim."):
         return Operator(full_name, operator.name, {"flags": ["scalar"]})
-    # By the runtime's convention, a kernel writes what it returns. Those that keep a cache write
-    # a mutable buffer too, and a copy of one of those is never called idle.
-    return (
-        Operator(full_name, operator.name, {"flags": ["effect"]})
-        if "out" in full_name.split(".")[-1]
-        else operator
-    )
+    # By the runtime's convention, a kernel writes what it returns. One that keeps a cache also
+    # writes a mutable buffer, so an unknown out variant counts as having a side effect.
+    if "out" in full_name.split(".")[-1]:
+        return Operator(full_name, operator.name, {"flags": ["effect"]})
+    return operator
 
 
 def _operands(call: Table) -> tuple[int, list[int]]:
-    """What it calls or targets, and the values that it names."""
+    """An instruction's `subject` and `arguments`."""
     match call:
         case schema.KernelCall():
             return call.op_index, call.args

@@ -1,4 +1,4 @@
-"""Maps one of ExecuTorch's files. The pages that hold weights are touched only on demand."""
+"""Memory-maps one of ExecuTorch's files. Pages that hold weights are touched only on demand."""
 
 import mmap
 from collections.abc import Callable
@@ -22,6 +22,6 @@ def read_mapped(file: IO[bytes], kind: str, read: Callable[[Source], T]) -> T:
 
 
 def check_version(source: Source, start: int, kind: str, known: bytes) -> None:
-    if (found := bytes(source.buffer[start + 4 : start + 8])) != known:
-        name = found.decode(errors="replace")
+    if (version := bytes(source.buffer[start + 4 : start + 8])) != known:
+        name = version.decode(errors="replace")
         raise ModelError(f"{kind} version {name} is unknown; edgelint reads {known.decode()}")

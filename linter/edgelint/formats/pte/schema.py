@@ -87,21 +87,11 @@ class OptionalTensorList(Table):
     items = numbers(0, INT)
 
 
+_LISTS = (IntList, DoubleList, BoolList, TensorList, OptionalTensorList)  # in the union's order
+
+
 class EValue(Table):
-    val = union(
-        0,
-        Null,
-        Int,
-        Bool,
-        Double,
-        Tensor,
-        String,
-        IntList,
-        DoubleList,
-        BoolList,
-        TensorList,
-        OptionalTensorList,
-    )
+    val = union(0, Null, Int, Bool, Double, Tensor, String, *_LISTS)
 
 
 class Operator(Table):

@@ -14,7 +14,7 @@ _REFERRING = (schema.IntList, schema.TensorList, schema.OptionalTensorList)
 
 
 class ValueTable:
-    """Entries are only added, until `compact` drops those that nothing names."""
+    """A method's values. Entries are only added, until `compact` drops the unused ones."""
 
     def __init__(
         self, entries: list[Draft], pte: PteMethod, buffer_of: Callable[[Value], int]
@@ -22,7 +22,7 @@ class ValueTable:
         self.entries, self._slots, self._buffer_of = entries, dict(pte.slots), buffer_of
 
     def slot_of(self, argument: Any, kind: str = "", old: int | None = None) -> int:
-        """`kind` is the parameter's, and `old` the entry that the argument had."""
+        """The argument's index, added if new. `kind` is its parameter's, `old` its former index."""
         if isinstance(argument, Value):
             if argument not in self._slots:
                 self._slots[argument] = self._add(self._tensor(argument))
@@ -39,7 +39,7 @@ class ValueTable:
         self._slots[result] = self.slot_of(overwritten)
 
     def update(self, values: Iterable[Value], memory: Memory) -> None:
-        for value in (each for each in values if each.is_tensor):
+        for value in (value for value in values if value.is_tensor):
             entry = self.entries[self.slot_of(value)]["val"]
             if value.dtype.bits and entry.get("scalar_type", 0) != number_of(value.dtype):
                 entry["scalar_type"] = number_of(value.dtype)
@@ -48,14 +48,14 @@ class ValueTable:
                 entry["allocation_info"] = allocation(place)
 
     def compact(self, named: Iterable[int]) -> dict[int, int]:
-        """Returns each remaining entry's new number."""
+        """Keeps only the `named` entries and their items, and returns the new index of each."""
         kept = set(named)
-        lists = [self.entries[each]["val"] for each in sorted(kept)]
-        lists = [each for each in lists if each.kind in _REFERRING]
-        kept.update(item for each in lists for item in each.get("items", ()) if item >= 0)
+        lists = [self.entries[index]["val"] for index in sorted(kept)]
+        lists = [entry for entry in lists if entry.kind in _REFERRING]
+        kept.update(item for entry in lists for item in entry.get("items", ()) if item >= 0)
         numbers = {old: new for new, old in enumerate(sorted(kept))}
-        for each in lists:
-            each["items"] = [numbers.get(item, item) for item in each.get("items", ())]
+        for entry in lists:
+            entry["items"] = [numbers.get(item, item) for item in entry.get("items", ())]
         self.entries[:] = [self.entries[old] for old in numbers]
         return numbers
 

@@ -22,7 +22,7 @@ MEMORY_FORMATS = ("contiguous", "preserve", "channels_last", "channels_last_3d")
 class Tensor(NamedTuple):
     type: TensorType
     place: Place | None  # if memory planning gave it one
-    buffer: int  # its number among the constants, or 0
+    buffer: int  # its index among the constants, or 0
     is_external: bool
     name: str
     order: tuple[int, ...]
@@ -44,6 +44,13 @@ def dtype_of(number: int) -> DType:
 
 def number_of(dtype: DType) -> int:
     return next(number for number, name in _DTYPES.items() if name == dtype.name)
+
+
+def decode_enum(number: int, kind: str) -> DType | str | int:
+    """The dtype or memory format that an int means for a parameter of that kind, else the int."""
+    if kind.startswith("dtype"):
+        return dtype_of(number)
+    return MEMORY_FORMATS[number] if kind.startswith("memory_format") else number
 
 
 def place_of(allocation: schema.AllocationDetails, size: int) -> Place:
@@ -80,12 +87,6 @@ def _tensor(table: schema.Tensor, index: int) -> Tensor:
     dtype = dtype_of(table.scalar_type)
     place = place_of(allocation, math.prod(extents) * dtype.bits // 8) if allocation else None
     is_external = bool(extra and extra.location == _EXTERNAL)
-    found = TensorType(dtype, shape, dense_strides(shape, order))
-    return Tensor(
-        found,
-        place,
-        table.data_buffer_idx,
-        is_external,
-        extra.fully_qualified_name if extra else "",
-        tuple(order),
-    )
+    name = extra.fully_qualified_name if extra else ""
+    tensor_type = TensorType(dtype, shape, dense_strides(shape, order))
+    return Tensor(tensor_type, place, table.data_buffer_idx, is_external, name, tuple(order))

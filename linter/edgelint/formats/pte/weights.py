@@ -24,7 +24,7 @@ class PteWeights(Weights):
     def __init__(
         self, file: IO[bytes], blocks: Mapping[Value, Block], opaque: Sequence[Block], origin: int
     ) -> None:
-        """`opaque` are the blobs, compile specs, named data and first contents of state."""
+        """`opaque` are the blobs, compile specs, named data and initial contents of state."""
         self._file, self._blocks, self._opaque, self._origin = file, blocks, opaque, origin
 
     def storage_of(self, value: Value) -> Block | None:
@@ -38,10 +38,11 @@ class PteWeights(Weights):
         return unpacked(value, self.chunks(value)) if is_wanted else None
 
     def can_read(self, value: Value) -> bool:
-        """A .ptd can be swapped for another."""
+        """Whether its elements can be read. One in a .ptd cannot: that file can be swapped."""
         block = self._blocks.get(value)
-        is_plain = block and block.size >= value.type.nbytes and value.dtype.name in STRUCT_CODES
-        return bool(is_plain and block and not block.ptd)
+        if not block or block.ptd:
+            return False
+        return block.size >= value.type.nbytes and value.dtype.name in STRUCT_CODES
 
     def can_compute(self, node: Node) -> bool:
         from edgelint.constant_folding.evaluator import can_evaluate
@@ -56,7 +57,7 @@ class PteWeights(Weights):
         return list(map(self._size_and_head, self._opaque))
 
     def alignments_of_blobs(self) -> list[int]:
-        """Within the program, which a bundle may move."""
+        """Each blob's alignment from the start of the program, which a bundle may move."""
         starts = (block.start - self._origin if block.size else 0 for block in self._opaque)
         return [alignment_of([start], MOST_ALIGNMENT) for start in starts]
 
@@ -66,24 +67,25 @@ class PteWeights(Weights):
     def duplicate_weights(
         self, names: Mapping[Value, str], movable: set[Value]
     ) -> list[DuplicateWeights]:
-        """All of two blocks is read only if their sizes and their first bytes agree."""
+        """Groups of equal weights. Blocks are read in full only if their size and head agree."""
         by_size: dict[int, dict[Block, Value]] = {}
         for value, block in self._blocks.items():
             if block.size >= NOTABLE_WEIGHT_BYTES and value in names and not value.is_mutated:
                 by_size.setdefault(block.size, {}).setdefault(block, value)
         alike: dict[object, dict[Block, Value]] = {}
-        for blocks in (each for each in by_size.values() if len(each) > 1):
+        for blocks in (group for group in by_size.values() if len(group) > 1):
             for block, value in blocks.items():
                 alike.setdefault(self.size_and_head(value), {})[block] = value
-        found = []
+        duplicates = []
         for blocks in alike.values():
             first, *others = blocks
-            same = [blocks[first], *(blocks[n] for n in others if self._are_equal(first, n))]
-            twins = DuplicateWeights(
-                [names[v] for v in same], first.size, [v for v in same if v in movable]
-            )
-            found += [twins] if same[1:] else []
-        return found
+            copies = [blocks[other] for other in others if self._are_equal(first, other)]
+            if copies:
+                same = [blocks[first], *copies]
+                can_merge = [value for value in same if value in movable]
+                labels = [names[value] for value in same]
+                duplicates.append(DuplicateWeights(labels, first.size, can_merge))
+        return duplicates
 
     def _are_equal(self, first: Block, second: Block) -> bool:
         return all(a == b for a, b in zip_longest(self._read(first), self._read(second)))

@@ -1,4 +1,4 @@
-"""A fixed .pte or .bpte, as its new tables and the stretches of the old file that it keeps."""
+"""A fixed .pte or .bpte, as its new tables and the ranges of the old file that it keeps."""
 
 import struct
 from collections import defaultdict
@@ -19,18 +19,16 @@ from edgelint_passes.ir import Model, Program
 from edgelint_passes.memory.offsets import MOST_ALIGNMENT, aligned, alignment_of
 from edgelint_passes.memory.planner import Memory
 
-_HEADER = struct.Struct(
-    "<4sIQQQ"
-)  # its magic and length, and the tables' and the segments' extents
+# The header's magic and length, the size of the tables, and the segments' start and size.
+_HEADER = struct.Struct("<4sIQQQ")
 _SHORT_HEADER, _USUAL_ALIGNMENT, _PAGE = 24, 128, 4096
 
 
 class PteTables:
-    """A copy of a file's tables, good for one writing. Raises UnknownFieldError if it loses any."""
+    """A single-use copy of a file's tables. Raises UnknownFieldError if it would lose a field."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        unknown = read_mapped(file, ".pte", self._read)
-        if unknown:
+        if unknown := read_mapped(file, ".pte", self._read):
             raise UnknownFieldError(unknown)
 
     def _read(self, source: Source) -> str | None:
@@ -52,18 +50,18 @@ class PteTables:
     def pieces(
         self, model: Model, plans: Mapping[Program, Memory], constants: Mapping[str, Stretch]
     ) -> list[Piece]:
-        """`plans` are for the edited methods, and `constants` are the new ones, by name."""
+        """The fixed file, given the edited methods' memory plans and the new constants by name."""
         root, first = self._root, data_writer.constant_count(self._root)
-        before = {each["data_buffer_idx"] for each in data_writer.constant_entries(root)}
-        added = list(dict.fromkeys(v.state_name for each in plans for v in each.state if v.recipe))
+        before = {entry["data_buffer_idx"] for entry in data_writer.constant_entries(root)}
+        state = (value for edited in plans for value in edited.state)
+        added = list(dict.fromkeys(value.state_name for value in state if value.recipe))
         numbers = {name: number for number, name in enumerate(added, first)}
         for plan, program in zip(list(root["execution_plan"]), model.programs, strict=True):
             if program in plans:
-                update_method(
-                    plan, program, plans[program], lambda value: numbers[value.state_name]
-                )
+                memory = plans[program]
+                update_method(plan, program, memory, lambda value: numbers[value.state_name])
                 root["execution_plan"] += getters_of(program)
-        after = {each["data_buffer_idx"] for each in data_writer.constant_entries(root)}
+        after = {entry["data_buffer_idx"] for entry in data_writer.constant_entries(root)}
         new, same_as = [constants[name] for name in added], _equal_weights(model)
         pieces = self._program(*self._data(before != after, new, same_as))
         if self._bundle:
@@ -95,7 +93,7 @@ class PteTables:
             alignments = defaultdict[int, int](lambda: usual)
             ends = {aligned(span.start + span.size, usual) for span in spans.values()}
             for n, (offset, *_) in spans.items():
-                # Without padding ahead of it, a large one is the chance of the weights' sizes.
+                # With no padding before a segment, an alignment above a page is a coincidence.
                 most = _PAGE if offset in ends else MOST_ALIGNMENT
                 alignments[n] = max(in_file[n], alignment_of([offset or usual], most))
             data = data_writer.lay_out_segments(root, self._start + base, alignments, new, same_as)
@@ -113,12 +111,12 @@ class PteTables:
 
 
 def _equal_weights(model: Model) -> dict[int, int]:
-    """From where each copy starts to the one that is kept, which is a constant if any is."""
-    found: dict[int, int] = {}
+    """Maps each duplicate weight's start to that of the kept copy, a constant if there is one."""
+    same_as: dict[int, int] = {}
     for program in model.programs:
         assert program.pte and isinstance(program.weights, PteWeights)
         for values in program.pte.merged:
             ranked = sorted(values, key=lambda value: not value.is_stored)
             kept, *copies = filter(None, map(program.weights.storage_of, ranked))
-            found |= {each.start: kept.start for each in copies}
-    return found
+            same_as |= {copy.start: kept.start for copy in copies}
+    return same_as
