@@ -1,4 +1,4 @@
-"""The pieces of attention, spelled with operators that a delegate takes.
+"""The pieces of attention, written with operators that a delegate takes.
 
 They subtract and divide where one would add and multiply. XNNPACK's quantizer quantizes every
 `add` and `mul`, which would turn a mask's -inf into an ordinary number.
@@ -14,11 +14,11 @@ class OpenMask(NamedTuple):
     """A mask to add to the scores, in which no row is wholly -inf."""
 
     added: Value
-    divisor: Value | None = None  # of the result: infinite for the rows that were, and else 1
+    divisor: Value | None = None  # divides the result: inf for fully masked rows, and else 1
 
 
 def opened(build: Builder, mask: Value, may_close_a_row: bool) -> list[Value]:
-    """The fields of an `OpenMask`, for a boolean or an additive mask."""
+    """Returns the fields of an `OpenMask` for a boolean or an additive mask."""
     if sizes.product(mask.shape[:-2]) == 1:  # then the scores need no view, which may be dynamic
         mask = build.reshape(mask, mask.shape[-2:] or [1])
     added = _additive(build, build.cast(mask, FLOAT32)) if mask.dtype is BOOL else mask
@@ -33,7 +33,7 @@ def opened(build: Builder, mask: Value, may_close_a_row: bool) -> list[Value]:
 
 
 def causal(build: Builder, rows: Size, columns: Size) -> list[Value]:
-    """The same for `is_causal=True`."""
+    """Returns the fields of the `OpenMask` that `is_causal=True` implies."""
     row, column = (build.cast(build.arange(size), FLOAT32) for size in (rows, columns))
     lead = build.sub(build.view(row, [rows, 1]), build.sub(column, 1))  # positive where it may look
     sees = build.minimum(build.unary(Op.RELU, lead), build.full([1], 1, FLOAT32))
@@ -41,7 +41,7 @@ def causal(build: Builder, rows: Size, columns: Size) -> list[Value]:
 
 
 def _additive(build: Builder, sees: Value) -> Value:
-    """0 for 1, and -inf for 0. `where` is a slow kernel on the CPU."""
+    """Maps 1 to 0 and 0 to -inf. It avoids `where`, which is a slow kernel on the CPU."""
     return build.div(build.sub(sees, 1), sees)
 
 
@@ -57,7 +57,7 @@ def batched_product(build: Builder, x: Value, y: Value, is_transposed: bool = Fa
     columns = y.shape[-2 if is_transposed else -1]
     x = build.reshape(x, [groups, stacked, depth])
     if is_transposed and sizes.largest(stacked) * 4 <= sizes.example(depth):
-        # When decoding, turning the few scores is cheaper than turning the whole cache.
+        # When decoding, transposing the few scores is cheaper than transposing the whole cache.
         turned = build.bmm(build.reshape(y, [groups, columns, depth]), build.transpose(x))
         product = build.transpose(turned)
     else:
@@ -67,7 +67,7 @@ def batched_product(build: Builder, x: Value, y: Value, is_transposed: bool = Fa
 
 
 def row_softmax(build: Builder, x: Value) -> Value:
-    """Along the last dimension. XNNPACK mistakes that for the channels if there are four."""
+    """Softmax along the last dimension. In 4-D, XNNPACK would mistake that for the channels."""
     if len(x.shape) != 4:
         return build.softmax(x)
     rows = build.reshape(x, [sizes.product(x.shape[:-1]), x.shape[-1]])
@@ -80,9 +80,8 @@ def attend(
     *batch, rows, _ = query.shape
     # With a mask the scores are negated, to be subtracted from it.
     divisor = (-1 if mask else 1) / scale
-    scores = batched_product(
-        build, query if divisor == 1 else build.div(query, divisor), key, is_transposed=True
-    )
+    query = query if divisor == 1 else build.div(query, divisor)
+    scores = batched_product(build, query, key, is_transposed=True)
     if mask:
         merged = scores.shape
         if len(mask.added.shape) > 2:

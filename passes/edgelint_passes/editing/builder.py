@@ -51,7 +51,7 @@ class TooLongError(Exception):
 
 
 class Builder:
-    """New nodes take their source line and their quantizer's marks from `like`.
+    """Builds new nodes, which take their source line and quantizer annotations from `like`.
 
     With a graph, it builds a fix, and leaves out the steps that change nothing. Without one, it
     builds a decomposition into core ATen, and keeps every step that torch would make.
@@ -73,7 +73,7 @@ class Builder:
         assert self._graph, "a decomposition sees only its own call"
         return self._graph
 
-    # What the nodes are for
+    # Putting the nodes into the graph
 
     def insert(self, before: Node) -> list[Edit]:
         """The edits that put the nodes made so far into the graph."""
@@ -93,7 +93,7 @@ class Builder:
         return [*self.insert(old), *(Redirect(*pair) for pair in pairs), Remove(old)]
 
     def stored(self, value: Value) -> Value:
-        """It will be computed once, and kept in the file."""
+        """Marks a value to be computed once and kept in the file, and returns it."""
         graph, weights = self.graph, self.graph.program.weights
         require(graph.is_outermost and value.producer)
         for source in ancestry(value):
@@ -106,7 +106,7 @@ class Builder:
         return value
 
     def shared(self, key: Hashable, make: Callable[[], Sequence[Value]]) -> Sequence[Value]:
-        """Values that an earlier fix has put into the graph, or else new ones."""
+        """Returns the values that an earlier fix built under `key`, or else calls `make`."""
         found = self.graph.built.get(key, ())
         makers = [value.producer for value in found if value.producer]
         are_there = (n.name and not n.removed and n.position < self.like.position for n in makers)
@@ -127,11 +127,12 @@ class Builder:
     def transpose(self, x: Value, first: int = -2, second: int = -1) -> Value:
         order = list(range(len(x.shape)))
         order[first], order[second] = order[second], order[first]
-        is_idle = order == sorted(order) and not self._keeps_every_step
-        return x if is_idle else self.permute(x, order)
+        is_noop = order == sorted(order) and not self._keeps_every_step
+        return x if is_noop else self.permute(x, order)
 
     def laid_out_as(self, x: Value, wanted: TensorType) -> Value:
-        """A later `view` may rely on strides. An edge graph has none but channels-last."""
+        """Gives `x` the layout of `wanted`, since a later `view` may rely on the strides."""
+        # An edge graph keeps no strides, except for channels-last.
         if not self._copy or wanted.is_channels_last:
             # Even the stride of a size of 1 can decide whether a pool answers in channels-last.
             pools_alike = x.type.suggested_order == wanted.suggested_order
@@ -142,7 +143,7 @@ class Builder:
         return x if x.type.same_layout(wanted.packed(order)) else self.clone(x, order)
 
     def view(self, x: Value, shape: Sequence[Size], size: list[Any] | None = None) -> Value:
-        """It copies where it has to. `size` is the argument, if it differs from the shape."""
+        """A view, or a copy where needed. `size` is the argument, if it differs from the shape."""
         result = inference.viewed(x.type, shape)
         if result is None and not self._copy:
             x = self.clone(x)
@@ -151,9 +152,8 @@ class Builder:
             return self.add_node(ELIDED_VIEW, [Value("", result)], {"self": x}).output
         # A backend may take a view with one -1. Beside a size that may be 0, -1 is ambiguous.
         is_inferred = sum(type(n) is not int for n in shape) == 1 and not self._keeps_every_step
-        size = size or [
-            -1 if is_inferred and type(n) is not int else self.size(n, x) for n in shape
-        ]
+        if not size:
+            size = [-1 if is_inferred and type(n) is not int else self.size(n, x) for n in shape]
         return self._view("view.default", result or inference.fresh(x.type, shape), x, size)
 
     def permute(self, x: Value, order: Sequence[int]) -> Value:
@@ -161,11 +161,11 @@ class Builder:
 
     def expand(self, x: Value, shape: Sequence[Size]) -> Value:
         own = [None] * (len(shape) - len(x.shape)) + list(x.shape)
-        size = (
-            self.sizes(shape, x)
-            if self._keeps_every_step
-            else [-1 if new == old else self.size(new) for old, new in zip(own, shape, strict=True)]
-        )
+        if self._keeps_every_step:
+            size = self.sizes(shape, x)
+        else:
+            pairs = zip(own, shape, strict=True)
+            size = [-1 if new == old else self.size(new) for old, new in pairs]
         return self._view("expand.default", inference.expanded(x.type, shape), x, size)
 
     def unsqueeze(self, x: Value, dim: int) -> Value:
@@ -190,9 +190,8 @@ class Builder:
         result = inference.narrowed(x.type, dim, start, length)
         strides = inference.with_size(result.strides, dim, result.strides[dim] * step)
         end = self.size(start + (length - 1) * step + 1)
-        return self._view(
-            "slice.Tensor", result._replace(strides=strides), x, dim, start, end, step
-        )
+        result = result._replace(strides=strides)
+        return self._view("slice.Tensor", result, x, dim, start, end, step)
 
     def unbind(self, x: Value, dim: int) -> list[Value]:
         pieces = [self.slice(x, dim, start, 1) for start in range(self.unrolled(x.shape[dim]))]
@@ -216,9 +215,8 @@ class Builder:
         return self.op("cat", inference.joined([x.type for x in tensors], dim), list(tensors), dim)
 
     def pad(self, x: Value, amounts: Sequence[int], value: float) -> Value:
-        return self.op(
-            "constant_pad_nd", inference.padded(x.type, amounts), x, list(amounts), value
-        )
+        result = inference.padded(x.type, amounts)
+        return self.op("constant_pad_nd", result, x, list(amounts), value)
 
     def clone(self, x: Value, order: Sequence[int] | None = None) -> Value:
         """A copy with its dimensions in that order in memory, by default contiguous."""
@@ -244,14 +242,15 @@ class Builder:
             return self._size(_SIZE_OF, size, self=tensors[0], dim=0)
         if not factors:
             raise CannotBuildError(f"no tensor here has the size {size}")
-        found = [
-            n
-            if isinstance(n, int)
-            else self._size(_SIZE_OF, n, self=holders[n], dim=holders[n].shape.index(n))
-            for n in factors
-        ]
-        result = found[0]
-        for count, factor in enumerate(found[1:], 2):
+
+        def argument(factor: Size) -> Value | int:
+            if isinstance(factor, int):
+                return factor
+            holder = holders[factor]
+            return self._size(_SIZE_OF, factor, self=holder, dim=holder.shape.index(factor))
+
+        result, *others = map(argument, factors)
+        for count, factor in enumerate(others, 2):
             result = self._size("_operator.mul", sizes.product(factors[:count]), a=result, b=factor)
         return result
 
@@ -263,7 +262,7 @@ class Builder:
         return self._size("_operator.mul", first.size * second.size, a=first, b=second)
 
     def unrolled(self, size: Size) -> int:
-        """How often a loop over that size is unrolled."""
+        """Returns the step count of a loop over that size, or raises `TooLongError`."""
         if not 0 <= (count := sizes.example(size)) <= self.max_unrolled:
             raise TooLongError
         return count
@@ -353,9 +352,8 @@ class Builder:
 
     def quantize(self, x: Value, using: Quantization) -> Value:
         result = inference.empty_like(x.type, using.dtype)
-        return self.op(
-            "quantized_decomposed.quantize_per_tensor.default", result, x, **using._asdict()
-        )
+        name = "quantized_decomposed.quantize_per_tensor.default"
+        return self.op(name, result, x, **using._asdict())
 
     # Products and reductions
 
@@ -372,7 +370,7 @@ class Builder:
         return self.op("linear", result, input=x, weight=weight, bias=bias)
 
     def softmax(self, x: Value) -> Value:
-        """Along the last dimension."""
+        """Softmax along the last dimension."""
         if self.dialect is Dialect.ATEN:
             return self.op("softmax.int", x.type.packed(), self=x, dim=-1)
         return self.op("_softmax", x.type.packed(), self=x, dim=-1, half_to_float=False)
@@ -382,14 +380,12 @@ class Builder:
         return self.transpose(self.linear(self.transpose(x, dim), matrix), dim)
 
     def reduced(self, name: str, x: Value, dims: Sequence[int], keepdim: bool = True) -> Value:
-        gone = {dim % max(len(x.shape), 1) for dim in dims}
-        shape = [
-            1 if n in gone else size for n, size in enumerate(x.shape) if keepdim or n not in gone
-        ]
+        axes = {dim % max(len(x.shape), 1) for dim in dims}
+        shape = [1 if n in axes else s for n, s in enumerate(x.shape) if keepdim or n not in axes]
         return self.op(name, inference.fresh(x.type, shape), x, list(dims), keepdim)
 
     def any(self, x: Value, dim: int) -> Value:
-        """It keeps the dimension, as the other reductions here do."""
+        """`x.any(dim, keepdim=True)`."""
         result = inference.fresh(x.type, inference.with_size(x.shape, dim, 1), BOOL)
         return self.op("any.dim", result, x, dim, True)
 
@@ -397,7 +393,7 @@ class Builder:
         return self.reduced("mean.dim", x, dims)
 
     def average_pool(self, x: Value, window: Sequence[int], stride: Sequence[int]) -> Value:
-        """Of the last two dimensions, without padding."""
+        """Average-pools the last two dimensions, without padding."""
         sides = zip(x.shape[-2:], window, stride, strict=True)
         shape = [(sizes.example(side) - size) // step + 1 for side, size, step in sides]
         result = inference.fresh(x.type, (*x.shape[:-2], *shape)).packed(x.type.suggested_order)
@@ -419,9 +415,8 @@ class Builder:
             result = inference.empty_like(x.type, recorded.dtype)
         elif op in (*RESHAPES, Op.ELIDED_VIEW, Op.PERMUTE, Op.EXPAND, Op.REPEAT, Op.CLONE):
             if not x.type.same_layout(template.input.type):
-                raise CannotBuildError(
-                    f"{x.type} is not laid out as the input of {template.name} is"
-                )
+                message = f"{x.type} is not laid out as the input of {template.name} is"
+                raise CannotBuildError(message)
             result = recorded._replace(dtype=x.dtype)
         else:
             raise CannotBuildError(f"the type of {template.operator.title} is not inferred")
@@ -430,7 +425,7 @@ class Builder:
     def repeated(
         self, types: Sequence[TensorType], template: Node | None = None, /, **changes: Any
     ) -> list[Value]:
-        """The operator of `template`, by default of `like`, with some other arguments."""
+        """Calls the operator of `template` (by default `like`) with some arguments changed."""
         old = template or self.like
         args = {name: list(arg) if type(arg) is list else arg for name, arg in old.args.items()}
         results = [Value("", result) for result in types]
@@ -442,7 +437,7 @@ class Builder:
     def ops(
         self, name: str, types: Sequence[TensorType], /, *args: Any, **named: Any
     ) -> list[Value]:
-        """`name` may leave out `aten.` and `.default`. The arguments are as torch takes them."""
+        """Adds a call with torch's arguments. `name` may leave out `aten.` and `.default`."""
         operator = operators.lookup(operators.full_name_of(name))
         arguments = dict(zip(operator.kinds, args, strict=False), **named)
         return self.add_node(operator, [Value("", result) for result in types], arguments).outputs
@@ -451,11 +446,11 @@ class Builder:
         return self.ops(name, [result], *args, **named)[0]
 
     def last(self, name: str, /, *args: Any, **named: Any) -> list[Value]:
-        """The step whose results have the types of those of `like`."""
+        """Adds the final call of a decomposition, whose result types are those of `like`."""
         return self.ops(name, [result.type for result in self.like.outputs], *args, **named)
 
     def pointwise(self, name: str, /, *args: Any, dtype: DType | None = None) -> Value:
-        """By default, its result has the dtype of its tensors."""
+        """Adds an elementwise call. Its dtype defaults to the promoted dtype of its tensors."""
         tensors = [arg.type for arg in args if type(arg) is Value and arg.is_tensor]
         result = inference.elementwise(tensors, dtype or inference.promoted(tensors))
         return self.op(name, result, *args)

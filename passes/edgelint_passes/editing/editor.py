@@ -29,7 +29,7 @@ class Editor:
         self._counts: dict[str, int] = {}
 
     def apply(self, edits: Iterable[Edit]) -> None:
-        aliasing = self._analysed.aliasing  # first, so that it describes a whole graph
+        aliasing = self._analysed.aliasing  # computed before any edit leaves the graph half done
         released: list[Value] = []
         for edit in edits:
             match edit:

@@ -98,11 +98,11 @@ def set_arguments(node: Node, arguments: dict[str, Any]) -> list[Edit]:
 
 
 def keep_copying(cast: Node) -> list[Edit]:
-    """`to` hands back its input when there is nothing to convert, unless it is told not to."""
+    """The edits that make a cast copy even if `to` has nothing to convert."""
     return [SetArgument(cast, "copy", True)] if "copy" in cast.args else []
 
 
 def stored_type(value: Value) -> TensorType:
-    """A product gets a contiguous weight, since backends pack no other."""
+    """The type to store a value in. Backends pack a product's weight only if it is contiguous."""
     is_a_weight = all(reader.op in PRODUCTS for reader in value.readers)
     return value.type.packed() if is_a_weight else inference.empty_like(value.type)

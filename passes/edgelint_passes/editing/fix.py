@@ -1,4 +1,4 @@
-"""Some edits, and what they promise."""
+"""A fix: a list of edits, and how safe they are."""
 
 from collections.abc import Sequence
 from enum import IntEnum

@@ -18,7 +18,7 @@ from edgelint_passes.ir.graph import values_in
 
 
 def is_allowed(edits: Sequence[Edit], graph: AnalysedGraph) -> bool:
-    # A delegate takes a buffer that this method only reads for a constant, and packs it.
+    # A delegate would treat a shared buffer that this method only reads as a constant, and pack it.
     if any(value.is_shared for value in newly_read(edits)):
         return False
     if not graph.program.is_lowered and any(map(_lets_a_view_read_a_weight, edits)):
@@ -30,7 +30,7 @@ def is_allowed(edits: Sequence[Edit], graph: AnalysedGraph) -> bool:
 
 
 def _lets_a_view_read_a_weight(edit: Edit) -> bool:
-    """`to_executorch` crashes on that, if it keeps the weights in a .ptd."""
+    """Whether a view would read a weight, which crashes `to_executorch` with weights in a .ptd."""
     match edit:
         case Redirect(old, new) if new.is_stored and not new.is_mutated:
             return not old.made_by(Op.VIEW) and any(user.op is Op.VIEW for user in old.users)

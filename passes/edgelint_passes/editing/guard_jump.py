@@ -16,7 +16,7 @@ from edgelint_passes.ir.pte_method import JUMP, LABEL, base_of, overwriting
 
 
 def open_rows(build: Builder, mask: Value) -> Value:
-    """With the guard's own kernels."""
+    """Tests which rows are not fully masked, using only kernels that the guard already uses."""
     x = build.reshape(base_of(mask), mask.shape)
     sees = x if x.dtype is BOOL else build.logical_not(build.compare(Op.EQ, x, -math.inf))
     return build.any(sees, -1)

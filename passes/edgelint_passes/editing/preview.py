@@ -8,7 +8,7 @@ from edgelint_passes.ir.graph import values_in
 
 
 def changed_nodes(edits: Sequence[Edit]) -> tuple[list[Node], list[Node]]:
-    """The nodes that would come, and those that would go, also for want of a user."""
+    """Returns the nodes that the edits would add, and those they would remove or leave unused."""
     added: list[Node] = []
     removed: dict[Node, None] = {}
     kept: set[Value] = set()  # values that get a new user
@@ -37,8 +37,8 @@ def changed_nodes(edits: Sequence[Edit]) -> tuple[list[Node], list[Node]]:
 
     for value in released:
         maker = value.producer
-        is_spare = maker and maker.operator.is_pure and not any(map(is_needed, maker.outputs))
-        if maker and is_spare and maker not in removed:
+        is_unused = maker and maker.operator.is_pure and not any(map(is_needed, maker.outputs))
+        if maker and is_unused and maker not in removed:
             removed[maker] = None
             released += maker.inputs
     return added, list(removed)

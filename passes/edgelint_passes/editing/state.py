@@ -22,7 +22,7 @@ def new_constant(graph: Graph, recipe: Value, type: TensorType) -> Value:
 
 
 class StateChange:
-    """Made before the first fix."""
+    """Tracks how fixes change a program's state. Create it before the first fix."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -47,15 +47,15 @@ class StateChange:
                 self._give_a_copy(value, [layer] if layer in value.users else [])
         self._name_and_merge(store)
         # Without a new constant, the state stays whole: a safe fix changes no state_dict.
-        spare = {value for value in self.added if not value.users}
+        unused = {value for value in self.added if not value.users}
         for value in (*self._was_used, *self.folded) if self._named else ():
             if not (value.users or value.is_mutated or value.is_shared or value.must_stay):
-                spare.add(value)
-        self.dropped += [value for value in graph.inputs if value in spare and not value.recipe]
-        graph.inputs = [value for value in graph.inputs if value not in spare]
+                unused.add(value)
+        self.dropped += [value for value in graph.inputs if value in unused and not value.recipe]
+        graph.inputs = [value for value in graph.inputs if value not in unused]
 
     def _newly_folded(self) -> list[Value]:
-        """With those that are tied to one."""
+        """The parameters and buffers that new constants are made from, and any tied to them."""
         sources = {source for value in self.added if value.users for source in ancestry(value)}
         weights = self._program.weights
         loadable = [value for value in self._program.state if value.is_loadable] if sources else []
@@ -65,9 +65,8 @@ class StateChange:
 
     def _give_a_copy(self, value: Value, users: list[Node]) -> None:
         if users:
-            copy = new_constant(
-                self._program.graph, value.recipe or value, inference.empty_like(value.type)
-            )
+            copy_type = inference.empty_like(value.type)
+            copy = new_constant(self._program.graph, value.recipe or value, copy_type)
             for user in users:
                 user.replace_input(value, copy)
 
@@ -78,6 +77,6 @@ class StateChange:
                 self._named.add(value)
                 owners = layers_that_cannot_share(value)  # so equal constants stay apart
                 value.state_name = store(value, owners[0].name if owners else "")
-                twin = by_name.setdefault(value.state_name, value)
-                for user in list(value.users) if twin is not value else ():
-                    user.replace_input(value, twin)
+                first = by_name.setdefault(value.state_name, value)
+                for user in list(value.users) if first is not value else ():
+                    user.replace_input(value, first)

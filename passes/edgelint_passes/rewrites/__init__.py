@@ -1,1 +1,1 @@
-"""Other ways to compute a node, which mend a failure or save time. One file to a family."""
+"""Other ways to compute a node, which avoid a failure or save time. One file to a family."""

@@ -6,29 +6,16 @@ from edgelint_passes.analysis.aliasing import written_by
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import (
-    BOOL,
-    FLOAT32,
-    FLOAT64,
-    INT32,
-    INT64,
-    DType,
-    Node,
-    Op,
-    Value,
-    inference,
-)
-from edgelint_passes.ir.inference import require
+from edgelint_passes.ir import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, Node, Op, Value
+from edgelint_passes.ir.inference import empty_like, require
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.kernels import refused_dtypes
-from edgelint_passes.rewrites.rewrite import (
-    ANY_OPERATOR,
-    Result,
-    Unsafe,
-    rewrite,
-)
+from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, Unsafe, rewrite
 from edgelint_passes.targets import tosa
 from edgelint_passes.targets.coreml import backend as coreml
+
+_MIXED_DTYPES = (kernel_faults.norm_of_two_dtypes, kernel_faults.integers_plus_a_float)
+_INTEGER_RELU = (tosa.relu_of_integers, coreml.relu_of_integers)
 
 
 @rewrite(ANY_OPERATOR, Grade.SAFE, mends=kernel_faults.cast_without_blocking)
@@ -49,22 +36,15 @@ def _grade_of_widening(node: Node, graph: AnalysedGraph) -> Grade:
     return Grade.ROUNDING if has_floats else Grade.SAFE
 
 
-@rewrite(
-    ANY_OPERATOR,
-    _grade_of_widening,
-    mends=(refused_dtypes, kernel_faults.norm_of_two_dtypes, kernel_faults.integers_plus_a_float),
-)
+@rewrite(ANY_OPERATOR, _grade_of_widening, mends=(refused_dtypes, *_MIXED_DTYPES))
 def in_wider_numbers(node: Node, build: Builder) -> Result:
-    """The cast is exact, and the result is rounded once."""
+    """Computes in a wider dtype. The cast is exact, and the result is rounded once."""
     tensors = [x for x in (*node.inputs, *node.outputs) if x.is_tensor]
-    has_floats = any(x.dtype.is_float for x in tensors)
-    wide = (
-        INT64 if not has_floats else FLOAT64 if FLOAT64 in (v.dtype for v in tensors) else FLOAT32
-    )
+    widest_float = FLOAT64 if FLOAT64 in (x.dtype for x in tensors) else FLOAT32
+    wide = widest_float if any(x.dtype.is_float for x in tensors) else INT64
     indices = [node.args.get(name) for name in ("index", "indices", "mask", "condition")]
-    narrow = {
-        v.dtype for v in node.inputs if v not in indices and v.is_tensor and v.dtype is not wide
-    }
+    operands = (x for x in node.inputs if x not in indices and x.is_tensor)
+    narrow = {x.dtype for x in operands if x.dtype is not wide}
     require(all(map(wide.holds, narrow)) or node.output.dtype is wide)
     return _computed_in(wide, narrow, node, build)
 
@@ -75,11 +55,7 @@ def _risk_of_float32(node: Node, graph: AnalysedGraph) -> Unsafe:
     return Unsafe(f"{node.operator.title} computes in float32, which keeps {kept}")
 
 
-@rewrite(
-    ANY_OPERATOR,
-    _risk_of_float32,
-    mends=(refused_dtypes, tosa.relu_of_integers, coreml.relu_of_integers),
-)
+@rewrite(ANY_OPERATOR, _risk_of_float32, mends=(refused_dtypes, *_INTEGER_RELU))
 def in_float32(node: Node, build: Builder) -> Result:
     wide = {x.dtype for x in node.inputs} & {FLOAT64, INT32, INT64}
     return _computed_in(FLOAT32, wide, node, build)
@@ -92,17 +68,15 @@ def _computed_in(dtype: DType, old: set[DType], node: Node, build: Builder) -> R
     def cast(argument: Any) -> Any:
         if type(argument) is list:
             return list(map(cast, argument))
-        return (
-            build.cast(argument, dtype)
-            if type(argument) is Value and argument.dtype in old
-            else argument
-        )
+        if type(argument) is Value and argument.dtype in old:
+            return build.cast(argument, dtype)
+        return argument
 
     changes = {name: new for name, arg in node.args.items() if (new := cast(arg)) != arg}
-    first, *others = (inference.empty_like(result.type) for result in node.outputs)
+    first, *others = (empty_like(result.type) for result in node.outputs)
     types = [
-        n._replace(dtype=dtype) if n.dtype in old and (n is first or n.dtype.is_float) else n
-        for n in (first, *others)
+        t._replace(dtype=dtype) if t.dtype in old and (t is first or t.dtype.is_float) else t
+        for t in (first, *others)
     ]
     results = zip(build.repeated(types, **changes), node.outputs, strict=True)
     return tuple((build.to(new, result.dtype) for new, result in results))

@@ -1,4 +1,4 @@
-"""Functions of single elements.
+"""Elementwise functions.
 
 Those that save time divide and subtract where one would multiply and add. XNNPACK's quantizer
 would quantize each new `mul` and `add`, and the model would lose accuracy.
@@ -8,24 +8,20 @@ import math
 
 from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.editing.edits import Edit, Redirect, Remove
+from edgelint_passes.editing.edits import Redirect, Remove
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import FLOAT32, MOVES, Node, Op, Role, Value, inference
 from edgelint_passes.ir.inference import CannotBuildError, require
 from edgelint_passes.lowering import kernel_faults
-from edgelint_passes.lowering.kernels import (
-    missing_kernel,
-)
+from edgelint_passes.lowering.kernels import missing_kernel
 from edgelint_passes.patterns.expressions import Expression, Var, call, chain
 from edgelint_passes.patterns.matcher import lookthrough
-from edgelint_passes.rewrites.rewrite import (
-    ANY_OPERATOR,
-    Result,
-    rewrite,
-)
+from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite
 from edgelint_passes.targets import tosa
 from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
+
+_SHIFTS = ("__rshift__", "bitwise_right_shift", "__lshift__", "bitwise_left_shift")
 
 
 @rewrite(Op.RELU, Grade.SAFE, mends=(tosa.relu_of_integers, coreml.relu_of_integers))
@@ -39,16 +35,12 @@ def prelu_by_where(node: Node, build: Builder) -> Result:
     x, weight = node.inputs
     slope = build.reshape(weight, [weight.type.numel, *[1] * (len(x.shape) - 2)] if x.shape else [])
     is_positive, scaled = build.compare(Op.GT, x, 0), x
-    if build.graph.carries_gradient(node.output):  # else an infinity would make the slope's NaN
+    if build.graph.carries_gradient(node.output):  # or inf makes the slope's gradient NaN
         scaled = build.where(is_positive, build.full([], 0, x.dtype), x)
     return build.where(is_positive, x, build.mul(scaled, slope))
 
 
-@rewrite(
-    ("__rshift__", "bitwise_right_shift", "__lshift__", "bitwise_left_shift"),
-    Grade.SAFE,
-    mends=missing_kernel,
-)
+@rewrite(_SHIFTS, Grade.SAFE, mends=missing_kernel)
 def shift_by_arithmetic(node: Node, build: Builder) -> Result:
     x, places = node.args.values()
     require(type(x) is Value and type(places) is int and 0 <= places < x.dtype.bits - 1)
@@ -63,19 +55,17 @@ def shift_by_arithmetic(node: Node, build: Builder) -> Result:
 def power_of_a_size(node: Node, build: Builder) -> Result:
     require(node.operator.name == "scalar_pow")
     base, exponent = node.args.values()
-    require(
-        type(base) is Value and base.size and exponent in (2, 3, 4) and not node.output.must_stay
-    )
+    require(type(base) is Value and base.size and exponent in (2, 3, 4))
+    require(not node.output.must_stay)
     result = base
     for _ in range(exponent - 1):
         result = build.size_times(result, base)
-    edits: list[Edit] = [Redirect(node.output, result), Remove(node)]
-    return [*build.insert(node), *edits]
+    return [*build.insert(node), Redirect(node.output, result), Remove(node)]
 
 
 @rewrite(Op.POW, Grade.ROUNDING, saves_time=True)
 def power_by_squaring(node: Node, build: Builder) -> Result:
-    """No roots: XNNPACK's are wrong for the largest numbers, and NaN for infinity and 0 ** -0.5."""
+    """Whole powers only: XNNPACK's roots are wrong for huge numbers, NaN for inf and 0 ** -0.5."""
     x, exponent = node.input, node.args["exponent"]
     require(x.dtype is FLOAT32 and exponent in (-2, -1, 2, 3, 4))
     if exponent < 0:
@@ -121,7 +111,7 @@ def _looked_up(table: Var) -> Expression:
 
 @rewrite(Op.WHERE, Grade.ROUNDING, saves_time=True)
 def mask_by_limits(node: Node, build: Builder) -> Result:
-    """Between two limits of the mask's size, as for T5's position bias.
+    """Masks by clamping between two tensors of the mask's size, as for T5's position bias.
 
     That is right only for finite numbers, so it is only for what is looked up in a parameter.
     """

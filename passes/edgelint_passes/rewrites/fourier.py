@@ -10,16 +10,8 @@ from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import FLOAT32, RESHAPES, Node, Op, Value, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
-from edgelint_passes.lowering.kernels import (
-    missing_kernel,
-    refused_dtypes,
-)
-from edgelint_passes.rewrites.rewrite import (
-    ANY_OPERATOR,
-    Result,
-    rewrite,
-    substitute,
-)
+from edgelint_passes.lowering.kernels import missing_kernel, refused_dtypes
+from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite, substitute
 from edgelint_passes.targets.coreml import backend as coreml
 
 Pair = tuple[Value, Value | None]  # the real part, and the imaginary one if there is any
@@ -38,7 +30,7 @@ _REFUSED = (
 
 @rewrite(Op.ABS, Grade.ROUNDING, mends=refused_dtypes)
 def magnitude(node: Node, build: Builder) -> Result:
-    """It leaves the transform to its kernel, which is faster than a product."""
+    """`abs` of a complex tensor. The transform keeps its kernel, which is faster than a product."""
     require(node.input.dtype.is_complex)
     z = node.input
     steps = (*(stride * 2 for stride in z.type.strides), 1)
@@ -56,11 +48,11 @@ def in_real_numbers(node: Node, build: Builder) -> Result:
     region = sorted(_complex_region(node), key=lambda member: member.position)
     ends = []
     for member in region:
-        found = _result(member, parts, build)
+        pair = _result(member, parts, build)
         if member.output.dtype.is_complex:
-            parts[member.output] = found
+            parts[member.output] = pair
         else:
-            ends.append((member, found[0]))
+            ends.append((member, pair[0]))
         edits += build.insert(member)
     for member, result in ends:
         edits += substitute(member, [result], build)
@@ -68,14 +60,14 @@ def in_real_numbers(node: Node, build: Builder) -> Result:
 
 
 def _complex_region(start: Node) -> set[Node]:
-    found = [start]
+    region = [start]
     require(start.outputs and any(v.dtype.is_complex for v in (*start.inputs, *start.outputs)))
-    for node in found:
-        require(len(found) < _MAX_NODES and len(node.outputs) == 1 and not node.operator.writes)
+    for node in region:
+        require(len(region) < _MAX_NODES and len(node.outputs) == 1 and not node.operator.writes)
         for value in (v for v in (*node.inputs, node.output) if v.dtype.is_complex):
             require(value.producer and not value.must_stay and value.readers == list(value.users))
-            found += [n for n in (value.producer, *value.users) if n and n not in found]
-    return set(found)
+            region += [n for n in (value.producer, *value.users) if n and n not in region]
+    return set(region)
 
 
 def _result(node: Node, parts: dict[Value, Pair], build: Builder) -> Pair:
@@ -98,11 +90,10 @@ def _result(node: Node, parts: dict[Value, Pair], build: Builder) -> Pair:
         return imaginary, None
     if title in ("conj", "_conj", "conj_physical"):
         return real, build.unary(Op.NEG, imaginary)
-    if node.op in (Op.ABS, Op.ANGLE):
-        is_angle = node.op is Op.ANGLE
-        return build.pointwise("atan2", imaginary, real) if is_angle else _hypotenuse(
-            real, imaginary, build
-        ), None
+    if node.op is Op.ANGLE:
+        return build.pointwise("atan2", imaginary, real), None
+    if node.op is Op.ABS:
+        return _hypotenuse(real, imaginary, build), None
     if title == "view_as_real":
         return build.cat([build.reshape(x, [*x.shape, 1]) for x in (real, imaginary)], -1), None
     if node.op in (Op.MUL, Op.ADD, Op.SUB):
@@ -130,15 +121,14 @@ def _arithmetic(node: Node, first: tuple[Value, Value], rest: list[Pair], build:
     if node.op is Op.MUL:
         if d is None:
             return build.mul(a, c), build.mul(b, c)
-        return build.sub(build.mul(a, c), build.mul(b, d)), build.add(
-            build.mul(a, d), build.mul(b, c)
-        )
+        real = build.sub(build.mul(a, c), build.mul(b, d))
+        return real, build.add(build.mul(a, d), build.mul(b, c))
     combine = build.add if node.op is Op.ADD else build.sub
     return combine(a, c), combine(b, d) if d else build.expand(b, node.output.shape)
 
 
 def _hypotenuse(x: Value, y: Value, build: Builder) -> Value:
-    """Scaled by the larger side, so that no square overflows or vanishes."""
+    """sqrt(x * x + y * y), scaled by the larger side so that no square overflows or vanishes."""
     larger = build.maximum(build.unary(Op.ABS, x), build.unary(Op.ABS, y))
     scale = build.pointwise("clamp", larger, 1e-37 if x.dtype is FLOAT32 else 1e-300)
     squares = [build.square(build.div(side, scale)) for side in (x, y)]
@@ -157,21 +147,16 @@ def _transformed(node: Node, given: Pair, build: Builder) -> Pair:
     for place, dim in list(enumerate(dims))[:: 1 if is_real_at_the_end else -1]:
         old, new = real.shape[dim], node.output.shape[dim]
         is_half = "rfft" in title and dim == dims[-1]
-        length = (
-            new
-            if is_backward or not is_half
-            else old
-            if not asked or asked[place] < 0
-            else asked[place]
-        )
+        length = new
+        if is_half and not is_backward:  # then the result has only half of the frequencies
+            length = old if not asked or asked[place] < 0 else asked[place]
         require(all(type(size) is int for size in (old, new, length)))
         count, is_restored = sizes.example(length), is_half and is_backward
         kept = min(sizes.example(old), count // 2 + 1 if is_restored else count)
         power = {"ortho": 0.5, "forward": not is_backward}.get(node.args["norm"], is_backward)
         pair = (x and build.slice(x, dim, 0, kept) for x in (real, imaginary))
-        waves = _waves(
-            count, sizes.example(new), kept, count**-power, is_backward, is_restored, build
-        )
+        rows, scale = sizes.example(new), count**-power
+        waves = _waves(count, rows, kept, scale, is_backward, is_restored, build)
         real, imaginary = _times(list(pair), waves, dim, build)
     return real, imaginary
 
@@ -185,17 +170,17 @@ def _waves(
     is_half: bool,
     build: Builder,
 ) -> Iterator[Value]:
-    """The cosines, and then the sines."""
+    """Yields the transform's matrix of cosines, and then its matrix of sines."""
     require(length <= _MAX_LENGTH)
     row, column = build.grid(rows, columns)
     angle = build.mul(build.mul(row, column), (2 if is_backward else -2) * math.pi / length)
     for name in ("cos", "sin"):
-        found = build.mul(build.pointwise(name, angle), scale)
+        wave = build.mul(build.pointwise(name, angle), scale)
         if is_half:
             # Every frequency but the first and the middle one also stands for its mirror image.
             to_the_ends = build.mul(column, build.sub(build.mul(column, -2), -length))
-            found = build.mul(found, build.add(build.pointwise("clamp", to_the_ends, 0, 1), 1))
-        yield found
+            wave = build.mul(wave, build.add(build.pointwise("clamp", to_the_ends, 0, 1), 1))
+        yield wave
 
 
 def _times(
@@ -204,11 +189,11 @@ def _times(
     real, imaginary = pair
     assert real
     cosines, sines = (build.stored(build.to(wave, real.dtype)) for wave in list(waves))
-    found = build.along(real, dim, cosines), build.along(real, dim, sines)
+    real_cos, real_sin = build.along(real, dim, cosines), build.along(real, dim, sines)
     if imaginary is None:
-        return found
-    across = build.along(imaginary, dim, sines), build.along(imaginary, dim, cosines)
-    return build.sub(found[0], across[0]), build.add(found[1], across[1])
+        return real_cos, real_sin
+    imag_sin, imag_cos = build.along(imaginary, dim, sines), build.along(imaginary, dim, cosines)
+    return build.sub(real_cos, imag_sin), build.add(real_sin, imag_cos)
 
 
 def _of_frames(node: Node, build: Builder) -> Pair:
@@ -219,9 +204,8 @@ def _of_frames(node: Node, build: Builder) -> Pair:
     *batch, bins, count = node.output.shape
     hop = args["hop_length"] or length // 4
     steps = (*x.type.strides[:-1], x.type.strides[-1] * hop, x.type.strides[-1])
-    frames = build.op(
-        "unfold", x.type._replace(shape=(*batch, count, length), strides=steps), x, -1, length, hop
-    )
+    unfolded = x.type._replace(shape=(*batch, count, length), strides=steps)
+    frames = build.op("unfold", unfolded, x, -1, length, hop)
     frames = build.mul(frames, window) if window else frames
     scale = length**-0.5 if args["normalized"] else 1
     waves = _waves(length, sizes.example(bins), length, scale, False, False, build)

@@ -2,7 +2,7 @@
 
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.editing.builder import Builder
-from edgelint_passes.editing.edits import Edit, Redirect, Remove
+from edgelint_passes.editing.edits import Redirect, Remove
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import INT64, Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
@@ -38,7 +38,7 @@ def split_by_slicing(node: Node, build: Builder) -> Result:
     mends=(xnnpack.slice_to_another_scale, xnnpack.slice_of_what_leaves_the_call),
 )
 def slice_by_splitting(node: Node, build: Builder) -> Result:
-    """XNNPACK leaves a split on the CPU."""
+    """Takes the slice from a split, which XNNPACK leaves on the CPU."""
     require(not node.inputs[1:] and not node.output.must_stay)
     x, dim = node.input, node.args["dim"]
     require(node.args["step"] == 1 and x.type.is_static)
@@ -46,11 +46,8 @@ def slice_by_splitting(node: Node, build: Builder) -> Result:
     size, length = sizes.example(x.shape[dim]), sizes.example(node.output.shape[dim])
     start = slice(node.args["start"], None).indices(size)[0]
     lengths = [n for n in (start, length, size - start - length) if n]
-    edits: list[Edit] = [
-        Redirect(node.output, build.split(x, lengths, dim)[start > 0]),
-        Remove(node),
-    ]
-    return [*build.insert(node), *edits]
+    piece = build.split(x, lengths, dim)[start > 0]
+    return [*build.insert(node), Redirect(node.output, piece), Remove(node)]
 
 
 @rewrite(Op.GATHER, Grade.SAFE, mends=coreml.gather)
@@ -77,7 +74,7 @@ def index_by_the_mask(node: Node, build: Builder) -> Result:
 
 @rewrite(("bucketize", "searchsorted"), Grade.SAFE, mends=missing_kernel)
 def binary_search(node: Node, build: Builder) -> Result:
-    """The steps of torch's own search, so that NaN and unsorted boundaries give what they did."""
+    """Unrolls torch's own binary search, so NaN and unsorted boundaries give the same results."""
     args = node.args
     x, boundaries = args["self"], args.get("boundaries") or args["sorted_sequence"]
     require(type(x) is Value and len(boundaries.shape) == 1 and not args.get("sorter"))

@@ -29,10 +29,9 @@ def linear_as_a_product(node: Node, build: Builder) -> Result:
     require(len(node.args["weight"].shape) == 2)
     x, weight, bias = weights.operands_of(node)
     rows = build.reshape(x, [sizes.product(x.shape[:-1]), x.shape[-1]])
-    found = build.reshape(
-        batched_product(build, rows, weight, is_transposed=True), node.output.shape
-    )
-    return build.add(found, bias) if bias else found
+    product = batched_product(build, rows, weight, is_transposed=True)
+    product = build.reshape(product, node.output.shape)
+    return build.add(product, bias) if bias else product
 
 
 @rewrite((Op.MATMUL, Op.MM, Op.ADDMM, Op.LINEAR), Grade.ROUNDING, saves_time=True)

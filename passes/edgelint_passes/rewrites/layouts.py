@@ -16,6 +16,8 @@ from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, Unsafe, rewri
 from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 
+_RANK_TOO_HIGH = (xnnpack.rank, kernel_faults.too_many_dimensions, coreml.too_many_dimensions)
+_WEIGHT_LAYOUT = (xnnpack.channels_last_weight, kernel_faults.convolution_of_two_layouts)
 _NEEDS_CONTIGUOUS = (
     kernel_faults.only_contiguous,
     kernel_faults.checks_the_layout,
@@ -33,16 +35,16 @@ def _grade_of_a_copy(node: Node, graph: AnalysedGraph) -> Grade | Unsafe:
 def contiguous_operands(node: Node, build: Builder) -> Result:
     require(build.graph.dialect is not Dialect.EDGE)
     require(not node.operator.writes and node.op is not Op.CLONE)
-    odd = [x for x in node.inputs if x.is_channels_last and not x.made_by(Op.PERMUTE)]
-    require(odd)
+    strided = [x for x in node.inputs if x.is_channels_last and not x.made_by(Op.PERMUTE)]
+    require(strided)
     if node.operator.aliases:
         storage = build.graph.aliasing[node.output]
         require(storage.last_write == NEVER and not storage.marks)
-    copies = {x: build.clone(build.clone(x), x.type.dim_order) for x in odd}
+    copies = {x: build.clone(build.clone(x), x.type.dim_order) for x in strided}
     return {
         name: [copies.get(x, x) for x in given] if type(given) is list else copies[given]
         for name, given in node.args.items()
-        if not set(odd).isdisjoint(given if type(given) is list else [given])
+        if not set(strided).isdisjoint(given if type(given) is list else [given])
     }
 
 
@@ -53,11 +55,7 @@ def layout_by_permuting(node: Node, build: Builder) -> Result:
     return build.clone(build.to(node.input, node.output.dtype), node.output.type.dim_order)
 
 
-@rewrite(
-    Op.CONVOLUTION,
-    Grade.ROUNDING,
-    mends=(xnnpack.channels_last_weight, kernel_faults.convolution_of_two_layouts),
-)
+@rewrite(Op.CONVOLUTION, Grade.ROUNDING, mends=_WEIGHT_LAYOUT)
 def contiguous_weight(node: Node, build: Builder) -> Result:
     weight, result = node.args["weight"], node.output.type
     require(weight.is_channels_last)
@@ -65,40 +63,30 @@ def contiguous_weight(node: Node, build: Builder) -> Result:
     return tuple(build.repeated([laid_out], weight=build.stored(build.clone(weight))))
 
 
-@rewrite(
-    ANY_OPERATOR,
-    Grade.SAFE,
-    mends=(xnnpack.rank, kernel_faults.too_many_dimensions, coreml.too_many_dimensions),
-)
+@rewrite(ANY_OPERATOR, Grade.SAFE, mends=_RANK_TOO_HIGH)
 def as_a_vector(node: Node, build: Builder) -> Result:
-    """XNNPACK would take a view to the vector, and fail on that too. It leaves `as_strided`."""
+    """Computes on flattened tensors, with `as_strided`: XNNPACK would take a view and fail too."""
     result, tensors = node.output, [x for x in node.inputs if x.is_tensor]
-    require(
-        all(
-            v.type.is_contiguous and v.type.is_static and not v.type.offset
-            for v in (*tensors, result)
-        )
-    )
+    types = [x.type for x in (*tensors, result)]
+    require(all(t.is_contiguous and t.is_static and not t.offset for t in types))
     require(not node.operator.writes and build.graph.aliasing[result].last_write == NEVER)
 
     def seen_as(x: Value, shape: tuple[sizes.Size, ...]) -> Value:
         while x.producer and x.producer.is_new and x.producer.operator.title == "as_strided":
             x = x.producer.input
-        found = inference.fresh(x.type, shape)
-        return (
-            x
-            if x.shape == shape
-            else build.op("as_strided", found, x, list(shape), list(found.strides))
-        )
+        if x.shape == shape:
+            return x
+        viewed = inference.fresh(x.type, shape)
+        return build.op("as_strided", viewed, x, list(shape), list(viewed.strides))
 
     if node.op in RESHAPES:
         return build.replace(node, seen_as(node.input, result.shape))
     require("pointwise" in node.operator.flags and {v.shape for v in tensors} <= {result.shape, ()})
     flat = (result.type.numel,)
     changes = {n: seen_as(x, flat) for n, x in node.args.items() if x in tensors and x.shape}
-    (found,) = build.repeated([inference.fresh(result.type, flat)], **changes)
+    (vector,) = build.repeated([inference.fresh(result.type, flat)], **changes)
     require(not result.must_stay)
-    return build.replace(node, seen_as(found, result.shape))
+    return build.replace(node, seen_as(vector, result.shape))
 
 
 @rewrite(Op.PERMUTE, Grade.SAFE, mends=xnnpack.permute_of_a_scalar)

@@ -7,11 +7,7 @@ from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import FLOAT32, Node, Op, Value
 from edgelint_passes.ir.inference import require
-from edgelint_passes.rewrites.rewrite import (
-    Result,
-    rewrite,
-    rounding_in_training,
-)
+from edgelint_passes.rewrites.rewrite import Result, rewrite, rounding_in_training
 from edgelint_passes.targets.vulkan import backend as vulkan
 
 _NOT_FINITE = (vulkan.infinity, vulkan.not_a_number)

@@ -19,9 +19,8 @@ def crop_then_pad(node: Node, build: Builder) -> Result:
     require(node.args.get("mode", "constant") == "constant" and not node.inputs[1:])
     for dim, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True), 1):
         if min(before, after) < 0:
-            x = build.slice(
-                x, -dim, max(-before, 0), x.shape[-dim] + min(before, 0) + min(after, 0)
-            )
+            length = x.shape[-dim] + min(before, 0) + min(after, 0)
+            x = build.slice(x, -dim, max(-before, 0), length)
     return build.pad(x, [max(amount, 0) for amount in amounts], 0 if fill is None else fill)
 
 

@@ -8,12 +8,7 @@ from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import Dialect, Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
-from edgelint_passes.rewrites.rewrite import (
-    ANY_OPERATOR,
-    Result,
-    rewrite,
-    safe_but_for_ties,
-)
+from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, grade_for_ties, rewrite
 from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 
@@ -43,7 +38,7 @@ def pool_and_scale(node: Node, build: Builder) -> Result:
     return build.mul(pooled, kernel[0] * kernel[-1] / node.args["divisor_override"])
 
 
-@rewrite(Op.MAX_POOL, safe_but_for_ties, mends=coreml.dilated_pool)
+@rewrite(Op.MAX_POOL, grade_for_ties, mends=coreml.dilated_pool)
 def maximum_of_slices(node: Node, build: Builder) -> Result:
     x, windows = node.input, pooling.windows(node) or []
     require(windows and not node.outputs[1:] and not node.args["ceil_mode"] and x.dtype.is_float)

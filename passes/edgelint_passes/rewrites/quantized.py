@@ -10,6 +10,7 @@ from edgelint_passes.lowering.kernels import missing_kernel
 from edgelint_passes.rewrites.rewrite import Result, Unsafe, rewrite, substitute
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 
+_DYNAMIC_CONVOLUTION = (xnnpack.dynamic_convolution_of_a_mix, xnnpack.dynamic_convolution_of_a_gate)
 _IN_FLOATS = Unsafe("it computes in floats, and so is slower than 4-bit groups would be")
 
 
@@ -32,12 +33,12 @@ def dequantize_by_arithmetic(node: Node, build: Builder) -> Result:
         require(dequantize and "block_size" in dequantize.args)
         node = dequantize
     # The casts come first: a cast of a view of a stored tensor fails on the device.
-    (found, shape), args = _in_blocks(node, build.cast(node.input, FLOAT32), build), node.args
-    if args["zero_point"]:
-        found = build.sub(found, build.reshape(build.to(args["zero_point"], FLOAT32), shape))
-    found = build.mul(build.to(found, node.output.dtype), build.reshape(args["scale"], shape))
-    found = build.reshape(build.to(found, node.output.dtype), node.output.shape)
-    return substitute(node, [found], build)
+    x, shape = _in_blocks(node, build.cast(node.input, FLOAT32), build)
+    if zero_point := node.args["zero_point"]:
+        x = build.sub(x, build.reshape(build.to(zero_point, FLOAT32), shape))
+    x = build.mul(build.to(x, node.output.dtype), build.reshape(node.args["scale"], shape))
+    x = build.reshape(build.to(x, node.output.dtype), node.output.shape)
+    return substitute(node, [x], build)
 
 
 @rewrite("quantize_affine", Grade.ROUNDING, mends=missing_kernel)
@@ -45,11 +46,11 @@ def quantize_by_arithmetic(node: Node, build: Builder) -> Result:
     (blocks, shape), args = _in_blocks(node, node.input, build), node.args
     require(None not in (args["quant_min"], args["quant_max"]))
     step = build.pointwise("reciprocal", build.reshape(args["scale"], shape))
-    found = build.pointwise("round", build.mul(blocks, step))
+    x = build.pointwise("round", build.mul(blocks, step))
     if args["zero_point"]:
-        found = build.add(found, build.to(build.reshape(args["zero_point"], shape), found.dtype))
-    found = build.pointwise("clamp", found, args["quant_min"], args["quant_max"])
-    return build.reshape(build.cast(found, node.output.dtype), node.output.shape)
+        x = build.add(x, build.to(build.reshape(args["zero_point"], shape), x.dtype))
+    x = build.pointwise("clamp", x, args["quant_min"], args["quant_max"])
+    return build.reshape(build.cast(x, node.output.dtype), node.output.shape)
 
 
 @rewrite("choose_qparams_affine", Grade.ROUNDING, mends=missing_kernel)
@@ -61,18 +62,13 @@ def choose_by_arithmetic(node: Node, build: Builder) -> Result:
     most = build.pointwise("clamp", build.reduced("amax", blocks, [-1]), 0)
     smallest = args["eps"] or 2.0 ** (1 - blocks.dtype.precision)
     scale = build.pointwise("clamp", build.div(build.sub(most, least), float(high - low)), smallest)
-    zero = build.add(
-        build.unary(Op.NEG, build.pointwise("round", build.div(least, scale))), float(low)
-    )
+    steps_to_least = build.pointwise("round", build.div(least, scale))
+    zero = build.add(build.unary(Op.NEG, steps_to_least), float(low))
     pairs = zip((scale, build.pointwise("clamp", zero, low, high)), node.outputs, strict=True)
     return tuple((build.to(build.reshape(x, old.shape), old.dtype) for x, old in pairs))
 
 
-@rewrite(
-    Op.CONVOLUTION,
-    Grade.SAFE,
-    mends=(xnnpack.dynamic_convolution_of_a_mix, xnnpack.dynamic_convolution_of_a_gate),
-)
+@rewrite(Op.CONVOLUTION, Grade.SAFE, mends=_DYNAMIC_CONVOLUTION)
 def convolution_in_a_call_of_its_own(node: Node, build: Builder) -> Result:
     found = quantization.fake_quantized.of(node.input)
     if not found or not (quantize := found.node("integers")).inputs[1:]:

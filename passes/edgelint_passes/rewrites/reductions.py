@@ -8,16 +8,12 @@ from edgelint_passes.ir import BOOL, FLOAT32, INT64, Node, Op, inference, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.kernels import missing_kernel
-from edgelint_passes.rewrites.rewrite import (
-    ANY_OPERATOR,
-    Result,
-    Unsafe,
-    rewrite,
-    safe_but_for_ties,
-)
+from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, Unsafe, grade_for_ties, rewrite
 from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 from edgelint_passes.targets.xnnpack.softmax import softmax_of_channels_last
+
+_REORDERS = Unsafe("topk's results come in another order, from the first to the last")
 
 
 @rewrite(("cumsum", "sum"), Grade.SAFE, mends=kernel_faults.along_a_scalar)
@@ -28,18 +24,14 @@ def sum_of_a_scalar(node: Node, build: Builder) -> Result:
     return build.add(total, 0) if is_a_sum else build.clone(total)
 
 
-@rewrite(Op.MAX, safe_but_for_ties, mends=xnnpack.maximum)
+@rewrite(Op.MAX, grade_for_ties, mends=xnnpack.maximum)
 def maximum_without_indices(node: Node, build: Builder) -> Result:
     require("dim" in node.args and node.input.shape)
     largest = build.reduced("amax", node.input, [node.args["dim"]])
     return build.reshape(largest, node.output.shape)
 
 
-@rewrite(
-    "topk",
-    Unsafe("topk's results come in another order, from the first to the last"),
-    mends=coreml.unsorted_topk,
-)
+@rewrite("topk", _REORDERS, mends=coreml.unsorted_topk)
 def sorted_topk(node: Node, build: Builder) -> Result:
     return {"sorted": True}
 
@@ -47,7 +39,7 @@ def sorted_topk(node: Node, build: Builder) -> Result:
 def _grade_of_a_sort(node: Node, graph: AnalysedGraph) -> Grade | Unsafe:
     if node.operator.title == "argsort" or any(indices.users for indices in node.outputs[1:]):
         return Unsafe("the indices of equal elements may come in another order")
-    return safe_but_for_ties(node, graph)
+    return grade_for_ties(node, graph)
 
 
 @rewrite(("sort", "argsort", "msort"), _grade_of_a_sort, mends=missing_kernel)
@@ -56,8 +48,8 @@ def sort_by_topk(node: Node, build: Builder) -> Result:
     require(x.shape and x.dtype is not BOOL)
     types = [x.type.packed(), inference.fresh(x.type, x.shape, INT64)]
     is_descending = node.args.get("descending", False)
-    found = build.ops("topk", types, x, build.size(x.shape[dim]), dim, is_descending, True)
-    return tuple(found[title == "argsort" :][: len(node.outputs)])
+    results = build.ops("topk", types, x, build.size(x.shape[dim]), dim, is_descending, True)
+    return tuple(results[title == "argsort" :][: len(node.outputs)])
 
 
 def _grade_of_a_product(node: Node, graph: AnalysedGraph) -> Grade | Unsafe:
@@ -84,14 +76,8 @@ def variance_and_mean(node: Node, build: Builder) -> Result:
     dims = args.get("dim") or list(range(len(x.shape)))
     correction = args.get("correction", args.get("unbiased"))
     mean = build.mean(x, dims)
-    spread = build.op(
-        "var.correction",
-        mean.type,
-        x,
-        dims,
-        correction=1 if correction is None else +correction,
-        keepdim=True,
-    )
+    correction = 1 if correction is None else +correction  # `unbiased` is a bool
+    spread = build.op("var.correction", mean.type, x, dims, correction=correction, keepdim=True)
     spread = build.unary(Op.SQRT, spread) if node.operator.title == "std_mean" else spread
     return tuple(build.reshape(result, node.output.shape) for result in (spread, mean))
 

@@ -9,15 +9,12 @@ from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, Unsafe, rewri
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 
 _MAX_SIDE = 2048  # of a stored matrix
+_REFUSED = (kernel_faults.antialiasing_of_a_dynamic_size, xnnpack.resize_by_a_fraction)
 _SPREADS_NAN = Unsafe("a pixel that is NaN or infinite spoils its whole image")
 
 
 @rewrite("_upsample_bicubic2d_aa", _SPREADS_NAN, mends=missing_kernel)
-@rewrite(
-    ANY_OPERATOR,
-    _SPREADS_NAN,
-    mends=(kernel_faults.antialiasing_of_a_dynamic_size, xnnpack.resize_by_a_fraction),
-)
+@rewrite(ANY_OPERATOR, _SPREADS_NAN, mends=_REFUSED)
 def resize_by_matrices(node: Node, build: Builder) -> Result:
     x, factors = node.input, node.args.get("scale_factors")
     require("scale_factors" in node.args and len(x.shape) == 4 and x.dtype.is_float)
@@ -32,7 +29,7 @@ def resize_by_matrices(node: Node, build: Builder) -> Result:
 
 
 def _taps(node: Node, old: int, new: int, step: float, build: Builder) -> Value:
-    """What each new pixel takes from each old one."""
+    """The matrix of the weights with which each old pixel contributes to each new one."""
     row, column = build.grid(new, old)
     width = max(step, 1) if node.operator.title.endswith("_aa") else 1
     offset = build.sub(build.add(column, 0.5), build.mul(build.add(row, 0.5), step))

@@ -17,7 +17,7 @@ class Unsafe(NamedTuple):
     risk: str
 
 
-# What takes the place of the node's results, or other arguments for it, or any edits.
+# A rewrite returns the node's new results, new arguments for the node, or a list of edits.
 Result = Value | tuple[Value, ...] | dict[str, Any] | list[Edit]
 Grading = Grade | Unsafe | Callable[[Node, AnalysedGraph], Grade | Unsafe]
 Function = TypeVar("Function", bound=Callable[[Node, Builder], Result])
@@ -37,7 +37,7 @@ class Rewrite(NamedTuple):
         return not self.operators or any(name in self.operators for name in names)
 
     def fix(self, node: Node, build: Builder) -> Fix:
-        """Raises `CannotBuildError` where it does not apply."""
+        """Builds the fix, or raises `CannotBuildError` where the rewrite does not apply."""
         result = self.function(node, build)
         if isinstance(result, dict):
             edits = [*build.insert(node), *set_arguments(node, result)]
@@ -49,7 +49,7 @@ class Rewrite(NamedTuple):
         grade = self.grade(node, build.graph) if callable(self.grade) else self.grade
         if isinstance(grade, Unsafe):
             return Fix.unsafe(edits, grade.risk)
-        # numpy computes what is stored, and the weights that it is made of leave the state_dict.
+        # Storing is never safe: numpy computes the value, and its weights leave the state_dict.
         assert grade is Grade.ROUNDING or not build.to_store
         return Fix.rounding(edits) if grade is Grade.ROUNDING else Fix.safe(edits)
 
@@ -78,7 +78,7 @@ def rewrite(
 
 
 def substitute(old: Node, results: Sequence[Value], build: Builder) -> list[Edit]:
-    """Puts the new nodes in the place of one, with the strides that its results had."""
+    """The edits that replace `old` by the new nodes, keeping the strides of its results."""
     aliasing = build.graph.aliasing
     require(all(not x.must_stay and aliasing[x].marks <= {"lazy"} for x in old.outputs))
     require(not any(x.users for x in old.outputs[len(results) :]))
@@ -87,7 +87,7 @@ def substitute(old: Node, results: Sequence[Value], build: Builder) -> list[Edit
     return build.replace(old, *laid_out)
 
 
-def safe_but_for_ties(node: Node, graph: AnalysedGraph) -> Grade | Unsafe:
+def grade_for_ties(node: Node, graph: AnalysedGraph) -> Grade | Unsafe:
     """The grade of a rewrite that may pick another of several equal elements."""
     if node.output.dtype.is_float and node.output in graph.sign_sensitive:
         return Unsafe("0.0 may take the place of -0.0, which a later division shows")

@@ -12,7 +12,7 @@ from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite
 
 @rewrite(ANY_OPERATOR, Grade.ROUNDING, mends=program_faults.written_with_gradients)
 def write_detached(node: Node, build: Builder) -> Result:
-    """Inference is the same, and training is not."""
+    """Detaches what is written to a buffer, which changes training but not inference."""
     targets = written_by(node)
     sources = {
         name: build.op("detach", x.type, x)
@@ -23,8 +23,5 @@ def write_detached(node: Node, build: Builder) -> Result:
     # Export has marked the buffer itself as requiring gradients, and retyping clears that.
     memory = build.graph.aliasing[targets[0]]
     buffers = (v for v in build.graph.program.state if build.graph.aliasing[v] is memory)
-    return [
-        *build.insert(node),
-        *set_arguments(node, sources),
-        *(Retype(x, x.dtype) for x in buffers),
-    ]
+    retypes = [Retype(x, x.dtype) for x in buffers]
+    return [*build.insert(node), *set_arguments(node, sources), *retypes]

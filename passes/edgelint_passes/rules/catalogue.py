@@ -73,7 +73,7 @@ _MODULES = (
 )
 OPT_IN = ("non-finite-weight",)  # they run only when they are selected by name
 FAMILY_OF = {
-    name.replace("_", "-"): family for family, name in (each.split(".") for each in _MODULES)
+    name.replace("_", "-"): family for family, name in (path.split(".") for path in _MODULES)
 }
 
 

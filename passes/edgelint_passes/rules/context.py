@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.constants import is_computable, would_move_a_step
@@ -51,7 +51,7 @@ class Context(AnalysedGraph):
         self.all_rules = all_rules  # selected or not
         self.reported: dict[Node, Match] = parent.reported if parent else {}  # so far in this walk
         self._memories: dict[Callable[[], Any], Any] = {}
-        self.unbuilt: dict[Node, str] = parent.unbuilt if parent else {}  # and why
+        self.unbuilt: dict[Node, str] = parent.unbuilt if parent else {}  # why no fix was built
         self.only_reports = False  # no fix will be applied
         self._plans: dict[Hashable, Any] = {}
         self._with_other_options: dict[tuple[Target, Release], Context] = {}
@@ -59,7 +59,7 @@ class Context(AnalysedGraph):
 
     @cached_property
     def forecast(self) -> Forecast:
-        """Of the whole program, as it was when first asked for."""
+        """The forecast for the whole program, as the program was on first use."""
         if isinstance(self._parent, Context):
             return self._parent.forecast
         if not self.program.is_lowered:
@@ -69,29 +69,28 @@ class Context(AnalysedGraph):
 
     @property
     def is_forecast_sure(self) -> bool:
-        """False where the forecast is another target's, for want of one of this target's own."""
+        """Whether the forecast is this target's own, and not borrowed from another target."""
         return self.program.is_lowered or self.target.has_a_forecast
 
     def memory(self, kind: Callable[[], T]) -> T:
-        """What one rule keeps from node to node, in a class of its own."""
+        """Returns this graph's one instance of `kind`, in which a rule keeps state across nodes."""
         if kind not in self._memories:
             self._memories[kind] = kind()
-        found: T = self._memories[kind]
-        return found
+        return cast("T", self._memories[kind])
 
     def is_rewritten(self, node: Node) -> bool:
-        """Whether the fix of an earlier match covers it."""
+        """Whether the fix of an earlier match covers the node."""
         return node.removed or bool(node in self.reported and self.reported[node].fix)
 
     def inner(self, subgraph: Graph) -> "Context":
         return Context(subgraph, self.program, self.model, self.options, self.all_rules, self)
 
     def on(self, target: Target) -> "Context":
-        """The same graph, as another target has it."""
+        """The same graph, checked for another target."""
         return self._with(target, self.options.runtime.release)
 
     def in_release(self, release: Release) -> "Context":
-        """The same graph, as another release of ExecuTorch has it."""
+        """The same graph, checked for another release of ExecuTorch."""
         return self._with(self.target, release)
 
     def _with(self, target: Target, release: Release) -> "Context":
@@ -107,7 +106,7 @@ class Context(AnalysedGraph):
 
     @contextmanager
     def builder(self, like: Node) -> Iterator[Builder]:
-        """What cannot be built ends the block, and costs the user only that fix."""
+        """Yields a `Builder`. A `CannotBuildError` ends the block, and loses only that fix."""
         try:
             yield Builder(like, self)
         except CannotBuildError as error:
@@ -119,12 +118,11 @@ class Context(AnalysedGraph):
             return False
         return self.forecast.gain_of(edits) > _WORTH_A_FIX * (self.forecast.nanoseconds or 0)
 
-    def planned(self, likeness: Hashable, plan: Callable[[], T]) -> T:
-        """For a costly fix. A report needs only to know of it, so one layer's serves for all."""
-        if not self.only_reports or likeness not in self._plans:
-            self._plans[likeness] = plan()
-        found: T = self._plans[likeness]
-        return found
+    def planned(self, key: Hashable, plan: Callable[[], T]) -> T:
+        """Calls a costly `plan`. If no fix will be applied, equal keys share one result."""
+        if not self.only_reports or key not in self._plans:
+            self._plans[key] = plan()
+        return cast("T", self._plans[key])
 
     def can_store(self, value: Value) -> bool:
         """Whether the value is the same on every call, and a fix could put it into the model."""
@@ -135,17 +133,17 @@ class Context(AnalysedGraph):
         if storage.exits or storage.marks or value.must_stay:
             return False
         # A later `view` may rely on the strides of an expanded or sliced tensor.
-        is_viewed = any(each.operator.aliases for each in value.readers)
+        is_viewed = any(reader.operator.aliases for reader in value.readers)
         if is_viewed and not value.type.places_alike(stored_type(value)):
             return False
         can_compute = is_computable(value, self.program.weights, self._computable)
         return can_compute and not would_move_a_step(value, self.constants)
 
     def could_join_a_delegate(self, node: Node) -> bool:
-        """Whether another spelling of a float node would join the call that makes its input."""
+        """Whether a float node, if rewritten, would join the delegate call that makes its input."""
         before = node.input.producer
         if self.dialect is not Dialect.EDGE or before is None or node.output.must_stay:
             return False
-        backends = self.target.backends(self.options.runtime)
-        is_taken = any(each.delegate and each.knows(before.operator.full_name) for each in backends)
+        backends, name = self.target.backends(self.options.runtime), before.operator.full_name
+        is_taken = any(backend.delegate and backend.knows(name) for backend in backends)
         return is_taken and before.op not in (Op.DEQUANTIZE, Op.CAST) and not self.is_quantized

@@ -36,11 +36,11 @@ class FailureRule(Rule):
     impact = Impact.OTHER
 
     def variant_for(self, outcome: Outcome) -> Variant:
-        return next(each for each in self.variants if each.outcome is outcome)
+        return next(variant for variant in self.variants if variant.outcome is outcome)
 
 
 class ForecastRule(FailureRule):
-    """A subclass names the `cause` that it reports."""
+    """Reports the predicted failures that have the subclass's `cause`."""
 
     if_not_delegated = Variant(
         Pattern.CPU_FAILURE, "On a target with no forecast", only_where_stated=True
@@ -59,27 +59,19 @@ class ForecastRule(FailureRule):
     def check_graph(self, graph: Context) -> Iterator[Match]:
         problems = graph.forecast.problems
         here = {*graph, graph.output} if problems else set()
-        for problem in (each for each in problems if each.node in here and not each.node.removed):
-            failure = problem.failure
-            is_known = failure.outcome is not Outcome.UNKNOWN
-            if (
-                failure.cause is self.cause
-                and is_known
-                and not self.has_its_own_rule(problem, graph)
-            ):
-                variant = self._variant(failure, graph)
-                message = with_release(failure, graph.options.runtime.release)
-                advice = failure.advice or self.advice_for(problem, graph)
-                if failure.is_avoided_by_the_recipe:
-                    advice = ", or ".join(filter(None, [failure.advice, _BY_THE_RECIPE]))
-                yield self.match(
-                    problem.node,
-                    message,
-                    self.fix_for(problem, graph),
-                    variant=variant,
-                    advice=advice,
-                    topic=self.topic_of(problem),
-                )
+        for problem in problems:
+            node, failure = problem.node, problem.failure
+            if node not in here or node.removed or failure.cause is not self.cause:
+                continue
+            if failure.outcome is Outcome.UNKNOWN or self.has_its_own_rule(problem, graph):
+                continue
+            variant = self._variant(failure, graph)
+            message = with_release(failure, graph.options.runtime.release)
+            advice = failure.advice or self.advice_for(problem, graph)
+            if failure.is_avoided_by_the_recipe:
+                advice = ", or ".join(filter(None, [failure.advice, _BY_THE_RECIPE]))
+            fix, topic = self.fix_for(problem, graph), self.topic_of(problem)
+            yield self.match(node, message, fix, variant=variant, advice=advice, topic=topic)
         if graph.forecast.may_be_wrong_earlier:
             yield from self._check_earlier_releases(graph)
 
@@ -90,30 +82,25 @@ class ForecastRule(FailureRule):
                 failure = problem.failure
                 if failure.outcome is Outcome.WRONG_RESULTS and failure.cause is self.cause:
                     wrong.setdefault(problem.node, {})[release] = problem
+        variant = self.in_earlier_releases if graph.is_forecast_sure else self.if_not_delegated
         for node in [node for node in graph if node in wrong]:
             if not node.removed and not graph.forecast.problem_at(node):
                 problem = wrong[node][max(wrong[node])]
+                reason, advice = problem.failure.reason, problem.failure.advice
                 releases = " and ".join(map(str, wrong[node]))
-                yield self.match(
-                    node,
-                    f"{problem.failure.reason}, in ExecuTorch {releases} and not in later releases",
-                    self.fix_for(problem, graph),
-                    variant=self.in_earlier_releases
-                    if graph.is_forecast_sure
-                    else self.if_not_delegated,
-                    advice=problem.failure.advice,
-                    topic=self.topic_of(problem),
-                )
+                message = f"{reason}, in ExecuTorch {releases} and not in later releases"
+                fix, topic = self.fix_for(problem, graph), self.topic_of(problem)
+                yield self.match(node, message, fix, variant=variant, advice=advice, topic=topic)
 
     def _variant(self, failure: Failure, graph: Context) -> Variant:
         if not graph.is_forecast_sure:
             return self.if_not_delegated
-        is_seen = graph.target.runs_on_the_host or graph.program.is_lowered
-        is_certain = is_seen or failure.outcome is Outcome.FAILS_TO_LOWER
+        is_checkable = graph.target.runs_on_the_host or graph.program.is_lowered
+        is_certain = is_checkable or failure.outcome is Outcome.FAILS_TO_LOWER
         return self.variant_for(failure.outcome) if is_certain else self.once_lowered
 
     def has_its_own_rule(self, problem: Problem, graph: Context) -> bool:
-        """Whether another rule reports it, and says more."""
+        """Whether another rule reports the problem in more detail."""
         return False
 
     def fix_for(self, problem: Problem, graph: Context) -> Fix | None:

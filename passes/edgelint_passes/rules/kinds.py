@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 
 class Impact(Enum):
-    """It decides how a finding's share of the run time changes its severity."""
+    """What a finding costs, which decides how its share of the run time changes its severity."""
 
     TIME = auto()  # a warning under 1% of the time becomes a note
     BOTTLENECK = auto()  # the same, and a note becomes a warning from 10%
@@ -18,11 +18,11 @@ class Impact(Enum):
 
 
 class FixKind(Enum):
-    """All but the first are also made in a .pte, where the file allows it."""
+    """Where a fix applies. All but the first also apply in a .pte, where the file allows it."""
 
     BEFORE_LOWERING = auto()  # it changes what the partitioner is offered
     IN_PLACE = auto()  # it also helps a model that is lowered already
-    MERGE = auto()  # it does with fewer kernels
+    MERGE = auto()  # it does the same work with fewer kernels
     BYPASS = auto()  # it removes a node that changes nothing, which may close a delegate split
 
     @property

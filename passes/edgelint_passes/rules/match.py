@@ -17,10 +17,10 @@ class Variant(NamedTuple):
     when: str = ""  # for the manual, where a rule has several variants
     only_where_stated: bool = False  # it is no finding on a target that says nothing of it
     outcome: Outcome | None = None  # what becomes of a model that has it
-    fix_leaves: Pattern | None = None  # in the graph, where another target may not want it
+    fix_leaves: Pattern | None = None  # a pattern that the fix creates, which a target may dislike
 
     def cost_on(self, target: Target) -> Cost | None:
-        """None where it is no finding."""
+        """Returns its cost on the target, or None if it is no finding there."""
         if isinstance(self.basis, Cost):
             return self.basis
         if self.only_where_stated and self.basis not in target.costs:
@@ -38,10 +38,10 @@ class Match(NamedTuple):
     topic: str = ""  # matches of one rule and line are grouped unless this differs
     amount: int | None = None  # the size to compare, instead of the node count
     held_back: str | None = None  # why its fix is withheld, for the sake of another target
-    needs_lowering: bool = False  # in a lowered model, only lowering it again mends this
+    needs_lowering: bool = False  # in a lowered model, only lowering it again fixes this
 
     @property
     def opt_in(self) -> str:
-        """The argument of `transform_passes` that its fix takes."""
+        """The argument of `transform_passes` that enables its fix, or "" if none is needed."""
         ways = ("", "rounding_fixes=True", f'extend_safe_fixes=["{self.rule}"]')
         return ways[self.fix.grade if self.fix else Grade.SAFE]

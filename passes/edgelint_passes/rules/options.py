@@ -10,7 +10,7 @@ from edgelint_passes.targets.target import Target
 
 
 class Growth(NamedTuple):
-    """How much more than at the revision that the model is compared with."""
+    """A budget that is relative to the revision that the model is compared with."""
 
     share: float = 0
     amount: int = 0
@@ -20,7 +20,7 @@ class Growth(NamedTuple):
 
 
 class Budgets(NamedTuple):
-    """All but the first hold for each method."""
+    """The configured limits. All but the file's size hold for each method."""
 
     file_size: int | Growth | None = None
     arena_size: int | Growth | None = None
@@ -34,11 +34,11 @@ class LayerLoss(NamedTuple):
     operator: str
     module: str
     decibels: float  # of its result
-    loss: float  # beside the worst of its inputs
+    loss: float  # in dB, from the worst of its inputs
 
     @property
     def added_noise(self) -> float:
-        """A fall from 12 to 6 dB matters more than one from 40 to 30."""
+        """The noise power that it adds. A fall from 12 to 6 dB adds more than from 40 to 30."""
         return 10 ** (-self.decibels / 10) - 10 ** (-(self.decibels + self.loss) / 10)
 
     def __str__(self) -> str:
@@ -46,7 +46,7 @@ class LayerLoss(NamedTuple):
 
 
 class Fidelity(NamedTuple):
-    """A quantized program beside its float twin, as signal-to-noise ratios in dB."""
+    """A quantized program compared with its float reference, as signal-to-noise ratios in dB."""
 
     outputs: Sequence[float | None]  # None for one that holds no floats
     layers: Sequence[LayerLoss]  # in the program's order
@@ -55,12 +55,13 @@ class Fidelity(NamedTuple):
 
     @property
     def worst_layers(self) -> list[LayerLoss]:
-        return sorted((n for n in self.layers if n.loss >= 1), key=lambda n: -n.added_noise)
+        lossy = (layer for layer in self.layers if layer.loss >= 1)
+        return sorted(lossy, key=lambda layer: -layer.added_noise)
 
     @property
     def worst(self) -> tuple[int, float] | None:
-        known = [(place, each) for place, each in enumerate(self.outputs) if each is not None]
-        return min(known, key=lambda each: each[1], default=None)
+        known = [(place, sqnr) for place, sqnr in enumerate(self.outputs) if sqnr is not None]
+        return min(known, key=lambda pair: pair[1], default=None)
 
 
 Scales = Mapping[tuple[object, ...], Sequence[Quantization]]

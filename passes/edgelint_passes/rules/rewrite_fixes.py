@@ -18,7 +18,7 @@ from edgelint_passes.rules.context import Context
 if TYPE_CHECKING:
     from edgelint_passes.rewrites.rewrite import Rewrite
 
-# What the rewrites that save time match. It is stated here so that few checks import them.
+# The operators of the `saves_time` rewrites, repeated here so most checks need not import those.
 HAVE_A_FASTER_FORM = (
     *(Op.POW, Op.RECIPROCAL, Op.SOFTPLUS, Op.MISH, Op.SOFTMAX, Op.WHERE),
     *(Op.AVG_POOL2D, Op.ADAPTIVE_AVG_POOL2D, Op.MATMUL, Op.MM, Op.ADDMM, Op.LINEAR),
@@ -29,14 +29,14 @@ def fix_for_a_failure(problem: Problem, graph: Context) -> Fix | None:
     node, failure = problem.node, problem.failure
     if graph.program.is_lowered or not node.outputs or graph.aliasing.switches_mode:
         return None
-    if not node.operator.is_known:  # its arguments may be any
+    if not node.operator.is_known:  # its arguments could mean anything
         return None
     condition = missing_kernel if failure.cause is Cause.KERNEL else failure.condition
-    for rewrite in (found for found in _matching(node) if condition in found.mends):
+    for rewrite in (option for option in _matching(node) if condition in option.mends):
         with suppress(CannotBuildError):
             fix = rewrite.fix(node, build := Builder(node, graph))
-            ahead = {x.producer for value in build.to_store for x in ancestry(value)}
-            added = [e.node for e in fix.edits if type(e) is Insert and e.node not in ahead]
+            folded = {x.producer for value in build.to_store for x in ancestry(value)}
+            added = [e.node for e in fix.edits if type(e) is Insert and e.node not in folded]
             if not any(_would_fail(new, graph) for new in added):
                 return fix._replace(edits=[*fix.edits, *map(Precompute, build.to_store)])
     return None
@@ -45,7 +45,7 @@ def fix_for_a_failure(problem: Problem, graph: Context) -> Fix | None:
 def fix_for_speed(node: Node, graph: Context) -> Fix | None:
     if node.op not in HAVE_A_FASTER_FORM or not _is_plain_float(node, graph):
         return None
-    for rewrite in (found for found in _matching(node) if found.saves_time):
+    for rewrite in (option for option in _matching(node) if option.saves_time):
         with suppress(CannotBuildError):
             fix = rewrite.fix(node, Builder(node, graph))
             if graph.pays(fix.edits):

@@ -46,11 +46,11 @@ class Rule:
         return ()
 
     def time_lost(self, match: Match, graph: Context) -> float:
-        """In nanoseconds, by the forecast."""
+        """The nanoseconds that the match costs on each call, by the forecast."""
         return graph.forecast.time_of(match.nodes)
 
     def could_have_fired(self, was_lowered: bool, was_compared: bool) -> bool:
-        """False where the run gave it nothing to look at, so its silence means nothing."""
+        """Whether the rule could have fired in this run. Used to report unused ignores."""
         return True
 
     def runs_on(self, target: Target) -> bool:
@@ -71,8 +71,8 @@ class Rule:
 
     @cached_property
     def variants(self) -> list[Variant]:
-        attributes = (each for kind in reversed(type(self).__mro__) for each in vars(kind).values())
-        return [each for each in attributes if isinstance(each, Variant)]
+        attributes = (attr for kind in reversed(type(self).__mro__) for attr in vars(kind).values())
+        return [attr for attr in attributes if isinstance(attr, Variant)]
 
     @property
     def family(self) -> str:
@@ -81,9 +81,8 @@ class Rule:
     @property
     def manual(self) -> str:
         summary, _, rest = (self.__doc__ or "").partition("\n")
-        return "\n".join(
-            [summary, *(line.removeprefix("    ") for line in rest.splitlines())]
-        ).strip()
+        lines = [summary, *(line.removeprefix("    ") for line in rest.splitlines())]
+        return "\n".join(lines).strip()
 
     @property
     def summary(self) -> str:

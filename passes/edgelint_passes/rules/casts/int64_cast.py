@@ -1,11 +1,5 @@
 from edgelint_passes.analysis.int32_casts import narrow_to_int32
-from edgelint_passes.editing.builder import Builder
-from edgelint_passes.editing.edits import (
-    Edit,
-    Retype,
-    SetArgument,
-    keep_copying,
-)
+from edgelint_passes.editing.edits import Edit, Retype, SetArgument, keep_copying
 from edgelint_passes.ir import INT32, INT64, Node, Op
 from edgelint_passes.rules.rule import Context, Fix, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
@@ -41,11 +35,8 @@ class Int64Cast(Rule):
         edits += [SetArgument(cast, "dtype", INT32) for cast in narrowing.casts]
         fix = None
         with graph.builder(like=node) as build:
-            edits += [edit for each in narrowing.literals for edit in _narrow_other(each, build)]
+            for reader in narrowing.literals:
+                narrow = build.cast(reader.args["other"], INT32)
+                edits += [*build.insert(before=reader), SetArgument(reader, "other", narrow)]
             fix = Fix(edits, None if narrowing.fits else "a value beyond int32 would wrap")
         return self.match(node, message, fix)
-
-
-def _narrow_other(reader: Node, build: Builder) -> list[Edit]:
-    narrow = build.cast(reader.args["other"], INT32)
-    return [*build.insert(before=reader), SetArgument(reader, "other", narrow)]

@@ -27,10 +27,7 @@ class LossyCastChain(Rule):
             return None
         if source.is_discrete and middle.is_discrete and graph.range_of(first.input).fits(middle):
             return None
-        if (
-            middle.kind == result.kind
-            and middle.bits >= result.bits
-            and (middle.is_integer or middle.holds(result))
-        ):
+        is_narrowed = middle.kind == result.kind and middle.bits >= result.bits
+        if is_narrowed and (middle.is_integer or middle.holds(result)):
             return None  # the last cast loses all that the first one does
         return self.match(node, f"relies on the loss in {source} to {middle} to {result}")

@@ -1,1 +1,1 @@
-"""Nodes that hand on what they were given."""
+"""Nodes that return their input unchanged."""

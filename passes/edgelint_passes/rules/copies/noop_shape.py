@@ -33,13 +33,12 @@ class NoopShape(Rule):
 
 
 def _takes_everything(node: Node) -> bool:
-    """Export may have recorded the size under a guard that the file does not keep."""
+    """Whether a slice is whole at every size. Export's guard on its shape is not in the file."""
     size = node.input.shape[node.args["dim"]]
     if isinstance(size, int):
         return True
-    start, end = (
-        n.size if isinstance(n, Value) else n for n in (node.args["start"], node.args["end"])
-    )
+    limits = (node.args["start"], node.args["end"])
+    start, end = (limit.size if isinstance(limit, Value) else limit for limit in limits)
     largest = min(sizes.bounds(size)[1], 2**62)
     from_first = node.args["start"] is None or start in (0, size * -1)
     from_first |= start is not None and sizes.bounds(start)[1] <= -largest

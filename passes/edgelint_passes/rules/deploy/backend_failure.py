@@ -13,7 +13,7 @@ class BackendFailure(ForecastRule):
 
     On XNNPACK these are a batch norm in a top-level `nn.Sequential`, a tensor of seven dimensions,
     a pad of infinity, a 1-D or a quantized convolution that is called twice, and some of
-    torchao's `quantize_` configurations. Where a later release of ExecuTorch has mended one, the
+    torchao's `quantize_` configurations. Where a later release of ExecuTorch has fixed one, the
     finding says so and depends on the setting `executorch`.
 
     XNNPACK also gets a softmax along the last of four dimensions wrong, after a convolution or a

@@ -6,15 +6,10 @@ from edgelint_passes.ir.operators import VENDOR_NAMESPACES
 from edgelint_passes.rules.rule import Context, Match, Rule, Variant
 from edgelint_passes.targets.costs import Pattern
 
-_COMPUTES_NOTHING = MOVES | {
-    Op.QUANTIZE,
-    Op.DEQUANTIZE,
-    Op.ELIDED_VIEW,
-    Op.DELEGATE,
-    Op.ASSERT_METADATA,
-    Op.DROPOUT,
-}
-_ARE_EXPLAINED = (Op.CONVOLUTION, Op.RELU, Op.RELU6, Op.HARDTANH)  # if another rule names them
+_COMPUTES_NOTHING = MOVES.union(
+    (Op.QUANTIZE, Op.DEQUANTIZE, Op.ELIDED_VIEW, Op.DELEGATE, Op.ASSERT_METADATA, Op.DROPOUT)
+)
+_MAY_BE_REPORTED = (Op.CONVOLUTION, Op.RELU, Op.RELU6, Op.HARDTANH)  # by another rule already
 _FUSED_INTO_ITS_INPUT = (Op.RELU, Op.RELU6, Op.HARDTANH, Op.CLAMP, Op.BATCH_NORM)
 
 
@@ -39,20 +34,17 @@ class FloatIsland(Rule):
         nodes = list(graph)
         is_marked = any(ARM_MARK in str(node.meta.get("custom")) for node in nodes)
         for node in _between_conversions(nodes, graph):
-            if node.op in _COMPUTES_NOTHING or (
-                node.op in _ARE_EXPLAINED and node in graph.reported
-            ):
+            is_reported = node.op in _MAY_BE_REPORTED and node in graph.reported
+            if node.op in _COMPUTES_NOTHING or is_reported:
                 continue
             is_left_out = not is_marked_as_quantized(node) if is_marked else _feeds_floats(node)
             is_left_out |= bool(graph.target.why_not_quantized(node))
             if graph.program.is_lowered or is_left_out or _stays_a_float_kernel(node, graph):
-                message = (
-                    f"{node.operator.title} computes {node.output.type} amid quantized operators"
-                )
+                title = node.operator.title
+                message = f"{title} computes {node.output.type} amid quantized operators"
                 cause, advice = _cause(node, graph)
-                yield self.match(
-                    node, f"{message}, as {cause}" if cause else message, advice=advice
-                )
+                message += f", as {cause}" if cause else ""
+                yield self.match(node, message, advice=advice)
 
 
 def _cause(node: Node, graph: Context) -> tuple[str | None, str | None]:
@@ -76,21 +68,19 @@ def _between_conversions(nodes: list[Node], graph: Context) -> list[Node]:
 
 
 def _stays_a_float_kernel(node: Node, graph: Context) -> bool:
-    kernels = (each.operator for each in graph.forecast.on_cpu(node) if each.output.dtype.is_float)
-    return any(each.op not in MOVES and each.namespace not in VENDOR_NAMESPACES for each in kernels)
+    operators = (n.operator for n in graph.forecast.on_cpu(node) if n.output.dtype.is_float)
+    return any(x.op not in MOVES and x.namespace not in VENDOR_NAMESPACES for x in operators)
 
 
 def _feeds_floats(node: Node) -> bool:
-    """The parts of one decomposed operator, or a layer and its activation, are quantized as one."""
+    """Whether its result reaches a float operator, with no quantize node in between."""
     origin, pending = node.meta.get("torch_fn"), node.output.readers
     for reader in pending:
+        # The nodes of one decomposed operator, or a layer and its activation, are quantized as one.
         is_same_call = origin and reader.meta.get("torch_fn") == origin
+        is_fused = reader.operator.functional_op in _FUSED_INTO_ITS_INPUT
         if reader.op in MOVES and len(pending) < 64:
             pending += reader.output.readers
-        elif not (
-            is_same_call
-            or reader.op in _COMPUTES_NOTHING
-            or reader.operator.functional_op in _FUSED_INTO_ITS_INPUT
-        ):
+        elif not (is_same_call or reader.op in _COMPUTES_NOTHING or is_fused):
             return True
     return False

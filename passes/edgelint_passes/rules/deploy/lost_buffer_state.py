@@ -28,6 +28,5 @@ class LostBufferState(Rule):
     def check_program(self, graph: Context) -> Iterator[Match]:
         for buffer, node in carried_state(graph.ir).items():
             if buffer.role is Role.BUFFER and graph.program.weights.is_all_zero(buffer) is False:
-                yield self.match(
-                    node, f"buffer {buffer.state_name} is updated, and does not start at zero"
-                )
+                message = f"buffer {buffer.state_name} is updated, and does not start at zero"
+                yield self.match(node, message)

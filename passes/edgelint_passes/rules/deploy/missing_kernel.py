@@ -22,7 +22,7 @@ class MissingKernel(ForecastRule):
     kernel lowers, and then the method fails to load. An ATen operator is judged by those that it
     decomposes into.
 
-    The fix spells sorts, shifts, `cumprod`, `var_mean`, `bucketize`, `masked_select`, antialiased
+    The fix writes sorts, shifts, `cumprod`, `var_mean`, `bucketize`, `masked_select`, antialiased
     resizing and torchao's quantization with operators that have kernels. A Fourier transform of up
     to 1,024 points becomes a product with a stored matrix.
 

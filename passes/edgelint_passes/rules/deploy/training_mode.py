@@ -42,9 +42,9 @@ class TrainingMode(Rule):
 
 
 def _in_eval_mode(node: Node, graph: Context, **arguments: object) -> Fix | None:
-    """Decomposed, each of the two modes is another operator."""
+    """Switches a node to eval mode. Only in ATen: decomposed, each mode is its own operator."""
     is_switched = graph.dialect is Dialect.ATEN and len(node.outputs) == 1
-    # Idle dropout hands back its input, where a later write would then show.
+    # Inactive dropout returns its input, where a later write would then show.
     if not is_switched or not graph.aliasing.is_never_written_after(node.output, node):
         return None
     return Fix.unsafe(set_arguments(node, arguments), "it computes as after model.eval()")

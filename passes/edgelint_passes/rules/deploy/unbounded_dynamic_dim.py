@@ -41,9 +41,8 @@ class UnboundedDynamicDim(Rule):
         for node in graph:
             for value in node.outputs:
                 for dim in _unbounded(value, seen):
-                    message = (
-                        f"dimension {dim} of {value.type} depends on data, and has no upper bound"
-                    )
+                    subject = f"dimension {dim} of {value.type}"
+                    message = f"{subject} depends on data, and has no upper bound"
                     advice = "bound it with torch._check(size <= ...)"
                     yield self.match(node, message, variant=self.from_data, advice=advice)
 

@@ -23,9 +23,7 @@ class UnloadableEdgeArchive(Rule):
     advice = "save it with executorch.exir.save"
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:
-        if model.container == TORCH_SAVE and any(
-            each.dialect is Dialect.EDGE for each in model.programs
-        ):
-            yield self.match(
-                None, "this edge program was written by torch.export.save; use exir.save"
-            )
+        dialects = (program.dialect for program in model.programs)
+        if model.container == TORCH_SAVE and Dialect.EDGE in dialects:
+            message = "this edge program was written by torch.export.save; use exir.save"
+            yield self.match(None, message)

@@ -45,10 +45,6 @@ class UnsharedState(Rule):
 
 
 def _own_buffers(program: Program) -> list[Value]:
-    """In a .pte, a buffer that is marked as shared has its place in the arena of all methods."""
+    """The buffers that a method reads, except those that a .pte puts in the shared arena."""
     buffers = (value for value in program.state if value.role is Role.BUFFER and value.readers)
-    return [
-        each
-        for each in buffers
-        if not (each.is_literal or (program.arena_bytes and each.is_shared))
-    ]
+    return [x for x in buffers if not (x.is_literal or (program.arena_bytes and x.is_shared))]

@@ -31,34 +31,28 @@ class UnsupportedLayout(ForecastRule):
             return fix
         if graph.model.medium is not Medium.ARCHIVE or graph.dialect is Dialect.EDGE:
             return None
-        odd = [v for v in graph.inputs if v.is_tensor and v.readers and not v.type.is_contiguous]
-        if problem.sample is None and any(each.is_stored for each in odd):
+        tensors = (value for value in graph.inputs if value.is_tensor and value.readers)
+        strided = [value for value in tensors if not value.type.is_contiguous]
+        if problem.sample is None and any(value.is_stored for value in strided):
             return None
-        inputs = [each for each in odd if problem.sample in (None, each)]
-        edits = [_taken_contiguous(each, graph) for each in inputs]
-        risk = "callers have to pass a contiguous tensor"
-        return (
-            Fix.unsafe([e for each in edits for e in each], risk) if edits and all(edits) else None
-        )
+        inputs = [value for value in strided if problem.sample in (None, value)]
+        per_input = [_taken_contiguous(value, graph) for value in inputs]
+        if not per_input or not all(per_input):
+            return None
+        edits = [edit for group in per_input for edit in group]
+        return Fix.unsafe(edits, "callers have to pass a contiguous tensor")
 
 
 def _taken_contiguous(value: Value, graph: Context) -> list[Edit]:
     storage = graph.aliasing[value]
-    if (
-        value.must_stay
-        or value.is_output
-        or value.is_mutated
-        or storage.last_write != NEVER
-        or storage.marks
-    ):
+    if value.must_stay or value.is_output or value.is_mutated:
         return []
-    if not value.type.is_dense:  # then only a view could tell
-        is_hidden = not any(each.operator.aliases or each.subgraphs for each in value.readers)
-        return (
-            [MakeContiguous(value)]
-            if is_hidden and inference.empty_like(value.type).is_contiguous
-            else []
-        )
+    if storage.last_write != NEVER or storage.marks:
+        return []
+    if not value.type.is_dense:  # then only a view could notice the new layout
+        if any(reader.operator.aliases or reader.subgraphs for reader in value.readers):
+            return []
+        return [MakeContiguous(value)] if inference.empty_like(value.type).is_contiguous else []
     # Inside the model it gets its old layout back, on which a `view` may rely.
     with graph.builder(like=value.readers[0]) as build:
         restored = build.clone(Value("", value.type.packed()), value.type.dim_order)

@@ -33,18 +33,16 @@ class UnsupportedMaxpool(Rule):
         forecast, windows = graph.forecast, pooling.windows(node)
         problem = forecast.problem_at(node)
         if not (problem and windows and problem.failure.cause is Cause.BACKEND):
-            pools = (each for each in forecast.on_cpu(node) if each.op is Op.MAX_POOL)
+            pools = (kernel for kernel in forecast.on_cpu(node) if kernel.op is Op.MAX_POOL)
             refusal = next(filter(None, map(forecast.refusal_of, pools)), None)
-            return (
-                self.match(node, refusal.reason) if refusal and forecast.target.delegate else None
-            )
+            if refusal and forecast.target.delegate:
+                return self.match(node, refusal.reason)
+            return None
         crash = problem.failure
         message = with_release(crash, forecast.runtime.release)
         if pooling.is_spelled_out(node):
             return self.match(node, message, fix_for_a_failure(problem, graph), variant=self.crash)
-        spelled = {
-            "kernel_size": [w.kernel for w in windows],
-            "dilation": [w.dilation for w in windows],
-        }
-        fix = Fix.safe(set_arguments(node, spelled | pooling.geometry_arguments(windows)))
+        kernel, dilation = [w.kernel for w in windows], [w.dilation for w in windows]
+        explicit = {"kernel_size": kernel, "dilation": dilation}
+        fix = Fix.safe(set_arguments(node, explicit | pooling.geometry_arguments(windows)))
         return self.match(node, message, fix, variant=self.crash, advice=crash.advice)

@@ -26,7 +26,7 @@ class DelegateSplit(Rule):
     name = "delegate-split"
     usual = Variant(warning(_COST), "Another rule's fix closes it")
     without_a_fix = Variant(note(_COST), "No fix is known")
-    advice = "the backend lacks this operator for these dtypes; another spelling may be delegated"
+    advice = "the backend lacks this operator for these dtypes; an equivalent one may be delegated"
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         forecast = graph.forecast
@@ -39,9 +39,8 @@ class DelegateSplit(Rule):
         for number, split in enumerate(splits):
             for node in split.operators:
                 if node not in explained:
-                    by_kind.setdefault((split.backend, node.operator.title), []).append(
-                        (node, number)
-                    )
+                    kind = (split.backend, node.operator.title)
+                    by_kind.setdefault(kind, []).append((node, number))
         for (backend, title), members in by_kind.items():
             involved = [splits[number] for number in dict.fromkeys(number for _, number in members)]
             share = f"{len(involved)} of the {len(splits)} splits" if splits[1:] else "the split"
@@ -63,50 +62,46 @@ class DelegateSplit(Rule):
             refusal = graph.forecast.refusal_of(nodes[0])
             advice = refusal and (refusal.advice or f"write it another way: {refusal.reason}")
             origins = list(dict.fromkeys(map(graph.forecast.origin_of, nodes)))
-            return self.match(
-                origins, message, variant=self.without_a_fix, advice=advice, topic=title
-            )
-        closed = sum(
-            all(node in gone for node in split.blockers or split.operators) for split in involved
-        )
+            variant = self.without_a_fix
+            return self.match(origins, message, variant=variant, advice=advice, topic=title)
+        blockers = (split.blockers or split.operators for split in involved)
+        closed = sum(all(node in gone for node in group) for group in blockers)
         removed = sum(node in gone for node in nodes)
         them = "them" if removed == len(nodes) else f"{removed} of them"
         message += f"; the fix of {' and '.join(rules)} removes {them}"
-        message += (
-            f", which with the other fixes closes {counted(closed, 'split')}" if closed else ""
-        )
+        if closed:
+            message += f", which with the other fixes closes {counted(closed, 'split')}"
         needs_lowering = any(gone[node].needs_lowering for node in nodes if node in gone)
         match = self.match(nodes, message, advice=f"fix {' and '.join(rules)}", topic=title)
         return match._replace(needs_lowering=needs_lowering)
 
     def time_lost(self, match: Match, graph: Context) -> float:
-        kernels = (each for node in match.nodes for each in graph.forecast.on_cpu(node))
-        return sum(
-            graph.forecast.kernel_time(n) for n in kernels if n.operator.title == match.topic
-        )
+        forecast = graph.forecast
+        kernels = (kernel for node in match.nodes for kernel in forecast.on_cpu(node))
+        return sum(forecast.kernel_time(n) for n in kernels if n.operator.title == match.topic)
 
 
 def _explained(splits: list[Split], gone: dict[Node, Match], graph: Context) -> set[Node]:
-    """The kernels that another rule speaks of, also one that the user has turned off."""
-    forecast, kernels = graph.forecast, [each for split in splits for each in split.operators]
-    found = {each for node in kernels if node.op is Op.WHERE for each in guard_nodes(node)}
-    found.update(each for each in kernels if each.op in HEAVY and graph.target.has_a_forecast)
-    meant = (each for each in splits if any(node.operator.is_tuned for node in each.operators))
-    found.update(each for split in meant for each in split.operators)
+    """The kernels that another rule reports, even a rule that the user has turned off."""
+    forecast = graph.forecast
+    kernels = [node for split in splits for node in split.operators]
+    covered = {step for node in kernels if node.op is Op.WHERE for step in guard_nodes(node)}
+    covered.update(node for node in kernels if node.op in HEAVY and graph.target.has_a_forecast)
+    intended = (split for split in splits if any(n.operator.is_tuned for n in split.operators))
+    covered.update(node for split in intended for node in split.operators)
     if forecast.is_lowered:
         # A fix also takes away what only its nodes read.
-        causes = {each: gone[each].nodes[0] if each in gone else each for each in kernels}
-        return found | {
-            n for n in kernels if graph.is_rewritten(n) or graph.is_rewritten(causes[n])
-        }
-    origins = {forecast.origin_of(each) for each in kernels if each not in found}
-    said = {each for each in origins if _is_said(each, graph)}
-    near = {n for each in origins - said for v in each.outputs for n in (each, *v.readers)}
-    said.update(removable_nodes(graph, [each for each in graph if each in near]))
-    return found | {each for each in kernels if forecast.origin_of(each) in said}
+        causes = {node: gone[node].nodes[0] if node in gone else node for node in kernels}
+        fixed = {n for n in kernels if graph.is_rewritten(n) or graph.is_rewritten(causes[n])}
+        return covered | fixed
+    origins = {forecast.origin_of(node) for node in kernels if node not in covered}
+    reported = {node for node in origins if _is_reported(node, graph)}
+    near = {n for node in origins - reported for out in node.outputs for n in (node, *out.readers)}
+    reported.update(removable_nodes(graph, [node for node in graph if node in near]))
+    return covered | {node for node in kernels if forecast.origin_of(node) in reported}
 
 
-def _is_said(node: Node, graph: Context) -> bool:
+def _is_reported(node: Node, graph: Context) -> bool:
     is_constant = bool(node.outputs) and node.output in graph.constants
     if graph.target.is_integer_only and node.op in CONVERSIONS:
         return True  # it is there for a float operator, which has its own finding

@@ -26,28 +26,21 @@ class MissingQuantParams(Rule):
         missing = [
             f"{side} {position} ({value.dtype})"
             for side, position, value in (program.boundary() if program.is_lowered else ())
-            if (side, position) not in program.recorded_scales and _holds_codes(value, side)
+            if (side, position) not in program.recorded_scales and _is_quantized(value, side)
         ]
         if missing:
-            named = ", ".join(missing[:3]) + (
-                f" and {len(missing) - 3} more" if missing[3:] else ""
-            )
-            yield self.match(
-                None, f"{program.name} records no scale for {named}", topic=program.name
-            )
+            more = f" and {len(missing) - 3} more" if missing[3:] else ""
+            message = f"{program.name} records no scale for {', '.join(missing[:3])}{more}"
+            yield self.match(None, message, topic=program.name)
 
 
-def _holds_codes(value: Value, side: str) -> bool:
+def _is_quantized(value: Value, side: str) -> bool:
     if not value.dtype.is_integer or value.dtype.bits > 16:
         return False
     nodes = value.readers if side == "input" else [value.producer] if value.producer else []
     if side == "input":
-        nodes += [
-            user
-            for view in nodes
-            if view.op in (Op.VIEW, Op.ELIDED_VIEW)
-            for user in view.output.users
-        ]
+        views = [node for node in nodes if node.op in (Op.VIEW, Op.ELIDED_VIEW)]
+        nodes += [user for view in views for user in view.output.users]
     elif nodes and nodes[0].op in (Op.VIEW, Op.ELIDED_VIEW) and nodes[0].input.producer:
         nodes = [nodes[0].input.producer]
     return any(node.op is Op.DELEGATE or "quantize" in node.operator.title for node in nodes)

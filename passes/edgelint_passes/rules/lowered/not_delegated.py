@@ -41,16 +41,12 @@ class NotDelegated(Rule):
         heavy = [n for n in graph if n.op in HEAVY and not backend.refusal(n)]
         convolutions = sum(node.op is Op.CONVOLUTION for node in heavy)
         if convolutions or sum(map(multiply_adds, heavy)) >= _MANY_MULTIPLY_ADDS:
-            work = (
-                counted(convolutions, "convolution")
-                if convolutions
-                else counted(len(heavy), "matrix product")
-            )
+            noun = "convolution" if convolutions else "matrix product"
+            work = counted(convolutions or len(heavy), noun)
             message = f"{graph.program.name} calls no delegate, and has {work} on portable kernels"
             advice = 'set target = "portable" if that is meant'
-            yield self.match(heavy, message, variant=self.slow, advice=advice)._replace(
-                needs_lowering=True
-            )
+            match = self.match(heavy, message, variant=self.slow, advice=advice)
+            yield match._replace(needs_lowering=True)
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:
         if not model.is_lowered or options.target is GENERIC:
@@ -67,9 +63,8 @@ class NotDelegated(Rule):
             yield match._replace(needs_lowering=not others)
         elif others:
             advice = f"link {others} into the app as well"
-            yield self.match(
-                None, f"the model calls {others} beside {wanted}", variant=self.mixed, advice=advice
-            )
+            message = f"the model calls {others} beside {wanted}"
+            yield self.match(None, message, variant=self.mixed, advice=advice)
 
 
 def _has_a_backend(model: Model) -> bool:
@@ -78,10 +73,6 @@ def _has_a_backend(model: Model) -> bool:
 
 def _refuses_the_heavy_work(model: Model, options: Options) -> bool:
     backend = options.target.backends(options.runtime)[-1]
-    refusals = [
-        backend.refusal(node)
-        for program in model.programs
-        for node in program.nodes
-        if node.op in HEAVY
-    ]
+    heavy = (node for program in model.programs for node in program.nodes if node.op in HEAVY)
+    refusals = [backend.refusal(node) for node in heavy]
     return options.target.has_a_forecast and bool(refusals) and all(refusals)

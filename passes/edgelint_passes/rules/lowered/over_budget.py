@@ -32,45 +32,40 @@ class OverBudget(Rule):
         program, budgets = graph.program, graph.options.budgets
         measured = graph.options.fidelity.get(program.name)
         if measured and measured.worst and budgets.sqnr is not None:
-            yield from self._of_the_noise(*measured.worst, budgets.sqnr, program.name)
+            yield from self._check_sqnr(*measured.worst, budgets.sqnr, program.name)
         if budgets == Budgets():
             return
         known, target = graph.options.earlier, graph.target.name
         alone = None if program.is_getter else known.get((target, ""))
         earlier = known.get((target, program.name), alone) or [None] * 4
-        for field, limit, used, before in zip(
-            Budgets._fields[:4], budgets[:4], uses(graph), earlier, strict=True
-        ):
+        rows = zip(Budgets._fields[:4], budgets[:4], uses(graph), earlier, strict=True)
+        for field, limit, used, before in rows:
             budget, is_the_file = field.replace("_", "-"), field == "file_size"
             basis = f" from {before:,}" if isinstance(limit, Growth) and before is not None else ""
             if isinstance(limit, Growth):
                 limit = None if before is None else int(before * (1 + limit.share)) + limit.amount
-            is_said = is_the_file and program.is_lowered and program is not graph.model.programs[0]
-            if used is not None and limit is not None and used > limit and not is_said:
-                subject, unit = (
-                    "the file" if is_the_file else program.name,
-                    " bytes" if "size" in field else "",
-                )
+            if is_the_file and program.is_lowered and program is not graph.model.programs[0]:
+                continue  # the first method has reported the file's size
+            if used is not None and limit is not None and used > limit:
+                subject = "the file" if is_the_file else program.name
+                amount = f"{used:,} bytes" if "size" in field else f"{used:,}"
                 verb = "is" if program.is_lowered else "is predicted to be"
-                message = (
-                    f"{budget} of {subject} {verb} {used:,}{unit}, and the budget is {limit:,}"
-                )
+                message = f"{budget} of {subject} {verb} {amount}, and the budget is {limit:,}"
                 message += "" if graph.is_forecast_sure else f", on {graph.forecast.target.name}"
                 message += f", by its growth{basis}" if basis else ""
                 yield self.match(None, message, topic=f"{budget} {subject}")._replace(amount=used)
 
-    def _of_the_noise(self, place: int, found: float, least: float, method: str) -> Iterator[Match]:
-        if found < least:
-            message = (
-                f"sqnr of output {place} of {method} is {found:.1f} dB, and the budget is {least:g}"
-            )
+    def _check_sqnr(self, place: int, sqnr: float, least: float, method: str) -> Iterator[Match]:
+        if sqnr < least:
+            subject = f"sqnr of output {place} of {method}"
+            message = f"{subject} is {sqnr:.1f} dB, and the budget is {least:g}"
             advice = "see the layers that lose most; lower the budget if that is meant"
             match = self.match(None, message, advice=advice, topic=f"sqnr {method}")
-            yield match._replace(amount=math.ceil(least - found))
+            yield match._replace(amount=math.ceil(least - sqnr))
 
 
 def uses(graph: Context) -> tuple[int | None, int | None, int, int]:
-    """In the order of the budgets."""
+    """What the program uses of each budget, in the order of the fields of `Budgets`."""
     program, forecast = graph.program, graph.forecast
     memory = forecast.arena_bytes + (forecast.delegate_scratch_bytes or 0)
     size = graph.model.total_bytes if program.is_lowered else forecast.file_bytes

@@ -18,26 +18,23 @@ def is_fixable_in_place(match: Match, rule: NodeRule, graph: Context) -> bool:
 
 
 def removable_nodes(graph: Context, nodes: Sequence[Node]) -> dict[Node, Match]:
-    """Those that a fix would take away, each with the match that has it. They are in order."""
+    """Maps each node that a fix would remove to that fix's match. `nodes` are in graph order."""
     gone: dict[Node, Match] = {}
     still_read: set[Value] = set()
     removers = [rule for rule in graph.all_rules if rule.fix_kind is FixKind.BYPASS]
-    found = ((r, r.check(n, graph)) for n in nodes for r in removers if n.op in r.roots)
-    for rule, each in found:
-        if each is None or each.fix is None:
+    for rule, node in ((r, n) for n in nodes for r in removers if n.op in r.roots):
+        match = rule.check(node, graph)
+        if match is None or match.fix is None:
             continue
-        needs_lowering = graph.program.is_lowered and not is_fixable_in_place(each, rule, graph)
-        match = each._replace(needs_lowering=needs_lowering)
-        for edit in each.fix.edits:
+        needs_lowering = graph.program.is_lowered and not is_fixable_in_place(match, rule, graph)
+        for edit in match.fix.edits:
             if isinstance(edit, Remove):
-                gone.setdefault(edit.node, match)
+                gone.setdefault(edit.node, match._replace(needs_lowering=needs_lowering))
             elif isinstance(edit, Redirect | Insert):
                 still_read.update([edit.new] if isinstance(edit, Redirect) else edit.node.inputs)
     for node in reversed(nodes):
         users = [user for value in node.outputs for user in value.readers]
-        is_orphan = (
-            users and all(user in gone for user in users) and still_read.isdisjoint(node.outputs)
-        )
-        if is_orphan and node.operator.is_pure:
+        is_orphan = users and all(user in gone for user in users)
+        if is_orphan and still_read.isdisjoint(node.outputs) and node.operator.is_pure:
             gone.setdefault(node, gone[users[0]])
     return gone

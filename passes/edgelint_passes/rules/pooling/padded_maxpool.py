@@ -16,7 +16,7 @@ class PaddedMaxpool(Rule):
 
         y = F.max_pool2d(x, 3, 2, 1)  # F.max_pool2d(F.pad(x, (1, 1, 1, 1), value=-inf), 3, 2)
 
-    In a quantized graph the fix pads with the value of the lowest code, between matching quantize
+    In a quantized graph the fix pads with the lowest quantized value, between matching quantize
     and dequantize nodes. It is unsafe in a float ATen or core ATen file, where calibration may
     follow and would see the -inf.
     """
@@ -31,44 +31,34 @@ class PaddedMaxpool(Rule):
 
     def check(self, node: Node, graph: Context) -> Match | None:
         windows = pooling.windows(node)
-        if (
-            not windows
-            or not any(w.padding for w in windows)
-            or graph.range_of(node.input).low >= 0
-        ):
+        if not windows or not any(window.padding for window in windows):
+            return None
+        if graph.range_of(node.input).low >= 0:
             return None
         message = f"max-pool pads {node.input.type}, which may be negative"
         return self.match(node, message, _split(node, windows, graph))
 
 
 def _split(pool: Node, windows: list[pooling.Window], graph: Context) -> Fix | None:
-    source, rank = pool.input, len(windows)
-    spatial = list(zip(windows, source.shape[-rank:], strict=True))
+    source = pool.input
+    spatial = list(zip(windows, source.shape[-len(windows) :], strict=True))
     if pooling.reads_indices(pool) or not all(
         w.is_same_pool(size, w._replace(padding=0), w.padding) and w.always_meets(size)
         for w, size in spatial
     ):
         return None
     with graph.builder(like=pool) as build:
-        return _padding_first(pool, windows, build, graph)
+        amounts = [window.padding for window in reversed(windows) for _ in range(2)]
+        padded = _pad(source, amounts, build, graph)
+        if not padded or padded.type.suggested_order != source.type.suggested_order:
+            return None
+        is_float = len(build.nodes) == 1 and source.dtype.is_float
+        unpadded = pooling.geometry_arguments([window._replace(padding=0) for window in windows])
+        edits = [*build.insert(before=pool), *set_arguments(pool, unpadded)]
+        edits.append(SetArgument(pool, pool.input_name, padded))
+        may_calibrate = is_float and graph.dialect is not Dialect.EDGE
+        return Fix(edits, "a later calibration would see the -inf" if may_calibrate else None)
     return None
-
-
-def _padding_first(
-    pool: Node, windows: list[pooling.Window], build: Builder, graph: Context
-) -> Fix | None:
-    source = pool.input
-    padded = _pad(source, [w.padding for w in reversed(windows) for _ in range(2)], build, graph)
-    if not padded or padded.type.suggested_order != source.type.suggested_order:
-        return None
-    is_float = len(build.nodes) == 1 and source.dtype.is_float
-    edits = build.insert(before=pool)
-    edits += set_arguments(
-        pool, pooling.geometry_arguments([w._replace(padding=0) for w in windows])
-    )
-    edits.append(SetArgument(pool, pool.input_name, padded))
-    may_calibrate = is_float and graph.dialect is not Dialect.EDGE
-    return Fix(edits, "a later calibration would see the -inf" if may_calibrate else None)
 
 
 def _pad(source: Value, amounts: list[int], build: Builder, graph: Context) -> Value | None:
@@ -80,9 +70,8 @@ def _pad(source: Value, amounts: list[int], build: Builder, graph: Context) -> V
         return None
     padded = build.pad(source, amounts, (using.quant_min - using.zero_point) * using.scale)
     build.like = dequantize
-    codes = build.quantize(padded, using)
-    if graph.has_no_later_write(dequantize) and graph.survives_requantizing(
-        dequantize, build.nodes[-1]
-    ):
-        return build.again(dequantize, codes)
-    return None
+    integers = build.quantize(padded, using)
+    if not graph.has_no_later_write(dequantize):
+        return None
+    is_exact = graph.survives_requantizing(dequantize, build.nodes[-1])
+    return build.again(dequantize, integers) if is_exact else None

@@ -11,7 +11,7 @@ class UnfusedPadMaxpool(Rule):
 
         y = F.max_pool2d(F.pad(x, (1, 1, 1, 1), value=-inf), 3, 2)  # F.max_pool2d(x, 3, 2, 1)
 
-    The pad's value must never win: -inf, zero after a ReLU, or the lowest quantized code. The pad
+    The pad's value must never win: -inf, zero after a ReLU, or the lowest quantized value. The pad
     must be spatial, symmetric and at most half the kernel, the output must keep its shape under
     `ceil_mode`, and the pool's indices must go unread.
     """

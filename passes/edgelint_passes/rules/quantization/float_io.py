@@ -17,7 +17,7 @@ _MAX_VIEWS = 8
 
 
 class Route(NamedTuple):
-    """From an input to what quantizes it, or from a dequantize to an output."""
+    """The path from an input to its quantize nodes, or from a dequantize to an output."""
 
     views: list[Node]  # in between, in the order in which they run
     conversions: list[Node]
@@ -47,16 +47,16 @@ class FloatIo(Rule):
             if using is None or not value.dtype.is_float:
                 continue
             boundary = Boundary(side, position, value.name, using)
-            edits = (_take if side == "input" else _give)(value, route, boundary, graph)
+            edits_of = _input_edits if side == "input" else _output_edits
+            edits = edits_of(value, route, boundary, graph)
             message = (
                 f"{side} {position} is {value.dtype}, where the model computes in {using.dtype} "
                 f"(scale {using.scale!r}, zero point {using.zero_point})"
             )
             fix = Fix.unsafe([*edits, Record(boundary)], _RISK) if edits else None
             advice = None if fix else _STILL_NEEDED
-            yield self.match(
-                route.conversions[0], message, fix, advice=advice, topic=f"{side} {position}"
-            )
+            topic = f"{side} {position}"
+            yield self.match(route.conversions[0], message, fix, advice=advice, topic=topic)
 
 
 def _route_in(value: Value) -> Route:
@@ -75,11 +75,11 @@ def _route_out(value: Value) -> Route:
     return Route(views, [node] if node and node.op is Op.DEQUANTIZE else [])
 
 
-def _take(value: Value, route: Route, boundary: Boundary, graph: Context) -> list[Edit]:
+def _input_edits(value: Value, route: Route, boundary: Boundary, graph: Context) -> list[Edit]:
     floats = [value, *(view.output for view in route.views)]
     if len(route.conversions) != len(floats[-1].readers) or value.is_mutated:
         return []
-    if any(each.must_stay for each in floats) or not all(
+    if any(tensor.must_stay for tensor in floats) or not all(
         quantization.parameters(node) == boundary.quantization
         and node.input.type.same_layout(node.output.type)
         and not (node.output.must_stay or node.output.is_output)
@@ -87,24 +87,24 @@ def _take(value: Value, route: Route, boundary: Boundary, graph: Context) -> lis
         for node in route.conversions
     ):
         return []
-    retypes = [Retype(each, boundary.quantization.dtype) for each in floats]
+    retypes = [Retype(tensor, boundary.quantization.dtype) for tensor in floats]
     return [*retypes, *(edit for node in route.conversions for edit in bypass(node))]
 
 
-def _give(value: Value, route: Route, boundary: Boundary, graph: Context) -> list[Edit]:
+def _output_edits(value: Value, route: Route, boundary: Boundary, graph: Context) -> list[Edit]:
     views, (dequantize,) = route
-    codes = dequantize.input
-    if codes.producer is None or not can_look_through([graph.output, *views, dequantize], graph):
+    integers = dequantize.input
+    if integers.producer is None or not can_look_through([graph.output, *views, dequantize], graph):
         return []
     if not views:
         results = list(graph.ir.outputs)
-        results[graph.program.user_outputs[boundary.position]] = codes
+        results[graph.program.user_outputs[boundary.position]] = integers
         return [SetArgument(graph.output, "values", results)]
     floats = [view.output for view in views]
-    is_private = all(len(each.readers) == 1 and not each.must_stay for each in floats)
+    is_private = all(len(tensor.readers) == 1 and not tensor.must_stay for tensor in floats)
     if not is_private or graph.aliasing[value].exits > 1:
         return []
-    if not codes.type.same_layout(dequantize.output.type):
+    if not integers.type.same_layout(dequantize.output.type):
         return []
-    retypes = [Retype(each, codes.dtype) for each in floats]
-    return [SetArgument(views[0], views[0].input_name, codes), *retypes]
+    retypes = [Retype(tensor, integers.dtype) for tensor in floats]
+    return [SetArgument(views[0], views[0].input_name, integers), *retypes]

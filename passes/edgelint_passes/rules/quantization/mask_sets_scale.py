@@ -1,10 +1,6 @@
 from edgelint_passes.analysis import scales
 from edgelint_passes.analysis.delegates import readers_of
-from edgelint_passes.analysis.scales import (
-    operands_of,
-    scale_of,
-    source_of,
-)
+from edgelint_passes.analysis.scales import operands_of, scale_of, source_of
 from edgelint_passes.analysis.spans import Spans, covered_by, levels_left
 from edgelint_passes.ir import Quantization, Value
 from edgelint_passes.rules.quantization.scale_rule import ScaleRule, named, or_finer
@@ -32,8 +28,8 @@ class MaskSetsScale(ScaleRule):
         using = is_set_by_a_mask(tensor)
         if not using:
             return None
-        sides = (spans.of(each, using) for each in operands_of(tensor))
-        levels = min((each.levels(using) for each in sides if each and each.high > 0), default=1)
+        sides = (spans.of(operand, using) for operand in operands_of(tensor))
+        levels = min((side.levels(using) for side in sides if side and side.high > 0), default=1)
         message = (
             f"a mask of about {covered_by(using).low:.3g} sets the scale of {named(tensor)}: "
             f"a step is {using.scale:.3g}, and the scores have {levels_left(levels, using)}"

@@ -21,7 +21,7 @@ _MAX_REACHED = 256
 
 
 @lookthrough
-def moved_codes() -> Expression:
+def moved_input() -> Expression:
     return chain(*_BETWEEN)(dequantize(ANY))
 
 
@@ -71,15 +71,15 @@ class MatmulQdqLayout(Rule):
 
 
 def _path_from_dequantize(operand: Value, graph: Context) -> list[Node]:
-    found = moved_codes.at(operand.producer) if operand.producer and not operand.must_stay else None
-    start, *path = reversed(found.nodes) if found else [None]
-    if start is None or (path and not quantization.parameters(start)):
+    found = moved_input.at(operand.producer) if operand.producer and not operand.must_stay else None
+    if not found:
+        return []
+    start, *views = reversed(found.nodes)
+    if views and not quantization.parameters(start):
         return []
     # Backends recognize a decomposed Linear by the permute of its weight.
-    is_linear = (
-        any(step and step.op is Op.PERMUTE for step in path) and start.output in graph.constants
-    )
-    return list(reversed(found.nodes)) if found and not is_linear else []
+    is_linear = any(step.op is Op.PERMUTE for step in views) and start.output in graph.constants
+    return [] if is_linear else [start, *views]
 
 
 def _paths_to_quantize(product: Node) -> list[list[Node]]:
@@ -87,14 +87,12 @@ def _paths_to_quantize(product: Node) -> list[list[Node]]:
     for step in reached:
         reached += step.output.users if step.op in _BETWEEN and len(reached) < _MAX_REACHED else ()
     ends = (n for n in dict.fromkeys(reached) if quantization.parameters(n) and n.output.users)
-    found = (
-        each for each in map(moved_product.at, ends) if each and each["product"] is product.output
-    )
-    return [list(reversed(each.nodes[:-1])) for each in found]
+    paths = filter(None, map(moved_product.at, ends))
+    return [list(reversed(path.nodes[:-1])) for path in paths if path["product"] is product.output]
 
 
 def _can_swap(path: list[Node]) -> bool:
-    """The views get the strides that they had only if the conversion keeps strides."""
+    """Whether the views keep their strides when they swap places with the conversion."""
     convert = path[0] if path[0].op is Op.DEQUANTIZE else path[-1]
     return convert.input.type.same_layout(convert.output.type) and not path[-1].output.must_stay
 

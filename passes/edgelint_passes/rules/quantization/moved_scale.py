@@ -1,13 +1,7 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis import scales
-from edgelint_passes.analysis.scales import (
-    kind_of,
-    scale_of,
-    source_of,
-    stored_as,
-    tensors_of,
-)
+from edgelint_passes.analysis.scales import kind_of, scale_of, source_of, stored_as, tensors_of
 from edgelint_passes.analysis.spans import covered_by
 from edgelint_passes.ir import Model, Quantization, Value, sizes
 from edgelint_passes.phrases import counted
@@ -25,7 +19,7 @@ class MovedScale(Rule):
 
     It needs `--since` or `edgelint diff`. Far is a scale that is four times as large or as small,
     or a zero point that moved by two fifths of the range. A new calibration on similar data stays
-    well within that. It is a note where the change mends a quantization that was ruined.
+    well within that. It is a note where the change repairs a quantization that was ruined.
     """
 
     name = "moved-scale"
@@ -59,32 +53,31 @@ class MovedScale(Rule):
 
 
 def scales_in(model: Model) -> dict[str, Scales]:
-    """By program. A file's only one is also filed under "", since its name may change."""
-    found: dict[str, Scales] = {}
-    programs = [each for each in model.programs if not each.is_getter]
+    """Each program's scales, by its name. A sole program is also under "", as it may be renamed."""
+    groups: dict[str, Scales] = {}
+    programs = [program for program in model.programs if not program.is_getter]
     for program in programs:
         places = _by_place(tensors_of(program)).items()
-        found[program.name] = {key: [*filter(None, map(scale_of, alike))] for key, alike in places}
-    return found | ({"": found[programs[0].name]} if len(programs) == 1 else {})
+        groups[program.name] = {key: [*filter(None, map(scale_of, alike))] for key, alike in places}
+    return groups | ({"": groups[programs[0].name]} if len(programs) == 1 else {})
 
 
 def _by_place(tensors: list[Value]) -> dict[tuple[object, ...], list[Value]]:
-    """Names change with each export, and operators, modules and shapes do not."""
-    found: dict[tuple[object, ...], list[Value]] = {}
+    """Groups quantized activations by operator, shape and module: names change with each export."""
+    groups: dict[tuple[object, ...], list[Value]] = {}
     for tensor in (x for x in tensors if scale_of(x) and not stored_as(x)):
         if not any(map(scale_of, scales.behind(tensor))):
             source = source_of(tensor)
             module = source.producer.module if source.producer else ""
-            found.setdefault((named(source), module), []).append(tensor)
-    return found
+            groups.setdefault((named(source), module), []).append(tensor)
+    return groups
 
 
 def _is_far(tensor: Value, old: Quantization, new: Quantization) -> bool:
     before, after = covered_by(old), covered_by(new)
-    widths = [each.high - each.low for each in (before, after)]
+    widths = [span.high - span.low for span in (before, after)]
     shift = abs(before.low / widths[0] - after.low / widths[1])
-    is_large = (
-        sizes.example(tensor.type.numel) >= _LEAST_ELEMENTS or kind_of(source_of(tensor)) == "input"
-    )
+    elements = sizes.example(tensor.type.numel)
+    is_large = elements >= _LEAST_ELEMENTS or kind_of(source_of(tensor)) == "input"
     ratio = _FAR_RATIO if is_large else _FAR_RATIO**2
     return max(widths) >= ratio * min(widths) or (is_large and shift >= _FAR_SHIFT)

@@ -30,7 +30,7 @@ class NoisyOutput(Rule):
         message = f"output {place} is at {decibels:.1f} dB on {measured.tried}"
         node, advice = None, None
         for layer in measured.worst_layers[:1]:
-            node = next((each for each in graph if each.name == layer.node), None)
+            node = next((other for other in graph if other.name == layer.node), None)
             message += f", and this {layer.operator} loses most, {layer}"
             advice = or_finer(self.advice, layer.operator, graph)
         yield self.match(node, message, advice=advice)

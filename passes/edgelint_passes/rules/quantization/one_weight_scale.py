@@ -1,7 +1,5 @@
 from edgelint_passes.analysis.channels import small_channels
-from edgelint_passes.analysis.scales import (
-    weight_of,
-)
+from edgelint_passes.analysis.scales import weight_of
 from edgelint_passes.analysis.spans import Spans, levels_left
 from edgelint_passes.ir import Value
 from edgelint_passes.rules.quantization.scale_rule import ScaleRule, named, quantizer_of

@@ -33,9 +33,8 @@ class QuantizerMismatch(Rule):
             return
         advice = f"quantize it with {quantizer.name}, through prepare_pt2e and convert_pt2e"
         if not any(node.op in CONVERSIONS for node in graph):
-            floats = [
-                n for n in graph if n.operator.is_kernel and n.outputs and n.output.dtype.is_float
-            ]
+            kernels = (node for node in graph if node.operator.is_kernel and node.outputs)
+            floats = [node for node in kernels if node.output.dtype.is_float]
             if target.is_integer_only and floats:
                 first = next((node for node in floats if node.op in HEAVY), floats[0])
                 message = f"the model is not quantized, and {target.name} computes only in integers"
@@ -48,8 +47,5 @@ class QuantizerMismatch(Rule):
         keeps_marks = graph.dialect is not Dialect.EDGE and (is_by_pt2e or target.is_integer_only)
         if is_arms != (quantizer.mark == ARM_MARK) and (is_arms or keeps_marks):
             which = "one of Arm's quantizers" if is_arms else "another quantizer than Arm's"
-            yield self.match(
-                None,
-                f"the model was quantized by {which}, and the target is {target.name}",
-                advice=advice,
-            )
+            message = f"the model was quantized by {which}, and the target is {target.name}"
+            yield self.match(None, message, advice=advice)

@@ -2,17 +2,14 @@ import math
 from collections.abc import Sequence
 
 from edgelint_passes.analysis import scales
-from edgelint_passes.analysis.scales import (
-    kind_of,
-    scale_of,
-)
+from edgelint_passes.analysis.scales import kind_of, scale_of
 from edgelint_passes.analysis.spans import Span, Spans, covered_by, levels_left
 from edgelint_passes.ir import Quantization, Value
 from edgelint_passes.rules.quantization.scale_rule import ScaleRule
 from edgelint_passes.rules.rule import Context, Match, Variant
 from edgelint_passes.targets.costs import note, warning
 
-_MOST_NOISE, _LEAST_ELEMENTS = 10**-1.6, 16  # beside the sample's energy, which is 16 dB
+_MOST_NOISE, _LEAST_ELEMENTS = 10**-1.6, 16  # as a share of the sample's energy: 16 dB
 _PIXELS = (1, 255)
 
 
@@ -45,7 +42,7 @@ class SampleOutOfRange(ScaleRule):
         covered, own = covered_by(using), Span(min(sample), max(sample))
         if not math.isfinite(sum(sample)) or _noise(sample, using) < _MOST_NOISE:
             return None
-        clipped = sum(not covered.low <= each <= covered.high for each in sample) / len(sample)
+        clipped = sum(not covered.low <= x <= covered.high for x in sample) / len(sample)
         is_a_sliver = own.levels(using) < (using.quant_max - using.quant_min) / 4
         effect = f"uses {levels_left(own.levels(using), using)}"
         effect = effect if is_a_sliver else f"has {clipped:.0%} of its elements clipped"

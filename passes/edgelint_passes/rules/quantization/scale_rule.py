@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.quantization import ARM_MARK
-from edgelint_passes.analysis.scales import (
-    kind_of,
-    tensors_of,
-)
+from edgelint_passes.analysis.scales import kind_of, tensors_of
 from edgelint_passes.analysis.spans import Spans
 from edgelint_passes.ir import Value, sizes
 from edgelint_passes.rules.rule import Context, Impact, Match, Rule
@@ -28,12 +25,12 @@ class ScaleRule(Rule):
 
 
 def named(tensor: Value) -> str:
-    """A blob has no lines, so its tensors are told apart by their shapes."""
+    """Describes a tensor by operator and shape, since a delegate's blob has no source lines."""
     return f"{kind_of(tensor)} of {list(map(sizes.example, tensor.shape))}"
 
 
 def quantizer_of(graph: Context) -> Quantizer | None:
-    """The one that made the model, as far as that shows."""
+    """The quantizer that made the model, as far as the graph and the target show."""
     own = (GENERIC.most_used if graph.target.runs_on_the_host else graph.target).quantizer
     own = GENERIC.most_used.quantizer if graph.target is GENERIC else own
     is_arms = any(ARM_MARK in str(node.meta.get("custom")) for node in graph)

@@ -1,15 +1,6 @@
 from edgelint_passes.analysis import scales
 from edgelint_passes.analysis.channels import small_channels
-from edgelint_passes.analysis.scales import (
-    LAYERS,
-    Operand,
-    kind_of,
-    operands_of,
-    scale_of,
-    source_of,
-    stored_as,
-    weight_of,
-)
+from edgelint_passes.analysis.scales import LAYERS, kind_of, operands_of, scale_of, source_of
 from edgelint_passes.analysis.spans import Span, Spans, covered_by, levels_left
 from edgelint_passes.ir import Quantization, Value
 from edgelint_passes.rules.quantization.mask_sets_scale import is_set_by_a_mask
@@ -56,13 +47,13 @@ class SharedScale(ScaleRule):
         return self.match(tensor.producer, message, advice=advice, topic=name)
 
 
-def _is_constant(operand: Operand) -> bool:
-    return not isinstance(operand, Value) or bool(stored_as(source_of(operand)))
+def _is_constant(operand: scales.Operand) -> bool:
+    return not isinstance(operand, Value) or bool(scales.stored_as(source_of(operand)))
 
 
 def _of_a_cat(cat: Value, using: Quantization, spans: Spans) -> Span | None:
-    parts = (spans.of(each, using) for each in operands_of(cat) if not _is_constant(each))
-    return next((each for each in parts if each and each.has_few_levels_in(using)), None)
+    parts = (spans.of(operand, using) for operand in operands_of(cat) if not _is_constant(operand))
+    return next((part for part in parts if part and part.has_few_levels_in(using)), None)
 
 
 def _of_a_sum(total: Value, using: Quantization, spans: Spans) -> Span | None:
@@ -71,11 +62,9 @@ def _of_a_sum(total: Value, using: Quantization, spans: Spans) -> Span | None:
         return None
     for small, large in (operands, operands[::-1]):
         part = None if _is_constant(small) else spans.of(small, using)
-        if (
-            part
-            and part.has_few_levels_in(using)
-            and (_is_constant(large) or _cancels(total, using))
-        ):
+        if not part or not part.has_few_levels_in(using):
+            continue
+        if _is_constant(large) or _cancels(total, using):
             return part
     return None
 
@@ -93,14 +82,14 @@ def _of_an_output(tensor: Value, using: Quantization, spans: Spans) -> str | Non
     if not scales.is_returned(tensor):
         return None
     channels = spans.of_channels(tensor) if kind_of(tensor) in LAYERS else _scaled(tensor, spans)
-    starved = [each.levels(using) for each in channels if each.has_few_levels_in(using)]
-    if not channels[1:] or len(starved) < _SOME * len(channels):
+    coarse = [span.levels(using) for span in channels if span.has_few_levels_in(using)]
+    if not channels[1:] or len(coarse) < _SOME * len(channels):
         return None
-    return f"{len(starved)} of its {len(channels)} channels have {levels_left(max(starved), using)}"
+    return f"{len(coarse)} of its {len(channels)} channels have {levels_left(max(coarse), using)}"
 
 
 def _scaled(product: Value, spans: Spans) -> list[Span]:
-    """For a tensor times a stored vector."""
+    """The range of each channel of a tensor times a stored vector, or [] for another product."""
     operands = operands_of(product)
     for x, vector in (operands, operands[::-1]) if len(operands) == 2 else ():
         vector = source_of(vector) if isinstance(vector, Value) else vector
@@ -114,7 +103,7 @@ def _scaled(product: Value, spans: Spans) -> list[Span]:
 
 
 def _of_channels(layer: Value, using: Quantization, graph: Context) -> str | None:
-    has_its_own_scales = (weight := weight_of(layer)) and weight.scales
+    has_its_own_scales = (weight := scales.weight_of(layer)) and weight.scales
     faint = small_channels(layer, graph.program.weights) if has_its_own_scales else None
     if faint is None:
         return None

@@ -56,27 +56,25 @@ class UncalibratedQuantization(Rule):
             yield self.match(node, flaw, variant=self.out_of_range, advice=_FINITE, topic="range")
         made = [n for n in conversions if n.op is Op.QUANTIZE and n.input not in graph.constants]
         unset = [n for n in made if (n.args.get("scale"), n.args.get("zero_point")) == _UNSET]
-        is_all = len(unset) == len(made) > 1 and any(not _is_an_input(each.input) for each in unset)
+        is_all = len(unset) == len(made) > 1 and any(not _is_an_input(n.input) for n in unset)
         if unset and any(n.output.dtype is INT8 and (is_all or _follows_a_layer(n)) for n in unset):
             calls = list(dict.fromkeys(n.delegate_call for n in unset if n.delegate_call))
-            yield self.match(
-                calls or unset, f"the quantization of {len(unset)} tensors {_NEVER_SET}"
-            )
+            message = f"the quantization of {len(unset)} tensors {_NEVER_SET}"
+            yield self.match(calls or unset, message)
         if never := [n for n in conversions if not unset and _is_a_weight_never_seen(n, graph)]:
             message = f"the observers of {counted(len(never), 'weight')} never ran{_ROUNDED}"
-            yield self.match(
-                never[0].output.readers[:1], message, advice=_RUN_ONCE, topic="weights"
-            )
+            layer = never[0].output.readers[:1]
+            yield self.match(layer, message, advice=_RUN_ONCE, topic="weights")
         for node in filter(_has_seen_only_zeros, made):
             message = f"{definition(node.input).name} is quantized as if it were always zero"
             yield self.match(node, message, variant=self.on_zeros, topic="zeros")
 
 
 def _is_a_weight_never_seen(node: Node, graph: Context) -> bool:
-    """As in dynamic quantization, where it seems that nothing needs calibration."""
+    """Whether it dequantizes a dynamically quantized layer's weight whose observer never ran."""
     is_a_weight = node.op is Op.DEQUANTIZE and node.input.is_stored and node.input.dtype is INT8
-    layers = (each for each in node.output.readers if each.op in HEAVY) if is_a_weight else ()
-    if not any(_is_dynamic(each.input) for each in layers):
+    layers = (reader for reader in node.output.readers if reader.op in HEAVY) if is_a_weight else ()
+    if not any(_is_dynamic(layer.input) for layer in layers):
         return False
     scales = node.args.get("scales")
     if not isinstance(scales, Value):
@@ -119,12 +117,9 @@ def _flaw_of(node: Node, graph: Context) -> str | None:
     low, high = node.args.get("quant_min"), node.args.get("quant_max")
     if node.operator.namespace == "torchao" or type(low) is not int or type(high) is not int:
         return None  # torchao's scales may be negative, and its zero points floats
-    return _flaw(numbers("scale", "scales"), numbers("zero_point", "zero_points"), low, high)
-
-
-def _flaw(scales: Sequence[float], zero_points: Sequence[float], low: int, high: int) -> str | None:
-    for scale in (each for each in scales if not 0 < each < math.inf):
+    scales, zero_points = numbers("scale", "scales"), numbers("zero_point", "zero_points")
+    for scale in (scale for scale in scales if not 0 < scale < math.inf):
         return f"a scale is {scale}, and has to be positive and finite"
-    for zero_point in (each for each in zero_points if not low <= each <= high):
+    for zero_point in (point for point in zero_points if not low <= point <= high):
         return f"a zero point is {zero_point}, outside the range of {low} to {high}"
     return None

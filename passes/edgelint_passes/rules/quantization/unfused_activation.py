@@ -19,7 +19,7 @@ class UnfusedActivation(Rule):
 
         torch.cat([x, F.relu6(conv(x))], 1)
 
-    Ethos-U folds a ReLU into its convolution only where the lowest code stands for zero. Before a
+    Ethos-U folds a ReLU into its convolution only where the lowest integer means zero. Before a
     `cat`, the quantizer gives it the scale of the other tensors, which may be negative.
 
     The fix quantizes the convolution's result with that scale too. The NPU then runs both, and the
@@ -52,7 +52,6 @@ class UnfusedActivation(Rule):
         fix = None
         with graph.builder(like=activation) as build:
             rounded = build.again(back, build.again(node, layer.output))
-            fix = Fix.rounding(
-                [*build.insert(activation), SetArgument(activation, "self", rounded)]
-            )
+            edits = [*build.insert(activation), SetArgument(activation, "self", rounded)]
+            fix = Fix.rounding(edits)
         return self.match([layer, activation], message, fix)

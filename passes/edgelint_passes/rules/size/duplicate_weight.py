@@ -30,23 +30,23 @@ class DuplicateWeight(Rule):
     advice = "make them one tensor before export, as in `head.weight = embedding.weight`"
 
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:
-        twins = [each for each in model.duplicate_weights if not each.movable[1:]]
-        state = (value for program in model.programs for value in program.state if twins)
-        internals = {value.state_name for value in state if _is_a_quantizers_own(value)}
-        return (self._of(each, model) for each in twins if not internals.issuperset(each.names))
+        groups = [group for group in model.duplicate_weights if not group.movable[1:]]
+        state = (value for program in model.programs for value in program.state if groups)
+        qparams = {value.state_name for value in state if _is_a_qparam(value)}
+        return (self._of(group, model) for group in groups if not qparams.issuperset(group.names))
 
-    def _of(self, twins: DuplicateWeights, model: Model, fix: Fix | None = None) -> Match:
-        first, *others = twins.names
-        wasted, more = in_bytes(twins.nbytes * len(others)), " and others" if others[1:] else ""
+    def _of(self, group: DuplicateWeights, model: Model, fix: Fix | None = None) -> Match:
+        first, *others = group.names
+        wasted, more = in_bytes(group.nbytes * len(others)), " and others" if others[1:] else ""
         message = f"{first} is stored again as {others[0]}{more}, which takes {wasted}"
         advice = _TIED if model.is_lowered and not fix else None
         return self.match(None, message, fix, advice=advice, topic=first)
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         model, pte, forecast = graph.model, graph.program.pte, graph.forecast
-        for twins in model.duplicate_weights if graph.program is model.programs[0] else ():
-            if pte and twins.movable[1:] and twins.movable not in pte.merged:
-                yield self._of(twins, model, Fix.safe([Share(twins.movable)]))
+        for group in model.duplicate_weights if graph.program is model.programs[0] else ():
+            if pte and group.movable[1:] and group.movable not in pte.merged:
+                yield self._of(group, model, Fix.safe([Share(group.movable)]))
         for value in () if graph.program.is_lowered else graph.program.state:
             if len(value.users) > 1 and value.type.nbytes >= NOTABLE_WEIGHT_BYTES:
                 places = {
@@ -55,16 +55,13 @@ class DuplicateWeight(Rule):
                     if forecast.is_delegated(user) or forecast.on_cpu(user)
                 }
                 if len(places) > 1 and not value.is_mutated:
-                    size = in_bytes(value.type.nbytes)
-                    message = (
-                        f"{value.state_name} ({size}) will be stored for the CPU and the delegate"
-                    )
+                    subject = f"{value.state_name} ({in_bytes(value.type.nbytes)})"
+                    message = f"{subject} will be stored for the CPU and the delegate"
                     yield self.match(places[True], message, variant=self.ahead, advice=_TIED)
 
 
-def _is_a_quantizers_own(value: Value) -> bool:
-    """Scales and zero points, which torchao stores for each layer and the user cannot tie."""
-    is_quantized = (each.operator.namespace in _QUANTIZED for each in value.users)
-    return (
-        bool(value.users) and all(is_quantized) and all(n.input is not value for n in value.users)
-    )
+def _is_a_qparam(value: Value) -> bool:
+    """Whether it is a scale or zero point, which torchao stores per layer and no user can tie."""
+    users = value.users
+    is_quantized = all(user.operator.namespace in _QUANTIZED for user in users)
+    return bool(users) and is_quantized and all(user.input is not value for user in users)

@@ -32,12 +32,10 @@ class ExternalWeights(Rule):
         needed, files, file_bytes, faults = model.external
         for fault in faults:
             yield self.match(None, fault, topic="faults")
+        needs = f"it needs {counted(needed, 'tensor')}"
         if files and not faults:
-            source = f"{' and '.join(files)} ({in_bytes(file_bytes)})"
-            message = f"it needs {counted(needed, 'tensor')} from {source}"
+            message = f"{needs} from {' and '.join(files)} ({in_bytes(file_bytes)})"
             yield self.match(None, message, variant=self.present, advice="ship them together")
         elif not faults:
-            message = (
-                f"it needs {counted(needed, 'tensor')} from a .ptd file, and none is beside it"
-            )
+            message = f"{needs} from a .ptd file, and none is beside it"
             yield self.match(None, message, variant=self.absent, topic="absent")

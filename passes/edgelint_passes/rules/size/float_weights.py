@@ -30,31 +30,30 @@ class FloatWeights(Rule):
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         program = graph.program
-        packed = [each for each in program.delegate_weights if each.shape[1:]]
-        if not (graph.is_quantized or any(not each.dtype.is_float for each in packed)):
+        packed = [value for value in program.delegate_weights if value.shape[1:]]
+        if not (graph.is_quantized or any(not value.dtype.is_float for value in packed)):
             return
         used = {program.weights.storage_of(v) or v: v for v in program.state if v.users}.values()
-        floats = [each for each in used if each.dtype.is_float and each.shape[1:]]
-        tables = [each for each in floats if _is_read_by(each, Op.EMBEDDING)]
+        floats = [value for value in used if value.dtype.is_float and value.shape[1:]]
+        tables = [value for value in floats if _is_read_by(value, Op.EMBEDDING)]
         layers = [v for v in floats if v not in tables and _is_read_by(v, *weights.HEAVY)]
-        layers += [each for each in packed if each.dtype.is_float]
+        layers += [value for value in packed if value.dtype.is_float]
         pte = graph.model.total_bytes if program.pte else graph.forecast.file_bytes
-        total = pte or sum(each.type.nbytes for each in used)
-        for kind, found in (("embeddings", tables), ("layers", layers)):
-            size = sum(each.type.nbytes for each in found)
+        total = pte or sum(value.type.nbytes for value in used)
+        for kind, group in (("embeddings", tables), ("layers", layers)):
+            size = sum(value.type.nbytes for value in group)
             if size >= max(_LEAST_BYTES, _LEAST_SHARE * total):
-                largest = max(found, key=lambda each: each.type.nbytes)
-                saved = sum(v.type.nbytes - v.type.nbytes * 8 // v.dtype.bits for v in found)
+                largest = max(group, key=lambda value: value.type.nbytes)
+                saved = sum(v.type.nbytes - v.type.nbytes * 8 // v.dtype.bits for v in group)
                 message = (
                     f"{in_bytes(size)} of {in_bytes(total)} are {kind} in floats, most of all "
                     f"{largest.state_name or largest.type}; in 8 bits the model would have about "
                     f"{in_bytes(total - saved)}"
                 )
-                advice = _FOR_TABLES if found is tables else None
+                advice = _FOR_TABLES if group is tables else None
                 yield self.match(largest.readers[:1], message, advice=advice, topic=kind)
 
 
 def _is_read_by(value: Value, *operators: Op) -> bool:
-    return any(
-        each.op in operators and "torchao" not in each.operator.full_name for each in value.users
-    )
+    users = (user for user in value.users if user.op in operators)
+    return any("torchao" not in user.operator.full_name for user in users)

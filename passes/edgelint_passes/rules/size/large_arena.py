@@ -29,7 +29,7 @@ class LargeArena(Rule):
         peak = graph.forecast.arena.at_the_peak()
         about = "" if graph.program.arena_bytes else "about "
         whole = f"the arena of {graph.program.name} is {about}{in_bytes(total)}"
-        named = [each for each in peak[:_MAX_NAMED] if each[1] >= total * _LEAST_SHARE] or peak[:1]
+        named = [pair for pair in peak[:_MAX_NAMED] if pair[1] >= total * _LEAST_SHARE] or peak[:1]
         if not named:
             yield self.match(None, whole)._replace(amount=total)
         for holder, nbytes in named:

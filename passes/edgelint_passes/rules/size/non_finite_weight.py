@@ -40,24 +40,22 @@ class NonFiniteWeight(Rule):
             infinite = highs + (lows if value.role is Role.PARAMETER else 0)
             if nans or infinite:
                 subject = value.state_name or f"a weight of {value.type}"
-                kinds = [
-                    counted(n, noun)
-                    for n, noun in ((nans, "NaN"), (infinite, "infinite number"))
-                    if n
-                ]
+                counts = ((nans, "NaN"), (infinite, "infinite number"))
+                kinds = [counted(count, noun) for count, noun in counts if count]
                 message = f"{subject} holds {' and '.join(kinds)}"
                 yield self.match(value.readers[:1], message, topic=subject)
 
 
 def _count(chunks: Iterable[bytes], dtype: DType) -> tuple[int, int, int]:
-    """NaNs, +inf and -inf. Each has every bit of its exponent set, which few finite numbers do."""
+    """Counts NaNs, +inf and -inf."""
     width, (code, infinity) = dtype.bits // 8, _INFINITIES[dtype]
     sign, top = 1 << dtype.bits - 1, infinity >> dtype.bits - 8
+    # These have every bit of the exponent set, so the top byte alone rules out most finite numbers.
     usual = bytes(byte for byte in range(256) if byte & top != top)
     seen: Counter[int] = Counter()
     for chunk in chunks:
         if chunk[width - 1 :: width].translate(None, usual):
             numbers = array(code, chunk[: len(chunk) // width * width])
-            seen.update(each for each in numbers if each & infinity == infinity)
+            seen.update(bits for bits in numbers if bits & infinity == infinity)
     highs, lows = seen.pop(infinity, 0), seen.pop(sign | infinity, 0)
     return seen.total(), highs, lows

@@ -27,24 +27,24 @@ class UnusedWeight(Rule):
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         program = graph.program
-        idle = [v for v in program.state if not (v.users or v.is_mutated)]
-        idle = [value for value in idle if value.type.nbytes >= NOTABLE_WEIGHT_BYTES]
-        if not idle:
+        unused = [v for v in program.state if not (v.users or v.is_mutated)]
+        unused = [value for value in unused if value.type.nbytes >= NOTABLE_WEIGHT_BYTES]
+        if not unused:
             return
         used = [(p, v) for p in graph.model.programs for v in p.state if v.users or v.is_mutated]
         names = {value.state_name for _, value in used} - {""}
-        least = min(value.type.nbytes for value in idle)
-        alike = ((each, value) for each, value in used if value.type.nbytes >= least)
-        storages = {each.weights.storage_of(value) for each, value in alike} - {None}
-        idle = [v for v in idle if v.state_name not in names]
-        idle = [v for v in idle if program.weights.storage_of(v) not in storages]
-        left = _left_by_the_quantizer(idle, graph)
+        least = min(value.type.nbytes for value in unused)
+        alike = ((owner, value) for owner, value in used if value.type.nbytes >= least)
+        storages = {owner.weights.storage_of(value) for owner, value in alike} - {None}
+        unused = [v for v in unused if v.state_name not in names]
+        unused = [v for v in unused if program.weights.storage_of(v) not in storages]
+        left = _left_by_the_quantizer(unused, graph)
         if left:
-            size = in_bytes(sum(each.type.nbytes for each in left))
+            size = in_bytes(sum(value.type.nbytes for value in left))
             message = f"the quantizer left {counted(len(left), 'float weight')} behind ({size})"
             # Under the first one's name, so that a baseline which lists each covers this.
             yield self.match(None, message, advice=_LEFT_BEHIND, topic=left[0].state_name)
-        for value in (each for each in idle if each not in left):
+        for value in (value for value in unused if value not in left):
             subject = value.state_name or str(value.type)
             message = f"nothing reads {subject} ({in_bytes(value.type.nbytes)})"
             variant = self.pte if program.pte else self.usual
@@ -52,8 +52,11 @@ class UnusedWeight(Rule):
             yield self.match(None, message, fix, variant=variant, topic=subject)
 
 
-def _left_by_the_quantizer(idle: list[Value], graph: Context) -> list[Value]:
-    """It also folds some, such as a table of positions, so not each has a quantized twin."""
+def _left_by_the_quantizer(unused: list[Value], graph: Context) -> list[Value]:
+    """The float weights that quantizing left unused.
+
+    It also folds some, such as a table of positions, so one quantized counterpart is enough.
+    """
     shapes = {n.input.shape for n in graph if n.op is Op.DEQUANTIZE and n.input.is_stored}
-    floats = [each for each in idle if each.dtype.is_float and not graph.program.is_lowered]
-    return floats if any(each.shape in shapes for each in floats) else []
+    floats = [value for value in unused if value.dtype.is_float and not graph.program.is_lowered]
+    return floats if any(value.shape in shapes for value in floats) else []

@@ -22,8 +22,8 @@ class ConstantComputation(Rule):
     rounding fix, since numpy computes the result. In the passes it is safe.
 
     It does not store what is cheaper to compute, such as a tensor of zeros, or a weight that is
-    broadcast. Constants that replace
-    no weight may add 1.5% to the weights, or 64 KiB, and more only to save a tenth of the time.
+    broadcast. Constants that replace no weight may add 1.5% to the weights, or 64 KiB, and more
+    only to save a tenth of the time.
 
     A weight's permute or dequantize is no finding, since delegates absorb it, and nothing is
     computed ahead from a quantized or half-precision weight in a wider type. Nor is a lone number,
@@ -51,19 +51,17 @@ class ConstantComputation(Rule):
             if all(user.outputs and user.output in foldable for user in value.readers):
                 continue
             edits = list(map(Precompute, budget.worth_storing(value)))
-            yield self.match(
-                node,
-                f"computes the same {value.type} on every call",
-                (Fix.safe if _is_in_the_passes(graph) else Fix.rounding)(edits) if edits else None,
-                # A large one must not hide in a group behind a small mask.
-                topic="large" if value.type.nbytes > MAX_BYTES else "",
-            )
+            graded = Fix.safe if _is_in_the_passes(graph) else Fix.rounding
+            message = f"computes the same {value.type} on every call"
+            # A large one must not hide in a group behind a small mask.
+            topic = "large" if value.type.nbytes > MAX_BYTES else ""
+            yield self.match(node, message, graded(edits) if edits else None, topic=topic)
 
     def time_lost(self, match: Match, graph: Context) -> float:
-        """Work that several results share is counted for the first of them."""
+        """The time of the work behind the result. Shared work counts for the first result only."""
         work, counted = list(match.nodes), graph.memory(_Counted)
         for node in work:
-            for source in filter(None, (each.producer for each in needed_by(node))):
+            for source in filter(None, (value.producer for value in needed_by(node))):
                 if source not in counted:
                     counted.add(source)
                     work.append(source)
@@ -76,51 +74,49 @@ def _is_in_the_passes(graph: Context) -> bool:
 
 
 def _is_a_lone_number(value: Value, graph: Context) -> bool:
-    """But for the cast that lowering makes of the 1 in `x + 1`, which splits a delegate."""
+    """Whether it is a scalar to leave alone. The cast of 1 in `x + 1` is not: it splits a call."""
     node = value.producer
     if value.type.numel != 1:
         return False
     if not (node and node.op is Op.CAST and node.input.is_stored and _is_in_the_passes(graph)):
         return True
     backends = graph.target.backends(graph.options.runtime)
-    return graph.is_quantized or not any(each.delegate for each in backends)
+    return graph.is_quantized or not any(backend.delegate for backend in backends)
 
 
 class _Counted(set[Node]):
-    """The work whose time a finding has been given."""
+    """The nodes whose time is already counted for a finding."""
 
 
 class _Budget:
     def __init__(self, graph: Context, foldable: dict[Value, bool]) -> None:
         self._graph, self._foldable = graph, foldable
         state = graph.program.state
-        added = [each for each in state if each.state_name.startswith(PRECOMPUTED)]
+        added = [value for value in state if value.state_name.startswith(PRECOMPUTED)]
         spent = (v.type.nbytes for v in added if any(user.op not in HEAVY for user in v.users))
-        held = [*(each for each in state if each.users), *graph.program.delegate_weights]
-        weights = sum(each.type.nbytes for each in held)
+        held = [*(value for value in state if value.users), *graph.program.delegate_weights]
+        weights = sum(value.type.nbytes for value in held)
         self._room = max(weights * _ROOM, _LEAST_ROOM) - sum(spent)
 
     def worth_storing(self, value: Value) -> list[Value]:
-        """The value or else, as for a mask that is expanded, what it is made of."""
+        """Picks what to store: the value or else, as for an expanded mask, its sources."""
         chosen, pending = [], [value]
-        for each in pending:
-            is_work = self._foldable.get(each) and not _is_a_lone_number(each, self._graph)
-            if each.producer is None or not is_work:
+        for x in pending:
+            is_work = self._foldable.get(x) and not _is_a_lone_number(x, self._graph)
+            if x.producer is None or not is_work:
                 continue
-            if self._takes(each):
-                chosen.append(each)
+            if self._takes(x):
+                chosen.append(x)
             elif len(pending) < 16:
-                pending += [v for v in dict.fromkeys(needed_by(each.producer)) if v not in pending]
+                pending += [v for v in dict.fromkeys(needed_by(x.producer)) if v not in pending]
         return chosen
 
     def _takes(self, value: Value) -> bool:
         graph = self._graph
         if not graph.can_store(value) or is_a_broadcast(value):
             return False
-        growth, gain = (
-            value.type.nbytes - bytes_freed_by(value),
-            graph.forecast.gain_of([Precompute(value)]),
-        )
+        growth = value.type.nbytes - bytes_freed_by(value)
+        gain = graph.forecast.gain_of([Precompute(value)])
         if growth > 0 and gain < _WORTH_ANY_ROOM * (graph.forecast.nanoseconds or 0):
             if growth > self._room or gain < growth * _NANOSECONDS_A_BYTE:
                 return False

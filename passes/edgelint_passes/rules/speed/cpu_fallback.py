@@ -23,7 +23,7 @@ _HAS_ITS_OWN_RULE = MOVES | {Op.SCALED_DOT_PRODUCT_ATTENTION, Op.MAX_POOL}
 
 @lookthrough
 def times_a_transpose(table: Var) -> Expression:
-    turned = permute(table).where(lambda each: order_of(each.producer) == [1, 0])
+    turned = permute(table).where(lambda value: order_of(value.producer) == [1, 0])
     return call(Op.MATMUL, Op.MM)(ANY, turned | call(Op.NUMPY_T, Op.MT)(table))
 
 
@@ -66,18 +66,14 @@ class CpuFallback(Rule):
                 heavy.setdefault(node, kernel)
             elif not forecast.is_lowered and _could_be_notable(node, kernel):
                 others.setdefault(node.operator.title, {})[node] = None
-        for node in sorted(heavy, key=lambda each: each.position):
-            yield from (
-                []
-                if _has_a_truer_cause(node, graph)
-                else [self._of_heavy_work(node, heavy[node], graph)]
-            )
+        for node in sorted(heavy, key=lambda node: node.position):
+            if not _is_already_handled(node, graph):
+                yield self._of_heavy_work(node, heavy[node], graph)
         for title, nodes in others.items():
             notable = max(_NOTABLE_SHARE * (forecast.nanoseconds or 0), _NOTABLE_NANOSECONDS)
             if forecast.cpu_time_of(nodes) >= notable:
-                for node in (
-                    n for n in nodes if n not in heavy and not _has_another_rule(n, graph)
-                ):
+                to_note = (n for n in nodes if n not in heavy and not _has_another_rule(n, graph))
+                for node in to_note:
                     slowest = max(forecast.on_cpu(node), key=forecast.kernel_time)
                     reason, advice = _refusal_of(slowest, graph)
                     message = f"{title} runs on the CPU: {reason}"
@@ -96,7 +92,7 @@ class CpuFallback(Rule):
         return graph.forecast.cpu_time_of(match.nodes)
 
 
-def _has_a_truer_cause(node: Node, graph: Context) -> bool:
+def _is_already_handled(node: Node, graph: Context) -> bool:
     return node.removed or (graph.target.is_integer_only and graph.is_rewritten(node))
 
 
@@ -116,23 +112,22 @@ def _delegating(node: Node, graph: Context) -> list[Edit] | None:
         return None
     if edits := _as_linear(node, source, graph):
         return edits
-    computed = [each for each in (weight, bias) if each and not weights.is_weight(each)]
-    if not all(each in graph.constants for each in computed):
+    computed = [x for x in (weight, bias) if x and not weights.is_weight(x)]
+    if not all(operand in graph.constants for operand in computed):
         fix = fix_for_speed(node, graph)
         return list(fix.edits) if fix else None
-    is_storable = all(graph.can_store(each) and not _is_unpacked(each) for each in computed)
+    is_storable = all(graph.can_store(x) and not _is_unpacked(x) for x in computed)
     return list(map(Precompute, computed)) if is_storable else None
 
 
 def _as_linear(node: Node, source: Value, graph: Context) -> list[Edit] | None:
-    """A head that is tied to an embedding then needs no second table in the file."""
+    """Rewrites `x @ table.t()` as `linear`, so that a tied head needs no second table."""
     found = None if graph.dialect is Dialect.EDGE else times_a_transpose.at(node, graph)
     table = found and found["table"]
     if not table or len(table.shape) != 2 or table not in graph.constants:
         return None
-    if not (
-        weights.is_stored(table) and table.type.is_contiguous and node.output.type.is_contiguous
-    ):
+    is_contiguous = table.type.is_contiguous and node.output.type.is_contiguous
+    if not (weights.is_stored(table) and is_contiguous):
         return None
     with graph.builder(like=node) as build:
         return build.replace(node, build.linear(source, table))
@@ -140,34 +135,25 @@ def _as_linear(node: Node, source: Value, graph: Context) -> list[Edit] | None:
 
 
 def _is_unpacked(weight: Value) -> bool:
-    """From a narrower form, which storing the weight would give up."""
-    return any(
-        each.is_stored and is_compressed(each) and each.dtype.bits < weight.dtype.bits
-        for each in ancestry(weight)
-    )
+    """Whether a weight is computed from a narrower form, which storing it would give up."""
+    compressed = (x for x in ancestry(weight) if x.is_stored and is_compressed(x))
+    return any(source.dtype.bits < weight.dtype.bits for source in compressed)
 
 
 def _has_another_rule(node: Node, graph: Context) -> bool:
-    return (
-        node.removed
-        or node in graph.reported
-        or node.output in graph.constants
-        or bool(fix_for_speed(node, graph))
-    )
+    if node.removed or node in graph.reported or node.output in graph.constants:
+        return True
+    return bool(fix_for_speed(node, graph))
 
 
 def _could_be_notable(node: Node, kernel: Node) -> bool:
-    is_work = (
-        kernel.operator.is_kernel
-        and not kernel.operator.is_tuned
-        and any(each.shape for each in kernel.inputs)
-    )
+    is_portable = kernel.operator.is_kernel and not kernel.operator.is_tuned
+    is_work = is_portable and any(value.shape for value in kernel.inputs)
     return is_work and bool(node.outputs) and node.op not in _HAS_ITS_OWN_RULE
 
 
 def _refusal_of(kernel: Node, graph: Context) -> Refusal:
-    unasked = f"{graph.forecast.target.name} would take it, so its partitioner was not asked to"
-    otherwise = (
-        unasked if graph.forecast.is_lowered else "lowering adds it after the partitioner has run"
-    )
-    return graph.forecast.refusal_of(kernel) or Refusal(otherwise)
+    forecast, otherwise = graph.forecast, "lowering adds it after the partitioner has run"
+    if forecast.is_lowered:
+        otherwise = f"{forecast.target.name} would take it, so its partitioner was not asked to"
+    return forecast.refusal_of(kernel) or Refusal(otherwise)

@@ -35,9 +35,9 @@ class HandwrittenGelu(Rule):
         return target.speeds is not None
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        if node.op is Op.POW:  # before slow-operator respells the cube alone
-            ends = (reader for each in _later(node.output) for reader in each.output.readers)
-            node = next((each for each in ends if each.op is Op.TANH), node)
+        if node.op is Op.POW:  # before slow-operator rewrites the cube alone
+            ends = (reader for step in _later(node.output) for reader in step.output.readers)
+            node = next((end for end in ends if end.op is Op.TANH), node)
         if node.op is Op.POW or graph.is_rewritten(node):
             return None
         if node.input.dtype is not FLOAT32 or graph.aliasing[node.output].last_write != NEVER:
@@ -59,8 +59,8 @@ class HandwrittenGelu(Rule):
         if graph.aliasing[result].marks or not result.type.is_dense:
             return None
         with graph.builder(like=last) as build:
-            if found := _gelu(nodes[0].op, x, argument, build, graph):
-                edits = build.replace(last, build.laid_out_as(found, result.type))
+            if gelu := _gelu(nodes[0].op, x, argument, build, graph):
+                edits = build.replace(last, build.laid_out_as(gelu, result.type))
         message = f"computes GELU of {x.type} in {len(nodes)} steps"
         if not edits or not graph.pays(edits):
             return None
@@ -71,12 +71,12 @@ class HandwrittenGelu(Rule):
 
 
 def _earlier(value: Value) -> Iterator[Value]:
-    found = [value]
-    for each in found:
-        node = each.made_by(*ARITHMETIC) if len(found) < 2 * _MAX_STEPS else None
-        new = [v for v in (node.inputs if node else ()) if v.type[:2] == value.type[:2]]
+    reached = [value]
+    for result in reached:
+        node = result.made_by(*ARITHMETIC) if len(reached) < 2 * _MAX_STEPS else None
+        new = [x for x in (node.inputs if node else ()) if x.type[:2] == value.type[:2]]
         yield from new
-        found += new
+        reached += new
 
 
 def _later(value: Value) -> Iterator[Node]:

@@ -33,14 +33,10 @@ class IdentityArithmetic(Rule):
         dtype = node.output.dtype
         if not (dtype.is_integer or (dtype.is_float and node.op is not Op.ADD)):
             return None
-        found = graph.range_of(other)
-        if found != Range(neutral, neutral) or not graph.is_noop(node):
+        if graph.range_of(other) != Range(neutral, neutral) or not graph.is_noop(node):
             return None
-        if (
-            node.op is Op.SUB
-            and dtype.is_float
-            and not is_positive_zero(other, graph.program.weights)
-        ):
+        subtracts_a_float = node.op is Op.SUB and dtype.is_float
+        if subtracts_a_float and not is_positive_zero(other, graph.program.weights):
             return None
         message = f"{node.op.value} by {neutral} leaves {node.output.type} as it is"
         has_a_scalar = node.operator.kinds["other"] == "number" or dtype.is_integer

@@ -6,7 +6,7 @@ from edgelint_passes.targets.costs import Pattern
 class InnerUnsqueeze(Rule):
     """A squeeze or unsqueeze between operators that XNNPACK runs, which takes only a view.
 
-    XNNPACK can add a last dimension and no other. The fix spells the node as the view that it is,
+    XNNPACK can add a last dimension and no other. The fix writes the node as the view that it is,
     where its shape is static.
 
         y = x.unsqueeze(1)  # y = x.view(2, 1, 3)

@@ -16,14 +16,9 @@ _NEEDS_A_TARGET = (
     f"name your target to get the fix, as in --fix --unsafe-fixes --target {GENERIC.most_used.name}"
 )
 _ATTENTION = Op.SCALED_DOT_PRODUCT_ATTENTION
-_ON_THE_WAY = MOVES | {
-    Op.CAST,
-    Op.MUL,
-    Op.COPY,
-    Op.REPEAT_INTERLEAVE,
-    Op.ELIDED_VIEW,
-    Op.POINTING_VIEW,
-}
+_ON_THE_WAY = MOVES.union(
+    (Op.CAST, Op.MUL, Op.COPY, Op.REPEAT_INTERLEAVE, Op.ELIDED_VIEW, Op.POINTING_VIEW)
+)
 _MAX_NODES = 64
 
 
@@ -56,30 +51,24 @@ class KvCache(Rule):
 
     def check(self, node: Node, graph: Context) -> Match | None:
         writes = graph.memory(_Writes).of(graph)
-        if (
-            not writes
-            or not (_may_fuse(graph) or graph.target is GENERIC)
-            or node.input.shape[4:]
-            or node.args["is_causal"]
-        ):
+        if not writes or not (_may_fuse(graph) or graph.target is GENERIC):
+            return None
+        if node.input.shape[4:] or node.args["is_causal"]:
             return None
         from edgelint_passes.editing import fused_attention
 
         keys, values = (fused_attention.cached(node.args[n], node, graph) for n in ("key", "value"))
-        if not (keys and values) or not all(each.nodes[0] in writes for each in (keys, values)):
+        if not (keys and values) or not all(side.nodes[0] in writes for side in (keys, values)):
             return None
         if node.output.must_stay or not all(_is_its_own(n.cache, graph) for n in (keys, values)):
             return None
         nodes, edits = [node, *keys.nodes, *values.nodes], None
+        message = _message(keys.nodes[0])
         if graph.target is GENERIC:
-            return self.match(
-                nodes, _message(keys.nodes[0]), advice=f"{_NEEDS_A_TARGET}; or {self.advice}"
-            )
+            return self.match(nodes, message, advice=f"{_NEEDS_A_TARGET}; or {self.advice}")
         with graph.builder(like=node) as build:
             edits = fused_attention.fused(node, keys, values, build, graph)
-        return (
-            self.match(nodes, _message(keys.nodes[0]), Fix.unsafe(edits, _RISK)) if edits else None
-        )
+        return self.match(nodes, message, Fix.unsafe(edits, _RISK)) if edits else None
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         for write in graph.memory(_Writes).of(graph):
@@ -88,23 +77,22 @@ class KvCache(Rule):
 
 
 class _Writes:
-    """Those that lowering makes copies of."""
+    """The cache writes that lowering turns into copies, found on first use."""
 
     def __init__(self) -> None:
         self._found: dict[Node, None] | None = None
 
     def of(self, graph: Context) -> dict[Node, None]:
         if self._found is None:
-            found = (each.node for each in cache_writes(graph.ir) if not each.is_fused)
+            found = (write.node for write in cache_writes(graph.ir) if not write.is_fused)
             is_lowered = graph.program.is_lowered
             self._found = dict.fromkeys(n for n in found if not (is_lowered and n.operator.writes))
         return self._found
 
 
 def _message(write: Node) -> str:
-    return (
-        f"copies a whole cache of {write.input.type} to write one token, and attends to all of it"
-    )
+    cache = write.input.type
+    return f"copies a whole cache of {cache} to write one token, and attends to all of it"
 
 
 def _may_fuse(graph: Context) -> bool:
@@ -115,19 +103,17 @@ def _may_fuse(graph: Context) -> bool:
 def _is_its_own(cache: Value, graph: Context) -> bool:
     weights = graph.program.weights
     memory = weights.storage_of(cache)
-    others = (
-        each for each in graph.program.state if each is not cache and each.shape == cache.shape
-    )
-    return weights.can_reshape(cache) and all(weights.storage_of(each) != memory for each in others)
+    others = (x for x in graph.program.state if x is not cache and x.shape == cache.shape)
+    return weights.can_reshape(cache) and all(weights.storage_of(x) != memory for x in others)
 
 
 def _reading(write: Node) -> list[Node]:
     """The write and the copies after it, if they lead to an attention."""
-    found, is_attended = [write], False
-    for node in found:
+    path, is_attended = [write], False
+    for node in path:
         values = (*node.outputs, *[write.input] * (node is write))
-        for reader in (n for each in values for n in each.readers if n not in found):
+        for reader in (n for value in values for n in value.readers if n not in path):
             is_attended |= reader.op in (*PRODUCTS, _ATTENTION, Op.DELEGATE)
-            if reader.operator.functional_op in _ON_THE_WAY and len(found) < _MAX_NODES:
-                found.append(reader)
-    return found if is_attended else []
+            if reader.operator.functional_op in _ON_THE_WAY and len(path) < _MAX_NODES:
+                path.append(reader)
+    return path if is_attended else []

@@ -17,7 +17,7 @@ def viewed_integers(first: Var, view: Var, middle: Var, last: Var) -> Expression
 
 
 class MissingKeepdim(Rule):
-    """A global average pool that stays on the CPU only for how it is spelled.
+    """A global average pool that stays on the CPU only for how it is written.
 
         y = x.mean((2, 3))         # x.mean((2, 3), keepdim=True).flatten(1)
         y = x.flatten(2).mean(-1)  # the same
@@ -65,8 +65,9 @@ def _pooled_by(node: Node, graph: Context) -> Value | None:
 
 
 def _in_its_place(node: Node, pooled: Value, build: Builder) -> list[Edit]:
-    """In a quantized model, both the mean and the view need a quantize and a dequantize after them.
+    """The edits that replace the node by `pooled`, reshaped.
 
+    In a quantized model, both the mean and the view need a quantize and a dequantize after them.
     Without the first pair the delegate computes in floats, and without the second it is wrong.
     """
     readers = node.output.readers
@@ -74,5 +75,5 @@ def _in_its_place(node: Node, pooled: Value, build: Builder) -> list[Edit]:
         back = (n for n in readers[0].output.users if quantization.parameters(n) == using)
         if last := next(back, None):
             pooled = build.again(last, build.again(readers[0], pooled))
-    found = build.laid_out_as(build.reshape(pooled, node.output.shape), node.output.type)
-    return build.replace(node, found)
+    result = build.laid_out_as(build.reshape(pooled, node.output.shape), node.output.type)
+    return build.replace(node, result)

@@ -26,15 +26,14 @@ def without_the_guard(where: Node, scores: Value, graph: Context) -> list[Edit] 
     if not masks or leaves_every_row_open(masks[0], graph):
         return [Redirect(where.output, softmax), Remove(where)]
     is_private = base_of(softmax) is softmax and set(softmax.users) <= set(guard)
-    return (
-        _behind_a_jump(where, scores, masks[0], graph)
-        if is_private and not softmax.must_stay
-        else None
-    )
+    if not is_private or softmax.must_stay:
+        return None
+    return _behind_a_jump(where, scores, masks[0], graph)
 
 
 def _behind_a_jump(where: Node, scores: Value, mask: Value, graph: Context) -> list[Edit] | None:
-    """A test that layers share stays in the arena, which is often full to the last byte."""
+    """The edits that skip the guard unless a row of the mask is fully masked."""
+    # Only a large test is shared: its result stays in the arena, which is often full.
     is_shared = bool(mask.readers[1:]) and sizes.largest(mask.type.numel) > _CHEAP_TO_TEST
     mask = core_of(mask, graph) if is_shared else mask
     source, storage = base_of(mask).producer, graph.aliasing[mask]
@@ -45,7 +44,7 @@ def _behind_a_jump(where: Node, scores: Value, mask: Value, graph: Context) -> l
     with graph.builder(like=where) as build:
         key = ("open rows", mask) if is_shared else object()
         (is_open,) = build.shared(key, lambda: [open_rows(build, mask)])
-        # Right after the mask, a shared test comes before every layer on every way through.
+        # Right after the mask, a shared test comes before every layer on every path.
         before = (source or graph.output) if is_shared else scores.producer
         return [*build.insert(before.next), *behind_a_jump(build, where, is_open)]
     return None

@@ -8,10 +8,10 @@ from edgelint_passes.targets.costs import Pattern
 class QdqRoundTrip(Rule):
     """A dequantize and then a quantize with the same parameters.
 
-    They give back the codes that they were given. Such a pair is often left where dropout or a copy
-    stood between two quantized layers.
+    They give back the integers that they were given. Such a pair is often left where dropout or a
+    copy stood between two quantized layers.
 
-    Scale, zero point, range and dtype all have to match, and the codes must lie in that range
+    Scale, zero point, range and dtype all have to match, and the integers must lie in that range
     already. The other order, quantize and then dequantize, rounds, and is no finding.
     """
 
@@ -25,8 +25,8 @@ class QdqRoundTrip(Rule):
         found = round_trip.at(node, graph)
         if found is None or not graph.survives_requantizing(found.node("floats"), node):
             return None
-        codes = found["codes"]
-        if not graph.can_replace(codes, node.output, since=found.node("floats")):
+        integers = found["codes"]
+        if not graph.can_replace(integers, node.output, since=found.node("floats")):
             return None
-        fix = Fix.safe([Redirect(node.output, codes), Remove(node)])
-        return self.match(node, f"dequantizes {codes.type} only to quantize it again", fix)
+        fix = Fix.safe([Redirect(node.output, integers), Remove(node)])
+        return self.match(node, f"dequantizes {integers.type} only to quantize it again", fix)

@@ -10,7 +10,7 @@ MAX_BYTES = 2**20
 
 
 class _FirstCalls(dict[tuple[Any, ...], Node]):
-    """By their operator and arguments."""
+    """The first node seen for each operator and arguments."""
 
 
 class RepeatedComputation(Rule):
@@ -67,5 +67,5 @@ def _identity(argument: Any) -> Any:
 
 
 def _is_near_quantization(node: Node) -> bool:
-    neighbours = [node, *node.output.users, *filter(None, (each.producer for each in node.inputs))]
-    return any(each.op in CONVERSIONS or "qparams" in each.operator.name for each in neighbours)
+    neighbours = [node, *node.output.users, *filter(None, (x.producer for x in node.inputs))]
+    return any(near.op in CONVERSIONS or "qparams" in near.operator.name for near in neighbours)

@@ -53,30 +53,28 @@ class RepeatedHeads(Rule):
     def check(self, node: Node, graph: Context) -> Match | None:
         is_attention = node.op is Op.SCALED_DOT_PRODUCT_ATTENTION
         operands = node.inputs[1:3] if is_attention else node.inputs[1:]
-        if any(each.shape[:-2] != node.input.shape[:-2] or not each.shape[2:] for each in operands):
+        if any(x.shape[:-2] != node.input.shape[:-2] or not x.shape[2:] for x in operands):
             return None
-        repeats = [_repeat_in(each, len(each.shape) - 3, graph) for each in operands]
-        found = [each for each in repeats if each]
-        if len(found) != len(repeats) or len({each.times for each in found}) != 1:
+        repeats = [_repeat_in(operand, len(operand.shape) - 3, graph) for operand in operands]
+        found = [repeat for repeat in repeats if repeat]
+        if len(found) != len(repeats) or len({repeat.times for repeat in found}) != 1:
             return None
-        if not all(can_look_through([node, *each.nodes], graph) for each in found):
+        if not all(can_look_through([node, *repeat.nodes], graph) for repeat in found):
             return None
         edits = []
         with graph.builder(like=node) as build:
             edits = (_in_attention if is_attention else _in_a_product)(node, found, build, graph)
-        nodes = [each for repeat in found for each in repeat.nodes]
+        nodes = [step for repeat in found for step in repeat.nodes]
         message = f"repeats each head {found[0].times} times, to make {operands[0].type}"
         return self.match(nodes, message, Fix.rounding(edits)) if edits else None
 
 
 def _in_attention(node: Node, repeats: list[Repeat], build: Builder, graph: Context) -> list[Edit]:
-    """This alone saves nothing. `softmax-guard` then spells the attention out, with no copy."""
-    if any(each.scale != 1 for each in repeats) or graph.aliasing.switches_mode:
+    """Uses `enable_gqa`. That saves the copy only once `softmax-guard` rewrites the attention."""
+    if any(repeat.scale != 1 for repeat in repeats) or graph.aliasing.switches_mode:
         return []
-    key, value = (each.once(build) for each in repeats)
-    if not all(
-        isinstance(each.shape[-3], int) and each.type.strides[-1] == 1 for each in (key, value)
-    ):
+    key, value = (repeat.once(build) for repeat in repeats)
+    if not all(isinstance(x.shape[-3], int) and x.type.strides[-1] == 1 for x in (key, value)):
         return []
     arguments = {"key": key, "value": value, "enable_gqa": True}
     return [*build.insert(node), *set_arguments(node, arguments)]
@@ -131,7 +129,7 @@ _FOLLOWED = frozenset(
 
 
 def _times(node: Node, dim: int) -> int | None:
-    """If this is the node that repeats."""
+    """How many times the node repeats each element along `dim`, or None if it does not."""
     before, after = node.input.shape, node.output.shape
     if node.op is Op.REPEAT_INTERLEAVE:
         times = node.args.get("repeats") if node.args.get("dim") is not None else None
@@ -143,7 +141,7 @@ def _times(node: Node, dim: int) -> int | None:
 
 
 def _from_its_source(node: Node, dim: int, times: int, graph: Context) -> Repeat:
-    """An unsqueeze before the expand is a copy of the cache too."""
+    """The `Repeat` of a node, including a reshape before it, which would copy the cache too."""
     found = after_a_reshape.at(node, graph)
     source, nodes = (found["source"], list(found.nodes)) if found else (node.input, [node])
     return Repeat(times, lambda build: build.reshape(source, node.input.shape), nodes)
@@ -161,6 +159,6 @@ def _dim_before(node: Node, dim: int) -> int | None:
 
 
 def _factor(node: Node, graph: Context) -> float | None:
-    found: Range = graph.range_of(node.args["other"])
-    is_a_number = found.low == found.high and not found.nan and 1e-18 < abs(found.low) < 1e18
-    return found.low if is_a_number else None
+    span: Range = graph.range_of(node.args["other"])
+    is_a_number = span.low == span.high and not span.nan and 1e-18 < abs(span.low) < 1e18
+    return span.low if is_a_number else None

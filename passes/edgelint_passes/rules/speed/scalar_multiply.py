@@ -19,12 +19,10 @@ class ScalarMultiply(Rule):
         factor, source = node.args["other"], node.input
         if node.operator.kinds.get("other") != "number" or isinstance(factor, Value) or factor == 1:
             return None
-        if (
-            source.dtype is not FLOAT32
-            or not graph.could_join_a_delegate(node)
-            or abs(factor) > FLOAT32.high
-            or (isinstance(factor, int) and abs(factor) > 2**53)  # it would round twice
-        ):
+        if source.dtype is not FLOAT32 or not graph.could_join_a_delegate(node):
+            return None
+        rounds_twice = isinstance(factor, int) and abs(factor) > 2**53
+        if abs(factor) > FLOAT32.high or rounds_twice:
             return None
         fix = None
         with graph.builder(like=node) as build:

@@ -31,7 +31,7 @@ class SlowOperator(Rule):
         kernels = () if graph.program.is_lowered else graph.forecast.on_cpu(node)
         if not kernels or node.output in graph.constants or graph.is_rewritten(node):
             return None
-        if graph.target.delegate and any(each.op in HEAVY for each in kernels):
+        if graph.target.delegate and any(kernel.op in HEAVY for kernel in kernels):
             return None  # that is for cpu-fallback
         fix = fix_for_speed(node, graph)
         slowest = max(kernels, key=graph.forecast.kernel_time).operator.title

@@ -84,11 +84,11 @@ class SoftmaxGuard(Rule):
 
     def _check_attention(self, node: Node, graph: Context) -> Match:
         mask, result = node.args["attn_mask"], node.output
-        types = (each.type for each in (*node.inputs, result))
-        likeness = (*types, *node.literals, mask, result.must_stay, graph.aliasing[result].marks)
+        types = (value.type for value in (*node.inputs, result))
+        key = (*types, *node.literals, mask, result.must_stay, graph.aliasing[result].marks)
         is_open, edits = graph.planned(
-            likeness,
-            lambda: (mask is None or leaves_every_row_open(mask, graph), _spelled_out(node, graph)),
+            key,
+            lambda: (mask is None or leaves_every_row_open(mask, graph), _if_faster(node, graph)),
         )
         subject = "lowering adds six CPU kernels to this attention, to handle fully masked rows"
         return self._found(node, subject, not is_open, self.ahead, edits, graph)
@@ -102,13 +102,11 @@ class SoftmaxGuard(Rule):
         edits: list[Edit] | None,
         graph: Context,
     ) -> Match:
-        return self.match(
-            node,
-            subject + (", which its mask can produce" if is_needed else ", and there can be none"),
-            Fix.rounding(edits) if edits else None,
-            variant=self.needed if is_needed else otherwise,
-            advice=_NEEDS_A_TARGET if graph.target is GENERIC and not edits else None,
-        )
+        reason = ", which its mask can produce" if is_needed else ", and there can be none"
+        fix = Fix.rounding(edits) if edits else None
+        variant = self.needed if is_needed else otherwise
+        advice = _NEEDS_A_TARGET if graph.target is GENERIC and not edits else None
+        return self.match(node, subject + reason, fix, variant=variant, advice=advice)
 
     def time_lost(self, match: Match, graph: Context) -> float:
         (node,) = match.nodes
@@ -116,7 +114,7 @@ class SoftmaxGuard(Rule):
 
 
 def _open_mask(build: Builder, mask: Value, graph: Context) -> OpenMask | None:
-    """Layers mostly share their mask, and then share this too."""
+    """Builds the `OpenMask`, once for all layers that share the mask. None if it hides nothing."""
     core = core_of(mask, graph)
     if hides_nothing(core, graph):
         return None
@@ -126,7 +124,7 @@ def _open_mask(build: Builder, mask: Value, graph: Context) -> OpenMask | None:
 
 
 def as_products(node: Node, graph: Context) -> list[Edit] | None:
-    """The edits that spell an attention with `bmm` and `softmax`."""
+    """The edits that write an attention with `bmm` and `softmax`."""
     result = node.output
     if not _is_plain(node) or result.must_stay or graph.target.is_integer_only:
         return None
@@ -137,7 +135,7 @@ def as_products(node: Node, graph: Context) -> list[Edit] | None:
     return None
 
 
-def _spelled_out(node: Node, graph: Context) -> list[Edit] | None:
+def _if_faster(node: Node, graph: Context) -> list[Edit] | None:
     edits = as_products(node, graph) if graph.is_forecast_sure else None
     return edits if edits and graph.pays(edits) else None
 
@@ -151,19 +149,17 @@ def _as_products(node: Node, build: Builder, graph: Context) -> list[Edit]:
     else:
         open_mask = _open_mask(build, mask, graph) if mask else None  # type: ignore[assignment]
     # torch computes attention of half-precision tensors in float32.
-    wide = (x if x.dtype is FLOAT32 else build.cast(x, FLOAT32) for x in (query, key, value))
-    query, key, value = wide
+    query, key, value = (build.to(x, FLOAT32) for x in (query, key, value))
     scale = 1 / math.sqrt(depth) if args["scale"] is None else args["scale"]
-    found = attend(build, query, key, value, open_mask, scale)
-    found = found if result.dtype is FLOAT32 else build.cast(found, result.dtype)
-    # An idle reshape after it would keep the new permutes from cancelling the model's own.
+    attended = attend(build, query, key, value, open_mask, scale)
+    attended = attended if result.dtype is FLOAT32 else build.cast(attended, result.dtype)
+    # A no-op reshape after it would keep the new permutes from cancelling the model's own.
     after = node.next
-    is_idle = (
-        after.op is Op.VIEW and list(result.users) == [after] and after.output.shape == result.shape
-    )
-    if is_idle and not after.output.must_stay and after.output.type.places_alike(result.type):
-        return [*build.replace(after, build.laid_out_as(found, result.type)), Remove(node)]
-    return build.replace(node, build.laid_out_as(found, result.type))
+    is_viewed = after.op is Op.VIEW and list(result.users) == [after]
+    is_noop = is_viewed and after.output.shape == result.shape
+    if is_noop and not after.output.must_stay and after.output.type.places_alike(result.type):
+        return [*build.replace(after, build.laid_out_as(attended, result.type)), Remove(node)]
+    return build.replace(node, build.laid_out_as(attended, result.type))
 
 
 def _is_plain(node: Node) -> bool:
@@ -177,7 +173,7 @@ def _is_plain(node: Node) -> bool:
     if len(query) < 2 or 0 in (*query, *value) or query[:-1] != result.shape[:-1]:
         return False
     heads = (*query[-3:-2], *key[-3:-2])
-    are_grouped = len(heads) == 2 and all(isinstance(each, int) for each in heads)
+    are_grouped = len(heads) == 2 and all(isinstance(count, int) for count in heads)
     if len(key) != len(query) or key[:-1] != value[:-1] or key[:-3] != query[:-3]:
         return False
     is_supported = result.dtype.is_float and result.dtype.bits <= 32 and result.is_dense
@@ -185,7 +181,7 @@ def _is_plain(node: Node) -> bool:
 
 
 def _with_an_open_mask(guard: Node, softmax: Node, graph: Context) -> list[Edit] | None:
-    """For decomposed attention: softmax(product + mask), guarded."""
+    """The edits that replace the guard of `softmax(product + mask)` by a test of the mask."""
     found = masked_product.at(softmax, graph) if graph.target.takes_rewrites else None
     if found is None or not isinstance(mask := found["mask"], Value):
         return None

@@ -39,15 +39,13 @@ class ViewChain(Rule):
         source, middle, result = first.input, first.output, node.output
         if middle.shape in (source.shape, result.shape) or not source.type.is_contiguous:
             return None
-        if graph.target.may_rebuild(source.producer) and (
-            result.shape == source.shape or len(middle.users) > 1
-        ):
+        bypasses_the_view = result.shape == source.shape or len(middle.users) > 1
+        if graph.target.may_rebuild(source.producer) and bypasses_the_view:
             return None  # the layer's result has to reach one view, whatever its shape then is
         route = f"reshapes {list(source.shape)} to {list(middle.shape)} and then"
         if graph.can_replace(source, result, since=first, shared=bool(node.operator.aliases)):
-            return self.match(
-                node, f"{route} back", Fix.safe([Redirect(result, source), Remove(node)])
-            )
+            undone = Fix.safe([Redirect(result, source), Remove(node)])
+            return self.match(node, f"{route} back", undone)
         fix = None
         has_a_view = Op.VIEW in (first.op, node.op) or bool(graph.program.pte)
         if "size" in node.args or "shape" in node.args:
