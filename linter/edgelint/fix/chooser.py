@@ -1,4 +1,4 @@
-"""Which of the fixes that the rules offer go into a file."""
+"""Chooses which of the fixes that the rules offer go into a file."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from edgelint.config.settings import Settings
-from edgelint.fix.constants import doubt_about
+from edgelint.fix.constants import folding_blocker
 from edgelint_passes.analysis.constants import ancestry
 from edgelint_passes.editing.edits import MakeContiguous, Precompute
 from edgelint_passes.editing.fix import Fix, Grade
@@ -15,7 +15,7 @@ from edgelint_passes.rules.match import Match
 
 
 class Kind(NamedTuple):
-    """The fixes that are left out together, if one of them is at fault."""
+    """One rule's fixes of one operator. If one of them is at fault, all are left out."""
 
     rule: str
     operator: str
@@ -27,9 +27,9 @@ class Kind(NamedTuple):
 def first_at_fault(
     kinds: Sequence[Kind], fault: str, fault_with: Callable[[Callable[[Kind], bool]], str | None]
 ) -> tuple[Kind, str]:
-    """The first kind of fix that does harm on top of those before it, and what harm.
+    """Bisects for the first kind of fix that causes a fault, and returns it with that fault.
 
-    `fault` is that of them all, and `fault_with` tries those that it is told to.
+    `fault` is the fault with all kinds applied. `fault_with` applies those that a filter accepts.
     """
     faults: dict[int, str | None] = {}
 
@@ -46,8 +46,8 @@ class Chooser:
         self._model, self._settings, self._admits = model, settings, admits
         self._lack_numpy: set[str] = set()
         self._reserved: set[Node] = set()  # for an unsafe fix, which a rounding fix would spoil
-        self._doubts: dict[Value, str | None] = {}
-        self.kinds: dict[Kind, None] = {}  # of the fixes that it wanted, in order
+        self._blockers: dict[Value, str | None] = {}
+        self.kinds: dict[Kind, None] = {}  # of the accepted fixes, in order
 
     def wants(self, grade: Grade, match: Match) -> bool:
         fix = None if match.needs_lowering else match.fix
@@ -63,31 +63,31 @@ class Chooser:
             self._lack_numpy.add(match.rule)
             return False
         stored = (edit.value for edit in fix.edits if isinstance(edit, Precompute))
-        if not self._admits(kind) or any(map(self._doubt_about, stored)):
+        if not self._admits(kind) or any(map(self._blocker_of, stored)):
             return False
         self.kinds[kind] = None
         return True
 
     @property
     def notices(self) -> list[str]:
-        found = list(dict.fromkeys(filter(None, self._doubts.values())))
+        notices = list(dict.fromkeys(filter(None, self._blockers.values())))
         if self._lack_numpy:
             names = ", ".join(sorted(self._lack_numpy))
-            found.append(f"fixing {names} needs numpy: install edgelint[numpy]")
-        return found
+            notices.append(f"fixing {names} needs numpy: install edgelint[numpy]")
+        return notices
 
-    def _doubt_about(self, value: Value) -> str | None:
-        if value not in self._doubts:
-            self._doubts[value] = doubt_about(_owner(value, self._model), value)
-        return self._doubts[value]
+    def _blocker_of(self, value: Value) -> str | None:
+        if value not in self._blockers:
+            self._blockers[value] = folding_blocker(_owner(value, self._model), value)
+        return self._blockers[value]
 
 
 def _owner(constant: Value, model: Model) -> Program:
-    """Any will do for a constant that reads no state."""
+    """The program whose state a constant is computed from, or the first if it reads none."""
     sources = set(ancestry(constant))
-    owners = (each for each in model.programs if not sources.isdisjoint(each.graph.inputs))
+    owners = (program for program in model.programs if sources.intersection(program.graph.inputs))
     return next(owners, model.programs[0])
 
 
 def _computes_a_tensor(fix: Fix) -> bool:
-    return any(isinstance(each, Precompute | MakeContiguous) for each in fix.edits)
+    return any(isinstance(edit, Precompute | MakeContiguous) for edit in fix.edits)

@@ -1,6 +1,7 @@
 """Computes the constants that fixes add, one at a time, and keeps each in a file."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from edgelint.constant_folding.arrays import Array, array_of, in_memory_order
@@ -17,7 +18,10 @@ class Constant(NamedTuple):
     """A tensor that a fix adds."""
 
     type: TensorType
-    file: str  # of its bytes
+    file: str  # the path of the file that holds its bytes
+
+
+Constants = Mapping[str, Constant]  # by name
 
 
 class ConstantFiles:
@@ -26,22 +30,21 @@ class ConstantFiles:
         self.by_name: dict[str, Constant] = {}
 
     def store(self, program: Program, constant: Value, salt: str) -> str:
-        """Returns its name. A .ptd is keyed by name, so only equal constants may share one."""
+        """Saves a constant and returns its name, which is a hash: a .ptd is keyed by name."""
         type = constant.type
-        shape, strides = (tuple(map(sizes.example, each)) for each in (type.shape, type.strides))
+        shape, strides = (tuple(map(sizes.example, dims)) for dims in (type.shape, type.strides))
         data = in_memory_order(evaluate(constant, lambda value: _load(program, value)), type)
         digest = hashlib.sha256(repr((type.dtype, shape, strides, *filter(None, [salt]))).encode())
         digest.update(data)
         name = f"{PRECOMPUTED}_{digest.hexdigest()[:24]}"
-        (self._folder / name).write_bytes(data)
-        self.by_name[name] = Constant(
-            TensorType(type.dtype, shape, strides), str(self._folder / name)
-        )
+        file = self._folder / name
+        file.write_bytes(data)
+        self.by_name[name] = Constant(TensorType(type.dtype, shape, strides), str(file))
         return name
 
 
-def doubt_about(program: Program, value: Value) -> str | None:
-    """Why the value should not be stored after all, now that its elements are seen."""
+def folding_blocker(program: Program, value: Value) -> str | None:
+    """Evaluates a value, and returns why the result cannot be trusted, if it cannot."""
     try:
         evaluate(value, lambda stored: _load(program, stored))
     except UnsureError as error:

@@ -1,4 +1,4 @@
-"""The members that change with the tensors: weight tables, constants and sample inputs."""
+"""Updates a .pt2's weight tables, constants and sample inputs after a fix."""
 
 import io
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from edgelint.constant_folding.arrays import array_of, in_memory_order
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
-from edgelint.fix.constants import Constant
+from edgelint.fix.constants import Constants
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.archive_writer import Content
 from edgelint.formats.pt2.container import locate_programs
@@ -28,10 +28,7 @@ class DataChange(NamedTuple):
 
 
 def state_members(
-    archive: Archive,
-    changes: Mapping[str, DataChange],
-    constants: Mapping[str, Constant],
-    scratch: Scratch,
+    archive: Archive, changes: Mapping[str, DataChange], constants: Constants, scratch: Scratch
 ) -> dict[str, Content | None]:
     if not any(change.added or change.dropped or change.reshaped for change in changes.values()):
         return {}
@@ -54,7 +51,7 @@ def state_members(
 
 def with_contiguous_samples(samples: bytes, old_layouts: list[TensorType]) -> bytes:
     saved, out = SavedTensors(io.BytesIO(samples)), io.BytesIO()
-    wanted = {_layout(each) for each in old_layouts}
+    wanted = {_layout(type) for type in old_layouts}
     for index, item in enumerate(list(saved.contents.walk())):
         place = saved.place_of(item)
         if place and _layout(place.type) in wanted:

@@ -31,33 +31,29 @@ from edgelint_passes.ir.text import graph_lines
 def fix_file(
     path: str, settings: Settings, project: Project, worker: Worker, copy: str | None = None
 ) -> Outcome:
-    """If `copy` names a copy of the file, that is fixed in its place."""
+    """Fixes the file at `path`, or only the copy of it at `copy` if that is given."""
     with closing(Original(copy or path)) as original, Scratch() as scratch:
-        fixer = _Fixer(
-            path, Source(original.path, original.file, settings, scratch, worker), project
-        )
+        source = Source(original.path, original.file, settings, scratch, worker)
+        fixer = _Fixer(path, source, project, is_preview=False)
         return fixer.fix(original) if fixer.can_write else fixer.leave_alone()
 
 
 def preview_fix(path: str, settings: Settings, project: Project, worker: Worker) -> Outcome:
     with open_regular(path) as file, Scratch() as scratch:
-        fixer = _Fixer(
-            path, Source(path, file, settings, scratch, worker), project, is_preview=True
-        )
+        source = Source(path, file, settings, scratch, worker)
+        fixer = _Fixer(path, source, project, is_preview=True)
         return fixer.preview() if fixer.can_write else fixer.leave_alone()
 
 
 class _HarmsATargetError(Exception):
-    """Some of the fixes do, and the others can still be written."""
+    """Some fixes make the model worse on a target. The others can still be written."""
 
 
 class _Fixer:
-    def __init__(
-        self, path: str, source: Source, project: Project, is_preview: bool = False
-    ) -> None:
+    def __init__(self, path: str, source: Source, project: Project, is_preview: bool) -> None:
         self._path, self._source, self._project = path, source, project
         self._settings, self._is_preview = source.settings, is_preview
-        self._unedited: list[Model] = []  # one that is read already
+        self._unedited: list[Model] = []  # a model that is already read, for `_read` to hand out
         self._unedited.append(model := self._read())
         self._medium, self.can_write = model.medium, model.medium is not Medium.RECORD
         self._left_out: dict[Kind, str] = {}
@@ -91,7 +87,7 @@ class _Fixer:
             problems = [describe(error)]
         if not problems:
             return plan.outcome
-        # What is reported is what is still in the file.
+        # Nothing was written, so report the findings of the original.
         plan.untouched.problems = [f"not fixed: {problem}" for problem in problems]
         plan.untouched.verification = self._verdict
         return plan.untouched
@@ -111,14 +107,13 @@ class _Fixer:
 
     def leave_alone(self) -> Outcome:
         model = self._read()
-        outcome = Check(self._path, model, self._settings, self._project).run()
+        outcome = self._check(model).run()
         if outcome.findings:
             why = "a lowered program's delegates are already compiled"
             if model.container == "ETRecord":
                 why = "an ETRecord has to match the .pte that it describes"
-            outcome.notices.append(
-                f"left as it is, because {why}; fix the .pte, or the model before lowering"
-            )
+            advice = "fix the .pte, or the model before lowering"
+            outcome.notices.append(f"left as it is, because {why}; {advice}")
         return outcome
 
     # Choosing
@@ -129,29 +124,31 @@ class _Fixer:
         with open_model(self._source.file) as (model, _):
             return model
 
+    def _check(self, model: Model) -> Check:
+        return Check(self._path, model, self._settings, self._project)
+
     def _plan(self, admits: Admits, last_grade: Grade = Grade.UNSAFE) -> Plan:
-        def is_due(kind: Kind) -> bool:
+        def is_allowed(kind: Kind) -> bool:
             return kind not in self._left_out and admits(kind)
 
-        model, project = self._read(), self._project
-        return plan_fixes(
-            self._path, model, self._format, project, is_due, last_grade, self._is_preview
-        )
+        model = self._read()
+        check = self._check(model)
+        return plan_fixes(check, model, self._format, is_allowed, last_grade, self._is_preview)
 
     def _harmless_plan(self) -> Plan:
-        """Without the fixes that would break a promise, as far as that shows without running."""
-        while harm := self._foreseen_harm(plan := self._plan(lambda kind: True)):
-            self._leave_out(plan, harm, self._foreseen_harm)
+        """A plan without the fixes that are known to do harm before anything is run."""
+        while harm := self._predicted_harm(plan := self._plan(lambda kind: True)):
+            self._leave_out(plan, harm, self._predicted_harm)
         plan.outcome.notices += [kind.left_out(why) for kind, why in self._left_out.items()]
         return plan
 
-    def _foreseen_harm(self, plan: Plan) -> str | None:
-        broken = plan.draft and plan.draft.broken_promise
-        return broken or plan.failures.harm_beside(lambda: self._original_failures)
+    def _predicted_harm(self, plan: Plan) -> str | None:
+        blocker = plan.draft and plan.draft.blocker
+        return blocker or plan.failures.first_regression(lambda: self._original_failures)
 
     @cached_property
     def _original_failures(self) -> Failures:
-        check = Check(self._path, self._read(), self._settings, self._project)
+        check = self._check(self._read())
         check.run()
         return failures_by_release(check, is_the_original=True)
 
@@ -173,19 +170,18 @@ class _Fixer:
         return outcome
 
     def _write(self, plan: Plan, out: IO[bytes]) -> Outcome:
-        """Returns what a check of the written file says, with what the fix did."""
+        """Writes the fixed file, reads it back, and returns the findings left and the fixes."""
         assert plan.draft
         plan.draft.write(out)
         with syncing(out):
             try:
                 written = plan.draft.read_back(out)
             except ModelError as error:
-                raise ModelError(
-                    own_fault(f"the fixed file cannot be read back: {error}")
-                ) from None
+                message = own_fault(f"the fixed file cannot be read back: {error}")
+                raise ModelError(message) from None
             if self._format.needs_lowering:
                 return plan.outcome
-            outcome = Check(self._path, written, self._settings, self._project).run()
+            outcome = self._check(written).run()
         for problem in outcome.problems:
             raise ModelError(problem)
         outcome.fixed, outcome.notices = plan.outcome.fixed, plan.outcome.notices
@@ -193,8 +189,8 @@ class _Fixer:
         return outcome
 
     @contextmanager
-    def _on_trial(self, plan: Plan) -> Iterator[str]:
-        """Yields the path of a file that is only run."""
+    def _temporary_file(self, plan: Plan) -> Iterator[str]:
+        """Writes the plan to a scratch file to run it, and yields the path."""
         assert plan.draft
         path = self._source.scratch / "trial"
         with open(path, "wb") as out:
@@ -205,15 +201,14 @@ class _Fixer:
     # Verifying
 
     def _verify(self, plan: Plan, written: str) -> Verification:
-        """Each grade is held to its own promise, so a bolder fix cannot hide a wrong safe one."""
+        """Verifies each grade separately, so that an unsafe fix cannot hide a wrong safe one."""
         agreements: list[tuple[Step, Agreement]] = []
         for step in plan.steps:
             try:
-                agreement = (
-                    self._format.compare(written, step)
-                    if step is plan.steps[-1]
-                    else self._compare(self._plan(lambda kind: True, step.grade))
-                )
+                if step is plan.steps[-1]:
+                    agreement = self._format.compare(written, step)
+                else:
+                    agreement = self._compare(self._plan(lambda kind: True, step.grade))
             except ModelError as error:
                 return verdicts.not_run(self._format, str(error))
             if agreement.difference:
@@ -231,21 +226,21 @@ class _Fixer:
         return verdict._replace(detail="; ".join([verdict.detail, *self._targets.done]))
 
     def _compare(self, plan: Plan) -> Agreement:
-        with self._on_trial(plan) as path:
+        with self._temporary_file(plan) as path:
             return self._format.compare(path, plan.steps[-1])
 
     def _blame(self, plan: Plan, step: Step, difference: str) -> Verification:
-        """Names the one rule that differs alone, if there is one."""
+        """The verdict for a difference. It names a single rule if that one differs by itself."""
         suspects = step.rules
         for rule in suspects if suspects[1:] else ():
             alone = self._plan({k for k in plan.kinds if k.rule == rule}.__contains__, step.grade)
-            if alone.draft and (found := self._compare(alone).difference):
-                suspects, difference = [rule], found
+            if alone.draft and (own_difference := self._compare(alone).difference):
+                suspects, difference = [rule], own_difference
                 break
         return Verification("differed", f"the fix of {' and '.join(suspects)} {difference}")
 
     def _harm_on_targets(self, plan: Plan) -> str | None:
         if not plan.draft:
             return None
-        with self._on_trial(plan) as path:
+        with self._temporary_file(plan) as path:
             return self._targets.harm_in(path, plan)

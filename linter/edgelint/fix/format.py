@@ -1,4 +1,4 @@
-"""What a file format brings to fixing: a writer and a runner."""
+"""The interface that a file format implements to be fixed: a writer and a runner."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -6,11 +6,13 @@ from typing import IO, NamedTuple
 
 from edgelint.config.settings import Settings
 from edgelint.disk.scratch import Scratch
-from edgelint.fix.constants import Constant
+from edgelint.fix.constants import Constants
 from edgelint.worker.client import Worker
 from edgelint.worker.protocol import Agreement, Step
 from edgelint_passes.editing.state import StateChange
 from edgelint_passes.ir import Model, Program
+
+States = Mapping[Program, StateChange]
 
 
 class Source(NamedTuple):
@@ -26,33 +28,31 @@ class Source(NamedTuple):
 class Draft(ABC):
     """A fixed file that has yet to be written."""
 
-    broken_promise: str | None = None  # why some fix has to be left out
-    notices: tuple[str, ...] = ()  # for once it is written
+    blocker: str | None = None  # why some fix has to be left out
+    notices: tuple[str, ...] = ()  # shown once the file is written
 
     @abstractmethod
     def write(self, out: IO[bytes]) -> None: ...
 
     @abstractmethod
     def read_back(self, written: IO[bytes]) -> Model:
-        """Raises ModelError unless the file holds the fixed graphs."""
+        """Reads the written file. Raises ModelError unless it holds the fixed graphs."""
 
 
 class Format(ABC):
     runs_where: str  # as in "the results matched on 5 inputs in PyTorch"
-    needs_lowering: bool  # else the file states its own size and arena, which only writing tells
+    needs_lowering: bool  # if not, its size and arena are known only once it is written
     outcome_if_not_run: str
 
     def __init__(self, source: Source) -> None:
         self.source = source
 
     def prepare(self, model: Model) -> list[str]:
-        """Called before any fix. Marks what cannot be rewritten, and returns the reasons."""
+        """Marks what cannot be rewritten, and returns the reasons. Called before any fix."""
         return []
 
     @abstractmethod
-    def draft(
-        self, model: Model, states: Mapping[Program, StateChange], constants: Mapping[str, Constant]
-    ) -> Draft: ...
+    def draft(self, model: Model, states: States, constants: Constants) -> Draft: ...
 
     @abstractmethod
     def compare(self, fixed: str, step: Step) -> Agreement:

@@ -27,29 +27,25 @@ def notices_on(states: list[StateChange], outcome: Outcome) -> Iterator[str]:
     pairs = zip(outcome.before, outcome.after, strict=False)
     for old, new in ((a.file_bytes, b.file_bytes) for a, b in pairs):
         if old and new and new - old > max(old * _NOTABLE_GROWTH, 4096):
-            why = (
-                "for those constants"
-                if added
-                else "since the delegate keeps its own copy of a weight"
-            )
+            why = "since the delegate keeps its own copy of a weight"
+            if added:
+                why = "for those constants"
             yield f"the .pte grows by about {in_bytes(new - old)}, {why}"
 
 
 def boundary_notices(step: Step) -> list[str]:
     return [
-        f"{side} {position} ({name}) is now {using.dtype}, with scale {using.scale!r} "
-        f"and zero point {using.zero_point}"
+        f"{side} {position} ({name}) is now {qparams.dtype}, with scale {qparams.scale!r} "
+        f"and zero point {qparams.zero_point}"
         for boundaries in step.edited.values()
-        for side, position, name, using in boundaries
+        for side, position, name, qparams in boundaries
     ]
 
 
 def _by_layer(names: list[str]) -> str:
-    """Those that differ only in a layer's number are named once, as `layers.*.weight`."""
+    """Joins names. Four or more that differ only in numbers become `layers.*.weight`."""
     alike: dict[str, list[str]] = {}
     for name in names:
         alike.setdefault(re.sub(r"\b\d+\b", "*", name), []).append(name)
-    return ", ".join(
-        f"{pattern} ({len(each)})" if each[3:] else ", ".join(each)
-        for pattern, each in alike.items()
-    )
+    groups = ([f"{key} ({len(group)})"] if group[3:] else group for key, group in alike.items())
+    return ", ".join(name for group in groups for name in group)

@@ -1,4 +1,4 @@
-"""Holds a fixed .pt2 against its targets: lowered, and run where the runtime here can."""
+"""Checks a fixed .pt2 on its targets: lowers it, and runs it if this machine can."""
 
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -17,15 +17,15 @@ _MUCH_WORSE = 4
 
 
 class TargetRuns:
-    """Of one file. The original is lowered only if a fixed program gives cause."""
+    """Lowers and runs the fixed versions of one file, and the original only if one fails."""
 
     def __init__(self, source: Source) -> None:
         self._path, self._worker = source.path, source.worker
         self._recipe, targets = source.settings.options.runtime.recipe, source.settings.targets
-        names = (GENERIC.most_used.name if each is GENERIC else each.name for each in targets)
+        names = ((GENERIC.most_used if target is GENERIC else target).name for target in targets)
         self._targets = list(dict.fromkeys(names))
         self._originals: dict[tuple[str, str], Attempt] = {}
-        self.done: list[str] = []  # for the last file, a clause for each target and program
+        self.done: list[str] = []  # what the last call did, a clause for each target and program
 
     def harm_in(self, fixed: str, plan: Plan) -> str | None:
         """What goes wrong with the fix, and not without it. Raises ModelError if it cannot tell."""
@@ -36,13 +36,11 @@ class TargetRuns:
         return next(self._harms(fixed, plan), None)
 
     def _harms(self, path: str, plan: Plan) -> Iterator[str]:
-        last = plan.steps[-1]
-        for target, program in product(self._targets, last.edited):
+        edited, decodes = plan.steps[-1].edited, plan.steps[-1].fuses_a_cache
+        for target, program in product(self._targets, edited):
             subject = program if plan.outcome.has_several_programs else "it"
             try:
-                fixed = self._worker.try_on_target(
-                    path, program, target, self._recipe, last.fuses_a_cache
-                )
+                fixed = self._worker.try_on_target(path, program, target, self._recipe, decodes)
                 before = None if _works(fixed) else self._original(program, target)
             except RefusalError as error:  # such as a compiler that is not installed
                 self.done.append(f"{subject} was not lowered for {target}, as {error}")
@@ -56,8 +54,8 @@ class TargetRuns:
 
     def _original(self, program: str, target: str) -> Attempt:
         if (program, target) not in self._originals:
-            found = self._worker.try_on_target(self._path, program, target, self._recipe, False)
-            self._originals[program, target] = found
+            attempt = self._worker.try_on_target(self._path, program, target, self._recipe, False)
+            self._originals[program, target] = attempt
         return self._originals[program, target]
 
 
@@ -78,15 +76,13 @@ def _works(attempt: Attempt) -> bool:
 
 
 def _is_worse(fixed: Attempt, original: Attempt) -> bool:
-    # A decoder is tried on more calls than its original is.
-    pairs = zip(
-        fixed.errors,
-        chain(original.errors, repeat(0)) if original.outcome is Outcome.RUNS else original.errors,
-        strict=False,
-    )
+    # A fixed decoder is run for more calls than its original, which counts as exact on the rest.
+    padding = repeat(0) if original.outcome is Outcome.RUNS else ()
+    pairs = zip(fixed.errors, chain(original.errors, padding), strict=False)
     if any(new > max(1, old * _MUCH_WORSE) for new, old in pairs):
         return True
-    after, before = ((len(n.errors), list(Outcome).index(n.outcome)) for n in (fixed, original))
+    stages = list(Outcome)
+    after, before = ((len(run.errors), stages.index(run.outcome)) for run in (fixed, original))
     return fixed.outcome not in (Outcome.RUNS, Outcome.LOWERS) and after < before
 
 

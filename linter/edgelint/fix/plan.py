@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from edgelint.findings.check import Check, Project
+from edgelint.findings.check import Check
 from edgelint.fix.chooser import Chooser, Kind
 from edgelint.fix.constants import ConstantFiles
 from edgelint.fix.format import Draft, Format
@@ -29,26 +29,20 @@ class Plan(NamedTuple):
     draft: Draft | None = None  # None where there is nothing to write
     steps: Sequence[Step] = ()  # one for each grade that had a fix
     kinds: Sequence[Kind] = ()  # in the order of their first fixes
-    failures: Failures = Failures()  # of the fixed programs, where no release is named
+    failures: Failures = Failures()  # predicted for other releases, if the user named none
     graph_lines: Sequence[str] = ()  # for a preview
 
 
 def plan_fixes(
-    path: str,
-    model: Model,
-    format: Format,
-    project: Project,
-    admits: Admits,
-    last_grade: Grade,
-    is_preview: bool,
+    check: Check, model: Model, format: Format, admits: Admits, last_grade: Grade, is_preview: bool
 ) -> Plan:
     settings = format.source.settings
-    check = Check(path, model, settings, project)
     untouched = check.run()
     if untouched.findings and not untouched.problems and (blockers := format.prepare(model)):
         untouched = check.run()
         untouched.notices += blockers
-    held = Counter((e.match.rule, e.match.held_back) for each in check.found.values() for e in each)
+    matches = (entry.match for entries in check.found.values() for entry in entries)
+    held = Counter((match.rule, match.held_back) for match in matches)
     untouched.notices += [
         f"held back {count} {rule}, as {reason}" for (rule, reason), count in held.items() if reason
     ]
@@ -59,7 +53,7 @@ def plan_fixes(
     states = {program: StateChange(program) for program in model.programs}
     computes_constants = not (is_preview and format.needs_lowering)
     steps = []
-    # The safer fixes go first and alone, so that verification can hold each grade to its promise.
+    # The safer fixes go first and alone, so that each grade is verified at its own tolerance.
     for grade in (grade for grade in settings.grades if grade <= last_grade):
         done = Counter(check.fixed)
         check.fix(partial(chooser.wants, grade))
@@ -68,7 +62,7 @@ def plan_fixes(
                 store = partial(files.store, program)
                 state.settle(store if computes_constants else lambda value, _: value.name)
             steps.append(_step(grade, rules, model))
-    # Settling merges equal constants, and drops weights.
+    # Check again if constants were added: `settle` merges equal ones, and drops unused weights.
     outcome = check.run() if any(state.added for state in states.values()) else check.outcome()
     outcome.fixed = dict(Counter(check.fixed))
     if steps:

@@ -2,13 +2,12 @@
 
 import gc
 import importlib.util
-from collections.abc import Mapping
 from typing import IO
 
 from edgelint.errors import ModelError
-from edgelint.fix.constants import Constant
+from edgelint.fix.constants import Constants
 from edgelint.fix.data import DataChange, state_members, with_contiguous_samples
-from edgelint.fix.format import Draft, Format, Source
+from edgelint.fix.format import Draft, Format, Source, States
 from edgelint.formats.model_file import open_model
 from edgelint.formats.pt2 import io_record
 from edgelint.formats.pt2.archive import Archive
@@ -16,16 +15,13 @@ from edgelint.formats.pt2.archive_writer import rewrite
 from edgelint.formats.pt2.container import locate_programs
 from edgelint.formats.pt2.program_writer import write_program
 from edgelint.worker.protocol import NEEDS_TORCH, Agreement, Step
-from edgelint_passes.editing.state import StateChange
-from edgelint_passes.ir import Model, Program
+from edgelint_passes.ir import Model
 
 
 class Pt2(Format):
     runs_where, needs_lowering, outcome_if_not_run = "in PyTorch", True, "unchecked"
 
-    def draft(
-        self, model: Model, states: Mapping[Program, StateChange], constants: Mapping[str, Constant]
-    ) -> Draft:
+    def draft(self, model: Model, states: States, constants: Constants) -> Draft:
         return _Pt2Draft(self.source, model, states, constants)
 
     def compare(self, fixed: str, step: Step) -> Agreement:
@@ -35,15 +31,9 @@ class Pt2(Format):
 
 
 class _Pt2Draft(Draft):
-    """It keeps no graph alive, so that reading the new file does not double the memory."""
+    """A fixed .pt2. It keeps no graph alive, so reading the new file does not double the memory."""
 
-    def __init__(
-        self,
-        source: Source,
-        model: Model,
-        states: Mapping[Program, StateChange],
-        constants: Mapping[str, Constant],
-    ) -> None:
+    def __init__(self, source: Source, model: Model, states: States, constants: Constants) -> None:
         self._source, self._archive, self._constants = source, Archive(source.file), constants
         self._located = locate_programs(self._archive)
         self._graphs = {
@@ -97,9 +87,8 @@ class _Pt2Draft(Draft):
             inputs = [port for port in self._boundaries[members.name] if port.side == "input"]
             if inputs and self._has_content(members.sample_inputs):
                 if not importlib.util.find_spec("torch"):
-                    raise ModelError(
-                        f"float-io has to convert the sample inputs, which {NEEDS_TORCH}"
-                    )
+                    message = f"float-io has to convert the sample inputs, which {NEEDS_TORCH}"
+                    raise ModelError(message)
                 samples = source.worker.quantize_samples(source.path, members.name, inputs)
                 changed[members.sample_inputs] = samples
         if located:
@@ -110,14 +99,10 @@ class _Pt2Draft(Draft):
 
 
 def _outline_of(model: Model) -> list[object]:
-    """Enough to tell whether a file that is read back holds these graphs."""
-    return [
-        (
-            [
-                hash((node.operator.name, *(value.name for value in node.inputs)))
-                for node in program.nodes
-            ],
-            [(side, position, str(value.type)) for side, position, value in program.boundary()],
-        )
-        for program in model.programs
-    ]
+    """A summary of the graphs, to tell whether a file that is read back holds the same ones."""
+    outline: list[object] = []
+    for program in model.programs:
+        calls = [hash((n.operator.name, *(v.name for v in n.inputs))) for n in program.nodes]
+        ports = [(side, position, str(value.type)) for side, position, value in program.boundary()]
+        outline.append((calls, ports))
+    return outline

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import IO
 
 from edgelint.errors import ModelError
-from edgelint.fix.constants import Constant
-from edgelint.fix.format import Draft, Format, Source
+from edgelint.fix.constants import Constants
+from edgelint.fix.format import Draft, Format, Source, States
 from edgelint.fix.read_back import MismatchError, replay
 from edgelint.formats import limits
 from edgelint.formats.flat_drafts import UnknownFieldError
@@ -15,7 +15,6 @@ from edgelint.formats.pieces import Stretch, write_pieces
 from edgelint.formats.pte.program import read_pte
 from edgelint.formats.pte.writer import PteTables
 from edgelint.worker.protocol import Agreement, Step, installed_version
-from edgelint_passes.editing.state import StateChange
 from edgelint_passes.ir import Model, Program
 from edgelint_passes.memory.planner import Overlap, as_planned, planned_again
 from edgelint_passes.memory.replay import first_fault
@@ -59,9 +58,7 @@ class Pte(Format):
         fault = first_fault(memory)
         return fault and f"its tensors share memory in a way that edgelint cannot follow ({fault})"
 
-    def draft(
-        self, model: Model, states: Mapping[Program, StateChange], constants: Mapping[str, Constant]
-    ) -> Draft:
+    def draft(self, model: Model, states: States, constants: Constants) -> Draft:
         assert self._tables
         return _PteDraft(self.source, self._tables, model, self._overlaps, constants)
 
@@ -80,7 +77,7 @@ class _PteDraft(Draft):
         tables: PteTables,
         model: Model,
         overlaps: Mapping[Program, set[Overlap]],
-        constants: Mapping[str, Constant],
+        constants: Constants,
     ) -> None:
         self._source, self._tables, self._model, self._constants = source, tables, model, constants
         self._plans = {}
@@ -89,9 +86,9 @@ class _PteDraft(Draft):
             memory = planned_again(program.graph, program.pte, overlaps[program])
             self._plans[program] = memory
             if not memory.overlaps_of_inputs() <= overlaps[program]:
-                self.broken_promise = f"{program.name} would overwrite an input that it left alone"
+                self.blocker = f"{program.name} would overwrite an input that it left alone"
             if not memory.fits(program.pte.arenas):
-                self.broken_promise = f"the arena of {program.name} would grow"
+                self.blocker = f"the arena of {program.name} would grow"
 
     def write(self, out: IO[bytes]) -> None:
         new = (value for program in self._plans for value in program.state if value.recipe)

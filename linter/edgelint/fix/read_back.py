@@ -1,10 +1,10 @@
-"""Holds a .pte that was read back against the fixed graphs, without torch."""
+"""Checks that a written .pte holds the fixed graphs, without torch."""
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from edgelint.fix.constants import Constant
+from edgelint.fix.constants import Constants
 from edgelint.formats.pte.weights import HEAD_BYTES, PteWeights
 from edgelint_passes.ir import Model, Node, Op, Program, Value, sizes
 from edgelint_passes.ir.graph import values_in
@@ -19,50 +19,44 @@ class MismatchError(Exception):
 
 
 def replay(
-    fixed: Model, plans: Mapping[Program, Memory], written: Model, constants: Mapping[str, Constant]
+    fixed: Model, plans: Mapping[Program, Memory], written: Model, constants: Constants
 ) -> None:
-    """Raises MismatchError. The addresses are the file's, and not the planner's."""
+    """Raises MismatchError unless `written` matches `fixed` and its own addresses are sound."""
     _expect(len(written.programs) >= len(fixed.programs), "a method is missing")
-    old, new = (each.programs[0].weights for each in (fixed, written))
+    old, new = (model.programs[0].weights for model in (fixed, written))
     assert isinstance(old, PteWeights) and isinstance(new, PteWeights)
     _expect(old.heads_of_blobs() == new.heads_of_blobs(), "a blob has other contents")
-    _expect(
-        all(map(operator.le, old.alignments_of_blobs(), new.alignments_of_blobs())),
-        "a blob has lost its alignment",
-    )
-    for wanted, found in zip(fixed.programs, written.programs, strict=False):
-        assert wanted.pte and found.pte
-        _expect(wanted.name == found.name, f"{wanted.name} is missing")
-        pairs = list(dict.fromkeys(_paired_values(wanted, found)))
-        _compare_values(pairs, wanted, found, constants)
+    is_aligned = all(map(operator.le, old.alignments_of_blobs(), new.alignments_of_blobs()))
+    _expect(is_aligned, "a blob has lost its alignment")
+    for wanted, actual in zip(fixed.programs, written.programs, strict=False):
+        assert wanted.pte and actual.pte
+        _expect(wanted.name == actual.name, f"{wanted.name} is missing")
+        pairs = list(dict.fromkeys(_paired_values(wanted, actual)))
+        _compare_values(pairs, wanted, actual, constants)
         if wanted not in plans:
-            _expect(
-                all(wanted.pte.places.get(a) == found.pte.places.get(b) for a, b in pairs),
-                "a tensor has moved",
-            )
+            stayed = all(wanted.pte.places.get(a) == actual.pte.places.get(b) for a, b in pairs)
+            _expect(stayed, "a tensor has moved")
             continue
         accesses = plans[wanted].accesses
         places: dict[int, Place] = {}
-        for value, twin in pairs:
-            block, place = accesses.block_of.get(value), found.pte.places.get(twin)
-            _expect(
-                (block is None) == (place is None),
-                f"{value.name} has no memory, or should have none",
-            )
+        for value, reread in pairs:
+            block, place = accesses.block_of.get(value), actual.pte.places.get(reread)
+            is_consistent = (block is None) == (place is None)
+            _expect(is_consistent, f"{value.name} has no memory, or should have none")
             if block is not None and place:
                 known = places.setdefault(block, place)
                 _expect(known[:2] == place[:2], f"{value.name} does not lie where its base does")
                 places[block] = max(known, place)
-        # No instruction names state that only another method uses.
-        by_block = [places.get(n, place) for n, place in enumerate(plans[wanted].places)]
-        memory = Memory(accesses, by_block, list(found.pte.arenas))
+        # State that only another method uses is in no instruction, so take its planned place.
+        by_block = [places.get(block, place) for block, place in enumerate(plans[wanted].places)]
+        memory = Memory(accesses, by_block, list(actual.pte.arenas))
         if fault := first_fault(memory):
             raise MismatchError(fault)
-        _keeps_clear_of_state(memory, wanted.pte)
+        _check_state(memory, wanted.pte)
 
 
-def _keeps_clear_of_state(memory: Memory, old: PteMethod) -> None:
-    """Of this method and of the others."""
+def _check_state(memory: Memory, old: PteMethod) -> None:
+    """Raises MismatchError if any method's state has moved, or lies under another tensor."""
     for values, place in zip(memory.accesses.blocks, memory.places, strict=True):
         was = old.places.get(values[0])
         if was in old.persistent:
@@ -76,32 +70,30 @@ def _expect(holds: object, otherwise: str) -> None:
         raise MismatchError(otherwise)
 
 
-def _paired_values(wanted: Program, found: Program) -> Iterator[tuple[Value, Value]]:
-    (nodes, labels), (twins, twin_labels) = instructions(wanted.graph), instructions(found.graph)
-    _expect(len(nodes) == len(twins), f"{wanted.name} has other instructions")
+def _paired_values(wanted: Program, actual: Program) -> Iterator[tuple[Value, Value]]:
+    nodes, labels = instructions(wanted.graph)
+    new_nodes, new_labels = instructions(actual.graph)
+    _expect(len(nodes) == len(new_nodes), f"{wanted.name} has other instructions")
     lists: list[tuple[Sequence[Value | None], Sequence[Value | None]]] = [
-        (wanted.user_inputs, found.user_inputs),
-        (wanted.graph.output.inputs, found.graph.output.inputs),
+        (wanted.user_inputs, actual.user_inputs),
+        (wanted.graph.output.inputs, actual.graph.output.inputs),
     ]
-    for node, twin in zip(nodes, twins, strict=True):
-        if node.op is Op.JUMP is twin.op:
-            is_alike = labels[node.args["to"]] == twin_labels[twin.args["to"]]
+    for node, new in zip(nodes, new_nodes, strict=True):
+        if node.op is Op.JUMP is new.op:
+            is_alike = labels[node.args["to"]] == new_labels[new.args["to"]]
         else:
-            is_alike = node.operator.runtime_name == twin.operator.runtime_name
-        _expect(
-            is_alike and _literals(twin).items() <= _literals(node).items(),
-            f"{node.name} is another call",
-        )
-        lists.append((_operands(node, wanted), _operands(twin, found)))
-    for values, twins_of in lists:
-        _expect(len(values) == len(twins_of), f"{wanted.name} has other arguments")
-        yield from ((a, b) for a, b in zip(values, twins_of, strict=True) if a and b)
+            is_alike = node.operator.runtime_name == new.operator.runtime_name
+        is_alike = is_alike and _literals(new).items() <= _literals(node).items()
+        _expect(is_alike, f"{node.name} is another call")
+        lists.append((_operands(node, wanted), _operands(new, actual)))
+    for values, new_values in lists:
+        _expect(len(values) == len(new_values), f"{wanted.name} has other arguments")
+        yield from ((a, b) for a, b in zip(values, new_values, strict=True) if a and b)
 
 
 def _literals(node: Node) -> dict[str, Any]:
-    return {
-        name: repr(each) for name, each in node.args.items() if name != "to" and not values_in(each)
-    }
+    arguments = ((name, arg) for name, arg in node.args.items() if name != "to")
+    return {name: repr(arg) for name, arg in arguments if not values_in(arg)}
 
 
 def _operands(node: Node, program: Program) -> list[Value | None]:
@@ -110,29 +102,25 @@ def _operands(node: Node, program: Program) -> list[Value | None]:
 
 
 def _compare_values(
-    pairs: list[tuple[Value, Value]],
-    wanted: Program,
-    found: Program,
-    constants: Mapping[str, Constant],
+    pairs: list[tuple[Value, Value]], wanted: Program, actual: Program, constants: Constants
 ) -> None:
-    assert isinstance(wanted.weights, PteWeights) and isinstance(found.weights, PteWeights)
-    assert found.pte
+    assert isinstance(wanted.weights, PteWeights) and isinstance(actual.weights, PteWeights)
+    assert actual.pte
     slots: dict[Value, int | None] = {}
-    for value, twin in [*pairs, *zip(wanted.delegate_weights, found.delegate_weights, strict=True)]:
-        _expect(_described(value) == _described(twin), f"{value.name} has another type")
+    weights = zip(wanted.delegate_weights, actual.delegate_weights, strict=True)
+    for value, reread in [*pairs, *weights]:
+        _expect(_described(value) == _described(reread), f"{value.name} has another type")
+        contents: tuple[int, bytes] | None
         if value.recipe:
             with open(constants[value.state_name].file, "rb") as file:
-                size_and_head = value.type.nbytes, file.read(HEAD_BYTES)
-            _expect(
-                size_and_head == found.weights.size_and_head(twin),
-                f"{value.name} has other contents",
-            )
-        elif (contents := wanted.weights.size_and_head(value)) is not None:
-            _expect(
-                contents == found.weights.size_and_head(twin), f"{value.name} has other contents"
-            )
+                contents = value.type.nbytes, file.read(HEAD_BYTES)
         else:
-            slot = found.pte.slots.get(twin)
+            contents = wanted.weights.size_and_head(value)
+        if contents is not None:
+            is_same = contents == actual.weights.size_and_head(reread)
+            _expect(is_same, f"{value.name} has other contents")
+        else:
+            slot = actual.pte.slots.get(reread)
             _expect(slots.setdefault(value, slot) == slot, f"{value.name} has become two values")
 
 

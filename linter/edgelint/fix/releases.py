@@ -1,4 +1,4 @@
-"""Where no release of ExecuTorch is named, a fix has to be right on each that is known."""
+"""Checks that a fix breaks no known ExecuTorch release, for a user who has named none."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -18,8 +18,8 @@ class ExpectedFailure(NamedTuple):
 
 
 class Failures(Counter[ExpectedFailure]):
-    def harm_beside(self, original: Callable[[], "Failures"]) -> str | None:
-        """The first failure that a fix has brought, in words.
+    def first_regression(self, original: Callable[[], "Failures"]) -> str | None:
+        """Describes the first failure that the original does not have.
 
         Where a program failed already, only a change to silently wrong results counts.
         """
@@ -27,29 +27,27 @@ class Failures(Counter[ExpectedFailure]):
         failing = {failure[:3] for failure in before}
         for new in self - before:
             if new.outcome is Outcome.WRONG_RESULTS or new[:3] not in failing:
-                return (
-                    f"{new.reason} in ExecuTorch {new.release}; "
-                    "name your release with --executorch to get it"
-                )
+                advice = "name your release with --executorch to get it"
+                return f"{new.reason} in ExecuTorch {new.release}; {advice}"
         return None
 
 
 def failures_by_release(check: Check, is_the_original: bool = False) -> Failures:
-    """What the forecast expects on the releases beside the assumed one.
+    """The failures that the forecast predicts on releases other than the assumed one.
 
-    Of a fixed program, that leaves out what the assumed release has too, which the rules report.
+    For a fixed program, those that the assumed release has too are omitted: the rules report them.
     """
-    found = Failures()
+    failures = Failures()
     for target, engine in check.engines.items():
         for program, graph in engine.graphs.items():
-            is_due = is_the_original or program.is_edited
-            for release in graph.options.runtime.other_releases if is_due else ():
+            if not (is_the_original or program.is_edited):
+                continue
+            for release in graph.options.runtime.other_releases:
                 reported = {problem.failure.reason for problem in graph.forecast.problems}
-                failures = (p.failure for p in graph.in_release(release).forecast.problems)
-                found.update(
-                    ExpectedFailure(target.name, program.name, release, each.outcome, each.reason)
-                    for each in failures
-                    if each.outcome is not Outcome.UNKNOWN
-                    and (is_the_original or each.reason not in reported)
-                )
-    return found
+                for problem in graph.in_release(release).forecast.problems:
+                    outcome, reason = problem.failure.outcome, problem.failure.reason
+                    if outcome is Outcome.UNKNOWN or (reason in reported and not is_the_original):
+                        continue
+                    key = ExpectedFailure(target.name, program.name, release, outcome, reason)
+                    failures[key] += 1
+    return failures

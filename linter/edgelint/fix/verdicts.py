@@ -1,4 +1,4 @@
-"""Says what verification compared, and no more."""
+"""Words the result of verification, and claims no more than was compared."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from edgelint_passes.phrases import counted
 
 
 def of(agreements: Sequence[tuple[Step, Agreement]], format: Format) -> Verification:
-    """For a fix of which no grade differed."""
+    """The verdict on a fix for which no grade showed a difference."""
     for _, agreement in agreements:
         if agreement.unchecked:
             return Verification("unchecked", agreement.unchecked)

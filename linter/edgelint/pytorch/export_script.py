@@ -40,17 +40,13 @@ def export(module: str, function: str, destination: str, dialect: str) -> None:
     for attribute in function.split("."):
         build = getattr(build, attribute)
     program = build()
-    if (
-        isinstance(program, (tuple, list))
-        and len(program) in (2, 3)
-        and isinstance(program[0], torch.nn.Module)
-    ):
+    is_a_tuple = isinstance(program, (tuple, list)) and len(program) in (2, 3)
+    if is_a_tuple and isinstance(program[0], torch.nn.Module):
         model, args, *kwargs = program
         if isinstance(args, dict):
             args, kwargs = (), [args]
-        program = torch.export.export(
-            model, (args,) if torch.is_tensor(args) else tuple(args), *kwargs
-        )
+        args = (args,) if torch.is_tensor(args) else tuple(args)
+        program = torch.export.export(model, args, *kwargs)
     if not isinstance(program, torch.export.ExportedProgram):
         raise TypeError(f"{function} returned {type(program).__name__}, and not {_EXPECTED}")
     program._example_inputs = None  # they may be of classes that cannot be saved
@@ -65,17 +61,15 @@ def export(module: str, function: str, destination: str, dialect: str) -> None:
     exir.save(program, destination)
 
 
+def is_user_code(file: str) -> bool:
+    return file.startswith(os.getcwd()) and "-packages" not in file and file != __file__
+
+
 def explain(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "executorch"):
         return "missing"
     frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        f
-        for f in frames
-        if f.filename.startswith(os.getcwd())
-        and "-packages" not in f.filename
-        and f.filename != __file__
-    ]
+    own = [frame for frame in frames if is_user_code(frame.filename)]
     place = f" (at {os.path.relpath(own[-1].filename)}:{own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:300]}{place}"
 

@@ -1,4 +1,4 @@
-"""The child process in which models are loaded and run. It answers one request at a time."""
+"""The worker process in which models are loaded and run. It answers one request at a time."""
 
 import gc
 import importlib
@@ -29,7 +29,7 @@ _TASKS = {
 def serve() -> None:
     gc.set_threshold(200_000)  # torch makes many objects, and looking for cycles is slow
     replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # torch and its libraries print
+    os.dup2(2, 1)  # keeps what torch and its libraries print out of the replies
     while request := requests.receive(sys.stdin.buffer):
         print(json.dumps(_answer(request)), file=replies, flush=True)
 

@@ -25,7 +25,7 @@ def compute(constant: Value, state: Mapping[str, Any]) -> Any:
 
 
 def name_by_contents(tensor: Any, salt: str) -> str:
-    """A .ptd file is keyed by name, so constants of two methods may share one only if equal."""
+    """A name made from a hash of the tensor, since a .ptd shares constants by name."""
     digest = hashlib.sha256(repr((tensor.dtype, tensor.shape, tensor.stride(), salt)).encode())
     digest.update(tensor.reshape(-1).contiguous().view(torch.uint8).numpy())
     return f"{PRECOMPUTED}_{digest.hexdigest()[:24]}"
@@ -33,7 +33,7 @@ def name_by_contents(tensor: Any, salt: str) -> str:
 
 def _blank(value: Value) -> Any:
     dense = inference.empty_like(value.type)
-    shape, strides = ([sizes.example(n) for n in part] for part in (dense.shape, dense.strides))
+    shape, strides = ([sizes.example(n) for n in dims] for dims in (dense.shape, dense.strides))
     return torch.empty_strided(shape, strides, dtype=getattr(torch, value.dtype.name))
 
 

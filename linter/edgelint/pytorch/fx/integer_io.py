@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 from edgelint.config.settings import Settings
 from edgelint.pytorch.fx import live
 from edgelint.pytorch.fx.reader import read_exported
-from edgelint.pytorch.fx.writer import copy_of, retype
+from edgelint.pytorch.fx.writer import copy_of, refresh_output, retype
 from edgelint_passes.editing.edits import Record, Retype
 from edgelint_passes.ir import Quantization, dtypes
 from edgelint_passes.ir.model import QUANTIZATION_GETTERS, Boundary
@@ -29,7 +29,7 @@ Place = tuple[str, int]  # side and position
 
 
 class QuantizationParameters(NamedTuple):
-    """real = (code - zero_point) * scale"""
+    """real = (quantized - zero_point) * scale"""
 
     scale: float
     zero_point: int
@@ -64,14 +64,13 @@ class QuantizedIoPass(ExportedProgramPassBase):  # type: ignore[misc]
             lowered = _Lowered(program)
             inner = lowered.make_boundary_integer()
             if lowered.is_changed:
-                program, boundaries = (
-                    live.rebuilt(program, lowered.module, inner),
-                    boundaries + inner,
-                )
+                program = live.rebuilt(program, lowered.module, inner)
+                boundaries = boundaries + inner
         for side, position, _, (scale, zero_point, low, high, dtype) in boundaries:
-            found = QuantizationParameters(scale, zero_point, low, high, getattr(torch, dtype.name))
-            (self.inputs if side == "input" else self.outputs)[position] = found
-            numbers = (scale, zero_point, low, high, int(scalar_type_enum(found.dtype)))
+            torch_dtype = getattr(torch, dtype.name)
+            qparams = QuantizationParameters(scale, zero_point, low, high, torch_dtype)
+            (self.inputs if side == "input" else self.outputs)[position] = qparams
+            numbers = (scale, zero_point, low, high, int(scalar_type_enum(torch_dtype)))
             for key, number in zip(QUANTIZATION_GETTERS, numbers, strict=True):
                 self._constant_methods[f"{side}{position}_{key}"] = number
         return ExportedProgramPassResult(program, program is not exported_program)
@@ -83,64 +82,58 @@ class _Lowered:
     def __init__(self, program: Any) -> None:
         self.module, self.is_changed = copy_of(program.graph_module), False
         self._signature = program.graph_signature
-        self._calls = self.module.graph.find_nodes(
-            op="call_function", target=executorch_call_delegate
-        )
-        self._output = self.module.graph.find_nodes(op="output")[0]
+        self._graph = self.module.graph
+        self._calls = self._graph.find_nodes(op="call_function", target=executorch_call_delegate)
+        self._output = self._graph.find_nodes(op="output")[0]
 
     def make_boundary_integer(self) -> list[Boundary]:
-        offers = {call: _offers(self._lowered_module(call).original_module) for call in self._calls}
+        programs = {call: self._lowered_module(call).original_module for call in self._calls}
+        options = {call: _integer_ports(program) for call, program in programs.items()}
         chosen: dict[Any, set[Place]] = {}
         boundaries = []
         for side, position, node in self._boundary():
             ports = self._ports(side, node)
-            agreed = {offers[call].get(place) for call, place in ports}
+            agreed = {options[call].get(place) for call, place in ports}
             if _QNN_TAG in node.meta:
-                using = _tagged_parameters(node)
+                qparams = _tagged_parameters(node)
                 self._retype(node, node.meta[_QNN_TAG])
-            elif len(agreed) == 1 and (using := agreed.pop()):
+            elif len(agreed) == 1 and (qparams := agreed.pop()):
                 for call, place in ports:
                     chosen.setdefault(call, set()).add(place)
-                self._retype(node, getattr(torch, using.dtype.name))
+                self._retype(node, getattr(torch, qparams.dtype.name))
             else:
                 continue
-            boundaries += [Boundary(side, position, node.name, using)] if using else []
+            boundaries += [Boundary(side, position, node.name, qparams)] if qparams else []
         for call, places in chosen.items():
             self._compile_again(call, places)
-        for node in self.module.graph.nodes:
-            self._refresh_description(node)
+        for node in self._graph.nodes:
+            self._refresh_meta(node)
         return boundaries
 
     def _boundary(self) -> Iterator[tuple[str, int, Any]]:
-        inputs = zip(
-            self._signature.input_specs, self.module.graph.find_nodes(op="placeholder"), strict=True
-        )
+        placeholders = self._graph.find_nodes(op="placeholder")
+        inputs = zip(self._signature.input_specs, placeholders, strict=True)
         outputs = zip(self._signature.output_specs, self._output.args[0], strict=True)
-        for side, pairs, kind in (
-            ("input", inputs, InputKind.USER_INPUT),
-            ("output", outputs, OutputKind.USER_OUTPUT),
-        ):
-            nodes = [node for spec, node in pairs if spec.kind is kind]
-            yield from (
-                (side, n, node) for n, node in enumerate(nodes) if isinstance(node, torch.fx.Node)
-            )
+        passed = [node for spec, node in inputs if spec.kind is InputKind.USER_INPUT]
+        returned = [node for spec, node in outputs if spec.kind is OutputKind.USER_OUTPUT]
+        for side, nodes in (("input", passed), ("output", returned)):
+            for position, node in enumerate(nodes):
+                if isinstance(node, torch.fx.Node):
+                    yield side, position, node
 
     def _ports(self, side: str, node: Any) -> list[tuple[Any, Place]]:
-        """Where delegates take or give a node. None, if anything else needs it as a float."""
+        """The delegate inputs or outputs that a node is. Empty if anything else uses it."""
         if side == "output":
-            is_given = (
-                node.target is operator.getitem
-                and node.args[0] in self._calls
-                and len(node.users) == 1
-            )
-            return [(node.args[0], (side, node.args[1]))] if is_given else []
+            is_a_result = node.target is operator.getitem and node.args[0] in self._calls
+            is_only_use = is_a_result and len(node.users) == 1
+            return [(node.args[0], (side, node.args[1]))] if is_only_use else []
         if not all(user in self._calls for user in node.users):
             return []
         return [
-            (call, (side, n))
+            (call, (side, position))
             for call in node.users
-            for n, each in enumerate(call.args[1:])
-            if each is node
+            for position, argument in enumerate(call.args[1:])
+            if argument is node
         ]
 
     def _lowered_module(self, call: Any) -> Any:
@@ -160,16 +153,14 @@ class _Lowered:
         new.meta = copy.copy(old.meta) | new.meta
         setattr(self.module, call.args[0].target, new)
 
-    def _refresh_description(self, node: Any) -> None:
-        """Memory planning trusts a delegate call's spec over its `val`."""
-        if node is self._output and "val" in node.meta:
-            node.meta["val"] = torch.fx.node.map_arg(
-                node.args[0], lambda each: each.meta.get("val")
-            )
+    def _refresh_meta(self, node: Any) -> None:
+        """Updates a node's `val` and `spec`. Memory planning trusts a delegate call's `spec`."""
+        if node is self._output:
+            refresh_output(node)
         if node not in self._calls:
             return
-        for pick in node.users:
-            retype(pick, pick.meta["val"].dtype)
+        for getitem in node.users:
+            retype(getitem, getitem.meta["val"].dtype)
         old = [spec.dtype for spec in pytree.tree_leaves(node.meta.get("spec", ()))]
         node.meta["spec"] = pytree.tree_map(make_spec, tuple(node.meta["val"]))
         self.is_changed |= bool(old) and old != [spec.dtype for spec in node.meta["spec"]]
@@ -180,16 +171,16 @@ def _boundary_of(match: Match) -> Boundary:
     return next(edit.boundary for edit in edits if isinstance(edit, Record))
 
 
-def _offers(program: Any) -> dict[Place, Quantization]:
+def _integer_ports(program: Any) -> dict[Place, Quantization]:
     """Which of a delegate's own inputs and outputs could be integers."""
     trial = read_exported(program)
     if not live.has_folded_quantization(program.graph_module):
-        live.mend(trial, _SETTINGS, _passes_no_view)  # edits the rules' graph, and not FX's
-    return {(side, position): using for side, position, _, using in trial.new_boundaries}
+        live.apply_fixes(trial, _SETTINGS, _passes_no_view)  # edits the rules' graph, and not FX's
+    return {(side, position): qparams for side, position, _, qparams in trial.new_boundaries}
 
 
 def _passes_no_view(match: Match) -> bool:
-    """Inside a delegate, a view of bare codes would have no scale to be compiled with."""
+    """Whether a fix retypes no view. In a delegate, a view of plain integers has no scale."""
     edits = match.fix.edits if match.fix else ()
     return not any(isinstance(edit, Retype) and edit.value.producer for edit in edits)
 

@@ -24,6 +24,7 @@ from edgelint_passes.ir.model import Boundary
 from edgelint_passes.rules.match import Match
 
 PATH = "<program>"
+MatchFilter = Callable[[Match], bool]
 
 
 def lint(
@@ -56,8 +57,8 @@ def expect_program(given: Any) -> Any:
     return given
 
 
-def mend(program: Program, settings: Settings, wanted: Callable[[Match], bool]) -> bool:
-    """Apply the wanted fixes to a program's graph, and say whether there were any."""
+def apply_fixes(program: Program, settings: Settings, wanted: MatchFilter) -> bool:
+    """Applies the wanted fixes to a program's graph, and returns whether there were any."""
     check = _check(program, settings)
     check.fix(wanted)
     for fault in check.faults:
@@ -68,10 +69,7 @@ def mend(program: Program, settings: Settings, wanted: Callable[[Match], bool]) 
 
 
 def fixed(
-    exported: Any,
-    settings: Settings,
-    wanted: Callable[[Match], bool],
-    methods: list[Program] | None = None,
+    exported: Any, settings: Settings, wanted: MatchFilter, methods: list[Program] | None = None
 ) -> tuple[Any, list[Boundary]]:
     """A new program and the I/O that turned integer, or the same program if nothing changed."""
     if has_folded_quantization(exported.graph_module):
@@ -80,7 +78,7 @@ def fixed(
     program = read_exported(exported, module)
     mark_shared_state([program], None if methods is None else [program, *methods])
     change = StateChange(program)
-    if not mend(program, settings, wanted):
+    if not apply_fixes(program, settings, wanted):
         return exported, []
     placeholders = module.graph.find_nodes(op="placeholder")
     specs = dict(zip(placeholders, exported.graph_signature.input_specs, strict=True))
@@ -97,9 +95,8 @@ def fixed(
     for value in change.dropped:
         module.graph.erase_node(program.graph.raw.nodes[value])
     inputs = [specs[node] for node in module.graph.find_nodes(op="placeholder")]
-    return rebuilt(
-        exported, module, program.new_boundaries, inputs, constants
-    ), program.new_boundaries
+    boundaries = program.new_boundaries
+    return rebuilt(exported, module, boundaries, inputs, constants), boundaries
 
 
 def rebuilt(
@@ -112,9 +109,8 @@ def rebuilt(
     """The program with another graph module, and a signature and state to match."""
     module.recompile()
     signature = copy.deepcopy(exported.graph_signature)
-    signature.input_specs = (
-        signature.input_specs if input_specs is None else copy.deepcopy(input_specs)
-    )
+    if input_specs is not None:
+        signature.input_specs = copy.deepcopy(input_specs)
     returned = module.graph.find_nodes(op="output")[0].args[0]
     for spec, result in zip(signature.output_specs, returned, strict=True):
         if isinstance(result, torch.fx.Node):
@@ -122,26 +118,24 @@ def rebuilt(
             spec.arg.name = result.name
     dropped = {spec.target for spec in exported.graph_signature.input_specs}
     dropped -= {spec.target for spec in signature.input_specs}
-    constants = exported.constants | (new_constants or {})
+    state, constants = exported.state_dict, exported.constants | (new_constants or {})
     samples = exported.example_inputs
     return torch.export.ExportedProgram(
         root=module,
         graph=module.graph,
         graph_signature=signature,
-        state_dict={
-            name: each for name, each in exported.state_dict.items() if name not in dropped
-        },
+        state_dict={name: tensor for name, tensor in state.items() if name not in dropped},
         range_constraints=exported.range_constraints,
         module_call_graph=copy.deepcopy(exported.module_call_graph),
         example_inputs=quantized_samples(samples, boundaries) if samples else samples,
-        constants={name: each for name, each in constants.items() if name not in dropped},
+        constants={name: tensor for name, tensor in constants.items() if name not in dropped},
         verifiers=exported.verifiers,
     )
 
 
 def has_folded_quantization(module: Any) -> bool:
-    """Backends move q/dq into metadata, and then a node that looks idle may be requantizing."""
-    graphs = (each.graph for each in module.modules() if isinstance(each, torch.fx.GraphModule))
+    """Whether a backend moved q/dq into metadata. An apparent no-op may then be requantizing."""
+    graphs = (sub.graph for sub in module.modules() if isinstance(sub, torch.fx.GraphModule))
     keys = ("quant_attrs", "input_qparams", "output_qparams")
     return any(node.meta.get(key) for graph in graphs for node in graph.nodes for key in keys)
 
@@ -155,17 +149,15 @@ def _add_placeholders(
 ) -> None:
     origins = program.graph.raw
     graph, mode = origins.module.graph, fake_mode_of(origins.module)
-    user_inputs = (
-        origins.nodes[value] for value in program.graph.inputs if value.role is Role.USER
-    )
+    user_inputs = (value for value in program.graph.inputs if value.role is Role.USER)
     # A signature lists state before the caller's inputs.
-    anchor = next(user_inputs, None) or next(
-        node for node in graph.nodes if node.op != "placeholder"
-    )
+    if first := next(user_inputs, None):
+        anchor = origins.nodes[first]
+    else:
+        anchor = next(node for node in graph.nodes if node.op != "placeholder")
     for value in added:
         with graph.inserting_before(anchor):
             node = origins.nodes[value] = graph.placeholder(value.name)
         node.meta["val"] = mode.from_tensor(constants[value.state_name], static_shapes=True)
-        specs[node] = InputSpec(
-            InputKind.CONSTANT_TENSOR, TensorArgument(node.name), value.state_name
-        )
+        argument = TensorArgument(node.name)
+        specs[node] = InputSpec(InputKind.CONSTANT_TENSOR, argument, value.state_name)

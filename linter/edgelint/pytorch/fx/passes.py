@@ -3,12 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from executorch.exir.pass_base import (
-    ExportedProgramPassBase,
-    ExportedProgramPassResult,
-    ExportPass,
-    PassResult,
-)
+from executorch.exir import pass_base
 
 from edgelint.config.settings import Settings, combine, layer_of
 from edgelint.pytorch.fx import live
@@ -52,23 +47,23 @@ def transform_passes(
     if methods is None:
         return [ApplyFixes(settings, None)]
     programs = methods.values() if isinstance(methods, Mapping) else [methods]
-    return [ApplyFixes(settings, [read_exported(live.expect_program(each)) for each in programs])]
+    read = [read_exported(live.expect_program(program)) for program in programs]
+    return [ApplyFixes(settings, read)]
 
 
-class ApplyFixes(ExportedProgramPassBase):  # type: ignore[misc]
+class ApplyFixes(pass_base.ExportedProgramPassBase):  # type: ignore[misc]
     """All the rules in one pass, because one's fix often uncovers another's match."""
 
     def __init__(self, settings: Settings, methods: list[Program] | None) -> None:
         self._settings, self._methods = settings, methods
 
     def call(self, exported_program: Any) -> Any:
-        program, _ = live.fixed(
-            exported_program, self._settings, self._settings.allows_fix, self._methods
-        )
-        return ExportedProgramPassResult(program, program is not exported_program)
+        settings = self._settings
+        program, _ = live.fixed(exported_program, settings, settings.allows_fix, self._methods)
+        return pass_base.ExportedProgramPassResult(program, program is not exported_program)
 
 
-class RemoveMetadataAsserts(ExportPass):  # type: ignore[misc]
+class RemoveMetadataAsserts(pass_base.ExportPass):  # type: ignore[misc]
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._settings = settings._replace(selected=settings.selected & {"leftover-assert"})
@@ -77,12 +72,10 @@ class RemoveMetadataAsserts(ExportPass):  # type: ignore[misc]
         program = read_module(graph_module)
         for graph in program.graph.with_subgraphs():
             for value in graph.raw.nodes:
-                value.must_stay = (
-                    True  # so that no node goes with the assert that was its last user
-                )
-        modified = live.mend(program, self._settings, self._is_wanted)
+                value.must_stay = True  # else it is removed with an assert that was its last user
+        modified = live.apply_fixes(program, self._settings, self._is_wanted)
         write_back(program)
-        return PassResult(graph_module, modified)
+        return pass_base.PassResult(graph_module, modified)
 
     def _is_wanted(self, match: Match) -> bool:
         return match.nodes[0].op is Op.ASSERT_METADATA and self._settings.counts_as_safe(match)

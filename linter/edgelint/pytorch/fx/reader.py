@@ -1,10 +1,10 @@
-"""A live FX graph, as the graph that the rules look at."""
+"""Reads an FX graph in memory into the graph that the rules work on."""
 
 import json
 import math
 import operator
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
@@ -46,11 +46,11 @@ _MAX_ELEMENTS = 2**20
 
 
 class Origins:
-    """What a graph was read from: its `raw`."""
+    """The FX module and nodes that a graph was read from. It is kept in `Graph.raw`."""
 
     def __init__(self, module: Any) -> None:
         self.module = module
-        self.nodes: dict[Value, Any] = {}  # the FX node that stands for each value
+        self.nodes: dict[Value, Any] = {}  # the FX node of each value
 
 
 class LiveWeights(Weights):
@@ -59,10 +59,9 @@ class LiveWeights(Weights):
 
     def elements(self, value: Value) -> Sequence[float] | None:
         tensor = self._real(value)
-        is_small = (
-            tensor is not None and tensor.numel() <= _MAX_ELEMENTS and not tensor.is_complex()
-        )
-        return tensor.flatten().tolist() if is_small else None
+        if tensor is None or tensor.numel() > _MAX_ELEMENTS or tensor.is_complex():
+            return None
+        return cast("list[float]", tensor.flatten().tolist())
 
     def is_all_zero(self, value: Value) -> bool | None:
         tensor = self._real(value)
@@ -70,8 +69,8 @@ class LiveWeights(Weights):
 
     def chunks(self, value: Value) -> Iterator[bytes]:
         tensor = self._real(value)
-        for part in () if tensor is None else tensor.detach().reshape(-1).split(_MAX_ELEMENTS):
-            yield part.contiguous().view(torch.uint8).numpy().tobytes()
+        for chunk in () if tensor is None else tensor.detach().reshape(-1).split(_MAX_ELEMENTS):
+            yield chunk.contiguous().view(torch.uint8).numpy().tobytes()
 
     def storage_of(self, value: Value) -> Hashable:
         tensor = None if value.recipe else self._real(value)
@@ -85,19 +84,14 @@ class LiveWeights(Weights):
 
     def _real(self, value: Value) -> Any:
         tensor: Any = self.state.get(value.state_name)
-        return (
-            tensor
-            if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta
-            else None
-        )
+        is_real = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta
+        return tensor if is_real else None
 
 
 def read_exported(exported: Any, module: Any = None) -> Program:
-    """`module` is a copy of the program's graph module, if that is to be edited."""
-    ranges = {
-        str(symbol): (_end(each.lower), _end(each.upper))
-        for symbol, each in exported.range_constraints.items()
-    }
+    """Reads an ExportedProgram. To edit it, pass a copy of its graph module as `module`."""
+    constraints = exported.range_constraints.items()
+    ranges = {str(symbol): (_end(span.lower), _end(span.upper)) for symbol, span in constraints}
     reader = _Reader(SizeParser(ranges))
     graph = reader.graph(module or exported.graph_module, "")
     program = Program("forward", graph, _DIALECTS.get(exported.dialect, Dialect.ATEN))
@@ -122,14 +116,13 @@ def read_exported(exported: Any, module: Any = None) -> Program:
 
 
 def read_module(module: Any) -> Program:
-    """A bare graph module, whose weights are attributes."""
+    """Reads a bare graph module, whose weights are attributes."""
     return Program("forward", _Reader(SizeParser({})).graph(module, ""), Dialect.ATEN)
 
 
 def full_name_of(target: Any) -> str:
-    target = (
-        getattr(target, "_op", target) if not isinstance(target, torch._ops.OpOverload) else target
-    )
+    if not isinstance(target, torch._ops.OpOverload):
+        target = getattr(target, "_op", target)
     if isinstance(target, torch._ops.OpOverload):
         return str(target)
     if isinstance(target, torch._ops.HigherOrderOperator):
@@ -138,9 +131,9 @@ def full_name_of(target: Any) -> str:
 
 
 def _end(bound: Any) -> float:
-    return (
-        float(bound) if bound.is_Integer or bound.is_Float else math.inf if bound > 0 else -math.inf
-    )
+    if bound.is_Integer or bound.is_Float:
+        return float(bound)
+    return math.inf if bound > 0 else -math.inf
 
 
 def _dtype(dtype: Any) -> dtypes.DType:
@@ -150,39 +143,32 @@ def _dtype(dtype: Any) -> dtypes.DType:
 class _Reader:
     def __init__(self, parser: SizeParser) -> None:
         self._parser = parser
-        self._meanings: dict[Any, Any] = {}  # of FX nodes: a value, values, a graph or a delegate
+        self._read_as: dict[Any, Any] = {}  # by FX node: a value, values, a graph or a delegate
 
     def graph(self, module: Any, name: str) -> Graph:
         graph = Graph(name, Origins(module))
         for node in module.graph.nodes:
             graph.names.add(node.name)
             if node.op == "output":
-                graph.close([self._argument(each) for each in pytree.tree_leaves(node.args[0])])
+                graph.close([self._argument(leaf) for leaf in pytree.tree_leaves(node.args[0])])
             elif node.op in ("placeholder", "get_attr"):
-                self._meanings[node] = self._source(node, graph)
-            elif (
-                node.target is operator.getitem and type(self._meanings.get(node.args[0])) is tuple
-            ):
-                self._pick(node, graph)
+                self._read_as[node] = self._source(node, graph)
+            elif node.target is operator.getitem and type(self._read_as.get(node.args[0])) is tuple:
+                self._getitem(node, graph)
             else:
                 self._call(node, graph)
         return graph
 
     def _source(self, node: Any, graph: Graph) -> Any:
-        held: Any = (
-            operator.attrgetter(node.target)(graph.raw.module) if node.op == "get_attr" else None
-        )
+        held: Any = None
+        if node.op == "get_attr":
+            held = operator.attrgetter(node.target)(graph.raw.module)
         if hasattr(held, "backend_id"):
-            inner = read_exported(held.original_module).boundary()
-            ports = [
-                [
-                    Port(v.dtype, sizes.example(v.type.numel) if v.type.is_static else None)
-                    for at, _, v in inner
-                    if at == side
-                ]
-                for side in ("input", "output")
-            ]
-            return Delegate(held.backend_id, ports[0], ports[1])
+            ports: dict[str, list[Port]] = {"input": [], "output": []}
+            for side, _, value in read_exported(held.original_module).boundary():
+                numel = sizes.example(value.type.numel) if value.type.is_static else None
+                ports[side].append(Port(value.dtype, numel))
+            return Delegate(held.backend_id, ports["input"], ports["output"])
         if isinstance(held, torch.fx.GraphModule):
             return self.graph(held, node.target)
         value = self._value(node.name, node.meta.get("val", held))
@@ -190,54 +176,44 @@ class _Reader:
         graph.inputs.append(value)
         return value
 
-    def _pick(self, node: Any, graph: Graph) -> None:
-        value = self._meanings[node] = self._meanings[node.args[0]][node.args[1]]
+    def _getitem(self, node: Any, graph: Graph) -> None:
+        value = self._read_as[node] = self._read_as[node.args[0]][node.args[1]]
         if graph.raw.nodes.setdefault(value, node) is node:
             value.name = node.name
 
     def _call(self, node: Any, graph: Graph) -> None:
-        arguments = [("", self._argument(each)) for each in node.args]
-        arguments += [(name, self._argument(each)) for name, each in node.kwargs.items()]
+        arguments = [("", self._argument(arg)) for arg in node.args]
+        arguments += [(name, self._argument(arg)) for name, arg in node.kwargs.items()]
         full_name, result = full_name_of(node.target), node.meta.get("val")
-        found = (
-            operators.lookup(full_name)
-            if node.op == "call_function"
-            else operators.unknown(full_name)
-        )
+        lookup = operators.lookup if node.op == "call_function" else operators.unknown
+        callee = lookup(full_name)
         if arguments and isinstance(arguments[0][1], Delegate):
-            found, arguments[0] = operators.DELEGATE, ("delegate", arguments[0][1])
+            callee, arguments[0] = operators.DELEGATE, ("delegate", arguments[0][1])
         if isinstance(result, list | tuple):
-            outputs = [self._value(f"{node.name}_{n}", each) for n, each in enumerate(result)]
-            self._meanings[node] = tuple(outputs)
+            outputs = [self._value(f"{node.name}_{n}", item) for n, item in enumerate(result)]
+            self._read_as[node] = tuple(outputs)
         else:
             outputs = [self._value(node.name, result)] if node.users or result is not None else []
-            self._meanings[node] = next(iter(outputs), None)
+            self._read_as[node] = next(iter(outputs), None)
             graph.raw.nodes.update(dict.fromkeys(outputs, node))
-        graph.append(make_node(node.name, found, arguments, outputs, _metadata(node.meta), node))
+        graph.append(make_node(node.name, callee, arguments, outputs, _metadata(node.meta), node))
 
     def _argument(self, argument: Any) -> Any:
         if isinstance(argument, torch.fx.Node):
-            meaning = self._meanings[argument]
-            return Opaque(list(meaning)) if type(meaning) is tuple else meaning
+            read = self._read_as[argument]
+            return Opaque(list(read)) if type(read) is tuple else read
         if isinstance(argument, list | tuple | dict):
-            leaves = [self._argument(each) for each in pytree.tree_leaves(argument)]
-            is_flat = not isinstance(argument, dict) and not any(
-                isinstance(n, list | tuple | dict) for n in argument
-            )
+            leaves = [self._argument(leaf) for leaf in pytree.tree_leaves(argument)]
+            is_nested = any(isinstance(item, list | tuple | dict) for item in argument)
+            is_flat = not (isinstance(argument, dict) or is_nested)
             if is_flat and not any(isinstance(leaf, Opaque) for leaf in leaves):
                 return leaves
-            return Opaque(
-                [
-                    v
-                    for leaf in leaves
-                    for v in getattr(leaf, "values", [leaf])
-                    if isinstance(v, Value)
-                ]
-            )
+            items = (item for leaf in leaves for item in getattr(leaf, "values", [leaf]))
+            return Opaque([item for item in items if isinstance(item, Value)])
         if isinstance(argument, torch.dtype):
             return _dtype(argument)
         if isinstance(argument, torch.memory_format):
-            return next(name for name, each in MEMORY_FORMATS.items() if each == argument)
+            return next(name for name, format in MEMORY_FORMATS.items() if format == argument)
         if isinstance(argument, torch.device):
             return str(argument)
         return STRIDED if argument is torch.strided else argument
@@ -248,21 +224,19 @@ class _Reader:
             value.size = self._size(example) if isinstance(example, int | torch.SymInt) else None
             return value
         shape, strided = tuple(map(self._size, example.shape)), example.layout is torch.strided
-        strides = (
-            tuple(self._size(n, True) for n in example.stride()) if strided else (0,) * len(shape)
-        )
-        offset = self._size(example.storage_offset()) if strided else 0
-        found = TensorType(
-            _dtype(example.dtype), shape, strides, offset, str(example.device), strided
-        )
-        return Value(name, found, example.requires_grad)
+        if strided:
+            strides = tuple(self._size(stride, True) for stride in example.stride())
+            offset = self._size(example.storage_offset())
+        else:
+            strides, offset = (0,) * len(shape), 0
+        dtype, device = _dtype(example.dtype), str(example.device)
+        type = TensorType(dtype, shape, strides, offset, device, strided)
+        return Value(name, type, example.requires_grad)
 
     def _size(self, size: Any, is_stride: bool = False) -> Size:
-        return (
-            size
-            if isinstance(size, int)
-            else self._parser.parse(str(size), size.node.hint, is_stride)
-        )
+        if isinstance(size, int):
+            return size
+        return self._parser.parse(str(size), size.node.hint, is_stride)
 
 
 def _metadata(meta: Mapping[str, Any]) -> dict[str, str]:

@@ -16,24 +16,24 @@ from edgelint_passes.analysis.linears import ANY_MODULE, LINEAR, claims_a_linear
 from edgelint_passes.ir import Dialect, DType, Graph, Node, Program, Value
 from edgelint_passes.ir.layouts import STRIDED
 
-_DESCRIBES_THE_RESULT = ("val", "tensor_meta", "spec", "example_value", "unbacked_bindings")
+_RESULT_KEYS = ("val", "tensor_meta", "spec", "example_value", "unbacked_bindings")
 
 
 def copy_of(module: Any) -> Any:
-    """New graphs and nodes, around the same weights and lowered modules."""
-    twin = torch.fx.GraphModule(module, copy.deepcopy(module.graph))
-    twin.meta.update(module.meta)
-    for node, original in zip(twin.graph.nodes, module.graph.nodes, strict=True):
+    """Copies a graph module's graphs and nodes, and shares its weights and lowered modules."""
+    clone = torch.fx.GraphModule(module, copy.deepcopy(module.graph))
+    clone.meta.update(module.meta)
+    for node, original in zip(clone.graph.nodes, module.graph.nodes, strict=True):
         node.name = original.name  # copying renames one that is called `input`
-    for name, child in twin.named_children():
+    for name, child in clone.named_children():
         if isinstance(child, torch.fx.GraphModule):
-            setattr(twin, name, copy_of(child))
-    return twin
+            setattr(clone, name, copy_of(child))
+    return clone
 
 
 def fake_mode_of(module: Any) -> Any:
     examples = pytree.tree_leaves([node.meta.get("val") for node in module.graph.nodes])
-    fakes = [each for each in examples if hasattr(each, "fake_mode")]
+    fakes = [example for example in examples if hasattr(example, "fake_mode")]
     return detect_fake_mode(fakes[:1]) or FakeTensorMode(allow_non_fake_inputs=True)
 
 
@@ -49,12 +49,18 @@ def retype(node: Any, dtype: Any) -> None:
         parent.meta["val"] = type(parent.meta["val"])(results)
 
 
+def refresh_output(output: Any) -> None:
+    """Makes an output node's `val` match the nodes that it returns."""
+    if "val" in output.meta:
+        output.meta["val"] = torch.fx.node.map_arg(output.args[0], lambda arg: arg.meta.get("val"))
+
+
 def torch_operator(full_name: str, namespace: Any = torch.ops) -> Any:
     return reduce(getattr, full_name.split("."), namespace)
 
 
 def torch_argument(argument: Any, kind: str, tensors: Any) -> Any:
-    """`tensors` maps each value to what stands for it."""
+    """Converts an argument to torch's form. `tensors` maps values to tensors or FX nodes."""
     if isinstance(argument, Value):
         return tensors[argument]
     if isinstance(argument, list):
@@ -69,7 +75,7 @@ def torch_argument(argument: Any, kind: str, tensors: Any) -> Any:
 
 
 def write_back(program: Program) -> None:
-    """Constants that a fix added need their placeholders before this."""
+    """Applies a program's edits to its FX graphs. New constants need their placeholders first."""
     for graph in program.graph.with_subgraphs():
         if graph.is_edited:
             _Writer(graph, program.dialect).write()
@@ -102,24 +108,23 @@ class _Writer:
             if node.changed and node.raw:
                 node.raw.args, node.raw.kwargs = self._arguments(node, node.raw)
         self._update_output(output)
-        picks = {node for node in calls if node.target is operator.getitem and node.args[0] in kept}
-        self._merge_twin_picks(picks)
+        getitems = {n for n in calls if n.target is operator.getitem and n.args[0] in kept}
+        self._merge_duplicate_getitems(getitems)
         for node in reversed(calls):
-            if node not in kept and not (node in picks and node.users):
+            if node not in kept and not (node in getitems and node.users):
                 self._fx.erase_node(node)
         self._module.recompile()
 
-    def _merge_twin_picks(self, picks: set[Any]) -> None:
-        """Two `getitem`s of one result were read as one value."""
+    def _merge_duplicate_getitems(self, getitems: set[Any]) -> None:
+        """Merges the `getitem`s of one result, which were read as a single value."""
         first: dict[Any, Any] = {}
-        for node in [node for node in self._fx.nodes if node in picks]:
+        for node in [node for node in self._fx.nodes if node in getitems]:
             if first.setdefault(node.args, node) is not node:
                 node.replace_all_uses_with(first[node.args])
 
     def _create(self, node: Node) -> None:
         template, full_name = node.raw, node.operator.full_name
-        is_same = full_name_of(template.target) == full_name
-        if is_same:
+        if full_name_of(template.target) == full_name:
             target = template.target
         elif node.operator.namespace == "_operator":
             target = getattr(operator, node.operator.title)
@@ -130,12 +135,9 @@ class _Writer:
         else:
             target = torch_operator(full_name)
         args, kwargs = self._arguments(node, template if node.repeats_raw else None)
-        new = self._nodes[node.output] = self._fx.create_node(
-            "call_function", target, args, kwargs, node.name
-        )
-        new.meta = {
-            key: each for key, each in template.meta.items() if key not in _DESCRIBES_THE_RESULT
-        }
+        new = self._fx.create_node("call_function", target, args, kwargs, node.name)
+        self._nodes[node.output] = new
+        new.meta = {key: entry for key, entry in template.meta.items() if key not in _RESULT_KEYS}
         if self._dialect is not Dialect.EDGE and claims_a_linear(node):
             new.meta.pop("source_fn_stack", None)
             modules = new.meta.get("nn_module_stack", {}).items()
@@ -144,16 +146,14 @@ class _Writer:
             }
         if "custom" in new.meta:
             new.meta["custom"] = copy.deepcopy(new.meta["custom"])
-        fake_args, fake_kwargs = torch.fx.node.map_arg(
-            (args, kwargs), lambda each: each.meta["val"]
-        )
+        fake_args, fake_kwargs = torch.fx.node.map_arg((args, kwargs), lambda arg: arg.meta["val"])
         # Without the Python dispatcher, some operators fix a dynamic size at its sample value.
         with self._mode, enable_python_dispatcher():
             new.meta["val"] = target(*fake_args, **fake_kwargs)
         for index, result in enumerate(node.outputs if node.operator.results != 1 else ()):
             if result.is_tensor:
-                pick = self._fx.create_node("call_function", operator.getitem, (new, index))
-                pick.meta, self._nodes[result] = new.meta | {"val": new.meta["val"][index]}, pick
+                item = self._fx.create_node("call_function", operator.getitem, (new, index))
+                item.meta, self._nodes[result] = new.meta | {"val": new.meta["val"][index]}, item
 
     def _arguments(self, node: Node, old: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         names, kinds = list(node.args), node.operator.kinds
@@ -165,24 +165,17 @@ class _Writer:
             return tuple(map(now, names)), {}
         if not kinds:
             given = zip(names, [*old.args, *old.kwargs.values()], strict=True)
-            values = [now(name) if name in node.changed else each for name, each in given]
-            return tuple(values[: len(old.args)]), dict(
-                zip(old.kwargs, values[len(old.args) :], strict=True)
-            )
+            values = [now(name) if name in node.changed else before for name, before in given]
+            count = len(old.args)
+            return tuple(values[:count]), dict(zip(old.kwargs, values[count:], strict=True))
         present = {*node.changed, *([*names[: len(old.args)], *old.kwargs] if old else ())}
-        count = max(
-            (n + 1 for n, name in enumerate(names[: node.operator.positional]) if name in present),
-            default=0,
-        )
-        return tuple(map(now, names[:count])), {
-            name: now(name) for name in names[count:] if name in present
-        }
+        positional = names[: node.operator.positional]
+        count = max((n + 1 for n, name in enumerate(positional) if name in present), default=0)
+        args = tuple(map(now, names[:count]))
+        return args, {name: now(name) for name in names[count:] if name in present}
 
     def _update_output(self, output: Any) -> None:
         structure = pytree.tree_structure(output.args[0])
         results = [torch_argument(result, "", self._nodes) for result in self._graph.outputs]
         output.args = (pytree.tree_unflatten(results, structure),)
-        if "val" in output.meta:
-            output.meta["val"] = torch.fx.node.map_arg(
-                output.args[0], lambda each: each.meta.get("val")
-            )
+        refresh_output(output)

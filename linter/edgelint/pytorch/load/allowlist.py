@@ -13,9 +13,8 @@ from edgelint.formats.pt2 import export_schema
 from edgelint_passes.analysis.weights import SUBCLASS_FIELD
 from edgelint_passes.ir import operators
 
-LLM_OPERATORS = (
-    "torch.ops.llama."  # ExecuTorch's own, which run in torch only where a fix put them in
-)
+# ExecuTorch's own operators, which are run in torch only where a fix put them in.
+LLM_OPERATORS = "torch.ops.llama."
 _IDENTIFIER = re.compile(r"([A-Za-z_]\w*)?", re.ASCII)
 _FIELD = re.compile(r"[a-z]\w*", re.ASCII)
 _PLAIN_TEXT = re.compile(r"[\w.\- ]*")
@@ -24,10 +23,9 @@ _NUMBER = re.compile(r"[-+]?\d+\.?\d*(e[-+]?\d+)?")
 _SIZE_FUNCTIONS = frozenset(
     """
     Abs Add And CeilDiv CeilToInt CleanDiv Eq Equality Float FloatPow FloatTrueDiv FloorDiv
-    FloorToInt
-    GreaterThan Identity Integer IntTrueDiv LessThan Max Min Mod ModularIndexing Mul Ne Not Or Pow
-    PowByNatural PythonMod Rational RoundToInt StrictGreaterThan StrictLessThan Symbol ToFloat
-    TruncToFloat TruncToInt Unequality ceiling floor
+    FloorToInt GreaterThan Identity Integer IntTrueDiv LessThan Max Min Mod ModularIndexing Mul Ne
+    Not Or Pow PowByNatural PythonMod Rational RoundToInt StrictGreaterThan StrictLessThan Symbol
+    ToFloat TruncToFloat TruncToInt Unequality ceiling floor
     """.split()  # noqa: SIM905
 )
 _GUARD_WORDS = frozenset(
@@ -36,19 +34,10 @@ _GUARD_WORDS = frozenset(
     trunc
     """.split()  # noqa: SIM905
 )
-_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Load)
 _OPERATIONS = (ast.operator, ast.unaryop, ast.boolop, ast.cmpop)
-_CONTROL_FLOW = {
-    f"torch.ops.higher_order.{name}"
-    for name in (
-        "cond",
-        "map_impl",
-        "scan",
-        "while_loop",
-        "wrap_with_autocast",
-        "wrap_with_set_grad_enabled",
-    )
-}
+_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Load, *_OPERATIONS)
+_HIGHER_ORDER = "cond map_impl scan while_loop wrap_with_autocast wrap_with_set_grad_enabled"
+_CONTROL_FLOW = {f"torch.ops.higher_order.{name}" for name in _HIGHER_ORDER.split()}
 # Other operators whose names start with an underscore trust their caller with raw memory.
 _CHECKED_PRIVATE = re.compile(
     r"__|_(assert|local_scalar|unsafe_view|upsample|adaptive|native_batch|safe_softmax|scaled_dot|weight_norm)"
@@ -109,14 +98,13 @@ def _check_field(key: str, value: Any) -> None:
 def _operator_of(target: str) -> operators.Operator:
     operator = operators.lookup(export_schema.full_name_of(target))
     if not (operator.is_known or operator.full_name == SUBCLASS_FIELD):
-        raise ModelError(
-            f"it calls {operator.full_name[:80]}, a custom operator or one that is not run"
-        )
+        name = operator.full_name[:80]
+        raise ModelError(f"it calls {name}, a custom operator or one that is not run")
     return operator
 
 
 def _check_call(node: dict[str, Any], will_run: bool) -> None:
-    """Lowering alone calls an operator only on tensors that have no memory."""
+    """Refuses an unsafe call. Lowering alone uses only fake tensors, so it may call more."""
     if node["target"] in _CONTROL_FLOW:
         return
     operator = _operator_of(node["target"])
@@ -124,18 +112,14 @@ def _check_call(node: dict[str, Any], will_run: bool) -> None:
         field = node["inputs"][1]["arg"].get("as_string")
         _require(_matches(_FIELD, field), "a field of a tensor subclass has no plain name")
     if will_run and not is_safe_to_run(operator):
-        raise ModelError(
-            f"it calls {operator.full_name}, which is not safe to run on a stranger's word"
-        )
+        name = operator.full_name
+        raise ModelError(f"it calls {name}, which is not safe to run from an untrusted file")
 
 
 def is_safe_to_run(operator: operators.Operator) -> bool:
     name = operator.title
-    is_public = (
-        operator.namespace != "llama"
-        and not _UNCHECKED_PUBLIC.search(name)
-        and not name.startswith("_")
-    )
+    is_unchecked = operator.namespace == "llama" or _UNCHECKED_PUBLIC.search(name)
+    is_public = not is_unchecked and not name.startswith("_")
     return is_public or "portable" in operator.flags or bool(_CHECKED_PRIVATE.match(name))
 
 
@@ -148,7 +132,7 @@ def _matches(pattern: re.Pattern[str], text: Any) -> bool:
     return isinstance(text, str) and bool(pattern.fullmatch(text))
 
 
-def _parts(text: Any) -> list[ast.AST] | None:
+def _syntax_nodes(text: Any) -> list[ast.AST] | None:
     try:
         is_plain = text.isascii() and text.isprintable() and "#" not in text and "\\" not in text
         return list(ast.walk(ast.parse(text, mode="eval").body)) if is_plain else None
@@ -157,30 +141,28 @@ def _parts(text: Any) -> list[ast.AST] | None:
 
 
 def _is_size(text: Any) -> bool:
-    def is_plain(part: ast.AST) -> bool:
-        match part:
+    def is_plain(node: ast.AST) -> bool:
+        match node:
             case ast.Name(name):
                 return name in _SIZE_FUNCTIONS or _matches(_SYMBOL, name)
             case ast.Constant(str(word)):  # sympy evaluates a string that it is given as an operand
                 return _matches(_SYMBOL, word) or _matches(_NUMBER, word)
             case ast.Constant(value):
                 return isinstance(value, int | float)
-        return isinstance(part, (ast.Call, ast.keyword, *_ARITHMETIC, *_OPERATIONS))
+        return isinstance(node, (ast.Call, ast.keyword, *_ARITHMETIC))
 
-    parts = _parts(text)
-    return parts is not None and all(map(is_plain, parts))
+    nodes = _syntax_nodes(text)
+    return nodes is not None and all(map(is_plain, nodes))
 
 
 def _is_guard(text: Any) -> bool:
-    def is_plain(part: ast.AST) -> bool:
-        match part:
+    def is_plain(node: ast.AST) -> bool:
+        match node:
             case ast.Name(word) | ast.Call(ast.Attribute(_, word)):
                 return word in _GUARD_WORDS
             case ast.Attribute(_, word):  # a field of an input, or a function that is checked above
                 return not word.startswith("_")
-        return isinstance(
-            part, (ast.Call, ast.Constant, ast.Subscript, ast.IfExp, *_ARITHMETIC, *_OPERATIONS)
-        )
+        return isinstance(node, (ast.Call, ast.Constant, ast.Subscript, ast.IfExp, *_ARITHMETIC))
 
-    parts = _parts(text)
-    return parts is not None and all(map(is_plain, parts))
+    nodes = _syntax_nodes(text)
+    return nodes is not None and all(map(is_plain, nodes))

@@ -1,4 +1,4 @@
-"""Conversions that take torch: of tensors to and from their codes, and of a program to edge."""
+"""Conversions that need torch: quantizing and dequantizing tensors, and lowering to edge."""
 
 import io
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from edgelint_passes.ir.model import Boundary
 
 
 def across_boundary(tensors: list[Any], boundaries: Iterable[Boundary], side: str) -> list[Any]:
-    """What a caller of a model with integer I/O does: quantize inputs, or dequantize outputs."""
+    """Quantizes inputs or dequantizes outputs, as the caller of a model with integer I/O does."""
     operators = torch.ops.quantized_decomposed
     convert = operators.quantize_per_tensor if side == "input" else operators.dequantize_per_tensor
     converted = list(tensors)
@@ -42,13 +42,11 @@ def save_as_edge(path: str, program: str, destination: str) -> None:
     from executorch import exir
 
     with stored_programs(path) as programs:
-        exported = deserialize(
-            programs[program].graph(), programs[program].state(), keep_origins=True, will_run=False
-        )
+        stored = programs[program]
+        exported = deserialize(stored.graph(), stored.state(), keep_origins=True, will_run=False)
+    config = exir.EdgeCompileConfig(_check_ir_validity=False)
     try:
-        edge = exir.to_edge(
-            exported, compile_config=exir.EdgeCompileConfig(_check_ir_validity=False)
-        )
+        edge = exir.to_edge(exported, compile_config=config)
     except RuntimeError as error:
         raise ModelError(f"to_edge failed: {str(error).strip()}") from None
     exir.save(edge.exported_program(), destination)

@@ -20,11 +20,10 @@ Method = Callable[[list[Any]], Any]
 
 
 def data_file_for(model: Model, path: str) -> str | None:
-    """The .ptd that it needs. Raises ModelError if the runtime here lacks one of its backends."""
+    """The .ptd that a model needs. Raises ModelError if this runtime lacks a backend of it."""
     nodes = [node for program in model.programs for node in program.nodes]
-    backends = {
-        call.args["delegate"].backend for each in model.programs for call in each.delegate_calls
-    }
+    calls = [call for program in model.programs for call in program.delegate_calls]
+    backends = {call.args["delegate"].backend for call in calls}
     if lacking := sorted(backends.difference(portable_lib._get_registered_backend_names())):
         raise ModelError(f"the runtime here lacks {lacking[0][:80]}")
     if any(node.operator.namespace == "llama" for node in nodes):
@@ -35,7 +34,7 @@ def data_file_for(model: Model, path: str) -> str | None:
 
 
 class LoadedPte:
-    """It is loaded by its first call. Its methods share their arenas, as those of an app can."""
+    """A .pte that is loaded on its first call. Its methods share arenas, as they can in an app."""
 
     def __init__(self, path: str, model: Model, data_file: str | None) -> None:
         self._path, self._data_file = path, data_file
@@ -49,15 +48,14 @@ class LoadedPte:
         self._methods, self._program = {}, None
 
     def call(self, name: str, arguments: list[Any]) -> list[Any]:
-        """The arguments stay as they are, and no later call changes the results."""
+        """Runs a method on copies of the arguments, and returns copies of its results."""
         if self._program is None:
             self._load()
         if name not in self._methods:
-            self._methods[name] = (
-                self._program.load_method(name).execute
-                if self.shares_state
-                else partial(self._program.run_method, name)
-            )
+            if self.shares_state:
+                self._methods[name] = self._program.load_method(name).execute
+            else:
+                self._methods[name] = partial(self._program.run_method, name)
         return _copies(self._methods[name](_copies(arguments)))
 
     def _load(self) -> None:

@@ -17,10 +17,10 @@ Arrays = Mapping[str, Any]
 
 
 def check_inputs(path: str, file: str) -> None:
-    """Raises ModelError unless they fit one of the model's methods."""
+    """Raises ModelError unless the inputs in `file` fit one of the model's methods."""
     arrays, faults = _read(file), []
     with open_model(path) as (model, _):
-        for program in (each for each in model.programs if not each.is_getter):
+        for program in (method for method in model.programs if not method.is_getter):
             try:
                 list(_examples(arrays, program, None))
                 return
@@ -55,7 +55,7 @@ def _arrays(file: str, size: int, changed: int) -> Arrays:
     is_npz = zipfile.is_zipfile(file)
     if is_npz:
         with zipfile.ZipFile(file) as archive:
-            size = sum(each.file_size for each in archive.infolist())
+            size = sum(member.file_size for member in archive.infolist())
     if size > _MAX_BYTES:
         raise ValueError("it holds more than the limit of 2 GiB")
     if not is_npz:
@@ -65,43 +65,42 @@ def _arrays(file: str, size: int, changed: int) -> Arrays:
 
 
 def _examples(arrays: Arrays, program: Program, stored: list[Any] | None) -> Iterator[list[Any]]:
-    wanted = [each for each in program.user_inputs if each and each.is_tensor]
+    wanted = [value for value in program.user_inputs if value and value.is_tensor]
     columns = [_split(*pair) for pair in zip(_in_order(arrays, wanted), wanted, strict=True)]
-    counts = {len(each) for each in columns}
+    counts = {len(column) for column in columns}
     if len(counts - {1}) > 1 or 0 in counts:
         raise ValueError(f"its arrays hold different numbers of examples: {sorted(counts)}")
     for number in range(min(max(counts, default=0), MAX_EXAMPLES)):
-        given = {
-            value: each[number % len(each)] for value, each in zip(wanted, columns, strict=True)
-        }
+        row = [column[number % len(column)] for column in columns]
+        given = dict(zip(wanted, row, strict=True))
         others = stored or [None] * len(program.user_inputs)
         pairs = zip(program.user_inputs, others, strict=True)
         yield [given.get(value, other) if value else other for value, other in pairs]
 
 
 def _in_order(arrays: Arrays, wanted: list[Value]) -> list[Any]:
-    """By the inputs' names, or by the numbers that `numpy.savez` gives. One needs neither."""
+    """The array for each input, by its name or by `numpy.savez`'s. A sole array needs neither."""
     for names in ([v.name for v in wanted], [f"arr_{n}" for n in range(len(wanted))]):
-        if all(each in arrays for each in names):
-            return [arrays[each] for each in names]
+        if all(name in arrays for name in names):
+            return [arrays[name] for name in names]
     if len(arrays) == len(wanted) == 1:
         return list(arrays.values())
-    own = ", ".join(each.name for each in wanted)
+    own = ", ".join(value.name for value in wanted)
     raise ValueError(f"it has {', '.join(arrays)[:80] or 'no array'}, and the model takes {own}")
 
 
 def _split(array: Any, value: Value) -> list[Any]:
-    """One example, or a stack of them, or a larger batch."""
+    """Splits an array into examples. It may be one example, a stack of them or a larger batch."""
     if array.is_floating_point() != value.dtype.is_float:
         kind = str(array.dtype).removeprefix("torch.")
         raise ValueError(f"{value.name} is {kind} there, and the model takes {value.dtype.name}")
     array = array.to(getattr(torch, value.dtype.name))
-    ways = [[array]]
+    splits = [[array]]
     if array.dim() and len(array):
         batch = max(sizes.example(value.shape[0]), 1) if value.shape else 1
-        ways += [list(array[:MAX_EXAMPLES]), list(array[: MAX_EXAMPLES * batch].split(batch))]
-    for way in ways:
-        if examples := [_laid_out(each, value) for each in way if _fits(each, value)]:
+        splits += [list(array[:MAX_EXAMPLES]), list(array[: MAX_EXAMPLES * batch].split(batch))]
+    for split in splits:
+        if examples := [_laid_out(example, value) for example in split if _fits(example, value)]:
             return examples
     raise ValueError(f"{value.name} is {list(array.shape)} there, and the model takes {value.type}")
 

@@ -16,8 +16,9 @@ from edgelint.formats.model_file import open_model
 from edgelint.formats.pt2 import export_schema
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.container import Members, locate_programs
-from edgelint.formats.pt2.program_reader import parse_json
+from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.pytorch.load.allowlist import LLM_OPERATORS, screened
+from edgelint_passes.ir import Program
 
 _NO_LIMIT = 2**62
 
@@ -27,7 +28,16 @@ def stored_programs(path: str) -> Iterator[dict[str, "StoredProgram"]]:
     with open_model(path) as (_, archive):
         if archive is None:
             raise ModelError("a .pte holds no program that torch can load")
-        yield {each.name: StoredProgram(archive, each) for each in locate_programs(archive)}
+        located = locate_programs(archive)
+        yield {members.name: StoredProgram(archive, members) for members in located}
+
+
+def read_stored(path: str, name: str) -> tuple[Program, bytes, dict[str, Any], Any]:
+    """One program of a file, with its serialized graph, its state and its sample inputs."""
+    with stored_programs(path) as programs:
+        stored = programs[name]
+        graph, state, samples = stored.graph(), stored.state(), stored.samples()
+    return read_program(name, parse_json(graph, name)), graph, state, samples
 
 
 class StoredProgram:
@@ -40,9 +50,9 @@ class StoredProgram:
     def samples(self) -> Any:
         """`(args, kwargs)`, or None."""
         name = self.members.sample_inputs
-        return (
-            _load_tensors(self._archive.read(name), name) if name in self._archive.members else None
-        )
+        if name not in self._archive.members:
+            return None
+        return _load_tensors(self._archive.read(name), name)
 
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = {}
@@ -76,7 +86,7 @@ class StoredProgram:
 
 
 def _allow_torchao_tensors() -> None:
-    """Importing it adds its tensor subclasses to what `weights_only` lets through."""
+    """Imports torchao, which adds its tensor subclasses to what `weights_only` lets through."""
     if importlib.util.find_spec("torchao"):
         importlib.import_module("torchao.quantization")
 
@@ -110,7 +120,7 @@ def deserialize(
     module["module_call_graph"] = [{"fqn": "", "signature": {"inputs": [], "outputs": [], **flat}}]
     # Lowering depends on which weights require gradients, and running does not.
     tensors = {} if will_run else module["graph"]["tensor_values"]
-    trained = {name for name, each in tensors.items() if each.get("requires_grad")}
+    trained = {name for name, meta in tensors.items() if meta.get("requires_grad")}
     if any(str(node["target"]).startswith(LLM_OPERATORS) for node in module["graph"]["nodes"]):
         importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
     try:
@@ -119,12 +129,10 @@ def deserialize(
         raise
     except Exception as error:
         release = str(document.get("torch_version", "")).split(".")[:2]
-        is_other = len(release) == 2 and release != torch.__version__.split(".")[:2]
-        why = (
-            f"it is from torch {'.'.join(release)}"
-            if is_other
-            else describe(error.__cause__ or error)
-        )
+        if len(release) == 2 and release != torch.__version__.split(".")[:2]:
+            why = f"it is from torch {'.'.join(release)}"
+        else:
+            why = describe(error.__cause__ or error)
         raise ModelError(f"torch {torch.__version__} cannot load it: {why}") from None
 
 

@@ -15,7 +15,7 @@ from edgelint_passes.lowering.runtime import Recipe
 class Backend(NamedTuple):
     partitioners: Callable[[], list[Any]] = list
     quantizer: Callable[[], Any] | None = None
-    kept_whole: Sequence[str] = ()  # where no partitioner asks for that
+    preserved_ops: Sequence[str] = ()  # not decomposed, though no partitioner asks for that
     passes: Callable[[Any], Any] | None = None  # on the edge program
     checks_the_dialect: Sequence[Recipe] = (Recipe.DEFAULT, Recipe.BACKEND)
     transform_passes: Callable[[], list[Any]] = list  # of the recipe `backend`
@@ -26,7 +26,7 @@ def _backends(module: str) -> Any:
     return importlib.import_module(f"executorch.backends.{module}")
 
 
-def _one(module: str, name: str, *specs: Callable[[], Any]) -> Callable[[], list[Any]]:
+def _partitioner(module: str, name: str, *specs: Callable[[], Any]) -> Callable[[], list[Any]]:
     return lambda: [getattr(_backends(module), name)(*(spec() for spec in specs))]
 
 
@@ -36,46 +36,48 @@ def _xnnpack_quantizer() -> Any:
 
 
 def _ethos_u(npu: str) -> Backend:
-    spec = partial(_backends_call, "arm.ethosu", "EthosUCompileSpec", npu)
+    spec = partial(_call, "arm.ethosu", "EthosUCompileSpec", npu)
 
     def quantizer() -> Any:
         module = _backends("arm.quantizer")
         return module.EthosUQuantizer(spec()).set_global(module.get_symmetric_quantization_config())
 
-    return Backend(_one("arm.ethosu", "EthosUPartitioner", spec), quantizer, checks_the_dialect=())
+    partitioners = _partitioner("arm.ethosu", "EthosUPartitioner", spec)
+    return Backend(partitioners, quantizer, checks_the_dialect=())
 
 
-def _backends_call(module: str, name: str, *arguments: Any) -> Any:
+def _call(module: str, name: str, *arguments: Any) -> Any:
     return getattr(_backends(module), name)(*arguments)
 
 
 def _cortex_m_passes(program: Any) -> Any:
     module = "cortex_m.passes.cortex_m_pass_manager"
-    return _backends_call(module, "CortexMPassManager", program).transform()
+    return _call(module, "CortexMPassManager", program).transform()
 
 
 _XNNPACK = "xnnpack.partition.xnnpack_partitioner"
-_VGF_SPEC = partial(_backends_call, "arm.vgf", "VgfCompileSpec", "TOSA-1.0+FP")
+_VGF_SPEC = partial(_call, "arm.vgf", "VgfCompileSpec", "TOSA-1.0+FP")
 BACKENDS = {
     "portable": Backend(),
     "xnnpack": Backend(
-        _one(_XNNPACK, "XnnpackPartitioner"),
+        _partitioner(_XNNPACK, "XnnpackPartitioner"),
         _xnnpack_quantizer,
         checks_the_dialect=[Recipe.DEFAULT],
-        transform_passes=partial(_backends_call, "xnnpack.utils.configs", "get_transform_passes"),
-        llm_partitioners=_one(_XNNPACK, "XnnpackDynamicallyQuantizedPartitioner"),
+        transform_passes=partial(_call, "xnnpack.utils.configs", "get_transform_passes"),
+        llm_partitioners=_partitioner(_XNNPACK, "XnnpackDynamicallyQuantizedPartitioner"),
     ),
-    "vulkan": Backend(_one("vulkan.partitioner.vulkan_partitioner", "VulkanPartitioner")),
+    "vulkan": Backend(_partitioner("vulkan.partitioner.vulkan_partitioner", "VulkanPartitioner")),
     "coreml": Backend(
-        _one("apple.coreml.partition", "CoreMLPartitioner"), checks_the_dialect=[Recipe.DEFAULT]
+        _partitioner("apple.coreml.partition", "CoreMLPartitioner"),
+        checks_the_dialect=[Recipe.DEFAULT],
     ),
-    "vgf": Backend(_one("arm.vgf", "VgfPartitioner", _VGF_SPEC), checks_the_dialect=()),
+    "vgf": Backend(_partitioner("arm.vgf", "VgfPartitioner", _VGF_SPEC), checks_the_dialect=()),
     "ethos-u": _ethos_u("ethos-u85-128"),
     "ethos-u85": _ethos_u("ethos-u85-128"),
     "ethos-u55": _ethos_u("ethos-u55-128"),
     "cortex-m": Backend(
-        quantizer=partial(_backends_call, "cortex_m.quantizer.quantizer", "CortexMQuantizer"),
-        kept_whole=["linear", "hardsigmoid", "hardswish", "silu"],
+        quantizer=partial(_call, "cortex_m.quantizer.quantizer", "CortexMQuantizer"),
+        preserved_ops=["linear", "hardsigmoid", "hardswish", "silu"],
         passes=_cortex_m_passes,
         checks_the_dialect=(),
     ),
@@ -83,43 +85,40 @@ BACKENDS = {
 
 
 class Lowering:
-    """For one program. `target` may join several names with a plus."""
+    """Lowers one program for a target. `target` may join several names with a plus."""
 
     def __init__(self, target: str, recipe: Recipe = Recipe.DEFAULT) -> None:
         names = target.split("+")
         if unknown := [name for name in names if name not in BACKENDS]:
             raise ModelError(f"{unknown[0]} cannot be lowered without its vendor's SDK")
         self._backends, self._recipe = [BACKENDS[name] for name in names], recipe
-        self.partitioners = [
-            each
-            for backend in self._backends
-            for each in (
-                *backend.llm_partitioners() * (recipe is Recipe.LLM),
-                *backend.partitioners(),
-            )
-        ]
+        self.partitioners: list[Any] = []
+        for backend in self._backends:
+            llm_partitioners = backend.llm_partitioners()
+            if recipe is Recipe.LLM:
+                self.partitioners += llm_partitioners
+            self.partitioners += backend.partitioners()
 
     def to_backend(self, program: Any) -> Any:
         is_edge, backends, recipe = program.dialect == "EDGE", self._backends, self._recipe
+        is_checked = all(recipe in backend.checks_the_dialect for backend in backends)
+        preserved = [name for backend in backends for name in backend.preserved_ops]
         config = exir.EdgeCompileConfig(
-            _check_ir_validity=not is_edge
-            and all(recipe in b.checks_the_dialect for b in backends),
+            _check_ir_validity=is_checked and not is_edge,
             _skip_dim_order=recipe is Recipe.LLM and not is_edge,
-            preserve_ops=[
-                getattr(torch.ops.aten, n).default for b in backends for n in b.kept_whole
-            ],
+            preserve_ops=[getattr(torch.ops.aten, name).default for name in preserved],
         )
-        own = [each for b in backends if recipe is Recipe.BACKEND for each in b.transform_passes()]
-        passes = [each.passes for each in backends if each.passes]
+        own = [step for b in backends if recipe is Recipe.BACKEND for step in b.transform_passes()]
+        passes = [backend.passes for backend in backends if backend.passes]
         if not is_edge and not passes:
             return exir.to_edge_transform_and_lower(
                 program, own or None, self.partitioners, compile_config=config
             )
-        edge = (
-            program if is_edge else exir.to_edge(program, compile_config=config).exported_program()
-        )
-        for each in passes:
-            edge = each(edge)
+        edge = program
+        if not is_edge:
+            edge = exir.to_edge(program, compile_config=config).exported_program()
+        for run_passes in passes:
+            edge = run_passes(edge)
         manager = exir.EdgeProgramManager(edge, compile_config=config)
         manager = manager.transform(own) if own else manager
         for partitioner in self.partitioners:
@@ -138,7 +137,7 @@ class Lowering:
 
 
 def quantized(program: Any, target: str, inputs: Sequence[Any]) -> Any:
-    """By the target's own quantizer, calibrated on the inputs."""
+    """Quantizes a program with the target's own quantizer, calibrated on the inputs."""
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
     quantizer = BACKENDS[target].quantizer

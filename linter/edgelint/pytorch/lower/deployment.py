@@ -5,14 +5,13 @@ import time
 from typing import Any
 
 from edgelint.errors import ModelError
-from edgelint.formats.pt2.program_reader import parse_json, read_program
-from edgelint.pytorch.load.stored_program import deserialize, stored_programs
+from edgelint.pytorch.load.stored_program import deserialize, read_stored
 from edgelint.pytorch.lower.backends import Lowering
 from edgelint.pytorch.lower.expectations import (
     Expectation,
     expectations,
     first_difference,
-    loudest_noise,
+    largest_noise,
 )
 from edgelint.pytorch.lower.stages import first_call, lower, noting_failure
 from edgelint.worker.journal import Journal
@@ -27,15 +26,9 @@ _TIMED_RUNS, _TIMED_SECONDS = 15, 3
 def deploy(
     path: str, name: str, target: str, recipe: Recipe, folder: str, inputs: str | None
 ) -> None:
-    """Raises ModelError if it cannot even be tried."""
+    """Lowers and runs a program, and writes to the journal. Raises ModelError if it cannot try."""
     lowering, journal = Lowering(target, recipe), Journal(folder)
-    with stored_programs(path) as programs:
-        graph, state, samples = (
-            programs[name].graph(),
-            programs[name].state(),
-            programs[name].samples(),
-        )
-    program = read_program(name, parse_json(graph, name))
+    program, graph, state, samples = read_stored(path, name)
     exported = deserialize(graph, state, keep_origins=True, will_run=False)
     expected = list(expectations(program, exported, samples, inputs))
     if not expected:
@@ -47,13 +40,13 @@ def deploy(
 
 
 def _run(program: Program, expected: list[Expectation], journal: Journal) -> None:
-    for each in reversed(expected):
-        method, results = first_call(each, journal)
-        if difference := each.results and first_difference(program, each.results, results):
+    for case in reversed(expected):
+        method, results = first_call(case, journal)
+        if difference := case.results and first_difference(program, case.results, results):
             place, how = difference
-            maker = getattr(program.graph.outputs[program.user_outputs[place]], "producer", None)
-            error, node = f"output {place} {how}", maker and maker.name
-            noise = [loudest_noise(each.results or [], results)]
+            producer = getattr(program.graph.outputs[program.user_outputs[place]], "producer", None)
+            error, node = f"output {place} {how}", producer and producer.name
+            noise = [largest_noise(case.results or [], results)]
             return journal.note(outcome=Outcome.WRONG_RESULTS, error=error, node=node, errors=noise)
     journal.note(outcome=Outcome.RUNS)
     return journal.note(milliseconds=_latency(method, expected[0].arguments))

@@ -1,4 +1,4 @@
-"""Follows each node of a file through lowering, by a mark in the place of its stack trace."""
+"""Follows each node through lowering, by replacing its stack trace with a mark."""
 
 import re
 import traceback
@@ -18,22 +18,22 @@ def mark_nodes(program: Any) -> None:
 
 
 def origin_of(node: Any) -> str | None:
-    """For an input or a weight, that of its first user."""
-    for each in (node, *node.users) if node.op == "placeholder" else (node,):
-        if found := _MARK.search(each.meta.get("stack_trace") or ""):
-            return found[1]
+    """The name of the original node. For an input or a weight, that of its first user."""
+    for candidate in (node, *node.users) if node.op == "placeholder" else (node,):
+        if mark := _MARK.search(candidate.meta.get("stack_trace") or ""):
+            return mark[1]
     return None
 
 
 def origin_of_error(error: BaseException) -> str | None:
     """The node that the failing code was working on, which is usually in one of its variables."""
-    if found := _MARK.search(str(error)):
-        return found[1]
+    if mark := _MARK.search(str(error)):
+        return mark[1]
     cause = error.__cause__ or error.__context__
     if cause and (origin := origin_of_error(cause)):
         return origin
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        nodes = (each for each in frame.f_locals.values() if isinstance(each, torch.fx.Node))
+        nodes = (local for local in frame.f_locals.values() if isinstance(local, torch.fx.Node))
         if origin := next(filter(None, map(origin_of, nodes)), None):
             return origin
     return None
@@ -41,17 +41,17 @@ def origin_of_error(error: BaseException) -> str | None:
 
 def origins_by_operator(program: Any) -> dict[str, str]:
     """The first node that became each operator or delegate, by the name in ExecuTorch's logs."""
-    found: dict[str, str] = {}
+    origins: dict[str, str] = {}
     for node in program.graph.nodes:
         name = getattr(getattr(node.target, "_schema", None), "name", None)
         if name and (origin := origin_of(node)):
-            found.setdefault(name, origin)
-    return found
+            origins.setdefault(name, origin)
+    return origins
 
 
 def origins_by_instruction(pte: Any) -> dict[int, str]:
-    """Emitting a node replaces its debug handle by the number of its instruction."""
-    module, found = pte.exported_program().graph_module, {}
+    """The original node of each instruction. Emitting sets a debug handle to that index."""
+    module, origins = pte.exported_program().graph_module, {}
     for node in module.graph.nodes:
         source, is_emitted = node, isinstance(node.target, torch._ops.OpOverload)
         if node.target is torch.ops.higher_order.executorch_call_delegate:
@@ -59,5 +59,5 @@ def origins_by_instruction(pte: Any) -> dict[int, str]:
             source, is_emitted = next(filter(origin_of, inner.nodes), node), True
         index, origin = node.meta.get("debug_handle"), origin_of(source)
         if is_emitted and origin and index is not None:
-            found[index] = origin
-    return found
+            origins[index] = origin
+    return origins

@@ -43,7 +43,7 @@ def lower(exported: Any, lowering: Lowering, journal: Journal) -> None:
 
 
 def first_call(expected: Expectation, journal: Journal) -> tuple[Any, list[Any]]:
-    """The method, loaded anew so that its state is as it starts, and what it returns."""
+    """Loads the method with fresh state and calls it. Returns the method and its results."""
     from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 
     _unsafe_reset_threadpool(1)
@@ -54,7 +54,7 @@ def first_call(expected: Expectation, journal: Journal) -> tuple[Any, list[Any]]
 
 
 def _one_line(error: BaseException) -> str:
-    """Of the innermost cause, since a failing pass is wrapped in a message that only names it."""
+    """The innermost cause on one line. A failing pass is wrapped in an error that only names it."""
     while error.__cause__:
         error = error.__cause__
     text = str(error).partition("While executing")[0]
@@ -63,7 +63,7 @@ def _one_line(error: BaseException) -> str:
 
 @contextmanager
 def _logging_to(path: str) -> Iterator[None]:
-    """The runtime says why it fails on the process's own standard error."""
+    """Redirects the process's standard error, where the runtime says why it fails, to a file."""
     kept = os.dup(2)
     with open(path, "wb") as log:
         os.dup2(log.fileno(), 2)

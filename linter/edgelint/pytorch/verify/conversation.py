@@ -17,39 +17,39 @@ def fused_attentions(program: Program) -> list[Node]:
 
 
 def conversation(program: Program, samples: Any) -> Iterator[list[Any]]:
-    """A prefill where the model takes one, many steps, and then strides to the context's end."""
-    attention = min(fused_attentions(program), key=lambda each: each.args["key_cache"].shape[1])
+    """Yields the arguments of a prefill, many decode steps, and jumps to the context's end."""
+    attention = min(fused_attentions(program), key=lambda node: node.args["key_cache"].shape[1])
     context, atoms = attention.args["key_cache"].shape[1], dynamic_sizes(program)
-    steering = _inputs_behind(attention.args["start_pos"])
+    positions = _inputs_behind(attention.args["start_pos"])
     stored, generator = samples and pytree.tree_leaves(samples), torch.Generator().manual_seed(0)
     start, calls = 0, 0
     while True:
         wanted = 1 if calls else _PREFILL
-        chosen = {
-            n.name: int(min(max(wanted, n.least * (n.least > 2)), n.bounds[1])) for n in atoms
-        }
+        chosen = {atom.name: _nearest_allowed(atom, wanted) for atom in atoms}
         length = sizes.example(attention.input.shape[1], chosen)
         if start + length > context:
             return
         arguments = random_arguments(program, stored, chosen, generator)
         for place, (value, x) in enumerate(zip(program.user_inputs, arguments, strict=True)):
-            if value in steering:
+            if value in positions:
                 arguments[place] = (start + torch.arange(x.numel())).to(x.dtype).view(x.shape)
             elif value and value.dtype.is_integer and x.numel():  # tokens, which have to differ
                 arguments[place] = torch.randint_like(x, int(x.max()) + 1, generator=generator)
         yield arguments
         start, calls = start + length, calls + 1
-        if steering and calls > _IN_A_ROW and start + length < context:
+        if positions and calls > _IN_A_ROW and start + length < context:
             start = min(start + context // _SPREAD, context - length)
 
 
+def _nearest_allowed(atom: sizes.Atom, size: int) -> int:
+    least = atom.least if atom.least > 2 else 0  # Dim.AUTO records 2, and people pass it 1
+    return int(min(max(size, least), atom.bounds[1]))
+
+
 def _inputs_behind(number: Value) -> set[Value]:
-    found = [number]
-    for value in found:
+    ancestors = [number]
+    for value in ancestors:
         node = value.producer
-        found += (
-            [v for v in node.inputs if v not in found]
-            if node and node.op is not Op.SYM_SIZE
-            else []
-        )
-    return {each for each in found if each.producer is None and not each.is_stored}
+        if node and node.op is not Op.SYM_SIZE:
+            ancestors += [operand for operand in node.inputs if operand not in ancestors]
+    return {value for value in ancestors if value.producer is None and not value.is_stored}

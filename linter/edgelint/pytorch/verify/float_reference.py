@@ -1,7 +1,7 @@
-"""Runs a quantized program beside its float twin, node by node, and measures the noise.
+"""Runs a quantized program beside its float reference, node by node, and measures the noise.
 
-The twin is the same graph, in which each quantize and dequantize does nothing, and each weight is
-the float one that `convert_pt2e` left in the file.
+The reference is the same graph, in which each quantize and dequantize does nothing, and each weight
+is the float one that `convert_pt2e` left in the file.
 """
 
 import math
@@ -13,25 +13,24 @@ from torch import fx
 from torch.utils import _pytree as pytree
 
 from edgelint.errors import ModelError, describe
-from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.pytorch.load.real_inputs import real_inputs
-from edgelint.pytorch.load.stored_program import deserialize, stored_programs
+from edgelint.pytorch.load.stored_program import deserialize, read_stored
 from edgelint.pytorch.verify.observations import graph_inputs
 from edgelint.pytorch.verify.trials import trials
 from edgelint_passes.ir import CONVERSIONS, MOVES, Node, Op, Program, Role
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.options import Fidelity, LayerLoss
 
-_EXACT_DB, _CLEAN_DB = 150, 60  # for no noise at all; beyond which a layer is not listed
+_EXACT_DB = 150  # reported for no noise at all
+_CLEAN_DB = 60  # a layer above this is not listed
 _BEST_DB = 40  # what 8 bits keep of an ordinary tensor
-_HEAD_BYTES, _ALIKE = 4096, 0.5  # elements of a weight; the error at which it is another one
+_SAMPLED_ELEMENTS = 4096  # of a weight, to find its float original
+_ALIKE = 0.5  # the relative error from which a float weight is not the original
 
 
 def measure(path: str, name: str, inputs: str | None) -> Fidelity:
-    with stored_programs(path) as programs:
-        stored = programs[name]
-        graph, state, samples = stored.graph(), stored.state(), stored.samples()
-    program, exported = read_program(name, parse_json(graph, name)), deserialize(graph, state)
+    program, graph, state, samples = read_stored(path, name)
+    exported = deserialize(graph, state)
     flat = samples and pytree.tree_leaves(samples)
     real, (description, first) = real_inputs(inputs, program, flat), next(trials(program, samples))
     pair = _Pair(program, exported, state)
@@ -42,10 +41,9 @@ def measure(path: str, name: str, inputs: str | None) -> Fidelity:
     except MemoryError:
         raise
     except Exception as error:
-        raise ModelError(f"it does not run beside its float twin: {describe(error)}") from None
-    outputs = [
-        pair.decibels(getattr(program.graph.outputs[n], "name", "")) for n in program.user_outputs
-    ]
+        raise ModelError(f"it does not run beside its float reference: {describe(error)}") from None
+    names = [getattr(program.graph.outputs[place], "name", "") for place in program.user_outputs]
+    outputs = [pair.decibels(name) for name in names]
     tried = counted(len(real), "real input") if real else description
     return Fidelity(outputs, list(_losses(program, pair)), tried, pair.dequantized)
 
@@ -54,7 +52,7 @@ class _Pair:
     def __init__(self, program: Program, exported: Any, state: dict[str, Any]) -> None:
         self._exported = exported
         self._ours = {value.name: node for node in program.graph for value in node.outputs}
-        used = {each.state_name for each in program.state if each.users}
+        used = {value.state_name for value in program.state if value.users}
         self._spare = [x for n, x in state.items() if n not in used and x.is_floating_point()]
         self._weights: dict[str, Any] = {}
         self._energies: dict[str, tuple[float, float]] = {}  # of the signal, and of the noise
@@ -69,56 +67,53 @@ class _Pair:
 
     def run(self, arguments: list[Any]) -> None:
         module = self._exported.graph_module
-        quantized, twin = fx.Interpreter(module), fx.Interpreter(module)
-        for each in (quantized, twin):
-            each.args_iter = iter(graph_inputs(self._exported, arguments))
-        for node in (each for each in module.graph.nodes if each.op != "output"):
-            found = quantized.env[node] = quantized.run_node(node)
-            twin.env[node] = expected = self._in_floats(node, found, twin)
-            self._note(node.name, expected, found)
+        quantized, reference = fx.Interpreter(module), fx.Interpreter(module)
+        for interpreter in (quantized, reference):
+            interpreter.args_iter = iter(graph_inputs(self._exported, arguments))
+        for node in (node for node in module.graph.nodes if node.op != "output"):
+            actual = quantized.env[node] = quantized.run_node(node)
+            reference.env[node] = expected = self._in_floats(node, actual, reference)
+            self._note(node.name, expected, actual)
             for done in quantized.user_to_last_uses.get(node, ()):
-                del quantized.env[done], twin.env[done]
+                del quantized.env[done], reference.env[done]
 
-    def _in_floats(self, node: Any, found: Any, twin: Any) -> Any:
+    def _in_floats(self, node: Any, actual: Any, reference: Any) -> Any:
         ours = self._ours.get(node.name)
         if "_assert" in str(node.target):
             return None
         if ours is None or ours.op not in CONVERSIONS:
-            return twin.run_node(node)
-        given = twin.env[node.args[0]]
+            return reference.run_node(node)
+        given = reference.env[node.args[0]]
         if given.is_floating_point():
             return given
         if ours.input.role is Role.USER:
-            return found  # the caller passes integers
+            return actual  # the caller passes integers
         if node.name not in self._weights:
-            self._weights[node.name] = self._original_of(found)
+            self._weights[node.name] = self._original_of(actual)
             self.dequantized += self._weights[node.name] is None
-        return found if self._weights[node.name] is None else self._weights[node.name]
+        return actual if self._weights[node.name] is None else self._weights[node.name]
 
     def _original_of(self, rounded: Any) -> Any:
-        """The file does not say which it is, so it is the one that is nearly the same."""
-        step = rounded.numel() // _HEAD_BYTES + 1
+        """The unused float weight nearest to a dequantized one. The file does not link them."""
+        step = rounded.numel() // _SAMPLED_ELEMENTS + 1
         seen = rounded.flatten()[::step].double()
 
         def error(candidate: Any) -> float:
             own = candidate.detach().flatten()[::step].double()
             return float((own - seen).norm() / (own.norm() + 1e-30))
 
-        alike = [each for each in self._spare if each.shape == rounded.shape]
+        alike = [weight for weight in self._spare if weight.shape == rounded.shape]
         best = min(alike, key=error, default=None)
         # A weight that was rounded to nothing is known by being the only one of its shape.
-        return (
-            best
-            if best is not None and (error(best) < _ALIKE or not (alike[1:] or seen.any()))
-            else None
-        )
+        is_match = best is not None and (error(best) < _ALIKE or not (alike[1:] or seen.any()))
+        return best if is_match else None
 
-    def _note(self, name: str, expected: Any, found: Any) -> None:
-        pair = (expected, found)
+    def _note(self, name: str, expected: Any, actual: Any) -> None:
+        pair = (expected, actual)
         are_floats = all(isinstance(x, torch.Tensor) and x.is_floating_point() for x in pair)
-        if are_floats and expected.shape == found.shape:
+        if are_floats and expected.shape == actual.shape:
             is_finite = expected.isfinite()
-            error = (found.double() - expected).nan_to_num(1e30, 1e30, -1e30)
+            error = (actual.double() - expected).nan_to_num(1e30, 1e30, -1e30)
             own = [float(x.where(is_finite, 0).square().sum()) for x in (expected.double(), error)]
             signal, noise = self._energies.get(name, (0, 0))
             self._energies[name] = signal + own[0], noise + own[1]
@@ -128,23 +123,18 @@ def _losses(program: Program, pair: _Pair) -> Iterator[LayerLoss]:
     for node in program.graph:
         if node.op in (Op.QUANTIZE, Op.DEQUANTIZE, *MOVES) or not node.outputs:
             continue
-        result = pair.decibels(_once_rounded(node).output.name)
-        given = [pair.decibels(each.name) for each in node.inputs if not _is_a_weight(each)]
-        before = min([max(_BEST_DB, result or 0), *(each for each in given if each is not None)])
+        result = pair.decibels(_after_rounding(node).output.name)
+        given = [pair.decibels(value.name) for value in node.inputs if not _is_a_weight(value)]
+        before = min([max(_BEST_DB, result or 0), *(db for db in given if db is not None)])
         if result is not None and result < _CLEAN_DB and not all(map(_is_a_weight, node.inputs)):
             loss = round(before - result, 1)
             yield LayerLoss(node.name, node.operator.title, node.module, result, loss)
     for value in filter(None, program.user_inputs):
-        for node in (each for each in value.users if each.op is Op.QUANTIZE):
-            result = pair.decibels(_once_rounded(node).output.name)
+        for node in (user for user in value.users if user.op is Op.QUANTIZE):
+            result = pair.decibels(_after_rounding(node).output.name)
             if result is not None and result < _CLEAN_DB:
-                yield LayerLoss(
-                    node.name,
-                    f"input {value.name}",
-                    "",
-                    result,
-                    round(max(_BEST_DB - result, 0), 1),
-                )
+                loss = round(max(_BEST_DB - result, 0), 1)
+                yield LayerLoss(node.name, f"input {value.name}", "", result, loss)
 
 
 def _is_a_weight(value: Any) -> bool:
@@ -152,12 +142,12 @@ def _is_a_weight(value: Any) -> bool:
     return bool((node.input if node else value).is_stored)
 
 
-def _once_rounded(node: Node) -> Node:
-    """The dequantize after it, or itself."""
-    found = node
+def _after_rounding(node: Node) -> Node:
+    """The dequantize that ends the q/dq pair after a node, or the node if there is none."""
+    last = node
     for op in CONVERSIONS[node.op is Op.QUANTIZE :]:
-        after = next((each for each in found.output.users if each.op is op), None)
+        after = next((user for user in last.output.users if user.op is op), None)
         if after is None:
             return node
-        found = after
-    return found
+        last = after
+    return last

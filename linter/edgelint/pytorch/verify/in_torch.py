@@ -15,7 +15,7 @@ from edgelint_passes.ir import Program
 
 
 def compare(path: str, fixed: bytes, step: Step, inputs: str | None) -> Agreement:
-    """Both runs draw the same random numbers, so every output is compared."""
+    """Compares the edited programs. Both draw the same random numbers, so all outputs count."""
     agreements, refusal = list[Agreement](), None
     with stored_programs(path) as old, stored_programs(os.fsdecode(fixed)) as new:
         for name in step.edited:
@@ -28,13 +28,10 @@ def compare(path: str, fixed: bytes, step: Step, inputs: str | None) -> Agreemen
     if refusal:
         raise refusal
     outputs = sum(agreement.outputs for agreement in agreements)
-    return Agreement(
-        sum(agreement.inputs for agreement in agreements),
-        outputs,
-        outputs,
-        max(agreement.gap for agreement in agreements),
-        is_a_conversation=any(agreement.is_a_conversation for agreement in agreements),
-    )
+    tried = sum(agreement.inputs for agreement in agreements)
+    gap = max(agreement.gap for agreement in agreements)
+    is_a_conversation = any(agreement.is_a_conversation for agreement in agreements)
+    return Agreement(tried, outputs, outputs, gap, is_a_conversation=is_a_conversation)
 
 
 def _compare(old: StoredProgram, new: StoredProgram, step: Step, inputs: str | None) -> Agreement:
@@ -58,12 +55,12 @@ def _compare(old: StoredProgram, new: StoredProgram, step: Step, inputs: str | N
             failure = failure or describe(error)
             continue
         try:
-            found = observe(fixed, arguments, step.edited[name])
+            actual = observe(fixed, arguments, step.edited[name])
         except Exception as error:
             if isinstance(error, MemoryError) or "allocate memory" in str(error):
                 raise MemoryError from None
             return Agreement(difference=f"fails on {description} ({describe(error)})")
-        difference, gap = judge(step.grade, tolerance, description, expected, found)
+        difference, gap = judge(step.grade, tolerance, description, expected, actual)
         if difference and any(differences(expected, observe(original, arguments, []))):
             raise ModelError("the model gives other results each time that it is run")
         if difference:
@@ -76,9 +73,9 @@ def _compare(old: StoredProgram, new: StoredProgram, step: Step, inputs: str | N
 
 def _converse(original: Any, fixed: Any, program: Program, samples: Any) -> Agreement:
     calls, tolerance, largest = list(conversation(program, samples)), tolerance_for(program), 0.0
-    answers = (outputs_in_turn(each, calls) for each in (original, fixed))
-    for number, (expected, found) in enumerate(zip(*answers, strict=True), 1):
-        pairs = list(zip(expected, found, strict=True))
+    answers = (outputs_in_turn(version, calls) for version in (original, fixed))
+    for number, (expected, actual) in enumerate(zip(*answers, strict=True), 1):
+        pairs = list(zip(expected, actual, strict=True))
         if gap := max(beyond_rounding(tolerance, *pair) for pair in pairs):
             return Agreement(difference=f"differed in call {number} of decoding, by {gap:.3g}")
         largest = max(largest, *(distance(*pair) for pair in pairs))

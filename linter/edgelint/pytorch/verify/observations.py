@@ -1,4 +1,4 @@
-"""Runs a program twice, notes all that a caller could see, and compares such notes."""
+"""Calls a program twice, records all that a caller could see, and compares such records."""
 
 import copy
 import math
@@ -15,57 +15,55 @@ from edgelint_passes.ir.model import Boundary
 _CALLS = 2  # the second shows what the first did to the state
 
 
-class Sight(NamedTuple):
+class Snapshot(NamedTuple):
     value: Any
     strides: list[int] | None = None  # of the dimensions that have more than one element
     shares_with: str | None = None
 
 
-Observation = dict[str, Sight]
+Observation = dict[str, Snapshot]
 Inputs = dict[tuple[bool, Any], Any]  # by whether the caller passes it, and its name
 
 
 def outputs_of(program: Any, arguments: list[Any]) -> list[Any]:
-    """Of a first call. The arguments and the program's state stay as they are."""
+    """The outputs of a first call. The arguments and the program's state stay as they are."""
     return _call(program, _bound(program, _copies(arguments))[0])
 
 
 def outputs_in_turn(program: Any, calls: Iterable[list[Any]]) -> Iterator[list[Any]]:
-    """Each call finds the state that the one before it left."""
+    """Yields the outputs of consecutive calls, each on the state that the last one left."""
     state: Inputs = {}
     for arguments in calls:
         inputs = _bound(program, _copies(arguments), copies_state=not state)[0]
-        state = state or {key: each for key, each in inputs.items() if not key[0]}
+        state = state or {key: tensor for key, tensor in inputs.items() if not key[0]}
         yield copy.deepcopy(_call(program, inputs | state))
 
 
 def graph_inputs(program: Any, arguments: list[Any]) -> list[Any]:
-    """With copies of the arguments and of the state."""
+    """All of the graph's inputs in order, with copies of the arguments and of the state."""
     return list(_bound(program, _copies(arguments))[0].values())
 
 
 def _copies(arguments: list[Any]) -> list[Any]:
-    return copy.deepcopy([_detached(each) for each in arguments])
+    return copy.deepcopy([x.detach() if isinstance(x, torch.Tensor) else x for x in arguments])
 
 
 def _bound(
     program: Any, arguments: list[Any], copies_state: bool = True
 ) -> tuple[Inputs, dict[str, Any], dict[str, Any]]:
-    """All of the graph's inputs, with a copy of the state among them, and the parameters."""
+    """Returns all of the graph's inputs, and the state and the parameters among them."""
     signature = program.graph_signature
-    stored = {
-        name: tensor.detach() for name, tensor in (program.state_dict | program.constants).items()
-    }
-    # Parameters can be gigabytes, so they are shared and only watched.
+    tensors = program.state_dict | program.constants
+    stored = {name: tensor.detach() for name, tensor in tensors.items()}
+    # Parameters can be gigabytes, so they are not copied. `observe` checks them for writes.
     parameters = {name: stored.pop(name) for name in dict.fromkeys(signature.parameters)}
     state = copy.deepcopy(stored) if copies_state else stored
     given, held = iter(arguments), state | parameters
-    inputs = {
-        (spec.kind is InputKind.USER_INPUT, spec.target or spec.arg.name or place): next(given)
-        if spec.kind is InputKind.USER_INPUT
-        else held[spec.target]
-        for place, spec in enumerate(signature.input_specs)
-    }
+    inputs: Inputs = {}
+    for place, spec in enumerate(signature.input_specs):
+        is_passed = spec.kind is InputKind.USER_INPUT
+        key = is_passed, spec.target or spec.arg.name or place
+        inputs[key] = next(given) if is_passed else held[spec.target]
     return inputs, state, parameters
 
 
@@ -77,20 +75,15 @@ def observe(program: Any, arguments: list[Any], boundaries: list[Boundary]) -> O
     torch.manual_seed(0)
     for call in range(1, _CALLS + 1):
         outputs = across_boundary(_call(program, inputs), boundaries, "output")
-        visible = {f"input {position}": each for position, each in enumerate(arguments)}
+        visible = {f"input {position}": value for position, value in enumerate(arguments)}
         visible |= {f"state {name}": tensor for name, tensor in state.items()}
-        visible |= {f"output {position}": each for position, each in enumerate(outputs)}
+        visible |= {f"output {position}": value for position, value in enumerate(outputs)}
         owners = {_address(tensor): "a parameter" for tensor in parameters.values()}
-        seen |= {
-            f"{name} of call {call}": _sight(name, each, owners) for name, each in visible.items()
-        }
+        for name, value in visible.items():
+            seen[f"{name} of call {call}"] = _snapshot(name, value, owners)
     if versions != [tensor._version for tensor in parameters.values()]:
         raise ModelError("it writes its own parameters")
     return seen
-
-
-def _detached(argument: Any) -> Any:
-    return argument.detach() if isinstance(argument, torch.Tensor) else argument
 
 
 def _call(program: Any, inputs: Inputs) -> list[Any]:
@@ -109,19 +102,19 @@ def _address(tensor: Any) -> int:
     return int(tensor.untyped_storage().data_ptr())
 
 
-def _sight(name: str, value: Any, owners: dict[int, str]) -> Sight:
+def _snapshot(name: str, value: Any, owners: dict[int, str]) -> Snapshot:
     if not isinstance(value, torch.Tensor):
-        return Sight(value)
+        return Snapshot(value)
     strides = [step for size, step in zip(value.shape, value.stride(), strict=True) if size > 1]
     owner = owners.setdefault(_address(value), name) if value.numel() else name
-    return Sight(value.detach().clone(), strides if value.numel() else None, owner)
+    return Snapshot(value.detach().clone(), strides if value.numel() else None, owner)
 
 
 def differences(
-    expected: Observation, found: Observation, measure: Callable[[Any, Any], float] | None = None
+    expected: Observation, actual: Observation, measure: Callable[[Any, Any], float] | None = None
 ) -> Iterator[str]:
     for name, before in expected.items():
-        after = found[name]
+        after = actual[name]
         if gap := (measure or distance)(before.value, after.value):
             yield f"{name} is off by {gap:.3g}"
         elif getattr(before.value, "dtype", None) != getattr(after.value, "dtype", None):

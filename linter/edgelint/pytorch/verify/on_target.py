@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from edgelint.formats.pt2.program_reader import parse_json, read_program
-from edgelint.pytorch.load.stored_program import deserialize, stored_programs
+from edgelint.pytorch.load.stored_program import deserialize, read_stored
 from edgelint.pytorch.lower.backends import Lowering
 from edgelint.pytorch.lower.expectations import Expectation, expectations, relative_error
 from edgelint.pytorch.lower.stages import first_call, lower, noting_failure
@@ -28,12 +27,9 @@ def try_on_target(
     inputs: str | None,
     is_decoding: bool,
 ) -> None:
-    """Raises ModelError if it cannot even be tried."""
+    """Lowers and runs a program, and writes to the journal. Raises ModelError if it cannot try."""
     lowering, journal = Lowering(target, recipe), Journal(folder)
-    with stored_programs(path) as programs:
-        stored = programs[name]
-        graph, state, samples = stored.graph(), stored.state(), stored.samples()
-    program = read_program(name, parse_json(graph, name))
+    program, graph, state, samples = read_stored(path, name)
     runs = target_named(target).runs_on_the_host
     # Loading allocates the arena for the upper bounds, which may be more than the machine has.
     bounds = bounds_that_fit(program, inputs) if runs else {}
@@ -45,9 +41,9 @@ def try_on_target(
     with noting_failure(journal):
         lower(exported, lowering, journal)
         for expectation in expected:
-            _, found = first_call(expectation, journal)
+            _, actual = first_call(expectation, journal)
             results = expectation.results or []
-            errors.append(relative_error(program, results, found))
+            errors.append(relative_error(program, results, actual))
             compared = sum(result is not None for result in results), len(program.user_outputs)
             journal.note(outcome=Outcome.RUNS, errors=errors, compared=compared)
     return None
@@ -60,8 +56,8 @@ def _converse(
     expected = list(outputs_in_turn(exported, calls))
     with noting_failure(journal):
         lower(exported, lowering, journal)
-        method, found = first_call(Expectation(calls[0], None, False), journal)
-        errors = [relative_error(program, expected[0], found)]
+        method, actual = first_call(Expectation(calls[0], None, False), journal)
+        errors = [relative_error(program, expected[0], actual)]
         for arguments, results in zip(calls[1:], expected[1:], strict=True):
             errors.append(relative_error(program, results, list(method.execute(arguments))))
         journal.note(outcome=Outcome.RUNS, errors=errors, compared=(len(expected[0]),) * 2)

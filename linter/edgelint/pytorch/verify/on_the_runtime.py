@@ -13,16 +13,9 @@ from edgelint.formats.model_file import open_model
 from edgelint.pytorch.load.conversions import across_boundary
 from edgelint.pytorch.load.loaded_pte import LoadedPte, data_file_for
 from edgelint.pytorch.lower.stages import noting_failure
-from edgelint.pytorch.verify.observations import Observation, Sight
+from edgelint.pytorch.verify import trials
+from edgelint.pytorch.verify.observations import Observation, Snapshot
 from edgelint.pytorch.verify.tolerances import judge, tolerance_for
-from edgelint.pytorch.verify.trials import (
-    ANY_INTEGER,
-    SATURATING,
-    dynamic_sizes,
-    fits,
-    random_arguments,
-    trials,
-)
 from edgelint.worker.journal import Journal
 from edgelint.worker.protocol import Agreement, Step
 from edgelint_passes.analysis.randomness import random_outputs
@@ -49,7 +42,7 @@ Session = list[tuple[Call, list[Any]]]  # the calls after one loading, with thei
 def compare(
     path: str, fixed: bytes, step: Step, inputs: str | None, folder: str, aborting: list[str]
 ) -> Agreement:
-    """The files are loaded one after the other, as an arena may take half of the memory."""
+    """Runs both files, one after the other, as an arena may take half of the memory."""
     journal = Journal(folder)
     with open_model(path) as (model, _):
         data = data_file_for(model, path)
@@ -69,7 +62,7 @@ def compare(
 
 
 class _Original:
-    """The journal says `runs` while it is called, so that its abort blames no fix."""
+    """Records the original's results. The journal says `runs`, so an abort blames no fix."""
 
     def __init__(self, file: LoadedPte, journal: Journal, aborting: list[str]) -> None:
         self.file, self._journal, self._rejected = file, journal, set(aborting)
@@ -99,31 +92,32 @@ class _Original:
         if not method.user_inputs:
             yield Call(method, "a call", [])
             return
-        passed_over = (ANY_INTEGER, *(SATURATING if grade else ()))
+        skipped = (trials.ANY_INTEGER, *(trials.SATURATING if grade else ()))
         # Where every bound is 1, the size that can differ is 0.
-        may_be_empty = {atom.example for atom in dynamic_sizes(method)} == {1}
-        tried = trials(method, None, real, self._sizes_that_fit(method))
+        may_be_empty = {atom.example for atom in trials.dynamic_sizes(method)} == {1}
+        tried = trials.trials(method, None, real, self._sizes_that_fit(method))
         for place, (description, given) in enumerate(tried):
             arguments = _with_its_numbers(method, given)
             tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
             is_empty = any(not x.numel() for x in tensors) and not may_be_empty
-            if description not in passed_over and not is_empty:
+            if description not in skipped and not is_empty:
                 yield Call(method, description, arguments)
-            whole = [x for x in tensors if not (x.is_floating_point() or x.is_complex())]
-            if whole and not place:  # a mask that hides nothing
-                ones = [torch.ones_like(x) if any(x is n for n in whole) else x for x in arguments]
+            integers = {id(x) for x in tensors if not (x.is_floating_point() or x.is_complex())}
+            if integers and not place:  # a mask that hides nothing
+                ones = [torch.ones_like(x) if id(x) in integers else x for x in arguments]
                 yield Call(method, "inputs of ones", ones)
 
     def _sizes_that_fit(self, method: Program) -> dict[str, int]:
-        """A file has only bounds, and does not say which are dynamic. So the largest are tried."""
-        atoms = sorted(dynamic_sizes(method), key=lambda atom: -atom.example)
+        """Sizes small enough to run. A .pte has only bounds, so shrinking the largest is tried."""
+        atoms = sorted(trials.dynamic_sizes(method), key=lambda atom: -atom.example)
         chosen = {atom.name: atom.example for atom in atoms}
         for atom in atoms:
             for size in (size for size in _SMALLER_SIZES if size < atom.example):
-                if fits(method, chosen):
+                if trials.fits(method, chosen):
                     return chosen
                 smaller = chosen | {atom.name: size}
-                arguments = _with_its_numbers(method, random_arguments(method, None, smaller, None))
+                given = trials.random_arguments(method, None, smaller, None)
+                arguments = _with_its_numbers(method, given)
                 self.sessions += [] if self.sessions else [[]]
                 if self._accepts(Call(method, f"inputs with {atom.name} = {size}", arguments)):
                     chosen = smaller
@@ -132,14 +126,14 @@ class _Original:
 
 
 def _with_its_numbers(method: Program, arguments: list[Any]) -> list[Any]:
-    """An input that is no tensor has to be the number that the file records."""
+    """The arguments, with each non-tensor replaced by the number that the file requires."""
     assert method.pte
     pairs = zip(method.user_inputs, arguments, strict=True)
     return [method.pte.numbers.get(value, given) if value else given for value, given in pairs]
 
 
 def _orders(calls: list[list[Call]]) -> Iterator[list[Call]]:
-    """The methods in turn. Several, which may share state, also go backwards and at random."""
+    """Yields call orders: round robin, and if methods may share state, reversed and shuffled."""
     rounds = max(map(len, calls))
     has_memory = [bool(own[0].method.pte and own[0].method.pte.places) for own in calls]
     # A method without inputs may return state, so it is called in every round.
@@ -163,7 +157,7 @@ def _in_turn(calls: list[list[Call]]) -> list[Call]:
 def _replay(
     sessions: list[Session], fixed: LoadedPte, model: Model, step: Step, journal: Journal
 ) -> Agreement:
-    by_chance, largest = random_outputs(model.programs), 0.0
+    randoms, largest = random_outputs(model.programs), 0.0
     tolerance = max(map(tolerance_for, model.programs))  # state carries a method's rounding on
     for session in sessions:
         fixed.unload()
@@ -171,9 +165,9 @@ def _replay(
             name = call.method.name
             boundaries = step.edited.get(name, [])
             journal.note(outcome=Outcome.FAILS_TO_RUN, call=str(call))
-            found = fixed.call(name, across_boundary(call.arguments, boundaries, "input"))
-            found = across_boundary(found, boundaries, "output")
-            seen = (_observation(name, outputs, by_chance[name]) for outputs in (results, found))
+            actual = fixed.call(name, across_boundary(call.arguments, boundaries, "input"))
+            actual = across_boundary(actual, boundaries, "output")
+            seen = (_observation(name, outputs, randoms[name]) for outputs in (results, actual))
             difference, gap = judge(step.grade, tolerance, call.description, *seen)
             if difference:
                 return Agreement(difference=difference)
@@ -182,15 +176,14 @@ def _replay(
     calls = [call for session in sessions for call, _ in session if not _is_constant(call.method)]
     ran = list(dict.fromkeys(call.method for call in calls))
     outputs = sum(len(method.user_outputs) for method in ran)
-    compared = outputs - sum(len(by_chance[method.name]) for method in ran)
-    unchecked = _why_unchecked(model, step, ran, by_chance, fixed)
+    compared = outputs - sum(len(randoms[method.name]) for method in ran)
+    unchecked = _why_unchecked(model, step, ran, randoms, fixed)
     return Agreement(len(set(map(str, calls))), outputs, compared, largest, None, unchecked)
 
 
-def _observation(method: str, outputs: list[Any], by_chance: set[int]) -> Observation:
-    return {
-        f"output {n} of {method}": Sight(x) for n, x in enumerate(outputs) if n not in by_chance
-    }
+def _observation(method: str, outputs: list[Any], randoms: set[int]) -> Observation:
+    kept = ((place, output) for place, output in enumerate(outputs) if place not in randoms)
+    return {f"output {place} of {method}": Snapshot(output) for place, output in kept}
 
 
 def _is_constant(method: Program) -> bool:
@@ -202,10 +195,10 @@ def _has_state(method: Program) -> bool:
 
 
 def _why_unchecked(
-    model: Model, step: Step, ran: list[Program], by_chance: dict[str, set[int]], file: LoadedPte
+    model: Model, step: Step, ran: list[Program], randoms: dict[str, set[int]], file: LoadedPte
 ) -> str | None:
-    """Each edited method has to show in some output: its own, or through state another's."""
-    shown = [method for method in ran if len(by_chance[method.name]) < len(method.user_outputs)]
+    """Why an edited method shows in no compared output, its own or through state another's."""
+    shown = [method for method in ran if len(randoms[method.name]) < len(method.user_outputs)]
     for method in (m for m in model.programs if m.name in step.edited and not _is_constant(m)):
         if method not in ran:
             return f"the runtime here cannot run {method.name} of the original"
