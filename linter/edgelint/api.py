@@ -1,4 +1,4 @@
-"""The check, for programs."""
+"""The Python API: `edgelint.check`."""
 
 import os
 import warnings
@@ -31,7 +31,7 @@ def check(
     inputs: StrPath | None = None,
     will_quantize: bool | None = None,
 ) -> list[Finding]:
-    """The findings of `edgelint check PATH`, for a file or a folder. It never writes to one.
+    """Returns the findings of `edgelint check PATH`, for a file or a folder. It writes to neither.
 
     Raises EdgelintError if a model or the configuration cannot be read, and ValueError for an
     unknown rule or target.

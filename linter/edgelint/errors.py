@@ -10,7 +10,7 @@ class ModelError(EdgelintError):
 
 
 def describe(error: BaseException) -> str:
-    """The cause, without Python's decoration."""
+    """Returns a one-line description of an error, for the user."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
     if isinstance(error, MemoryError):

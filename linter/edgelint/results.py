@@ -31,7 +31,7 @@ class Relowering(NamedTuple):
     """How to lower a model again, in a script in which `program` is what was exported."""
 
     code: tuple[str, ...]
-    gain: float | None  # estimated
+    gain: float | None  # the estimated speedup
 
     @property
     def in_one_line(self) -> str:
@@ -39,12 +39,9 @@ class Relowering(NamedTuple):
 
     @property
     def promise(self) -> str:
-        is_notable = self.gain and self.gain >= 1.005
-        return (
-            f"lower it again, to be about {self.gain:.3g}x as fast"
-            if is_notable
-            else "lower it again"
-        )
+        if self.gain and self.gain >= 1.005:
+            return f"lower it again, to be about {self.gain:.3g}x as fast"
+        return "lower it again"
 
 
 @dataclass(frozen=True)
@@ -62,18 +59,18 @@ class Finding:
     programs: tuple[str, ...]
     count: int
     source: Source | None  # the line in this repository, where it is confirmed
-    recorded: Source | None  # the line as the model remembers it, with its path cut short
+    recorded: Source | None  # the line in the model's stack trace, with a shortened path
     fix: FixOffer | None
     fingerprint: str
     targets: tuple[str, ...] = ()
     time_share: float | None = None  # estimated, from 0 to 1
-    amount: int = 0  # by which it can grow: its count, or the figure that it is about
+    amount: int = 0  # used to detect growth: `count`, or a measured figure such as bytes
     change: str | None = None  # since the compared revision: "new", "grown" or "unchanged"
-    is_among_targets: bool = False  # the run has several, so a report names these
+    is_among_targets: bool = False  # the run has several targets, so reports print `targets`
     is_minor: bool = False  # a note that costs next to nothing
-    is_about_size: bool = False  # so it follows what takes over a tenth of the time
-    is_a_figure: bool = False  # `amount` is not its count
-    recipe: Relowering | None = None  # with which `help` ends
+    is_about_size: bool = False  # such a warning sorts as if it took a tenth of the time
+    is_a_figure: bool = False  # `amount` is a measured figure, and not `count`
+    recipe: Relowering | None = None  # also quoted at the end of `help`
 
     @property
     def is_old(self) -> bool:
@@ -85,7 +82,7 @@ class Finding:
 
     @property
     def order(self) -> tuple[bool, bool, float, int]:
-        """Errors first, and then by cost. A warning of unknown cost counts as a costly one."""
+        """The sort key: errors first, then by cost. A warning of unknown cost counts as costly."""
         assumed = (0.1 if self.is_about_size else 1.0) * (self.rank is Severity.WARNING)
         share = assumed if self.time_share is None else self.time_share
         return self.rank is not Severity.ERROR, self.is_minor, -share, -self.rank
@@ -111,11 +108,11 @@ class Deployment(NamedTuple):
     milliseconds: float | None = None  # estimated or measured, on one core
     recipe: str | None = None  # None for a file that is lowered already
     delegate_scratch_bytes: int | None = None  # beside the arena, where a blob states it
-    unknown: str | None = None  # what is, where the outcome is
-    timings: Sequence[Timing] = ()  # estimated: as `milliseconds` is, and then at other sizes
+    unknown: str | None = None  # what is not known, if the outcome is "unknown"
+    timings: Sequence[Timing] = ()  # estimated, for the sample's shape and then for other sizes
     is_a_decoder: bool = False  # so one token is a step, and more are a prefill
     fidelity: Fidelity | None = None  # with --lower, of a quantized program
-    nearest: "Deployment | None" = None  # another target's, where this one's is unknown
+    nearest: "Deployment | None" = None  # another target's forecast, for when this one is unknown
 
     @property
     def shown(self) -> "Deployment":
@@ -129,8 +126,8 @@ class Deployment(NamedTuple):
 class Marks(NamedTuple):
     """Where a program differs from its earlier version."""
 
-    nodes: Mapping[str, Sequence[str]]  # the new or changed ones, by their operator's spelling
-    modules: Mapping[str, Sequence[str]]  # those that lost a node, by the same
+    nodes: Mapping[str, Sequence[str]]  # the new or changed ones, by their operator's full name
+    modules: Mapping[str, Sequence[str]]  # those that lost a node, by its operator's full name
 
 
 class Deleted(NamedTuple):
@@ -139,7 +136,7 @@ class Deleted(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """Of a model with an earlier version."""
+    """How a model differs from an earlier version."""
 
     base: str  # a revision, or a file
     status: str  # "added", "changed", "renamed" or "unchanged"
@@ -152,28 +149,28 @@ class Comparison(NamedTuple):
 
     @property
     def is_news(self) -> bool:
-        """An unchanged file may have other settings."""
+        """Whether there is a change to report. An unchanged file may have other settings."""
         return self.status != "unchanged" or bool(self.changes)
 
     @property
     def is_worse(self) -> bool:
         """Whether it fails where it did not, or at an earlier stage."""
-        stages = [each.value for each in outcomes.Outcome]
+        stages = [stage.value for stage in outcomes.Outcome]
         limit = stages.index(outcomes.Outcome.UNKNOWN.value)
-        ranks = (
-            [min(stages.index(each.outcome), limit) for each in pair] for pair in self.forecasts
+        return any(
+            min(stages.index(after.outcome), limit) < min(stages.index(before.outcome), limit)
+            for before, after in self.forecasts
         )
-        return any(after < before for before, after in ranks)
 
 
 class Attempt(NamedTuple):
-    """What came of really lowering, loading and running a program."""
+    """The result of really lowering, loading and running a program."""
 
     outcome: outcomes.Outcome
     message: str = ""  # ExecuTorch's own
     node: str | None = None  # the one at fault, where that could be told
     milliseconds: float | None = None
-    errors: Sequence[float] = ()  # how far it is off, for each input that it ran on
+    errors: Sequence[float] = ()  # the numerical error, for each input that it ran on
     compared: tuple[int, int] = (0, 0)  # how many outputs those errors cover, of how many
 
 
@@ -190,7 +187,11 @@ class Silence(NamedTuple):
 
 
 class Verification(NamedTuple):
-    """An unsafe fix has "changed" the results. A .pte that could not be run was only "replayed"."""
+    """The result of running a model before and after its fix.
+
+    `outcome` is "changed" if an unsafe fix changed the results, and "replayed" for a .pte that
+    could not be run.
+    """
 
     outcome: str  # or "matched", "close", "differed" or "unchecked"
     detail: str
@@ -199,7 +200,7 @@ class Verification(NamedTuple):
 
 @dataclass(repr=False)
 class Outcome:
-    """For one model. Without `problems`, what `fixed` lists has been written."""
+    """The result for one model. Unless there are `problems`, the fixes in `fixed` were written."""
 
     path: str
     fail_on: Severity
@@ -209,13 +210,13 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     by_target: list[Finding] = field(default_factory=list)  # the same, once for each target
     deployments: list[Deployment] = field(default_factory=list)
-    before: list[Deployment] = field(default_factory=list)  # these two around a fix
+    before: list[Deployment] = field(default_factory=list)  # the forecasts before and after a fix
     after: list[Deployment] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     fixed: dict[str, int] = field(default_factory=dict)
     verification: Verification | None = None
     notices: list[str] = field(default_factory=list)
-    project_notices: list[str] = field(default_factory=list)  # which other models may repeat
+    project_notices: list[str] = field(default_factory=list)  # printed once for the whole run
     comparison: Comparison | None = None
     figures: dict[tuple[str, str], Sequence[int | None]] = field(default_factory=dict)  # budgeted
     pictures: list[dict[str, Any]] = field(default_factory=list)  # for the page
@@ -228,21 +229,25 @@ class Outcome:
     @property
     def news(self) -> list[Finding]:
         """The findings, without those that the compared revision has too."""
-        return [each for each in self.findings if not each.is_old]
+        return [finding for finding in self.findings if not finding.is_old]
 
     @property
     def has_several_programs(self) -> bool:
-        return len({each.program for each in self.deployments}) > 1
+        return len({deployment.program for deployment in self.deployments}) > 1
+
+    def with_method(self, name: str, deployment: Deployment) -> str:
+        """Adds the method to a name, if the model has several."""
+        return f"{name} ({deployment.program})" if self.has_several_programs else name
 
     @property
     def fails(self) -> bool:
         is_worse = self.comparison is not None and self.comparison.is_worse
-        return is_worse or any(each.rank >= self.fail_on for each in self.news)
+        return is_worse or any(finding.rank >= self.fail_on for finding in self.news)
 
 
 @dataclass(repr=False)
 class Report:
-    """For all the models of a run."""
+    """The result for all the models of a run."""
 
     outcomes: list[Outcome] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -256,14 +261,14 @@ class Report:
 
     @property
     def news(self) -> list[Finding]:
-        """What a person is shown."""
-        return (
-            self.findings if self.is_verbose else [f for each in self.outcomes for f in each.news]
-        )
+        """The findings to show: the new or grown ones, or all of them if verbose."""
+        if self.is_verbose:
+            return self.findings
+        return [finding for outcome in self.outcomes for finding in outcome.news]
 
     @property
     def problems(self) -> list[Problem]:
-        return [Problem(each.path, text) for each in self.outcomes for text in each.problems]
+        return [Problem(model.path, text) for model in self.outcomes for text in model.problems]
 
     @property
     def fixed_count(self) -> int:
@@ -273,4 +278,4 @@ class Report:
     def exit_code(self) -> int:
         if self.problems:
             return 2
-        return int(any(each.fails for each in self.outcomes))
+        return int(any(outcome.fails for outcome in self.outcomes))

@@ -18,13 +18,13 @@ _MODULE_OF = {"check": "check", "diff": "inspect", "rule": "inspect", "show": "i
 
 
 class _Commands(click.Group):
-    """`check` is the default, and a known failure is one line."""
+    """Makes `check` the default command, and prints an EdgelintError as one line."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        """Imported only now, since a command loads the rules and the targets."""
+        """Imports the command on first use, since that loads the rules and the targets."""
         if cmd_name not in _MODULE_OF:
             return None
         module = importlib.import_module(f"edgelint.cli.{_MODULE_OF[cmd_name]}")
@@ -34,7 +34,7 @@ class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # pre-commit passes files with no `--` before them.
         end = args.index("--") if "--" in args else len(args)
-        args = [f"./{each}" if _is_dashed_model(each) else each for each in args[:end]] + args[end:]
+        args = [f"./{arg}" if _is_dashed_model(arg) else arg for arg in args[:end]] + args[end:]
         is_named = args and args[0] in (*_MODULE_OF, "--help", "-h", "--version")
         return super().parse_args(ctx, args if is_named else ["check", *args])
 
@@ -65,7 +65,7 @@ def cli() -> None:
 
 
 def configure_streams() -> None:
-    """A terminal that cannot show a character gets its escape."""
+    """Makes stdout and stderr escape the characters that they cannot encode."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -84,7 +84,7 @@ def main() -> None:
 
 
 def _exit_at_once(status: list[int]) -> None:
-    """Spares the interpreter from freeing every graph and every module."""
+    """Exits without interpreter shutdown, which would spend time freeing every graph."""
     for code in status:
         sys.stdout.flush()
         sys.stderr.flush()

@@ -127,18 +127,17 @@ def check(
     report.is_verbose = verbose or choices["select"] is not None
     if hide_unused_silences:
         report.unused_silences = []
-    diffs = "".join(f"{printable(line)}\n" for each in report.outcomes for line in each.diff)
+    diff_lines = (line for outcome in report.outcomes for line in outcome.diff)
+    diffs = "".join(f"{printable(line)}\n" for line in diff_lines)
     if output_format == "text" and choices["diff"]:
         deliver(diffs, output_file)
         report.notices += [] if diffs or report.problems else ["--fix would change nothing"]
     else:
-        deliver(
-            render_statistics(report) if statistics else render(report, output_format), output_file
-        )
+        text = render_statistics(report) if statistics else render(report, output_format)
+        deliver(text, output_file)
         emit(diffs, err=True)
-    _print_diagnostics(
-        report, shows_fixes=output_format == "text" and not (output_file or choices["diff"])
-    )
+    shows_fixes = output_format == "text" and not (output_file or choices["diff"])
+    _print_diagnostics(report, shows_fixes)
     if write_baseline:
         count = baseline.write(write_baseline, report)
         emit(f"Wrote {counted(count, 'finding')} to {printable(write_baseline)}.\n", err=True)

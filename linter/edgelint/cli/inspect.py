@@ -86,10 +86,8 @@ def diff(
         refuse_to_overwrite_a_model(output_file, (old, new))
     layer, project = layer_of(**choices, baseline="", draws=output_format == "html"), Project()
     with Scratch() as scratch:
-        (_, old_file), (path, new_file) = (
-            _file_of(old, scratch, "old"),
-            _file_of(new, scratch, "new"),
-        )
+        _, old_file = _file_of(old, scratch, "old")
+        path, new_file = _file_of(new, scratch, "new")
 
         def lint(settings: Settings) -> Outcome:
             with _opened(new_file, new) as model:
@@ -101,13 +99,13 @@ def diff(
     for problem in outcome.problems:
         raise EdgelintError(f"{new}: {problem}")
     text = "".join(f"{printable(line)}\n" for line in diff_lines(outcome) or ["No differences."])
-    deliver(
-        text if output_format == "text" else render(Report([outcome]), output_format), output_file
-    )
+    if output_format != "text":
+        text = render(Report([outcome]), output_format)
+    deliver(text, output_file)
 
 
 def _file_of(named: str, scratch: Scratch, side: str) -> tuple[str, str]:
-    """Its path in the working tree, and a file that holds it."""
+    """Returns the working-tree path of a FILE or REV:PATH, and a file with its contents."""
     from edgelint.project.history import Revision, extract, root_for
 
     name, is_in_git, path = named.partition(":")

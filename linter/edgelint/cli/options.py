@@ -29,7 +29,7 @@ def _checked_by(check: Callable[[str], object]) -> Callable[..., str | None]:
 def _selectors(
     ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]
 ) -> list[str] | None:
-    selectors = [selector for each in given for selector in each.replace(",", " ").split()]
+    selectors = [selector for text in given for selector in text.replace(",", " ").split()]
     try:
         selection.expand(selectors)
     except ValueError as error:
@@ -64,7 +64,7 @@ recipe = click.option(
     "--recipe",
     metavar="RECIPE",
     callback=_checked_by(selection.recipe_named),
-    help=f"How it will be lowered: {', '.join(each.value for each in Recipe)}.  [default: default]",
+    help=f"How it will be lowered: {', '.join(kind.value for kind in Recipe)}.  [default: default]",
 )
 kernel_libraries = click.option(
     "--kernel-libraries",

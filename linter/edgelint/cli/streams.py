@@ -12,7 +12,7 @@ from edgelint.report.escapes import printable
 
 
 def emit(text: str, err: bool = False) -> None:
-    """A reader that has left, such as `head`, does not change the exit code."""
+    """Prints text. A closed pipe, as after `| head`, does not change the exit code."""
     stream = sys.stderr if err else sys.stdout
     try:
         click.echo(text, nl=False, err=err, color=False if os.environ.get("NO_COLOR") else None)

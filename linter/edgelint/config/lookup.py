@@ -25,9 +25,8 @@ class Config:
         self.path, self.folder, self._table = path, os.path.dirname(path), table
         self.python_models: list[str] = table.get("python-models", [])
         self._excluded = self._globs(table["exclude"]) if table.get("exclude") else None
-        self._overrides = [
-            (self._globs(each["paths"]), each) for each in table.get("overrides", ())
-        ]
+        overrides = table.get("overrides", ())
+        self._overrides = [(self._globs(override["paths"]), override) for override in overrides]
         self._file_ignores = [
             (self._globs([glob]), self._ignores("per-file-ignores", glob, rules))
             for glob, rules in table.get("per-file-ignores", {}).items()
@@ -37,45 +36,40 @@ class Config:
         return bool(self._excluded and self._excluded.verdict(path, is_folder))
 
     def layers(self, path: str) -> Iterator[Layer]:
-        for table in (
-            self._table,
-            *(each for globs, each in self._overrides if globs.verdict(path)),
-        ):
-            by_module = table.get("per-module-ignores", {}).items()
-            ignores = [
-                ignore._replace(modules=glob)
-                for glob, rules in by_module
-                for ignore in self._ignores("per-module-ignores", glob, rules)
-            ]
+        overrides = [override for globs, override in self._overrides if globs.verdict(path)]
+        for table in (self._table, *overrides):
+            ignores = []
+            for glob, rules in table.get("per-module-ignores", {}).items():
+                ignores += self._ignores("per-module-ignores", glob, rules, modules=glob)
             yield {**table, "ignores": ignores}
             if inputs := table.get("inputs"):
                 yield {"inputs": os.path.join(self.folder, inputs.replace("\\", "/"))}
         if baseline := self._table.get("baseline"):
             yield {"baseline": os.path.join(self.folder, baseline.replace("\\", "/"))}
-        yield from ({"ignores": each} for globs, each in self._file_ignores if globs.verdict(path))
+        for globs, ignores in self._file_ignores:
+            if globs.verdict(path):
+                yield {"ignores": ignores}
 
     @property
     def file_silences(self) -> list[Silence]:
         return [ignore.silence for _, ignores in self._file_ignores for ignore in ignores]
 
-    def _ignores(self, key: str, glob: str, selectors: list[str]) -> list[Ignore]:
+    def _ignores(self, key: str, glob: str, rules: list[str], modules: str = "*") -> list[Ignore]:
         where = paths.for_display(self.path)
-        return [
-            Ignore(Silence(where, f'{key} of {each} for "{glob}"'), selection.expand([each]))
-            for each in selectors
-        ]
+        silences = ((name, Silence(where, f'{key} of {name} for "{glob}"')) for name in rules)
+        return [Ignore(silence, selection.expand([name]), modules) for name, silence in silences]
 
     def _globs(self, patterns: list[str]) -> Globs:
         # "./models" and "models\old" are what people type for "/models" and "models/old".
-        spelled = (pattern.replace("\\", "/") for pattern in patterns)
+        slashed = (pattern.replace("\\", "/") for pattern in patterns)
         try:
-            return Globs((p[1:] if p.startswith("./") else p for p in spelled), self.folder)
+            return Globs((p[1:] if p.startswith("./") else p for p in slashed), self.folder)
         except ValueError as error:
             raise EdgelintError(f"{paths.for_display(self.path)}: {error}") from None
 
 
 class Configs:
-    """The nearest file above a path governs it, and files are never merged."""
+    """Finds each path's configuration: the nearest file above it. Files are never merged."""
 
     def __init__(
         self,
@@ -85,25 +79,19 @@ class Configs:
         read: Reader | None = None,
     ) -> None:
         combine([command_line])  # a wrong name is an error even where there is no model
-        self._command_line, self._file, self._isolated, self._read = (
-            command_line,
-            file,
-            isolated,
-            read,
-        )
-        self._nothing = Config(os.path.join(os.getcwd(), FILE_NAMES[1]), {})
-        self._chosen = self._nothing if isolated else None
+        self._command_line, self._file = command_line, file
+        self._isolated, self._read = isolated, read
+        self._empty = Config(os.path.join(os.getcwd(), FILE_NAMES[1]), {})
+        self._chosen = self._empty if isolated else None
         self._by_folder: dict[str, Config] = {}
         if file is not None:
             text = self._text_of(os.path.abspath(file)) if read else paths.read_text(file)
-            self._chosen = (
-                _load(os.path.abspath(file), text, is_named=True)
-                if text is not None
-                else self._nothing
-            )
+            self._chosen = self._empty
+            if text is not None:
+                self._chosen = _load(os.path.abspath(file), text, is_named=True)
 
     def read_by(self, read: Reader) -> "Configs":
-        """The same choices, over the files of another time."""
+        """Returns a copy that reads its files through `read`, as from an earlier revision."""
         return Configs(self._command_line, self._file, self._isolated, read)
 
     def _text_of(self, path: str) -> str | None:
@@ -113,20 +101,20 @@ class Configs:
         return None if data is None else paths.decoded(data, path)
 
     def _config_in(self, folder: str) -> Config | None:
-        texts = (
-            (path, self._text_of(path)) for path in (os.path.join(folder, n) for n in FILE_NAMES)
-        )
-        return next(
-            filter(None, (_load(path, text) for path, text in texts if text is not None)), None
-        )
+        for name in FILE_NAMES:
+            path = os.path.join(folder, name)
+            text = self._text_of(path)
+            if text is not None and (config := _load(path, text)):
+                return config
+        return None
 
     def governing(self, folder: str) -> Config:
         if self._chosen:
             return self._chosen
-        found, passed = self._nothing, []
-        for each in paths.ancestors(os.path.abspath(folder)):
-            passed.append(each)
-            if config := self._by_folder.get(each) or self._config_in(each):
+        found, passed = self._empty, []
+        for parent in paths.ancestors(os.path.abspath(folder)):
+            passed.append(parent)
+            if config := self._by_folder.get(parent) or self._config_in(parent):
                 found = config
                 break
         self._by_folder.update(dict.fromkeys(passed, found))
@@ -135,7 +123,7 @@ class Configs:
     def for_file(self, path: str) -> Config:
         """As in ruff, a file with no configuration above it gets the working directory's."""
         found = self.governing(os.path.dirname(os.path.abspath(path)))
-        return self.governing(os.getcwd()) if found is self._nothing else found
+        return self.governing(os.getcwd()) if found is self._empty else found
 
     def settings(self, path: str) -> Settings:
         return combine([*self.for_file(path).layers(os.path.abspath(path)), self._command_line])
@@ -155,12 +143,9 @@ def _load(path: str, text: str, is_named: bool = False) -> Config | None:
     try:
         document = tomllib.loads(text)
         tools = document.get("tool")
-        if (
-            isinstance(tools, dict)
-            and "edgelint" in tools
-            and (is_shared or is_named or len(document) == 1)
-        ):
-            document = tools["edgelint"]
+        has_our_table = isinstance(tools, dict) and "edgelint" in tools
+        if has_our_table and (is_shared or is_named or len(document) == 1):
+            document = document["tool"]["edgelint"]
         elif is_shared and is_named:
             raise ValueError("it has no [tool.edgelint] table")
         elif is_shared:

@@ -97,7 +97,7 @@ class Configuration(PerModel):
 
 
 def validated(table: Any) -> dict[str, Any]:
-    """Raises ValueError."""
+    """Returns the table once it is checked against the schema. Raises ValueError."""
     try:
         checked: dict[str, Any] = msgspec.to_builtins(msgspec.convert(table, Configuration))
     except msgspec.ValidationError as error:
@@ -119,9 +119,6 @@ def _in_toml_words(message: str) -> str:
         cause = f"'{key}' belongs at the top of the configuration" if is_misplaced else cause
     elif match := re.fullmatch(r"Expected `(.*?)(?: \| null)?`, got `(\w+)`?", cause):
         cause = "expected {}, found {}".format(*(_TOML_WORDS.get(n, n) for n in match.groups()))
-        cause += (
-            "; put a glob with a dot in quotes"
-            if place.endswith("ignores[...]") and match[2] == "object"
-            else ""
-        )
+        if place.endswith("ignores[...]") and match[2] == "object":
+            cause += "; put a glob with a dot in quotes"
     return f"{place}: {cause}" if place else cause

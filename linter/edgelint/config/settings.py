@@ -18,6 +18,7 @@ from edgelint_passes.targets.target import Target
 
 # Options by their names in the configuration. The command line makes the last layer.
 Layer = Mapping[str, Any]
+_RULE_LISTS = ("select", "extend-select", "ignore", "extend-safe-fixes")
 
 
 class Ignore(NamedTuple):
@@ -54,47 +55,46 @@ class Settings(NamedTuple):
         return [rule for rule in chosen if rule.name not in OPT_IN or rule.name in self.named]
 
     @property
+    def active_rules(self) -> list[Rule]:
+        """The selected rules that could fire in this run."""
+        return [rule for rule in self.rules if rule.could_have_fired(self.lower, bool(self.since))]
+
+    @property
     def targets(self) -> tuple[Target, ...]:
         return self.options.target, *self.options.beside
 
     @property
     def by_target(self) -> list["Settings"]:
-        return [
-            self._replace(options=self.options._replace(target=each, beside=self._without(each)))
-            for each in self.targets
-        ]
+        return [self._for_target(target) for target in self.targets]
 
-    def _without(self, target: Target) -> tuple[Target, ...]:
-        return tuple(each for each in self.targets if each is not target)
+    def _for_target(self, target: Target) -> "Settings":
+        others = tuple(other for other in self.targets if other is not target)
+        return self._replace(options=self.options._replace(target=target, beside=others))
 
     def counts_as_safe(self, match: Match) -> bool:
         return bool(match.fix and (not match.fix.risk or match.rule in self.trusted_fixes))
 
     def allows_fix(self, match: Match) -> bool:
-        return self.counts_as_safe(match) or bool(match.fix and match.fix.grade <= self._boldest)
+        return self.counts_as_safe(match) or bool(match.fix and match.fix.grade <= self._max_grade)
 
     @property
     def grades(self) -> list[Grade]:
-        """Those of which some fix is allowed."""
-        return [grade for grade in Grade if self.trusted_fixes or grade <= self._boldest]
+        """The grades in which at least one fix is allowed."""
+        return [grade for grade in Grade if self.trusted_fixes or grade <= self._max_grade]
 
     @property
-    def _boldest(self) -> Grade:
-        return (
-            Grade.UNSAFE
-            if self.unsafe_fixes
-            else Grade.ROUNDING
-            if self.rounding_fixes
-            else Grade.SAFE
-        )
+    def _max_grade(self) -> Grade:
+        if self.unsafe_fixes:
+            return Grade.UNSAFE
+        return Grade.ROUNDING if self.rounding_fixes else Grade.SAFE
 
 
 def idle_rules(runs: Sequence[Settings]) -> list[str]:
     """A notice for each rule that was selected by name, and that none of the targets has."""
-    runs = [one for each in runs for one in each.by_target]
-    idle = {name for each in runs for name in each.named}
-    idle -= {rule.name for each in runs if each.named for rule in each.rules}
-    targets = " or ".join(dict.fromkeys(each.options.target.name for each in runs))
+    runs = [single for run in runs for single in run.by_target]
+    idle = {name for run in runs for name in run.named}
+    idle -= {rule.name for run in runs if run.named for rule in run.rules}
+    targets = " or ".join(dict.fromkeys(run.options.target.name for run in runs))
     return [
         f"{name} was not run, because it does not apply to {targets}; it runs on the targets "
         + ", ".join(target.name for target in TARGETS.values() if RULES[name].runs_on(target))
@@ -110,16 +110,9 @@ def combine(layers: Iterable[Layer]) -> Settings:
 
 
 def layer_of(**options: Any) -> Layer:
-    """From keyword arguments, of which None means "not given". A string may stand for a list."""
+    """Builds a layer from keyword arguments. None means "not given", and a list may be "a,b"."""
     layer = {name.replace("_", "-"): value for name, value in options.items() if value is not None}
-    for key in (
-        "select",
-        "extend-select",
-        "ignore",
-        "extend-safe-fixes",
-        "custom-kernels",
-        "kernel-libraries",
-    ):
+    for key in (*_RULE_LISTS, "custom-kernels", "kernel-libraries"):
         if key in layer:
             layer[key] = layer[key].split(",") if isinstance(layer[key], str) else list(layer[key])
     return layer
@@ -127,24 +120,19 @@ def layer_of(**options: Any) -> Layer:
 
 def _apply(settings: Settings, layer: Layer) -> Settings:
     options = settings.options
-    budgets = {
-        key.replace("-", "_"): budget_of(key, limit)
-        for key, limit in layer.get("budgets", {}).items()
-    }
-    first, *others = (
-        selection.targets_named(layer["target"]) if "target" in layer else settings.targets
-    )
+    limits = layer.get("budgets", {})
+    budgets = {key.replace("-", "_"): budget_of(key, limit) for key, limit in limits.items()}
+    targets = selection.targets_named(layer["target"]) if "target" in layer else settings.targets
     options = Options(
-        target=first,
-        beside=tuple(others),
+        target=targets[0],
+        beside=tuple(targets[1:]),
         budgets=options.budgets._replace(**budgets),
         runtime=_runtime(options.runtime, layer),
         will_quantize=layer.get("will-quantize", options.will_quantize),
     )
     chosen = [*layer.get("select", ()), *layer.get("extend-select", ())]
-    selected = selection.refine(
-        frozenset() if "select" in layer else settings.selected, chosen, layer.get("ignore", ())
-    )
+    inherited = frozenset() if "select" in layer else settings.selected
+    selected = selection.refine(inherited, chosen, layer.get("ignore", ()))
     return Settings(
         options=options,
         selected=selected,

@@ -54,7 +54,7 @@ class Original:
             self.file.close()  # Windows cannot replace an open file
 
     def _remove_leftovers(self) -> None:
-        """Those of a run that was killed. With the lock held, no live run has one for this file."""
+        """Deletes the temporary files of killed runs. With the lock held, none is in use."""
         folder, prefix = os.path.split(_temporary_prefix(self.path))
         with suppress(OSError):
             for name in os.listdir(folder) if self._is_locked else ():
@@ -69,7 +69,7 @@ class Original:
 
 
 def write_text(path: str, compose: Callable[[], str]) -> None:
-    """`compose` runs while other runs wait, so it may read what the file holds now."""
+    """Writes what `compose` returns. It runs under the lock, so it may read the current file."""
     try:
         if os.path.isfile(path) and not os.path.abspath(path).startswith(_STREAMS):
             with closing(Original(path)) as original:
@@ -112,7 +112,7 @@ def _renamed_to(path: str, last_step: Callable[[str], None], mode: int) -> Itera
 
 @contextmanager
 def syncing(file: IO[bytes]) -> Iterator[None]:
-    """Lets the disk take a large file while the block does other work."""
+    """Flushes a large file to disk in the background while the block does other work."""
     failures: list[OSError] = []
 
     def sync() -> None:

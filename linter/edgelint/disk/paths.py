@@ -14,7 +14,7 @@ NEVER_ENTERED = frozenset((".git", ".hg", "__pycache__", "node_modules", "site-p
 
 
 def is_model_name(name: str) -> bool:
-    """On a foreign disk, macOS keeps a file's attributes in `._NAME` beside it."""
+    """Whether a file is named like a model. `._NAME` is where macOS keeps a file's attributes."""
     return name.lower().endswith(MODEL_SUFFIXES) and not name.startswith("._")
 
 
@@ -25,7 +25,7 @@ def files_beside(path: str, suffixes: tuple[str, ...]) -> list[str]:
 
 
 def ancestors(folder: str) -> Iterator[str]:
-    """An absolute folder, then each one above it."""
+    """Yields an absolute folder, then each one above it."""
     while True:
         yield folder
         if (parent := os.path.dirname(folder)) == folder:
@@ -34,12 +34,12 @@ def ancestors(folder: str) -> Iterator[str]:
 
 
 def relative(path: str, folder: str) -> str | None:
-    """With forward slashes, or None if the path is not inside the folder."""
+    """The path relative to the folder, with forward slashes, or None if it is not inside."""
     try:
-        found = os.path.relpath(path, folder).replace(os.sep, "/")
+        inside = os.path.relpath(path, folder).replace(os.sep, "/")
     except ValueError:  # on another drive
         return None
-    return None if found == ".." or found.startswith("../") else found
+    return None if inside == ".." or inside.startswith("../") else inside
 
 
 def for_display(path: str) -> str:
@@ -50,8 +50,10 @@ def for_display(path: str) -> str:
 
 
 def git_root(folder: str) -> str | None:
-    found = (each for each in ancestors(folder) if os.path.exists(os.path.join(each, ".git")))
-    return next(found, None)
+    for parent in ancestors(folder):
+        if os.path.exists(os.path.join(parent, ".git")):
+            return parent
+    return None
 
 
 def repository_of(path: str) -> str:
@@ -67,7 +69,7 @@ def is_environment(listing: Iterable[os.DirEntry[str]]) -> bool:
 
 
 def open_regular(path: str) -> IO[bytes]:
-    """Opening a pipe or a device could block for ever."""
+    """Opens a regular file, and refuses a pipe or a device, which could block for ever."""
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise ModelError("not a regular file")
     return open(path, "rb")
@@ -82,7 +84,7 @@ def read_text(path: str) -> str:
 
 
 def decoded(data: bytes, path: str) -> str:
-    """In UTF-8 or, as Windows editors may save it, UTF-16."""
+    """Decodes UTF-8 or, as Windows editors may save it, UTF-16."""
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeError:
@@ -100,9 +102,9 @@ class Globs:
     def verdict(self, path: str, is_folder: bool = False) -> bool | None:
         """True if a pattern matches, False if a negated one does, and None if none speaks of it."""
         inside = relative(path, self._folder)
-        return (
-            self._spec.check_file(f"{inside}/" if is_folder else inside).include if inside else None
-        )
+        if not inside:
+            return None
+        return self._spec.check_file(f"{inside}/" if is_folder else inside).include
 
 
 def read_in_chunks(stream: IO[bytes], count: int) -> Iterator[bytes]:

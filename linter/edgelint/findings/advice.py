@@ -1,4 +1,4 @@
-"""The way out of a finding, which depends on what holds the model."""
+"""A finding's help text and fix offer, which depend on the model's format."""
 
 import shlex
 
@@ -20,10 +20,9 @@ def offer_and_help(
     if recipe:
         return None, f"{advice}, or {recipe.promise}: {recipe.in_one_line}"
     if fix is None:
-        return None, advice + (
-            f"; the fix is held back, as {match.held_back}" if match.held_back else ""
-        )
-    names = ",".join(sorted(each.name for each in settings.targets))
+        why = f"; the fix is held back, as {match.held_back}" if match.held_back else ""
+        return None, advice + why
+    names = ",".join(sorted(target.name for target in settings.targets))
     is_rounding = fix.grade is Grade.ROUNDING
     offer = FixOffer("safe" if is_safe else "unsafe", fix.risk, "rounding" if is_rounding else None)
     if model.medium in (Medium.ARCHIVE, Medium.PTE) and not match.needs_lowering:

@@ -52,46 +52,38 @@ class Baseline:
     @property
     def orphans(self) -> list[Silence]:
         """Entries for models that are gone."""
-        gone = (each for path, each in self._by_model.items() if _is_gone(path, self._file))
+        gone = (entries for path, entries in self._by_model.items() if _is_gone(path, self._file))
         return [self.silence(entry) for entries in gone for entry in entries]
 
 
 def write(file: str, report: Report) -> int:
-    """Record the report's findings, and keep the entries that its run did not look at."""
+    """Records the findings, keeps the entries that were not checked, and returns the total."""
     entries: set[Entry] = set()
 
     def compose() -> str:
         entries.update(_entries_to_write(file, report))
-        findings = [
-            {key: field for key, field in asdict(entry).items() if field is not None}
-            for entry in sorted(
-                entries,
-                key=lambda each: (
-                    each.path,
-                    each.rule,
-                    each.fingerprint,
-                    each.about,
-                    each.targets or (),
-                ),
-            )
-        ]
+        rows = map(asdict, sorted(entries, key=_sort_key))
+        findings = [{key: field for key, field in row.items() if field is not None} for row in rows]
         return json.dumps({"version": VERSION, "findings": findings}, indent=2) + "\n"
 
     write_text(file, compose)
     return len(entries)
 
 
+def _sort_key(entry: Entry) -> tuple[object, ...]:
+    return entry.path, entry.rule, entry.fingerprint, entry.about, entry.targets or ()
+
+
 def _entries_to_write(file: str, report: Report) -> set[Entry]:
-    """Those of other targets and rules stay too, so that one file can serve several runs."""
-    ran = {_key(each.path, file): each.rules for each in report.outcomes if each.was_checked}
+    """The new entries, and the old ones of other targets and rules: runs may share a baseline."""
+    ran = {_key(model.path, file): model.rules for model in report.outcomes if model.was_checked}
     is_new = not os.path.exists(file) or not os.path.getsize(file)
     entries = set()
     for entry in [] if is_new else _read(file):
-        looked = {
-            target for target, rules in ran.get(entry.path, {}).items() if entry.rule in rules
-        }
-        others = tuple(each for each in entry.targets or () if each not in looked)
-        if (others or not looked) and not _is_gone(entry.path, file):
+        rules_by_target = ran.get(entry.path, {})
+        checked = {target for target, rules in rules_by_target.items() if entry.rule in rules}
+        others = tuple(target for target in entry.targets or () if target not in checked)
+        if (others or not checked) and not _is_gone(entry.path, file):
             entries.add(replace(entry, targets=others or None))
     counts, amounts = Counter[tuple[Entry, str]](), Counter[tuple[Entry, str]]()
     # Lines that differ only in a comment have one fingerprint, and so have to share an entry.
@@ -104,12 +96,10 @@ def _entries_to_write(file: str, report: Report) -> set[Entry]:
         amounts[entry, finding.targets[0]] += finding.amount * finding.is_a_figure
     alike: dict[Entry, list[str]] = {}
     for (entry, target), count in counts.items():
-        alike.setdefault(
-            replace(entry, count=count, amount=amounts[entry, target] or None), []
-        ).append(target)
-    return entries | {
-        replace(entry, targets=tuple(sorted(names))) for entry, names in alike.items()
-    }
+        counted = replace(entry, count=count, amount=amounts[entry, target] or None)
+        alike.setdefault(counted, []).append(target)
+    entries.update(replace(entry, targets=tuple(sorted(names))) for entry, names in alike.items())
+    return entries
 
 
 def _key(model: str, file: str) -> str:
@@ -133,22 +123,19 @@ def _read(file: str) -> list[Entry]:
             )
         if not isinstance(document["findings"], list):
             raise TypeError("`findings` is not a list")
-        entries = [_entry(each) for each in document["findings"]]
+        return [_entry(listed) for listed in document["findings"]]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise EdgelintError(f"{shown}: not a baseline from --write-baseline ({cause})") from None
-    return [
-        replace(entry, path=entry.path.replace("\\", "/").removeprefix("./")) for entry in entries
-    ]
 
 
 def _entry(listed: Any) -> Entry:
     texts = listed["path"], listed["rule"], listed["fingerprint"], listed.get("about") or ""
     count, targets, amount = map(listed.get, ("count", "targets", "amount"))
-    if not isinstance(targets, list | None) or not all(
-        isinstance(n, int | None) for n in (count, amount)
-    ):
+    are_numbers = isinstance(count, int | None) and isinstance(amount, int | None)
+    if not (isinstance(targets, list | None) and are_numbers):
         raise TypeError("`count` and `amount` are numbers, and `targets` a list")
-    if not all(isinstance(each, str) for each in (*texts, *(targets or ()))):
+    if not all(isinstance(text, str) for text in (*texts, *(targets or ()))):
         raise TypeError("an entry holds something other than text")
-    return Entry(*texts, count, None if targets is None else tuple(targets), amount)
+    path = texts[0].replace("\\", "/").removeprefix("./")
+    return Entry(path, *texts[1:], count, None if targets is None else tuple(targets), amount)

@@ -18,9 +18,8 @@ def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
     # A lowered model with no target is judged for its own delegate, which may have changed.
     is_alone = len(old.targets) == len(new.targets) == 1
 
-    old.findings, old.by_target = (
-        _on_their_new_lines(each, old, new) for each in (old.findings, old.by_target)
-    )
+    old.findings = _on_their_new_lines(old.findings, old, new)
+    old.by_target = _on_their_new_lines(old.by_target, old, new)
 
     def key(finding: Finding) -> tuple[str, str]:
         return finding.fingerprint, "" if is_alone else finding.targets[0]
@@ -29,7 +28,8 @@ def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
     for amount, outcome in zip(amounts, (old, new), strict=True):
         for finding in outcome.by_target:
             amount[key(finding)] += finding.amount
-    worst = {key(each): each.rank for each in sorted(old.by_target, key=lambda each: each.rank)}
+    by_rank = sorted(old.by_target, key=lambda finding: finding.rank)
+    worst = {key(finding): finding.rank for finding in by_rank}
 
     def change_of(finding: Finding) -> str:
         before, after = (amount[key(finding)] for amount in amounts)
@@ -37,55 +37,48 @@ def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
             return "new"
         return "grown" if after > before or finding.rank > worst[key(finding)] else "unchanged"
 
-    new.by_target = [replace(each, change=change_of(each)) for each in new.by_target]
-    if _is_ruined(old) and not _is_ruined(new):  # then its scales had to move
-        new.by_target = [
-            replace(n, severity="note") if n.rule == _MOVED else n for n in new.by_target
-        ]
+    new.by_target = [replace(finding, change=change_of(finding)) for finding in new.by_target]
+    if _loses_accuracy(old) and not _loses_accuracy(new):  # then its scales had to move
+        for index, finding in enumerate(new.by_target):
+            if finding.rule == _MOVED:
+                new.by_target[index] = replace(finding, severity="note")
     new.findings = across_targets(new.by_target)
-    left = {each.fingerprint for each in new.findings}
+    left = {finding.fingerprint for finding in new.findings}
     new.comparison = comparison._replace(
         forecasts=_paired(old.deployments, new.deployments, is_alone),
-        gone=[each for each in old.findings if each.fingerprint not in left],
+        gone=[finding for finding in old.findings if finding.fingerprint not in left],
         counts=_counts(old.findings, new.findings),
     )
 
 
 def _on_their_new_lines(findings: list[Finding], old: Outcome, new: Outcome) -> list[Finding]:
-    """A finding is still the same after its line was edited, if all else about it is."""
-    before, after = ({each.fingerprint for each in side.by_target} for side in (old, new))
-    fresh = {
-        (n.rule, n.message): n.fingerprint for n in new.by_target if n.fingerprint not in before
-    }
-    return [
-        each
-        if each.fingerprint in after
-        else replace(each, fingerprint=fresh.get((each.rule, each.message), each.fingerprint))
-        for each in findings
-    ]
+    """Gives an old finding its new fingerprint, if its line was edited and nothing else changed."""
+    before, after = ({finding.fingerprint for finding in side.by_target} for side in (old, new))
+    added = (finding for finding in new.by_target if finding.fingerprint not in before)
+    fresh = {(finding.rule, finding.message): finding.fingerprint for finding in added}
+
+    def moved(finding: Finding) -> Finding:
+        fingerprint = fresh.get((finding.rule, finding.message), finding.fingerprint)
+        return replace(finding, fingerprint=fingerprint)
+
+    return [finding if finding.fingerprint in after else moved(finding) for finding in findings]
 
 
 def setting_changes(old: Settings, new: Settings) -> list[str]:
-    """Those that can change what is found."""
-    before, after = _judging(old), _judging(new)
-    lines = [
-        f"setting {key}: {before[key]} -> {each}"
-        for key, each in after.items()
-        if before[key] != each
-    ]
-    silences = [{(each.rules, each.modules) for each in side.ignores} for side in (old, new)]
-    has_other_rules = (old.selected, old.named, silences[0]) != (
-        new.selected,
-        new.named,
-        silences[1],
-    )
-    return lines + ["settings: other rules or silences"] * has_other_rules
+    """Describes each changed setting that can affect the findings."""
+    before, after = _settings_as_text(old), _settings_as_text(new)
+    changed = (key for key in after if before[key] != after[key])
+    lines = [f"setting {key}: {before[key]} -> {after[key]}" for key in changed]
+    ignores = [{(ignore.rules, ignore.modules) for ignore in side.ignores} for side in (old, new)]
+    if (old.selected, old.named, ignores[0]) != (new.selected, new.named, ignores[1]):
+        lines.append("settings: other rules or silences")
+    return lines
 
 
-def _judging(settings: Settings) -> dict[str, str]:
+def _settings_as_text(settings: Settings) -> dict[str, str]:
     runtime, budgets = settings.options.runtime, settings.options.budgets._asdict()
     return {
-        "target": ", ".join(each.name for each in settings.targets),
+        "target": ", ".join(target.name for target in settings.targets),
         "executorch": str(runtime.release),
         "recipe": runtime.recipe.value,
         "kernel-libraries": ", ".join(sorted(runtime.libraries)),
@@ -94,8 +87,8 @@ def _judging(settings: Settings) -> dict[str, str]:
     } | {f"budgets.{key.replace('_', '-')}": str(n).lower() for key, n in budgets.items()}
 
 
-def _is_ruined(outcome: Outcome) -> bool:
-    serious = (each.rule for each in outcome.by_target if each.rank > Severity.NOTE)
+def _loses_accuracy(outcome: Outcome) -> bool:
+    serious = (finding.rule for finding in outcome.by_target if finding.rank > Severity.NOTE)
     return any(RULES[name].impact is Impact.ACCURACY and name != _MOVED for name in serious)
 
 
@@ -104,16 +97,16 @@ def _counts(before: list[Finding], after: list[Finding]) -> list[tuple[Finding, 
     for sign, findings in ((-1, before), (1, after)):
         for finding in findings:
             changes[finding.fingerprint] += sign * finding.count
-    latest = {each.fingerprint: each for each in before + after}
+    latest = {finding.fingerprint: finding for finding in before + after}
     return [(finding, changes[key]) for key, finding in latest.items() if changes[key]]
 
 
 def _paired(
     before: list[Deployment], after: list[Deployment], is_alone: bool
 ) -> list[tuple[Deployment, Deployment]]:
-    def key(each: Deployment) -> tuple[str, str]:
+    def key(deployment: Deployment) -> tuple[str, str]:
         has_one_method = len({d.program for d in before}) == len({d.program for d in after}) == 1
-        return "" if is_alone else each.target, "" if has_one_method else each.program
+        return "" if is_alone else deployment.target, "" if has_one_method else deployment.program
 
-    earlier = {key(each): each for each in before}
-    return [(earlier[key(each)], each) for each in after if key(each) in earlier]
+    earlier = {key(deployment): deployment for deployment in before}
+    return [(earlier[key(later)], later) for later in after if key(later) in earlier]

@@ -45,19 +45,17 @@ class Project:
 
 
 class Check:
-    """Of one model, on each of its targets."""
+    """Checks or fixes one model, on each of its targets."""
 
     def __init__(self, path: str, model: Model, settings: Settings, project: Project) -> None:
         settings = _for_its_own_delegate(model, settings)
         self._path, self._model, self._settings = path, model, settings
         self._repository = project.repository(path)
-        self.silencer = Silencer(
-            path, settings, self._repository, project.baseline(settings.baseline)
-        )
+        baseline = project.baseline(settings.baseline)
+        self.silencer = Silencer(path, settings, self._repository, baseline)
         self.silencer.note_comments(model)
         self.engines = {
-            each.options.target: Engine(model, each.rules, each.options)
-            for each in settings.by_target
+            run.options.target: Engine(model, run.rules, run.options) for run in settings.by_target
         }
         self.found: Found = {}
 
@@ -73,21 +71,22 @@ class Check:
 
     @property
     def unbuilt(self) -> list[str]:
-        """Why a fix is missing that a rule would have offered."""
+        """A notice for each fix that a rule would have offered, and could not build."""
         graphs = (graph for engine in self.engines.values() for graph in engine.graphs.values())
-        first = {reason: node for each in graphs for node, reason in reversed(each.unbuilt.items())}
+        unbuilt = (pair for graph in graphs for pair in reversed(graph.unbuilt.items()))
+        first = {reason: node for node, reason in unbuilt}
         return [f"could not build a fix at {node.name}: {reason}" for reason, node in first.items()]
 
     def run(self, truths: Mapping[tuple[Target, str], Truth] = {}) -> Outcome:
-        """`truths` are by target and program, for those that were really lowered."""
+        """Runs the rules. `truths` has the results of real lowering, by target and program."""
         self.found = {target: engine.analyse() for target, engine in self.engines.items()}
         programs = {program.name: program for program in self._model.programs}
         for (target, name), truth in truths.items():
             found = reconciled(self.found[target], programs[name], truth)
             self.found[target] = [e for e in found if e.match.rule in self._settings.selected]
         outcome = self.outcome()
-        lowered = {(target.name, name): each.deployment for (target, name), each in truths.items()}
-        outcome.deployments = [lowered.get(each[:2], each) for each in outcome.deployments]
+        real = {(target.name, name): truth.deployment for (target, name), truth in truths.items()}
+        outcome.deployments = [real.get(forecast[:2], forecast) for forecast in outcome.deployments]
         return outcome
 
     def fix(self, wanted: Callable[[Match], bool]) -> None:
@@ -107,26 +106,23 @@ class Check:
 
     def outcome(self) -> Outcome:
         outcome = Outcome(self._path, self._settings.fail_on)
-        outcome.was_checked, outcome.targets = True, [each.name for each in self.engines]
+        outcome.was_checked, outcome.targets = True, [target.name for target in self.engines]
         findings, silenced = [], []
         for settings in self._settings.by_target:
             target, found = settings.options.target, self.found[settings.options.target]
-            outcome.rules[target.name] = [
-                n.name
-                for n in settings.rules
-                if n.could_have_fired(settings.lower, bool(settings.since))
-            ]
+            outcome.rules[target.name] = [rule.name for rule in settings.active_rules]
             self.silencer.note_counts(found, target)
-            heard = [each for each in found if not self.silencer.is_silenced(each.match, target)]
-            recipe = None if self.faults else recipe_for(heard, self.engines[target].graphs, target)
-            own = group(heard, self._path, self._model, settings, self._repository, recipe)
-            findings += [self.silencer.with_growth(each, target) for each in own]
-            silenced.append(len(found) - len(heard))
-            outcome.deployments += [] if self.faults else _deployments(self.engines[target], heard)
-            for program, graph in () if self.faults else self.engines[target].graphs.items():
-                if settings.options.budgets != Budgets():
+            kept = [item for item in found if not self.silencer.is_silenced(item.match, target)]
+            engine = self.engines[target]
+            recipe = None if self.faults else recipe_for(kept, engine.graphs, target)
+            grouped = group(kept, self._path, self._model, settings, self._repository, recipe)
+            findings += [self.silencer.with_growth(finding, target) for finding in grouped]
+            silenced.append(len(found) - len(kept))
+            outcome.deployments += [] if self.faults else _deployments(engine, kept)
+            if not self.faults and settings.options.budgets != Budgets():
+                for program, graph in engine.graphs.items():
                     outcome.figures[target.name, program.name] = uses(graph)
-                    if len(self.engines[target].graphs) == 1:  # then its name may change
+                    if len(engine.graphs) == 1:  # a sole method may be renamed between versions
                         outcome.figures[target.name, ""] = uses(graph)
         outcome.findings, outcome.by_target = across_targets(findings), findings
         outcome.silenced, outcome.silences = max(silenced), self.silencer.silences
@@ -134,28 +130,24 @@ class Check:
             from edgelint.findings.page_data import picture
 
             graphs = (graph for engine in self.engines.values() for graph in engine.graphs.values())
-            outcome.pictures = [
-                picture(g, self._repository) for g in graphs if not g.program.is_getter
-            ]
-        outcome.getters = [each.name for each in self._model.programs if each.is_getter]
+            drawn = (graph for graph in graphs if not graph.program.is_getter)
+            outcome.pictures = [picture(graph, self._repository) for graph in drawn]
+        outcome.getters = [program.name for program in self._model.programs if program.is_getter]
         outcome.sources = {p: self._repository.stamp_of(p) for p in self.silencer.source_paths}
         outcome.project_notices, outcome.problems = self.silencer.notices, self.faults
         if self._settings.options.budgets.sqnr is not None and not self._settings.lower:
-            outcome.project_notices = [
-                *outcome.project_notices,
-                "the budget sqnr counts only with --lower",
-            ]
+            notice = "the budget sqnr counts only with --lower"
+            outcome.project_notices = [*outcome.project_notices, notice]
         return outcome
 
 
 def _deployments(engine: Engine, found: list[Located]) -> list[Deployment]:
-    return [
-        deployment(
-            graph, (each.match.variant.outcome for each in found if each.program in (program, None))
-        )
-        for program, graph in engine.graphs.items()
-        if not program.is_getter
-    ]
+    deployments = []
+    for program, graph in engine.graphs.items():
+        if not program.is_getter:
+            matches = (item.match for item in found if item.program in (program, None))
+            deployments.append(deployment(graph, (match.variant.outcome for match in matches)))
+    return deployments
 
 
 def _for_its_own_delegate(model: Model, settings: Settings) -> Settings:

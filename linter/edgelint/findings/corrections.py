@@ -20,26 +20,26 @@ _STAGES = list(Outcome)
 class Truth(NamedTuple):
     attempt: Attempt
     deployment: Deployment
-    in_the_pte: list[Match] | None  # what the rules find there, if lowering made one
+    in_the_pte: list[Match] | None  # the rules' matches in the .pte, if lowering made one
 
 
 def reconciled(found: list[Located], program: Program, truth: Truth) -> list[Located]:
     kept = [e for e in found if e.program is not program or not _is_disproved(e.match, truth)]
-    mine = [each for each in kept if each.program is program]
-    if not any(_is_heavy_fallback(each.match) for each in mine):
-        unforeseen = filter(_is_heavy_fallback, truth.in_the_pte or ())
-        kept += [Located(match._replace(nodes=[]), program) for match in unforeseen]
+    own = [item for item in kept if item.program is program]
+    if not any(_is_heavy_fallback(item.match) for item in own):
+        unpredicted = filter(_is_heavy_fallback, truth.in_the_pte or ())
+        kept += [Located(match._replace(nodes=[]), program) for match in unpredicted]
     attempt = truth.attempt
     if attempt.outcome in (Outcome.RUNS, Outcome.LOWERS):
         return kept
     blamed = _node_named(attempt.node, program)
-    foreseen = [each for each in mine if _is_a_failure(each.match)]
-    foreseen.sort(key=lambda each: blamed not in each.match.nodes)
-    first = next(iter(foreseen), None)
+    predicted = [item for item in own if _is_a_failure(item.match)]
+    predicted.sort(key=lambda item: blamed not in item.match.nodes)
+    first = next(iter(predicted), None)
     if first and (blamed in first.match.nodes or first.match.variant.outcome is attempt.outcome):
         message = f"{first.match.message}. ExecuTorch says: {attempt.message}"
         confirmed = first._replace(match=first.match._replace(message=message))
-        return [confirmed if each is first else each for each in kept]
+        return [confirmed if item is first else item for item in kept]
     rule = RULES[LoweringFailure.name]
     assert isinstance(rule, LoweringFailure)
     match = rule.match(blamed, attempt.message, variant=rule.variant_for(attempt.outcome))
@@ -47,21 +47,21 @@ def reconciled(found: list[Located], program: Program, truth: Truth) -> list[Loc
 
 
 def _is_disproved(match: Match, truth: Truth) -> bool:
-    rules_in_the_pte = {each.rule for each in truth.in_the_pte or ()}
+    rules_in_the_pte = {other.rule for other in truth.in_the_pte or ()}
     if _is_heavy_fallback(match):
         return truth.in_the_pte is not None and match.rule not in rules_in_the_pte
     if match.rule == MissingKernel.name and match.rule in rules_in_the_pte:
         return False  # the app may link fewer kernels than the runtime here has
     if not _is_a_failure(match):
         return False
-    predicted, met = match.variant.outcome, truth.attempt.outcome
+    predicted, actual = match.variant.outcome, truth.attempt.outcome
     is_in_torch_too = match.rule == TrainingMode.name or RULES[match.rule].family == "quantization"
     if is_in_torch_too and predicted is Outcome.WRONG_RESULTS:
         return False  # PyTorch gives the same wrong results
-    if met is Outcome.LOWERS:
+    if actual is Outcome.LOWERS:
         return predicted is Outcome.FAILS_TO_LOWER
     is_blamed = any(truth.attempt.node == node.name for node in match.nodes)
-    return not is_blamed and _STAGES.index(predicted or met) < _STAGES.index(met)
+    return not is_blamed and _STAGES.index(predicted or actual) < _STAGES.index(actual)
 
 
 def _is_a_failure(match: Match) -> bool:

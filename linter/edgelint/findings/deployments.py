@@ -1,4 +1,4 @@
-"""Sums a program's forecast up for the report."""
+"""Summarizes a program's forecast for the report."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,51 +13,41 @@ _COMMON_LENGTH = 32
 
 
 def deployment(graph: Context, found: Iterable[Outcome | None]) -> Deployment:
-    """`found` is what the rules' findings say becomes of the program."""
+    """Summarizes the forecast. `found` has the outcomes that the rules' findings predict."""
     outcomes, runtime = set(filter(None, found)), graph.options.runtime
     if graph.program.is_lowered:
         return _of_a_lowered_program(graph, outcomes)
-    facts = Deployment(
-        graph.target.name,
-        graph.program.name,
-        "predicted",
-        "",
-        str(runtime.release),
-        recipe=runtime.recipe.value,
-    )
+    facts = Deployment(graph.target.name, graph.program.name, "predicted", "", str(runtime.release))
+    facts = facts._replace(recipe=runtime.recipe.value)
     if graph.is_forecast_sure:
         return _with_figures(facts, graph, outcomes)
-    outcome = _first({*outcomes, Outcome.UNKNOWN})
+    outcome = _worst({*outcomes, Outcome.UNKNOWN})
     what = "the target" if graph.target is GENERIC else f"how {graph.target.name} lowers"
-    own = facts._replace(
-        outcome=outcome.value, unknown=what if outcome is Outcome.UNKNOWN else None
-    )
+    unknown = what if outcome is Outcome.UNKNOWN else None
+    own = facts._replace(outcome=outcome.value, unknown=unknown)
     nearest = facts._replace(target=graph.forecast.target.name)
-    return (
-        own._replace(nearest=_with_figures(nearest, graph, outcomes))
-        if graph.target is GENERIC
-        else own
-    )
+    if graph.target is GENERIC:
+        return own._replace(nearest=_with_figures(nearest, graph, outcomes))
+    return own
 
 
-def _first(outcomes: set[Outcome]) -> Outcome:
-    return next(each for each in Outcome if each in outcomes)
+def _worst(outcomes: set[Outcome]) -> Outcome:
+    return next(outcome for outcome in Outcome if outcome in outcomes)
 
 
 def _of_a_lowered_program(graph: Context, outcomes: set[Outcome]) -> Deployment:
     forecast = graph.forecast
-    is_its_own = {
-        node.args["delegate"].backend for node in forecast.delegates
-    } <= forecast.target.delegates
-    target = forecast.target if is_its_own and graph.target is GENERIC else graph.target
+    backends = {node.args["delegate"].backend for node in forecast.delegates}
+    is_supported = backends <= forecast.target.delegates
+    target = forecast.target if is_supported and graph.target is GENERIC else graph.target
     facts = Deployment(target.name, graph.program.name, "lowered", "", None)
-    facts = _with_figures(facts, graph, outcomes if is_its_own else {*outcomes, Outcome.LOWERS})
+    facts = _with_figures(facts, graph, outcomes if is_supported else {*outcomes, Outcome.LOWERS})
     return facts._replace(file_bytes=graph.model.total_bytes if graph.program.pte else None)
 
 
 def _with_figures(facts: Deployment, graph: Context, outcomes: set[Outcome]) -> Deployment:
     forecast = graph.forecast
-    outcome = _first({*outcomes, forecast.outcome})
+    outcome = _worst({*outcomes, forecast.outcome})
     if outcome is Outcome.FAILS_TO_LOWER and not forecast.is_lowered:
         return facts._replace(outcome=outcome.value)
     return facts._replace(
@@ -75,8 +65,8 @@ def _with_figures(facts: Deployment, graph: Context, outcomes: set[Outcome]) -> 
 
 
 def _timings(graph: Context) -> Iterator[Timing]:
-    """With one dynamic size, also at sizes that another version of the model may share."""
-    given = [each for each in graph.program.user_inputs if each and each.is_tensor]
+    """Yields the time for the sample's shape and, with one dynamic size, for standard sizes."""
+    given = [value for value in graph.program.user_inputs if value and value.is_tensor]
     dynamic = (n for value in given for n in value.shape if isinstance(n, sizes.Symbolic))
     atoms = list({atom.name: atom for size in dynamic for atom in size.atoms}.values())
     atoms = [atom for atom in atoms if atom.bounds[1] > 1]
@@ -84,12 +74,9 @@ def _timings(graph: Context) -> Iterator[Timing]:
     for atom in atoms if len(atoms) == 1 else ():
         least = 1 if atom.least <= 2 else int(atom.least)  # export records 2 for 1
         wanted = dict.fromkeys((least, _COMMON_LENGTH, atom.bounds[1]))
-        choices += [
-            {atom.name: int(n)}
-            for n in wanted
-            if least <= n <= min(atom.bounds[1], 2**20) and n != atom.example
-        ]
+        lengths = (n for n in wanted if least <= n <= min(atom.bounds[1], 2**20))
+        choices += [{atom.name: int(n)} for n in lengths if n != atom.example]
     for chosen in choices if given else ():
-        shape = tuple(sizes.example(each, chosen) for each in given[0].shape)
+        shape = tuple(sizes.example(size, chosen) for size in given[0].shape)
         time = graph.forecast.nanoseconds_at(chosen) if chosen else graph.forecast.nanoseconds
         yield Timing(shape, (time or 0) / 1e6)

@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from edgelint.results import Marks
 from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.guards import usual_nodes
 from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.analysis.state import written_inputs
-from edgelint_passes.ir import Model, Op, Program
+from edgelint_passes.ir import Model, Node, Op, Program
 from edgelint_passes.phrases import in_bytes
 
 Facts = dict[str, str]
@@ -29,9 +29,9 @@ def model_facts(model: Model) -> Facts:
 
 
 def _tied_bytes(model: Model) -> int:
-    """What is counted again for a tensor that has several names."""
+    """The bytes that are counted more than once, because a tensor has several names."""
     places: Counter[tuple[object, int]] = Counter()
-    for program in (each for each in model.programs if each.arena_bytes is None):
+    for program in (program for program in model.programs if program.arena_bytes is None):
         for value in program.state:
             storage = program.weights.storage_of(value) or value
             places[(storage, value.type.offset), value.type.nbytes] += 1
@@ -43,15 +43,13 @@ def program_facts(program: Program) -> Facts:
     kinds = dict(program.literal_inputs) if program.arena_bytes is not None else kinds
     for position, value in enumerate(program.user_inputs):
         if value and position not in kinds:
-            kinds[position] = (
-                str(value.type) if value.is_tensor else f"a number, {value.size or 'any'}"
-            )
+            kind = str(value.type) if value.is_tensor else f"a number, {value.size or 'any'}"
+            kinds[position] = kind
     facts = {f"input {position}": kind for position, kind in sorted(kinds.items())}
     facts |= {f"{side} {n}": str(v.type) for side, n, v in program.boundary() if side == "output"}
     written = written_inputs(program.graph)
-    if state := sum(
-        each.type.nbytes for each in program.state if each.is_mutated or each in written
-    ):
+    mutable = (value for value in program.state if value.is_mutated or value in written)
+    if state := sum(value.type.nbytes for value in mutable):
         facts["state"] = _size(state)
     if not program.is_lowered:
         return facts | {"operators": str(len(program.nodes))}
@@ -69,7 +67,7 @@ def _size(count: int) -> str:
 class Method(NamedTuple):
     facts: Facts
     operators: Counter[str]
-    calls: Counter[str]  # each node by all but its name and its inputs' names
+    calls: Counter[str]  # by `Call.signature`
     edges: Counter[tuple[str, ...]]
     scales: list[tuple[float, int]]
     memory_plan: list[tuple[int, int]]
@@ -80,7 +78,7 @@ class Call(NamedTuple):
     name: str
     full_name: str
     module: str
-    signature: str  # all but its name and its inputs
+    signature: str  # its operator, output types and literal arguments
     sources: tuple[str, ...]
 
 
@@ -101,35 +99,26 @@ def _method(program: Program) -> Method:
     nodes, facts = program.nodes, program_facts(program)
     if program.is_getter:
         facts["value"] = ", ".join(map(repr, program.graph.outputs))[:80]
-    calls = [
-        repr(
-            (
-                n.operator.name,
-                [str(v.type) for v in n.outputs],
-                () if quantization.parameters(n) else n.literals,
-            )
-        )
-        for n in nodes
-    ]
-    edges = [
-        (node.operator.name, *(v.producer.operator.name if v.producer else "" for v in node.inputs))
-        for node in nodes
-    ]
+    calls = [_call(node) for node in nodes]
     delegated = (inner for node in nodes for inner in node.delegated or ())
     activations = (node for node in delegated if node.op is Op.QUANTIZE)
     used = filter(None, map(quantization.parameters, (*nodes, *activations)))
     return Method(
         facts,
         Counter(node.operator.full_name for node in nodes),
-        Counter(calls),
-        Counter(edges),
+        Counter(call.signature for call in calls),
+        Counter(call.sources for call in calls),
         [using[:2] for using in used],
         [place[:2] for place in program.pte.places.values()] if program.pte else [],
-        [
-            Call(n.name, n.operator.full_name, n.module, call, edge)
-            for n, call, edge in zip(nodes, calls, edges, strict=True)
-        ],
+        calls,
     )
+
+
+def _call(node: Node) -> Call:
+    name, types = node.operator.name, [str(value.type) for value in node.outputs]
+    signature = repr((name, types, () if quantization.parameters(node) else node.literals))
+    producers = (value.producer.operator.name if value.producer else "" for value in node.inputs)
+    return Call(node.name, node.operator.full_name, node.module, signature, (name, *producers))
 
 
 def differences(old: Profile, new: Profile) -> list[str]:
@@ -143,7 +132,7 @@ def differences(old: Profile, new: Profile) -> list[str]:
 
 
 def _pairs(old: Profile, new: Profile) -> Iterator[tuple[str, Method, Method]]:
-    """A method's name says nothing where each file has just one."""
+    """Pairs the old and new methods by name, or regardless of it if each file has just one."""
     is_alone = len(old.methods) == len(new.methods) == 1
     for name, method in new.methods.items():
         if counterpart := next(iter(old.methods.values())) if is_alone else old.methods.get(name):
@@ -151,32 +140,30 @@ def _pairs(old: Profile, new: Profile) -> Iterator[tuple[str, Method, Method]]:
 
 
 def marks_between(old: Profile, new: Profile) -> dict[str, Marks]:
-    found = {}
+    marks = {}
     for name, before, after in _pairs(old, new):
         nodes, modules = defaultdict(list), defaultdict(list)
-        for each in _unmatched(after.nodes, before.nodes):
-            nodes[each.full_name].append(each.name)
-        for each in _unmatched(before.nodes, after.nodes):
-            modules[each.full_name].append(each.module)
-        found[name] = Marks(dict(nodes), dict(modules))
-    return found
+        for call in _unmatched(after.nodes, before.nodes):
+            nodes[call.full_name].append(call.name)
+        for call in _unmatched(before.nodes, after.nodes):
+            modules[call.full_name].append(call.module)
+        marks[name] = Marks(dict(nodes), dict(modules))
+    return marks
 
 
 def _unmatched(calls: list[Call], others: list[Call]) -> list[Call]:
-    """Of several that are alike, those with the same neighbours are matched first."""
+    """The calls with no counterpart in `others`. Those with the same producers pair up first."""
     for width in (5, 4):
-        counts = [Counter(each[1:width] for each in side) for side in (others, calls)]
-        calls, others = (
-            _without(*pair, width) for pair in zip((calls, others), counts, strict=True)
-        )
+        calls, others = _without(calls, others, width), _without(others, calls, width)
     return calls
 
 
-def _without(calls: list[Call], counts: Counter[tuple[Any, ...]], width: int) -> list[Call]:
+def _without(calls: list[Call], others: list[Call], width: int) -> list[Call]:
+    counts = Counter(call[1:width] for call in others)
     left = []
-    for each in calls:
-        counts[each[1:width]] -= 1
-        left += [each] if counts[each[1:width]] < 0 else []
+    for call in calls:
+        counts[call[1:width]] -= 1
+        left += [call] if counts[call[1:width]] < 0 else []
     return left
 
 
@@ -192,9 +179,8 @@ def _method_changes(old: Method, new: Method) -> Iterator[str]:
     for full_name in sorted(before | after):
         if change := after[full_name] - before[full_name]:
             yield f"{change:+5} {full_name} ({before[full_name]} -> {after[full_name]})"
-    if before == after and (
-        count := (new.calls - old.calls).total() or (new.edges - old.edges).total()
-    ):
+    count = (new.calls - old.calls).total() or (new.edges - old.edges).total()
+    if before == after and count:
         yield f"other shapes, arguments or inputs at {count} of the operators; see `edgelint show`"
     if len(old.scales) != len(new.scales):
         yield f"scales: {len(old.scales)} -> {len(new.scales)}"

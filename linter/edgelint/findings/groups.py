@@ -27,7 +27,7 @@ def origin_of(match: Match, repository: Repository) -> Origin:
 
 
 def fingerprint(match: Match, origin: Origin) -> str:
-    """Leaves out whatever a re-export changes: node names, line numbers, folders and counts."""
+    """Identifies a finding across re-exports, so without node names, line numbers or folders."""
     frame = origin.frame
     # Version 1 of the baseline leaves out a file's name if that holds a colon.
     name = [part for part in frame.parts[-1:] if ":" not in part] if frame else []
@@ -38,10 +38,10 @@ def fingerprint(match: Match, origin: Origin) -> str:
 
 
 def extent(found: Iterable[Located]) -> tuple[int, int]:
-    """The number of nodes, and the figure that the matches are about, or 0.
+    """Returns the number of nodes, and the figure that the matches measure (or 0).
 
-    A baseline records these, and later holds them against what this gives then. The matches of one
-    program repeat its figure, as each of the tensors at an arena's peak does.
+    A baseline records both, to detect growth. The matches of one program repeat its figure, as
+    each of the tensors at an arena's peak does, so it counts once.
     """
     count, figures = 0, dict[Program | None, int]()
     for match, program, *_ in found:
@@ -58,45 +58,45 @@ def group(
     repository: Repository,
     recipe: results.Relowering | None,
 ) -> list[results.Finding]:
-    """Errors come first, and then what costs most."""
+    """Merges matches into findings, sorted with errors first and then by cost."""
     groups: dict[object, list[tuple[Located, Origin]]] = {}
-    for each in found:
-        match = each.match
+    for located in found:
+        match = located.match
         origin = origin_of(match, repository)
         line = (origin.file, origin.line) if origin.file else origin.frame
-        # Nodes that a fix would treat differently are never passed off as one.
+        # Nodes that a fix would treat differently are never merged.
         fixability = match.fix and (settings.counts_as_safe(match) or match.fix.grade.name)
         key = (match.rule, match.topic, line, fixability, match.needs_lowering)
-        groups.setdefault(key, []).append((each, origin))
+        groups.setdefault(key, []).append((located, origin))
     merged = [_merge(members, path, model, settings, recipe) for members in groups.values()]
     return _ranked(merged)
 
 
 def across_targets(findings: list[results.Finding]) -> list[results.Finding]:
-    """One for each that several targets have, as it is on the one where it is worst."""
+    """Merges the findings that several targets share, keeping the worst version of each."""
     alike: dict[object, list[results.Finding]] = {}
     seen: Counter[object] = Counter()
-    for each in findings:
-        place = (each.fingerprint, each.source, each.recorded)
-        seen[place, each.targets] += 1
-        alike.setdefault((place, seen[place, each.targets]), []).append(each)
-    return _ranked(
-        replace(
-            min(members, key=lambda each: (each.is_old, -each.rank, each.order)),
-            targets=tuple(target for each in members for target in each.targets),
-        )
-        for members in alike.values()
-    )
+    for finding in findings:
+        place = (finding.fingerprint, finding.source, finding.recorded)
+        seen[place, finding.targets] += 1
+        alike.setdefault((place, seen[place, finding.targets]), []).append(finding)
+    merged = []
+    for members in alike.values():
+        worst = min(members, key=lambda finding: (finding.is_old, -finding.rank, finding.order))
+        targets = tuple(target for finding in members for target in finding.targets)
+        merged.append(replace(worst, targets=targets))
+    return _ranked(merged)
 
 
 def _ranked(findings: Iterable[results.Finding]) -> list[results.Finding]:
-    return sorted(
-        findings, key=lambda each: (*each.order, each.rule, each.source or each.recorded or ())
-    )
+    def key(finding: results.Finding) -> tuple[object, ...]:
+        return *finding.order, finding.rule, finding.source or finding.recorded or ()
+
+    return sorted(findings, key=key)
 
 
 def _share(members: list[tuple[Located, Origin]]) -> float | None:
-    """Of the program in which it is largest."""
+    """The members' share of the time, in the program in which it is largest."""
     by_program: dict[Program | None, float] = {}
     for found, _ in members:
         if found.share is not None:
@@ -127,23 +127,18 @@ def _merge(
         details.append(f"{len(matches)} times" if are_alike else f"and {len(matches) - 1} more")
     if modules:
         details.append(f"in {modules[0]}" + (" and elsewhere" if modules[1:] else ""))
-    if origin.library and all(each.library == origin.library for _, each in members):
+    if origin.library and all(other.library == origin.library for _, other in members):
         details.append(f"made inside {origin.library}")
     message = worst.message + (f" ({', '.join(details)})" if details else "")
     source = recorded = None
-    if origin.frame:
-        frame = origin.frame
-        recorded = results.Source(
-            frame.short_path[-200:], frame.line, frame.text[:_MAX_SOURCE_TEXT]
-        )
+    if frame := origin.frame:
+        text = frame.text[:_MAX_SOURCE_TEXT]
+        recorded = results.Source(frame.short_path[-200:], frame.line, text)
     if origin.file:
         text = origin.file.lines[origin.line - 1].strip()[:_MAX_SOURCE_TEXT]
         source = results.Source(paths.for_display(origin.file.path), origin.line, text)
-    is_cheap = (
-        cost.sentence.endswith((FREE.sentence, ABSORBED.sentence))
-        if share is None
-        else share < TRIVIAL
-    )
+    is_free = cost.sentence.endswith((FREE.sentence, ABSORBED.sentence))
+    is_cheap = is_free if share is None else share < TRIVIAL
     recipe = recipe if needs_the_recipe(worst) else None
     count, figure = extent(found for found, _ in members)
     fix, help = offer_and_help(worst, path, model, settings, recipe)
@@ -156,7 +151,7 @@ def _merge(
         help=help,
         nodes=tuple((node.delegate_call or node).name for node in nodes),
         modules=tuple(modules),
-        programs=tuple(dict.fromkeys(each.program.name for each, _ in members if each.program)),
+        programs=tuple(dict.fromkeys(found.program.name for found, _ in members if found.program)),
         count=count,
         source=source,
         recorded=recorded,
@@ -178,12 +173,10 @@ def module_patterns(modules: Iterable[str]) -> list[str]:
     families: dict[tuple[str, ...], list[list[str]]] = {}
     for module in dict.fromkeys(filter(None, modules)):
         parts = module.split(".")
-        families.setdefault(tuple("*" if part.isdigit() else part for part in parts), []).append(
-            parts
-        )
+        pattern = tuple("*" if part.isdigit() else part for part in parts)
+        families.setdefault(pattern, []).append(parts)
+    by_column = (zip(*family, strict=True) for family in families.values())
     return [
-        ".".join(
-            column[0] if len(set(column)) == 1 else "*" for column in zip(*family, strict=True)
-        )
-        for family in families.values()
+        ".".join(column[0] if len(set(column)) == 1 else "*" for column in columns)
+        for columns in by_column
     ]

@@ -18,7 +18,7 @@ _MAX_LISTED, _MAX_TEXT, _MAX_POINTS = 8, 200, 1000
 
 
 def picture(graph: Context, repository: Repository) -> dict[str, Any]:
-    """Text that nodes share is listed once, in `texts`, and referred to by its number."""
+    """Returns the page's data for one graph. Nodes refer to strings by their index in `texts`."""
     forecast, program = graph.forecast, graph.program
     is_placed = graph.is_forecast_sure or graph.target is GENERIC
     is_placed &= forecast.is_lowered or forecast.outcome is not Outcome.FAILS_TO_LOWER
@@ -74,12 +74,12 @@ def _place(node: Node, count: int, forecast: Forecast) -> tuple[str, str]:
     if not count:
         return "delegate" if is_delegated else "free", ""
     refusals = filter(None, map(forecast.refusal_of, kernels)) if forecast.target.delegate else ()
-    reasons = "; ".join(dict.fromkeys(each.reason for each in refusals))
+    reasons = "; ".join(dict.fromkeys(refusal.reason for refusal in refusals))
     return "mixed" if is_delegated else "cpu", reasons
 
 
 def _types(values: list[Value]) -> str:
-    listed = (str(each.type) if each.is_tensor else "a number" for each in values[:_MAX_LISTED])
+    listed = (str(value.type) if value.is_tensor else "a number" for value in values[:_MAX_LISTED])
     return ", ".join(listed) + (", ..." if values[_MAX_LISTED:] else "")
 
 
@@ -93,19 +93,16 @@ def _line(node: Node, repository: Repository) -> str:
 
 def _noise(graph: Context) -> list[dict[str, Any]]:
     measured = graph.options.fidelity.get(graph.program.name)
-    return [
-        {
-            "node": each.node,
-            "label": f"{each.operator} in {each.module or each.node}"[:_MAX_TEXT],
-            "figure": str(each),
-            "added": each.added_noise,
-        }
-        for each in (measured.worst_layers if measured else ())
-    ]
+    rows = []
+    for layer in measured.worst_layers if measured else ():
+        label = f"{layer.operator} in {layer.module or layer.node}"[:_MAX_TEXT]
+        row = {"node": layer.node, "label": label, "figure": str(layer), "added": layer.added_noise}
+        rows.append(row)
+    return rows
 
 
 def _bytes(graph: Context) -> list[tuple[str, int]]:
-    """By the name of each weight. A .pte has only their types."""
+    """The size of each weight, by its name, or by its type in a .pte, which has no names."""
     program, seen = graph.program, set()
     sizes: Counter[str] = Counter()
     for kind, values in (("CPU", program.state), ("delegate", program.delegate_weights)):
@@ -130,5 +127,5 @@ def _arena(forecast: Forecast, numbers: dict[Node, int]) -> dict[str, Any]:
         "planned": forecast.arena_bytes,
         "scratch": forecast.delegate_scratch_bytes,
         "sizes": [max(sizes[start : start + step]) for start in range(0, len(sizes), step)],
-        "peak": [holder(*each) for each in forecast.arena.at_the_peak()[:_MAX_LISTED]],
+        "peak": [holder(*pair) for pair in forecast.arena.at_the_peak()[:_MAX_LISTED]],
     }

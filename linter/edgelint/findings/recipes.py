@@ -1,4 +1,4 @@
-"""The one way to lower a model again, for all that a fix in its file cannot mend."""
+"""Builds one script that lowers a model again, for the findings that no in-place fix covers."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,26 +18,26 @@ from edgelint_passes.targets.target import Target
 
 
 def needs_the_recipe(match: Match) -> bool:
-    """Integer I/O has a pass of its own."""
+    """Whether only lowering again fixes the match. Integer I/O has a pass of its own."""
     edits = match.fix.edits if match.fix else ()
-    return match.needs_lowering and not any(isinstance(each, Record) for each in edits)
+    return match.needs_lowering and not any(isinstance(edit, Record) for edit in edits)
 
 
 def recipe_for(
     found: Sequence[Located], graphs: Mapping[Program, Context], target: Target
 ) -> Relowering | None:
-    mended = [each.match for each in found if needs_the_recipe(each.match)]
-    if not mended:
+    matches = [located.match for located in found if needs_the_recipe(located.match)]
+    if not matches:
         return None
     if target is GENERIC:
-        lacks_one = any(match.rule == "not-delegated" for match in mended)
+        lacks_one = any(match.rule == "not-delegated" for match in matches)
         has_one = any(program.delegate_calls for program in graphs)
         target = GENERIC.most_used if lacks_one else GENERIC if has_one else CPU
-    unsafe = sorted({m.rule for m in mended if m.fix and m.fix.grade is Grade.UNSAFE})
-    gains = [
-        _gain([e.match for e in found if e.program in (p, None)], g, target)
-        for p, g in graphs.items()
-    ]
+    unsafe = sorted({m.rule for m in matches if m.fix and m.fix.grade is Grade.UNSAFE})
+    gains = []
+    for program, graph in graphs.items():
+        own = [located.match for located in found if located.program in (program, None)]
+        gains.append(_gain(own, graph, target))
     return Relowering(_code(target, unsafe), max(filter(None, gains), default=None))
 
 
@@ -45,7 +45,9 @@ def _code(target: Target, unsafe: list[str]) -> tuple[str, ...]:
     options = f", extend_safe_fixes={unsafe}".replace("'", '"') if unsafe else ""
     arguments = f'"{target.name}", methods=program, rounding_fixes=True{options}'
     imports, partitioners = [], []
-    for member in (each for each in target.lowered_by if each.delegate or each is GENERIC):
+    for member in target.lowered_by:
+        if not member.delegate and member is not GENERIC:
+            continue
         module, _, name = (member.partitioner or "").rpartition(".")
         imports += [f"from {module} import {name}"] if name else []
         partitioners.append(f"{name}()" if name else "partitioner")  # the script's own
@@ -60,20 +62,20 @@ def _code(target: Target, unsafe: list[str]) -> tuple[str, ...]:
 
 
 def _gain(matches: list[Match], graph: Context, target: Target) -> float | None:
-    """Beyond that of the fixes that the file can take."""
+    """The estimated speedup from lowering again, beyond that of the in-place fixes."""
     forecast, speeds = graph.forecast, target.speeds
     if not forecast.nanoseconds or speeds is None:
         return None
     in_place, by_lowering = set[Node](), set[Node]()
-    for match in (each for each in matches if each.fix or each.needs_lowering):
-        nodes = {each for node in match.nodes for each in guard_nodes(node)} or set(match.nodes)
+    for match in (match for match in matches if match.fix or match.needs_lowering):
+        nodes = {guard for node in match.nodes for guard in guard_nodes(node)} or set(match.nodes)
         if match.fix:
             nodes |= set(changed_nodes(match.fix.edits)[1])
         elif not match.nodes:  # the whole program goes to the backend
             nodes = {node for node in graph if node.op in HEAVY}
         (by_lowering if match.needs_lowering else in_place).update(nodes)
     before = forecast.nanoseconds - forecast.time_of(in_place)
-    heavy = (node for node in by_lowering if node.op in HEAVY)
-    delegated = sum(cost_model.multiply_adds(n) * speeds.of(n.operator.name) for n in heavy)
+    heavy = [(node, node.operator.name) for node in by_lowering if node.op in HEAVY]
+    delegated = sum(cost_model.multiply_adds(node) * speeds.of(name) for node, name in heavy)
     after = before - forecast.time_of(by_lowering - in_place) + delegated
     return before / max(after, speeds.call)

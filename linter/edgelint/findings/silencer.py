@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import chain
 
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
@@ -27,39 +28,34 @@ class Silencer:
         self.notices: list[str] = []
         self.source_paths: set[str] = set()  # in the stack traces
         self._repository = repository
-        self._active = {
-            rule.name
-            for each in settings.by_target
-            for rule in each.rules
-            if rule.could_have_fired(settings.lower, bool(settings.since))
-        }
+        self._active = {rule.name for run in settings.by_target for rule in run.active_rules}
         self._ignores, self._baseline = settings.ignores, baseline
         self._accepted: dict[tuple[str, str], list[Entry]] = {}
         self._outgrown: dict[tuple[str, str], str] = {}  # by fingerprint and target
         # A silence for a rule or a target that did not run has had no chance to match.
-        self.silences = {each.silence: not each.rules & self._active for each in self._ignores}
+        self.silences = {item.silence: not item.rules & self._active for item in self._ignores}
         for entry in baseline.entries_for(path) if baseline else ():
             self._accepted.setdefault((entry.rule, entry.fingerprint), []).append(entry)
             is_idle = not any(entry.covers(target.name) for target in settings.targets)
             self.silences[self._silence(entry)] = is_idle or self._did_not_run(entry.rule)
 
     def note_counts(self, found: Iterable[Located], target: Target) -> None:
-        """A baseline covers no finding with more nodes, or a larger figure, than it accepted."""
+        """Records which findings have more nodes, or a larger figure, than the baseline accepts."""
         alike: dict[tuple[str, str], list[Located]] = {}
         for located in found if self._accepted else ():
             match = located.match
             origin = origin_of(match, self._repository)
-            if not any(self._by_choice(match, origin)):
+            if not any(self._ignores_for(match, origin)):
                 alike.setdefault((match.rule, fingerprint(match, origin)), []).append(located)
         self._outgrown = {key: n for key, n in self._outgrown.items() if key[1] != target.name}
         for key, members in alike.items():
             count, figure = extent(members)
-            entries = [each for each in self._accepted.get(key, ()) if each.covers(target.name)]
-            excesses = [each.excess_of(count, figure) for each in entries]
+            entries = [entry for entry in self._accepted.get(key, ()) if entry.covers(target.name)]
+            excesses = [entry.excess_of(count, figure) for entry in entries]
             if excesses and all(excesses):
                 self._outgrown[key[1], target.name] = excesses[-1] or ""
                 self.silences.update(dict.fromkeys(map(self._silence, entries), True))
-            if figure and any(each.amount is None for each in entries):
+            if figure and any(entry.amount is None for entry in entries):
                 self.notices.append(
                     f"the baseline is too old to hold the figure of {key[0]}, so it accepts any "
                     "growth; write it again"
@@ -74,14 +70,12 @@ class Silencer:
         return self._baseline.silence(entry)
 
     def note_comments(self, model: Model) -> None:
-        """Learn of the comments in the files that made this model, to tell which match nothing."""
+        """Registers the ignore comments in the model's source files, to report unused ones."""
         traces = {trace_of(node) for program in model.programs for node in program.nodes}
         self.source_paths = paths_in(traces)
         # Few files have such a comment, and only then does it matter which of them the traces mean.
-        candidates = (
-            file for path in self.source_paths for file in self._repository.files_for(path)
-        )
-        has_comments = any(file.ignores for file in candidates)
+        candidates = map(self._repository.files_for, self.source_paths)
+        has_comments = any(file.ignores for file in chain.from_iterable(candidates))
         files = {self._repository.origin(trace).file for trace in traces} if has_comments else set()
         for file in sorted(filter(None, files), key=lambda file: file.path):
             for line, selectors in file.ignores.items():
@@ -89,29 +83,26 @@ class Silencer:
                     where = f"{paths.for_display(file.path)}:{line}"
                     self.notices.append(f"the comment at {where} silences nothing; {EXPECTED}")
                 for selector in selectors or ():
-                    self.silences.setdefault(
-                        _comment(file, line, selector), self._did_not_run(selector)
-                    )
+                    silence = _comment(file, line, selector)
+                    self.silences.setdefault(silence, self._did_not_run(selector))
 
     def is_silenced(self, match: Match, target: Target) -> bool:
         origin = origin_of(match, self._repository)
-        matching = list(self._by_choice(match, origin))
+        matching = list(self._ignores_for(match, origin))
         key = fingerprint(match, origin) if self._accepted else ""
         if (key, target.name) not in self._outgrown:
             entries = self._accepted.get((match.rule, key), ())
-            matching += [self._silence(each) for each in entries if each.covers(target.name)]
+            matching += [self._silence(entry) for entry in entries if entry.covers(target.name)]
         self.silences.update(dict.fromkeys(matching, True))
         return bool(matching)
 
     def _did_not_run(self, rule: str) -> bool:
         return rule in RULES and rule not in self._active
 
-    def _by_choice(self, match: Match, origin: Origin) -> Iterator[Silence]:
+    def _ignores_for(self, match: Match, origin: Origin) -> Iterator[Silence]:
         for ignore in self._ignores:
-            modules = (node.module for node in match.nodes)
-            if match.rule in ignore.rules and (
-                ignore.modules == "*" or any(_is_within(each, ignore.modules) for each in modules)
-            ):
+            is_within = (_is_within(node.module, ignore.modules) for node in match.nodes)
+            if match.rule in ignore.rules and (ignore.modules == "*" or any(is_within)):
                 yield ignore.silence
         if origin.file:
             for selector in origin.file.ignores.get(origin.line) or ():

@@ -14,11 +14,11 @@ def is_directive(comment: str) -> bool:
 
 
 def selectors_in(comment: str) -> list[str] | None:
-    """None if the comment is malformed. A reason may follow, after `#` or a dash."""
+    """The rules that a comment ignores, or None if malformed. A reason may follow `#` or `-`."""
     selectors: list[str] = []
     for match in re.finditer(_IGNORE, comment.lower()):
         listed, reason = match.groups()
         if reason and set(re.findall(r"[\w-]+", reason)) & RULES.keys():
             return None  # `ignore - noop-clone` is meant for one rule
         selectors += ["all"] if listed is None else listed.replace(",", " ").split()
-    return ["ALL" if each == "all" else each for each in selectors] or None
+    return ["ALL" if name == "all" else name for name in selectors] or None

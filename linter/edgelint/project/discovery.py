@@ -29,7 +29,7 @@ class Job(NamedTuple):
     settings: Settings
     python: PythonModel | None = None
     problem: str | None = None
-    earlier: "Earlier | None" = None  # with `since`, unless it has been added
+    earlier: "Earlier | None" = None  # set with `since`, unless the model is new
 
 
 class Discovery:
@@ -41,7 +41,11 @@ class Discovery:
         self._seen: set[str] = set()
 
     def add(self, named: Sequence[str], python_models: bool | None = None) -> None:
-        """`python_models` says whether the configuration's run. None leaves that to `named`."""
+        """Adds a job for each model in `named`.
+
+        `python_models` says whether to add the configuration's Python models. None adds them if
+        `named` covers the whole project.
+        """
         here = self._configs.governing(os.getcwd())
         for path in named or ([] if python_models else ["."]):
             if not os.path.lexists(path) and _PYTHON_MODEL.fullmatch(path):
@@ -60,9 +64,9 @@ class Discovery:
         is_data = path.lower().endswith(paths.DATA_SUFFIX) and os.path.isfile(path)
         if is_data and (programs := paths.files_beside(path, paths.PROGRAM_SUFFIXES)):
             ignores = _ignores_above(os.path.abspath(path))
-            for each in programs:  # it is checked through them
-                if not _is_ignored(os.path.abspath(each), ignores, False):
-                    self._add_file(each)
+            for program in programs:  # a .ptd is checked through the programs beside it
+                if not _is_ignored(os.path.abspath(program), ignores, False):
+                    self._add_file(program)
         elif self._configs.for_file(path).excludes(os.path.abspath(path)):
             self.skipped.append(path)
         elif identity not in self._seen:
@@ -113,7 +117,7 @@ class Discovery:
 
 
 def _is_ignored(path: str, ignores: list[Globs], is_folder: bool) -> bool:
-    verdicts = (each.verdict(path, is_folder) for each in reversed(ignores))
+    verdicts = (globs.verdict(path, is_folder) for globs in reversed(ignores))
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
@@ -121,11 +125,12 @@ def _ignores_above(folder: str) -> list[Globs]:
     root = paths.git_root(folder)
     if root is None:
         return []
-    parents = [each for each in paths.ancestors(folder) if paths.relative(each, root)][1:]
-    found = list(_ignore_files(root, ".git/info/exclude"))
-    found += [each for parent in reversed(parents) for each in _ignore_files(parent, ".gitignore")]
+    parents = [parent for parent in paths.ancestors(folder) if paths.relative(parent, root)][1:]
+    ignores = list(_ignore_files(root, ".git/info/exclude"))
+    for parent in reversed(parents):
+        ignores += _ignore_files(parent, ".gitignore")
     # Whoever names an ignored folder wants what is in it.
-    return [] if folder != root and _is_ignored(folder, found, True) else found
+    return [] if folder != root and _is_ignored(folder, ignores, True) else ignores
 
 
 def _ignore_files(folder: str, name: str) -> Iterator[Globs]:

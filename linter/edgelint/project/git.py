@@ -19,8 +19,8 @@ class Git:
     def __call__(
         self, *arguments: str, out: IO[bytes] | None = None, variables: Mapping[str, str] = {}
     ) -> str:
-        """Raises EdgelintError with git's own cause."""
-        own = {name: each for name, each in os.environ.items() if name not in _OF_THE_CALLER}
+        """Runs git and returns its output. Raises EdgelintError with git's own message."""
+        own = {name: text for name, text in os.environ.items() if name not in _OF_THE_CALLER}
         try:
             done = subprocess.run(
                 ["git", *arguments],
@@ -37,16 +37,15 @@ class Git:
         return os.fsdecode(done.stdout or b"")
 
     def answer(self, *arguments: str) -> str | None:
-        """None if git says no."""
+        """Runs git and returns its stripped output, or None if it exits with an error."""
         try:
             return self(*arguments).strip()
         except GitError:
             return None
 
     def commit(self, name: str) -> str | None:
-        return self.answer(
-            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
-        )
+        revision = f"{name}^{{commit}}"
+        return self.answer("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
 
     def merge_base(self, commit: str) -> str | None:
         return self.answer("merge-base", commit, "HEAD")
@@ -61,7 +60,7 @@ class GitError(EdgelintError):
 
 
 def outermost_root(folder: str) -> str | None:
-    """A submodule counts as a part of its superproject, unless the command runs inside it."""
+    """The folder's repository. For a submodule it is the superproject, unless we run inside it."""
     root, here = paths.git_root(os.path.abspath(folder)), os.getcwd()
     while root and paths.relative(here, root) is None and paths.git_root(os.path.dirname(root)):
         above = Git(root).answer("rev-parse", "--show-superproject-working-tree")

@@ -20,7 +20,7 @@ _LINK, _SUBMODULE = "120000", "160000"
 
 
 class Blob(NamedTuple):
-    """It names its repository, so that another process can read it."""
+    """A file in a Git commit. It names its repository, so that another process can read it."""
 
     root: str
     commit: str
@@ -61,15 +61,15 @@ class Blob(NamedTuple):
 
 
 def extract(model: Blob, name: str, data: list[Blob], folder: Path) -> str:
-    """With the .ptd files that it may need."""
-    for each in data:
-        each.write(folder / posixpath.basename(each.inside))
+    """Writes a model and its .ptd files into the folder, and returns the model's path."""
+    for blob in data:
+        blob.write(folder / posixpath.basename(blob.inside))
     model.write(folder / name)
     return str(folder / name)
 
 
 class Revision:
-    """Paths in it are relative to the repository, with forward slashes."""
+    """One commit's files. Paths are relative to the repository, with forward slashes."""
 
     def __init__(self, name: str, root: str, where_it_forked: bool = False) -> None:
         self.name, self.root, self._git = name, root, Git(root)
@@ -84,7 +84,7 @@ class Revision:
         self.commit, self.has_a_fork = fork or commit, bool(fork)
 
     def inside(self, path: str) -> str:
-        """A link inside the repository stays a link, since it may have led elsewhere."""
+        """The path relative to the repository. A symlink is kept: its target may have changed."""
         folder, name = os.path.split(os.path.abspath(path))
         real = os.path.join(os.path.realpath(folder), name)
         found = paths.relative(os.path.abspath(path), self.root)
@@ -98,36 +98,33 @@ class Revision:
             if mode == _SUBMODULE:
                 return self._submodule(head).blob("/".join(rest), links)
             if mode == _LINK and links < _MAX_LINKS:
-                return self.blob(
-                    posixpath.normpath(posixpath.join(self._leads_to(head), *rest)), links + 1
-                )
+                target = posixpath.normpath(posixpath.join(self._link_target(head), *rest))
+                return self.blob(target, links + 1)
             if mode and not rest and mode != _LINK:
                 return Blob(self.root, self.commit, head, id)
         return None
 
     def is_the_same_link(self, path: str) -> bool:
-        """For one that leads out of the repository, where no earlier version is to be had."""
+        """Whether the path is an unchanged symlink to a file outside the repository."""
         mode, id = self._tree.get(self.inside(path), ("", ""))
         is_outside = paths.relative(os.path.realpath(path), os.path.realpath(self.root)) is None
         are_links = mode == _LINK and os.path.islink(path) and is_outside
         return are_links and self._git("cat-file", "blob", id) == os.readlink(path)
 
     def is_still(self, blob: Blob, path: str) -> bool:
-        """Git knows without reading the file, unless it has been told to look away."""
+        """Whether the file equals the blob. It is read only if Git cannot vouch for it."""
         own = self._holder_of(blob)
-        is_in_its_place = os.path.realpath(path) == os.path.realpath(
-            os.path.join(blob.root, blob.inside)
-        )
+        place = os.path.join(blob.root, blob.inside)
+        is_in_its_place = os.path.realpath(path) == os.path.realpath(place)
         return (is_in_its_place and blob.inside in own._untouched) or blob.has_the_bytes_of(path)
 
     def files_in(self, folder: str, suffixes: tuple[str, ...]) -> list[Blob]:
-        names = (
-            each for each in self._named(suffixes, folder) if posixpath.dirname(each) == folder
-        )
-        return list(filter(None, map(self.blob, names)))
+        names = self._named(suffixes, folder)
+        blobs = (self.blob(name) for name in names if posixpath.dirname(name) == folder)
+        return list(filter(None, blobs))
 
     def models(self) -> Iterator[str]:
-        """Those of a submodule too, if its commit is at hand."""
+        """Yields the models' paths, including those in submodules whose commit is available."""
         return self._named(paths.MODEL_SUFFIXES)
 
     def is_ignored(self, path: str) -> bool:
@@ -136,53 +133,47 @@ class Revision:
     def _named(self, suffixes: tuple[str, ...], folder: str | None = None) -> Iterator[str]:
         for name, (mode, _) in self._tree.items():
             is_wanted = folder is None or f"{folder}/".startswith(f"{name}/")
-            if mode == _SUBMODULE and is_wanted and self._is_at_hand(name):
-                yield from (f"{name}/{each}" for each in self._submodule(name)._named(suffixes))
+            if mode == _SUBMODULE and is_wanted and self._is_available(name):
+                yield from (f"{name}/{path}" for path in self._submodule(name)._named(suffixes))
             elif name.lower().endswith(suffixes) and paths.is_model_name(posixpath.basename(name)):
                 yield name
 
-    def _leads_to(self, link: str) -> str:
-        return posixpath.join(
-            posixpath.dirname(link), self._git("cat-file", "blob", self._tree[link][1])
-        )
+    def _link_target(self, link: str) -> str:
+        target = self._git("cat-file", "blob", self._tree[link][1])
+        return posixpath.join(posixpath.dirname(link), target)
 
     def _holder_of(self, blob: Blob) -> "Revision":
         pending = [self]
-        for each in pending:
-            pending += each._submodules.values()
-        return next(each for each in pending if each.root == blob.root)
+        for revision in pending:
+            pending += revision._submodules.values()
+        return next(revision for revision in pending if revision.root == blob.root)
 
     @property
     def submodule_commits(self) -> dict[str, str]:
-        """Of those that are checked out, by their folders."""
-        found = (
-            (os.path.join(self.root, n), id)
-            for n, (mode, id) in self._tree.items()
-            if mode == _SUBMODULE
-        )
-        return {folder: id for folder, id in found if paths.git_root(folder) == folder}
+        """The commit of each checked-out submodule, by its folder."""
+        commits = {name: id for name, (mode, id) in self._tree.items() if mode == _SUBMODULE}
+        folders = ((os.path.join(self.root, name), id) for name, id in commits.items())
+        return {folder: id for folder, id in folders if paths.git_root(folder) == folder}
 
-    def _is_at_hand(self, inside: str) -> bool:
+    def _is_available(self, inside: str) -> bool:
         folder = os.path.join(self.root, inside)
         return paths.git_root(folder) == folder and bool(Git(folder).commit(self._tree[inside][1]))
 
     def _submodule(self, inside: str) -> "Revision":
         if inside not in self._submodules:
             folder, commit = os.path.join(self.root, inside), self._tree[inside][1]
-            if not self._is_at_hand(inside):
+            if not self._is_available(inside):
                 advice = f"run `git -C {paths.for_display(folder)} fetch origin {commit}`"
-                raise EdgelintError(
-                    f"the submodule {inside} lacks its commit at {self.name}; {advice}"
-                )
+                cause = f"the submodule {inside} lacks its commit at {self.name}"
+                raise EdgelintError(f"{cause}; {advice}")
             self._submodules[inside] = Revision(commit, folder)
         return self._submodules[inside]
 
     @cached_property
     def _tree(self) -> dict[str, tuple[str, str]]:
         """The mode and the object of each file."""
-        listed = (
-            line.partition("\t") for line in self._git("ls-tree", "-rz", self.commit).split("\0")
-        )
+        lines = self._git("ls-tree", "-rz", self.commit).split("\0")
+        listed = (line.partition("\t") for line in lines)
         return {name: (facts.split()[0], facts.split()[2]) for facts, _, name in listed if name}
 
     @cached_property
@@ -190,7 +181,7 @@ class Revision:
         options = ("--name-only", "-z", "--no-renames", "--ignore-submodules", "--no-relative")
         changed = self._git("diff", *options, self.commit, "--").split("\0")
         # Another letter marks assume-unchanged or skip-worktree.
-        watched = (each[2:] for each in self._git("ls-files", "-vz").split("\0") if each[:1] == "H")
+        watched = (line[2:] for line in self._git("ls-files", "-vz").split("\0") if line[:1] == "H")
         return set(watched).difference(changed)
 
     def _why_it_is_missing(self) -> str:

@@ -38,13 +38,13 @@ class Repository:
         return self._origins[trace]
 
     def files_for(self, path: str) -> list[SourceFile]:
-        """For a path in a stack trace."""
+        """The repository's files that a path in a stack trace may refer to."""
         if path not in self._matches:
             self._matches[path] = self._files_like(Frame(path, 0, "", ""))
         return self._matches[path]
 
     def stamp_of(self, path: str) -> int:
-        """It changes when a path in a stack trace comes to mean other files, or other text."""
+        """A checksum of the names and text of the files that a stack trace's path refers to."""
         if path not in self._stamps:
             texts = (f"{file.path}\0{file.lines}" for file in self.files_for(path))
             self._stamps[path] = zlib.crc32("\0".join(texts).encode(errors="replace"))
@@ -68,11 +68,10 @@ class Repository:
             candidates = [parts, ["src", *parts]]
         else:
             suffixes = (parts[start:] for start in range(len(parts) - 1))
-            direct = [each for each in suffixes if os.path.isfile(os.path.join(self._root, *each))]
+            direct = [tail for tail in suffixes if os.path.isfile(os.path.join(self._root, *tail))]
             candidates = direct[:1] or _nearest(parts, self._index.get(parts[-1], []))
-        return [
-            file for each in candidates if (file := self._read(os.path.join(self._root, *each)))
-        ]
+        files = (self._read(os.path.join(self._root, *candidate)) for candidate in candidates)
+        return [file for file in files if file]
 
     def _read(self, path: str) -> SourceFile | None:
         if path not in self._files:
@@ -89,7 +88,7 @@ class Repository:
     @cached_property
     def _index(self) -> dict[str, list[list[str]]]:
         """Python files by name, for a project that is deeper here than it was on export."""
-        found: dict[str, list[list[str]]] = {}
+        by_name: dict[str, list[list[str]]] = {}
         folders: list[list[str]] = [[]]
         seen = 0
         for folder in folders:
@@ -100,10 +99,10 @@ class Repository:
                     break
                 for entry in () if folder and paths.is_environment(entries) else entries:
                     if entry.name.endswith(".py"):
-                        found.setdefault(entry.name, []).append([*folder, entry.name])
+                        by_name.setdefault(entry.name, []).append([*folder, entry.name])
                     elif entry.is_dir(follow_symlinks=False) and _may_hold_sources(entry.name):
                         folders.append([*folder, entry.name])
-        return found
+        return by_name
 
 
 def _may_hold_sources(folder: str) -> bool:
@@ -113,9 +112,8 @@ def _may_hold_sources(folder: str) -> bool:
 def _nearest(parts: list[str], candidates: list[list[str]]) -> list[list[str]]:
     def shared(candidate: list[str]) -> int:
         pairs = zip(reversed(parts), reversed(candidate), strict=False)
-        return next(
-            (n for n, (a, b) in enumerate(pairs) if a != b), min(len(parts), len(candidate))
-        )
+        mismatches = (index for index, (a, b) in enumerate(pairs) if a != b)
+        return next(mismatches, min(len(parts), len(candidate)))
 
     best = max(map(shared, candidates), default=0)
     return [candidate for candidate in candidates if shared(candidate) == best]

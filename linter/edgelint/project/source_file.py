@@ -18,13 +18,13 @@ class SourceFile:
 
     @cached_property
     def _numbers_by_code(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
+        numbers: dict[str, list[int]] = {}
         for number, line in enumerate(self.lines, 1):
-            found.setdefault(code_of(line), []).append(number)
-        return found
+            numbers.setdefault(code_of(line), []).append(number)
+        return numbers
 
     def find(self, frame: Frame) -> int | None:
-        """Where the frame's line is now. None if it is gone, or could be one of several."""
+        """The frame's current line number, or None if the line is gone or ambiguous."""
         code = code_of(frame.text)
         numbers = self._numbers_by_code.get(code, []) if code else []
         if len(numbers) > 1 and frame.function.isidentifier():
@@ -34,15 +34,13 @@ class SourceFile:
         return numbers[0] if len(numbers) == 1 else None
 
     def _function_at(self, number: int) -> str | None:
-        around = (
-            each for each in self._functions if each.lineno < number <= (each.end_lineno or 0)
-        )
-        innermost = max(around, key=lambda each: each.lineno, default=None)
+        around = (f for f in self._functions if f.lineno < number <= (f.end_lineno or 0))
+        innermost = max(around, key=lambda function: function.lineno, default=None)
         return innermost.name if innermost else None
 
     @cached_property
     def _functions(self) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
-        """Empty for a file that this Python cannot parse."""
+        """Every function in the file, or none if this Python cannot parse it."""
         with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             nodes = ast.walk(ast.parse("\n".join(self.lines)))
@@ -52,11 +50,11 @@ class SourceFile:
     @cached_property
     def ignores(self) -> dict[int, list[str] | None]:
         """The selectors in each `# edgelint:` comment, by line. None for a malformed comment."""
-        text, found = "\n".join(self.lines), {}
+        text, by_line = "\n".join(self.lines), {}
         if "edgelint" not in text.lower():
             return {}
         with suppress(tokenize.TokenError, SyntaxError):
             for token in tokenize.generate_tokens(io.StringIO(text).readline):
                 if token.type == tokenize.COMMENT and is_directive(token.string):
-                    found[token.start[0]] = selectors_in(token.string)
-        return found
+                    by_line[token.start[0]] = selectors_in(token.string)
+        return by_line

@@ -1,4 +1,4 @@
-"""What a node's metadata says of its origin. All of it is text from a stranger."""
+"""Parses the stack traces in node metadata, which are untrusted text."""
 
 import os
 import re
@@ -32,11 +32,8 @@ class Frame(NamedTuple):
     def parts(self) -> list[str]:
         """The end of the path: what could be found again inside a repository."""
         parts = [part for part in self.path.split("/") if part not in ("", ".")]
-        stops = (
-            i
-            for i, part in enumerate(parts)
-            if part in (*_LIBRARY_FOLDERS, "..") or _is_drive(part)
-        )
+        roots = (*_LIBRARY_FOLDERS, "..")
+        stops = (index for index, part in enumerate(parts) if part in roots or _is_drive(part))
         return parts[max(stops, default=-1) + 1 :][-32:]
 
     @property
@@ -52,7 +49,7 @@ class Frame(NamedTuple):
 
 
 def _is_drive(part: str) -> bool:
-    """On Windows, joining a path with `C:x` leaves the repository."""
+    """Whether this is a Windows drive. Joining a path with `C:x` would leave the repository."""
     return part.endswith(":") or bool(os.path.splitdrive(part)[0])
 
 
@@ -62,14 +59,14 @@ def trace_of(node: Node) -> str:
 
 
 def paths_in(traces: Iterable[str]) -> set[str]:
-    """Of the frames that are not torch's own. Far quicker than taking each trace apart."""
+    """The files of the frames outside torch. Far quicker than parsing each trace."""
     lines = {line[:_MAX_LINE] for line in set("\n".join(traces).split("\n"))}
     frames = (match[1].replace("\\", "/") for match in map(_FRAME.match, lines) if match)
     return {path for path in set(frames) if not _TORCH_ITSELF.search(path)}
 
 
 def frames_in(trace: str) -> list[Frame]:
-    """Innermost first."""
+    """Parses a stack trace into frames, innermost first."""
     lines = [line[:_MAX_LINE] for line in trace.split("\n")[-_MAX_LINES:]]
     frames = []
     for line, following in zip(lines, [*lines[1:], ""], strict=True):

@@ -13,24 +13,20 @@ _MAX_SUBJECT = 100
 
 def _figures(deployment: Deployment) -> list[str]:
     calls, sizes = deployment.delegate_calls, (deployment.file_bytes, deployment.arena_bytes)
-    counts = (
-        ["-", "-"]
-        if calls is None
-        else [f"{calls:,}", f"{sum(deployment.cpu_operators.values()):,}"]
-    )
+    counts = ["-", "-"]
+    if calls is not None:
+        counts = [f"{calls:,}", f"{sum(deployment.cpu_operators.values()):,}"]
     return [deployment.outcome, *counts, *("-" if n is None else in_bytes(n) for n in sizes)]
 
 
 def cells(before: Deployment | None, after: Deployment) -> list[str]:
-    """One for each of the columns. Those that changed have an arrow."""
+    """Returns a cell for each of COLUMNS. One that changed reads "old -> new"."""
     after = after.shown
     if before is None:
         return [*_figures(after), "-"]
     pairs = zip(_figures(before.shown), _figures(after), strict=True)
-    return [
-        *(new if old == new else f"{old} -> {new}" for old, new in pairs),
-        times.compared(before.shown, after) or "-",
-    ]
+    figures = [new if old == new else f"{old} -> {new}" for old, new in pairs]
+    return [*figures, times.compared(before.shown, after) or "-"]
 
 
 def _has_changed(column: str, cell: str) -> bool:
@@ -51,20 +47,19 @@ def _forecast_lines(comparison: Comparison) -> Iterator[str]:
 
 def finding_changes(outcome: Outcome) -> list[tuple[Finding, str]]:
     assert outcome.comparison
-    found = [(each, f"{change:+5} {name_of(each)}") for each, change in outcome.comparison.counts]
-    listed = {each.fingerprint for each, _ in found}
-    return found + [(n, f"grown {name_of(n)}") for n in outcome.news if n.fingerprint not in listed]
+    counts = outcome.comparison.counts
+    changes = [(finding, f"{change:+5} {name_of(finding)}") for finding, change in counts]
+    listed = {finding.fingerprint for finding, _ in counts}
+    grown = (finding for finding in outcome.news if finding.fingerprint not in listed)
+    return changes + [(finding, f"grown {name_of(finding)}") for finding in grown]
 
 
 def diff_lines(outcome: Outcome) -> list[str]:
     comparison = outcome.comparison
     assert comparison
     counts = [f"  {text}" for _, text in finding_changes(outcome)]
-    return [
-        *_forecast_lines(comparison),
-        *comparison.changes,
-        *(["findings", *counts] if counts else []),
-    ]
+    lines = [*_forecast_lines(comparison), *comparison.changes]
+    return [*lines, "findings", *counts] if counts else lines
 
 
 def name_of(finding: Finding) -> str:
@@ -95,11 +90,11 @@ def deleted_lines(report: Report) -> list[str]:
 
 
 def summary_of(outcome: Outcome) -> str:
-    """Of what became of its findings."""
+    """Counts the findings that are new, grown and gone, as one phrase."""
     counts = {kind: sum(n.change == kind for n in outcome.findings) for kind in ("new", "grown")}
     counts["gone"] = len(outcome.comparison.gone) if outcome.comparison else 0
     text = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or "no change"
-    moved = sum(each.amount for each in outcome.findings if each.rule == "moved-scale")
+    moved = sum(finding.amount for finding in outcome.findings if finding.rule == "moved-scale")
     return f"{text}; {counted(moved, 'scale')} moved far" if moved else text
 
 
@@ -111,11 +106,10 @@ def table_of_changes(report: Report) -> list[list[str]]:
         if comparison is None or not comparison.is_news:
             continue
         earlier = {after[:2]: before for before, after in comparison.forecasts}
-        for each in outcome.deployments:
-            name = outcome.path + (f" ({each.program})" if outcome.has_several_programs else "")
-            figures = cells(earlier.get(each[:2]), each)
-            rows.append(
-                [name, status_of(comparison), each.shown.target, *figures, summary_of(outcome)]
-            )
+        for deployment in outcome.deployments:
+            name = outcome.with_method(outcome.path, deployment)
+            figures = cells(earlier.get(deployment[:2]), deployment)
+            status = status_of(comparison)
+            rows.append([name, status, deployment.shown.target, *figures, summary_of(outcome)])
     rows += [[path, "deleted", *["-"] * (len(COLUMNS) + 2)] for path, _ in report.deleted]
     return [["model", "change", "target", *COLUMNS, "findings"], *rows] if rows else []

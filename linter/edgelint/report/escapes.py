@@ -1,4 +1,4 @@
-"""Names and source lines come from the model, so every format treats them as mere text."""
+"""Escapes names and source lines, which come from the model and so cannot be trusted."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def printable(text: str) -> str:
-    """Safe on one line of a terminal or a CI log, so long as it does not start the line."""
+    """Escapes text for one line of a terminal or a CI log. It must not start the line."""
     if not text.isprintable():
         text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
     # GitHub's runner and Azure's obey these anywhere in a line.
@@ -14,7 +14,7 @@ def printable(text: str) -> str:
 
 
 def markdown(text: str) -> str:
-    """For the middle of a line or of a table's cell. Ordinary names stay readable as they are."""
+    """Escapes text for the middle of a line or a table cell. Ordinary names stay as they are."""
     text = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
     # What starts HTML or a link becomes an entity. A zero-width space keeps a mention from pinging.
     starts = r"[<>&]|(?<=\])\(|:(?=//)|(?<=www)\."

@@ -17,40 +17,29 @@ def render(report: Report) -> str:
         ("error", locations.in_repository(path), 1, "edgelint", f"{path}: {message}")
         for path, message in report.problems
     ]
-    annotations += [
-        (_LEVELS[each.severity], *locations.primary(each), f"edgelint ({each.rule})", in_full(each))
-        for each in sorted(report.news, key=lambda finding: finding.order)
-    ]
-    annotations += [
-        (
-            "error",
-            locations.in_repository(each.path),
-            1,
-            "edgelint",
-            f"{each.path} has a worse outcome",
-        )
-        for each in report.outcomes
-        if each.comparison
-        and each.comparison.is_worse
-        and all(f.severity != "error" for f in each.news)
-    ]
+    for finding in sorted(report.news, key=lambda finding: finding.order):
+        level, title = _LEVELS[finding.severity], f"edgelint ({finding.rule})"
+        annotations.append((level, *locations.primary(finding), title, in_full(finding)))
+    for outcome in report.outcomes:
+        is_worse = outcome.comparison and outcome.comparison.is_worse
+        if is_worse and all(finding.severity != "error" for finding in outcome.news):
+            path = locations.in_repository(outcome.path)
+            text = f"{outcome.path} has a worse outcome"
+            annotations.append(("error", path, 1, "edgelint", text))
     lines = [
         f"::{level} file={_property(path)},line={line},title={_property(title)}::{_data(text)}"
         for level, path, line, title, text in annotations
     ]
-    forecasts = [
-        f"Forecast for {printable(line)}" for each in report.outcomes for line in headlines(each)
-    ]
-    forecasts += [
-        f"Compared: {printable(line)}" for each in report.outcomes for line in since_lines(each)
-    ]
-    forecasts += [f"Compared: {printable(line)}" for line in deleted_lines(report)]
+    forecasts = [line for outcome in report.outcomes for line in headlines(outcome)]
+    changes = [line for outcome in report.outcomes for line in since_lines(outcome)]
     by_level = Counter(annotation[0] for annotation in annotations)
     if hidden := sum(max(count - MAX_ANNOTATIONS, 0) for count in by_level.values()):
         lines.append(
             f"GitHub shows {MAX_ANNOTATIONS} annotations a level, so {hidden} are only in this log."
         )
-    return "".join(f"{line}\n" for line in [*lines, *forecasts, tally(report)])
+    lines += [f"Forecast for {printable(line)}" for line in forecasts]
+    lines += [f"Compared: {printable(line)}" for line in changes + deleted_lines(report)]
+    return "".join(f"{line}\n" for line in [*lines, tally(report)])
 
 
 def _data(text: str) -> str:

@@ -5,14 +5,11 @@ import hashlib
 import json
 from importlib import resources
 
-from edgelint.report.sentences import (
-    notices,
-    tally,
-)
+from edgelint.report.sentences import notices, tally
 from edgelint.report.views import overview, views_of
 from edgelint.results import Report
 
-_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&#\x7f"}
+_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&#\x7f"}
 _SCRIPTS = "dagre.min dom address folding graph canvas details list charts overview page"
 
 
@@ -23,9 +20,8 @@ def render(report: Report) -> str:
         "overview": overview(report),
         "views": [view for outcome in report.outcomes for view in views_of(outcome)],
     }
-    script = "\n".join(
-        [f"/* dagre\n{_asset('dagre.LICENSE')}*/", *(_asset(f"{n}.js") for n in _SCRIPTS.split())]
-    )
+    scripts = [_asset(f"{name}.js") for name in _SCRIPTS.split()]
+    script = "\n".join([f"/* dagre\n{_asset('dagre.LICENSE')}*/", *scripts])
     data = json.dumps(document, separators=(",", ":"))
     parts = {
         "HASH": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

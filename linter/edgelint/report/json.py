@@ -126,10 +126,10 @@ def render(report: results.Report) -> str:
     document = Document(
         VERSION,
         findings=list(map(_entry, report.findings)),
-        errors=[Error(each.path, each.message) for each in report.problems],
+        errors=[Error(problem.path, problem.message) for problem in report.problems],
         models=[_model(outcome) for outcome in report.outcomes if outcome.was_checked],
-        unused_silences=[Silence(each.where, each.what) for each in report.unused_silences],
-        deleted=[each.path for each in report.deleted],
+        unused_silences=[Silence(where, what) for where, what in report.unused_silences],
+        deleted=[model.path for model in report.deleted],
     )
     return json_text(msgspec.to_builtins(document))
 
@@ -184,6 +184,7 @@ def _comparison(comparison: results.Comparison) -> Comparison:
 
 
 def _forecast(deployment: results.Deployment) -> Forecast:
+    fidelity = deployment.fidelity
     return Forecast(
         target=deployment.target,
         program=deployment.program,
@@ -199,7 +200,6 @@ def _forecast(deployment: results.Deployment) -> Forecast:
         delegate_scratch_bytes=deployment.delegate_scratch_bytes,
         unknown=deployment.unknown,
         timings=[Timing(list(shape), round(time, 3)) for shape, time in deployment.timings],
-        sqnr_db=deployment.fidelity and list(deployment.fidelity.outputs),
-        layer_losses=deployment.fidelity
-        and [LayerLoss(*each) for each in deployment.fidelity.layers],
+        sqnr_db=fidelity and list(fidelity.outputs),
+        layer_losses=fidelity and [LayerLoss(*layer) for layer in fidelity.layers],
     )

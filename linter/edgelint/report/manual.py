@@ -29,9 +29,8 @@ def rule_text(rule: Rule) -> str:
         f"  {f'{case}: ' if case else ''}{severity} on {targets}\n      {cost}"
         for case, targets, severity, cost in _rows(rule)
     ]
-    return "\n".join(
-        [f"{rule.name} ({rule.family})", "", rule.manual, "", "Cost:", *costs, "", *evidence(), ""]
-    )
+    title = f"{rule.name} ({rule.family})"
+    return "\n".join([title, "", rule.manual, "", "Cost:", *costs, "", *evidence(), ""])
 
 
 def evidence() -> Iterator[str]:

@@ -21,8 +21,6 @@ from edgelint_passes.rules.catalogue import RULES
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 MAX_RESULTS = 5_000  # GitHub accepts 25,000, but keeps this many and does not say which
 MAX_GZIPPED_BYTES = 10_000_000
-
-
 _MAX_RELATED = 20
 UNREADABLE = "unreadable-model"
 _UNREADABLE_TEXT = "A file that edgelint could not read, or could not fix."
@@ -37,17 +35,14 @@ class Alert(NamedTuple):
 
 
 def render(report: Report) -> str:
-    ranked = _sharing_the_room(_alerts(report.findings))
+    ranked = _interleaved(_alerts(report.findings))
     kept = min(len(ranked), max(MAX_RESULTS - len(report.problems), 0))
     while True:
         text = json_text(_plain(_log(report, ranked[:kept], len(ranked) - kept)))
-        if not kept or len(text) < MAX_GZIPPED_BYTES or _gzipped_size(text) < MAX_GZIPPED_BYTES:
+        is_small = len(text) < MAX_GZIPPED_BYTES
+        if not kept or is_small or len(zlib.compress(text.encode(), 1)) < MAX_GZIPPED_BYTES:
             return text
         kept //= 2
-
-
-def _gzipped_size(text: str) -> int:
-    return len(zlib.compress(text.encode(), 1))
 
 
 def _digest(*parts: str) -> str:
@@ -55,7 +50,7 @@ def _digest(*parts: str) -> str:
 
 
 def _alerts(findings: list[Finding]) -> list[Alert]:
-    """The hash alone identifies an alert, so twin lines of one function are numbered."""
+    """Groups findings into alerts. GitHub goes by the hash alone, so duplicates are numbered."""
     seen: Counter[str] = Counter()
     alerts: dict[object, Alert] = {}
     for finding in findings:
@@ -65,12 +60,12 @@ def _alerts(findings: list[Finding]) -> list[Alert]:
         key = (finding.rule, finding.source[:2]) if finding.source else digest
         alerts.setdefault(key, Alert([], digest)).findings.append(finding)
     for alert in alerts.values():
-        alert.findings.sort(key=lambda each: (-each.rank, each.order))
+        alert.findings.sort(key=_by_severity)
     return list(alerts.values())
 
 
-def _sharing_the_room(alerts: list[Alert]) -> list[Alert]:
-    """Each model's worst first, then each one's second, and so on, so that the cap spares none."""
+def _interleaved(alerts: list[Alert]) -> list[Alert]:
+    """Each model's worst alert, then each one's second, and so on, to share the cap fairly."""
     turns: Counter[str] = Counter()
 
     def turn(alert: Alert) -> tuple[bool, bool, int]:
@@ -78,9 +73,12 @@ def _sharing_the_room(alerts: list[Alert]) -> list[Alert]:
         turns[worst.path] += 1
         return turns[worst.path] > 1, worst.severity != "error", turns[worst.path]
 
-    return sorted(
-        sorted(alerts, key=lambda a: (-a.findings[0].rank, a.findings[0].order)), key=turn
-    )
+    worst_first = sorted(alerts, key=lambda alert: _by_severity(alert.findings[0]))
+    return sorted(worst_first, key=turn)
+
+
+def _by_severity(finding: Finding) -> tuple[object, ...]:
+    return -finding.rank, finding.order
 
 
 def _log(report: Report, kept: list[Alert], left_out: int) -> Any:
@@ -88,17 +86,12 @@ def _log(report: Report, kept: list[Alert], left_out: int) -> Any:
     rules = list(dict.fromkeys(alert.findings[0].rule for alert in kept))
     warnings = notices(report)
     if left_out:
-        warnings.append(
-            f"{left_out} findings, the least severe, were left out to fit GitHub's limits"
-        )
-    notifications = [
-        om.Notification(
-            level="error",
-            message=_message(f"{path}: {message}"),
-            locations=[_location(locations.in_repository(path))],
-        )
-        for path, message in problems
-    ]
+        warning = f"{left_out} findings, the least severe, were left out to fit GitHub's limits"
+        warnings.append(warning)
+    notifications = []
+    for path, cause in problems:
+        message, places = _message(f"{path}: {cause}"), [_location(locations.in_repository(path))]
+        notifications.append(om.Notification(level="error", message=message, locations=places))
     notifications += [om.Notification(level="warning", message=_message(text)) for text in warnings]
     changes = (line for outcome in report.outcomes for line in since_lines(outcome))
     notifications += [om.Notification(level="note", message=_message(line)) for line in changes]
@@ -109,7 +102,7 @@ def _log(report: Report, kept: list[Alert], left_out: int) -> Any:
         execution_successful=True, tool_execution_notifications=notifications
     )
     by_severity = sorted(kept, key=lambda alert: -alert.findings[0].rank)
-    results = [_unreadable(*each, len(rules)) for each in problems]
+    results = [_unreadable(*problem, len(rules)) for problem in problems]
     results += [_result(alert, rules.index(alert.findings[0].rule)) for alert in by_severity]
     run = om.Run(tool=om.Tool(driver=driver), invocations=[invocation], results=results)
     return om.SarifLog(schema_uri=SCHEMA, version="2.1.0", runs=[run])
@@ -153,18 +146,19 @@ def _rule(name: str) -> Any:
 
 
 def _result(alert: Alert, rule_index: int) -> Any:
-    """The uploader hashes each file that a result names with a line, and warns where it disagrees.
+    """Builds an alert's SARIF result.
 
+    The uploader hashes each file that a result names with a line, and warns where it disagrees.
     So a model is named without one, and a line of Python gets the uploader's own hash.
     """
     worst, *others = alert.findings
-    models = list(dict.fromkeys(locations.in_repository(each.path) for each in alert.findings))
-    related = [
-        _location(path, id=n, message=_message("the model"))
-        for n, path in enumerate(models[:_MAX_RELATED], 1)
-    ]
-    more = "".join(f" Also in {each.path}: {each.message}." for each in others[:_MAX_RELATED])
-    changes = (each.change for each in sorted(alert.findings, key=lambda each: each.is_old))
+    paths = (locations.in_repository(finding.path) for finding in alert.findings)
+    models = list(dict.fromkeys(paths))
+    numbered = enumerate(models[:_MAX_RELATED], 1)
+    related = [_location(path, id=id, message=_message("the model")) for id, path in numbered]
+    more = "".join(f" Also in {other.path}: {other.message}." for other in others[:_MAX_RELATED])
+    newest = min(alert.findings, key=lambda finding: finding.is_old)
+    hash_name = "edgelint/v1" if worst.source else "primaryLocationLineHash"
     return om.Result(
         rule_id=worst.rule,
         rule_index=rule_index,
@@ -172,11 +166,9 @@ def _result(alert: Alert, rule_index: int) -> Any:
         message=_message(in_full(worst) + ("." + more if more else "")),
         locations=[_location(*locations.primary(worst)) if worst.source else _location(models[0])],
         related_locations=related if worst.source else None,
-        partial_fingerprints={
-            "edgelint/v1" if worst.source else "primaryLocationLineHash": alert.digest
-        },
-        occurrence_count=sum(each.count for each in alert.findings),
-        baseline_state=_BASELINE_STATES.get(next(changes) or ""),
+        partial_fingerprints={hash_name: alert.digest},
+        occurrence_count=sum(finding.count for finding in alert.findings),
+        baseline_state=_BASELINE_STATES.get(newest.change or ""),
     )
 
 
@@ -193,9 +185,9 @@ def _message(text: str) -> Any:
 
 
 def _plain(item: Any) -> Any:
-    """sarif-om has the classes and no writer."""
+    """Converts sarif-om's objects to JSON data, since it has no writer of its own."""
     if isinstance(item, list):
-        return [_plain(each) for each in item]
+        return [_plain(element) for element in item]
     if not hasattr(item, "__attrs_attrs__"):
         return item
     return {

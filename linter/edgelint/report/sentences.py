@@ -29,15 +29,13 @@ MINOR = "Minor, at under 1% each (--verbose shows them)"
 def tally(report: Report) -> str:
     checked = counted(sum(outcome.was_checked for outcome in report.outcomes), "model")
     news = [finding for outcome in report.outcomes for finding in outcome.news]
-    bases = {each.comparison.base: None for each in report.outcomes if each.comparison}
+    bases = {model.comparison.base: None for model in report.outcomes if model.comparison}
     since = f" new or grown since {' and '.join(bases)}" if bases else ""
     sentence = f"Checked {checked}: {by_severity(news)}{printable(since)}."
     old = len(report.findings) - len(news)
     sentence += f" As before: {counted(old, 'finding')}." if old else ""
     by_safety = Counter(finding.fix.label for finding in news if finding.fix)
-    ways = [
-        f"{by_safety[safety]} {words}" for safety, words in _HOW_TO_FIX.items() if by_safety[safety]
-    ]
+    ways = [f"{by_safety[kind]} {flags}" for kind, flags in _HOW_TO_FIX.items() if by_safety[kind]]
     sentence += f" Fixable: {', '.join(ways)}." if ways else ""
     silenced = sum(outcome.silenced for outcome in report.outcomes)
     sentence += f" Silenced: {counted(silenced, 'node')}." if silenced else ""
@@ -53,53 +51,52 @@ def by_severity(findings: Iterable[Finding]) -> str:
 
 def headlines(outcome: Outcome) -> Iterator[str]:
     """One line for each program: will it deploy?"""
-    return (headline(outcome, each) for each in outcome.deployments)
+    return (headline(outcome, deployment) for deployment in outcome.deployments)
 
 
-def headline(outcome: Outcome, each: Deployment) -> str:
+def headline(outcome: Outcome, deployment: Deployment) -> str:
     # In an Actions log, a line that starts with two colons is a command.
     path = f"./{outcome.path}" if outcome.path.lstrip().startswith("::") else outcome.path
-    subject = f"{path} ({each.program})" if outcome.has_several_programs else path
-    if each.nearest and each.outcome == "unknown":
-        each, subject = each.nearest, f"{subject} has no target;"
-    size = times.size_of_the_shares(each)
+    subject = outcome.with_method(path, deployment)
+    if deployment.nearest and deployment.outcome == "unknown":
+        deployment, subject = deployment.nearest, f"{subject} has no target;"
+    size = times.size_of_the_shares(deployment)
     shares = f". Shares of time are {size}" if size else ""
-    return f"{subject} on {each.target} ({_basis(each)}): {in_figures(each)}{shares}"
+    figures = in_figures(deployment)
+    return f"{subject} on {deployment.target} ({_basis(deployment)}): {figures}{shares}"
 
 
 def noise_lines(outcome: Outcome) -> Iterator[str]:
     """What `--lower` measured of the quantization."""
-    for name, found in {n.program: n.fidelity for n in outcome.deployments if n.fidelity}.items():
-        levels = [
-            f"{n:.1f} dB at output {place}"
-            for place, n in enumerate(found.outputs)
-            if n is not None
-        ]
+    measured = {item.program: item.fidelity for item in outcome.deployments if item.fidelity}
+    for name, fidelity in measured.items():
+        outputs = enumerate(fidelity.outputs)
+        levels = [f"{sqnr:.1f} dB at output {index}" for index, sqnr in outputs if sqnr is not None]
         subject = name if outcome.has_several_programs else "it"
         kept = ", ".join(levels[:8]) or "no float output"
-        yield f"Beside its float twin, on {found.tried}, {subject} keeps {kept}."
-        if found.dequantized:
-            lacking = counted(found.dequantized, "float weight")
+        yield f"Beside its float reference, on {fidelity.tried}, {subject} keeps {kept}."
+        if fidelity.dequantized:
+            lacking = counted(fidelity.dequantized, "float weight")
             yield (
-                f"The file lacks {lacking}, so the twin has the dequantized ones, and their "
+                f"The file lacks {lacking}, so the reference has the dequantized ones, and their "
                 "rounding is not counted."
             )
-        places = (
-            f"{each.operator} {f'in {each.module}' if each.module else f'at {each.node}'} ({each})"
-            for each in found.worst_layers[:_WORST_LAYERS]
-        )
-        if text := ", ".join(places):
-            yield f"Most is lost by {text}."
+        places = []
+        for layer in fidelity.worst_layers[:_WORST_LAYERS]:
+            where = f"in {layer.module}" if layer.module else f"at {layer.node}"
+            places.append(f"{layer.operator} {where} ({layer})")
+        if places:
+            yield f"Most is lost by {', '.join(places)}."
 
 
 def target_table(outcome: Outcome) -> list[list[str]]:
-    """The same as rows, under a header, for a model with several targets."""
+    """The forecasts as a header and rows, for a model with several targets."""
     rows = [["target", "outcome", "delegate calls", "CPU operators", "basis"]]
-    for each in outcome.deployments:
-        name = f"{each.target} ({each.program})" if outcome.has_several_programs else each.target
-        counts = [each.delegate_calls, sum(each.cpu_operators.values())]
-        figures = ["-" if each.delegate_calls is None else str(count) for count in counts]
-        rows.append([name, each.outcome, *figures, _basis(each)])
+    for deployment in outcome.deployments:
+        name = outcome.with_method(deployment.target, deployment)
+        counts = [deployment.delegate_calls, sum(deployment.cpu_operators.values())]
+        figures = ["-" if deployment.delegate_calls is None else str(count) for count in counts]
+        rows.append([name, deployment.outcome, *figures, _basis(deployment)])
     return rows
 
 
@@ -133,34 +130,25 @@ def _figures(deployment: Deployment) -> str:
 
 
 def with_share(finding: Finding, names_the_targets: bool = True) -> str:
-    """Its message, and its share of the time where that is worth a mention."""
+    """The finding's message, with its share of the time where that is worth a mention."""
     share = finding.time_share
     text = f", about {share:.0%} of the time" if share and share >= TRIVIAL else ""
-    return (
-        finding.message
-        + text
-        + (
-            f" [on {', '.join(finding.targets)}]"
-            if finding.is_among_targets and names_the_targets
-            else ""
-        )
-    )
+    if finding.is_among_targets and names_the_targets:
+        text += f" [on {', '.join(finding.targets)}]"
+    return finding.message + text
 
 
 def minor_lines(findings: Iterable[Finding]) -> Iterator[tuple[str, str]]:
-    """A rule, and how often it was found."""
+    """Yields each rule, with how often it fired and which fixes it has."""
     by_rule: dict[str, list[Finding]] = {}
     for finding in findings:
         by_rule.setdefault(finding.rule, []).append(finding)
     for rule, alike in sorted(by_rule.items()):
-        count = sum(each.count for each in alike)
+        count = sum(finding.count for finding in alike)
         text = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
-        text += (
-            ", which lowering removes"
-            if all(each.cost.endswith(FREE.sentence) for each in alike)
-            else ""
-        )
-        fixes = sorted({each.fix.label for each in alike if each.fix})
+        if all(finding.cost.endswith(FREE.sentence) for finding in alike):
+            text += ", which lowering removes"
+        fixes = sorted({finding.fix.label for finding in alike if finding.fix})
         yield rule, text + (f"; {' and '.join(fixes)} fix" if fixes else "")
 
 
@@ -188,15 +176,12 @@ def _gain(before: Deployment, after: Deployment, outcome: Outcome) -> Iterator[s
 
 
 def notices(report: Report) -> list[str]:
-    unused = (
-        f"unused silence in {where}: {what} matches nothing in the models checked"
-        for where, what in report.unused_silences
-    )
-    return [*report.notices, *unused]
+    unused = [f"unused silence in {where}: {what}" for where, what in report.unused_silences]
+    return report.notices + [f"{text} matches nothing in the models checked" for text in unused]
 
 
 def in_full(finding: Finding) -> str:
-    """For a format that shows nothing but a message."""
+    """The whole finding as one message, for a format that shows nothing else."""
     names = ", ".join(finding.nodes[:3]) + (", ..." if finding.nodes[3:] else "")
     where = f"In {finding.path}" + (f", at {names}" if names else "")
     if finding.recorded and not finding.source:

@@ -1,4 +1,4 @@
-"""Words for how two times compare. Times for different sizes never do."""
+"""Describes how two run times compare. Only times for the same input shape are compared."""
 
 import math
 
@@ -9,33 +9,29 @@ THE_SAME = "the same"
 
 
 def compared(before: Deployment, after: Deployment) -> str | None:
-    """None where a time is not known."""
+    """Describes the change in time, as in "1.20x as fast". None if it is not known."""
     if not (before.milliseconds and after.milliseconds) or before.is_measured != after.is_measured:
         return None
-    old, new = (_by_shape(each) for each in (before, after))
+    old, new = _by_shape(before), _by_shape(after)
     common = [shape for shape in new if shape in old]
     if not common:
-        sizes = " and ".join(_words(next(iter(each))) for each in (old, new))
+        sizes = " and ".join(_words(next(iter(times))) for times in (old, new))
         return f"not compared, as the times are for {sizes}"
     basis = "measured" if after.is_measured else "estimated"
     if after.is_a_decoder:
         ends = dict.fromkeys((min(common, key=math.prod), max(common, key=math.prod)))
-        parts = [(_ratio(old[each], new[each]), _as_tokens(each)) for each in ends]
+        parts = [(_ratio(old[shape], new[shape]), _as_tokens(shape)) for shape in ends]
     else:
-        is_plain = len(old) == len(new) == 1
-        parts = [
-            (
-                _ratio(old[common[0]], new[common[0]]),
-                "" if is_plain else f" for {_words(common[0])}",
-            )
-        ]
+        shape = common[0]
+        size = "" if len(old) == len(new) == 1 else f" for {_words(shape)}"
+        parts = [(_ratio(old[shape], new[shape]), size)]
     if all(ratio == THE_SAME for ratio, _ in parts):
         return THE_SAME
     return f"{' and '.join(map(''.join, parts))}, {basis}"
 
 
 def size_of_the_shares(deployment: Deployment) -> str | None:
-    """For a model that takes several sizes."""
+    """Names the input size that the time shares are for, if the model takes several."""
     if not deployment.timings[1:]:
         return None
     shape = deployment.timings[0].shape

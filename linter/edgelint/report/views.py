@@ -19,61 +19,50 @@ from edgelint.results import Deployment, Finding, Marks, Outcome, Report
 from edgelint_passes.lowering import outcomes
 from edgelint_passes.phrases import counted
 
-_STAGES = [each.value for each in outcomes.Outcome]
-_CHARTS = {
-    "file": "bytes",
-    "weights": "bytes",
-    "delegate data": "bytes",
-    "arena": "arena",
-    "state": "arena",
-}
+_STAGES = [stage.value for stage in outcomes.Outcome]
+_LOWERS = _STAGES.index(outcomes.Outcome.LOWERS.value)
+_UNKNOWN = _STAGES.index(outcomes.Outcome.UNKNOWN.value)
+_CHARTS = dict.fromkeys(("file", "weights", "delegate data"), "bytes")
+_CHARTS |= dict.fromkeys(("arena", "state"), "arena")
 _COMMAND = re.compile(r"(?<=: )edgelint --fix .*", re.DOTALL)
 Json = dict[str, Any]
 
 
 def overview(report: Report) -> Json:
-    is_compared = bool(report.deleted) or any(each.comparison for each in report.outcomes)
+    is_compared = bool(report.deleted) or any(outcome.comparison for outcome in report.outcomes)
     columns = ["model", "target", *COLUMNS[: None if is_compared else -1], "findings"]
     columns += ["change"] * is_compared
-    ranked = [each for outcome in report.outcomes for each in _rows(outcome, is_compared)]
-    rows = [row for _, row in sorted(ranked, key=lambda each: each[0])]
-    rows += [
-        {"cells": [path, *["-"] * (len(columns) - 2), "deleted"]} for path, _ in report.deleted
-    ]
+    ranked = [row for outcome in report.outcomes for row in _rows(outcome, is_compared)]
+    rows = [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
+    for path, _ in report.deleted:
+        rows.append({"cells": [path, *["-"] * (len(columns) - 2), "deleted"]})
     for row in rows:
         padded = [*row["cells"], *["-"] * len(columns)][: len(columns)]
-        row["cells"] = [printable(each).replace(" -> ", " → ") for each in padded]
+        row["cells"] = [printable(cell).replace(" -> ", " → ") for cell in padded]
     return {"columns": columns, "rows": rows}
 
 
 def _rows(outcome: Outcome, is_compared: bool) -> Iterator[tuple[tuple[int, ...], Json]]:
-    """Each with its rank, of which the lowest is the worst."""
+    """Yields the overview's rows for one model, each after a sort key that puts the worst first."""
     if not outcome.deployments:
         failure = "could not be checked" if outcome.problems else "-"
-        yield (
-            (-1 if outcome.problems else len(_STAGES),),
-            {"cells": [outcome.path, "-", failure], "isFailing": bool(outcome.problems)},
-        )
+        stage = -1 if outcome.problems else len(_STAGES)
+        yield (stage,), {"cells": [outcome.path, "-", failure], "isFailing": bool(outcome.problems)}
     comparison = outcome.comparison
     earlier = {after[:2]: before for before, after in comparison.forecasts} if comparison else {}
-    for each, picture in zip(outcome.deployments, outcome.pictures, strict=False):
+    for deployment, picture in zip(outcome.deployments, outcome.pictures, strict=False):
         findings = _findings_of(outcome, picture)
-        name = outcome.path + (f" ({each.program})" if outcome.has_several_programs else "")
-        figures = cells(earlier.get(each[:2]), each)[: None if is_compared else -1]
-        row = [name, each.shown.target, *figures, by_severity(findings)]
-        row += (
-            [f"{status_of(comparison)}; {summary_of(outcome)}".removesuffix("; no change")]
-            if comparison
-            else []
-        )
-        stage = min(
-            _STAGES.index(each.shown.outcome),
-            _STAGES.index(outcomes.Outcome.LOWERS.value),
-        )
-        is_failing = stage < _STAGES.index(outcomes.Outcome.UNKNOWN.value)
+        name = outcome.with_method(outcome.path, deployment)
+        figures = cells(earlier.get(deployment[:2]), deployment)[: None if is_compared else -1]
+        row = [name, deployment.shown.target, *figures, by_severity(findings)]
+        if comparison:
+            change = f"{status_of(comparison)}; {summary_of(outcome)}"
+            row.append(change.removesuffix("; no change"))
+        stage = min(_STAGES.index(deployment.shown.outcome), _LOWERS)
+        is_failing = stage < _UNKNOWN
         counts = Counter(finding.severity for finding in findings if not finding.is_old)
         rank = (stage, -counts["error"], -counts["warning"], -counts["note"])
-        yield rank, {"place": _place(outcome, each), "cells": row, "isFailing": is_failing}
+        yield rank, {"place": _place(outcome, deployment), "cells": row, "isFailing": is_failing}
 
 
 def _place(outcome: Outcome, deployment: Deployment) -> Json:
@@ -85,8 +74,9 @@ def _place(outcome: Outcome, deployment: Deployment) -> Json:
 
 
 def _findings_of(outcome: Outcome, picture: Json) -> list[Finding]:
-    here = (each for each in outcome.by_target if picture["target"] in each.targets)
-    return [each for each in here if not each.programs or picture["method"] in each.programs]
+    target, method = picture["target"], picture["method"]
+    here = (finding for finding in outcome.by_target if target in finding.targets)
+    return [finding for finding in here if not finding.programs or method in finding.programs]
 
 
 def views_of(outcome: Outcome) -> Iterator[Json]:
@@ -94,35 +84,27 @@ def views_of(outcome: Outcome) -> Iterator[Json]:
         findings, shown = _findings_of(outcome, picture), deployment.shown
         seen: Counter[str] = Counter()
         ids = []
-        for each in findings:  # a fingerprint can stand for several lines with the same code
-            ids.append(each.fingerprint + "-" * seen[each.fingerprint])
-            seen[each.fingerprint] += 1
-        marks = outcome.comparison.marks.get(deployment.program) if outcome.comparison else None
-        summary = [
-            headline(outcome, deployment),
-            *noise_lines(outcome),
-            *what_was_done(outcome),
-            *_left_out(outcome, picture, shown),
-        ]
+        for finding in findings:  # a fingerprint can stand for several lines with the same code
+            ids.append(finding.fingerprint + "-" * seen[finding.fingerprint])
+            seen[finding.fingerprint] += 1
+        by_method = outcome.comparison.marks if outcome.comparison else {}
+        marks = by_method.get(deployment.program, Marks({}, {}))
+        shrunk = {module for modules in marks.modules.values() for module in modules if module}
+        summary = [headline(outcome, deployment), *noise_lines(outcome), *what_was_done(outcome)]
+        summary += _left_out(outcome, picture, shown)
         arena = picture["arena"] if shown.arena_bytes is not None else None
-        yield (
-            picture
-            | _place(outcome, deployment)
-            | {
-                "summary": list(map(printable, summary)),
-                "findings": [_finding(*each) for each in zip(findings, ids, strict=True)],
-                "changes": list(_changes(outcome, deployment, marks or Marks({}, {}), set(ids))),
-                "changedNodes": [name for names in marks.nodes.values() for name in names]
-                if marks
-                else [],
-                "shrunkModules": sorted({n for each in marks.modules.values() for n in each if n})
-                if marks
-                else [],
-                "arena": arena
-                and arena | {"planned": shown.arena_bytes, "scratch": shown.delegate_scratch_bytes},
-                "nanoseconds": picture["nanoseconds"] if shown.delegate_calls is not None else None,
-            }
-        )
+        if arena:
+            arena = arena | {"planned": shown.arena_bytes, "scratch": shown.delegate_scratch_bytes}
+        details = {
+            "summary": list(map(printable, summary)),
+            "findings": [_finding(finding, id) for finding, id in zip(findings, ids, strict=True)],
+            "changes": list(_changes(outcome, deployment, marks, set(ids))),
+            "changedNodes": [name for names in marks.nodes.values() for name in names],
+            "shrunkModules": sorted(shrunk),
+            "arena": arena,
+            "nanoseconds": picture["nanoseconds"] if shown.delegate_calls is not None else None,
+        }
+        yield picture | _place(outcome, deployment) | details
 
 
 def _left_out(outcome: Outcome, picture: Json, deployment: Deployment) -> Iterator[str]:
@@ -161,7 +143,7 @@ def _finding(finding: Finding, id: str) -> Json:
 def _changes(
     outcome: Outcome, deployment: Deployment, marks: Marks, ids: set[str]
 ) -> Iterator[Json]:
-    """Each leads to a finding, to nodes and modules, or to a chart."""
+    """Yields the page's list of changes. Each links to a finding, nodes and modules, or a chart."""
     comparison = outcome.comparison
     if comparison is None:
         return
@@ -175,7 +157,7 @@ def _changes(
         if finding.fingerprint in ids:
             yield {"text": printable(text.strip()), "finding": finding.fingerprint}
         elif finding in comparison.gone:
-            modules = [each.replace("*", "0") for each in finding.modules]
+            modules = [module.replace("*", "0") for module in finding.modules]
             yield {"text": printable(text.strip()), "nodes": [], "modules": modules}
     method = None
     for line in comparison.changes:
@@ -183,10 +165,8 @@ def _changes(
             method = line.removeprefix("method ")
         elif method in (None, deployment.program):
             text, full_name = line.strip(), [*line.split(), ""][1]
-            own: Json = {
-                "nodes": marks.nodes.get(full_name, []),
-                "modules": list(filter(None, marks.modules.get(full_name, []))),
-            }
+            modules = list(filter(None, marks.modules.get(full_name, [])))
+            own: Json = {"nodes": marks.nodes.get(full_name, []), "modules": modules}
             chart = _CHARTS.get(text.partition(":")[0])
             target = {"chart": chart} if chart else own if text[0] in "+-" else every
             yield {"text": printable(text).replace(" -> ", " → "), **target}

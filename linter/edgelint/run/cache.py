@@ -34,7 +34,7 @@ class Cache:
         self._keys: dict[str, bytes] = {}
 
     def get(self, job: Job) -> Outcome | None:
-        """Call it before the check, since it notes the state that the check will find."""
+        """The cached outcome, if any. Call it before the check: it notes the key for `put`."""
         settings = job.settings
         runs_more = settings.fix or settings.diff or settings.lower or settings.as_edge
         if runs_more or settings.since or settings.draws or job.python or job.problem:
@@ -51,7 +51,7 @@ class Cache:
         return None
 
     def put(self, job: Job, outcome: Outcome) -> None:
-        """An entry that another run tears is only a miss."""
+        """Stores an outcome. If concurrent runs corrupt the entry, its checksum makes it a miss."""
         if job.path in self._keys and not outcome.problems:
             with suppress(OSError, ValueError, OverflowError):
                 data = self._keys[job.path] + msgspec.msgpack.encode(outcome)
@@ -64,18 +64,16 @@ class Cache:
         return os.path.join(self._folder, f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}.check")
 
     def _key(self, job: Job) -> bytes:
-        data = paths.files_beside(
-            job.path, (paths.DATA_SUFFIX,)
-        )  # its name does not say what it is
-        files = [
-            (each, _identity(each)) for each in (job.path, *data, job.settings.baseline) if each
-        ]
+        # Any model may use a .ptd, since a file's name does not tell its format.
+        data = paths.files_beside(job.path, (paths.DATA_SUFFIX,))
+        inputs = filter(None, (job.path, *data, job.settings.baseline))
+        files = [(path, _identity(path)) for path in inputs]
         facts = (self._code, os.getcwd(), paths.repository_of(job.path), files, job.settings)
         return msgspec.msgpack.encode(facts, enc_hook=_plain, order="deterministic")
 
     @cached_property
     def _code(self) -> int:
-        """Stands for the version, and also changes with each edit to a development install."""
+        """A checksum of the sizes and times of edgelint's files, so that any edit shows."""
         pending = [os.path.dirname(os.path.dirname(__file__)), *edgelint_passes.__path__]
         stamps = [sys.version]
         for folder in pending:
@@ -89,11 +87,9 @@ class Cache:
     @cached_property
     def _tidy_folder(self) -> str:
         os.makedirs(self._folder, mode=0o700, exist_ok=True)
+        oldest = time.time() - _KEPT_SECONDS
         for entry in os.scandir(self._folder):
-            if (
-                entry.name.endswith(".check")
-                and entry.stat().st_mtime < time.time() - _KEPT_SECONDS
-            ):
+            if entry.name.endswith(".check") and entry.stat().st_mtime < oldest:
                 os.unlink(entry.path)
         return self._folder
 

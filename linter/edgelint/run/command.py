@@ -32,7 +32,7 @@ def run(
     if not may_run_python:
         refusal = "a Python model runs only if the action is given its `python` input"
         jobs = [job._replace(problem=refusal) if job.python else job for job in jobs]
-    if any(each.since for each in (configs.settings("model.pt2"), *(job.settings for job in jobs))):
+    if configs.settings("model.pt2").since or any(job.settings.since for job in jobs):
         from edgelint.run.earlier import Past
 
         past = Past(configs, fetch_base)
@@ -44,10 +44,8 @@ def run(
         cache = Cache(runner.project)
         known = [cache.get(job) if cached else None for job in jobs]
         due = [job for job, outcome in zip(jobs, known, strict=True) if outcome is None]
-        with (
-            outcomes_of(due, runner, in_parallel) as outcomes,
-            Progress(len(due), progress) as meter,
-        ):
+        meter = Progress(len(due), progress)
+        with outcomes_of(due, runner, in_parallel) as outcomes, meter:
             runner.announce = meter.announce
             for job, outcome in zip(jobs, known, strict=True):
                 if outcome is None:
@@ -55,9 +53,8 @@ def run(
                     cache.put(job, outcome := next(outcomes))
                 report.outcomes.append(outcome)
     report.unused_silences = _unused_silences(report, discovery, runner.project)
-    report.notices += dict.fromkeys(
-        text for each in report.outcomes for text in each.project_notices
-    )
+    notices = (notice for outcome in report.outcomes for notice in outcome.project_notices)
+    report.notices += dict.fromkeys(notices)
     report.notices += idle_rules([job.settings for job in jobs])
     if not (jobs or report.deleted):
         hidden = len(discovery.skipped)
@@ -68,9 +65,9 @@ def run(
 
 
 def _unused_silences(report: Report, discovery: Discovery, project: Project) -> list[Silence]:
-    """One model that could not be read may be the one that a silence is for."""
+    """The silences that matched nothing. Empty if a model failed, as it may have needed one."""
     used = {silence: False for config in discovery.covered for silence in config.file_silences}
-    used |= {silence: False for each in project.baselines.values() for silence in each.orphans}
+    used |= {silence: False for file in project.baselines.values() for silence in file.orphans}
     for outcome in report.outcomes:
         for silence, matched in outcome.silences.items():
             used[silence] = matched or used.get(silence, False)

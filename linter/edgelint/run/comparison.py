@@ -2,8 +2,7 @@
 
 import filecmp
 import posixpath
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 
 from edgelint.config.settings import Settings
@@ -11,7 +10,7 @@ from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
 from edgelint.findings.changes import compare, setting_changes
 from edgelint.findings.check import Check, Project
-from edgelint.findings.facts import Profile, differences, marks_between, profile_of
+from edgelint.findings.facts import differences, marks_between, profile_of
 from edgelint.formats.model_file import open_model
 from edgelint.project.discovery import Job
 from edgelint.project.history import extract
@@ -41,7 +40,7 @@ def check_since(job: Job, project: Project, lint: Lint) -> Outcome:
         try:
             files, both = (old_file, job.path), (earlier.settings, settings)
             return compared(job.path, files, comparison, both, project, lint)
-        except UnreadableBaseError as error:  # a change that mends a broken file must not fail
+        except UnreadableBaseError as error:  # a change that repairs a broken file must not fail
             outcome = _marked(lint(settings), "new", comparison)
             outcome.notices.append(f"it cannot be compared with {error}")
             return outcome
@@ -49,8 +48,8 @@ def check_since(job: Job, project: Project, lint: Lint) -> Outcome:
 
 def _marked(outcome: Outcome, change: str, comparison: Comparison) -> Outcome:
     outcome.comparison = comparison
-    outcome.findings = [replace(each, change=change) for each in outcome.findings]
-    outcome.by_target = [replace(each, change=change) for each in outcome.by_target]
+    outcome.findings = [replace(finding, change=change) for finding in outcome.findings]
+    outcome.by_target = [replace(finding, change=change) for finding in outcome.by_target]
     return outcome
 
 
@@ -62,23 +61,26 @@ def compared(
     project: Project,
     lint: Lint,
 ) -> Outcome:
-    """`files` and `both` have the older first. Each version is judged by its own settings."""
+    """Checks two versions, each with its own settings. `files` and `both` have the older first."""
     old_settings, settings = both
     old_settings = old_settings._replace(draws=False, baseline=settings.baseline)
     figures = {}
-    with _naming(comparison.base), open_model(files[0]) as (model, _):
-        old = Check(path, model, old_settings, project).run()
-        if any(isinstance(each, Growth) for each in settings.options.budgets):
-            unruled = settings._replace(selected=frozenset(), draws=False)
-            figures = Check(path, model, unruled, project).run().figures
-        old_profile, scales = profile_of(model), scales_in(model)
+    try:
+        with open_model(files[0]) as (model, _):
+            old = Check(path, model, old_settings, project).run()
+            if any(isinstance(budget, Growth) for budget in settings.options.budgets):
+                no_rules = settings._replace(selected=frozenset(), draws=False)
+                figures = Check(path, model, no_rules, project).run().figures
+            old_profile, scales = profile_of(model), scales_in(model)
+    except (ModelError, OSError) as error:
+        raise UnreadableBaseError(f"{comparison.base}: {describe(error)}") from None
     for problem in old.problems:
         raise ModelError(problem)
-    new = lint(
-        settings._replace(options=settings.options._replace(earlier=figures, earlier_scales=scales))
-    )
+    options = settings.options._replace(earlier=figures, earlier_scales=scales)
+    new = lint(settings._replace(options=options))
     if new.was_checked:
-        new_profile = _profile(files[1])
+        with open_model(files[1]) as (model, _):
+            new_profile = profile_of(model)
         changes = differences(old_profile, new_profile)
         is_same = not changes and filecmp.cmp(*files, shallow=False)
         if not (changes or is_same) and old_profile.checksum is None:
@@ -92,18 +94,5 @@ def compared(
     return new
 
 
-def _profile(file: str) -> Profile:
-    with open_model(file) as (model, _):
-        return profile_of(model)
-
-
-@contextmanager
-def _naming(base: str) -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, OSError) as error:
-        raise UnreadableBaseError(f"{base}: {describe(error)}") from None
-
-
 class UnreadableBaseError(ModelError):
-    """The earlier version is no model."""
+    """The earlier version cannot be read as a model."""

@@ -26,18 +26,17 @@ def check_python_model(job: Job, project: Project, python: str | None, worker: W
         export(job.python, exported, job.settings.as_edge, python)
         with _as_one_model({"model": exported}) as model:
             files = {"model": (exported, "model")}
-            outcome = (
-                check_by_lowering(job.path, model, files, job.settings, project, worker)
-                if job.settings.lower
-                else Check(job.path, model, job.settings, project).run()
-            )
+            if job.settings.lower:
+                outcome = check_by_lowering(job.path, model, files, job.settings, project, worker)
+            else:
+                outcome = Check(job.path, model, job.settings, project).run()
     if outcome.findings and (job.settings.fix or job.settings.diff):
         outcome.notices.append("there is no file to fix; change the source, or use the passes")
     return outcome
 
 
 def add_edge_findings(job: Job, outcome: Outcome, project: Project, worker: Worker) -> None:
-    """They take the place of the file's own, unless the file is past that stage already."""
+    """Replaces the file's findings with those of its edge form, unless it is edge already."""
     with open_model(job.path) as file:
         programs = file.model.programs
     if any(program.dialect is Dialect.EDGE for program in programs):
@@ -45,16 +44,16 @@ def add_edge_findings(job: Job, outcome: Outcome, project: Project, worker: Work
     if not importlib.util.find_spec("executorch"):
         raise ModelError(f"--as-edge {NEEDS_TORCH}")
     with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
-        files = {each.name: os.path.join(folder, f"{n}.pt2") for n, each in enumerate(programs)}
+        names = (program.name for program in programs)
+        files = {name: os.path.join(folder, f"{index}.pt2") for index, name in enumerate(names)}
         for name, converted in files.items():
             worker.save_as_edge(job.path, name, converted)
         with _as_one_model(files) as model:
             edge = Check(job.path, model, job.settings, project).run()
     if job.settings.lower:  # then the errors are known, and need no predicting
-        edge.findings = [
-            *(each for each in outcome.findings if each.rank is Severity.ERROR),
-            *(each for each in edge.findings if each.rank is not Severity.ERROR),
-        ]
+        errors = [finding for finding in outcome.findings if finding.rank is Severity.ERROR]
+        others = [finding for finding in edge.findings if finding.rank is not Severity.ERROR]
+        edge.findings = errors + others
     outcome.by_target = edge.by_target
     outcome.findings, outcome.problems = edge.findings, edge.problems
     outcome.silenced, outcome.silences = edge.silenced, edge.silences

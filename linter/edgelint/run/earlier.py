@@ -19,7 +19,7 @@ from edgelint.project.versions import Earlier
 from edgelint.results import Deleted
 from edgelint.run.renames import paired
 
-# Given a revision's name and a repository, makes sure of it there. None means that there is none.
+# Fetches a revision into a repository, and returns its name there, or None if it has none.
 Fetch = Callable[[str, str | None], str | None]
 
 
@@ -44,15 +44,18 @@ class Past:
             is_kept = os.path.isdir(place) and self._root_of(os.path.abspath(place))
             if name and is_kept and (revision := self._revision(name, place)):
                 places.setdefault(revision, []).append(place)
-        for revision in (each for each in revisions.values() if each and each not in places):
-            places[revision] = [each for each in named or ["."] if os.path.isdir(each)]
+        for revision in filter(None, revisions.values()):
+            if revision not in places:
+                places[revision] = [place for place in named or ["."] if os.path.isdir(place)]
         for revision, folders in places.items():
             own = [job for job in jobs if revisions.get(job.path) is revision]
             found |= self._in(revision, own, folders)
-        return [
-            job._replace(earlier=found.get(job.path), settings=_since(job, revisions.get(job.path)))
-            for job in jobs
-        ]
+        updated = []
+        for job in jobs:
+            base = revisions.get(job.path)
+            settings = job.settings._replace(since=base.name if base else None)
+            updated.append(job._replace(earlier=found.get(job.path), settings=settings))
+        return updated
 
     def _revision(self, name: str, path: str) -> Revision | None:
         folder = os.path.abspath(path if os.path.isdir(path) else os.path.dirname(path))
@@ -67,25 +70,22 @@ class Past:
         if not (revision.has_a_fork or self._fetch):
             self.notices.append(
                 f"this clone does not show where HEAD left {name}, so what {name} has changed "
-                "since then counts too; `git fetch --unshallow` mends that"
+                "since then counts too; `git fetch --unshallow` fixes that"
             )
         return revision
 
     def _in(self, revision: Revision, jobs: list[Job], places: list[str]) -> dict[str, Earlier]:
         old_paths = {job.path: revision.inside(job.path) for job in jobs}
-        added = [
-            p
-            for p, inside in old_paths.items()
-            if not (revision.blob(inside) or revision.is_the_same_link(p))
-        ]
+        missing = (path for path, inside in old_paths.items() if not revision.blob(inside))
+        added = [path for path in missing if not revision.is_the_same_link(path)]
         gone = list(self._gone(revision))
         renamed = paired(added, gone, revision)
-        old_paths = {
-            path: inside for path, inside in old_paths.items() if path not in added
-        } | renamed
-        for inside in (each for each in gone if each not in renamed.values()):
+        old_paths = {path: inside for path, inside in old_paths.items() if path not in added}
+        old_paths |= renamed
+        for inside in gone:
             path = os.path.join(revision.root, inside)
-            if any(paths.relative(path, os.path.abspath(each)) for each in places):
+            is_within = (paths.relative(path, os.path.abspath(place)) for place in places)
+            if inside not in renamed.values() and any(is_within):
                 self.deleted.append(Deleted(paths.for_display(path), revision.name))
         found = ((job, old_paths.get(job.path)) for job in jobs)
         return {job.path: self._earlier(job, inside, revision) for job, inside in found if inside}
@@ -94,18 +94,16 @@ class Past:
         for inside in revision.models():
             path = os.path.join(revision.root, inside)
             is_data = inside.lower().endswith(paths.DATA_SUFFIX)
-            if not (
-                is_data or os.path.lexists(path) or self._configs.for_file(path).excludes(path)
-            ):
+            if is_data or os.path.lexists(path):
+                continue
+            if not self._configs.for_file(path).excludes(path):
                 yield inside
 
     def _earlier(self, job: Job, inside: str, revision: Revision) -> Earlier:
         blob, old_path = revision.blob(inside), os.path.join(revision.root, inside)
-        data = (
-            revision.files_in(posixpath.dirname(inside), (paths.DATA_SUFFIX,))
-            if _may_have_data(job.path)
-            else []
-        )
+        data = []
+        if _may_have_data(job.path):
+            data = revision.files_in(posixpath.dirname(inside), (paths.DATA_SUFFIX,))
         try:
             is_the_same = blob is None or (
                 revision.is_still(blob, job.path) and _has_that_data(job.path, data, revision)
@@ -113,26 +111,21 @@ class Past:
         except (EdgelintError, OSError):
             is_the_same = False  # the check says what is wrong with the file
         is_renamed = inside != revision.inside(job.path)
-        return Earlier(
-            inside, blob, data, is_the_same, is_renamed, self._settings(job, old_path, revision)
-        )
+        settings = self._settings(job, old_path, revision)
+        return Earlier(inside, blob, data, is_the_same, is_renamed, settings)
 
     def _settings(self, job: Job, old_path: str, revision: Revision) -> Settings | None:
         try:
             configs = self._configs_at(revision)
-            return (
-                None
-                if configs.for_file(old_path).excludes(old_path)
-                else configs.settings(old_path)
-            )
-        except EdgelintError as error:  # a change that mends the configuration must not fail
-            self.notices.append(
-                f"today's settings stand in for those at {revision.name}: {describe(error)}"
-            )
+            is_excluded = configs.for_file(old_path).excludes(old_path)
+            return None if is_excluded else configs.settings(old_path)
+        except EdgelintError as error:  # a change that repairs the configuration must not fail
+            notice = f"today's settings are used in place of those at {revision.name}"
+            self.notices.append(f"{notice}: {describe(error)}")
             return job.settings
 
     def _read_configs(self, revision: Revision) -> Configs:
-        """As data only. Nothing that they name is run or read."""
+        """Reads the revision's configuration, as data only: nothing that it names is run."""
 
         def read(path: str) -> bytes | None:
             inside = paths.relative(path, revision.root)
@@ -147,12 +140,8 @@ class Past:
         return self._configs.read_by(read)
 
 
-def _since(job: Job, revision: Revision | None) -> Settings:
-    return job.settings._replace(since=revision.name if revision else None)
-
-
 def _may_have_data(path: str) -> bool:
-    """A file is told apart by its content, and only a zip has no .ptd."""
+    """Whether the model may have a .ptd: any but a zip. Formats go by content, not by name."""
     with suppress(EdgelintError, OSError), paths.open_regular(path) as file:
         return file.read(2) != b"PK"
     return False
@@ -160,8 +149,7 @@ def _may_have_data(path: str) -> bool:
 
 def _has_that_data(path: str, data: list[Blob], revision: Revision) -> bool:
     beside = paths.files_beside(path, (paths.DATA_SUFFIX,)) if _may_have_data(path) else []
-    old = {posixpath.basename(each.inside): each for each in data}
-    are_the_same_files = old.keys() == set(map(os.path.basename, beside))
-    return are_the_same_files and all(
-        revision.is_still(old[os.path.basename(n)], n) for n in beside
-    )
+    old = {posixpath.basename(blob.inside): blob for blob in data}
+    if old.keys() != set(map(os.path.basename, beside)):
+        return False
+    return all(revision.is_still(old[os.path.basename(file)], file) for file in beside)

@@ -31,15 +31,16 @@ def check_by_lowering(
     project: Project,
     worker: Worker,
 ) -> Outcome:
-    """`files` gives, for each program, the file that holds it and its name there."""
+    """Lowers and checks a model. `files` gives each program's file and its name there."""
     installed = installed_version()
     if installed is None:
         raise ModelError(f"--lower {NEEDS_TORCH}")
     asked, settings = settings.options.runtime.release, _as_installed(settings)
     truths, notices = {}, []
-    programs = [each.name for each in model.programs if not each.is_lowered and not each.is_getter]
+    to_lower = (program for program in model.programs if not program.is_lowered)
+    programs = [program.name for program in to_lower if not program.is_getter]
     fidelity = {}
-    for program in (each for each in model.programs if each.name in programs):
+    for program in (program for program in model.programs if program.name in programs):
         try:
             if any(node.op is Op.DEQUANTIZE for node in program.graph):
                 fidelity[program.name] = worker.measure(*files[program.name])
@@ -53,20 +54,17 @@ def check_by_lowering(
         except ModelError as error:
             notices.append(f"{name} was not lowered, so this is a prediction: {error}")
             continue
-        truths[target, name] = truth._replace(
-            deployment=truth.deployment._replace(release=installed)
-        )
+        measured = truth.deployment._replace(release=installed)
+        truths[target, name] = truth._replace(deployment=measured)
         if not target.runs_on_the_host:
             notices.append(f"{name} was only lowered for {target.name}, and nothing was run")
     outcome = Check(path, model, settings, project).run(truths)
-    outcome.deployments = [
-        n._replace(fidelity=fidelity.get(n.program)) for n in outcome.deployments
-    ]
+    for index, facts in enumerate(outcome.deployments):
+        outcome.deployments[index] = facts._replace(fidelity=fidelity.get(facts.program))
     outcome.notices += notices
     if truths and settings.named_release and asked != settings.options.runtime.release:
-        outcome.project_notices.append(
-            f"--lower uses the installed ExecuTorch {installed}, and not {asked}"
-        )
+        notice = f"--lower uses the installed ExecuTorch {installed}, and not {asked}"
+        outcome.project_notices.append(notice)
     return outcome
 
 
@@ -77,14 +75,16 @@ def for_the_installed_release(settings: Settings) -> Settings:
 
 def _as_installed(settings: Settings) -> Settings:
     options = for_the_installed_release(settings).options
-    first, *others = dict.fromkeys(
-        GENERIC.most_used if t is GENERIC else t for t in settings.targets
-    )
+    targets = (GENERIC.most_used if target is GENERIC else target for target in settings.targets)
+    first, *others = dict.fromkeys(targets)
     return settings._replace(options=options._replace(target=first, beside=tuple(others)))
 
 
 def _is_only_rounding(attempt: Attempt, fidelity: Fidelity | None) -> bool:
-    """A deep quantized model differs between two runtimes about as much as from its float twin."""
+    """Whether "wrong results" are within the quantization noise.
+
+    A deep quantized model differs between two runtimes about as much as from its float reference.
+    """
     if attempt.outcome is not outcomes.Outcome.WRONG_RESULTS or not (fidelity and fidelity.worst):
         return False
     return max(attempt.errors, default=1) < min(2 * 10 ** (-fidelity.worst[1] / 20), 1)
@@ -93,10 +93,8 @@ def _is_only_rounding(attempt: Attempt, fidelity: Fidelity | None) -> bool:
 def _truth(program: str, file: str, name: str, settings: Settings, worker: Worker) -> Truth:
     options = settings.options
     with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
-        attempt, pte = (
-            worker.deploy(file, name, options.target.name, folder, options.runtime.recipe),
-            Journal(folder).pte,
-        )
+        attempt = worker.deploy(file, name, options.target.name, folder, options.runtime.recipe)
+        pte = Journal(folder).pte
         if _is_only_rounding(attempt, options.fidelity.get(program)):
             attempt = Attempt(outcomes.Outcome.RUNS)
         if any(map(options.runtime.links, re.findall(r"\w+::\w+", attempt.message))):
@@ -107,7 +105,7 @@ def _truth(program: str, file: str, name: str, settings: Settings, worker: Worke
             return Truth(attempt, facts, None)
         with open_model(pte) as (lowered, _):
             engine = Engine(lowered, settings.rules, options)
-            matches = [each.match for each in engine.analyse()]
+            matches = [located.match for located in engine.analyse()]
             counted = deployment(engine.graphs[lowered.programs[0]], ())
     facts = counted._replace(
         target=facts.target,

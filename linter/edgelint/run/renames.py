@@ -25,7 +25,7 @@ class _Outline(NamedTuple):
 
 
 def paired(added: list[str], gone: list[str], revision: Revision) -> dict[str, str]:
-    """For a path in the working tree, the one that it had in the revision."""
+    """Maps each added path that looks like a rename to the path that it had in the revision."""
     new_outline = cache(_outline_of)
 
     @cache
@@ -36,29 +36,28 @@ def paired(added: list[str], gone: list[str], revision: Revision) -> dict[str, s
         return None
 
     def likeness(path: str, inside: str) -> float:
-        (new, kind), (old, old_kind) = (
-            os.path.splitext(os.path.basename(n).lower()) for n in (path, inside)
-        )
+        new, kind = os.path.splitext(os.path.basename(path).lower())
+        old, old_kind = os.path.splitext(os.path.basename(inside).lower())
         with suppress(EdgelintError, OSError):
             blob = revision.blob(inside)
             if blob and blob.has_the_bytes_of(path):
                 return _THE_SAME_FILE
+        if kind != old_kind:
+            return 0
         names = SequenceMatcher(None, old, new).ratio()
-        outlines = (old_outline(inside), new_outline(path)) if kind == old_kind else (None, None)
+        contents = _likeness_of(old_outline(inside), new_outline(path))
         is_beside = posixpath.dirname(inside) == posixpath.dirname(revision.inside(path))
-        return (kind == old_kind) * (
-            (old == new) + names / 4 + is_beside / 20 + _of_contents(*outlines)
-        )
+        return (old == new) + names / 4 + is_beside / 20 + contents
 
-    found: dict[str, str] = {}
+    renamed: dict[str, str] = {}
     scores = [(likeness(path, inside), path, inside) for path in added for inside in gone]
     for score, path, inside in sorted(scores, reverse=True):
-        if score >= _ALIKE and path not in found and inside not in found.values():
-            found[path] = inside
-    return found
+        if score >= _ALIKE and path not in renamed and inside not in renamed.values():
+            renamed[path] = inside
+    return renamed
 
 
-def _of_contents(old: _Outline | None, new: _Outline | None) -> float:
+def _likeness_of(old: _Outline | None, new: _Outline | None) -> float:
     if not (old and new):
         return 0
     shared = len(old.operators & new.operators) / max(len(old.operators | new.operators), 1)
@@ -67,10 +66,11 @@ def _of_contents(old: _Outline | None, new: _Outline | None) -> float:
 
 def _outline_of(file: str) -> _Outline | None:
     with suppress(EdgelintError, OSError), open_model(file, only_to_check=True) as (model, _):
-        ends = [(side, value) for each in model.programs for side, _, value in each.boundary()]
+        boundary = (end for program in model.programs for end in program.boundary())
+        ends = [(side, value) for side, _, value in boundary]
         return _Outline(
             tuple((side, value.dtype.name, len(value.shape)) for side, value in ends),
             tuple(str(value.type) for _, value in ends),
-            frozenset(node.operator.name for each in model.programs for node in each.nodes),
+            frozenset(node.operator.name for program in model.programs for node in program.nodes),
         )
     return None

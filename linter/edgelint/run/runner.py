@@ -36,7 +36,7 @@ class Runner:
             self._worker.close()
 
     def run(self, job: Job) -> Outcome:
-        """Whatever goes wrong with one model is its own problem."""
+        """Checks or fixes one model. An error is not raised, but listed in its `problems`."""
         problem = job.problem
         try:
             if problem is None:
@@ -46,9 +46,7 @@ class Runner:
             problem = describe(error)
         except Exception as error:
             problem = own_fault(describe(error))
-        outcome = Outcome(job.path, job.settings.fail_on)
-        outcome.problems.append(problem)
-        return outcome
+        return Outcome(job.path, job.settings.fail_on, problems=[problem])
 
     def _lint(self, job: Job) -> Outcome:
         if job.settings.since is None:
@@ -59,9 +57,8 @@ class Runner:
 
     def _lint_as_it_is(self, job: Job, settings: Settings) -> Outcome:
         if settings.lower or settings.fix:
-            is_run = not job.python and (
-                settings.lower or (settings.verify is not False and find_spec("torch"))
-            )
+            may_verify = settings.verify is not False
+            is_run = not job.python and (settings.lower or (may_verify and find_spec("torch")))
             self._worker.use_inputs(settings.inputs if is_run else None, job.path)
         if not (job.python or settings.as_edge or settings.lower):
             return self._lint_file(job.path, settings)
@@ -69,9 +66,8 @@ class Runner:
 
         if job.python:
             return derived.check_python_model(job, self.project, self._python, self._worker)
-        outcome = (self._lint_by_lowering if settings.lower else self._lint_file)(
-            job.path, settings
-        )
+        lint = self._lint_by_lowering if settings.lower else self._lint_file
+        outcome = lint(job.path, settings)
         if settings.as_edge and not outcome.problems:
             derived.add_edge_findings(job, outcome, self.project, self._worker)
         return outcome
@@ -129,7 +125,7 @@ class Runner:
 
 @contextmanager
 def _collection_paused() -> Iterator[None]:
-    """A graph is millions of objects that all stay alive, and scanning them doubles the time."""
+    """Pauses garbage collection: scanning a graph's millions of live objects doubles the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -15,7 +15,7 @@ _LARGE_FILE_BYTES, _LARGE_FILES_FOR_A_POOL = 2**19, 3
 
 @contextmanager
 def outcomes_of(jobs: list[Job], runner: Runner, in_parallel: bool) -> Iterator[Iterator[Outcome]]:
-    """In the order of the jobs."""
+    """Runs the jobs, and gives an iterator of their outcomes in the same order."""
     if not (in_parallel and _is_worth_a_pool(jobs)):
         yield _in_turn(jobs, runner)
         return
@@ -35,14 +35,9 @@ def outcomes_of(jobs: list[Job], runner: Runner, in_parallel: bool) -> Iterator[
 
 
 def _is_worth_a_pool(jobs: list[Job]) -> bool:
-    needs_torch = (
-        job.python
-        or job.settings.as_edge
-        or job.settings.lower
-        or (job.settings.fix and job.settings.verify is not False)
-        for job in jobs
-    )
-    if len(jobs) < _LARGE_FILES_FOR_A_POOL or _cores() < 2 or any(needs_torch):
+    needs_torch = (job.python or job.settings.as_edge or job.settings.lower for job in jobs)
+    verifies = (job.settings.fix and job.settings.verify is not False for job in jobs)
+    if len(jobs) < _LARGE_FILES_FOR_A_POOL or _cores() < 2 or any(needs_torch) or any(verifies):
         return False
     large = 0
     for job in jobs:

@@ -1,4 +1,4 @@
-"""The child process in which models are loaded and run, as its parent sees it."""
+"""Starts the worker process, which loads and runs models, and sends it requests."""
 
 import json
 import os
@@ -22,7 +22,7 @@ from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.runtime import Recipe
 from edgelint_passes.rules.options import Fidelity
 
-# The working directory may be a stranger's checkout, so it must never be on the child's path.
+# The working directory may be an untrusted checkout, so it must stay off the worker's sys.path.
 _START = (
     "import sys; sys.path[:] = sys.argv[1:]; from edgelint.pytorch.worker import serve; serve()"
 )
@@ -30,7 +30,7 @@ _MAX_ABORTS = 6
 
 
 class RefusalError(ModelError):
-    """The child is well, and cannot do what was asked."""
+    """The worker is still running, but cannot do what was asked."""
 
 
 class _DiedError(ModelError):
@@ -43,13 +43,13 @@ class Worker:
     """Started when first needed, shared by every file, and started anew if it dies."""
 
     def __init__(self, announce: Callable[[str], None] = lambda activity: None) -> None:
-        """`announce` is told what the child is about to do."""
+        """`announce` is told what the worker is about to do."""
         self._announce = announce
         self._process: subprocess.Popen[bytes] | None = None
         self._inputs: str | None = None
 
     def use_inputs(self, file: str | None, path: str) -> None:
-        """For the requests that follow, which are about the model at `path`."""
+        """Sets and checks the real inputs for the next requests, about the model at `path`."""
         self._inputs = file and os.path.abspath(file)
         try:
             if self._inputs:
@@ -80,7 +80,7 @@ class Worker:
         return Agreement(*self._ask(request, _verifying(step)))
 
     def compare_on_the_runtime(self, path: str, fixed: str, step: Step) -> Agreement:
-        """The runtime aborts on some inputs. If the original does, the others are tried anew."""
+        """Runs both files on ExecuTorch, and retries without any call that aborts the original."""
         aborting: list[str] = []
         while len(aborting) <= _MAX_ABORTS:
             with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
@@ -100,7 +100,7 @@ class Worker:
     def deploy(
         self, path: str, program: str, target: str, folder: str, recipe: Recipe = Recipe.DEFAULT
     ) -> Attempt:
-        """Leaves the .pte, if lowering gets that far, where the folder's journal says."""
+        """Lowers, loads and runs a program. Any .pte that it makes is at `Journal(folder).pte`."""
         request = requests.Deploy(_absolute(path), program, target, recipe, folder, self._inputs)
         self._ask_unless_it_aborts(request, f"lowering {program} for {target}")
         return Journal(folder).read()
@@ -118,7 +118,7 @@ class Worker:
     def _ask_unless_it_aborts(
         self, request: requests.Deploy | requests.CompareOnTheRuntime, activity: str
     ) -> Any:
-        """None after an abort, of which the request's journal tells."""
+        """Returns the reply, or None if the worker aborted. The journal then says where."""
         try:
             return self._ask(request, activity)
         except _DiedError as error:
@@ -136,11 +136,9 @@ class Worker:
     def _ask(self, request: requests.Request, activity: str) -> Any:
         self._announce(activity)
         if self._process is None:
-            search_path = [
-                os.path.abspath(each) for each in sys.path if each not in ("", os.getcwd())
-            ]
+            folders = (folder for folder in sys.path if folder not in ("", os.getcwd()))
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, *search_path],
+                [sys.executable, "-c", _START, *map(os.path.abspath, folders)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -167,9 +165,8 @@ class Worker:
                 process.wait(5)  # for its own status, and not that of the kill below
             self.close()
             if expired.is_set():
-                raise ModelError(
-                    f"it took more than {limit:g} s; {TIME_LIMIT_VARIABLE} sets the limit"
-                )
+                advice = f"{TIME_LIMIT_VARIABLE} sets the limit"
+                raise ModelError(f"it took more than {limit:g} s; {advice}")
             raise _DiedError(process.returncode)
         reply = json.loads(line)
         if "refusal" in reply:

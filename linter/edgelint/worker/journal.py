@@ -1,4 +1,4 @@
-"""What the child notes while it deploys a program. It is on disk, so that it outlives an abort."""
+"""The worker's progress in deploying a program, kept on disk so that it outlives an abort."""
 
 import os
 import re
@@ -24,14 +24,14 @@ class _Notes(msgspec.Struct):
     milliseconds: float | None = None
     errors: list[float] = []
     compared: tuple[int, int] = (0, 0)
-    call: str = ""  # the one that is being made, where two files are compared
+    call: str = ""  # the call in progress, when two files are compared
 
 
 class Journal:
     def __init__(self, folder: str) -> None:
-        self.pte, self.log, self._path = (
-            os.path.join(folder, name) for name in ("model.pte", "log", "notes")
-        )
+        self.pte = os.path.join(folder, "model.pte")
+        self.log = os.path.join(folder, "log")
+        self._path = os.path.join(folder, "notes")
         self._notes = _Notes()
 
     def note(self, **facts: Any) -> None:
@@ -52,9 +52,8 @@ class Journal:
     def read(self) -> Attempt:
         notes = self._written()
         if notes.outcome in (Outcome.RUNS, Outcome.LOWERS):
-            return Attempt(
-                notes.outcome, "", None, notes.milliseconds, notes.errors, notes.compared
-            )
+            measured = notes.milliseconds, notes.errors, notes.compared
+            return Attempt(notes.outcome, "", None, *measured)
         log = Path(self.log).read_text(encoding="utf-8", errors="replace")
         is_the_runtimes = notes.outcome in (Outcome.FAILS_TO_LOAD, Outcome.FAILS_TO_RUN)
         lines = _RUNTIME_LINE.findall(log) if is_the_runtimes else []

@@ -1,4 +1,4 @@
-"""What the command and the process that has torch both know."""
+"""Types and settings that the command and the worker process share."""
 
 import os
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """What came of running the original and a fixed file."""
+    """The result of running the original and a fixed file on the same inputs."""
 
     inputs: int = 0  # on which both ran
     outputs: int = 0  # of the programs that were run
@@ -44,12 +44,11 @@ def time_limit() -> float:
 
 
 def installed_version() -> str | None:
-    """Of ExecuTorch."""
+    """The version of the installed ExecuTorch, if there is one."""
     import importlib.metadata
 
-    return next(
-        (each.version for each in importlib.metadata.distributions(name="executorch")), None
-    )
+    installed = importlib.metadata.distributions(name="executorch")
+    return next((package.version for package in installed), None)
 
 
 def installed_release() -> Release:

@@ -1,4 +1,4 @@
-"""What the child can be asked to do, and how a request crosses the pipe."""
+"""What the worker can be asked to do, and how a request crosses the pipe."""
 
 from typing import IO, Any
 
@@ -11,7 +11,7 @@ from edgelint_passes.lowering.runtime import Recipe
 
 
 class _Request(msgspec.Struct, tag=True):
-    path: bytes  # as the system has it, which may not be text
+    path: bytes  # since a file name may not be valid text
 
 
 class CompareInTorch(_Request):
@@ -75,7 +75,7 @@ def send(request: Request, pipe: IO[bytes]) -> None:
 
 
 def receive(pipe: IO[bytes]) -> Any:
-    """None once the parent has gone."""
+    """Reads the next request, or returns None once the parent process has gone."""
     data = pipe.read(int.from_bytes(pipe.read(8), "little"))
     decoder = msgspec.msgpack.Decoder(Request, dec_hook=lambda _, name: dtypes.named(name))
     return decoder.decode(data) if data else None

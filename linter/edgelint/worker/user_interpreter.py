@@ -29,14 +29,13 @@ def export(model: PythonModel, destination: str, as_edge: bool, python: str | No
             stderr=quiet,
         )
     except subprocess.TimeoutExpired as error:
-        raise ModelError(
-            f"export took more than {error.timeout:.0f} s; {TIME_LIMIT_VARIABLE} sets the limit"
-        ) from None
+        advice = f"{TIME_LIMIT_VARIABLE} sets the limit"
+        raise ModelError(f"export took more than {error.timeout:.0f} s; {advice}") from None
     if os.path.exists(f"{destination}.error"):
         with open(f"{destination}.error", encoding="utf-8") as file:
             cause = file.read()
-        raise ModelError(
-            f"a Python model {NEEDS_TORCH}" if cause == "missing" else f"export failed: {cause}"
-        )
+        if cause == "missing":
+            raise ModelError(f"a Python model {NEEDS_TORCH}")
+        raise ModelError(f"export failed: {cause}")
     if done.returncode or not os.path.exists(destination):
         raise ModelError(f"export failed: the interpreter ended with status {done.returncode}")

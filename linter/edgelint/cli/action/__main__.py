@@ -41,11 +41,8 @@ def main() -> None:
     warnings = [*bases.warnings, *[_NO_ARTIFACTS] * is_refused]
     for warning in warnings:
         _warn(warning)
-    remarks = [
-        *(line for each in report.outcomes for line in what_was_done(each)),
-        *notices(report),
-    ]
-    emit("".join(f"edgelint: {printable(remark)}\n" for remark in remarks))
+    done = [line for outcome in report.outcomes for line in what_was_done(outcome)]
+    emit("".join(f"edgelint: {printable(line)}\n" for line in done + notices(report)))
     # A folder of its own, since a job may use the action more than once.
     folder = tempfile.mkdtemp(prefix="edgelint-", dir=os.environ.get("RUNNER_TEMP"))
     sarif, page = os.path.join(folder, "edgelint.sarif"), os.path.join(folder, "edgelint.html")
@@ -65,10 +62,8 @@ def main() -> None:
         for trouble in keep_comment(report, os.environ):
             _warn(trouble)
     _append(os.environ.get("GITHUB_STEP_SUMMARY"), render(report, "markdown"))
-    _append(
-        os.environ.get("GITHUB_OUTPUT"),
-        "".join(f"{name}={value}\n" for name, value in outputs.items()),
-    )
+    assignments = "".join(f"{name}={value}\n" for name, value in outputs.items())
+    _append(os.environ.get("GITHUB_OUTPUT"), assignments)
 
 
 def _run(inputs: Inputs, bases: Bases) -> Report:
@@ -87,7 +82,7 @@ def _run(inputs: Inputs, bases: Bases) -> Report:
 
 
 def _is_an_enterprise_server() -> bool:
-    """As actions/upload-artifact tells, which refuses to run there."""
+    """Uses the same test as actions/upload-artifact, which refuses to run on such a server."""
     host = urlsplit(os.environ.get("GITHUB_SERVER_URL", "")).hostname or "github.com"
     return host != "github.com" and not host.endswith((".ghe.com", ".localhost"))
 

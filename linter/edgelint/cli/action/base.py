@@ -13,7 +13,7 @@ from edgelint.errors import EdgelintError
 from edgelint.project.git import Git, GitError
 from edgelint.project.history import Revision
 
-_DEPTHS = (20, 500)  # of the history that is fetched, in turn, to see where a branch forked
+_DEPTHS = (20, 500)  # fetch depths, tried in turn until the merge base is found
 _NOT_THE_PULL_REQUEST = (
     "pull_request_target checks out the base branch, so there is nothing to compare; give "
     "actions/checkout `ref: refs/pull/${{ github.event.number }}/merge`, or use pull_request"
@@ -26,7 +26,7 @@ class Bases:
         self.warnings: list[str] = []
 
     def fetch(self, since: str, root: str | None) -> str | None:
-        """A name for the base in that repository, or None where there is none to be had."""
+        """Fetches the base commit and returns a name for it, or warns and returns None."""
         try:
             if root is None:
                 raise EdgelintError("the models are in no Git repository")
@@ -34,46 +34,39 @@ class Bases:
         except WrongCheckoutError:
             raise
         except EdgelintError as error:
-            self.warnings.append(
-                f"there is no base to compare with, so every finding counts: {error}"
-            )
+            warning = f"there is no base to compare with, so every finding counts: {error}"
+            self.warnings.append(warning)
             return None
 
     def _fetched(self, since: str, git: Git) -> str:
-        name = self._of_the_event(git) if since.lower() == "auto" else since
+        name = self._base_of_the_event(git) if since.lower() == "auto" else since
         start, steps = re.fullmatch(r"([^~^]*)(.*)", name, re.DOTALL).groups()  # type: ignore[union-attr]
-        tip, head = (
-            git.commit(start) or self._fetch_tip(start, git),
-            git("rev-parse", "HEAD").strip(),
-        )
+        tip = git.commit(start) or self._fetch_tip(start, git)
+        head = git("rev-parse", "HEAD").strip()
         for depth in _DEPTHS if git.is_shallow and name != self._first_parent(git) else ():
             if not (git.commit(tip + steps) and git.merge_base(tip + steps)):
                 for wanted in {tip, head}:
                     with suppress(GitError):  # a commit that the job made is on no server
-                        self._with_a_token(
-                            git, "fetch", "--no-tags", f"--depth={depth}", "origin", wanted
-                        )
+                        options = ("--no-tags", f"--depth={depth}")
+                        self._with_a_token(git, "fetch", *options, "origin", wanted)
         commit = git.commit(tip + steps)
         if commit is None:
             raise EdgelintError(f"the repository has no {name}")
         self._fetch_contents(Revision(commit, git.root, where_it_forked=True))
-        return (
-            name if git.commit(name) and not re.fullmatch(r"[0-9a-f]{40,}", name) else commit[:12]
-        )
+        keeps_its_name = git.commit(name) and not re.fullmatch(r"[0-9a-f]{40,}", name)
+        return name if keeps_its_name else commit[:12]
 
-    def _of_the_event(self, git: Git) -> str:
+    def _base_of_the_event(self, git: Git) -> str:
         event = event_of(self._environment)
         if request := event.get("pull_request"):
-            base, head = (request.get(each, {}).get("sha") for each in ("base", "head"))
-            is_its_own = (
+            base, head = (request.get(side, {}).get("sha") for side in ("base", "head"))
+            is_checked_out = (
                 head is None
                 or head in (git.commit("HEAD"), *_parents(git))
                 or git.merge_base(head) == head
             )
-            if (
-                not is_its_own
-                and self._environment.get("GITHUB_EVENT_NAME") == "pull_request_target"
-            ):
+            event_name = self._environment.get("GITHUB_EVENT_NAME")
+            if not is_checked_out and event_name == "pull_request_target":
                 raise WrongCheckoutError(_NOT_THE_PULL_REQUEST)
             # The event's base can be older than the branch that GitHub has merged into.
             return self._first_parent(git) or str(base)
@@ -83,7 +76,7 @@ class Bases:
         return str(before)
 
     def _first_parent(self, git: Git) -> str | None:
-        """Of the merge that GitHub has made for a pull request."""
+        """The first parent of HEAD, if HEAD is GitHub's merge commit for the pull request."""
         head = (event_of(self._environment).get("pull_request") or {}).get("head", {}).get("sha")
         parents = _parents(git)
         return parents[0] if parents[1:] == [head] else None
@@ -95,26 +88,22 @@ class Bases:
         return git("rev-parse", "FETCH_HEAD^{commit}").strip()
 
     def _fetch_contents(self, revision: Revision) -> None:
-        """Where this fails, a model that needs it is reported."""
+        """Fetches LFS objects and submodule commits. A failure is reported later, by model."""
         patterns = ",".join(f"*{suffix}" for suffix in paths.MODEL_SUFFIXES)
         with suppress(GitError):
-            self._with_a_token(
-                Git(revision.root),
-                "lfs",
-                "fetch",
-                f"--include={patterns}",
-                "origin",
-                revision.commit,
-            )
+            arguments = ("lfs", "fetch", f"--include={patterns}", "origin", revision.commit)
+            self._with_a_token(Git(revision.root), *arguments)
         for folder, commit in revision.submodule_commits.items():
             with suppress(GitError):
                 git = Git(folder)
-                self._fetch_contents(
-                    Revision(git.commit(commit) or self._fetch_tip(commit, git), folder)
-                )
+                fetched = git.commit(commit) or self._fetch_tip(commit, git)
+                self._fetch_contents(Revision(fetched, folder))
 
     def _with_a_token(self, git: Git, *arguments: str) -> None:
-        """A checkout may have dropped its credentials. One that has them refuses more."""
+        """Runs git, and retries with the token in case the checkout dropped its credentials.
+
+        The token is not sent at first, since a second set of credentials would be refused.
+        """
         token, server = map(self._environment.get, ("EDGELINT_GITHUB_TOKEN", "GITHUB_SERVER_URL"))
         try:
             git(*arguments)
@@ -131,19 +120,20 @@ class Bases:
 
 
 class WrongCheckoutError(EdgelintError):
-    """A check in full would pass, and say nothing of the pull request."""
+    """The pull request is not checked out, so a check would pass without having seen it."""
 
 
 def _parents(git: Git) -> list[str]:
-    """The commit itself names them, also where a shallow clone lacks them."""
+    """HEAD's parents, read from the commit object so that it works in a shallow clone."""
     header = git("cat-file", "commit", "HEAD").partition("\n\n")[0]
     return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
 
 
 def trust_the_checkout() -> None:
-    """In a container it belongs to another user. Git reads this only from a global file."""
+    """Sets Git's safe.directory, since in a container the checkout belongs to another user."""
     own = os.environ.get("GIT_CONFIG_GLOBAL", "~/.gitconfig").replace("\\", "/")
     folder = os.environ.get("RUNNER_TEMP")
+    # Git reads that setting only from a global file.
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as file:
         file.write(f'[include]\npath = "{own}"\n[safe]\ndirectory = *\n')
     os.environ["GIT_CONFIG_GLOBAL"] = file.name

@@ -19,7 +19,7 @@ _MAX_BYTES, _PAGE, _SECONDS = 60_000, 100, 30  # GitHub takes 65,536 characters
 
 
 def keep_comment(report: Report, environment: Mapping[str, str]) -> Iterator[str]:
-    """Yields what went wrong, which must not fail the job."""
+    """Creates or updates the comment. Errors are yielded, since they must not fail the job."""
     number = event_of(environment).get("pull_request", {}).get("number")
     if number is None:
         return
@@ -27,12 +27,8 @@ def keep_comment(report: Report, environment: Mapping[str, str]) -> Iterator[str
     body = {"body": marker + markdown.render(report, _MAX_BYTES)}
     try:
         api = _Api(environment)
-        own = (
-            each
-            for each in api.comments(number)
-            if each["body"].startswith(marker) and api.wrote(each)
-        )
-        if earlier := next(own, None):
+        marked = (comment for comment in api.comments(number) if comment["body"].startswith(marker))
+        if earlier := next(filter(api.wrote, marked), None):
             api.call("PATCH", f"{api.issues}/comments/{earlier['id']}", body)
         elif _has_news(report):
             api.call("POST", f"{api.issues}/{number}/comments", body)
@@ -44,31 +40,28 @@ def keep_comment(report: Report, environment: Mapping[str, str]) -> Iterator[str
 
 
 def _has_news(report: Report) -> bool:
-    comparisons = filter(None, (each.comparison for each in report.outcomes))
-    return bool(report.news or report.problems or report.deleted) or any(
-        n.is_news for n in comparisons
-    )
+    comparisons = filter(None, (outcome.comparison for outcome in report.outcomes))
+    has_changes = any(comparison.is_news for comparison in comparisons)
+    return bool(report.news or report.problems or report.deleted) or has_changes
 
 
 class _Api:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._root, self._token = (
-            environment["GITHUB_API_URL"],
-            environment["EDGELINT_GITHUB_TOKEN"],
-        )
+        self._root = environment["GITHUB_API_URL"]
+        self._token = environment["EDGELINT_GITHUB_TOKEN"]
         self.issues = f"repos/{environment['GITHUB_REPOSITORY']}/issues"
 
     def comments(self, number: int) -> Iterator[dict[str, Any]]:
         for page in count(1):
-            listed = self.call(
-                "GET", f"{self.issues}/{number}/comments?per_page={_PAGE}&page={page}"
-            )
+            path = f"{self.issues}/{number}/comments?per_page={_PAGE}&page={page}"
+            listed = self.call("GET", path)
             yield from listed
             if len(listed) < _PAGE:
                 return
 
     def wrote(self, comment: dict[str, Any]) -> bool:
-        """Anyone can post the marker. A workflow's token is a bot's, and may not ask who it is."""
+        """Whether the comment is ours, since anyone can post the marker."""
+        # A workflow's token belongs to a bot, and is not allowed to ask for its own user.
         author = comment["user"] or {}
         with suppress(HTTPError):
             return author.get("type") == "Bot" or author.get("id") == self.call("GET", "user")["id"]
@@ -76,9 +69,8 @@ class _Api:
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
         headers = {"Accept": "application/vnd.github+json", "Content-Type": "application/json"}
-        request = Request(
-            f"{self._root}/{path}", body and json.dumps(body).encode(), headers, method=method
-        )
+        data = body and json.dumps(body).encode()
+        request = Request(f"{self._root}/{path}", data, headers, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         with urlopen(request, timeout=_SECONDS) as reply:
             return json.load(reply)

@@ -25,7 +25,7 @@ class Inputs:
         return value.lower() == "true" if value else None
 
     def configs(self) -> Configs:
-        """Raises ValueError or EdgelintError."""
+        """Builds the configuration from the inputs. Raises ValueError or EdgelintError."""
         text, flag = self.text, self.flag
         if text("FAIL_ON") not in (None, *(severity.label for severity in Severity)):
             raise ValueError("the input fail-on takes note, warning or error")
@@ -53,8 +53,8 @@ class Inputs:
         return Configs(layer, text("CONFIG"))
 
     def paths(self) -> list[str]:
-        """One a line. A line that names nothing is taken as several paths or globs."""
-        found = []
+        """The paths to check, one a line. A line that names no file holds several, or globs."""
+        named = []
         for line in filter(None, map(str.strip, (self.text("PATHS") or ".").splitlines())):
             try:
                 words = [line] if os.path.lexists(line) else shlex.split(line.replace("\\", "/"))
@@ -62,5 +62,5 @@ class Inputs:
                 words = [line]
             for word in words:
                 matches = [] if os.path.lexists(word) else sorted(glob.glob(word, recursive=True))
-                found += matches or [word]
-        return found
+                named += matches or [word]
+        return named

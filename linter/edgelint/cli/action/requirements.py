@@ -18,30 +18,24 @@ def requirements(environment: Mapping[str, str]) -> list[str]:
     except (EdgelintError, ValueError):
         return []  # the check says what is wrong
     every = (job.settings for job in discovery.jobs)
-    due = [each for each in every if each.lower or each.as_edge or (each.fix and each.verify)]
+    due = [job for job in every if job.lower or job.as_edge or (job.fix and job.verify)]
     if not due:
         return []
-    newest = max(due, key=lambda each: (bool(each.named_release), each.options.runtime.release))
+    newest = max(due, key=lambda job: (bool(job.named_release), job.options.runtime.release))
     release = newest.options.runtime.release
-    members = (member for each in due for target in each.targets for member in target.lowered_by)
-    extras = ",".join(sorted({each.extra for each in members if each.extra}))
-    return [
-        _pinned(
-            f"executorch[{extras}]" if extras else "executorch",
-            newest.named_release,
-            str(release),
-        ),
-        _pinned("torch", inputs.text("TORCH"), TORCH_FOR[release]),
-        "safetensors",
-    ]
+    members = (member for job in due for target in job.targets for member in target.lowered_by)
+    extras = ",".join(sorted({member.extra for member in members if member.extra}))
+    executorch = f"executorch[{extras}]" if extras else "executorch"
+    torch = _requirement("torch", inputs.text("TORCH"), TORCH_FOR[release])
+    return [_requirement(executorch, newest.named_release, str(release)), torch, "safetensors"]
 
 
-def _pinned(package: str, named: str | None, otherwise: str) -> str:
-    """Only digits get through, since a pull request can edit the configuration."""
+def _requirement(package: str, named: str | None, otherwise: str) -> str:
+    """A pip requirement. Only digits get through, as a pull request can edit the settings."""
     version = re.fullmatch(r"v?(\d+\.\d+)(\.\d+)?", (named or "").strip().lower())
-    return (
-        f"{package}=={version[1]}{version[2] or '.*'}" if version else f"{package}=={otherwise}.*"
-    )
+    if version:
+        return f"{package}=={version[1]}{version[2] or '.*'}"
+    return f"{package}=={otherwise}.*"
 
 
 if __name__ == "__main__":
