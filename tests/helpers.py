@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,7 +37,8 @@ def in_subprocess(*arguments, **options):
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
     )
-    return Run(done.returncode, done.stdout, done.stderr)
+    # On a busy machine a run is slow enough to log its progress.
+    return Run(done.returncode, done.stdout, re.sub(r"(?m)^edgelint: \d+ s, .*\n", "", done.stderr))
 
 
 def report(*arguments):

@@ -44,7 +44,7 @@ def test_it_says_where_the_float_weights_are_gone():
     program = quantized(network(), IMAGE)
     program.state_dict["b.weight"].data = noise(4, 4, 3, 3)  # another layer's, as it were
     save(program)
-    assert "The file lacks 1 float weight, so the twin has" in edgelint("model.pt2", *LOWER).out
+    assert "The file lacks 1 float weight, so the reference has" in edgelint("model.pt2", *LOWER).out
 
 
 @pytest.mark.parametrize("form", ["npz by number", "npz by name", "safetensors", "a stack"])

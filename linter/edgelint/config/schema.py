@@ -61,6 +61,8 @@ class PerModel(_Table):
     def __post_init__(self) -> None:
         if self.target is not None:
             selection.targets_named(self.target)
+        if self.executorch in (1.1, 1.2, 1.3):
+            raise ValueError("write executorch in quotes, since TOML reads 1.10 as 1.1")
         if self.executorch is not None:
             selection.release_named(str(self.executorch))
         selection.recipe_named("default" if self.recipe is None else self.recipe)

@@ -10,7 +10,7 @@ from edgelint.errors import ModelError
 from edgelint.findings.check import Check, Project
 from edgelint.formats.model_file import open_model
 from edgelint.project.discovery import Job
-from edgelint.results import Outcome
+from edgelint.results import Finding, Outcome
 from edgelint.run.lowered_check import check_by_lowering
 from edgelint.worker.client import Worker
 from edgelint.worker.protocol import NEEDS_TORCH
@@ -51,12 +51,16 @@ def add_edge_findings(job: Job, outcome: Outcome, project: Project, worker: Work
         with _as_one_model(files) as model:
             edge = Check(job.path, model, job.settings, project).run()
     if job.settings.lower:  # then the errors are known, and need no predicting
-        errors = [finding for finding in outcome.findings if finding.rank is Severity.ERROR]
-        others = [finding for finding in edge.findings if finding.rank is not Severity.ERROR]
-        edge.findings = errors + others
+        edge.findings = _with_errors_of(outcome.findings, edge.findings)
+        edge.by_target = _with_errors_of(outcome.by_target, edge.by_target)
     outcome.by_target = edge.by_target
     outcome.findings, outcome.problems = edge.findings, edge.problems
     outcome.silenced, outcome.silences = edge.silenced, edge.silences
+
+
+def _with_errors_of(lowered: list[Finding], edge: list[Finding]) -> list[Finding]:
+    errors = [finding for finding in lowered if finding.rank is Severity.ERROR]
+    return errors + [finding for finding in edge if finding.rank is not Severity.ERROR]
 
 
 @contextmanager
