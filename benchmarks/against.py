@@ -31,7 +31,7 @@ def compare(checkout: str, model: Path, rounds: int) -> None:
         for name, folder in folders.items()
     }
     other, this = side_by_side(commands, rounds).values()
-    cells = [f"{each.seconds:.2f} s, {each.megabytes:.0f} MB" for each in (other, this)]
+    cells = [f"{run.seconds:.2f} s, {run.megabytes:.0f} MB" for run in (other, this)]
     cells += [f"{after / before:.2f}" for before, after in zip(other, this, strict=True)]
     print(f"| {model.name} | {' | '.join(cells)} |", flush=True)
 

@@ -12,8 +12,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=model.parent) as folder:
         os.environ["EDGELINT_CACHE_DIR"] = os.path.join(folder, "cache")
         copies = [Path(folder, f"{n}{model.suffix}") for n in range(200)]
-        for each in copies:
-            os.link(model, each)
+        for copy in copies:
+            os.link(model, copy)
         first, second = (measure([*CACHED, *copies]).seconds for _ in range(2))
     print(
         f"The first took {first:.2f} s, and the second {second:.2f} s: {second / first:.3f} of it"

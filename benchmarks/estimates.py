@@ -44,7 +44,7 @@ def report(model: Path, *options: str) -> Any:
 
 def costliest(model: Path) -> list[str]:
     shares = Counter[str]()
-    for finding in (each for each in report(model)["findings"] if each["fix"]):
+    for finding in (finding for finding in report(model)["findings"] if finding["fix"]):
         shares[finding["rule"]] += finding["time_share"] or 0
     return [rule for rule, share in shares.most_common(2) if share >= _NOTABLE_SHARE]
 
@@ -66,7 +66,7 @@ def measure(model: Path, folder: Path, seconds: float, against: Path | None) -> 
             Runtime.get().load_program(against).load_method("forward"), 0, 0, 0, 0
         )
     times = latencies(ways, list(torch.export.load(model).example_inputs[0]), seconds)
-    gains = {name: quartiles(times[""], each)[1] for name, each in times.items() if name}
+    gains = {name: quartiles(times[""], seconds)[1] for name, seconds in times.items() if name}
     cells = (
         f"{name} {gain:.2f}" + (f" ({estimates[name]:.2f})" if name in estimates else "")
         for name, gain in gains.items()

@@ -48,7 +48,7 @@ def lower(model: Path, passes: list[Any], destination: Path) -> Lowered:
     ).to_executorch()
     destination.write_bytes(executable.buffer)
     plan = executable.executorch_program.execution_plan[0]
-    calls = [each.instr_args for each in plan.chains[0].instructions]
+    calls = [instruction.instr_args for instruction in plan.chains[0].instructions]
     counts = (
         sum(hasattr(call, field) for call in calls) for field in ("delegate_index", "op_index")
     )

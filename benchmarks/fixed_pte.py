@@ -41,12 +41,12 @@ def report(model: Path, scratch: Path) -> None:
                 [*EDGELINT, *options, "--exit-zero", path], check=True, capture_output=True
             )
         with open_model(str(path)) as (read, _):
-            program = next(each for each in read.programs if each.name == "forward")
+            program = next(method for method in read.programs if method.name == "forward")
         modules[name] = portable_lib._load_for_executorch(str(path))
         facts[name] = (
             f"{(program.arena_bytes or 0) / 1e6:.1f} MB | {path.stat().st_size / 1e6:.1f} MB"
         )
-    inputs = [_input(each) for each in program.user_inputs if each]
+    inputs = [_input(value) for value in program.user_inputs if value]
     results = {name: module.forward(inputs)[0] for name, module in modules.items()}
     times: dict[str, list[float]] = {name: [] for name in modules}
     for _ in range(_TURNS):
@@ -71,6 +71,6 @@ if __name__ == "__main__":
     portable_lib._unsafe_reset_threadpool(1)
     print("| Model | File | Latency | Speed-up (quartiles) | Arena | Size | Largest difference |")
     print("|---|---|---|---|---|---|---|")
-    for each in sys.argv[1:]:
+    for argument in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as folder:
-            report(Path(each), Path(folder))
+            report(Path(argument), Path(folder))

@@ -20,10 +20,11 @@ def with_nodes(folder: Path) -> None:
         ]
         for command, options in (("check", []), ("fix", FIX)):
             commands: dict[str, Command] = {
-                each.name: [*EDGELINT, *options, each.with_suffix(".pt2")] for each in originals
+                original.name: [*EDGELINT, *options, original.with_suffix(".pt2")]
+                for original in originals
             }
             small, large = side_by_side(commands, 2, partial(_restore, originals)).values()
-            cells = [f"{each.seconds:.2f} s, {each.megabytes:.0f} MB" for each in (small, large)]
+            cells = [f"{run.seconds:.2f} s, {run.megabytes:.0f} MB" for run in (small, large)]
             cells += [f"{after / before:.1f}" for before, after in zip(small, large, strict=True)]
             print(f"| {shape} | {command} | {' | '.join(cells)} |", flush=True)
 

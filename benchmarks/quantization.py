@@ -78,7 +78,7 @@ def images() -> Examples:
     mean, spread = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
     photographs = [(torch.tensor(n) / 255 - mean) / spread for n in load_sample_images().images]
     crops = (photographs[n % 2][n * 16 :, n * 32 :][:224, :224] for n in range(_COUNT))
-    return [(each.permute(2, 0, 1)[None].contiguous(),) for each in crops]
+    return [(crop.permute(2, 0, 1)[None].contiguous(),) for crop in crops]
 
 
 def sentences() -> Examples:
@@ -107,35 +107,36 @@ def quantized(model: Any, examples: Examples, way: str, path: Path) -> Any:
         quantization.quantize_(model, config)
         return torch.export.export(model, examples[0])
     torch.export.save(torch.export.export(model, examples[0]), path)
-    cure = ["--fix", "--no-verify", "--will-quantize", "--select", "quantizer-failure"]
-    subprocess.run([*EDGELINT, path, *cure], capture_output=True)
+    fix_options = ["--fix", "--no-verify", "--will-quantize", "--select", "quantizer-failure"]
+    subprocess.run([*EDGELINT, path, *fix_options], capture_output=True)
     config = xnnpack.get_symmetric_quantization_config(**_CONFIGS[way])
     prepared = prepare_pt2e(
         torch.export.load(path).module(), xnnpack.XNNPACKQuantizer().set_global(config)
     )
-    for each in examples[:-4]:
-        prepared(*each)
+    for example in examples[:-4]:
+        prepared(*example)
     return torch.export.export(convert_pt2e(prepared), examples[0])
 
 
 def measure(name: str, way: str, folder: Path) -> None:
     model, examples = MODELS[name]()
     path, held_out = folder / f"{name}-{way}.pt2", examples[-4:]
-    expected = torch.cat([model.eval()(*each) for each in held_out])
+    expected = torch.cat([model.eval()(*example) for example in held_out])
     program = quantized(model, examples, way, path)
     module = program.module()
-    error = torch.cat([module(*each) for each in held_out]) - expected
+    error = torch.cat([module(*example) for example in held_out]) - expected
     torch.export.save(program, path)
     np.savez(
-        folder / f"{name}.npz", *(torch.cat(each).numpy() for each in zip(*held_out, strict=True))
+        folder / f"{name}.npz",
+        *(torch.cat(batches).numpy() for batches in zip(*held_out, strict=True)),
     )
     lowered = exir.to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
     path.with_suffix(".pte").write_bytes(lowered.to_executorch().buffer)
     found = (
-        api.check(each, target="xnnpack", select=["quantization"], ignore=["float-io"])
-        for each in (path, path.with_suffix(".pte"))
+        api.check(file, target="xnnpack", select=["quantization"], ignore=["float-io"])
+        for file in (path, path.with_suffix(".pte"))
     )
-    cells = (", ".join(sorted({each.rule for each in own})) or "None" for own in found)
+    cells = (", ".join(sorted({finding.rule for finding in own})) or "None" for own in found)
     decibels = 20 * torch.log10(expected.norm() / error.norm())
     print(f"| {name} | {way} | {decibels:.1f} dB | {' | '.join(cells)} |", flush=True)
 

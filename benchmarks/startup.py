@@ -9,5 +9,5 @@ if __name__ == "__main__":
         "floor": [sys.executable, "-c", "import click"],
         "version": [CACHED[0], "--version"],
     }
-    floor, version = (each.seconds for each in side_by_side(commands, rounds=41).values())
+    floor, version = (run.seconds for run in side_by_side(commands, rounds=41).values())
     print(f"{version:.3f} s against {floor:.3f} s, which is {version / floor:.2f} times")

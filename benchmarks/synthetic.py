@@ -34,7 +34,8 @@ class Builder:
         name = f"n{len(self.nodes)}"
         self.types[name] = _TYPE | (result or {})
         inputs = [
-            {"name": key, "arg": _argument(each), "kind": 1} for key, each in arguments.items()
+            {"name": key, "arg": _argument(argument), "kind": 1}
+            for key, argument in arguments.items()
         ]
         trace = f'File "/src/net.py", line {len(self.nodes) % 7 + 1}, in forward\n    y = step(y)'
         target, outputs = f"torch.ops.aten.{operator}", [_argument(name)]

@@ -35,23 +35,25 @@ class Case:
         path = shutil.copyfile(original, "model.pt2")
         is_reported = self.verdict != "silent"
         assert (rule in rules(path, *target)) == is_reported
-        assert (rule in {each.rule for each in lint(program, self.target)}) == is_reported
+        assert (rule in {finding.rule for finding in lint(program, self.target)}) == is_reported
 
         after = report(path, *target, *FIX)
         assert after["findings"] == report(path, *target)["findings"]
-        assert (rule in {each["rule"] for each in after["findings"]}) == (self.verdict == "kept")
+        assert (rule in {finding["rule"] for finding in after["findings"]}) == (
+            self.verdict == "kept"
+        )
         assert not report(path, *target, *FIX)["models"][0]["fixed"]
         assert _besides_the_graph(path) == _besides_the_graph(original)
 
-        (mend,) = transform_passes(self.target)
-        mended = mend(program)
-        assert mended.modified == bool(after["models"][0]["fixed"])
-        remaining = {each.rule for each in lint(mended.exported_program, self.target)}
+        (fix_pass,) = transform_passes(self.target)
+        transformed = fix_pass(program)
+        assert transformed.modified == bool(after["models"][0]["fixed"])
+        remaining = {finding.rule for finding in lint(transformed.exported_program, self.target)}
         assert (rule in remaining) == (self.verdict == "kept")
-        if mended.modified:
+        if transformed.modified:
             gradients = self.has_gradients and form != "edge"
             expected = behaviour(load(original), *self.trials, gradients=gradients)
-            for candidate in (load(path), mended.exported_program):
+            for candidate in (load(path), transformed.exported_program):
                 assert_identical(behaviour(candidate, *self.trials, gradients=gradients), expected)
                 assert_metadata_is_right(candidate, self.inputs)
 
@@ -74,13 +76,13 @@ def silent(*arguments, **options):
 
 def verdicts(rule, **cases):
     """A test that holds the rule against each case, in each of its dialects."""
-    each = [
+    parameters = [
         pytest.param(case, form, id=f"{name}-{form}")
         for name, case in cases.items()
         for form in case.forms
     ]
 
-    @pytest.mark.parametrize(("case", "form"), each)
+    @pytest.mark.parametrize(("case", "form"), parameters)
     def test(case, form):
         torch.manual_seed(0)
         case.check(rule, form)

@@ -54,5 +54,5 @@ def _worker():
 
 @pytest.fixture
 def shared_worker(_worker, monkeypatch):
-    """One child for all the tests, which would otherwise each wait for torch to load."""
+    """One worker for all the tests, which would otherwise each wait for torch to load."""
     monkeypatch.setattr(Runner, "_worker", _worker)

@@ -1,4 +1,4 @@
-"""Holds the forecast against what ExecuTorch really does, in a child that may abort."""
+"""Compares the forecast with what ExecuTorch really does, in a worker that may abort."""
 
 import atexit
 import tempfile
@@ -47,7 +47,7 @@ def predicted(path, target, *options):
     """The facts, and the findings that are errors."""
     result = report(path, "--target", target, *INSTALLED, *options)
     (forecast,) = result["models"][0]["forecasts"]
-    errors = [each for each in result["findings"] if each["severity"] == "error"]
+    errors = [finding for finding in result["findings"] if finding["severity"] == "error"]
     if forecast["outcome"] not in ("runs", "lowers"):
         return Facts(forecast["outcome"]), errors
     return Facts(*(forecast[field] for field in Facts._fields)), errors

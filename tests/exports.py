@@ -11,7 +11,7 @@ from torch._export import utils as export_utils
 from torch.utils import _pytree as pytree
 
 # Each decomposition has torch list the same operators some 40 times over, which took a sixth of
-# the tests' time. The product's own child process is left as it is.
+# the tests' time. The product's own worker process is left as it is.
 export_utils._materialize_cpp_cia_ops = cache(export_utils._materialize_cpp_cia_ops)
 
 FORMS = ("aten", "core", "edge")
@@ -27,11 +27,11 @@ class Function(torch.nn.Module):
     def __init__(self, function, **state):
         super().__init__()
         self.function, self.is_stateful = function, bool(state)
-        for name, each in state.items():
-            if type(each) is torch.Tensor:
-                self.register_buffer(name, each)
+        for name, value in state.items():
+            if type(value) is torch.Tensor:
+                self.register_buffer(name, value)
             else:
-                setattr(self, name, each)
+                setattr(self, name, value)
 
     def forward(self, *inputs):
         return self.function(self, *inputs) if self.is_stateful else self.function(*inputs)
@@ -112,10 +112,14 @@ def _watched(module, argument_lists, gradients):
                 *outputs,
                 *pytree.tree_leaves(arguments),
                 # to_edge makes buffers of the source's numbers, which no caller knows of.
-                *(each for name, each in module.named_buffers() if "_lifted_tensor" not in name),
+                *(
+                    buffer
+                    for name, buffer in module.named_buffers()
+                    if "_lifted_tensor" not in name
+                ),
                 *module.parameters(),
             ]
-            tensors = [each for each in everything if isinstance(each, torch.Tensor)]
+            tensors = [tensor for tensor in everything if isinstance(tensor, torch.Tensor)]
             memory = [tensor.untyped_storage().data_ptr() for tensor in tensors]
             seen.append([tensor.detach().clone() for tensor in tensors])
             seen.append(
@@ -129,12 +133,14 @@ def _watched(module, argument_lists, gradients):
 def _gradients(outputs, tensors):
     leaves = [tensor for tensor in tensors if tensor.is_leaf and tensor.requires_grad]
     losses = [
-        each.sum() for each in outputs if isinstance(each, torch.Tensor) and each.requires_grad
+        output.sum()
+        for output in outputs
+        if isinstance(output, torch.Tensor) and output.requires_grad
     ]
     found = torch.autograd.grad(sum(losses), leaves, allow_unused=True) if losses else []
     return [
-        [int(each.requires_grad) for each in outputs],
-        [each for each in found if each is not None],
+        [int(output.requires_grad) for output in outputs],
+        [gradient for gradient in found if gradient is not None],
     ]
 
 

@@ -1,4 +1,4 @@
-"""Models that fail to deploy, each with the grade of the fix that mends it."""
+"""Models that fail to deploy, each with the grade of its fix."""
 
 import math
 from typing import NamedTuple
@@ -17,14 +17,14 @@ WHOLE, INDEX = torch.arange(-8, 8).view(4, 4), torch.zeros(4, 2, dtype=torch.int
 fft, pairs = torch.fft, torch.view_as_real
 
 
-class Cure(NamedTuple):
+class FailingModel(NamedTuple):
     grade: str
     build: object  # gives a model and its inputs
     target: str = "portable"
 
 
 def of(grade, function, *inputs, target="portable"):
-    return Cure(grade, lambda: (function, *(each.clone() for each in inputs)), target)
+    return FailingModel(grade, lambda: (function, *(tensor.clone() for tensor in inputs)), target)
 
 
 def remembering(m, x):
@@ -44,7 +44,7 @@ def power_spectrum(x):
     return torch.stft(x, 16, 4, window=torch.hann_window(16), return_complex=True).abs() ** 2
 
 
-CURES = {
+FAILING_MODELS = {
     "negative pad": of("safe", lambda x: F.pad(x, (-1, 2, 1, -2), value=3), ROWS),
     "negative pad of -0.0": of("safe", lambda x: F.pad(x, (-1, 2), value=-0.0), ROWS),
     "pad of infinity": of(
@@ -60,14 +60,14 @@ CURES = {
     "narrow_copy": of("safe", lambda x: x.narrow_copy(-1, -3, 2), ROWS),
     "int32 index": of("safe", lambda x, i: x.gather(1, i), ROWS, INDEX),
     "max of the channels": of("safe", lambda x: x.max(1).values, IMAGE, target="xnnpack"),
-    "prelu of rows": Cure("safe", lambda: (nn.PReLU(8), ROWS), "xnnpack"),
+    "prelu of rows": FailingModel("safe", lambda: (nn.PReLU(8), ROWS), "xnnpack"),
     "pool by one number": of("safe", lambda x: F.avg_pool2d(x, [2]), IMAGE, target="xnnpack"),
     "pool without a batch": of("safe", lambda x: F.max_pool2d(x, 2, 2), IMAGE[0], target="xnnpack"),
-    "conv3d": Cure(
+    "conv3d": FailingModel(
         "rounding",
         lambda: (nn.Conv3d(4, 2, (2, 3, 1), (2, 1, 1), 1, (2, 1, 1), 2), noise(2, 4, 5, 4, 4)),
     ),
-    "addmm with alpha": Cure(
+    "addmm with alpha": FailingModel(
         "rounding",
         lambda: (
             Parts(lambda m, x: torch.addmm(m.a.bias, x, m.a.weight, alpha=2), a=nn.Linear(8, 8)),
@@ -75,10 +75,10 @@ CURES = {
         ),
         "xnnpack",
     ),
-    "dynamic split": Cure(
+    "dynamic split": FailingModel(
         "safe", lambda: (lambda x: torch.mul(*x.split(4, 1)), dynamic(noise(4, 8), 0))
     ),
-    "dynamic size cubed": Cure(
+    "dynamic size cubed": FailingModel(
         "safe", lambda: (lambda x: x * x.shape[0] ** 3, dynamic(noise(4, 8), 0))
     ),
     "shifts": of("safe", lambda x: (x >> 2) + (x << 3), WHOLE),
@@ -102,10 +102,10 @@ CURES = {
     "resize by a fraction": of(
         "unsafe", resized("bilinear", scale_factor=1.7), IMAGE, target="xnnpack"
     ),
-    "8-bit weights": Cure(
+    "8-bit weights": FailingModel(
         "unsafe", lambda: by_torchao(quantization.IntxWeightOnlyConfig()), "xnnpack"
     ),
-    "8-bit groups": Cure("unsafe", lambda: in_groups(torch.int8, 32), "xnnpack"),
+    "8-bit groups": FailingModel("unsafe", lambda: in_groups(torch.int8, 32), "xnnpack"),
     "magnitudes": of("rounding", lambda x: fft.rfft(x).abs(), ROWS * 1e25),
     "power spectrum": of("rounding", power_spectrum, noise(64)),
     "fft of two dimensions": of(
@@ -118,40 +118,40 @@ CURES = {
     "inverse of an odd length": of(
         "rounding", lambda x: fft.ifft(fft.fft(x)[:, 1:], norm="forward").imag, ROWS
     ),
-    "float batch norm of half": Cure("rounding", lambda: (nn.BatchNorm2d(4), IMAGE.half())),
+    "float batch norm of half": FailingModel("rounding", lambda: (nn.BatchNorm2d(4), IMAGE.half())),
     "integers plus a float": of(
         "rounding", lambda x: torch.ops.aten.add.Scalar(x, 0.5), WHOLE.int()
     ),
     "two layouts": of("safe", torch.add, IMAGE, IMAGE.to(memory_format=LAST)),
-    "channels-last layer norm": Cure(
+    "channels-last layer norm": FailingModel(
         "safe", lambda: (nn.LayerNorm(8), IMAGE.to(memory_format=LAST)), "xnnpack"
     ),
-    "channels-last weights": Cure(
+    "channels-last weights": FailingModel(
         "rounding", lambda: (layers(conv(), conv()).to(memory_format=LAST), IMAGE), "xnnpack"
     ),
     "seven dimensions": of("safe", lambda x: (x + x).relu(), noise(*[2] * 7), target="xnnpack"),
-    "state with gradients": Cure(
+    "state with gradients": FailingModel(
         "rounding",
         lambda: (Parts(remembering, key=nn.Linear(8, 8), cache=nn.Buffer(torch.zeros(6, 8))), ROWS),
     ),
-    "linears in cond": Cure(
+    "linears in cond": FailingModel(
         "rounding", lambda: (Parts(either, a=nn.Linear(8, 2), b=nn.Linear(8, 2)), ROWS), "xnnpack"
     ),
-    "bare Sequential": Cure(
+    "bare Sequential": FailingModel(
         "rounding", lambda: (nn.Sequential(conv(), nn.BatchNorm2d(4)), IMAGE), "xnnpack"
     ),
-    "conv1d, twice": Cure(
+    "conv1d, twice": FailingModel(
         "rounding",
         lambda: (Parts(lambda m, x: m.a(m.a(x)), a=nn.Conv1d(8, 8, 3)), IMAGE[0]),
         "xnnpack",
     ),
-    "int8 slices": Cure(
+    "int8 slices": FailingModel(
         "safe", lambda: int8(*after_conv(lambda y: y[:, :2] * y[:, 2:])), "xnnpack"
     ),
     "pad of integers": of(
         "safe", lambda x: pool(F.pad(rounded(x), (1, 1, 1, 1))), IMAGE, target="xnnpack"
     ),
-    "dynamic int8 of a sum": Cure(
+    "dynamic int8 of a sum": FailingModel(
         "safe",
         lambda: dynamic_int8(
             Parts(lambda m, x: m.a(x + m.b), a=conv(), b=nn.Buffer(torch.rand(1, 4, 1, 1))), IMAGE

@@ -41,8 +41,8 @@ def along_rows(layer, x):
 
 
 def quantized_product(x):
-    codes = dequantize(quantize(x))
-    return dequantize(quantize(codes @ dequantize(quantize(x.mT.contiguous())), 0.2), 0.2)
+    rounded = dequantize(quantize(x))
+    return dequantize(quantize(rounded @ dequantize(quantize(x.mT.contiguous())), 0.2), 0.2)
 
 
 def round_trip(x):

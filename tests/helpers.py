@@ -29,7 +29,9 @@ class Run(NamedTuple):
 
 
 def edgelint(*arguments):
-    result = CliRunner().invoke(cli, [str(each) for each in arguments], catch_exceptions=False)
+    result = CliRunner().invoke(
+        cli, [str(argument) for argument in arguments], catch_exceptions=False
+    )
     return Run(result.exit_code, result.stdout, result.stderr)
 
 
@@ -67,7 +69,7 @@ def seeds(usual, share=1):
 
 
 def slow(*parameters):
-    return [pytest.param(each, marks=pytest.mark.slow) for each in parameters]
+    return [pytest.param(parameter, marks=pytest.mark.slow) for parameter in parameters]
 
 
 def third_party(name):

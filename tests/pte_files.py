@@ -42,7 +42,7 @@ def kernel_calls(path):
 
 def loaded(path):
     """With the runtime's own verifier."""
-    data = [str(each) for each in Path().glob("*.ptd")] or [None]
+    data = [str(file) for file in Path().glob("*.ptd")] or [None]
     verification = portable_lib.Verification.InternalConsistency
     return portable_lib._load_for_executorch(str(path), *data, program_verification=verification)
 
@@ -60,7 +60,7 @@ def results_in_one_arena(path, calls):
 
 
 def sharing_state(is_named=True, **planning):
-    """Options for `shipped`."""
+    """Options for `write_stock_pte`."""
     planner = MemoryPlanningPass(share_mutable_buffers=True, **planning)
     return {"memory_planning_pass": planner, "emit_mutable_buffer_names": is_named}
 
@@ -82,12 +82,12 @@ def _interface(plan):
             return type(entry)
         return entry.scalar_type, entry.sizes, entry.dim_order, entry.allocation_info is None
 
-    extras = (getattr(each.val, "extra_tensor_info", None) for each in plan.values)
+    extras = (getattr(value.val, "extra_tensor_info", None) for value in plan.values)
     return (
         plan.name,
         plan.container_meta_type,
         [[described(plan.values[n].val) for n in side] for side in (plan.inputs, plan.outputs)],
-        {each.fully_qualified_name for each in extras if each},
+        {extra.fully_qualified_name for extra in extras if extra},
         plan.delegates,
     )
 
@@ -105,9 +105,9 @@ def assert_promises_hold(*calls, run=results):
     """A call is the arguments of `forward`, or a method's name and its arguments."""
     for old, new in zip(plans_of("stock.pte"), plans_of("fixed.pte"), strict=True):
         assert _interface(new) == _interface(old)
-        assert all(each in old.operators for each in new.operators)
+        assert all(operator in old.operators for operator in new.operators)
         assert _outputs_on_inputs(new) <= _outputs_on_inputs(old)
         arenas = zip(new.non_const_buffer_sizes, old.non_const_buffer_sizes, strict=True)
         assert all(after <= before for after, before in arenas)
-    named = [each if isinstance(each[0], str) else ("forward", each) for each in calls] * 2
+    named = [call if isinstance(call[0], str) else ("forward", call) for call in calls] * 2
     assert_identical(run("fixed.pte", named), run("stock.pte", named))

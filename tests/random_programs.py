@@ -100,13 +100,13 @@ def _around_idle_steps(*pairs):
     """Some faults need a step that sets them up, an idle one, and a step that shows them."""
 
     def kind(draw):
-        opening, closing = (each(draw) for each in draw.choice(pairs))
+        opening, closing = (make(draw) for make in draw.choice(pairs))
         steps = [opening, *(_idle(draw) for _ in range(draw.randint(0, 2)))]
 
         def step(x, y):
             inner = x
-            for each in steps:
-                inner = each(inner, y)
+            for apply in steps:
+                inner = apply(inner, y)
             return closing(inner, x)
 
         return step
@@ -379,7 +379,7 @@ def random_stateful_methods(seed):
             results = [y + 1 for y in function(getattr(m, read), x, x.cos() + m.count)]
             for name in () if writes_first else written:
                 writes[name](m, results[0])
-            return [*results, *(few_rows(x, each) for each in count)]
+            return [*results, *(few_rows(x, rows) for rows in count)]
 
         counts = [[torch.tensor(n)] * bool(few_rows) for n in (1, 0)]
         module = Function(forward, weight=torch.nn.Parameter(weight, False), **state)

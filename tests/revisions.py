@@ -14,7 +14,7 @@ def commit(folder=None):
     return git("rev-parse", "HEAD", cwd=folder).strip()
 
 
-def mend(path):
+def fix_file(path):
     edgelint(path, *FIX)
 
 

@@ -22,7 +22,7 @@ def results(program, arguments):
     with torch.no_grad():
         for _ in range(2):
             leaves = pytree.tree_leaves((module(*arguments), arguments))
-            seen += [each.clone() for each in leaves]
+            seen += [leaf.clone() for leaf in leaves]
         for name, buffer in module.named_buffers():
             buffer.copy_(kept[name])
     return seen
@@ -40,9 +40,9 @@ def fixed_by_rounding(program, *trials):
     path = shutil.copyfile(save(program, "original.pt2"), "model.pt2")
     fixed = report(path, *ROUNDING)["models"][0]["fixed"]
     assert not report(path, *ROUNDING)["models"][0]["fixed"]
-    (mend,) = transform_passes("xnnpack", methods=program, rounding_fixes=True)
-    expected = [results(load("original.pt2"), each) for each in trials]
-    for candidate in (load(path), mend(program).exported_program):
+    (fix_pass,) = transform_passes("xnnpack", methods=program, rounding_fixes=True)
+    expected = [results(load("original.pt2"), trial) for trial in trials]
+    for candidate in (load(path), fix_pass(program).exported_program):
         for arguments, seen in zip(trials, expected, strict=True):
             assert_close(results(candidate, arguments), seen)
         assert_metadata_is_right(candidate, trials[0])
@@ -64,13 +64,13 @@ def left(*arguments, **options):
 
 
 def verdicts(rule, **cases):
-    each = [
+    parameters = [
         pytest.param(case, form, id=f"{name}-{form}")
         for name, case in cases.items()
         for form in case.forms
     ]
 
-    @pytest.mark.parametrize(("case", "form"), each)
+    @pytest.mark.parametrize(("case", "form"), parameters)
     def test(case, form):
         program = export(case.model, *case.trials[0], form=form, **case.options)
         assert (rule in fixed_by_rounding(program, *case.trials)) == case.is_fixed

@@ -75,8 +75,8 @@ def lower(program, target, passes=None):
 def cost(executable):
     """By ExecuTorch's own account of the .pte."""
     calls = [
-        each.instr_args
-        for each in executable.executorch_program.execution_plan[0].chains[0].instructions
+        instruction.instr_args
+        for instruction in executable.executorch_program.execution_plan[0].chains[0].instructions
     ]
     return Cost(
         *(sum(hasattr(call, field) for call in calls) for field in ("delegate_index", "op_index"))
@@ -99,5 +99,5 @@ def cost_of(lowered, target):
 
 def run(executable, *inputs, calls=1):
     method = Runtime.get().load_program(executable.buffer).load_method("forward")
-    results = [[each.clone() for each in method.execute(list(inputs))] for _ in range(calls)]
+    results = [[output.clone() for output in method.execute(list(inputs))] for _ in range(calls)]
     return results[0] if calls == 1 else results

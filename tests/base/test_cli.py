@@ -147,10 +147,12 @@ def renumber(parsed):
 
 
 def test_renumbered_nodes_are_no_difference(model):
-    twin = edit(shutil.copyfile(model, "twin.pt2"), renumber)
-    assert edgelint("show", model).out != edgelint("show", twin).out
-    assert edgelint("show", "--by-module", model).out == edgelint("show", "--by-module", twin).out
-    assert edgelint("diff", model, twin).out == "No differences.\n"
+    duplicate = edit(shutil.copyfile(model, "twin.pt2"), renumber)
+    assert edgelint("show", model).out != edgelint("show", duplicate).out
+    assert (
+        edgelint("show", "--by-module", model).out == edgelint("show", "--by-module", duplicate).out
+    )
+    assert edgelint("diff", model, duplicate).out == "No differences.\n"
 
 
 def test_diff_shows_operators_and_findings(model):
@@ -174,7 +176,7 @@ def test_diff_notices_other_weights_and_other_arguments(model):
 @pytest.mark.parametrize("name", ["with space.pt2", "modèle 模型.pt2", "-dash.pt2", "UPPER.PT2"])
 def test_odd_paths_are_found_and_fixed(model, name):
     model.rename(name)
-    assert {each["path"] for each in findings()} == {name}
+    assert {finding["path"] for finding in findings()} == {name}
     assert edgelint("--", name).code == 1
     assert edgelint(*FIX, name).code == 0
 

@@ -28,11 +28,11 @@ def put(path, text=None):
 
 
 def checked(*arguments):
-    return [Path(each["path"]).as_posix() for each in report(*arguments)["models"]]
+    return [Path(checked["path"]).as_posix() for checked in report(*arguments)["models"]]
 
 
 def unused(*arguments):
-    return [each["what"] for each in report(*arguments)["unused_silences"]]
+    return [silence["what"] for silence in report(*arguments)["unused_silences"]]
 
 
 def test_the_nearest_configuration_governs_each_model():
@@ -54,8 +54,11 @@ def test_overrides_ship_one_repository_to_several_targets():
         '[[overrides]]\npaths = ["android/"]\ntarget = "xnnpack"',
     )
     put("android/model.pt2"), put("mcu/model.pt2")
-    assert [each["severity"] for each in findings()] == ["note", "warning"]
-    assert [each["severity"] for each in findings("--target", "portable")] == ["warning", "warning"]
+    assert [finding["severity"] for finding in findings()] == ["note", "warning"]
+    assert [finding["severity"] for finding in findings("--target", "portable")] == [
+        "warning",
+        "warning",
+    ]
 
 
 def test_fix_options_come_from_the_configuration_too(model):
@@ -257,7 +260,7 @@ def test_a_walk_passes_over_the_attribute_files_of_macos(model):
         'tool = {edgelint = {select = ["casts"]}}',
     ],
 )
-def test_every_spelling_of_the_table_is_found(model, text):
+def test_the_table_is_found_however_it_is_written(model, text):
     put("pyproject.toml", text)
     assert rules() == {"cast-chain"}
 

@@ -48,10 +48,10 @@ def assert_untouched(model):
 
 
 def test_the_same_input_gives_the_same_bytes(either):
-    twin = Path(shutil.copyfile(either, f"twin{either.suffix}"))
-    for path, seed in ((either, "1"), (twin, "2")):
+    duplicate = Path(shutil.copyfile(either, f"twin{either.suffix}"))
+    for path, seed in ((either, "1"), (duplicate, "2")):
         assert in_subprocess(path, *FIX, env=os.environ | {"PYTHONHASHSEED": seed}).code == 0
-    assert either.read_bytes() == twin.read_bytes() != ORIGINALS[either.suffix]
+    assert either.read_bytes() == duplicate.read_bytes() != ORIGINALS[either.suffix]
 
 
 def test_a_clean_file_is_not_rewritten(either):
@@ -138,7 +138,7 @@ def test_a_kill_at_any_point_leaves_a_whole_model(either):
         either.write_bytes(ORIGINALS[either.suffix])
         was_killed = killed_at(calls, either, *FIX)
         seen.add((either.read_bytes(), len(os.listdir())))
-        assert [each["path"] for each in report()["models"]] == [either.name]
+        assert [checked["path"] for checked in report()["models"]] == [either.name]
         if not was_killed:
             break
     assert seen == {(ORIGINALS[either.suffix], 3), (fixed, 2)}, (
@@ -154,7 +154,7 @@ def test_fixes_at_once_agree(either):
     ]
     reports = [run.communicate()[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0, 0]
-    assert sum("Fixed" in each for each in reports) == 1
+    assert sum("Fixed" in text for text in reports) == 1
     assert rules(path) <= {"not-delegated"}
     assert sorted(os.listdir()) == [".git", path.name]
 

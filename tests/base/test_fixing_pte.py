@@ -49,13 +49,13 @@ def segments_of(data):
 
 def test_the_four_namesakes_go_and_the_figures_are_the_new_files():
     path = copy_of("portable-1.6.pte")
-    assert {each["fix"]["safety"] for each in findings(path) if each["rule"] in NET_RULES} == {
-        "safe"
-    }
+    assert {
+        finding["fix"]["safety"] for finding in findings(path) if finding["rule"] in NET_RULES
+    } == {"safe"}
     (model,) = report(path, *FIX)["models"]
     assert model["fixed"] == dict.fromkeys(NET_RULES, 1)
     assert model["forecasts_after_fix"] == report(path)["models"][0]["forecasts"]
-    before, after = (model[f"forecasts_{each}_fix"][0] for each in ("before", "after"))
+    before, after = (model[f"forecasts_{when}_fix"][0] for when in ("before", "after"))
     assert after["file_bytes"] == path.stat().st_size
     assert after["arena_bytes"] <= before["arena_bytes"]
     assert after["cpu_operators"].keys() < before["cpu_operators"].keys()
@@ -70,7 +70,7 @@ def test_blobs_and_weights_are_copied_and_stay_aligned(backend):
     fixed = Path("model.pte").read_bytes()
     assert [data for _, data in segments_of(fixed)] == [data for _, data in segments_of(original)]
     assert all(start % 128 == 0 for start, data in segments_of(fixed) if data)
-    old, new = (tables_of(each)["execution_plan"][0] for each in (original, fixed))
+    old, new = (tables_of(data)["execution_plan"][0] for data in (original, fixed))
     assert all(old[key] == new[key] for key in ("name", "delegates", "container_meta_type"))
 
 
@@ -91,10 +91,10 @@ def test_diff_shows_the_graph_and_the_arena_and_writes_nothing():
 def test_a_field_from_the_future_keeps_the_file_as_it_is(table, monkeypatch):
     def with_a_new_field(plan, *arguments):
         update_method(plan, *arguments)
-        entries = [each["val"] for each in plan["values"]]
-        entries += [each["instr_args"] for each in plan["chains"][0]["instructions"]]
-        for each in (each for each in entries if each.kind is table):
-            each["novel"] = 7
+        entries = [value["val"] for value in plan["values"]]
+        entries += [instruction["instr_args"] for instruction in plan["chains"][0]["instructions"]]
+        for entry in (entry for entry in entries if entry.kind is table):
+            entry["novel"] = 7
 
     def encoded(root, *arguments):
         return encode(Draft(root.kind, **root, novel=7), *arguments)
@@ -108,8 +108,8 @@ def test_a_field_from_the_future_keeps_the_file_as_it_is(table, monkeypatch):
         assert report(path, *FIX, "--select", "noop-clone")["models"][0]["fixed"]
     newer = path.read_bytes()
     result = report(path, *FIX)
-    assert "cast-chain" in {each["rule"] for each in result["findings"]}
-    assert not any(each["fix"] for each in result["findings"])
+    assert "cast-chain" in {finding["rule"] for finding in result["findings"]}
+    assert not any(finding["fix"] for finding in result["findings"])
     assert f"it has an unknown field 15 of {table.__name__}" in result["models"][0]["remarks"][0]
     assert path.read_bytes() == newer
 
@@ -200,7 +200,7 @@ def test_a_delegates_scratch_memory_is_planned_too(monkeypatch):
     assert report(path, *FIX)["models"][0]["fixed"]
     with open_model(str(path)) as (model, _):
         (program,) = model.programs
-    ((call, (scratch,)),) = [each for each in program.pte.scratch.items() if each[1]]
+    ((call, (scratch,)),) = [pair for pair in program.pte.scratch.items() if pair[1]]
     places = program.pte.places
     assert places[scratch].end <= program.arena_bytes < 4096
     assert not any(

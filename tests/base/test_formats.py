@@ -55,7 +55,8 @@ def data_offsets(path):
 def test_every_container_is_read_and_fixed(name, source):
     path, before = copy(f"{name}.pt2"), members(DATA / f"{name}.pt2")
     lines = {
-        each["rule"]: each["source"] for each in findings(path, "--select", ",".join(NET_RULES))
+        finding["rule"]: finding["source"]
+        for finding in findings(path, "--select", ",".join(NET_RULES))
     }
     assert lines == {
         rule: {"path": "models/net.py", "line": line}
@@ -79,8 +80,8 @@ def test_unnamed_arguments_are_filled_in_by_position():
     path = copy("edge-saved-by-torch-export.pt2")
     edgelint(path, *FIX)
     pool = graph_of(document(path))["nodes"][1]["inputs"]
-    assert [each["name"] for each in pool] == [""] * 4
-    assert [each["arg"]["as_ints"] for each in pool[1:]] == [[3, 3], [2, 2], [1, 1]]
+    assert [argument["name"] for argument in pool] == [""] * 4
+    assert [argument["arg"]["as_ints"] for argument in pool[1:]] == [[3, 3], [2, 2], [1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +202,7 @@ def nested(graph):
     graph["nodes"] += inner["nodes"]
 
 
-def twin_members(path):
+def duplicate_members(path):
     with pytest.warns(UserWarning), zipfile.ZipFile(path, "a") as archive:
         archive.writestr("torch-2.13/byteorder", "big")
 
@@ -238,7 +239,7 @@ BAD_INPUTS = {
     ),
     "expected list": break_graph(lambda graph: graph.update(nodes=7)),
     "nested more than": break_graph(nested),
-    "two members named": twin_members,
+    "two members named": duplicate_members,
 }
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from helpers import DATA, NET_RULES, ROOT, edgelint, edit, findings, git, report, rules, tool
-from revisions import SINCE, clone_twice, commit, comparison, mend, spoil
+from revisions import SINCE, clone_twice, commit, comparison, fix_file, spoil
 
 CONFIG, HEAD = Path("edgelint.toml"), ("--since", "HEAD")
 
 
 def test_what_the_base_branch_did_later_does_not_count(model):
-    commit(), git("branch", "topic"), mend(model), commit(), git("switch", "topic")
+    commit(), git("branch", "topic"), fix_file(model), commit(), git("switch", "topic")
     Path("README").write_text("words"), commit()
     assert edgelint("--since", "main").code == 0
     assert comparison("--since", "main")["status"] == "unchanged"
@@ -23,7 +23,7 @@ def test_what_the_base_branch_did_later_does_not_count(model):
 @pytest.fixture
 def submodule(model, tmp_path_factory):
     library = tmp_path_factory.mktemp("library")
-    mend(shutil.move(model, library / "model.pt2"))
+    fix_file(shutil.move(model, library / "model.pt2"))
     commit(library), git("init", "--initial-branch=main")
     git("-c", "protocol.file.allow=always", "submodule", "add", library.as_uri(), "models")
     commit()
@@ -55,7 +55,7 @@ def test_a_submodule_is_compared_at_the_commit_that_the_revision_names(submodule
 def test_each_version_is_judged_by_its_own_settings(model, before, after, new, named):
     CONFIG.write_text(before), commit(), CONFIG.write_text(after)
     options = (*HEAD, "--executorch", "1.4", *named)
-    news = {each["rule"] for each in findings(*options) if each["change"] != "unchanged"}
+    news = {finding["rule"] for finding in findings(*options) if finding["change"] != "unchanged"}
     assert new in news if new else not news
     assert edgelint(*options).code == bool(new)
 
@@ -105,7 +105,7 @@ def test_a_symbolic_link_is_followed_in_both_versions(model, through, tmp_path_f
     real = (
         tmp_path_factory.mktemp("outside") / "a.bin" if through == "outside" else "store/first.bin"
     )
-    mend(shutil.move(model, real))
+    fix_file(shutil.move(model, real))
     model.symlink_to(real if through == "outside" else through), commit()
     assert comparison(*SINCE)["status"] == "unchanged"
     spoil("store/second.bin"), model.unlink(), model.symlink_to("store/second.bin")
@@ -114,7 +114,7 @@ def test_a_symbolic_link_is_followed_in_both_versions(model, through, tmp_path_f
 
 @pytest.mark.parametrize("way", ["--assume-unchanged", "--skip-worktree", "GIT_LITERAL_PATHSPECS"])
 def test_telling_git_to_look_away_hides_no_change(model, way, monkeypatch):
-    mend(model), commit()
+    fix_file(model), commit()
     git("update-index", way, model) if way.startswith("-") else monkeypatch.setenv(way, "1")
     assert comparison(*SINCE)["status"] == "unchanged"
     spoil(model)
@@ -130,7 +130,7 @@ def test_with_real_git_lfs(model, storage, tmp_path_factory):
             "lfs.storage",
             tmp_path_factory.mktemp("lfs") if storage == "absolute" else storage,
         )
-    git("lfs", "track", "*.pt2"), mend(model), commit()
+    git("lfs", "track", "*.pt2"), fix_file(model), commit()
     assert git("cat-file", "blob", "HEAD:model.pt2").startswith("version https://git-lfs")
     git("update-index", "--assume-unchanged", model)
     assert comparison(*SINCE)["status"] == "unchanged"
@@ -170,7 +170,7 @@ def test_writing_a_baseline_for_some_rules_keeps_the_others(model, options, is_o
         shutil.copyfile(DATA / "baseline-v1.json", "accepted.json")
     edgelint("--write-baseline", "accepted.json", *options)
     listed = json.loads(Path("accepted.json").read_text())["findings"]
-    assert {each["rule"] for each in listed} >= NET_RULES
+    assert {finding["rule"] for finding in listed} >= NET_RULES
     assert not findings("--baseline", "accepted.json")
 
 

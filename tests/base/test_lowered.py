@@ -64,7 +64,7 @@ def test_a_record_is_never_rewritten(name):
     assert (run.code, path.read_bytes()) == (0, (DATA / name).read_bytes())
     assert "left as it is, because" in run.out
     found = findings(path, "--ignore", "delegate-split")
-    assert all(each["fix"] is None and "lower" in each["help"] for each in found)
+    assert all(finding["fix"] is None and "lower" in finding["help"] for finding in found)
 
 
 def test_a_missing_backend_is_reported():
@@ -179,7 +179,7 @@ def test_the_small_programs_are_clean(name):
 def test_stories_on_qnn():
     path = third_party("stories260k-qnn.pte")
     on_qnn = findings(path, "--target", "qnn")
-    assert {(each["rule"], each["severity"]) for each in on_qnn} == {
+    assert {(finding["rule"], finding["severity"]) for finding in on_qnn} == {
         ("missing-quant-params", "note")
     }
     assert "uint16" in json.dumps(on_qnn)

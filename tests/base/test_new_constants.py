@@ -41,7 +41,7 @@ def computed(request):
 def state_of(path):
     with open_model(str(path)) as (model, _):
         (program,) = model.programs
-        return {each.state_name: program.weights.elements(each) for each in program.state}
+        return {value.state_name: program.weights.elements(value) for value in program.state}
 
 
 def storages(path):
@@ -50,7 +50,9 @@ def storages(path):
     for name, data in members(path).items():
         if "sample" not in name and "example" not in name and data.startswith(b"PK"):
             found += [
-                each for each in zipfile.ZipFile(io.BytesIO(data)).namelist() if "/data/" in each
+                member
+                for member in zipfile.ZipFile(io.BytesIO(data)).namelist()
+                if "/data/" in member
             ]
         elif "/weights/weight_" in name or "/constants/tensor_" in name:
             found.append(name)
@@ -77,18 +79,20 @@ def test_constants_come_and_what_nothing_reads_goes(computed):
 
 
 def test_the_same_bytes_come_out_each_time(computed):
-    twin = Path(shutil.copyfile(computed, "twin.pt2"))
+    duplicate = Path(shutil.copyfile(computed, "twin.pt2"))
     report(computed, *ROUNDING)
-    in_subprocess(twin, *ROUNDING, env=os.environ | {"PYTHONHASHSEED": "7"})
-    fixed = twin.read_bytes()
-    report(twin, *ROUNDING)
-    assert computed.read_bytes() == fixed == twin.read_bytes()
+    in_subprocess(duplicate, *ROUNDING, env=os.environ | {"PYTHONHASHSEED": "7"})
+    fixed = duplicate.read_bytes()
+    report(duplicate, *ROUNDING)
+    assert computed.read_bytes() == fixed == duplicate.read_bytes()
 
 
 def test_it_takes_opting_in_and_is_unsafe_to_an_old_reader(computed):
     original = computed.read_bytes()
     found = findings(computed, *FIX, *XNNPACK, "--select", "cpu-fallback")
-    assert [each["fix"] for each in found] == [{"safety": "unsafe", "changes": "rounding"}] * 2
+    assert [finding["fix"] for finding in found] == [
+        {"safety": "unsafe", "changes": "rounding"}
+    ] * 2
     assert computed.read_bytes() == original
     Path("edgelint.toml").write_text("rounding-fixes = true")
     assert report(computed, *FIX, *XNNPACK)["models"][0]["fixed"] == {"cpu-fallback": 2}
@@ -127,19 +131,19 @@ def test_nothing_is_computed_from_a_weight_that_fails_its_checksum():
 
 def test_a_tensor_that_another_program_stores_in_the_same_member_stays():
     contents = members(DATA / "computed-2.13.pt2")
-    for name in [each for each in contents if each.rpartition("/")[2].startswith("model")]:
+    for name in [member for member in contents if member.rpartition("/")[2].startswith("model")]:
         folder, _, file = name.rpartition("/")
         contents[f"{folder}/{file.replace('model', 'other', 1)}"] = contents[name]
     graph = next(name for name in contents if name.endswith("other.json"))
     document = json.loads(contents[graph])
     norm = document["graph_module"]["graph"]["nodes"][1]  # becomes what numpy does not compute here
     norm["target"] = "torch.ops.aten.hypot.default"
-    norm["inputs"] = [{**each, "name": ""} for each in norm["inputs"][:2]]
+    norm["inputs"] = [{**argument, "name": ""} for argument in norm["inputs"][:2]]
     path = write_zip("model.pt2", contents | {graph: json.dumps(document)})
     assert report(path, *ROUNDING)["models"][0]["fixed"]
     with open_model(str(path)) as (model, _):
-        assert all(each.weights.elements(v) for each in model.programs for v in each.state)
-        assert [any("original" in v.name for v in each.state) for each in model.programs] == [
+        assert all(program.weights.elements(v) for program in model.programs for v in program.state)
+        assert [any("original" in v.name for v in program.state) for program in model.programs] == [
             False,
             True,
         ]

@@ -21,7 +21,9 @@ def place(location):
 
 
 def hashes(run):
-    return {each["ruleId"]: each["partialFingerprints"]["edgelint/v1"] for each in run["results"]}
+    return {
+        result["ruleId"]: result["partialFingerprints"]["edgelint/v1"] for result in run["results"]
+    }
 
 
 def test_json_has_the_promised_fields(model, source):
@@ -75,7 +77,7 @@ def test_the_uploader_has_no_model_to_hash_and_no_hash_to_disagree_with(model, s
     """It hashes each file that a result names with a line."""
     shutil.copyfile(DATA / "xnnpack-1.6.pte", "app.pte")
     results = sarif_run()["results"]
-    places = [place(each["locations"][0]) for each in results]
+    places = [place(result["locations"][0]) for result in results]
     assert {(path, bool(line)) for path, line in places} == {
         ("models/net.py", True),
         ("app.pte", False),
@@ -87,7 +89,9 @@ def test_the_uploader_has_no_model_to_hash_and_no_hash_to_disagree_with(model, s
 def test_models_share_the_room_under_the_cap(model, monkeypatch):
     monkeypatch.setattr(sarif, "MAX_RESULTS", 5)
     names = [shutil.copyfile(model, f"{n}.pt2") for n in range(5)]
-    assert sorted(place(each["locations"][0])[0] for each in sarif_run(*names)["results"]) == names
+    assert (
+        sorted(place(result["locations"][0])[0] for result in sarif_run(*names)["results"]) == names
+    )
 
 
 def test_fingerprints_are_distinct_and_survive_a_re_export(model, source):
@@ -101,7 +105,7 @@ def test_fingerprints_are_distinct_and_survive_a_re_export(model, source):
 def test_past_the_limits_the_most_severe_are_kept(model, monkeypatch):
     monkeypatch.setattr(sarif, "MAX_RESULTS", 3)
     run = sarif_run()
-    assert [each["level"] for each in run["results"]] == ["warning"] * 3
+    assert [result["level"] for result in run["results"]] == ["warning"] * 3
     assert "1 findings" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]
     monkeypatch.setattr(markdown, "MAX_BYTES", 1000)
     summary = edgelint("--output-format", "markdown").out
@@ -157,8 +161,8 @@ def test_text_from_a_model_stays_text(model, format):
         assert "##[" not in output
         commands = [line for line in output.splitlines() if line.lstrip().startswith("::")]
         assert all(
-            re.match(r"::(error|warning|notice) file=[^:,]+,line=1,title=edgelint[^:,]*::", each)
-            for each in commands
+            re.match(r"::(error|warning|notice) file=[^:,]+,line=1,title=edgelint[^:,]*::", command)
+            for command in commands
         )
         assert format == "github" or not commands
     assert "set-output" in run.out

@@ -10,13 +10,15 @@ BOTH = ("--target", "portable", "--target", "xnnpack")
 
 
 def targets(*arguments):
-    return [each["target"] for each in report(*arguments)["models"][0]["forecasts"]]
+    return [forecast["target"] for forecast in report(*arguments)["models"][0]["forecasts"]]
 
 
 def test_every_way_to_name_them(model):
     wanted = ["portable", "xnnpack"]
     assert targets(*BOTH) == targets("--target", "portable, XNNPACK,portable") == wanted
-    assert {name for each in api.check(model, target=wanted) for name in each.targets} == {*wanted}
+    assert {name for finding in api.check(model, target=wanted) for name in finding.targets} == {
+        *wanted
+    }
     Path("edgelint.toml").write_text(f"target = {wanted}")
     assert (targets(), targets("--target", "vulkan")) == (wanted, ["vulkan"])
 
@@ -31,7 +33,7 @@ def test_a_finding_appears_once_with_its_targets_and_its_worst_severity(model):
     clone = only("noop-clone", *BOTH)
     assert (clone["targets"], clone["severity"]) == (["portable", "xnnpack"], "warning")
     assert only("noop-clone", "--target", "xnnpack")["severity"] == "note"
-    assert [each["targets"] for each in findings(*BOTH, "--select", "int64-cast")] == []
+    assert [finding["targets"] for finding in findings(*BOTH, "--select", "int64-cast")] == []
 
 
 def test_the_summary_is_a_table(model):

@@ -16,36 +16,36 @@ from helpers import (
     only,
     rules,
 )
-from revisions import SINCE, clone_twice, commit, comparison, mend, spoil
+from revisions import SINCE, clone_twice, commit, comparison, fix_file, spoil
 
 
 def test_the_findings_of_an_unchanged_model_do_not_fail(model):
     commit()
     assert (edgelint(*SINCE).code, edgelint().code) == (0, 1)
     assert comparison(*SINCE)["status"] == "unchanged"
-    assert {each["change"] for each in findings(*SINCE)} == {"unchanged"}
+    assert {finding["change"] for finding in findings(*SINCE)} == {"unchanged"}
 
 
 def test_a_change_for_the_worse_fails_with_its_figures(model):
-    mend(model), commit(), spoil(model)
+    fix_file(model), commit(), spoil(model)
     run = edgelint(*SINCE)
     assert run.code == 1
     assert "outcome: runs -> fails to lower" in run.out
     assert comparison(*SINCE)["is_worse"]
-    assert {each["change"] for each in findings(*SINCE)} == {"new"}
+    assert {finding["change"] for finding in findings(*SINCE)} == {"new"}
     summary = edgelint(*SINCE, "--output-format", "markdown").out.splitlines()
     assert summary[6].startswith("| model.pt2 | changed | xnnpack | runs → fails to lower |")
 
 
 def test_a_change_for_the_better_passes_and_names_what_is_gone(model):
-    commit(), mend(model)
+    commit(), fix_file(model)
     assert edgelint(*SINCE).code == 0
-    assert {each["rule"] for each in comparison("--since", "HEAD")["gone"]} >= NET_RULES
+    assert {finding["rule"] for finding in comparison("--since", "HEAD")["gone"]} >= NET_RULES
 
 
 def test_a_finding_that_grew_fails_alone(model):
     commit(), clone_twice(model)
-    changes = {each["rule"]: each["change"] for each in findings("--since", "HEAD")}
+    changes = {finding["rule"]: finding["change"] for finding in findings("--since", "HEAD")}
     assert (changes["noop-clone"], changes["cast-chain"]) == ("grown", "unchanged")
     run = edgelint("--since", "HEAD")
     assert (run.code, "warning[cast-chain]" in run.out) == (1, False)
@@ -73,7 +73,7 @@ def test_an_lfs_object_is_read_if_it_is_present(model):
     model.write_text(
         f"version https://git-lfs.github.com/spec/v1\noid sha256:{name}\nsize {len(data)}\n"
     )
-    commit(), spoil(model), mend(model)
+    commit(), spoil(model), fix_file(model)
     assert_one_line_error(edgelint(*SINCE), "model.pt2", "git lfs fetch origin")
     held = Path(".git/lfs/objects", name[:2], name[2:4], name)
     held.parent.mkdir(parents=True)
@@ -82,7 +82,7 @@ def test_an_lfs_object_is_read_if_it_is_present(model):
 
 
 def test_a_shallow_clone_is_told_a_command_that_works(model, project, monkeypatch):
-    commit(), git("switch", "--create", "topic"), mend(model), commit()
+    commit(), git("switch", "--create", "topic"), fix_file(model), commit()
     git("clone", "--depth=1", project.as_uri(), "shallow")
     monkeypatch.chdir("shallow")
     run = edgelint("--since", "origin/main")
@@ -98,8 +98,8 @@ def test_an_unknown_revision_is_named(model, name):
     assert not Path("written").exists()
 
 
-def test_mending_a_broken_file_does_not_fail(model):
-    model.write_text("broken"), commit(), spoil(model), mend(model)
+def test_fixing_a_broken_file_does_not_fail(model):
+    model.write_text("broken"), commit(), spoil(model), fix_file(model)
     run = edgelint(*SINCE)
     assert (run.code, "cannot be compared" in run.out) == (0, True)
 
@@ -126,7 +126,7 @@ def test_a_baseline_does_not_swallow_growth_unless_it_is_of_version_1(model):
 
 @pytest.mark.parametrize("format", ["text", "json", "sarif", "github", "markdown", "html"])
 def test_diff_takes_a_revision_in_every_format(model, format):
-    mend(model), commit(), spoil(model)
+    fix_file(model), commit(), spoil(model)
     run = edgelint("diff", "HEAD:model.pt2", model, "--output-format", format)
     assert (run.code, "noop-clone" in run.out, "aten.clone.default" in run.out) == (0, True, True)
     assert edgelint("diff", "HEAD:model.pt2", "HEAD:./model.pt2").out == "No differences.\n"

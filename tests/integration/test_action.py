@@ -11,7 +11,7 @@ import pytest
 import github
 from edgelint.cli.action.requirements import requirements
 from helpers import DATA, FIX, ROOT, edgelint, git, rules, tool
-from revisions import commit, mend, spoil
+from revisions import commit, fix_file, spoil
 
 ODD_NAME = "my models/a b;$(touch pwned)`touch pwned`'\".pt2"
 # For each action that ours uses: its inputs, and what its stand-in does with the first two.
@@ -61,7 +61,7 @@ def stand_ins(folders):
         variables = {key: f"${{{{ inputs.{n} }}}}" for key, n in zip("AB", inputs, strict=True)}
         action = {
             "name": name,
-            "inputs": {each: {} for each in inputs},
+            "inputs": {name: {} for name in inputs},
             "runs": {
                 "using": "composite",
                 "steps": [{"shell": "bash", "run": command, "env": variables}],
@@ -96,7 +96,7 @@ def test_the_action_under_act(checkout, model, source, api, tmp_path_factory):
         Path(planted).write_text("open('pwned', 'w')")
     job = [
         {"uses": "actions/checkout@v5"},
-        *(step for each in SCENARIOS.items() for step in steps(*each, results)),
+        *(step for scenario in SCENARIOS.items() for step in steps(*scenario, results)),
     ]
     Path(".github/workflows").mkdir(parents=True)
     workflow = {
@@ -134,13 +134,13 @@ def test_the_action_under_act(checkout, model, source, api, tmp_path_factory):
     assert "models/net.py" in (results / "uploaded-mobile.sarif").read_text()
     assert not rules(results / "fix.pt2")
     assert "What changed" in (results / "page.html").read_text(encoding="utf-8")
-    assert ["| model.pt2 | changed |" in each["body"] for each in api.comments] == [True]
+    assert ["| model.pt2 | changed |" in comment["body"] for comment in api.comments] == [True]
 
 
 @pytest.mark.parametrize(
     "command",
     [("actionlint",), ("zizmor", "--offline", "."), ("shellcheck", "scripts/action.sh")],
-    ids=lambda each: each[0],
+    ids=lambda command: command[0],
 )
 def test_the_workflow_linters_pass(command, checkout):
     done = subprocess.run(
@@ -224,7 +224,7 @@ def test_one_comment_is_kept_up_to_date(model, api):
     for rule, gone in (("noop-clone", "1 gone"), ("cast-chain", "2 gone")):
         edgelint(*FIX, "--select", rule)
         on_a_pull_request(api, base)
-        assert [gone in each["body"] for each in api.comments[99:]] == [False, True]
+        assert [gone in comment["body"] for comment in api.comments[99:]] == [False, True]
 
 
 def test_a_token_that_may_not_write_is_a_warning(model, api):
@@ -249,7 +249,7 @@ def checked_out(project, branch, folder="runner"):
 @pytest.fixture
 def innocent(model):
     """A change to the README, from before main spoiled the model."""
-    mend(model)
+    fix_file(model)
     base = commit()
     git("switch", "--create", "topic"), Path("README").write_text("words")
     head = commit()
@@ -271,7 +271,7 @@ def test_a_pull_request_is_not_blamed_for_what_main_did(
 
 
 def test_a_branch_is_compared_where_it_forked(model, project, monkeypatch):
-    commit(), git("branch", "topic"), mend(model), commit()
+    commit(), git("branch", "topic"), fix_file(model), commit()
     monkeypatch.chdir(checked_out(project, "topic"))
     assert run_action(since="origin/main")[1]["exit-code"] == "0"
 
@@ -341,4 +341,6 @@ def test_an_enterprise_server_keeps_no_artifact(model, host, works):
 )
 def test_the_install_follows_the_settings(model, config, inputs, expected):
     Path("edgelint.toml").write_text(config)
-    assert requirements({f"EDGELINT_{name}": each for name, each in inputs.items()})[:2] == expected
+    assert (
+        requirements({f"EDGELINT_{name}": value for name, value in inputs.items()})[:2] == expected
+    )

@@ -75,7 +75,9 @@ def measured(step, target):
     is_npu = target == "ethos-u"
     lowered = lower(quantized(target, model, IMAGE) if is_npu else export(model, IMAGE), target)
     delegates = lowered.exported_program().graph_module.children() if is_npu else ()
-    return sum(len(each.processed_bytes) for each in delegates), sum(cost_of(lowered, target))
+    return sum(len(delegate.processed_bytes) for delegate in delegates), sum(
+        cost_of(lowered, target)
+    )
 
 
 def stated(key, target):
@@ -133,25 +135,29 @@ def test_the_softmax_guard_is_six_kernels(target):
 def test_attention_becomes_one_xnnpack_call():
     program = export(lambda x: F.scaled_dot_product_attention(x.sin(), x.cos(), x), IMAGE)
     passes = transform_passes("xnnpack", extend_safe_fixes=["softmax-guard"])
-    default, mended = (lower(program, "xnnpack", each).to_executorch() for each in (None, passes))
-    assert (cost(default).delegate_calls > 2, cost(mended).delegate_calls) == (True, 1)
-    assert torch.equal(run(mended, IMAGE)[0], run(default, IMAGE)[0])
+    default, rewritten = (
+        lower(program, "xnnpack", transforms).to_executorch() for transforms in (None, passes)
+    )
+    assert (cost(default).delegate_calls > 2, cost(rewritten).delegate_calls) == (True, 1)
+    assert torch.equal(run(rewritten, IMAGE)[0], run(default, IMAGE)[0])
 
 
 def test_a_normalized_convolution_joins_xnnpack_once_its_weight_is_stored():
     convolution = torch.nn.utils.parametrizations.weight_norm(torch.nn.Conv2d(4, 4, 3))
     program = export(convolution, IMAGE)
     passes = transform_passes("xnnpack", select=["constant-computation"])
-    default, mended = (lower(program, "xnnpack", each).to_executorch() for each in (None, passes))
-    on_cpu = [each.name for each in default.executorch_program.execution_plan[0].operators]
-    assert ("aten::convolution" in on_cpu, cost(mended)) == (True, (1, 0))
-    torch.testing.assert_close(run(mended, IMAGE), run(default, IMAGE))
+    default, rewritten = (
+        lower(program, "xnnpack", transforms).to_executorch() for transforms in (None, passes)
+    )
+    on_cpu = [operator.name for operator in default.executorch_program.execution_plan[0].operators]
+    assert ("aten::convolution" in on_cpu, cost(rewritten)) == (True, (1, 0))
+    torch.testing.assert_close(run(rewritten, IMAGE), run(default, IMAGE))
 
 
 def test_without_a_target_no_fix_takes_a_model_off_ethos_u():
     program = export(lambda keep: keep.int().float() * 2, IMAGE > 0)
-    assert "cast-chain" in {each.rule for each in lint(program, "portable")}
-    assert not {each.rule for each in lint(program, select=["cast-chain"])}
+    assert "cast-chain" in {finding.rule for finding in lint(program, "portable")}
+    assert not {finding.rule for finding in lint(program, select=["cast-chain"])}
 
 
 def test_a_product_on_the_cpu_is_the_slow_addmm_that_it_really_becomes():
@@ -159,6 +165,7 @@ def test_a_product_on_the_cpu_is_the_slow_addmm_that_it_really_becomes():
     model = Function(lambda m, x, y: m.attention(x, y, y)[0], attention=attention)
     path = save(export(model, noise(1, 9, 64), noise(1, 7, 64)))
     counts = (
-        each.cpu_operators for each in (predicted(path, "xnnpack")[0], really(path, "xnnpack"))
+        outcome.cpu_operators
+        for outcome in (predicted(path, "xnnpack")[0], really(path, "xnnpack"))
     )
-    assert [each["aten::addmm"] for each in counts] == [2, 2]
+    assert [count["aten::addmm"] for count in counts] == [2, 2]

@@ -33,14 +33,16 @@ def decoder(
 ):
     def step(m, tokens, positions):
         x = m.table(tokens)
-        query, key, value = (each(x).unflatten(-1, (-1, DEPTH)) for each in (m.q, m.k, m.v))
+        query, key, value = (
+            projection(x).unflatten(-1, (-1, DEPTH)) for projection in (m.q, m.k, m.v)
+        )
         if dim == 2:
             caches = [m.keys.index_copy_(2, positions, key.transpose(1, 2)), m.values]
             m.values[:, :, positions] = value.transpose(1, 2)
         else:
             pairs = ((m.keys, key), (m.values, value))
             caches = [old.index_copy_(1, positions, new).transpose(1, 2) for old, new in pairs]
-        repeated = (each.repeat_interleave(2, 1) for each in caches)
+        repeated = (cache.repeat_interleave(2, 1) for cache in caches)
         sees = mask(torch.arange(CONTEXT), positions)
         found = F.scaled_dot_product_attention(query.transpose(1, 2), *repeated, sees, scale=scale)
         return found.transpose(1, 2).flatten(2) + also(m)
@@ -86,7 +88,7 @@ def test_the_cache_is_written_in_place_to_the_end_of_the_context(options, is_cau
     forecast, truth = predicted(path, "xnnpack")[0], really(path, "xnnpack")
     assert (forecast.outcome, truth.outcome) == ("runs", "runs")
     assert not {"aten::index_put", "aten::copy_"} & {*truth.cpu_operators, *forecast.cpu_operators}
-    assert not [each for each in findings(path, *XNNPACK) if "sdpa" in each["message"]]
+    assert not [finding for finding in findings(path, *XNNPACK) if "sdpa" in finding["message"]]
 
 
 @pytest.mark.parametrize(
@@ -156,8 +158,8 @@ def test_times_are_compared_only_at_one_size():
     one = decoder(path="one.pt2")
     many = decoder(length=48, is_dynamic=True, path="many.pt2")
     assert "Shares of time are for a prefill of 48 tokens" in edgelint(many, *XNNPACK).out
-    old, new = (report(each, *XNNPACK)["models"][0]["forecasts"][0] for each in (many, one))
-    step = next(each["milliseconds"] for each in old["timings"] if each["shape"] == [1, 1])
+    old, new = (report(file, *XNNPACK)["models"][0]["forecasts"][0] for file in (many, one))
+    step = next(timing["milliseconds"] for timing in old["timings"] if timing["shape"] == [1, 1])
     assert old["milliseconds"] > 1.5 * step == pytest.approx(1.5 * new["milliseconds"], rel=0.3)
     assert "prefill" not in edgelint("diff", many, one, *XNNPACK).out
     fixed = shutil.copyfile(many, "fixed.pt2")

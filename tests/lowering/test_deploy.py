@@ -21,12 +21,12 @@ ROWS, IMAGE = noise(3, 4), noise(1, 3, 8, 8)
 def errors(program, target="portable"):
     """The same through a file and through memory."""
     found = {
-        each["rule"]
-        for each in findings(save(program), "--target", target, *INSTALLED)
-        if each["severity"] == "error"
+        finding["rule"]
+        for finding in findings(save(program), "--target", target, *INSTALLED)
+        if finding["severity"] == "error"
     }
     in_memory = lint(program, target)
-    assert found == {each.rule for each in in_memory if each.severity == "error"}
+    assert found == {finding.rule for finding in in_memory if finding.severity == "error"}
     return found
 
 
@@ -116,7 +116,9 @@ def test_a_buffer_is_found_in_storage_that_it_shares(form):
     both = torch.tensor([1.0, 1, 1, 1, 0, 0, 0, 0])
     for count, expected in ((both[:4], {"lost-buffer-state"}), (both[4:], set())):
         model = Function(lambda m, x: m.count.add_(1) + x, both=both, count=count)
-        model.count = count.clone()  # torch decomposes no program whose written buffer has a twin
+        model.count = (
+            count.clone()
+        )  # torch decomposes no program whose written buffer has a duplicate
         program = export(model, ROWS, form=form)
         program.state_dict.update(both=both, count=count)
         assert errors(program) == expected | ({"refused-arguments"} if form == "aten" else set())
@@ -210,7 +212,7 @@ def test_xnnpack_crashes_on_a_pool_without_a_batch():
 @pytest.mark.parametrize(
     "pool", [lambda x: F.max_pool2d(x, 2), lambda x: torch.ops.aten.max_pool2d(x, [3], [2], [1])]
 )
-def test_xnnpack_crashes_on_a_pool_that_the_fix_spells_out(pool):
+def test_xnnpack_crashes_on_a_pool_that_the_fix_makes_explicit(pool):
     program = export(between(pool), IMAGE)
     assert errors(program, "xnnpack") == {"unsupported-maxpool"}
     with pytest.raises(IndexError):
@@ -233,7 +235,7 @@ def test_a_float_operator_cuts_the_ethos_u_delegate_in_two():
     cut = on_arm(lambda m, x: m.conv(torch.atan2(torch.atan2(m.conv(x), x), x)))
     lowered = lower(cut, "ethos-u").exported_program()
     assert lowered_cost(cut, "ethos-u").delegate_calls == 2
-    assert "float-island" in {each.rule for each in lint(lowered, "ethos-u")}
+    assert "float-island" in {finding.rule for finding in lint(lowered, "ethos-u")}
     for convert in (
         lambda p: p,
         lambda p: p.run_decompositions(),

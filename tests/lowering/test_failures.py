@@ -28,7 +28,7 @@ class Failure(NamedTuple):
     rule: str
     advice: str  # some of its words
     broken: tuple  # a model and its samples
-    mended: tuple  # by that advice
+    fixed: tuple  # by that advice
     target: str = "portable"
     options: dict = {}
 
@@ -284,11 +284,11 @@ def test_a_failure_and_its_advice(failure):
     path = saved_as_given(failure.broken, failure.options)
     facts, errors = predicted(path, failure.target)
     assert facts == really(path, failure.target)
-    assert {each["rule"] for each in errors} == {failure.rule}
+    assert {finding["rule"] for finding in errors} == {failure.rule}
     assert failure.advice in errors[0]["help"]
     assert errors[0]["recorded"] or isinstance(failure.broken[0], nn.Module)
 
-    path = saved_as_given(failure.mended, failure.options)
+    path = saved_as_given(failure.fixed, failure.options)
     facts, errors = predicted(path, failure.target)
     assert (facts.outcome, really(path, failure.target).outcome, errors) == ("runs", "runs", [])
 
@@ -301,7 +301,7 @@ def test_stochastic_depth_is_sent_to_eval():
     assert predicted(saved(model, ROWS), "portable")[1] == []
 
 
-def test_a_fault_that_a_later_release_mended_is_an_error_only_before_it():
+def test_a_fault_that_a_later_release_fixed_is_an_error_only_before_it():
     path = saved(torch.relu, noise(*[2] * 7))
     (error,) = predicted(path, "xnnpack")[1]
     assert "in ExecuTorch 1.4 and no longer in 1.6" in error["message"]
@@ -328,8 +328,8 @@ def test_a_training_pte_is_no_error(project):
     assert run(executable, *samples)
     (project / "model.pte").write_bytes(executable.buffer)
     result = report("model.pte", "--executorch", "1.4")
-    assert [each for each in result["findings"] if each["severity"] == "error"] == []
-    assert {each["outcome"] for each in result["models"][0]["forecasts"]} == {"runs"}
+    assert [finding for finding in result["findings"] if finding["severity"] == "error"] == []
+    assert {forecast["outcome"] for forecast in result["models"][0]["forecasts"]} == {"runs"}
 
 
 def test_as_edge_takes_the_weights_of_torchao():
@@ -338,7 +338,7 @@ def test_as_edge_takes_the_weights_of_torchao():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["portable", "xnnpack"])
-def test_what_the_newest_release_mended_is_no_error_there(target):
+def test_what_the_newest_release_fixed_is_no_error_there(target):
     for name, failure in FAILURES.items():
         if failure.target == target:
             saved_as_given(failure.broken, failure.options).rename(f"{name}.pt2")
@@ -347,7 +347,7 @@ def test_what_the_newest_release_mended_is_no_error_there(target):
     def failing(*options):
         options += ("--target", target, "--output-format", "json")
         found = json.loads(in_subprocess(".", *options, env=installed).out)["findings"]
-        return {each["path"] for each in found if each["severity"] == "error"}
+        return {finding["path"] for finding in found if finding["severity"] == "error"}
 
     assert failing() == failing("--lower") != set()
 
@@ -382,7 +382,7 @@ def test_a_cache_that_is_reached_around_its_buffer_needs_a_strict_export(strict,
     path = saved_as_given((model, ROWS), {"strict": strict})
     facts, errors = predicted(path, "xnnpack")
     assert facts.outcome == really(path, "xnnpack").outcome == outcome
-    assert ["strict=True" in each["help"] for each in errors] == [True] * (not strict)
+    assert ["strict=True" in error["help"] for error in errors] == [True] * (not strict)
 
 
 @pytest.mark.parametrize(("is_run", "outcome"), [(False, "fails to lower"), (True, "runs")])

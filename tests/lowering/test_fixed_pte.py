@@ -80,8 +80,8 @@ def test_a_safe_fix_saves_a_kernel_and_changes_no_bit(rule):
 
 def test_a_quantized_product_comes_to_touch_its_conversions():
     def model(x):
-        codes = quantize(x)
-        return quantize(dequantize(codes).t() @ dequantize(codes.t().clone().t() + 1))
+        integers = quantize(x)
+        return quantize(dequantize(integers).t() @ dequantize(integers.t().clone().t() + 1))
 
     write_stock_pte(export(model, X))
     assert "matmul-qdq-layout" in fixed_copy("--target", "ethos-u", "--ignore", "float-io")
@@ -171,13 +171,13 @@ def test_what_surrounds_a_fix_survives(name):
     assert_promises_hold([X], [-X], [X.abs()])
     assert beside == {path: path.read_bytes() for path in beside}
     (plan,) = plans_of("fixed.pte")
-    places = filter(None, (getattr(each.val, "allocation_info", None) for each in plan.values))
+    places = filter(None, (getattr(value.val, "allocation_info", None) for value in plan.values))
     alignment = 1024 if "alignment" in name else 16
-    assert all(each.memory_offset_low % alignment == 0 for each in places)
+    assert all(place.memory_offset_low % alignment == 0 for place in places)
     if name == "stack frames":
         (old,), calls = plans_of("stock.pte"), kernel_calls("stock.pte")
         traces = dict(zip(calls, old.chains[0].stacktrace, strict=True))
-        assert plan.chains[0].stacktrace == [traces[each] for each in kernel_calls("fixed.pte")]
+        assert plan.chains[0].stacktrace == [traces[call] for call in kernel_calls("fixed.pte")]
     if name == "two arenas":  # the copy from one into the other stays
         assert kernel_calls("fixed.pte").count("dim_order_ops::_clone_dim_order") == 1
 
@@ -278,8 +278,8 @@ def test_float_io_records_its_scales_as_methods(is_planned):
         module.run_method(f"{side}0_{key}")[0] for side in ("input", "output") for key in keys
     ]
     assert recorded == [0.05, 3, -128, 127, 1, 0.01, -2, -128, 127, 1]
-    (codes,) = module.forward([quantize(X)])
-    assert_identical(dequantize(codes, 0.01, -2), loaded("stock.pte").forward([X])[0])
+    (integers,) = module.forward([quantize(X)])
+    assert_identical(dequantize(integers, 0.01, -2), loaded("stock.pte").forward([X])[0])
     assert not findings("fixed.pte", "--select", "missing-quant-params")
 
 
@@ -380,7 +380,7 @@ def test_a_model_and_its_pte_agree_on_what_costs_most():
     program = export(model, noise(1, 8, 128, 64), noise(128, 128) > 0)
     write_stock_pte(program, "xnnpack")
     before, after = (
-        findings(each, "--target", "xnnpack")[0] for each in (save(program), "stock.pte")
+        findings(file, "--target", "xnnpack")[0] for file in (save(program), "stock.pte")
     )
     assert before["rule"] == after["rule"] == "softmax-guard"
     assert after["time_share"] == pytest.approx(before["time_share"], rel=0.25)
@@ -407,7 +407,7 @@ def test_an_old_file_gets_its_new_constant_among_the_tables():
     Path("stock.pte").write_bytes(_program_to_flatbuffer(program).data)
     assert fixed_copy(ROUNDING) == {"constant-computation": 1}
     new = deserialize_pte_binary(Path("fixed.pte").read_bytes()).program
-    _, stored = (each.storage for each in new.constant_buffer)
+    _, stored = (buffer.storage for buffer in new.constant_buffer)
     torch.testing.assert_close(
         torch.frombuffer(bytearray(stored), dtype=X.dtype).view_as(X), (X * 2).cumsum(0)
     )

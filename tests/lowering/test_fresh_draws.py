@@ -17,6 +17,6 @@ def test_no_working_model_gets_an_error_and_most_failures_do():
     assert done.returncode == 0, done.stdout + done.stderr
     for mark, least in (("failures caught", 8), ("delegate calls exact", 21)):
         scores = re.findall(rf"{mark} (\d+)/(\d+)", done.stdout)
-        held, tried = (sum(map(int, each)) for each in zip(*scores, strict=True))
+        held, tried = (sum(map(int, column)) for column in zip(*scores, strict=True))
         assert tried >= least
         assert held >= 0.9 * tried, done.stdout

@@ -9,12 +9,12 @@ from torch.utils import _pytree as pytree
 
 from deployments import INSTALLED
 from exports import fresh, load
-from failing_models import CURES, ONLY_LOWERED
+from failing_models import FAILING_MODELS, ONLY_LOWERED
 from helpers import FIX, findings, report
 from probes.case import Case, Parts
 from probes.export import save
 
-CASES, GRADES, TRIALS = CURES | ONLY_LOWERED, ["safe", "rounding", "unsafe"], 24
+CASES, GRADES, TRIALS = FAILING_MODELS | ONLY_LOWERED, ["safe", "rounding", "unsafe"], 24
 # These are quantized or exported when they are built, and take no other surroundings.
 FINISHED = ("8-bit", "int8")
 
@@ -59,7 +59,9 @@ def seen(module, inputs, with_gradients):
     gradients = torch.autograd.grad(sum(losses), leaves, allow_unused=True) if losses else []
     for buffer, before in buffers:
         buffer.detach().copy_(before)
-    return [y.detach() for y in results], [each for each in gradients if each is not None]
+    return [y.detach() for y in results], [
+        gradient for gradient in gradients if gradient is not None
+    ]
 
 
 def assert_within_rounding(found, expected):

@@ -33,7 +33,7 @@ def without_a_forecast(monkeypatch):
 
 def lowered(path, target, *options):
     result = report(path, "--lower", "--target", target, *options)
-    errors = [each for each in result["findings"] if each["severity"] == "error"]
+    errors = [finding for finding in result["findings"] if finding["severity"] == "error"]
     return result["models"][0]["forecasts"][0], errors
 
 
@@ -81,7 +81,7 @@ def test_an_abort_is_an_error_and_the_next_model_is_still_lowered(without_a_fore
     saved(lambda x: x.sum(), ROWS, path="b.pt2")
     saved(lambda x: x.tril(), noise(*[1] * 17), path="a.pt2")
     result = report("a.pt2", "b.pt2", "--lower", "--target", "portable")
-    first, second = (each["forecasts"][0]["outcome"] for each in result["models"])
+    first, second = (checked["forecasts"][0]["outcome"] for checked in result["models"])
     assert (first.startswith("fails"), second) == (True, "runs")
 
 
@@ -102,9 +102,9 @@ def test_a_prediction_gets_executorchs_words_or_is_dropped(monkeypatch):
     wrong = Failure(Outcome.FAILS_TO_RUN, Cause.ARGUMENTS, "a mistake")
     monkeypatch.setattr(kernels, "missing_kernel", lambda *_, **__: wrong)
     path = saved(torch.sin, ROWS)
-    assert [each.rule for each in api.check(path, target="portable")] == ["refused-arguments"]
+    assert [finding.rule for finding in api.check(path, target="portable")] == ["refused-arguments"]
     assert "refused-arguments" not in [
-        each.rule for each in api.check(path, target="portable", lower=True)
+        finding.rule for finding in api.check(path, target="portable", lower=True)
     ]
 
 

@@ -48,7 +48,7 @@ def follow(code, program):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_one_recipe_mends_all_that_the_file_cannot(name):
+def test_one_recipe_fixes_all_that_the_file_cannot(name):
     model, lowered_for, options = MODELS[name]
     program = export(model, IMAGE)
     write_stock_pte(program, lowered_for)
@@ -57,13 +57,15 @@ def test_one_recipe_mends_all_that_the_file_cannot(name):
     (gain,) = re.findall(r"to be about ([\d.]+)x as fast", text)
     assert float(gain) > 1.5
     code = textwrap.dedent(text.partition("`program`:\n\n")[2].partition("\n\n")[0])
-    helps = [each["help"] for each in findings("stock.pte", *options)]
-    assert {each.partition("as fast: ")[2] for each in helps} - {""} == {code.replace("\n", "; ")}
+    helps = [finding["help"] for finding in findings("stock.pte", *options)]
+    assert {text.partition("as fast: ")[2] for text in helps} - {""} == {code.replace("\n", "; ")}
 
     follow(code, program)
     left = findings("again.pte", *options)
     assert not [
-        each for each in left if each["severity"] != "note" or "lower it again" in each["help"]
+        finding
+        for finding in left
+        if finding["severity"] != "note" or "lower it again" in finding["help"]
     ]
     calls = [("forward", [IMAGE])]
     torch.testing.assert_close(
@@ -74,8 +76,8 @@ def test_one_recipe_mends_all_that_the_file_cannot(name):
 def test_each_printed_command_removes_its_finding():
     write_stock_pte(export(Function(block, conv=nn.Conv2d(8, 8, 3)), IMAGE), "xnnpack")
     path = shutil.copyfile("stock.pte", "my model.pte")
-    offered = [each for each in findings(path) if each["fix"]]
-    assert {each["rule"] for each in offered} >= {"cast-chain", "softmax-guard"}
+    offered = [finding for finding in findings(path) if finding["fix"]]
+    assert {finding["rule"] for finding in offered} >= {"cast-chain", "softmax-guard"}
     for finding in offered:
         shutil.copyfile("stock.pte", path)
         program, *arguments = shlex.split(finding["help"].rpartition("fix: ")[2])

@@ -20,9 +20,9 @@ ROWS = noise(3, 4)
 
 def with_a_ptd(programs, inputs, passes):
     lowered = exir.to_edge_transform_and_lower(programs, transform_passes=passes)
-    shipped = lowered.to_executorch(exir.ExecutorchBackendConfig(external_constants=True))
-    Path("model.pte").write_bytes(shipped.buffer)
-    shipped.write_tensor_data_to_file(".")
+    pte = lowered.to_executorch(exir.ExecutorchBackendConfig(external_constants=True))
+    Path("model.pte").write_bytes(pte.buffer)
+    pte.write_tensor_data_to_file(".")
     module = _load_for_executorch("model.pte", *map(str, Path().glob("*.ptd")))
     return [module.run_method(name, (inputs[name],))[0] for name in programs]
 
@@ -40,7 +40,7 @@ def causal(x):
     ids=["other values", "other sizes"],
 )
 def test_each_method_keeps_its_own_folded_constants(methods):
-    programs = {name: export(*each) for name, each in methods.items()}
+    programs = {name: export(*arguments) for name, arguments in methods.items()}
     found = with_a_ptd(programs, {name: x for name, (_, x) in methods.items()}, transform_passes())
     torch.testing.assert_close(found, [function(x) for function, x in methods.values()])
 
@@ -74,7 +74,7 @@ def test_nor_is_it_constant_work_in_a_file_of_several_programs():
     both, alone = (
         findings(f"{n}.pt2", "--select", "constant-computation") for n in ("both", "alone")
     )
-    assert [sum(each["count"] for each in found) for found in (both, alone)] == [1, 2]
+    assert [sum(finding["count"] for finding in found) for found in (both, alone)] == [1, 2]
 
 
 @pytest.mark.parametrize(

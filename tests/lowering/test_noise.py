@@ -27,12 +27,12 @@ def measured(*options):
     return report("model.pt2", *LOWER, *options)["models"][0]["forecasts"][0]
 
 
-def test_the_twin_is_the_float_model_and_the_mask_loses_most():
+def test_the_reference_is_the_float_model_and_the_mask_loses_most():
     model, *inputs = attention(-1e4)
     truth = decibels(model, quantized(model, *inputs))
     found = measured()
     assert found["sqnr_db"] == [pytest.approx(truth, abs=0.1)]
-    assert max(found["layer_losses"], key=lambda each: each["loss_db"])["operator"] == "softmax"
+    assert max(found["layer_losses"], key=lambda layer: layer["loss_db"])["operator"] == "softmax"
     text = edgelint("model.pt2", *LOWER).out
     assert f"on the stored sample inputs, it keeps {truth:.1f} dB at output 0" in text
     assert "warning[noisy-output]" in text and "Most is lost by softmax" in text
@@ -44,14 +44,16 @@ def test_it_says_where_the_float_weights_are_gone():
     program = quantized(network(), IMAGE)
     program.state_dict["b.weight"].data = noise(4, 4, 3, 3)  # another layer's, as it were
     save(program)
-    assert "The file lacks 1 float weight, so the reference has" in edgelint("model.pt2", *LOWER).out
+    assert (
+        "The file lacks 1 float weight, so the reference has" in edgelint("model.pt2", *LOWER).out
+    )
 
 
 @pytest.mark.parametrize("form", ["npz by number", "npz by name", "safetensors", "a stack"])
 def test_real_inputs_are_measured_and_held_to_the_budget(form):
     model, real = network(), noise(3, 4, 12, 12) * 4
     module = quantized(model, IMAGE).module()
-    expected, found = (torch.cat([each(x) for x in real.split(1)]) for each in (model, module))
+    expected, found = (torch.cat([net(x) for x in real.split(1)]) for net in (model, module))
     truth = 20 * torch.log10(expected.norm() / (found - expected).norm()).item()
     Path("data").mkdir()
     with open("data/real", "wb") as file:
@@ -63,7 +65,9 @@ def test_real_inputs_are_measured_and_held_to_the_budget(form):
     assert not findings("model.pt2", *LOWER, "--select", "over-budget")
     result = report("model.pt2", *LOWER, "--inputs", "data/real", "--select", "over-budget")
     assert result["models"][0]["forecasts"][0]["sqnr_db"] == [pytest.approx(truth, abs=0.1)]
-    assert [each["message"].endswith("the budget is 25") for each in result["findings"]] == [True]
+    assert [finding["message"].endswith("the budget is 25") for finding in result["findings"]] == [
+        True
+    ]
     assert "counts only with --lower" in edgelint("model.pt2").err
 
 
@@ -99,7 +103,7 @@ def test_verification_tries_the_real_inputs():
     for options in ((), ("--inputs", "")):
         save(export(lambda x: x.sin().clone().cos(), IMAGE))
         counts.append(report(path, "--fix", *options)["models"][0]["verification"]["detail"])
-    assert [each.split(" on ")[1].split()[0] for each in counts] == ["8", "6"]
+    assert [line.split(" on ")[1].split()[0] for line in counts] == ["8", "6"]
 
 
 def test_a_pte_is_verified_on_the_real_inputs_too():
@@ -109,7 +113,7 @@ def test_a_pte_is_verified_on_the_real_inputs_too():
     for options in ((), ("--inputs", "real.npz")):
         ship(export(lambda x: x.cumsum(1).expand(IMAGE.shape).cumsum(2), IMAGE))
         details.append(report(path, "--fix", *options)["models"][0]["verification"]["detail"])
-    first, second = (int(each.split()[-2]) for each in details)
+    first, second = (int(line.split()[-2]) for line in details)
     assert second == first + 3
 
 
@@ -133,7 +137,7 @@ def test_a_scale_that_moved_far_fails_the_review(suffix, calibrated_on, is_far):
     assert ("first that of input of [1, 4, 12, 12]" in edgelint(*options).out) == is_far
 
 
-def test_mending_a_ruined_model_passes_the_review():
+def test_fixing_a_ruined_model_passes_the_review():
     quantized(*attention(-1e4), path="ruined.pt2")
     quantized(*attention(-20.0), path="sound.pt2")
     for *files, severity in (
@@ -156,7 +160,7 @@ INDEXING = {
 
 
 @pytest.mark.parametrize("name", INDEXING)
-def test_what_the_quantizer_fails_on_is_foreseen_and_cured(name):
+def test_what_the_quantizer_fails_on_is_predicted_and_fixed(name):
     layers = {"table": lambda: nn.Embedding(16, 16), "a": linear}
     model, tokens = seeded(lambda m, x: m.a(INDEXING[name](m, x)), **layers), torch.arange(8)[None]
     with pytest.raises(Exception, match=r"(?i)long|float|int"):
@@ -164,10 +168,10 @@ def test_what_the_quantizer_fails_on_is_foreseen_and_cured(name):
     path = save(export(model, tokens), "float.pt2")
     assert not findings(path, "--select", "quantizer-failure", *INSTALLED)
     options = (path, "--will-quantize", "--select", "quantizer-failure")
-    assert [each["severity"] for each in findings(*options, *INSTALLED)] == ["error"]
-    assert [each["severity"] for each in findings(*options)] == [
+    assert [finding["severity"] for finding in findings(*options, *INSTALLED)] == ["error"]
+    assert [finding["severity"] for finding in findings(*options)] == [
         "error" if name == "a cat" else "note"
     ]
     assert not report(*options, "--fix", "--verify")["findings"]
     assert decibels(model, program := quantized(load(path).module(), tokens)) > 25
-    assert not [each for each in findings(ship(program)) if each["severity"] == "error"]
+    assert not [finding for finding in findings(ship(program)) if finding["severity"] == "error"]

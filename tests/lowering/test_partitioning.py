@@ -138,9 +138,9 @@ def test_heavy_work_on_the_cpu_is_explained_before_and_after_lowering(fallback, 
     (project / "slow.pte").write_bytes(lower(program, "xnnpack").to_executorch().buffer)
     result = report("slow.pte", *XNNPACK)
     assert HEAVY & set(result["models"][0]["forecasts"][0]["cpu_operators"])
-    (found, *_) = (each for each in result["findings"] if each["rule"] == "cpu-fallback")
+    (found, *_) = (finding for finding in result["findings"] if finding["rule"] == "cpu-fallback")
     assert f"in forward: {'it is' if 'it is' in reason else 'its weight is'}" in found["message"]
-    assert "not-delegated" not in {each["rule"] for each in result["findings"]}
+    assert "not-delegated" not in {finding["rule"] for finding in result["findings"]}
 
     assert advice in lint(program, "xnnpack", select=["cpu-fallback"])[0].help
     path = saved(fast, sample_for(fast))
@@ -154,7 +154,7 @@ def test_in_a_pte_the_guard_is_named_and_not_its_pieces(project):
     (project / "model.pte").write_bytes(executable.buffer)
     assert "forward guards the softmax" in only("softmax-guard", "model.pte")["message"]
     splits = " ".join(
-        each["message"] for each in findings("model.pte", "--select", "delegate-split")
+        finding["message"] for finding in findings("model.pte", "--select", "delegate-split")
     )
     assert not {"eq", "any", "where"} & set(splits.split())
 

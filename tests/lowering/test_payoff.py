@@ -30,7 +30,7 @@ class Block(nn.Module):
         self.down = nn.utils.parametrizations.weight_norm(nn.Linear(64, 32))
 
     def forward(self, x, mask):
-        heads = (each.view(1, -1, 4, 8).transpose(1, 2) for each in self.packed(x).chunk(3, -1))
+        heads = (chunk.view(1, -1, 4, 8).transpose(1, 2) for chunk in self.packed(x).chunk(3, -1))
         x = x + F.scaled_dot_product_attention(*heads, mask).transpose(1, 2).flatten(2)
         y = self.up(x)
         return x + self.down(0.5 * y * (1 + torch.tanh(0.7978845608 * (y + 0.044715 * y**3))))
@@ -52,7 +52,9 @@ def test_the_passes_make_the_same_rewrites():
     program = export(Block(), X, MASK)
     passes = transform_passes("xnnpack", methods=program, rounding_fixes=True)
     executable = lower(program, "xnnpack", passes).to_executorch()
-    kernels = {each.name for each in executable.executorch_program.execution_plan[0].operators}
+    kernels = {
+        operator.name for operator in executable.executorch_program.execution_plan[0].operators
+    }
     assert SLOW.isdisjoint(kernels)
     assert_close(run(executable, X, MASK), [Block()(X, MASK)])
 
@@ -102,7 +104,9 @@ def test_stock_torch_and_executorch_take_each_container(release):
     (sample,), _ = load(original).example_inputs
     path = shutil.copyfile(original, "model.pt2")
     left = report(path, *FIX, "--unsafe-fixes", *XNNPACK)["findings"]
-    assert {each["rule"] for each in left} == {"delegate-split"}  # XNNPACK's own, around conv1d
+    assert {finding["rule"] for finding in left} == {
+        "delegate-split"
+    }  # XNNPACK's own, around conv1d
     (stored,), _ = load(path).example_inputs
     assert stored.is_contiguous() and torch.equal(stored, sample)
     assert_close(results(load(path), [stored]), results(load(original), [sample]))
@@ -121,8 +125,8 @@ def test_stock_torch_and_executorch_take_each_container(release):
 def test_a_sample_in_a_breaking_layout_is_made_contiguous(samples):
     path = save(torch.export.export(Function(torch.add), tuple(samples)))
     assert really(path, "portable").outcome != "runs"
-    is_cured = bool(report(path, *ROUNDING, "--target", "portable")["models"][0]["fixed"])
-    assert is_cured == (samples[0].dim() == 4)  # by a copy in the graph, and not by another sample
+    is_fixed = bool(report(path, *ROUNDING, "--target", "portable")["models"][0]["fixed"])
+    assert is_fixed == (samples[0].dim() == 4)  # by a copy in the graph, and not by another sample
     report(path, *FIX, "--unsafe-fixes", "--target", "portable", *INSTALLED)
     assert really(path, "portable").outcome == "runs"
     assert all(map(torch.equal, load(path).example_inputs[0], samples))

@@ -67,7 +67,7 @@ def test_the_reader_agrees_with_executorchs_deserializer(name):
     plans = deserialize_pte_binary(path.read_bytes()).program.execution_plan
     for program, plan in zip(read(path).programs, plans, strict=True):
         expected = []
-        for call in (each.instr_args for each in plan.chains[0].instructions):
+        for call in (instruction.instr_args for instruction in plan.chains[0].instructions):
             if isinstance(call, KernelCall):
                 operator = plan.operators[call.op_index]
                 expected.append(
@@ -82,7 +82,7 @@ def test_the_reader_agrees_with_executorchs_deserializer(name):
         shapes = [
             [sizes.example(size) for size in value.shape] for _, _, value in program.boundary()
         ]
-        assert shapes == [each.sizes for each in tensors if isinstance(each, Tensor)]
+        assert shapes == [value.sizes for value in tensors if isinstance(value, Tensor)]
         has_state = name in ("control flow and state", "map", "keyword-spotting")
         assert has_state or all(value.role is not Role.BUFFER for value in program.graph.inputs), (
             "every value has a source"
@@ -142,8 +142,8 @@ def test_recorded_scales_answer_missing_quant_params():
         Path("model.pte").write_bytes(
             exir.to_edge(program, constant_methods=methods or None).to_executorch().buffer
         )
-        messages = [each["message"] for each in findings("model.pte")]
-        assert [missing in each for each in messages] == [True] * bool(missing)
+        messages = [finding["message"] for finding in findings("model.pte")]
+        assert [missing in message for message in messages] == [True] * bool(missing)
 
 
 @pytest.mark.slow
@@ -202,7 +202,7 @@ def test_each_field_has_the_slot_that_executorchs_schema_gives_it():
 def test_each_of_xnnpacks_operators_is_read_from_the_right_slots():
     path = "backends/xnnpack/serialization/schema.fbs"
     members = re.search(r"union XNodeUnion \{(.*?)\}", schema_text(path), re.DOTALL)[1].split(",")
-    tables = [each.rpartition(":")[2].strip() for each in members if each.strip()]
+    tables = [member.rpartition(":")[2].strip() for member in members if member.strip()]
     names = {(table, slot): name for (table, name), slot in slots_in(path).items()}
     kinds = [member.partition(":")[0].strip().removeprefix("XNN") for member in members[:-1]]
     assert kinds == list(xnnpack_nodes.KINDS)[: len(kinds)]

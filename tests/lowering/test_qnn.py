@@ -18,7 +18,7 @@ def delegated(model):
     lowering = QnnLowering()
     calls = lowering.to_backend(export(model, IMAGE)).exported_program().graph_module.children()
     prepare = lowering.pass_manager().transform_for_preprocess_pipeline
-    graphs = (prepare(each.original_module).graph for each in calls)
+    graphs = (prepare(call.original_module).graph for call in calls)
     return [[str(n.target._op) for n in g.nodes if hasattr(n.target, "_op")] for g in graphs]
 
 
@@ -42,13 +42,13 @@ def test_its_passes_merge_two_casts_that_round():
         return x.sin().int().float().cos()
 
     (operators,) = delegated(rounded)
-    assert sum("copy" in each for each in operators) < 2
+    assert sum("copy" in operator for operator in operators) < 2
     assert "lossy-cast-chain" in rules(saved(rounded, IMAGE), "--target", "qnn")
 
 
 def test_the_list_has_each_operator_that_the_backend_has_a_builder_for():
     from executorch.backends.qualcomm.builders import node_visitor_manager
 
-    built = [each for each in node_visitor_manager._node_visitor_dict if each.startswith("aten.")]
+    built = [name for name in node_visitor_manager._node_visitor_dict if name.startswith("aten.")]
     assert "aten.add.Tensor" in built
-    assert [each for each in built if not ReleaseTable("qnn").get(each, RELEASES[0])] == []
+    assert [name for name in built if not ReleaseTable("qnn").get(name, RELEASES[0])] == []

@@ -84,20 +84,20 @@ def two_delegates(module, x):
 
 
 @pytest.mark.parametrize("when", ["before lowering", "after lowering"])
-def test_integer_io_runs_and_agrees_with_its_float_twin(when):
+def test_integer_io_runs_and_agrees_with_its_float_reference(when):
     program, to_integers = quantized_net("xnnpack", two_delegates), quantized_io_pass()
-    twin = lower(program, "xnnpack").to_executorch()
+    reference = lower(program, "xnnpack").to_executorch()
     if when == "before lowering":
         lowered = lower(program, "xnnpack", [to_integers])
     else:
         lowered = lower(program, "xnnpack").transform([to_integers])
     executable = lowered.to_executorch()
-    codes = run(executable, QD.quantize_per_tensor(IMAGE, *to_integers.inputs[0]))
-    assert [each.dtype for each in codes] == [torch.int8] * 2
-    for position, expected in enumerate(run(twin, IMAGE)):
+    integers = run(executable, QD.quantize_per_tensor(IMAGE, *to_integers.inputs[0]))
+    assert [tensor.dtype for tensor in integers] == [torch.int8] * 2
+    for position, expected in enumerate(run(reference, IMAGE)):
         using = to_integers.outputs[position]
         torch.testing.assert_close(
-            QD.dequantize_per_tensor(codes[position], *using),
+            QD.dequantize_per_tensor(integers[position], *using),
             expected,
             rtol=0,
             atol=using.scale * 1.01,
@@ -118,13 +118,13 @@ def test_integer_io_behind_views_runs_too(when):
         assert torch.equal(run(executable, IMAGE)[0], expected)
         return
     executable = lower(program, "xnnpack", [to_integers]).to_executorch()
-    (codes,) = run(executable, QD.quantize_per_tensor(IMAGE, *to_integers.inputs[0]))
-    assert torch.equal(QD.dequantize_per_tensor(codes, *to_integers.outputs[0]), expected)
+    (integers,) = run(executable, QD.quantize_per_tensor(IMAGE, *to_integers.inputs[0]))
+    assert torch.equal(QD.dequantize_per_tensor(integers, *to_integers.outputs[0]), expected)
 
 
 def test_integer_io_on_ethos_u_leaves_nothing_on_the_cpu():
     program = quantized_net("ethos-u", lambda m, x: m.first(x))
-    assert {each.rule: each.severity for each in lint(program, "ethos-u")} == {
+    assert {finding.rule: finding.severity for finding in lint(program, "ethos-u")} == {
         "float-io": "warning"
     }
     assert lowered_cost(program, "ethos-u") == (1, 2)
@@ -191,5 +191,5 @@ def test_an_input_that_the_pass_would_leave_float_is_not_sent_to_it():
     lower(program, "xnnpack", [to_integers])
     assert (list(to_integers.inputs), list(to_integers.outputs)) == ([], [0])
     found = lint(program, select=["float-io"])
-    advised = {each.message.split()[0]: "quantized_io_pass" in each.help for each in found}
+    advised = {finding.message.split()[0]: "quantized_io_pass" in finding.help for finding in found}
     assert advised == {"input": False, "output": True}

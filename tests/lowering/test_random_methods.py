@@ -28,17 +28,17 @@ def on_device(programs, x, passes, target, shares_state):
         config = exir.ExecutorchBackendConfig(
             memory_planning_pass=planning, emit_mutable_buffer_names=True
         )
-    shipped = exir.to_edge_transform_and_lower(
+    pte = exir.to_edge_transform_and_lower(
         programs, transform_passes=passes, partitioner=partitioners(target)
     ).to_executorch(config)
-    Path("model.pte").write_bytes(shipped.buffer)
+    Path("model.pte").write_bytes(pte.buffer)
     if shares_state:  # this loader gives the methods one arena
         loaded = Runtime.get().load_program("model.pte")
         calls = [loaded.load_method(name).execute for name in programs]
-        return [[each.clone() for each in call([x])] for call in calls]
+        return [[tensor.clone() for tensor in call([x])] for call in calls]
     for stale in Path().glob("*.ptd"):
         stale.unlink()
-    shipped.write_tensor_data_to_file(".")
+    pte.write_tensor_data_to_file(".")
     module = _load_for_executorch("model.pte", *map(str, Path().glob("*.ptd")))
     return [module.run_method(name, (x,)) for name in programs]
 
@@ -58,7 +58,7 @@ def test_what_works_on_the_device_still_works_after_the_passes(seed):
     for attempt in range(_DRAWS):
         modules, x = random_methods(seed + attempt * 10**6)
         programs = {name: export(module, x) for name, module in modules.items()}
-        expected = [[each.clone() for each in module(x)] for module in modules.values()]
+        expected = [[tensor.clone() for tensor in module(x)] for module in modules.values()]
         if is_close(in_a_fork(on_device, programs, x, None, target, shares_state), expected):
             break
     else:

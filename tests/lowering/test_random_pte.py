@@ -20,10 +20,10 @@ def drawn(seed):
     """Programs by name, and calls of them."""
     if seed % 3 == 2:
         modules, x = random_methods(seed)
-        calls = [(name, [each]) for each in (x, x * -3) for name in modules]
+        calls = [(name, [sample]) for sample in (x, x * -3) for name in modules]
         return {name: export(module, x) for name, module in modules.items()}, calls
     module, inputs, options, trials = random_program(seed, "dynamic" if seed % 3 else "plain")
-    return export(module, *inputs, **options), [("forward", each) for each in trials]
+    return export(module, *inputs, **options), [("forward", trial) for trial in trials]
 
 
 def lowers_and_runs(seed):
@@ -40,7 +40,7 @@ def lowers_and_runs(seed):
 @pytest.mark.parametrize("seed", seeds(24, share=1 / 40))
 def test_a_fixed_file_gives_the_same_bits(seed):
     attempts = (in_a_fork(lowers_and_runs, seed + n * 3 * 10**6) for n in range(_DRAWS))
-    calls = next((each for each in attempts if not isinstance(each, str)), None)
+    calls = next((attempt for attempt in attempts if not isinstance(attempt, str)), None)
     assert calls, "stock ExecuTorch runs none of the programs"
     stock, known, unknown = Path("stock.pte").read_bytes(), b"XnnpackBackend", b"MysteryBackend"
     if seed % 2:  # then the writer has to guess which arguments a delegate writes

@@ -28,7 +28,7 @@ def test_the_forecast_is_what_lowering_gives(recipe):
     assert ("aten::expand_copy" in real["cpu_operators"]) == (recipe != "backend")
 
 
-def test_an_error_that_the_backends_recipe_cures_says_so(project):
+def test_an_error_that_the_backends_recipe_fixes_says_so(project):
     path = saved(lambda x: torch.var_mean(x, 1), IMAGE)
     (error,) = predicted(path, "xnnpack")[1]
     assert 'recipe = "backend"' in error["help"]
@@ -48,7 +48,7 @@ def test_cortex_m_gets_its_documented_configuration():
     image = IMAGE.to(memory_format=torch.channels_last)
     model = Function(lambda m, x: F.silu(m.conv(x)), conv=nn.Conv2d(4, 4, 1))
     path = save(quantized(export(model, image), "cortex-m", [image]))
-    forecast, real = (facts(path, *each, target="cortex-m") for each in ([], ["--lower"]))
+    forecast, real = (facts(path, *flags, target="cortex-m") for flags in ([], ["--lower"]))
     assert (real["outcome"], real["cpu_operators"]) == ("lowers", forecast["cpu_operators"])
 
 

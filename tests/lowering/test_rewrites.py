@@ -12,7 +12,7 @@ from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.rewrites.catalogue import REWRITES
 from edgelint_passes.targets.catalogue import BACKENDS
 from exports import Function, export, load, noise, save
-from failing_models import CURES, IMAGE, LAST, ONLY_LOWERED, ROWS
+from failing_models import FAILING_MODELS, IMAGE, LAST, ONLY_LOWERED, ROWS
 from helpers import FIX, findings, report, slow
 from probes.case import Case, Parts, conv, layers
 from probes.export import save as save_case
@@ -23,7 +23,7 @@ NO_GRAPH = {
     "loop": "how often it runs depends on the data",
     "scales_that_were_never_set": "the weights were rounded with a scale of 1, and are lost",
     "input_dtype": "the caller passes that dtype",
-    "resize_of_bytes": "torch's own rounding of uint8 has no other spelling",
+    "resize_of_bytes": "torch's own rounding of uint8 cannot be written another way",
     "indices_by_column": "the result has a size and a layout that the data decide",
     "unsqueeze_of_two_dynamic_sizes": "every reshape of it has two dynamic sizes",
     "dynamic_rows": "the same, inside the convolution",
@@ -37,37 +37,37 @@ NO_GRAPH = {
 }
 
 
-@pytest.mark.parametrize("name", [*CURES, *slow(*ONLY_LOWERED)])
-def test_a_cure(name, project):
-    cure, path = (CURES | ONLY_LOWERED)[name], project / "model.pt2"
-    save_case(Case(name, cure.build, (cure.target,)), path)
-    original, errors = load(path), predicted(path, cure.target)[1]
+@pytest.mark.parametrize("name", [*FAILING_MODELS, *slow(*ONLY_LOWERED)])
+def test_a_rewrite_fixes_the_failure(name, project):
+    case, path = (FAILING_MODELS | ONLY_LOWERED)[name], project / "model.pt2"
+    save_case(Case(name, case.build, (case.target,)), path)
+    original, errors = load(path), predicted(path, case.target)[1]
     grades = [
-        each["fix"] and (each["fix"].get("changes") or each["fix"]["safety"]) for each in errors
+        error["fix"] and (error["fix"].get("changes") or error["fix"]["safety"]) for error in errors
     ]
-    assert max(grades, key=["safe", "rounding", "unsafe"].index) == cure.grade
+    assert max(grades, key=["safe", "rounding", "unsafe"].index) == case.grade
 
-    options = ("--target", cure.target, *INSTALLED, "--ignore", "float-io")
-    allowed = [] if cure.grade == "safe" else [f"--{cure.grade}-fixes"]
+    options = ("--target", case.target, *INSTALLED, "--ignore", "float-io")
+    allowed = [] if case.grade == "safe" else [f"--{case.grade}-fixes"]
     assert not report(path, *FIX, *allowed, *options)["errors"]
-    assert predicted(path, cure.target)[1] == []
-    assert really(path, cure.target).outcome in ("runs", "lowers")
+    assert predicted(path, case.target)[1] == []
+    assert really(path, case.target).outcome in ("runs", "lowers")
     inputs = original.example_inputs[0]
-    expected, found = (each.module()(*inputs) for each in (original, load(path)))
-    room = 0 if cure.grade == "safe" else 1e-3 if inputs[0].dtype is torch.float16 else 1e-5
+    expected, found = (program.module()(*inputs) for program in (original, load(path)))
+    room = 0 if case.grade == "safe" else 1e-3 if inputs[0].dtype is torch.float16 else 1e-5
     torch.testing.assert_close(found, expected, rtol=room * 10, atol=room, check_stride=not room)
 
 
-def test_every_condition_has_a_cure_or_a_reason():
-    backends = (each for target in BACKENDS.values() for each in target.backends(Runtime()))
-    lists = [FAULTS, *(each.faults for each in backends)]
+def test_every_condition_has_a_rewrite_or_a_reason():
+    backends = (backend for target in BACKENDS.values() for backend in target.backends(Runtime()))
+    lists = [FAULTS, *(backend.faults for backend in backends)]
     stated = {condition.check for conditions in lists for condition in conditions}
-    mended = {condition for rewrite in REWRITES for condition in rewrite.mends}
-    assert {check.__name__ for check in stated - mended} == NO_GRAPH.keys()
+    covered = {condition for rewrite in REWRITES for condition in rewrite.mends}
+    assert {check.__name__ for check in stated - covered} == NO_GRAPH.keys()
 
 
 @pytest.mark.usefixtures("shared_worker")
-def test_a_safe_cure_passes_verification(project):
+def test_a_safe_rewrite_passes_verification(project):
     path = save(export(lambda x: F.pad(x, (-1, 1)).sort().values, ROWS))
     (model,) = report(path, "--fix", "--verify", "--target", "xnnpack", *INSTALLED)["models"]
     assert (len(model["fixed"]), model["verification"]["outcome"]) == (2, "matched")
@@ -107,7 +107,7 @@ def test_cortex_m_says_why_a_convolution_is_left_in_floats(layout, is_float):
     path = save(quantized(export(conv(), image), "cortex-m", [image]))
     assert ("aten::convolution" in really(path, "cortex-m").cpu_operators) == is_float
     found = findings(path, "--target", "cortex-m", "--ignore", "float-io")
-    assert ["channels_last" in each["help"] for each in found] == [True] * is_float
+    assert ["channels_last" in finding["help"] for finding in found] == [True] * is_float
 
 
 def test_a_broadcast_is_never_stored():
@@ -118,5 +118,5 @@ def test_a_broadcast_is_never_stored():
     path = save(export(Function(attend, **state), noise(32, 8, 49, 49)))
     report(path, *FIX, "--rounding-fixes", "--target", "portable", *INSTALLED)
     fixed = load(path)
-    stored = sum(each.nbytes for each in (fixed.constants | fixed.state_dict).values())
-    assert (len(fixed.constants), stored) == (2, sum(each.nbytes for each in state.values()))
+    stored = sum(tensor.nbytes for tensor in (fixed.constants | fixed.state_dict).values())
+    assert (len(fixed.constants), stored) == (2, sum(tensor.nbytes for tensor in state.values()))

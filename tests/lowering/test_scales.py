@@ -1,4 +1,4 @@
-"""The rules that read scales flag what is really ruined, in both files, and their cures work."""
+"""The rules that read scales flag what is really ruined, in both files, and their fixes work."""
 
 from typing import NamedTuple
 
@@ -85,10 +85,10 @@ QUICK = ("boxes beside scores", "a mask of 10,000", "channels far apart", "dead 
 
 def flagged(path):
     found = findings(path, "--select", "quantization", "--ignore", "float-io")
-    return {each["rule"]: each for each in found}
+    return {finding["rule"]: finding for finding in found}
 
 
-@pytest.mark.parametrize("name", [*QUICK, *slow(*(each for each in TRIALS if each not in QUICK))])
+@pytest.mark.parametrize("name", [*QUICK, *slow(*(name for name in TRIALS if name not in QUICK))])
 def test_a_model_is_flagged_if_and_only_if_it_is_ruined(name):
     rule, build, part, options = TRIALS[name]
     model, *inputs = build()
@@ -105,7 +105,7 @@ def test_a_model_is_flagged_if_and_only_if_it_is_ruined(name):
     assert not rule or flagged("model.pt2")[rule]["recorded"]
 
 
-def test_the_filter_in_the_advice_cures_a_mask():
+def test_the_filter_in_the_advice_fixes_a_mask():
     model, *inputs = attention(-1e4)
     quantized(model, *inputs)
     code = flagged("model.pt2")["mask-sets-scale"]["help"].partition("in floats with ")[2]
@@ -113,7 +113,7 @@ def test_the_filter_in_the_advice_cures_a_mask():
     assert (decibels(model, program) > SOUND_DB, flagged("model.pt2")) == (True, {})
 
 
-def test_a_model_from_arms_quantizer_gets_arms_cure():
+def test_a_model_from_arms_quantizer_gets_arms_advice():
     model, image = detector(640.0)
 
     def by_arm(code=""):
@@ -125,8 +125,8 @@ def test_a_model_from_arms_quantizer_gets_arms_cure():
         return torch.export.export(convert_pt2e(prepared), (image,))
 
     code = flagged(save(by_arm()))["shared-scale"]["help"].partition("16 bits with ")[2]
-    assert decibels(model, cured := by_arm(code), SCORES) > SOUND_DB
-    assert "shared-scale" not in flagged(save(cured))
+    assert decibels(model, requantized := by_arm(code), SCORES) > SOUND_DB
+    assert "shared-scale" not in flagged(save(requantized))
 
 
 @pytest.mark.parametrize(

@@ -87,8 +87,8 @@ def on_device(path, target, inputs, is_quantized):
     program = load(path)
     if is_quantized:
         program = quantized("xnnpack", program, inputs[0])
-    shipped = lower(program, target if target == "xnnpack" else "portable").to_executorch().buffer
-    method, using = _load_for_executorch_from_buffer(shipped), recorded_scales(path)
+    pte = lower(program, target if target == "xnnpack" else "portable").to_executorch().buffer
+    method, using = _load_for_executorch_from_buffer(pte), recorded_scales(path)
     sample, results = program.example_inputs[0][0], []
     for x in inputs:
         if "inputs" in using:
@@ -139,20 +139,20 @@ def fault_in(rewrite, surroundings):
         expected = [[in_torch(module, x * (1 + step)) for step in (0, 2**-23)] for x in inputs]
         tolerance = QUANTIZED if is_quantized else RELATIVE
         pairs = zip(results, expected, strict=True)
-        return [wrong_elements(found, *each, is_pointwise, tolerance) for found, each in pairs]
+        return [wrong_elements(found, *pair, is_pointwise, tolerance) for found, pair in pairs]
 
     if not fixed.keys() & {"float-io", "unsupported-layout"}:  # which change how it is called
-        mended = load(path).module()
-        in_pytorch = judged([in_torch(mended, x) for x in inputs])
-        if any(each.any() for each in in_pytorch):
-            return fixed, f"wrong in torch, by input: {[int(each.sum()) for each in in_pytorch]}"
+        rewritten = load(path).module()
+        in_pytorch = judged([in_torch(rewritten, x) for x in inputs])
+        if any(wrong.any() for wrong in in_pytorch):
+            return fixed, f"wrong in torch, by input: {[int(wrong.sum()) for wrong in in_pytorch]}"
     after = judged(in_a_fork(on_device, path, rewrite.target, inputs, is_quantized))
-    if not isinstance(after, str) and not any(each.any() for each in after):
+    if not isinstance(after, str) and not any(wrong.any() for wrong in after):
         return fixed, None
     before = judged(in_a_fork(on_device, "stock.pt2", rewrite.target, inputs, is_quantized))
     if isinstance(before, str):  # then only the fix for that very failure has to work
         is_due = RULES[rewrite.rule].family == "deploy" and surroundings == "alone"
-        return fixed, "it is not mended" if is_due else None
+        return fixed, "it is not fixed" if is_due else None
     if isinstance(after, str):
         return fixed, after[:200]
     counts = [
@@ -166,8 +166,8 @@ def fault_in(rewrite, surroundings):
 @pytest.mark.parametrize("name", REWRITES)
 def test_a_fix_holds_in_all_surroundings(name):
     rewrite = REWRITES[name]
-    found = {each: fault_in(rewrite, each) for each in SURROUNDINGS}
-    faults = [f"{each}: {fault}" for each, (_, fault) in found.items() if fault]
+    found = {surrounding: fault_in(rewrite, surrounding) for surrounding in SURROUNDINGS}
+    faults = [f"{surrounding}: {fault}" for surrounding, (_, fault) in found.items() if fault]
     assert not faults, "\n".join(faults)
     assert any(rewrite.rule in fixed for fixed, _ in found.values()) == rewrite.is_fixed
 
@@ -180,14 +180,14 @@ def test_every_rule_with_a_fix_has_a_rewrite_here():
     with_a_fix = {name for name, rule in RULES.items() if has_a_fix(rule)}
     # These two have a fix only in a .pte, which test_fixed_pte.py runs.
     apart = {"duplicate-weight", "unused-weight"}
-    # These need state, a quantizer or a mode of their own: see test_decoders.py and test_cures.py.
+    # These need state, a quantizer or a mode of their own: see test_decoders.py, test_rewrites.py.
     apart |= {"kv-cache", "unfused-activation", "training-mode", "unsupported-dynamic-size"}
     apart |= {"quantizer-failure"}  # and this a setting: see test_noise.py
-    assert with_a_fix - apart == {each.rule for each in REWRITES.values() if each.is_fixed}
+    assert with_a_fix - apart == {rewrite.rule for rewrite in REWRITES.values() if rewrite.is_fixed}
 
 
 def test_every_rewrite_that_saves_time_has_a_case_here():
-    pieces = (each.piece for each in REWRITES.values() if each.rule == "slow-operator")
+    pieces = (rewrite.piece for rewrite in REWRITES.values() if rewrite.rule == "slow-operator")
     nodes = [node for piece in pieces for node in read_exported(export(piece, X)).nodes]
     faster = [rewrite for rewrite in catalogue.REWRITES if rewrite.saves_time]
     assert [rewrite for rewrite in faster if not any(map(rewrite.matches, nodes))] == []

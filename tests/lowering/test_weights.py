@@ -119,7 +119,7 @@ def test_a_ptd_counts_toward_the_size():
     Path("edgelint.toml").write_text('budgets.file-size = "10 kB"')
     assert Path("model.pte").stat().st_size < 10_000
     assert "over-budget" in rules(data)
-    assert [each["path"] for each in report()["models"]] == ["model.pte"]
+    assert [checked["path"] for checked in report()["models"]] == ["model.pte"]
 
 
 def test_a_ptd_that_is_absent_mismatched_or_damaged():

@@ -54,7 +54,7 @@ def random_step(build, x, y, draw):
         lambda: build.view(x, merged),
         lambda: build.permute(x, order),
         lambda: build.permute(x, order),
-        lambda: build.expand(x, [3 if each == 1 else each for each in x.shape]),
+        lambda: build.expand(x, [3 if size == 1 else size for size in x.shape]),
         lambda: build.clone(x),
         lambda: build.cast(x, draw.choice(DTYPES)),
         lambda: build.cat([x, x], dim),
@@ -175,7 +175,9 @@ def test_a_fix_that_cannot_be_built_costs_only_that_fix(monkeypatch):
     path = save(export(lambda x: x.clone().transpose(0, 1).transpose(1, 2).sin(), noise(2, 3, 4)))
     monkeypatch.setattr(Builder, "permute", Mock(side_effect=CannotBuildError("no such order")))
     result = report(path, *FIX)
-    assert [(each["rule"], each["fix"]) for each in result["findings"]] == [("permute-chain", None)]
+    assert [(finding["rule"], finding["fix"]) for finding in result["findings"]] == [
+        ("permute-chain", None)
+    ]
     assert result["models"][0]["fixed"] == {"noop-clone": 1}
     assert "could not build a fix at transpose_1: no such order" in result["models"][0]["remarks"]
 

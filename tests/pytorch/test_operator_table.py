@@ -39,7 +39,7 @@ def sample_calls():
     for info in op_db:
         name = info.aten_name or info.name.rpartition(".")[2]
         dtypes = [
-            each for each in (torch.float32, torch.int64) if each in info.supported_dtypes("cpu")
+            dtype for dtype in (torch.float32, torch.int64) if dtype in info.supported_dtypes("cpu")
         ]
         if dtypes and hasattr(torch.ops.aten, name):
             for sample in islice(info.sample_inputs("cpu", dtypes[0]), 12):
@@ -55,11 +55,11 @@ def sample_calls():
 
 def memory(argument):
     tensors = [
-        each
-        for each in pytree.tree_leaves(argument)
-        if torch.is_tensor(each) and each.layout is torch.strided
+        leaf
+        for leaf in pytree.tree_leaves(argument)
+        if torch.is_tensor(leaf) and leaf.layout is torch.strided
     ]
-    return {each.untyped_storage().data_ptr(): each for each in tensors if each.numel()}
+    return {tensor.untyped_storage().data_ptr(): tensor for tensor in tensors if tensor.numel()}
 
 
 @pytest.mark.slow
@@ -71,18 +71,22 @@ def test_no_operator_aliases_or_writes_more_than_the_table_says():
             overload = torch._C._jit_resolve_packet(f"aten::{name}", *args, **kwargs)
             operator = operators.lookup(f"aten.{name}.{overload}")
             given = {
-                key: memory(each)
-                for key, each in (dict(zip(operator.defaults, args, strict=False)) | kwargs).items()
+                key: memory(value)
+                for key, value in (
+                    dict(zip(operator.defaults, args, strict=False)) | kwargs
+                ).items()
             }
             before = {
-                address: each.clone() for found in given.values() for address, each in found.items()
+                address: tensor.clone()
+                for found in given.values()
+                for address, tensor in found.items()
             }
             results = memory(getattr(getattr(torch.ops.aten, name), overload)(*args, **kwargs))
             allowed = {address for key in operator.aliases for address in given.get(key, ())}
             for key, found in given.items() if operator.is_known else ():
                 is_written = any(
-                    not torch.equal(each.nan_to_num(), before[a].nan_to_num())
-                    for a, each in found.items()
+                    not torch.equal(tensor.nan_to_num(), before[a].nan_to_num())
+                    for a, tensor in found.items()
                 )
                 if (found.keys() & results.keys()) - allowed or (
                     is_written and key not in operator.writes

@@ -24,10 +24,10 @@ def test_lint_gives_the_findings_of_the_file():
 
 def test_a_pass_leaves_its_input_alone_and_reports_truthfully():
     program = export(lambda x: x.sin().clone().cos(), ROWS, form="edge")
-    (mend,), before = transform_passes("portable"), str(program.graph)
-    first = mend(program)
-    second = mend(first.exported_program)
-    assert isinstance(mend, ExportedProgramPassBase)
+    (fix_pass,), before = transform_passes("portable"), str(program.graph)
+    first = fix_pass(program)
+    second = fix_pass(first.exported_program)
+    assert isinstance(fix_pass, ExportedProgramPassBase)
     assert (first.modified, second.modified, str(program.graph)) == (True, False, before)
     assert second.exported_program is first.exported_program
     assert not transform_passes("portable", ignore=["noop-clone"])[0](program).modified

@@ -38,7 +38,7 @@ def package(source):
 
 def test_a_named_function_is_exported_and_its_prints_stay_out_of_the_report():
     run = in_subprocess("models/net.py:build", "--output-format", "json", "--fix")
-    found = {each["rule"]: each for each in json.loads(run.out)["findings"]}
+    found = {finding["rule"]: finding for finding in json.loads(run.out)["findings"]}
     assert (run.code, set(found)) == (1, NET_RULES | {"leftover-assert"})
     clone = found["noop-clone"]
     assert (clone["source"], clone["fix"]) == ({"path": "models/net.py", "line": 11}, None)
@@ -48,7 +48,7 @@ def test_a_named_function_is_exported_and_its_prints_stay_out_of_the_report():
 
 def test_the_configuration_may_list_a_module_and_ask_for_edge():
     Path("edgelint.toml").write_text('python-models = ["models.net:exported"]\nas-edge = true')
-    assert {(each["path"], each["rule"]) for each in findings()} == {
+    assert {(finding["path"], finding["rule"]) for finding in findings()} == {
         ("models.net:exported", rule) for rule in NET_RULES | {"delegate-split"}
     }
 

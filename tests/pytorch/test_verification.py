@@ -137,13 +137,13 @@ def test_a_wrong_rule_is_caught_and_named(how, monkeypatch):
 
 def test_an_unsafe_fix_reports_the_largest_difference():
     path = saved(lambda x: (x.clone().long() * 1_000_000_000).float(), ROWS * 3)
-    twin = shutil.copyfile(path, "twin.pt2")
+    duplicate = shutil.copyfile(path, "twin.pt2")
     found = verification(path, *VERIFY, "--unsafe-fixes", "--target", "qnn")
     assert found["outcome"] == "changed"
     largest = re.search(r"for int64-cast the largest difference .* was (\S+) \(", found["detail"])
     assert float(largest[1]) > 2**31
     assert "it was not lowered for qnn" in found["detail"]
-    assert "Verified" not in edgelint(twin, *VERIFY, "--unsafe-fixes", "--target", "qnn").out
+    assert "Verified" not in edgelint(duplicate, *VERIFY, "--unsafe-fixes", "--target", "qnn").out
 
 
 @pytest.mark.parametrize(("error", "is_close"), [(1e-6, True), (1e-2, False)])
@@ -210,7 +210,7 @@ def test_another_release_is_named_when_it_does_not_load(model):
     assert "it is from torch 2.99" in verification(model, "--fix")["detail"]
 
 
-def test_several_files_share_a_child_and_a_time_limit_ends_it(model, monkeypatch):
+def test_several_files_share_a_worker_and_a_time_limit_ends_it(model, monkeypatch):
     started, popen = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(a) or popen(*a, **k))
     Runner._worker.close()
@@ -221,7 +221,7 @@ def test_several_files_share_a_child_and_a_time_limit_ends_it(model, monkeypatch
     Path("torch.py").write_text(f"open({str(marker)!r}, 'w')")
     monkeypatch.syspath_prepend("")  # as `python -m edgelint` has it
     models = report(model, shutil.copyfile(model, "twin.pt2"), *VERIFY)["models"]
-    assert [each["verification"]["outcome"] for each in models] == ["matched"] * 2
+    assert [checked["verification"]["outcome"] for checked in models] == ["matched"] * 2
     assert (len(started), marker.exists()) == (2, False)
 
 

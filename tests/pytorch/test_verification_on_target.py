@@ -26,7 +26,7 @@ def head(function):
 
 
 @pytest.fixture
-def _with_a_harmful_spelling(monkeypatch):
+def _with_a_harmful_rewrite(monkeypatch):
     """It is right in torch."""
     monkeypatch.setattr(reductions, "row_softmax", lambda build, x: build.softmax(x))
     monkeypatch.setattr(Xnnpack, "blocker_of", lambda *arguments: None)
@@ -39,7 +39,7 @@ def test_verified_says_what_was_run():
     assert "lowered for xnnpack, it agrees with PyTorch on 3 inputs." in out
 
 
-@pytest.mark.usefixtures("_with_a_harmful_spelling")
+@pytest.mark.usefixtures("_with_a_harmful_rewrite")
 def test_the_fix_at_fault_is_named_and_the_others_are_written():
     path = head(lambda y: F.mish(y.clone()).softmax(1).reciprocal())
     (model,) = report(path, *XNNPACK, "--ignore", "backend-failure")["models"]
@@ -82,7 +82,7 @@ def test_a_fix_that_does_not_lower_leaves_the_file_alone():
     assert (path.read_bytes(), run.err) == (before, "")
 
 
-@pytest.mark.usefixtures("_with_a_harmful_spelling")
+@pytest.mark.usefixtures("_with_a_harmful_rewrite")
 def test_no_verify_skips_it_all():
     (model,) = report(head(lambda y: y.softmax(1)), *XNNPACK, "--no-verify")["models"]
     assert model["fixed"]["slow-operator"] and model["verification"] is None

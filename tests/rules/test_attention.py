@@ -25,7 +25,7 @@ def additive(mask, low=NEG_INF):
 
 
 def shorter(*tensors):
-    return [each[:, :, :5].contiguous() for each in tensors]
+    return [tensor[:, :, :5].contiguous() for tensor in tensors]
 
 
 test_softmax_guard = verdicts(
@@ -83,13 +83,13 @@ test_softmax_guard = verdicts(
         K,
         V,
         CLOSED,
-        also=[[each.repeat(2, 1, 1, 1) for each in (Q, K, V, CLOSED)]],
+        also=[[tensor.repeat(2, 1, 1, 1) for tensor in (Q, K, V, CLOSED)]],
         **dynamic(*[{0: LENGTH}] * 4),
     ),
     grouped_with_two_dynamic_sizes=rewritten(
         partial(attend, enable_gqa=True, is_causal=True),
         *GROUPED,
-        also=[[each.repeat(2, 1, 1, 1) for each in shorter(*GROUPED)]],
+        also=[[tensor.repeat(2, 1, 1, 1) for tensor in shorter(*GROUPED)]],
         forms=FORMS,
         **dynamic(*[{0: BATCH, 2: LENGTH}] * 3),
     ),
@@ -165,5 +165,7 @@ def test_with_no_target_the_costliest_finding_is_the_warning_and_a_free_cast_is_
     found = findings(saved(attend, noise(1, 8, 128, 32)))
     assert (found[0]["rule"], found[0]["severity"]) == ("softmax-guard", "warning")
     assert "--target xnnpack" in found[0]["help"]
-    assert {each["severity"] for each in found if each["rule"] == "noop-cast"} == {"note"}
-    assert {each["severity"] for each in findings(saved(attend, noise(1, 1, 4, 4)))} == {"note"}
+    assert {finding["severity"] for finding in found if finding["rule"] == "noop-cast"} == {"note"}
+    assert {finding["severity"] for finding in findings(saved(attend, noise(1, 1, 4, 4)))} == {
+        "note"
+    }

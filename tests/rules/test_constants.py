@@ -24,7 +24,7 @@ def test_all_that_is_folded_equals_torch_on_its_operator_samples():
     verdict = check()
     assert verdict.faults == []
     assert verdict.table() == COVERED.read_text()
-    assert {operators.lookup(each).name for each in verdict.covered} == set(OPERATORS)
+    assert {operators.lookup(name).name for name in verdict.covered} == set(OPERATORS)
 
 
 BYTES = (arange(64) * 37).view(1, 1, 8, 8)
@@ -72,8 +72,8 @@ def test_no_fix_relies_on_the_elements_of_what_stays_loadable(hold):
     path = saved(model, q)
     assert report(path, *ROUNDING, "--select", "softmax-guard")["models"][0]["fixed"]
     fixed = load(path).module()
-    for each in (model, fixed):
-        each.load_state_dict(closed)
+    for network in (model, fixed):
+        network.load_state_dict(closed)
     torch.testing.assert_close(fixed(q), model(q))
 
 
@@ -92,7 +92,7 @@ def test_the_memory_of_folding_follows_the_largest_tensor():
 
 
 def stored_bytes(program):
-    return sum(each.nbytes for each in (program.state_dict | program.constants).values())
+    return sum(tensor.nbytes for tensor in (program.state_dict | program.constants).values())
 
 
 def test_the_passes_store_no_tensor_of_zeros():

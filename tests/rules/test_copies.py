@@ -253,7 +253,9 @@ def test_an_assert_that_the_ranges_prove_is_safe_to_remove():
     assert only("leftover-assert", path)["fix"] == {"safety": "unsafe"}
     edit(
         path,
-        lambda parsed: [each.update(max_val=6) for each in parsed["range_constraints"].values()],
+        lambda parsed: [
+            bounds.update(max_val=6) for bounds in parsed["range_constraints"].values()
+        ],
     )
     assert only("leftover-assert", path)["fix"] == {"safety": "safe"}
 

@@ -9,7 +9,7 @@ from edgelint_passes.analysis.pooling import Window
 from exports import NEG_INF, dequantize, dynamic, int8, noise, quantize, saved
 from helpers import FIX, only, operators, rules
 
-IMAGE, NEGATIVE, CODES = noise(1, 3, 6, 6), -noise(1, 2, 5, 5).abs() - 1, int8(1, 2, 5, 5)
+IMAGE, NEGATIVE, INTEGERS = noise(1, 3, 6, 6), -noise(1, 2, 5, 5).abs() - 1, int8(1, 2, 5, 5)
 ATEN, EDGE = ["aten"], ["edge"]
 LOWEST = (-128 - 3) * 0.05
 ANY_SIZE = dynamic({2: Dim.AUTO, 3: Dim.AUTO}) | {"also": [(noise(1, 3, 9, 11),)]}
@@ -69,14 +69,14 @@ test_unfused_pad_maxpool = verdicts(
     ceil_mode_that_holds=fixed(lambda x: pool(pad(x), ceil_mode=True), NEGATIVE, forms=ATEN),
     pad_has_another_reader=fixed(lambda x: (pool(y := pad(x)), y.sin()), IMAGE, forms=ATEN),
     any_size=fixed(lambda x: pool(pad(x)), IMAGE, **ANY_SIZE),
-    lowest_code=fixed(quantized(), CODES),
-    below_the_lowest_code=fixed(quantized(-100.0), CODES, forms=ATEN),
+    lowest_code=fixed(quantized(), INTEGERS),
+    below_the_lowest_code=fixed(quantized(-100.0), INTEGERS, forms=ATEN),
     zero_on_negatives=silent(lambda x: pool(pad(x, value=0.0), 3, 1), NEGATIVE),
     scalar_wraps=silent(
-        lambda a: pool(pad(torch.minimum(a.relu(), torch.tensor(200)).float(), value=0.0)), CODES
+        lambda a: pool(pad(torch.minimum(a.relu(), torch.tensor(200)).float(), value=0.0)), INTEGERS
     ),
     fill_is_truncated=silent(
-        lambda a: pool(pad(a.clamp(min=1).masked_fill(a > 5, 0.9).float(), value=0.5)), CODES
+        lambda a: pool(pad(a.clamp(min=1).masked_fill(a > 5, 0.9).float(), value=0.5)), INTEGERS
     ),
     sign_of_zero_shows=silent(lambda x: 1 / pool(pad(x.relu(), value=0.0)), IMAGE),
     sign_of_zero_is_lost=fixed(
@@ -101,9 +101,9 @@ test_unfused_pad_maxpool = verdicts(
     window_misses_the_input=silent(
         lambda x: pool(pad(x.relu(), value=0.0), 2, 1, dilation=3), noise(1, 1, 2, 2), forms=ATEN
     ),
-    zero_point_is_no_floor=silent(quantized(0.0), CODES, forms=ATEN),
-    requantizes=silent(quantized(scale=0.1), CODES, forms=ATEN),
-    clamps_a_code=silent(quantized(low=-127), CODES, forms=ATEN),
+    zero_point_is_no_floor=silent(quantized(0.0), INTEGERS, forms=ATEN),
+    requantizes=silent(quantized(scale=0.1), INTEGERS, forms=ATEN),
+    clamps_a_code=silent(quantized(low=-127), INTEGERS, forms=ATEN),
     on_qnn=silent(lambda x: pool(pad(x)), NEGATIVE, target="qnn"),
 )
 
@@ -114,7 +114,7 @@ test_padded_maxpool = verdicts(
     edge=fixed(lambda x: pool(x, 3, 2, 1), NEGATIVE, forms=EDGE, **QNN),
     uneven=fixed(lambda x: pool(x, (3, 5), 1, (0, 2)), IMAGE, forms=EDGE, **QNN),
     any_size=fixed(lambda x: pool(x, 3, 2, 1), IMAGE, forms=EDGE, **ANY_SIZE, **QNN),
-    quantized=fixed(lambda a: quantize(pool(dequantize(a), 3, 2, 1)), CODES, **QNN),
+    quantized=fixed(lambda a: quantize(pool(dequantize(a), 3, 2, 1)), INTEGERS, **QNN),
     quantized_at_any_size=fixed(
         lambda x: quantize(pool(dequantize(quantize(x)), 3, 2, 1)), IMAGE, **ANY_SIZE, **QNN
     ),
@@ -126,7 +126,7 @@ test_padded_maxpool = verdicts(
     after_relu=silent(lambda x: pool(x.relu(), 3, 2, 1), IMAGE, **QNN),
     after_a_quantized_relu=silent(
         lambda a: pool(dequantize(quantize(dequantize(a).relu(), 0.1, -128), 0.1, -128), 3, 2, 1),
-        CODES,
+        INTEGERS,
         forms=ATEN,
         **QNN,
     ),

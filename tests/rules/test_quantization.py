@@ -131,9 +131,9 @@ def test_float_io_reaches_through_views(form):
     assert report(path, "--fix", "--extend-safe-fixes", "float-io", "--select", "float-io")[
         "models"
     ][0]["fixed"] == {"float-io": 2}
-    program, codes = load(path), quantize(ROWS)
-    assert torch.equal(dequantize(program.module()(codes), 0.03, -7), model(ROWS))
-    assert_metadata_is_right(program, (codes,))
+    program, integers = load(path), quantize(ROWS)
+    assert torch.equal(dequantize(program.module()(integers), 0.03, -7), model(ROWS))
+    assert_metadata_is_right(program, (integers,))
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_float_io_reaches_through_views(form):
 )
 def test_a_view_that_is_also_needed_as_a_float_has_no_fix(outputs):
     path = saved(lambda a: outputs(dequantize(a + 1).view(2, 6)), int8(3, 4))
-    assert {each["fix"] for each in findings(path, "--select", "float-io")} == {None}
+    assert {finding["fix"] for finding in findings(path, "--select", "float-io")} == {None}
 
 
 def test_float_io_is_deterministic():
@@ -154,7 +154,7 @@ def test_float_io_is_deterministic():
 
 def test_an_input_that_is_also_read_as_a_float_has_no_fix():
     path = saved(lambda x: quantize(dequantize(quantize(x)) + x), ROWS)
-    assert [each["fix"] for each in findings(path, "--select", "float-io")] == [None]
+    assert [finding["fix"] for finding in findings(path, "--select", "float-io")] == [None]
 
 
 def test_float_io_is_a_warning_only_on_ethos_u():

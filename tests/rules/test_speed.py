@@ -235,7 +235,7 @@ def test_constant_work_has_a_rounding_fix_in_a_file(form):
 def test_the_passes_fold_constant_work_and_drop_its_weights():
     names, result = folded(POSITIONS, ROWS)
     assert names == ["add"]
-    assert [tuple(each.shape) for each in (result.state_dict | result.constants).values()] == [
+    assert [tuple(tensor.shape) for tensor in (result.state_dict | result.constants).values()] == [
         (3, 4)
     ]
     assert lint(result) == []
@@ -267,7 +267,7 @@ def test_a_result_past_the_size_limit_is_not_stored():
     names, result = folded(lambda x: x.sum() + torch.arange(2048.0).sin().repeat(2048, 1), ROWS)
     assert "repeat" in names
     assert "sin" not in names
-    assert sum(each.numel() for each in result.constants.values()) == 2048
+    assert sum(tensor.numel() for tensor in result.constants.values()) == 2048
 
 
 LARGE = noise(2**19 + 1, 4)  # just over the limit
@@ -296,7 +296,7 @@ def test_a_larger_result_may_take_the_place_of_its_weights(weight):
 def test_but_is_only_reported_where_the_file_would_grow(function):
     names, result = folded(Function(function, large=torch.nn.Parameter(LARGE)), ROWS)
     assert ("mul" in names, result.constants.keys() - {"large"}) == (True, set())
-    assert [each.fix for each in lint(result, select=["constant-computation"])] == [None]
+    assert [finding.fix for finding in lint(result, select=["constant-computation"])] == [None]
 
 
 def test_a_large_result_is_not_grouped_with_a_small_one():
@@ -304,7 +304,7 @@ def test_a_large_result_is_not_grouped_with_a_small_one():
         lambda m, x: (x + torch.arange(4.0)) @ (m.large * 2).t(), large=torch.nn.Parameter(LARGE)
     )
     found = lint(export(model, ROWS), select=["constant-computation"])
-    assert [each.count for each in found] == [1, 1]
+    assert [finding.count for finding in found] == [1, 1]
 
 
 test_constant_computation = verdicts(

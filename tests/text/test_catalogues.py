@@ -44,15 +44,15 @@ def test_every_rule_and_target_is_listed():
         return {name for text in texts for name in re.findall(rf"class (\w+)\(\w*{base}\)", text)}
 
     bases = {"FailureRule", "ForecastRule", "ScaleRule"}
-    assert defined("rules", "Rule") - bases == {type(each).__name__ for each in RULES.values()}
+    assert defined("rules", "Rule") - bases == {type(rule).__name__ for rule in RULES.values()}
     targets = defined("targets", "(?:Target|EthosU)") - {"Joined"}
-    assert targets == {type(each).__name__ for each in TARGETS.values()}
+    assert targets == {type(target).__name__ for target in TARGETS.values()}
 
 
 def test_no_rule_or_analysis_names_a_target():
-    names = {*BACKENDS, *(type(each).__name__ for each in BACKENDS.values())} - {"portable"}
+    names = {*BACKENDS, *(type(backend).__name__ for backend in BACKENDS.values())} - {"portable"}
     for path in (
-        each for folder in ("rules", "analysis") for each in (PASSES / folder).rglob("*.py")
+        file for folder in ("rules", "analysis") for file in (PASSES / folder).rglob("*.py")
     ):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             word = getattr(node, "id", None) or getattr(node, "value", None)
@@ -71,7 +71,7 @@ def test_a_new_target_inherits_no_cost():
     assert not RULES["int64-cast"].runs_on(Newcomer())
 
 
-def test_generic_honours_the_veto_of_a_new_target():
+def test_generic_honours_the_blocker_of_a_new_target():
     known = list(BACKENDS.values())
     assert matches("noop-clone", CLONE, Generic(known, known[0]))
     assert not matches("noop-clone", CLONE, Generic([*known, Newcomer()], known[0]))

@@ -39,7 +39,7 @@ def gate(operands="%y, %gate", between="", results="%z"):
 @pytest.mark.parametrize("operands", ["%y, %gate", "%gate, %y"])
 def test_a_product_is_found_either_way_round(operands):
     match = found(pattern(silu), gate(operands))
-    assert (match["x"].name, [each.op for each in match.nodes]) == ("y", [Op.MUL, Op.SIGMOID])
+    assert (match["x"].name, [node.op for node in match.nodes]) == ("y", [Op.MUL, Op.SIGMOID])
 
 
 def test_a_name_is_one_value():
@@ -61,7 +61,7 @@ def test_a_write_through_a_view_ends_a_match(kind, written):
 
 
 @pytest.mark.parametrize("kind", [pattern, lookthrough])
-def test_a_pinned_value_ends_a_match_only_inside_it(kind):
+def test_a_value_that_must_stay_ends_a_match_only_inside_it(kind):
     assert found(kind(silu), gate(), must_stay="gate") is None
     assert found(kind(silu), gate(), must_stay="y")
 

@@ -26,14 +26,14 @@ TIED = """
     return %z
 """
 UNTIED = edited(TIED, ("%rows, %table", "%rows, %head"))
-TWINS = DuplicateWeights(["table", "head"], 2**14)
+DUPLICATES = DuplicateWeights(["table", "head"], 2**14)
 
 
 @firing
 def shares_one_copy_in_a_pte(rule):
     model = model_of(UNTIED, medium=Medium.PTE)
     (program,) = model.programs
-    model.duplicate_weights = [TWINS._replace(movable=program.state)]
+    model.duplicate_weights = [DUPLICATES._replace(movable=program.state)]
     assert Engine(model, [RULES[rule]], Options()).fix(lambda match: True) == []
     assert program.pte.merged == [program.state]
 
@@ -41,7 +41,7 @@ def shares_one_copy_in_a_pte(rule):
 test_duplicate_weight = cases(
     "duplicate-weight",
     same_bytes=reports(
-        UNTIED, "table is stored again as head", file={"duplicate_weights": [TWINS]}
+        UNTIED, "table is stored again as head", file={"duplicate_weights": [DUPLICATES]}
     ),
     other_bytes=is_silent(UNTIED, target="xnnpack"),
     in_a_pte=shares_one_copy_in_a_pte,
