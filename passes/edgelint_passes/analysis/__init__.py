@@ -1,1 +1,1 @@
-"""The hard questions that rules ask of a graph."""
+"""The analyses of a graph that rules share."""

@@ -7,6 +7,7 @@ from edgelint_passes.ir import Graph, Node, Op, Role, Value
 from edgelint_passes.ir.graph import values_in
 
 NEVER = -1
+_MARKS = frozenset(("reshapes", "strides"))
 
 
 class Storage:
@@ -25,7 +26,7 @@ class Storage:
 
 class Aliasing:
     def __init__(self, graph: Graph, memory: Mapping[Value, Hashable] = {}) -> None:
-        """`memory` tells the stored tensors apart, where it is known which of them share any."""
+        """`memory` has equal keys for stored tensors that share memory, where that is known."""
         self._storages: dict[Value, Storage] = {}
         self._unknown = Storage(is_external=True)
         self.switches_mode = False
@@ -64,7 +65,8 @@ class Aliasing:
                         self.merge(source, output)
                         if output.type.numel != source.type.numel:
                             self[source].is_partial = True
-        if node.op is Op.NEG_VIEW or (operator.aliases and _reads_complex(node)):
+        is_complex_view = operator.aliases and any(value.dtype.is_complex for value in node.inputs)
+        if node.op is Op.NEG_VIEW or is_complex_view:
             for output in node.outputs:
                 self[output].marks |= {"lazy"}
         if "exit" in operator.flags:
@@ -92,7 +94,7 @@ class Aliasing:
         return storage.last_write <= node.position and "reshapes" not in storage.marks
 
     def is_never_written_from(self, value: Value, node: Node) -> bool:
-        """The same, and `node` itself does not change it either."""
+        """Like `is_never_written_after`, and `node` itself does not change it either."""
         return self[value].last_write < node.position and self.is_never_written_after(value, node)
 
     def _write(self, storage: Storage, node: Node) -> None:
@@ -110,19 +112,15 @@ class Aliasing:
         storage.is_partial = True
         if any(value.dtype.is_complex for value in tensors):
             storage.marks |= {"lazy"}
+        # Control flow rejects operands that share memory, so they count as exits, like outputs.
+        storage.exits += len(operands) if node.subgraphs else 0
         if node.subgraphs and not any(map(_has_effects, node.subgraphs)):
-            # Control flow rejects operands that share memory, as outputs must not either.
-            storage.exits += len(operands)
             storage.marks |= {"strides"} if any(map(_reads_strides, node.subgraphs)) else set()
             return
         # It may also hand out memory of its own, and write that on a later call.
         storage = _union(_root(self._unknown), storage)
         storage.marks |= {"strides"}
-        storage.exits += len(operands) if node.subgraphs else 0
         self._write(storage, node)
-
-
-_MARKS = frozenset(("reshapes", "strides"))
 
 
 def written_by(node: Node) -> list[Value]:
@@ -151,10 +149,6 @@ def names_a_format(node: Node) -> bool:
     return node.args.get("memory_format") not in (None, "preserve")
 
 
-def _reads_complex(node: Node) -> bool:
-    return any(value.dtype.is_complex for value in node.inputs)
-
-
 def _is_surely_new(node: Node) -> bool:
     if node.op is not Op.CAST:
         return False
@@ -162,21 +156,16 @@ def _is_surely_new(node: Node) -> bool:
 
 
 def _detaches_a_literal(node: Node) -> bool:
-    """`torch.tensor(...)` exports as a copy of a constant and an in-place detach of the copy."""
+    """Whether it is the in-place detach of a constant's copy that `torch.tensor()` exports as."""
     if node.op is not Op.DETACH:
         return False
-    source = node.input
-    if copy := source.made_by(Op.CLONE):
-        source = copy.input
+    source = (node.input.made_by(Op.CLONE) or node).input
     return source.role is Role.CONSTANT and not source.requires_grad
 
 
 def _has_effects(graph: Graph) -> bool:
-    return any(
-        not node.subgraphs and (not node.operator.is_known or written_by(node))
-        for inner in graph.with_subgraphs()
-        for node in inner
-    )
+    nodes = (node for inner in graph.with_subgraphs() for node in inner if not node.subgraphs)
+    return any(not node.operator.is_known or written_by(node) for node in nodes)
 
 
 def _reads_strides(graph: Graph) -> bool:

@@ -18,16 +18,14 @@ T = TypeVar("T")
 
 
 class AnalysedGraph:
-    """Each analysis runs when it is first asked for, and stays conservative under edits."""
+    """A graph and its analyses. Each runs on first use, and stays conservative under edits."""
 
-    def __init__(
-        self, graph: Graph, program: Program, parent: "AnalysedGraph | None" = None
-    ) -> None:
-        self.ir = graph
+    def __init__(self, ir: Graph, program: Program, parent: "AnalysedGraph | None" = None) -> None:
+        self.ir = ir
         self.program = program
         self.dialect = program.dialect
         self.is_outermost = parent is None
-        self.built: dict[Hashable, Sequence[Value]] = {}  # what the fixes so far can share
+        self.built: dict[Hashable, Sequence[Value]] = {}  # values that fixes built, for reuse
         self._parent = parent
         self._of_the_program: dict[Any, Any] = parent._of_the_program if parent else {}
 
@@ -45,13 +43,13 @@ class AnalysedGraph:
 
     @cached_property
     def aliasing(self) -> Aliasing:
-        found = Aliasing(self.ir)
+        coarse = Aliasing(self.ir)
         state = [value for value in self.inputs if value.is_stored and value.is_tensor]
-        if not any(found[each].last_write != NEVER or found[each].marks for each in state):
-            return found
-        # Otherwise one KV cache would count as a write to every weight.
+        if not any(coarse[value].last_write != NEVER or coarse[value].marks for value in state):
+            return coarse
+        # Tell the stored tensors apart, or one KV cache would count as a write to every weight.
         memory = {value: self.program.weights.storage_of(value) for value in state}
-        return found if None in memory.values() else Aliasing(self.ir, memory)
+        return coarse if None in memory.values() else Aliasing(self.ir, memory)
 
     @cached_property
     def range_of(self) -> Ranges:
@@ -59,8 +57,8 @@ class AnalysedGraph:
 
     @cached_property
     def range_as_stored(self) -> Ranges:
-        """Also by the elements of its tensor constants, which are in no `state_dict`."""
-        return Ranges(self.aliasing, self.program.weights, trusts_constants=True)
+        """Like `range_of`, but also reads tensor constants, which are in no `state_dict`."""
+        return Ranges(self.aliasing, self.program.weights, reads_constants=True)
 
     @cached_property
     def constants(self) -> Constants:
@@ -85,15 +83,14 @@ class AnalysedGraph:
 
     @cached_property
     def _differentiable(self) -> set[Value]:
-        is_subgraph = not self.is_outermost
-        return differentiable_values(self.ir, self.aliasing, is_subgraph)
+        return differentiable_values(self.ir, self.aliasing, is_subgraph=not self.is_outermost)
 
     def of_the_program(self, analysis: Callable[[Program], T]) -> T:
-        """For an analysis that only one target needs."""
+        """The cached result of an analysis of the whole program, such as one target needs."""
         if analysis not in self._of_the_program:
             self._of_the_program[analysis] = analysis(self.program)
-        found: T = self._of_the_program[analysis]
-        return found
+        result: T = self._of_the_program[analysis]
+        return result
 
     def carries_gradient(self, value: Value) -> bool:
         if self.dialect is Dialect.EDGE or value.dtype.is_discrete:
@@ -113,7 +110,7 @@ class AnalysedGraph:
             self.sign_sensitive.add(new)
 
     def is_noop(self, node: Node) -> bool:
-        """For a node that gives its input's elements: whether its readers can read the input."""
+        """Whether the readers of a node that keeps its input's elements can read that input."""
         source, result = node.input, node.output
         if any(extra.users or extra.must_stay for extra in node.outputs[1:]):
             return False
@@ -143,9 +140,8 @@ class AnalysedGraph:
             return not any(user.subgraphs for user in result.users) if dropped.exits > 1 else True
         if max(kept.last_write, dropped.last_write) >= since.position:
             return False
-        if "lazy" in kept.marks:  # a copy resolves a conjugate or negated view
-            return False
-        if "written_back" in kept.marks:  # lowering turns that into a write in place
+        # A copy resolves a conjugate or negated view. Lowering makes a write-back a write in place.
+        if "lazy" in kept.marks or "written_back" in kept.marks:
             return False
         if not dropped.exits:
             return True
@@ -153,10 +149,11 @@ class AnalysedGraph:
         return not (others or kept.is_external or kept.is_partial)
 
     def _may_change_format(self, result: Value, since: Node) -> bool:
-        """Export can record the stride of a dimension of size 1 wrongly after a view.
+        """Whether removing `since` could change the memory format that torch infers.
 
-        Out of the usual order, that stride decides whether a tensor counts as channels-last. So
-        there, only a node that passes strides on as they are may go. An edge graph has no views.
+        Export can record the stride of a size-1 dimension wrongly after a view. In an unusual dim
+        order that stride decides whether a tensor is channels-last, so only a node that passes
+        strides on unchanged may go. An edge graph has no views.
         """
         if self.dialect is Dialect.EDGE or not any(map(sizes.may_be_one, result.shape)):
             return False
@@ -186,26 +183,26 @@ class AnalysedGraph:
         return (is_alike or node.op is Op.ELIDED_VIEW) and not node.output.must_stay
 
     def survives_requantizing(self, dequantize: Node, quantize: Node) -> bool:
-        """Whether `quantize` gives back exactly the codes that `dequantize` was given."""
-        found = quantization.parameters(dequantize)
-        if not found or found != quantization.parameters(quantize):
+        """Whether `quantize` gives back exactly the integers that `dequantize` was given."""
+        params = quantization.parameters(dequantize)
+        if not params or params != quantization.parameters(quantize):
             return False
-        codes = self.range_of(dequantize.input)
-        in_range = found.quant_min <= codes.low and codes.high <= found.quant_max
+        integers = self.range_of(dequantize.input)
+        in_range = params.quant_min <= integers.low and integers.high <= params.quant_max
         return in_range and dequantize.output.dtype is FLOAT32
 
 
 def _may_be_its_input(node: Node) -> bool:
-    """The very tensor, and not a view of it."""
+    """Whether the node may return its input tensor itself, and not a view of it."""
     is_idle = node.op in (Op.CAST, Op.CLONE, Op.DROPOUT) and node.input.dtype is node.output.dtype
     return is_idle and bool(node.operator.aliases)
 
 
 def _is_returned_itself(value: Value) -> bool:
     same = [value]
-    for each in same:
-        same += [n.output for n in each.users if _may_be_its_input(n) and n.input is each]
-    return any(each.is_output for each in same)
+    for alias in same:
+        same += [n.output for n in alias.users if _may_be_its_input(n) and n.input is alias]
+    return any(alias.is_output for alias in same)
 
 
 def _passes_strides_on(node: Node | None) -> bool:

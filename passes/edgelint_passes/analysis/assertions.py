@@ -11,27 +11,23 @@ _MAX_DEPTH = 8
 
 def metadata_holds(node: Node, graph: AnalysedGraph) -> bool:
     recorded, asked = node.input.type, node.args
+    is_fixed = "reshapes" not in graph.aliasing[node.input].marks and recorded.is_static
     expected = {
-        "size": list(recorded.shape) if recorded.is_static else None,
-        "stride": list(recorded.strides) if recorded.is_static else None,
+        "size": list(recorded.shape) if is_fixed else None,
+        "stride": list(recorded.strides) if is_fixed else None,
         "dtype": recorded.dtype,
         "device": recorded.device,
         "layout": STRIDED if recorded.strided else None,
     }
-    is_never_written = "reshapes" not in graph.aliasing[node.input].marks
-    return all(
-        asked[name] is None
-        or (asked[name] == fact and (is_never_written or name not in ("size", "stride")))
-        for name, fact in expected.items()
-    )
+    return all(asked[name] is None or asked[name] == fact for name, fact in expected.items())
 
 
 def always_holds(node: Node, graph: AnalysedGraph) -> bool:
-    """For `_assert_scalar` and its kin."""
+    """Whether an `_assert_scalar`, `_assert_async` or `sym_constrain_range` always passes."""
     subject = next(iter(node.args.values()))
     if node.operator.title == "_assert_async":
-        found = graph.range_of(subject)
-        return subject.type.numel == 1 and not found.nan and (found.low > 0 or found.high < 0)
+        bounds = graph.range_of(subject)
+        return subject.type.numel == 1 and not bounds.nan and (bounds.low > 0 or bounds.high < 0)
     if node.operator.title != "_assert_scalar":
         size = _input_size(subject, graph)
         low, high = sizes.UNBOUNDED if size is None else sizes.bounds(size)
@@ -55,7 +51,7 @@ def always_holds(node: Node, graph: AnalysedGraph) -> bool:
 
 
 def _input_size(operand: Any, graph: AnalysedGraph, depth: int = 0) -> Size | None:
-    """Its value, if it follows from the inputs' shapes alone.
+    """The operand's value, if it follows from the inputs' shapes alone.
 
     The recorded range of a data-dependent size is no proof: it comes from these very checks.
     """
@@ -66,7 +62,7 @@ def _input_size(operand: Any, graph: AnalysedGraph, depth: int = 0) -> Size | No
         return None
     if node.op is Op.SYM_SIZE:
         return node.output.size if node.input.producer is None else None
-    known = node.operator.name.startswith("scalar_") and all(
-        _input_size(argument, graph, depth + 1) is not None for argument in node.args.values()
-    )
-    return node.output.size if known else None
+    if not node.operator.name.startswith("scalar_"):
+        return None
+    operands = (_input_size(argument, graph, depth + 1) for argument in node.args.values())
+    return None if None in operands else node.output.size

@@ -1,4 +1,4 @@
-"""The smallest tensor that a mask is a broadcast or a respelling of."""
+"""The smallest tensor that a mask is a broadcast, a copy or an additive form of."""
 
 import math
 
@@ -10,7 +10,7 @@ _ALWAYS, _ZERO, _BLOCKED = Range(1, 1), Range(0, 0), Range(-math.inf, -math.inf)
 
 
 def core_of(mask: Value, graph: AnalysedGraph) -> Value:
-    """It broadcasts to the mask, and is true where an additive mask of 0 and -inf is 0."""
+    """The tensor that a mask is made from. If boolean, it is true where an additive mask is 0."""
     while (node := mask.producer) and not mask.must_stay and graph.can_read_later(mask, node):
         inner = _inner(node, graph)
         if inner is None or not graph.can_read_later(inner, node):
@@ -30,7 +30,7 @@ def _inner(node: Node, graph: AnalysedGraph) -> Value | None:
         _, *choices = node.args.values()
         return node.input if list(map(graph.range_of, choices)) == [_ZERO, _BLOCKED] else None
     is_both = node.op in (Op.AND, Op.BITWISE_AND, Op.LOGICAL_AND) and len(node.inputs) == 2
-    if is_both and all(each.dtype is BOOL for each in node.inputs):
+    if is_both and all(value.dtype is BOOL for value in node.inputs):
         for first, second in (node.inputs, node.inputs[::-1]):
             if graph.range_of(first) == _ALWAYS:
                 return second

@@ -5,18 +5,7 @@ from typing import NamedTuple
 
 from edgelint_passes.analysis.aliasing import written_by
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-from edgelint_passes.ir import (
-    RESHAPES,
-    Graph,
-    Node,
-    Op,
-    Operator,
-    Program,
-    Role,
-    Value,
-    operators,
-    sizes,
-)
+from edgelint_passes.ir import RESHAPES, Graph, Node, Op, Program, Role, Value, operators, sizes
 
 _WRITERS = {"index_copy": "source", "index_put": "values", "slice_scatter": "src"}
 _FUSED_WRITERS = ("update_cache", "update_cache_with_indices", "sdpa_with_kv_cache")
@@ -31,28 +20,28 @@ class CacheWrite(NamedTuple):
 
 
 def cache_writes(graph: Graph) -> list[CacheWrite]:
-    return [each for value in graph.inputs if value.role is Role.BUFFER for each in _writes(value)]
+    buffers = (value for value in graph.inputs if value.role is Role.BUFFER)
+    return [write for buffer in buffers if len(buffer.shape) >= 3 for write in _writes(buffer)]
 
 
 def _writes(cache: Value) -> Iterator[CacheWrite]:
-    for node in cache.users if len(cache.shape) >= 3 else ():
+    for node in cache.users:
         name = (wrapped_by(node) or node.operator).name.removesuffix("_")
         if name in _FUSED_WRITERS:
             yield CacheWrite(node, cache, True)
-        elif (
-            name in _WRITERS and node.input is cache and (cache.is_mutated or node.operator.writes)
-        ):
+        elif name in _WRITERS and node.input is cache:
+            is_written = cache.is_mutated or node.operator.writes
             is_large = sizes.example(cache.type.numel) >= _LEAST_ELEMENTS
-            if is_large and node.args[_WRITERS[name]].shape != cache.shape:
+            if is_written and is_large and node.args[_WRITERS[name]].shape != cache.shape:
                 yield CacheWrite(node, cache, False)
 
 
-def wrapped_by(node: Node) -> Operator | None:
+def wrapped_by(node: Node) -> operators.Operator | None:
     """The custom operator that writes in place, which `run_decompositions` hides in a wrapper."""
     if not node.operator.full_name.startswith("higher_order.auto_functionalized") or not node.args:
         return None
-    found = operators.lookup(str(node.input).removeprefix("torch.ops."))
-    return found if found.is_known else None
+    inner = operators.lookup(str(node.input).removeprefix("torch.ops."))
+    return inner if inner.is_known else None
 
 
 def takes_tokens(program: Program) -> bool:
@@ -61,9 +50,9 @@ def takes_tokens(program: Program) -> bool:
 
 
 def first_position(value: Value, reader: Node, graph: AnalysedGraph, depth: int = 0) -> Hashable:
-    """For integers that count up by one, as `reader` sees them: what names the first. Else None.
+    """The start of `value` when `reader` runs, if it is integers that count up by one.
 
-    It is 0, or an input. An input of several positions is taken to count up.
+    That is 0, an input, or None if unknown. An input of several positions is taken to count up.
     """
     write = _last_write(value, reader, graph)
     if depth > _MAX_STEPS or not value.dtype.is_integer or value.dtype.bits < 32:
@@ -75,18 +64,15 @@ def first_position(value: Value, reader: Node, graph: AnalysedGraph, depth: int 
     if node is None:
         return value if value.role is Role.USER else None
 
-    def first_of(each: object) -> Hashable:
-        return first_position(each, node, graph, depth + 1) if isinstance(each, Value) else each
+    def first_of(arg: object) -> Hashable:
+        return first_position(arg, node, graph, depth + 1) if isinstance(arg, Value) else arg
 
     if node.op is Op.ARANGE:
         return 0 if (node.args.get("start", 0), node.args.get("step", 1)) == (0, 1) else None
     if node.op is Op.ADD and node.args["alpha"] == 1:
         for ramp, start in (operands := list(node.args.values())[:2], operands[::-1]):
-            is_one = (
-                start == 0
-                if isinstance(start, int)
-                else getattr(start, "type", value.type).numel == 1
-            )
+            numel = getattr(start, "type", value.type).numel
+            is_one = start == 0 if isinstance(start, int) else numel == 1
             if is_one and isinstance(ramp, Value) and first_of(ramp) == 0:
                 return first_of(start)
     is_its_start = node.op is Op.SELECT and node.args["index"] == 0 and len(node.input.shape) == 1
@@ -95,14 +81,14 @@ def first_position(value: Value, reader: Node, graph: AnalysedGraph, depth: int 
 
 
 def _last_write(value: Value, reader: Node, graph: AnalysedGraph) -> Node | None:
-    """Of those to its memory before the reader."""
+    """The last node before `reader` that writes the value's memory."""
     if graph.aliasing[value].last_write < 0:
         return None
-    family = [value]
-    for each in family:
-        for node in filter(None, (each.producer, *each.users)):
-            if node.operator.aliases and node.outputs and each in (node.input, *node.outputs):
-                family += [v for v in (node.input, *node.outputs) if v not in family]
-    users = (node for each in family for node in each.users if node.position < reader.position)
-    writers = (node for node in users if not set(family).isdisjoint(written_by(node)))
+    aliases = [value]
+    for alias in aliases:
+        for node in filter(None, (alias.producer, *alias.users)):
+            if node.operator.aliases and node.outputs and alias in (node.input, *node.outputs):
+                aliases += [v for v in (node.input, *node.outputs) if v not in aliases]
+    users = (node for alias in aliases for node in alias.users if node.position < reader.position)
+    writers = (node for node in users if not set(aliases).isdisjoint(written_by(node)))
     return max(writers, key=lambda node: node.position, default=None)

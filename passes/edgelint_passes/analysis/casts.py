@@ -15,8 +15,7 @@ def two_casts(middle: Var) -> Expression:
 def chain_ending_at(second: Node, graph: AnalysedGraph) -> Node | None:
     """The cast before `second`, if both change the dtype and `second` could read its input."""
     found = two_casts.at(second, graph)
-    first = found.node("middle") if found else None
-    if first is None or first.args.get("pin_memory"):
+    if found is None or (first := found.node("middle")).args.get("pin_memory"):
         return None
     source, middle, result = first.input.type, first.output.type, second.output.type
     if middle.dtype in (source.dtype, result.dtype) or not (source.strided and middle.strided):

@@ -9,10 +9,12 @@ from edgelint_passes.analysis.spans import Spans
 from edgelint_passes.ir import Value, sizes
 from edgelint_passes.ir.model import Weights
 
-_FAR, _MANY, _MADE_UP_FOR = 20, 0.2, 6  # times smaller; of the channels; times larger later
+_FAR, _MANY, _MADE_UP_FOR = 20, 0.2, 6  # times smaller; share of the channels; times larger later
 _MAX_BYTES = 2**25
 _RESCALING = ("batch_norm", "instance_norm", "group_norm", "native_group_norm")
 _SIZES = (127, 96, 64, 48, 32, 24, 16, 12, *range(8, -1, -1))
+# Rounds each signed byte's magnitude down to one of `_SIZES`, so that a byte search finds a peak.
+_ROUNDED_DOWN = bytes(next(n for n in _SIZES if n <= min(byte, 256 - byte)) for byte in range(256))
 
 
 class SmallChannels(NamedTuple):
@@ -22,20 +24,20 @@ class SmallChannels(NamedTuple):
 
 
 def small_channels(layer: Value, weights: Weights) -> SmallChannels | None:
-    """A trained model also has channels that are just dead. Those are not made up for later."""
+    """A layer's far smaller channels. Dead ones, which nothing scales up later, do not count."""
     weight = weight_of(layer)
     scales = Spans(weights).scales_of(weight) if weight else ()
     # A quantizer lets no scale fall below 2 ** -12, so scales lie closer together than weights do.
     limit = max(scales, default=0) / _MADE_UP_FOR
-    low = [each for each in scales if each <= limit] if scales[1:] else scales
+    low = [scale for scale in scales if scale <= limit] if scales[1:] else scales
     if not scales or len(low) < _MANY * len(scales):
         return None
     peaks = _peaks(layer, 0, weights)
     largest = max(peaks, default=0)
-    faint = {n for n, peak in enumerate(peaks) if peak * _FAR <= largest}
+    faint = {channel for channel, peak in enumerate(peaks) if peak * _FAR <= largest}
     if not largest or len(faint) < _MANY * len(peaks) or not _matter(layer, faint, peaks, weights):
         return None
-    typical = _median([peaks[n] for n in faint])
+    typical = _median([peaks[channel] for channel in faint])
     return SmallChannels(len(faint), len(peaks), largest / typical if typical else math.inf)
 
 
@@ -81,7 +83,3 @@ def _peaks(layer: Value, side: int, weights: Weights) -> list[float]:
 
 def _median(numbers: Sequence[float]) -> float:
     return sorted(numbers)[len(numbers) // 2] if numbers else 0
-
-
-# Each signed byte as the nearest of a few sizes, which can then be searched for at memory's speed.
-_ROUNDED_DOWN = bytes(next(n for n in _SIZES if n <= min(byte, 256 - byte)) for byte in range(256))

@@ -4,19 +4,12 @@ from edgelint_passes.analysis.aliasing import NEVER, Aliasing
 from edgelint_passes.ir import MOVES, Graph, Node, Op, Value
 from edgelint_passes.ir.model import Weights
 
-_READS_ONLY_THE_SHAPE = (
-    Op.FULL_LIKE,
-    Op.ZEROS_LIKE,
-    Op.ONES_LIKE,
-    Op.NEW_FULL,
-    Op.NEW_ZEROS,
-    Op.NEW_ONES,
-)
+_FILLS_LIKE = (Op.FULL_LIKE, Op.ZEROS_LIKE, Op.ONES_LIKE, Op.NEW_FULL, Op.NEW_ZEROS, Op.NEW_ONES)
 _MAX_STEPS = 256
 _ROUNDINGS = ("floor", "ceil", "round", "trunc", "sign")
 _STEPS = (*_ROUNDINGS, "floor_divide", "fmod", "frac", "heaviside", "remainder", "sgn")
 _EXACTLY_ROUNDED = MOVES.union(
-    _READS_ONLY_THE_SHAPE,
+    _FILLS_LIKE,
     (Op.ABS, Op.ADD, Op.CAST, Op.CAT, Op.CLAMP, Op.DIV, Op.FULL, Op.MASKED_FILL),
     (Op.MUL, Op.NEG, Op.ONES, Op.SCALAR_TENSOR, Op.SUB, Op.TRIL, Op.TRIU, Op.WHERE, Op.ZEROS),
 )
@@ -41,19 +34,15 @@ class Constants:
         return self._known.get(value, False)
 
     def _learn(self, node: Node) -> None:
-        is_constant = node.operator.is_pure and all(v in self for v in needed_by(node))
+        is_constant = node.operator.is_pure and all(value in self for value in needed_by(node))
         for value in node.outputs:
-            self._known[value] = (
-                is_constant
-                and value.is_tensor
-                and value.type.is_static
-                and self._aliasing[value].last_write == NEVER
-            )
+            is_static = is_constant and value.is_tensor and value.type.is_static
+            self._known[value] = is_static and self._aliasing[value].last_write == NEVER
 
 
 def needed_by(node: Node) -> list[Value]:
-    """The inputs whose elements a node reads."""
-    return node.inputs[1:] if node.op in _READS_ONLY_THE_SHAPE else node.inputs
+    """The inputs whose elements a node reads. `zeros_like` and the like read only a shape."""
+    return node.inputs[1:] if node.op in _FILLS_LIKE else node.inputs
 
 
 def sources_of(value: Value) -> list[Value]:
@@ -61,11 +50,11 @@ def sources_of(value: Value) -> list[Value]:
 
 
 def ancestry(constant: Value) -> list[Value]:
-    """All that it is computed from, each after its own sources, and last itself."""
+    """All the values that a constant is computed from, in topological order, and then itself."""
     done: dict[Value, None] = {}
     pending = [constant]
     while pending:
-        missing = [each for each in sources_of(pending[-1]) if each not in done]
+        missing = [source for source in sources_of(pending[-1]) if source not in done]
         pending += missing
         if not missing:
             done[pending.pop()] = None
@@ -82,10 +71,10 @@ def bytes_freed_by(stored: Value) -> int:
         node = value.producer
         if node is None or node in dead or len(pending) > _MAX_STEPS:
             continue
-        if all(each in unneeded or not (each.users or each.must_stay) for each in node.outputs):
+        if all(out in unneeded or not (out.users or out.must_stay) for out in node.outputs):
             dead.add(node)
             pending += node.inputs
-    return sum(each.type.nbytes for each in unneeded if each.is_tensor and not each.producer)
+    return sum(value.type.nbytes for value in unneeded if value.is_tensor and not value.producer)
 
 
 def is_computable(constant: Value, weights: Weights, known: dict[Value, bool]) -> bool:
@@ -93,22 +82,21 @@ def is_computable(constant: Value, weights: Weights, known: dict[Value, bool]) -
     pending = [constant]
     while pending:
         value = pending[-1]
-        node = value.producer
         sources = sources_of(value)
-        if missing := [each for each in sources if each not in known]:
+        if missing := [source for source in sources if source not in known]:
             pending += missing
             continue
-        known[pending.pop()] = all(map(known.get, sources)) and (
-            weights.can_compute(node) and not _magnifies_rounding(node)
-            if node
-            else bool(value.recipe) or (weights.can_read(value) and _can_leave_the_state(value))
-        )
+        known[pending.pop()] = all(map(known.get, sources)) and _is_available(value, weights)
     return known[constant]
 
 
-def _can_leave_the_state(value: Value) -> bool:
-    """What is folded becomes a constant for its other users too."""
-    return not value.is_loadable or (value.type.is_dense and not value.must_stay)
+def _is_available(value: Value, weights: Weights) -> bool:
+    if node := value.producer:
+        # Libraries differ in the last bit of a logarithm, and flooring that can differ by 1.
+        return weights.can_compute(node) and (not _is_a_step(node) or _are_exact(needed_by(node)))
+    # A folded weight becomes a constant for its other users too, so it leaves the `state_dict`.
+    can_leave = not value.is_loadable or (value.type.is_dense and not value.must_stay)
+    return bool(value.recipe) or (weights.can_read(value) and can_leave)
 
 
 def is_exactly_rounded(node: Node) -> bool:
@@ -127,28 +115,25 @@ def would_move_a_step(constant: Value, constants: Constants) -> bool:
     """Whether its last bits could differ once it is stored, and other constants round it."""
     later = [constant] if constant.dtype.is_float else []
     for value in later:
-        readers = [n for n in value.readers if n.outputs and n.output in constants]
+        readers = [node for node in value.readers if node.outputs and node.output in constants]
         if len(later) > _MAX_STEPS or any(map(_is_a_step, readers)):
             return not _are_exact([constant])
-        later += [each for reader in readers for each in reader.outputs if each not in later]
+        later += [result for reader in readers for result in reader.outputs if result not in later]
     return False
 
 
-def _magnifies_rounding(node: Node) -> bool:
-    """Libraries differ in the last bit of a logarithm, and rounding that down is a whole step."""
-    return _is_a_step(node) and not _are_exact(needed_by(node))
-
-
 def _is_a_step(node: Node) -> bool:
+    """Whether it is a step function, such as `floor` or a comparison."""
     is_named = node.operator.name in _STEPS or bool(node.args.get("rounding_mode"))
-    return is_named or any(each.dtype.is_discrete for each in node.outputs)
+    return is_named or any(output.dtype.is_discrete for output in node.outputs)
 
 
 def _are_exact(values: list[Value]) -> bool:
-    pending = [each for each in values if each.dtype.is_float]
+    pending = [value for value in values if value.dtype.is_float]
     for value in pending:
-        maker = (value.recipe or value).producer
-        if len(pending) > _MAX_STEPS or (maker and not is_exactly_rounded(maker)):
+        node = (value.recipe or value).producer
+        if len(pending) > _MAX_STEPS or (node and not is_exactly_rounded(node)):
             return False
-        pending += [each for each in needed_by(maker) if each.dtype.is_float] if maker else []
+        if node:
+            pending += [source for source in needed_by(node) if source.dtype.is_float]
     return True

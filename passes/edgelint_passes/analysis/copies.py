@@ -11,12 +11,12 @@ def is_copy(node: Node | None) -> bool:
 
 def family_of(value: Value) -> set[Value]:
     """The value, what it is a copy of, and their copies. The search ends past MAX_FAMILY."""
-    found, pending = {value}, [value]
+    family, pending = {value}, [value]
     for member in pending:
         near = [user.output for user in member.users if is_copy(user)]
         near += [member.producer.input] if member.producer and is_copy(member.producer) else []
-        pending += [each for each in near if each not in found]
-        found.update(near)
-        if len(found) > MAX_FAMILY:
+        pending += [copy for copy in near if copy not in family]
+        family.update(near)
+        if len(family) > MAX_FAMILY:
             break
-    return found
+    return family

@@ -21,7 +21,7 @@ def definition(value: Value) -> Value:
 
 
 def readers_of(value: Value) -> list[Node]:
-    """In whichever graph they are. The program's output node is one."""
+    """The nodes that read a value, inside delegates too. The program's output node counts."""
     readers, forms = [], [value]
     for form in forms:
         for user in form.readers:

@@ -8,16 +8,13 @@ _MAX_DEPTH = 32
 
 
 def differentiable_values(graph: Graph, aliasing: Aliasing, is_subgraph: bool) -> set[Value]:
-    """Traced from the inputs, since files record `requires_grad` wrongly on other values."""
+    """The values that need a gradient. Files record `requires_grad` reliably only on inputs."""
     found = {v for v in graph.inputs if _can_carry(v) and (v.requires_grad or is_subgraph)}
     for node in graph:
         if node.op is Op.DETACH:
             continue
         # A write can bring a gradient into a tensor by way of another view of it.
-        reached = any(
-            value in found or (found and aliasing[value].last_write != NEVER)
-            for value in node.inputs
-        )
+        reached = found and any(v in found or aliasing[v].last_write != NEVER for v in node.inputs)
         if reached or not node.operator.is_known or node.op is Op.REQUIRES_GRAD:
             found.update(filter(_can_carry, node.outputs))
     return found

@@ -17,21 +17,20 @@ def guard(scores: Var, is_open: Var) -> Expression:
     negated = call(Op.LOGICAL_NOT)
     is_finite = negated(call(Op.EQ)(scores, -math.inf))
     by_row = is_open & call(Op.ANY)(is_finite, keepdim=True)
-    return call(Op.WHERE)(negated(by_row), other=ANY.where(lambda each: type(each) is Value))
+    return call(Op.WHERE)(negated(by_row), other=ANY.where(lambda other: type(other) is Value))
 
 
 def condition_nodes(where: Node) -> list[Node]:
     """The four nodes of the condition, from the last to the first. Empty if it is no guard."""
     found = guard.at(where) if where.op is Op.WHERE else None
-    is_by_row = found and found.node("is_open").args.get("dim") in (
-        -1,
-        len(found["scores"].shape) - 1,
-    )
-    return list(found.nodes[1:]) if found and is_by_row else []
+    if found is None:
+        return []
+    is_by_row = found.node("is_open").args.get("dim") in (-1, len(found["scores"].shape) - 1)
+    return list(found.nodes[1:]) if is_by_row else []
 
 
 def guarded_scores(where: Node) -> Value | None:
-    """Also where the softmax is out of sight, inside a delegate."""
+    """The scores that a guard tests, even if their softmax is inside a delegate."""
     path = condition_nodes(where)
     return path[3].input if path else None
 
@@ -45,7 +44,7 @@ def guard_nodes(where: Node) -> list[Node]:
 def skipped_nodes(program: Program) -> set[Node]:
     """The guards of a .pte that a fix has put behind a jump, and that seldom run."""
     wheres = (node for node in program.graph if node.op is Op.WHERE) if program.pte else ()
-    return {each for node in wheres if node.operator.writes for each in guard_nodes(node)}
+    return {node for where in wheres if where.operator.writes for node in guard_nodes(where)}
 
 
 def usual_nodes(program: Program) -> list[Node]:

@@ -6,7 +6,7 @@ from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.ranges import before_wrapping
 from edgelint_passes.ir import INT32, INT64, MOVES, Node, Op, Role, Value
 
-# Given int32, the first answer in int32. The others, and casts, answer as they did.
+# Given int32, these return int32. Comparisons, lookups and casts keep their result's dtype.
 _CARRY_THE_TYPE = MOVES | {Op.ADD, Op.SUB, Op.RSUB, Op.MUL, Op.NEG, Op.ABS, Op.CLAMP, Op.CAT}
 _COMPARISONS = (Op.EQ, Op.NE, Op.LT, Op.LE, Op.GT, Op.GE)
 _LOOKUPS = (Op.EMBEDDING, Op.INDEX, Op.INDEX_SELECT)  # their portable kernels take int32 too
@@ -22,7 +22,7 @@ class Narrowing(NamedTuple):
 
 
 def narrow_to_int32(cast: Node, graph: AnalysedGraph) -> Narrowing | None:
-    """None if some reader, or the caller, has to be given int64."""
+    """What changes if a cast gives int32. None if a reader, or the caller, needs int64."""
     narrowed = _connected(cast.output, graph)
     if narrowed is None:
         return None
@@ -34,7 +34,7 @@ def narrow_to_int32(cast: Node, graph: AnalysedGraph) -> Narrowing | None:
     idle += [node for node in readers if node.op is Op.CAST and node.output.dtype is INT32]
     literals = [node for node in readers if _is_literal(node.args.get("other"))]
     ranges = (before_wrapping(node, graph.range_of) for node in narrowed.values())
-    fits = all(each and each.fits(INT32) for each in ranges)
+    fits = all(bounds and bounds.fits(INT32) for bounds in ranges)
     return Narrowing(list(narrowed), casts, idle, literals, fits)
 
 
@@ -46,29 +46,29 @@ def _is_literal(argument: object) -> bool:
 
 def _connected(start: Value, graph: AnalysedGraph) -> dict[Value, Node] | None:
     """The int64 values that have to change type together, each with its producer."""
-    found: dict[Value, Node] = {}
+    producers: dict[Value, Node] = {}
     pending = [start]
     while pending:
         value = pending.pop()
         node = value.made_by(Op.CAST, *_CARRY_THE_TYPE)
-        if value in found or value.dtype is not INT64 or _is_literal(value):
+        if value in producers or value.dtype is not INT64 or _is_literal(value):
             continue
         if node is None or not graph.can_read_later(value, node) or graph.aliasing[value].marks:
             return None
-        if len(found) + len(value.users) > _MAX_VALUES or not all(map(_is_small, value.users)):
+        if len(producers) + len(value.users) > _MAX_VALUES or not all(map(_is_small, value.users)):
             return None
         if node.op is Op.CAST and "dtype" not in node.args:
             return None
-        found[value] = node
+        producers[value] = node
         pending += [] if node.op is Op.CAST else node.inputs
         for reader in value.readers:
             pending += reader.inputs + reader.outputs if reader.op in _CARRY_THE_TYPE else []
             pending += reader.inputs if reader.op in _COMPARISONS else []
-    return found
+    return producers
 
 
 def _is_small(node: Node) -> bool:
-    return all(type(each) is not list or len(each) < _MAX_VALUES for each in node.args.values())
+    return all(type(arg) is not list or len(arg) < _MAX_VALUES for arg in node.args.values())
 
 
 def _takes_int32(reader: Node, narrowed: dict[Value, Node], graph: AnalysedGraph) -> bool:
@@ -79,7 +79,7 @@ def _takes_int32(reader: Node, narrowed: dict[Value, Node], graph: AnalysedGraph
     if reader.op not in _CARRY_THE_TYPE and reader.op not in _COMPARISONS:
         return False
     numbers = [reader.args.get(name) for name in ("self", "other", "alpha", "min", "max")]
-    numbers = [each for each in numbers if each is not None and each not in narrowed]
+    numbers = [number for number in numbers if number is not None and number not in narrowed]
     literal = reader.args.get("other") if _is_literal(reader.args.get("other")) else None
     if not all(value in narrowed or value is literal for value in reader.inputs if value.is_tensor):
         return False

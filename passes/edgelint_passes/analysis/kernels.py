@@ -7,7 +7,7 @@ from edgelint_passes.ir import Node
 
 
 def cpu_operators(nodes: Iterable[Node]) -> Counter[str]:
-    """Of a lowered graph, by the runtime's names. Arithmetic on sizes is a kernel call too."""
+    """Counts a lowered graph's kernel calls by runtime name, arithmetic on sizes included."""
     counts: Counter[str] = Counter()
     for operator, count in Counter(node.operator for node in nodes).items():
         is_scalar = "scalar" in operator.flags

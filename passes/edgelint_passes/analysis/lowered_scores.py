@@ -16,9 +16,9 @@ _MAX_STEPS = 48
 
 
 def masks_in(scores: Value, graph: AnalysedGraph) -> list[Value] | None:
-    """The terms that may be -inf, beside a product of queries and keys.
+    """The masks that may be -inf among the terms added to a product of queries and keys.
 
-    None for no such sum, and for one that can overflow to -inf.
+    None if the scores are no such sum, or if the sum can overflow to -inf.
     """
     masks: list[Value] = []
     value = scores
@@ -37,7 +37,7 @@ def masks_in(scores: Value, graph: AnalysedGraph) -> list[Value] | None:
 
 
 def _terms_of(mask: Value) -> list[Value] | None:
-    """What a delegate adds up to it: weights, and tensors that a kernel can read."""
+    """The terms that a delegate sums into the mask: weights, and tensors that a kernel can read."""
     terms, pending = [], [mask]
     for value in pending:
         node = value.producer
@@ -55,11 +55,10 @@ def _is_a_sum(node: Node) -> bool:
 
 
 def _keeps_the_rows(node: Node) -> bool:
-    return node.op in _VIEWS and _width(node.input) == _width(node.output)
-
-
-def _width(value: Value) -> list[int]:
-    return list(map(sizes.largest, value.shape[-1:]))
+    if node.op not in _VIEWS:
+        return False
+    before, after = (list(map(sizes.largest, v.shape[-1:])) for v in (node.input, node.output))
+    return before == after
 
 
 def _infinite_ones(masks: list[Value], dtype: DType, graph: AnalysedGraph) -> list[Value] | None:
@@ -75,7 +74,7 @@ def _infinite_ones(masks: list[Value], dtype: DType, graph: AnalysedGraph) -> li
 
 
 def _lowest_of(mask: Value, graph: AnalysedGraph) -> float:
-    """Also of a bias that is looked up in a table, turned inside a delegate, and then masked."""
+    """A mask's lower bound. It follows `where` and data movement, also inside a delegate."""
     pending, lowest = [mask], math.inf
     for value in pending:
         low, node = graph.range_as_stored(value).low, definition(value).producer

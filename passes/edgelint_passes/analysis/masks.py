@@ -4,28 +4,16 @@ A row is open if its first column is, which holds with no mask, a finite one and
 """
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.ranges import Range, before_wrapping, of_numbers, of_type
 from edgelint_passes.ir import BOOL, RESHAPES, Node, Op, Value
 
-if TYPE_CHECKING:
-    from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-
 _PRODUCTS = (Op.BMM, Op.MM, Op.MATMUL)
 LARGEST_SCORE = 2.0**80  # stands for any product that does not overflow
-_ELEMENTWISE = frozenset(
-    (
-        Op.AND,
-        Op.OR,
-        Op.BITWISE_AND,
-        Op.BITWISE_NOT,
-        Op.BITWISE_OR,
-        Op.LOGICAL_AND,
-        Op.LOGICAL_NOT,
-        Op.LOGICAL_OR,
-    )
-).union(
+_ELEMENTWISE = frozenset((Op.AND, Op.OR, Op.BITWISE_AND, Op.BITWISE_NOT, Op.BITWISE_OR)).union(
+    (Op.LOGICAL_AND, Op.LOGICAL_NOT, Op.LOGICAL_OR),
     (Op.ADD, Op.MUL, Op.NEG, Op.RSUB, Op.SUB, Op.CLAMP, Op.MASKED_FILL, Op.WHERE),
     (Op.GE, Op.GT, Op.LE, Op.LT),
     (Op.ALIAS, Op.CAST, Op.CLONE, Op.DETACH, Op.EXPAND, Op.REPEAT),
@@ -33,14 +21,14 @@ _ELEMENTWISE = frozenset(
 _MAX_DEPTH = 48
 
 
-def leaves_every_row_open(mask: Value, graph: "AnalysedGraph") -> bool:
-    """For a mask to add to the scores, or one that is true where attention may look."""
-    found = _FirstColumn(graph, None)(mask)
-    return found.low > 0 if mask.dtype is BOOL else found.low > -math.inf
+def leaves_every_row_open(mask: Value, graph: AnalysedGraph) -> bool:
+    """Whether an additive mask, or a boolean one that is true to attend, hides no whole row."""
+    column = _FirstColumn(graph, None)(mask)
+    return column.low > 0 if mask.dtype is BOOL else column.low > -math.inf
 
 
-def have_no_closed_row(scores: Value, graph: "AnalysedGraph") -> bool:
-    """For a product of queries and keys, which is taken to be finite, and the masks added to it."""
+def have_no_closed_row(scores: Value, graph: AnalysedGraph) -> bool:
+    """Whether no row of masked scores is all -inf. The query-key product is taken as finite."""
     product = scores
     while (step := product.producer) and step.op in (Op.ADD, Op.CAST, *RESHAPES, Op.ELIDED_VIEW):
         product = step.input
@@ -49,7 +37,7 @@ def have_no_closed_row(scores: Value, graph: "AnalysedGraph") -> bool:
 
 
 class _FirstColumn:
-    def __init__(self, graph: "AnalysedGraph", product: Value | None) -> None:
+    def __init__(self, graph: AnalysedGraph, product: Value | None) -> None:
         self._graph, self._product, self._depth = graph, product, 0
         self._known: dict[Value, Range] = {}
 
@@ -58,12 +46,11 @@ class _FirstColumn:
             return self._graph.range_as_stored(argument)
         if argument not in self._known:
             self._depth += 1
-            found = self._of(argument.recipe or argument)
+            column = self._of(argument.recipe or argument)
             self._depth -= 1
-            is_valid = found and (argument.dtype.is_float or found.fits(argument.dtype))
-            self._known[argument] = (
-                found if found and is_valid else self._graph.range_as_stored(argument)
-            )
+            if not column or not (argument.dtype.is_float or column.fits(argument.dtype)):
+                column = self._graph.range_as_stored(argument)
+            self._known[argument] = column
         return self._known[argument]
 
     def _of(self, value: Value) -> Range | None:
@@ -91,10 +78,7 @@ def _keeps_the_first_column(node: Node) -> bool:
     if node.op in RESHAPES or node.op is Op.ELIDED_VIEW:
         return node.input.shape[-1:] == node.output.shape[-1:]
     if node.op is Op.SLICE:
-        return node.args["dim"] not in (-1, len(node.input.shape) - 1) or node.args["start"] in (
-            0,
-            None,
-        )
-    return (
-        node.op is Op.TRIL and isinstance(node.args["diagonal"], int) and node.args["diagonal"] >= 0
-    )
+        slices_columns = node.args["dim"] in (-1, len(node.input.shape) - 1)
+        return not slices_columns or node.args["start"] in (0, None)
+    diagonal = node.args["diagonal"] if node.op is Op.TRIL else None
+    return isinstance(diagonal, int) and diagonal >= 0

@@ -43,11 +43,8 @@ def padding_before(reader: Node, graph: AnalysedGraph) -> Padding | None:
         return None
     padding = Padding(pad, source, margins, is_copied=bool(found["copy"]))
     if found["integers"]:
-        if not _is_lowest_integer(
-            fill, source, found.node("integers"), found.node("floats"), graph
-        ):
-            return None
-        return padding
+        conversions = found.node("integers"), found.node("floats")
+        return padding if _is_lowest_integer(fill, source, *conversions, graph) else None
     fill = source.dtype.nearest(fill) if source.dtype.is_float else fill
     if fill == -math.inf:
         return padding._replace(is_negative_infinity=True)
@@ -57,9 +54,8 @@ def padding_before(reader: Node, graph: AnalysedGraph) -> Padding | None:
     # Or its zero would win over an element's -0.0.
     ties_matter |= fill == 0 and source.dtype.is_float and reader.output in graph.sign_sensitive
     wraps = source.dtype.is_discrete and not (source.dtype.low <= fill and fill % 1 == 0)
-    if not fill <= floor or (fill == floor and ties_matter) or wraps:
-        return None
-    return padding
+    is_lowest = fill < floor or (fill == floor and not ties_matter)
+    return padding if is_lowest and not wraps else None
 
 
 def _margins(pad: Node) -> list[int] | None:
@@ -76,14 +72,12 @@ def _is_lowest_integer(
     first, using = quantization.dequantized_by(source), quantization.parameters(dequantize)
     if not first or not using or using != quantization.parameters(first) or fill != fill:
         return False
-    return (
-        graph.survives_requantizing(first, quantize)
-        and dequantize.output.dtype is source.dtype
-        and graph.has_no_later_write(first)
-        and quantization.quantize(fill, using) <= graph.range_of(first.input).low
-    )
+    same = graph.survives_requantizing(first, quantize) and dequantize.output.dtype is source.dtype
+    if not same or not graph.has_no_later_write(first):
+        return False
+    return quantization.quantize(fill, using) <= graph.range_of(first.input).low
 
 
 def is_negative_pad(node: Node) -> bool:
     is_pad = node.operator.name in ("pad", "constant_pad_nd")
-    return is_pad and any(type(n) is int and n < 0 for n in node.args["pad"])
+    return is_pad and any(type(amount) is int and amount < 0 for amount in node.args["pad"])

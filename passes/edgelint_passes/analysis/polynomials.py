@@ -1,4 +1,4 @@
-"""Elementwise arithmetic as a polynomial, so that its spelling is no matter."""
+"""Elementwise arithmetic as a polynomial, so that it does not matter how it was written."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,25 +13,24 @@ _MAX_NODES, _MAX_TERMS = 16, 16
 
 
 class Expansion:
-    """`nodes` collects those that it has looked through."""
+    """Expands values into polynomials. `nodes` collects the nodes that it has expanded."""
 
     def __init__(self, variables: Sequence[Value], graph: AnalysedGraph) -> None:
         self._variables, self._graph = variables, graph
         self.nodes: list[Node] = []
 
     def of(self, argument: Any) -> Polynomial | None:
-        if any(argument is each for each in self._variables):
-            return {tuple(int(argument is each) for each in self._variables): 1}
+        if any(argument is variable for variable in self._variables):
+            return {tuple(int(argument is variable) for variable in self._variables): 1}
         if not isinstance(argument, Value) or not argument.shape:
-            found = self._graph.range_of(argument)
-            is_a_number = found.low == found.high and not found.nan
-            return {(0,) * len(self._variables): found.low} if is_a_number else None
+            bounds = self._graph.range_of(argument)
+            is_a_number = bounds.low == bounds.high and not bounds.nan
+            return {(0,) * len(self._variables): bounds.low} if is_a_number else None
         node = argument.made_by(*ARITHMETIC)
         if node is None or len(self.nodes) >= _MAX_NODES or node.args.get("rounding_mode"):
             return None
-        if argument.type[:2] != self._variables[0].type[:2] or not self._graph.can_read_later(
-            argument, node
-        ):
+        has_same_type = argument.type[:2] == self._variables[0].type[:2]  # dtype and shape
+        if not has_same_type or not self._graph.can_read_later(argument, node):
             return None
         self.nodes.append(node)
         return self._of_node(node)
@@ -39,10 +38,9 @@ class Expansion:
     def _of_node(self, node: Node) -> Polynomial | None:
         left, exponent = self.of(node.input), node.args.get("exponent", 2)
         if node.op in (Op.POW, Op.SQUARE):
-            square = left and exponent in (2, 3) and _product(left, left)
-            return (
-                (_product(square, left) if left and exponent == 3 else square) if square else None
-            )
+            if not left or exponent not in (2, 3) or not (square := _product(left, left)):
+                return None
+            return _product(square, left) if exponent == 3 else square
         right = self.of(node.args["other"]) if left else None
         if not left or not right or node.args.get("alpha", 1) != 1:
             return None

@@ -32,20 +32,17 @@ class Window(NamedTuple):
         return sizes.bounds(size)[0] >= self.dilation or self.dilation == 1
 
     def is_same_pool(self, size: Size, unpadded: "Window", margin: int) -> bool:
-        """Whether it has the windows that `unpadded` has on an input `margin` wider a side."""
+        """Whether it has the windows that `unpadded` has on an input with `margin` on each side."""
         low, high = sizes.bounds(size)
         first = int(max(low, 1))
         # The counts repeat with the stride, so a short run of sizes stands for them all.
         last = int(min(high, first + self.reach + 2 * self.stride))
-        return all(
-            self.count(n) == unpadded.count(n + 2 * margin)
-            for n in range(first, last + 1)
-            if unpadded.count(n + 2 * margin) > 0
-        )
+        wanted = {size: unpadded.count(size + 2 * margin) for size in range(first, last + 1)}
+        return all(self.count(size) == count for size, count in wanted.items() if count > 0)
 
 
 def windows(pool: Node) -> list[Window] | None:
-    """One for each spatial dimension, or None unless all the arguments are sane literals."""
+    """A window for each spatial dimension, or None unless all arguments are sane literals."""
     rank = int(pool.operator.title[len("max_pool")])
     kernel = _per_dimension(pool.args["kernel_size"], rank)
     columns = [kernel, _per_dimension(pool.args["stride"], rank) or kernel]
@@ -54,16 +51,13 @@ def windows(pool: Node) -> list[Window] | None:
         return None
     ceil_mode = bool(pool.args["ceil_mode"])
     found = [Window(k, s, p, d, ceil_mode) for k, s, p, d in zip(*columns, strict=True)]
-    sane = all(
-        min(w.kernel, w.stride, w.dilation) > 0 <= w.padding and w.reach + w.stride < _MAX_SPAN
-        for w in found
-    )
-    return found if sane else None
+    is_valid = all(min(w.kernel, w.stride, w.dilation) > 0 and w.padding >= 0 for w in found)
+    return found if is_valid and all(w.reach + w.stride < _MAX_SPAN for w in found) else None
 
 
-def geometry_arguments(found: list[Window]) -> dict[str, list[int]]:
-    """The stride is always spelled out, because a partitioner may fail without it."""
-    return {"stride": [w.stride for w in found], "padding": [w.padding for w in found]}
+def geometry_arguments(windows: list[Window]) -> dict[str, list[int]]:
+    """The pool's `stride` and `padding`. A partitioner may fail without an explicit stride."""
+    return {"stride": [w.stride for w in windows], "padding": [w.padding for w in windows]}
 
 
 def is_spelled_out(pool: Node) -> bool:

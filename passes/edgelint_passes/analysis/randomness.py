@@ -7,15 +7,15 @@ from edgelint_passes.ir import Node, Op, Program, Role, Value
 
 
 def random_outputs(methods: Sequence[Program]) -> dict[str, set[int]]:
-    """The positions of such outputs, by method. State carries chance to later calls of any."""
+    """The positions of random outputs, by method. State carries randomness between methods."""
     if not any(draws(node) for method in methods for node in method.nodes):
         return {method.name: set() for method in methods}
     random_state: set[Hashable] = set()
     while True:
         known = len(random_state)
-        found = {method.name: _random_outputs_of(method, random_state) for method in methods}
+        positions = {method.name: _random_outputs_of(method, random_state) for method in methods}
         if len(random_state) == known:
-            return found
+            return positions
 
 
 def draws(node: Node) -> bool:
@@ -28,25 +28,23 @@ def draws(node: Node) -> bool:
 
 
 def _random_outputs_of(method: Program, random_state: set[Hashable]) -> set[int]:
-    """Adds to `random_state` what the method leaves to chance."""
+    """The positions of a method's random outputs. Adds its random state to `random_state`."""
     graph, places = method.graph, method.pte.places if method.pte else {}
     state = {value: places.get(value, value) for value in graph.inputs if value.is_stored}
     memory = Aliasing(graph, state)
     random = {memory[value] for value, key in state.items() if key in random_state}
     is_on_a_random_path = False
     for node in graph:
-        inner = (each for branch in node.subgraphs for g in branch.with_subgraphs() for each in g)
-        reads_chance = any(memory[value] in random for value in node.inputs)
-        if is_on_a_random_path or reads_chance or draws(node) or any(map(draws, inner)):
+        inner = (n for branch in node.subgraphs for sub in branch.with_subgraphs() for n in sub)
+        reads_random = any(memory[value] in random for value in node.inputs)
+        if is_on_a_random_path or reads_random or draws(node) or any(map(draws, inner)):
             random.update(memory[value] for value in (*node.outputs, *_may_write(node)))
             is_on_a_random_path |= node.op is Op.JUMP
-    returned = [
-        memory[value] in random if type(value) is Value else False for value in graph.outputs
-    ]
+    returned = [type(value) is Value and memory[value] in random for value in graph.outputs]
     # A functional graph returns the new contents of its buffers beside the caller's outputs.
-    writes_chance_back = any(r for n, r in enumerate(returned) if n not in method.user_outputs)
+    writes_random_back = any(r for n, r in enumerate(returned) if n not in method.user_outputs)
     for value, key in state.items():
-        if memory[value] in random or (writes_chance_back and value.is_mutated):
+        if memory[value] in random or (writes_random_back and value.is_mutated):
             random_state.add(key)
     return {position for position, place in enumerate(method.user_outputs) if returned[place]}
 

@@ -29,12 +29,11 @@ class Stored(NamedTuple):
 
 
 def tensors_of(program: Program) -> list[Value]:
-    """None at all, unless some activation has a fixed scale."""
+    """All the program's tensors, or an empty list unless some activation has a fixed scale."""
     nodes = list(program.graph.with_delegated())
-    rounding = (
-        n for n in nodes if n.op is Op.QUANTIZE or (n.delegate_call and n.op in CONVERSIONS)
-    )
-    if not any(n.outputs and scale_of(n.output) and not stored_as(n.output) for n in rounding):
+    conversions = (node for node in nodes if node.op in CONVERSIONS and node.outputs)
+    results = (node.output for node in conversions if node.op is Op.QUANTIZE or node.delegate_call)
+    if not any(scale_of(result) and not stored_as(result) for result in results):
         return []
     return [*program.graph.inputs, *(result for node in nodes for result in node.outputs)]
 
@@ -63,7 +62,7 @@ def stored_as(tensor: Operand) -> Stored | None:
 
 
 def scale_of(tensor: Value) -> Quantization | None:
-    """Of a conversion's result. Unlike `quantization.parameters`, also one unfit for a fix."""
+    """The parameters of a conversion's result. Laxer than `quantization.parameters`."""
     node = tensor.producer
     if node is None or node.op not in CONVERSIONS:
         return None
@@ -103,7 +102,7 @@ def source_of(tensor: Value) -> Value:
 
 
 def ahead(tensor: Value) -> list[Value]:
-    """Itself, and the tensors that come to hold its elements."""
+    """The tensor itself, and the later tensors that hold its elements."""
     holders = [tensor]
     for holder in holders:
         for node in filter(_passes_on, readers_of(holder) if len(holders) < 4 * _MAX_STEPS else ()):
@@ -112,7 +111,7 @@ def ahead(tensor: Value) -> list[Value]:
 
 
 def later_results(tensor: Value) -> list[Value]:
-    """Those of the nodes that read its elements."""
+    """The results of the nodes that read a tensor's elements."""
     readers = (node for holder in ahead(tensor) for node in readers_of(holder))
     return [result for node in readers for result in node.outputs]
 
@@ -122,7 +121,7 @@ def is_returned(tensor: Value) -> bool:
 
 
 def first_scale(tensor: Value) -> Quantization | None:
-    """The first that its elements are rounded to."""
+    """The first scale that a tensor's elements are rounded to."""
     return next(filter(None, map(scale_of, ahead(tensor))), None)
 
 

@@ -4,17 +4,17 @@ from edgelint_passes.ir import Graph, Node, Op, Value, sizes
 
 
 def unsure_shapes(graph: Graph, given: bool = False) -> set[Value]:
-    """What follows a `squeeze` of a dynamic size: export assumes that the size is never 1.
+    """The values after a `squeeze` of a dynamic size, which export assumes is never 1.
 
     `given` says that the graph's own inputs are unsure, as those of a branch may be.
     """
-    found = set(graph.inputs) if given else set()
+    unsure = set(graph.inputs) if given else set()
     for node in graph:
         is_source = node.operator.functional_op is Op.SQUEEZE and _may_drop_a_dynamic_size(node)
         is_source = is_source or any(map(unsure_shapes, node.subgraphs))
-        if is_source or (found and not found.isdisjoint(node.inputs)):
-            found.update(node.outputs)
-    return found
+        if is_source or (unsure and not unsure.isdisjoint(node.inputs)):
+            unsure.update(node.outputs)
+    return unsure
 
 
 def _may_drop_a_dynamic_size(squeeze: Node) -> bool:
@@ -28,7 +28,7 @@ def _may_drop_a_dynamic_size(squeeze: Node) -> bool:
 
 
 def order_of(node: Node) -> list[int]:
-    """Of a permute or a transpose."""
+    """The order in which a permute or a transpose puts its input's dimensions."""
     order = list(range(len(node.input.shape)))
     if "dims" in node.args:
         return [order[dim] for dim in node.args["dims"]]

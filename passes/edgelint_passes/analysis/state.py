@@ -23,20 +23,17 @@ def carried_state(graph: Graph) -> dict[Value, Node]:
 
 def mark_shared_state(programs: Sequence[Program], methods: Sequence[Program] | None) -> None:
     """Mark the state that a method writes. Without the list of all methods, any buffer may be."""
-    written = {
-        value.state_name
-        for method in methods or ()
-        for value in written_inputs(method.graph, with_unknown=True).union(
-            each for each in method.state if each.is_mutated
-        )
-    }
+    written: set[str] = set()
+    for method in methods or ():
+        written |= {value.state_name for value in written_inputs(method.graph, with_unknown=True)}
+        written |= {value.state_name for value in method.state if value.is_mutated}
     for value in (value for program in programs for value in program.state):
         is_unknown = methods is None and value.role is Role.BUFFER
         value.is_shared |= not value.is_literal and (is_unknown or value.state_name in written)
 
 
 def written_inputs(graph: Graph, with_unknown: bool = False) -> set[Value]:
-    """Those that are surely written, and if asked, those that a custom operator might write."""
+    """The inputs that are surely written, and if asked, those that a custom operator may write."""
     if all(node.operator.is_known and not node.operator.writes for node in graph):
         return set()
     bases = {value: value for value in graph.inputs}
@@ -46,16 +43,11 @@ def written_inputs(graph: Graph, with_unknown: bool = False) -> set[Value]:
         if with_unknown and not node.operator.is_known and not node.subgraphs:
             targets = list(node.inputs)
         for subgraph in node.subgraphs:
-            inner, operands = written_inputs(subgraph, with_unknown), reversed(node.inputs)
-            targets += [
-                a for a, b in zip(operands, reversed(subgraph.inputs), strict=False) if b in inner
-            ]
+            inner = written_inputs(subgraph, with_unknown)
+            pairs = zip(reversed(node.inputs), reversed(subgraph.inputs), strict=False)
+            targets += [operand for operand, parameter in pairs if parameter in inner]
         written.update(bases[value] for value in targets if value in bases)
-        if (
-            node.operator.aliases
-            and (with_unknown or node.op not in (Op.CLONE, Op.CAST))
-            and node.inputs
-            and node.inputs[0] in bases
-        ):
+        is_alias = node.operator.aliases and (with_unknown or node.op not in (Op.CLONE, Op.CAST))
+        if is_alias and node.inputs and node.inputs[0] in bases:
             bases.update(dict.fromkeys(node.outputs, bases[node.inputs[0]]))
     return written

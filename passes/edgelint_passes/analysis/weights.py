@@ -11,8 +11,8 @@ _MAX_NESTING, _MAX_SOURCES = 4, 128
 
 
 def is_stored(value: Value) -> bool:
-    """Also the fields of a stored tensor subclass, which lowering makes parameters of."""
-    for _ in range(_MAX_NESTING):
+    """Whether it is stored and never written, or is a field of such a tensor subclass."""
+    for _ in range(_MAX_NESTING):  # lowering makes parameters of a subclass's fields
         if value.producer is None or value.producer.operator.full_name != SUBCLASS_FIELD:
             break
         value = value.producer.input
@@ -20,7 +20,7 @@ def is_stored(value: Value) -> bool:
 
 
 def is_weight(value: Value) -> bool:
-    """Stored, or stored as integers and dequantized."""
+    """Whether it is stored, or stored as integers and dequantized."""
     node = value.producer
     return is_stored(node.input if node and node.op is Op.DEQUANTIZE else value)
 
@@ -41,42 +41,40 @@ def operands_of(node: Node) -> tuple[Value, Value, Value | None]:
 
 
 def maker_of(weight: Value) -> Node | None:
-    """The call that the user wrote, and not a part that lowering makes of it."""
-    turned = weight.made_by(Op.PERMUTE)
-    node = (turned and turned.input.producer) or weight.producer  # a Linear turns its own
+    """The call in the user's model that computes a weight, and not an edge node made of it."""
+    transpose = weight.made_by(Op.PERMUTE)  # a Linear transposes its own weight
+    node = (transpose and transpose.input.producer) or weight.producer
     return getattr(node, "origin", node)
 
 
 def origin_of(weight: Value) -> str:
-    """Why it is no weight, in words that follow "its weight is"."""
+    """Why a value is not a stored weight, in words that follow "its weight is"."""
     node = maker_of(weight)
     if node is None:
         return "a buffer that the model writes" if weight.is_stored else "an input of the model"
     if "parametrizations" in node.module or node.op is Op.WEIGHT_NORM:
         return f"computed by {'weight_norm' if node.op is Op.WEIGHT_NORM else 'a parametrization'}"
-    return (
-        "computed"
-        if node.op in (Op.DELEGATE, Op.ELIDED_VIEW)
-        else f"computed by {node.operator.title}"
-    )
+    has_no_name = node.op in (Op.DELEGATE, Op.ELIDED_VIEW)
+    return "computed" if has_no_name else f"computed by {node.operator.title}"
 
 
 def layers_that_cannot_share(value: Value) -> list[Node]:
-    """Those that have it as a bias, or as the weight of a 1-D convolution, also dequantized.
+    """The layers that use a value, maybe dequantized, as a bias or a 1-D convolution's weight.
 
     XNNPACK changes these tensors for the first layer of a delegate call, and the next one fails.
     """
     if len(value.shape) not in (1, 3):
         return []
-    forms = [value, *(each.output for each in value.users if each.op is Op.DEQUANTIZE)]
+    forms = [value, *(user.output for user in value.users if user.op is Op.DEQUANTIZE)]
     users = [user for form in forms for user in form.users if user.op in HEAVY]
     if len(value.shape) == 3:
-        return [n for n in users if n.op is Op.CONVOLUTION and n.args["weight"] in forms]
-    return [n for n in users if n.op is not Op.BMM and operands_of(n)[2] in forms]
+        convolutions = (user for user in users if user.op is Op.CONVOLUTION)
+        return [layer for layer in convolutions if layer.args["weight"] in forms]
+    return [user for user in users if user.op is not Op.BMM and operands_of(user)[2] in forms]
 
 
 def comes_from_weights(value: Value) -> bool:
-    """Also by way of a delegate that has other inputs beside."""
+    """Whether it is computed from weights alone, even in a delegate that has other inputs."""
     pending = [definition(value)]
     for source in pending:
         node = source.producer

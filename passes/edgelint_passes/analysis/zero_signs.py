@@ -9,9 +9,8 @@ from edgelint_passes.ir.model import Weights
 _SHOWS_THE_SIGN = {
     **dict.fromkeys((Op.DIV, Op.DIVIDE, Op.TRUE_DIVIDE, Op.FLOOR_DIVIDE, Op.COPYSIGN), ("other",)),
     **dict.fromkeys((Op.RECIPROCAL, Op.RSQRT, Op.POW, Op.FLOAT_POWER, Op.SIGNBIT), ("self",)),
-    **dict.fromkeys(
-        (Op.ANGLE, Op.BITCAST, Op.DIGAMMA, Op.POLYGAMMA, Op.VIEW_AS_COMPLEX), ("self",)
-    ),
+    **dict.fromkeys((Op.ANGLE, Op.BITCAST, Op.DIGAMMA, Op.POLYGAMMA), ("self",)),
+    Op.VIEW_AS_COMPLEX: ("self",),
     **dict.fromkeys((Op.ATAN2, Op.ARCTAN2), ("self", "other")),
     Op.ADDCDIV: ("tensor2",),
     Op.COMPLEX: ("real", "imag"),
@@ -22,17 +21,17 @@ _MAX_DEPTH = 16
 
 def sign_sensitive_values(graph: Graph, is_subgraph: bool) -> set[Value]:
     """The values in which the sign of a zero may change another element's value."""
-    found = set(graph.output.inputs) if is_subgraph else set()
+    sensitive = set(graph.output.inputs) if is_subgraph else set()
     for node in reversed(list(graph)):
         if not node.operator.is_known:
-            found.update(node.inputs)
+            sensitive.update(node.inputs)
         elif shown := _shown_by(node):
-            found.update(shown)
+            sensitive.update(shown)
         # What is written into a tensor can be read through any view of it.
-        is_written = bool(found and node.operator.writes)
-        if is_written or (not found.isdisjoint(node.outputs) and not _forgets_the_sign(node)):
-            found.update(node.inputs)
-    return found
+        is_written = bool(sensitive and node.operator.writes)
+        if is_written or (not sensitive.isdisjoint(node.outputs) and not _forgets_the_sign(node)):
+            sensitive.update(node.inputs)
+    return sensitive
 
 
 def _shown_by(node: Node) -> list[Value]:
@@ -40,7 +39,7 @@ def _shown_by(node: Node) -> list[Value]:
     if isinstance(exponent, int | float) and exponent >= 0:
         return []
     arguments = map(node.args.get, _SHOWS_THE_SIGN.get(node.operator.functional_op, ()))
-    return [each for each in arguments if isinstance(each, Value)]
+    return [argument for argument in arguments if isinstance(argument, Value)]
 
 
 def _forgets_the_sign(node: Node) -> bool:
@@ -50,7 +49,7 @@ def _forgets_the_sign(node: Node) -> bool:
 
 
 def is_positive_zero(zero: object, weights: Weights) -> bool:
-    """For an argument that is known to equal zero."""
+    """Whether an argument that is known to equal zero is surely 0.0, and not -0.0."""
     for _ in range(_MAX_DEPTH):
         if not isinstance(zero, Value):
             return isinstance(zero, int | float) and math.copysign(1, zero) > 0

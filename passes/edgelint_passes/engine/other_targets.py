@@ -17,7 +17,7 @@ def blocker_for_another_target(match: Match, fix: Fix, other: Target, graph: Con
         return f"{other.name} wants it as it is"
     if leaves and other.cost(leaves):
         return f"it would leave {leaves.value}, which {other.name} does not want"
-    if fix.grade is not Grade.ROUNDING or all(isinstance(each, Precompute) for each in fix.edits):
+    if fix.grade is not Grade.ROUNDING or all(isinstance(edit, Precompute) for edit in fix.edits):
         return None
     gain = graph.on(other).forecast.gain_of(fix.edits) if other.has_a_forecast else 0
     if gain < 0:

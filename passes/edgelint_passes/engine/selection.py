@@ -18,18 +18,16 @@ class UnknownNameError(ValueError):
         import difflib
 
         known = list(known)
-        by_lower_case = {each.lower(): each for each in known}
+        by_lower_case = {choice.lower(): choice for choice in known}
         nearest = difflib.get_close_matches(name.lower().replace("_", "-"), by_lower_case, 1, 0.5)
-        hint = (
-            f"did you mean '{by_lower_case[nearest[0]]}'?"
-            if nearest
-            else "choose from " + ", ".join(known)
-        )
+        hint = "choose from " + ", ".join(known)
+        if nearest:
+            hint = f"did you mean '{by_lower_case[nearest[0]]}'?"
         super().__init__(f"unknown {kind} '{name}'; {hint}")
 
 
 def target_named(target: str) -> Target:
-    names = [each.strip().lower() for each in target.split("+")]
+    names = [name.strip().lower() for name in target.split("+")]
     for name in names:
         if name not in TARGETS:
             raise UnknownNameError("target", name, TARGETS)
@@ -39,16 +37,16 @@ def target_named(target: str) -> Target:
 
 
 def targets_named(names: str | Iterable[str]) -> tuple[Target, ...]:
-    """Commas and spaces also part them."""
+    """The targets with those names, which commas or spaces may separate."""
     text = re.sub(r"\s*\+\s*", "+", names if isinstance(names, str) else ",".join(names))
-    found = tuple(dict.fromkeys(map(target_named, text.replace(",", " ").split())))
-    if not found:
+    targets = tuple(dict.fromkeys(map(target_named, text.replace(",", " ").split())))
+    if not targets:
         raise ValueError(f"no target is named; choose from {', '.join(TARGETS)}")
-    return found
+    return targets
 
 
 def release_named(text: str) -> Release:
-    """Also takes a full version, such as 1.4.1."""
+    """The release for a version such as 1.4, or a full one such as 1.4.1."""
     release = Release.parse(text)
     if release is None or release not in RELEASES:
         known = ", ".join(map(str, RELEASES))
@@ -57,14 +55,14 @@ def release_named(text: str) -> Release:
 
 
 def recipe_named(name: str) -> Recipe:
-    known = {each.value: each for each in Recipe}
+    known = {recipe.value: recipe for recipe in Recipe}
     if name.strip().lower() not in known:
         raise UnknownNameError("recipe", name, known)
     return known[name.strip().lower()]
 
 
 def libraries_named(names: Iterable[str]) -> frozenset[str]:
-    """The portable kernels are always taken to be linked."""
+    """The kernel libraries with those names, plus the portable one, which is always linked."""
     chosen = {name.strip().lower() for name in names} - {""}
     for name in sorted(chosen.difference(LIBRARIES)):
         raise UnknownNameError("kernel library", name, LIBRARIES)
@@ -83,11 +81,11 @@ def expand(selectors: Iterable[str]) -> frozenset[str]:
 
 
 def refine(names: frozenset[str], select: Iterable[str], ignore: Iterable[str]) -> frozenset[str]:
-    """The more specific selector wins, as in ruff. Between equals, `ignore` does."""
+    """Applies `select` and `ignore`. The more specific wins, as in ruff; in a tie, `ignore`."""
     select, ignore = list(select), list(ignore)
     for specificity in range(3):
-        names |= expand(each for each in select if _specificity(each) == specificity)
-        names -= expand(each for each in ignore if _specificity(each) == specificity)
+        names |= expand(selector for selector in select if _specificity(selector) == specificity)
+        names -= expand(selector for selector in ignore if _specificity(selector) == specificity)
     return names
 
 

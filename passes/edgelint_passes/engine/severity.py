@@ -20,8 +20,8 @@ _LEFT_ON_CPU = warning("lowering left it on the CPU, where it runs on every call
 def assess(
     match: Match, target: Target, model: Model, share: float | None = None, nanoseconds: float = 0
 ) -> Cost:
-    """The last two are the time that the match's whole finding takes."""
-    cost = _worded(match.variant, target)
+    """A match's cost on a target. `share` and `nanoseconds` are its whole finding's time."""
+    cost = _cost_naming_target(match.variant, target)
     rule = RULES[match.rule]
     is_delegated = any(node.delegate_call for node in match.nodes)
     is_left_over = model.is_lowered and rule.fix_kind.removes_kernels
@@ -46,19 +46,19 @@ def assess(
 
 
 def _is_mostly_free(variant: Variant) -> bool:
-    """What costs something only on a rarer backend is a warning once that is named."""
-    usual = [variant.cost_on(each) for each in (CPU, GENERIC.most_used)]
+    """Whether it costs something only on a rarer backend, and so warns only if that is named."""
+    usual = [variant.cost_on(target) for target in (CPU, GENERIC.most_used)]
     return usual == [FREE, FREE] and variant.cost_on(GENERIC) != FREE
 
 
 @lru_cache(maxsize=1024)
-def _worded(variant: Variant, target: Target) -> Cost:
-    """The sentence names the target where backends differ."""
+def _cost_naming_target(variant: Variant, target: Target) -> Cost:
+    """The variant's cost, whose sentence names the target where backends differ."""
     cost = variant.cost_on(target) or UNKNOWN
     source = target.cost_source(variant.basis) if isinstance(variant.basis, Pattern) else GENERIC
-    return (
-        cost if source is GENERIC else cost._replace(sentence=f"on {source.name} {cost.sentence}")
-    )
+    if source is GENERIC:
+        return cost
+    return cost._replace(sentence=f"on {source.name} {cost.sentence}")
 
 
 def worst_severity(rule: Rule) -> Severity:

@@ -28,11 +28,11 @@ class Located(NamedTuple):
     match: Match
     program: Program | None  # None for a fact about the file
     share: float | None = None  # of the program's time
-    nanoseconds: float = 0  # which that share is
+    nanoseconds: float = 0  # the same share, as a time
 
 
 class Engine:
-    """A rule that raises is recorded in `faults`, and the others go on."""
+    """Runs the rules. One that raises is recorded in `faults`, and the others go on."""
 
     def __init__(self, model: Model, rules: Sequence[Rule], options: Options) -> None:
         self.faults: dict[str, str] = {}
@@ -59,7 +59,7 @@ class Engine:
 
     def _to_fixed_point(self, program: Program, wanted: Callable[[Match], bool]) -> list[Located]:
         for _ in range(MAX_ROUNDS):
-            remaining, already = list[Match](), len(self.fixed)
+            remaining, fixed_before = list[Match](), len(self.fixed)
             graphs = [Context(program.graph, program, self._model, self._options, RULES.values())]
             for graph in graphs:
                 graphs += map(graph.inner, graph.ir.subgraphs)
@@ -72,11 +72,9 @@ class Engine:
                     else:
                         remaining.append(match)
                         graph.reported.update(dict.fromkeys(match.nodes, match))
-            self.graphs[program] = graphs[0]
-            if len(self.fixed) == already:
-                return [
-                    Located(match, program, *self._time(match, graphs[0])) for match in remaining
-                ]
+            self.graphs[program] = outer = graphs[0]
+            if len(self.fixed) == fixed_before:
+                return [Located(match, program, *self._time(match, outer)) for match in remaining]
         rule = self.fixed[-1]
         self.faults[rule] = f"the fixes of {rule} do not settle"
         return [Located(match, program) for match in remaining]
@@ -101,7 +99,7 @@ class Engine:
             self._record(match.rule, next(iter(match.nodes), None), error)
 
     def _walk(self, graph: Context) -> Iterator[Match]:
-        """Lazy, so that each check sees the graph as the fixes before it have left it."""
+        """Yields matches lazily, so that each check sees the graph as earlier fixes left it."""
         for node in list(graph):
             for rule in self._by_root.get(node.op, ()):
                 if node.removed:
@@ -135,28 +133,27 @@ def _never(match: Match) -> bool:
 
 
 def _check_graph(rule: Rule, graph: Context) -> Iterator[Match]:
-    applicable = (each for each in rule.check_graph(graph) if each.variant.cost_on(graph.target))
-    return filter(None, (_vetted(match, graph) for match in applicable))
+    matches = (match for match in rule.check_graph(graph) if match.variant.cost_on(graph.target))
+    return filter(None, (_vetted(match, graph) for match in matches))
 
 
 def _vetted(match: Match, graph: Context) -> Match | None:
-    """Drops the match if its fix is forbidden: a node that has to stay is no waste."""
+    """The match with its fix checked. None if its node has to stay, and so is not wasted work."""
     if graph.ir.output.delegate_call:
         return _inside_a_delegate(match, graph)
     if match.fix is None:
         return match
     own, basis = match.fix, match.variant.basis
-    edits = own.edits
     if graph.program.is_lowered and graph.model.medium is not Medium.LIVE:
         if is_fixable_in_place(match, RULES[match.rule], graph):
             return match  # no backend will see it again, so none can block it
         match = match._replace(needs_lowering=True)
-    blocker = graph.target.blocker_of(basis if isinstance(basis, Pattern) else None, edits, graph)
-    if is_allowed(edits, graph) and (blocker is None or blocker.is_only_slower):
-        fix = Fix.unsafe(edits, blocker.reason) if blocker else own
-        reasons = (
-            blocker_for_another_target(match, fix, other, graph) for other in graph.options.beside
-        )
+    pattern = basis if isinstance(basis, Pattern) else None
+    blocker = graph.target.blocker_of(pattern, own.edits, graph)
+    if is_allowed(own.edits, graph) and (blocker is None or blocker.is_only_slower):
+        fix = Fix.unsafe(own.edits, blocker.reason) if blocker else own
+        others = graph.options.beside
+        reasons = (blocker_for_another_target(match, fix, other, graph) for other in others)
         reason = next(filter(None, reasons), None)
         return match._replace(fix=None if reason else fix, held_back=reason)
     cost = match.variant.cost_on(graph.target)
@@ -165,7 +162,7 @@ def _vetted(match: Match, graph: Context) -> Match | None:
 
 
 def _inside_a_delegate(match: Match, graph: Context) -> Match | None:
-    """No fix can change a blob. What the backend runs for nothing, such as a view, is dropped."""
+    """The match with no fix, as a blob cannot be edited. None if it is free, as a view is."""
     rule = RULES[match.rule]
     if rule.impact is Impact.TIME and not graph.forecast.time_of(match.nodes):
         return None

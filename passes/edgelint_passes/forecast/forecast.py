@@ -27,7 +27,7 @@ class Problem(NamedTuple):
 
 
 class Forecast:
-    """Of a lowered graph, which a subclass reads or predicts. Callers name the program's nodes."""
+    """Facts about a lowered graph, which a subclass reads or predicts, by the program's nodes."""
 
     graph: Graph
     is_lowered: bool
@@ -42,15 +42,15 @@ class Forecast:
     # What becomes of each node
 
     def on_cpu(self, node: Node) -> Sequence[Node]:
-        """The operators that it runs there."""
+        """The kernels that the node runs on the CPU."""
         raise NotImplementedError
 
     def in_delegates(self, node: Node) -> Sequence[Node]:
-        """The operators that it runs inside delegate calls."""
+        """The operators that the node runs inside delegate calls."""
         raise NotImplementedError
 
     def is_delegated(self, node: Node) -> bool:
-        """Wholly or in part."""
+        """Whether any of the node runs in a delegate."""
         return node.op is Op.DELEGATE or bool(self.in_delegates(node))
 
     def refusal_of(self, kernel: Node) -> Refusal | None:
@@ -61,10 +61,10 @@ class Forecast:
         return kernel.origin if isinstance(kernel, EdgeNode) else kernel
 
     def holder_of(self, value: Value) -> tuple[Node | None, str]:
-        """For a tensor in the arena: the program's node, and words for it."""
+        """The program's node that an arena tensor belongs to, and a description of the tensor."""
         near = value.producer or next(iter(value.users), None)
         node, name = near and self.origin_of(near), value.state_name or value.name
-        if node and not name and not any(each.shape == value.shape for each in node.outputs):
+        if node and not name and not any(output.shape == value.shape for output in node.outputs):
             return node, f"the work inside {node.operator.title}"
         return node, f"{name or (node and node.name)}, {value.type},"
 
@@ -72,42 +72,41 @@ class Forecast:
 
     @property
     def problems(self) -> list[Problem]:
-        """In the order of the program."""
-        return sorted(self._problems.values(), key=lambda each: each.node.position)
+        """The predicted failures, in program order."""
+        return sorted(self._problems.values(), key=lambda problem: problem.node.position)
 
     def problem_at(self, node: Node) -> Problem | None:
         return self._problems.get(node)
 
     @property
     def outcome(self) -> Outcome:
-        found = [each.failure.outcome for each in self._problems.values()]
-        found += [Outcome.UNKNOWN] if self.unknown else []
+        outcomes = [problem.failure.outcome for problem in self._problems.values()]
+        outcomes += [Outcome.UNKNOWN] if self.unknown else []
         best = Outcome.RUNS if self.target.runs_on_the_host else Outcome.LOWERS
-        return min([*found, best], key=_STAGES.index)
+        return min([*outcomes, best], key=_STAGES.index)
 
     @property
     def unknown(self) -> str | None:
-        """What has to be known for a verdict."""
-        found = (each.failure for each in self.problems)
-        return next((each.reason for each in found if each.outcome is Outcome.UNKNOWN), None)
+        """Why the outcome cannot be predicted, or None if it can."""
+        failures = (problem.failure for problem in self.problems)
+        return next((f.reason for f in failures if f.outcome is Outcome.UNKNOWN), None)
 
     def _add(self, node: Node, failure: Failure | None, sample: Value | None = None) -> None:
-        """A node keeps the failure that a deployment meets first, and of those a sample's."""
+        """Records a failure. A node keeps that of the earliest stage, and in a tie the first."""
         if failure is None or not failure.holds_in(self.runtime.release):
             return
         known = self._problems.get(node)
         if not known or _STAGES.index(failure.outcome) < _STAGES.index(known.failure.outcome):
-            self._problems[node] = Problem(
-                node, failure, sample if failure.cause is Cause.LAYOUT else None
-            )
+            at_fault = sample if failure.cause is Cause.LAYOUT else None
+            self._problems[node] = Problem(node, failure, at_fault)
 
     # The figures
 
     @cached_property
     def nodes(self) -> list[Node]:
-        """Those of the lowered graph that usually run."""
-        found = (node for graph in self.graph.with_subgraphs() for node in graph)
-        return [node for node in found if node not in self.source.skipped]
+        """The nodes of the lowered graph, except the guards that a jump usually skips."""
+        nodes = (node for graph in self.graph.with_subgraphs() for node in graph)
+        return [node for node in nodes if node not in self.source.skipped]
 
     @cached_property
     def delegates(self) -> list[Node]:
@@ -127,21 +126,22 @@ class Forecast:
 
     @property
     def file_bytes(self) -> int | None:
-        raise NotImplementedError
+        """The predicted size of the .pte, or None for a program that is lowered already."""
+        return None
 
     @property
     def delegate_scratch_bytes(self) -> int | None:
-        """Calls run one at a time, so they share it."""
+        """The most scratch memory that any call needs. Calls run one at a time and share it."""
         stated = (node.args["delegate"].scratch_bytes for node in self.delegates)
-        return max((each for each in stated if each is not None), default=None)
+        return max((nbytes for nbytes in stated if nbytes is not None), default=None)
 
     @cached_property
     def nanoseconds(self) -> float | None:
-        """For the sample's sizes, or in a .pte for the upper bounds."""
+        """The time of a call, at the sample's sizes or, in a .pte, at the upper bounds."""
         return self.nanoseconds_at(None)
 
     def nanoseconds_at(self, chosen: cost_model.Chosen) -> float | None:
-        """None where the target's speed is not known, or a blob does not say how much it does."""
+        """The time at the chosen sizes. None if the target's speed or a blob's work is unknown."""
         speeds, graphs = self.target.speeds, [call.delegated for call in self.delegates]
         if speeds is None or None in graphs:
             return None
@@ -175,11 +175,11 @@ class Forecast:
         return sum(map(self._estimate, removed)) - sum(map(self._estimate, added))
 
     def would_stay_on_cpu(self, node: Node) -> bool:
-        """For a node that a fix would add."""
+        """Whether a node that a fix would add would run on the CPU."""
         return True
 
     def would_fail(self, node: Node) -> bool:
-        """For a node that a fix would add, whatever is around it."""
+        """Whether a node that a fix would add would fail, whatever its neighbours are."""
         return False
 
     def _estimate(self, node: Node) -> float:

@@ -24,10 +24,10 @@ class Lowered(Forecast):
     def __init__(self, source: AnalysedGraph, target: Target, runtime: Runtime) -> None:
         super().__init__(source, target, runtime)
         self.graph, fault = source.ir, Answers(FAULTS, runtime.release)
-        self._running = dict.fromkeys(n for n in self.nodes if n.op is not Op.DELEGATE)
+        self._running = dict.fromkeys(node for node in self.nodes if node.op is not Op.DELEGATE)
         for node in self._running:
             self._add(node, kernels.missing_kernel(node.operator, runtime, is_lowered=True))
-            # A file's own dim orders and bounds are as lowering chose them, and may be any.
+            # Only arguments can be judged: the file's dim orders and bounds are lowering's choice.
             if (failure := fault(node)) and failure.cause is Cause.ARGUMENTS:
                 self._add(node, failure)
 
@@ -52,7 +52,3 @@ class Lowered(Forecast):
     def arena_bytes(self) -> int:
         stated = self.source.program.arena_bytes
         return self.arena.nbytes if stated is None else stated
-
-    @property
-    def file_bytes(self) -> None:
-        return None

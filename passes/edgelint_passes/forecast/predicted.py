@@ -16,7 +16,7 @@ from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.lowering.stages import Lowering
 from edgelint_passes.targets.target import Target
 
-_HEADER_BYTES, _BYTES_A_NODE = 800, 160
+_HEADER_BYTES, _BYTES_PER_NODE = 800, 160
 
 
 class Predicted(Forecast):
@@ -33,8 +33,8 @@ class Predicted(Forecast):
         for kernel in self.nodes:
             if kernel.operator.is_kernel:
                 self._on_cpu.setdefault(self.origin_of(kernel), []).append(kernel)
-        for part in lowering.taken:
-            self._taken.setdefault(part.origin, []).append(part)
+        for edge_node in lowering.taken:
+            self._taken.setdefault(edge_node.origin, []).append(edge_node)
 
     def on_cpu(self, node: Node) -> Sequence[Node]:
         return self._on_cpu.get(node, ())
@@ -52,48 +52,44 @@ class Predicted(Forecast):
     @cached_property
     def arena(self) -> Arena:
         called = {node.args["delegate"].backend for node in self.delegates}
-        padding = max(each.arena_padding * (each.delegate in called) for each in self.backends)
+        padding = max(b.arena_padding * (b.delegate in called) for b in self.backends)
         return Arena.planned_for(self.graph, self.runtime.recipe, padding)
 
     @property
     def file_bytes(self) -> int:
-        """A weight that a delegate packs and the CPU reads too is stored for each."""
+        """The .pte's size. A weight that a delegate packs and the CPU reads is stored twice."""
+        taken = self._lowering.taken
         kernels = (node for node in self.nodes if node.op is not Op.DELEGATE and not node.subgraphs)
-        on_cpu = {each for node in kernels for each in node.inputs if each.role}
-        packed = {each for part in self._lowering.taken for each in part.inputs if each.role}
-        stored = (v for each in (on_cpu, packed) for v in each if v.is_stored and not v.is_mutated)
-        count = len(self.nodes) + len(self._lowering.taken)
-        # An exported file has a byte for each 4-bit code, and a delegate packs two into one.
-        narrow = (
-            n
-            for n in self._lowering.taken
-            if n.op is Op.DEQUANTIZE and n.args.get("quant_max") == 7
-        )
-        halved = sum(each.type.nbytes // 2 for each in {n.input for n in narrow} & packed)
-        return _HEADER_BYTES + _BYTES_A_NODE * count + sum(v.type.nbytes for v in stored) - halved
+        on_cpu = {value for node in kernels for value in node.inputs if value.role}
+        packed = {value for node in taken for value in node.inputs if value.role}
+        stored = (value for value in (*on_cpu, *packed) if value.is_stored and not value.is_mutated)
+        # An exported file has a byte for each 4-bit value, and a delegate packs two into one.
+        dequantizes = (node for node in taken if node.op is Op.DEQUANTIZE)
+        four_bit = {node.input for node in dequantizes if node.args.get("quant_max") == 7}
+        saved = sum(value.type.nbytes // 2 for value in four_bit & packed)
+        overhead = _HEADER_BYTES + _BYTES_PER_NODE * (len(self.nodes) + len(taken))
+        return overhead + sum(value.type.nbytes for value in stored) - saved
 
     def would_stay_on_cpu(self, node: Node) -> bool:
         return not all(map(self._takes, EdgeGraph.nodes_for(node, self._lowering.templates)))
 
     def would_fail(self, node: Node) -> bool:
-        parts = EdgeGraph.nodes_for(node, self._lowering.templates)
-        return any(self._lowering.fails_alone(each, self._takes(each)) for each in parts)
+        edge_nodes = EdgeGraph.nodes_for(node, self._lowering.templates)
+        return any(self._lowering.fails_alone(edge, self._takes(edge)) for edge in edge_nodes)
 
-    def _takes(self, part: EdgeNode) -> bool:
+    def _takes(self, node: EdgeNode) -> bool:
         backend = self.backends[-1]
-        is_a_float = (
-            any(each.dtype.is_float for each in part.outputs) and part.op is not Op.DEQUANTIZE
-        )
-        if not backend.delegate or (self.target.is_integer_only and is_a_float):
+        is_float = node.op is not Op.DEQUANTIZE and any(out.dtype.is_float for out in node.outputs)
+        if not backend.delegate or (self.target.is_integer_only and is_float):
             return False
-        return not backend.refusal(part, part.like)
+        return not backend.refusal(node, node.like)
 
     def _estimate(self, node: Node) -> float:
-        """Of the node alone, so that a new one and an old one are measured alike."""
+        """The time of the node on its own, so that new and old nodes are measured alike."""
         total, is_inside = 0.0, self.is_delegated(node) and not self.on_cpu(node)
-        for part in EdgeGraph.nodes_for(node, self._lowering.templates):
-            is_taken = self._takes(part) or (is_inside and part.op not in HEAVY)
-            if not node.name and self._lowering.fails_alone(part, is_taken):
+        for edge_node in EdgeGraph.nodes_for(node, self._lowering.templates):
+            is_taken = self._takes(edge_node) or (is_inside and edge_node.op not in HEAVY)
+            if not node.name and self._lowering.fails_alone(edge_node, is_taken):
                 return math.inf
-            total += self._time(part, is_taken)
+            total += self._time(edge_node, is_taken)
         return total

@@ -30,7 +30,7 @@ def _is_number(argument: Any) -> bool:
 
 _ACCEPTS: dict[str, Callable[[Any], bool]] = {
     "tensor": _is_tensor,
-    "tensors": lambda items: type(items) is list and all(n is None or _is_tensor(n) for n in items),
+    "tensors": lambda items: type(items) is list and all(x is None or _is_tensor(x) for x in items),
     "int": _is_int,
     "ints": lambda items: type(items) is list and all(map(_is_int, items)),
     "bool": _is_int,
@@ -41,10 +41,10 @@ _ACCEPTS: dict[str, Callable[[Any], bool]] = {
 
 
 def _takes_a_number(operator: Operator, name: str) -> bool:
-    """Although its schema says tensor. `1 - x` decomposes to `sub(1, x)`."""
-    return name in ("other", "src", "exponent") or (
-        name == "self" and operator.op in (Op.SUB, Op.DIV)
-    )
+    """Whether a tensor parameter also accepts a number: `1 - x` decomposes to `sub(1, x)`."""
+    if name == "self":
+        return operator.op in (Op.SUB, Op.DIV)
+    return name in ("other", "src", "exponent")
 
 
 def make_node(
@@ -55,11 +55,9 @@ def make_node(
     meta: Mapping[str, Any],
     raw: Any = None,
 ) -> Node:
-    """A call that does not fit the schema, as a newer release's may not, is an unknown operator."""
+    """Builds a node. If the call does not fit the schema, its operator becomes an unknown one."""
     args = _bind(operator, arguments) if operator.parameters else None
-    if args is not None and not _fits(operator, args, outputs):
-        args = None
-    if args is None:
+    if args is None or not _fits(operator, args, outputs):  # as a newer release's call may not
         if operator.parameters:
             operator = operators.unknown(operator.full_name)
         args = _numbered(arguments)
@@ -96,9 +94,8 @@ def _bind(operator: Operator, arguments: Arguments) -> dict[str, Any] | None:
 
 
 def _fits(operator: Operator, args: dict[str, Any], outputs: list[Value]) -> bool:
-    if operator.results is not None and (
-        len(outputs) != operator.results or not all(value.is_tensor for value in outputs)
-    ):
+    count = operator.results
+    if count is not None and (len(outputs) != count or not all(out.is_tensor for out in outputs)):
         return False
     if operator.op not in _CHECKED:
         return True

@@ -25,7 +25,7 @@ class DType:
         self.low, self.high = low, high  # the finite extremes
         self.precision = precision  # significand bits of a float
         self.tiny = tiny  # the smallest positive value
-        self.specials = specials
+        self.specials = specials  # which of "inf" and "-0" it can represent
 
     def __repr__(self) -> str:
         return self.name
@@ -54,11 +54,8 @@ class DType:
             return False
         if other.is_discrete:
             return self.is_discrete or bool(max(-other.low, other.high) <= 2**self.precision)
-        return (
-            self.precision >= other.precision
-            and self.tiny <= other.tiny
-            and self.specials >= other.specials
-        )
+        is_as_precise = self.precision >= other.precision and self.tiny <= other.tiny
+        return is_as_precise and self.specials >= other.specials
 
     def nearest(self, number: float) -> float:
         """The value of this float type that `number` rounds to."""

@@ -11,7 +11,7 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import DELEGATE, OUTPUT, Operator
 from edgelint_passes.ir.sizes import Size
 
-FUSED: Any = object()  # the `raw` of a node that a delegate runs as a part of its neighbour
+FUSED: Any = object()  # the `raw` of a node that a delegate fuses into its neighbour
 _MAX_MODULE_PATH = 1000
 _LIFTED = re.compile(r"_?lifted_tensor_(constant)?\d+")
 
@@ -26,7 +26,7 @@ class Role(Enum):
     OTHER = "other"
 
 
-# Looking up a member of an Enum is slow, so what every node is asked is prepared here.
+# Looking up a member of an Enum is slow, so the hot paths use these tuples.
 _STORED = (Role.PARAMETER, Role.BUFFER, Role.CONSTANT)
 _READ_NO_ELEMENTS = (Op.ASSERT_METADATA, Op.SYM_SIZE)
 
@@ -62,7 +62,7 @@ class Value:
         self.state_name = ""  # the attribute path of a parameter, buffer or constant
         self.is_mutated = False  # an input that a functional graph overwrites when it returns
         self.is_shared = False  # state that another method may write between calls
-        self.must_stay = False  # named outside the graph, as by a module signature: never replaced
+        self.must_stay = False  # something outside the graph names it, such as a module signature
         self.recipe: Value | None = None  # for a new constant, the value to compute it from
 
     def __repr__(self) -> str:
@@ -82,7 +82,7 @@ class Value:
 
     @property
     def is_channels_last(self) -> bool:
-        """An image that is channels-last, and not contiguous as well."""
+        """Whether it is a 4-D tensor that is channels-last and not also contiguous."""
         return self.type.is_only_channels_last
 
     @property
@@ -92,7 +92,7 @@ class Value:
 
     @property
     def is_literal(self) -> bool:
-        """Whether nobody can load another, as for what export lifted from the source code."""
+        """Whether it is a constant that nobody can reload, such as one lifted from the source."""
         if self.role is Role.CONSTANT and not self.state_name:  # in a .pte
             return True
         is_state = self.role in (Role.BUFFER, Role.CONSTANT)
@@ -191,7 +191,7 @@ class Node:
         self.repeats_raw = True  # false where `raw` lends only its metadata
         self.position = 0  # a new node shares the position of the one that follows it
         self.previous = self.next = self
-        self.delegate_call: Node | None = None  # the one that it is inside
+        self.delegate_call: Node | None = None  # the call whose delegate runs this node
         self._places: dict[Value, list[tuple[str, int]]] | None = None
         self._inputs: list[Value] | None = None
         for output in outputs:
@@ -216,16 +216,16 @@ class Node:
 
     @property
     def inputs(self) -> list[Value]:
-        """Callers may not change the list."""
-        found = self._inputs
-        if found is None:
-            found = self._inputs = []
+        """The values among its arguments. The list is cached, so callers must not change it."""
+        values = self._inputs
+        if values is None:
+            values = self._inputs = []
             for argument in self.args.values():
                 if type(argument) is Value:
-                    found.append(argument)
+                    values.append(argument)
                 elif type(argument) in (list, Opaque):
-                    found += values_in(argument)
-        return found
+                    values += values_in(argument)
+        return values
 
     @property
     def module(self) -> str:
@@ -238,7 +238,7 @@ class Node:
     @property
     def literals(self) -> list[Any]:
         """The arguments that hold no value and no graph."""
-        return [a for a in self.args.values() if type(a) is not Graph and not values_in(a)]
+        return [arg for arg in self.args.values() if type(arg) is not Graph and not values_in(arg)]
 
     @property
     def subgraphs(self) -> list["Graph"]:
@@ -251,12 +251,10 @@ class Node:
         """What a delegate call computes, where that is known."""
         return self.args["delegate"].graph if self.operator is DELEGATE else None
 
-    def derived(
-        self, operator: Operator, arguments: dict[str, Any], results: list[Value]
-    ) -> "Node":
+    def derived(self, operator: Operator, args: dict[str, Any], results: list[Value]) -> "Node":
         """A new node with this one's source line and quantizer's marks."""
-        node = Node("", operator, operator.defaults | arguments, results, self.meta, self.raw)
-        node.changed, node.repeats_raw = frozenset(arguments), False
+        node = Node("", operator, operator.defaults | args, results, self.meta, self.raw)
+        node.changed, node.repeats_raw = frozenset(args), False
         return node
 
     def set_argument(self, name: str, argument: Any) -> None:
@@ -266,12 +264,12 @@ class Node:
         self.link_inputs()
 
     def bind(self, name: str, argument: Any) -> None:
-        """For a node that is in no graph."""
+        """Sets an argument without updating any `users`, for a node that is in no graph."""
         self.args[name] = argument
         self._places = self._inputs = None
 
     def replace_input(self, old: Value, new: Value) -> None:
-        """Takes constant time once indexed, however long a list of tensors is."""
+        """Reads `new` in place of `old`. An index keeps this fast for long tensor lists."""
         if self._places is None:
             self._places = self._index()
         places, self._inputs = self._places.pop(old), None
@@ -361,7 +359,7 @@ class Graph:
             yield from node.delegated or [node]
 
     def place_in(self, call: Node) -> None:
-        """Makes it a delegate call's graph, whose first inputs stand for the call's."""
+        """Makes this the graph of a delegate call. Its first inputs are the call's inputs."""
         for node in (*self, self.output):
             node.delegate_call = call
             node.meta = node.meta or call.meta

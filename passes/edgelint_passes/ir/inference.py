@@ -10,6 +10,7 @@ from edgelint_passes.ir.sizes import Size
 
 Operand = TensorType | bool | int | float
 _CATEGORIES = {"bool": 0, "int": 1, "float": 2}
+_NUMBER_DTYPES = {bool: BOOL, int: INT64, float: FLOAT32}
 
 
 class CannotBuildError(ValueError):
@@ -24,33 +25,27 @@ def require(holds: object) -> None:
 
 def fresh(like: TensorType, shape: Sequence[Size], dtype: DType | None = None) -> TensorType:
     """A new contiguous tensor on the same device."""
-    return TensorType(
-        dtype or like.dtype, tuple(shape), dense_strides(tuple(shape)), 0, like.device
-    )
+    dims = tuple(shape)
+    return TensorType(dtype or like.dtype, dims, dense_strides(dims), 0, like.device)
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
     rank, result = max(map(len, shapes)), []
     for dim in range(-rank, 0):
-        found = {shape[dim] for shape in shapes if len(shape) >= -dim} - {1}
-        if len(found) > 1:
+        extents = {shape[dim] for shape in shapes if len(shape) >= -dim} - {1}
+        if len(extents) > 1:
             raise CannotBuildError(f"the shapes {shapes} do not broadcast")
-        result.append(found.pop() if found else 1)
+        result.append(extents.pop() if extents else 1)
     return tuple(result)
 
 
 def promoted(operands: Sequence[Operand]) -> DType:
-    """A 0-dimensional tensor, and then a number, counts only if it is of a higher category."""
-    tensors = [each for each in operands if isinstance(each, TensorType)]
-    numbers = [
-        {bool: BOOL, int: INT64, float: FLOAT32}[type(n)] for n in operands if n not in tensors
-    ]
-    tiers = (
-        [each.dtype for each in tensors if each.shape],
-        [each.dtype for each in tensors if not each.shape],
-        numbers,
-    )
-    widest = [reduce(_wider, tier) for tier in tiers if tier]
+    """The result's dtype. A 0-D tensor, and then a number, counts only if of a higher category."""
+    tensors = [operand for operand in operands if isinstance(operand, TensorType)]
+    with_dims = [tensor.dtype for tensor in tensors if tensor.shape]
+    without_dims = [tensor.dtype for tensor in tensors if not tensor.shape]
+    numbers = [_NUMBER_DTYPES[type(operand)] for operand in operands if operand not in tensors]
+    widest = [reduce(_wider, tier) for tier in (with_dims, without_dims, numbers) if tier]
     return max(widest, key=lambda dtype: _CATEGORIES[dtype.kind])
 
 
@@ -63,53 +58,52 @@ def _wider(first: DType, second: DType) -> DType:
 
 
 def elementwise(operands: Sequence[Operand], dtype: DType) -> TensorType:
-    """The result keeps the order in memory that the operands agree on, the first one first."""
-    tensors = [each for each in operands if isinstance(each, TensorType)]
-    shape = broadcast([each.shape for each in tensors])
+    """An elementwise result, in the dim order that the operands agree on. Earlier ones win."""
+    tensors = [operand for operand in operands if isinstance(operand, TensorType)]
+    shape = broadcast([tensor.shape for tensor in tensors])
     result = fresh(tensors[0], shape, dtype)
-    if len(tensors) == len(operands) and all(each.shape == shape for each in tensors):
+    if len(tensors) == len(operands) and all(tensor.shape == shape for tensor in tensors):
         # With nothing to broadcast, torch takes the first common layout that fits them all.
         usual = [result, result.packed(CHANNELS_LAST)] if len(shape) == 4 else [result]
         for layout in usual:
-            if all(each.places_alike(layout) for each in tensors):
+            if all(tensor.places_alike(layout) for tensor in tensors):
                 return layout
-        if tensors[0].is_dense and len({each.strides for each in tensors}) == 1:
+        if tensors[0].is_dense and len({tensor.strides for tensor in tensors}) == 1:
             return result._replace(strides=tensors[0].strides)
-    if all(each.strides == dense_strides(each.shape) for each in tensors):
+    if all(tensor.strides == dense_strides(tensor.shape) for tensor in tensors):
         return result
-    strides = [[sizes.example(n) for n in expanded(each, shape).strides] for each in tensors]
+    strides = [list(map(sizes.example, expanded(tensor, shape).strides)) for tensor in tensors]
     extents = [sizes.example(size) for size in shape]
 
     def comparison(first: int, second: int) -> int:
-        for each in strides:
-            if each[first] and each[second] and each[first] != each[second]:
-                return 1 if each[first] > each[second] else -1
-            if each[first] and each[second] and extents[first] > extents[second]:
+        for steps in strides:
+            if steps[first] and steps[second] and steps[first] != steps[second]:
+                return 1 if steps[first] > steps[second] else -1
+            if steps[first] and steps[second] and extents[first] > extents[second]:
                 return 1
         return 0
 
-    innermost_first = list(reversed(range(len(shape))))
+    order = list(reversed(range(len(shape))))  # innermost first
     for start in range(1, len(shape)):  # an insertion sort, since some pairs have no order
         moving = start
         for other in reversed(range(start)):
-            verdict = comparison(innermost_first[other], innermost_first[moving])
+            verdict = comparison(order[other], order[moving])
             if verdict < 0:
                 break
             if verdict > 0:
-                order = innermost_first
                 order[other], order[moving], moving = order[moving], order[other], other
-    return result.packed(innermost_first[::-1])
+    return result.packed(order[::-1])
 
 
 def empty_like(source: TensorType, dtype: DType | None = None) -> TensorType:
-    """A copy or a cast. It keeps even the strides of dimensions of size 1."""
+    """The type of a copy or a cast. It keeps even the strides of dimensions of size 1."""
     if source.is_dense:
         return source._replace(dtype=dtype or source.dtype, offset=0)
     return elementwise([source], dtype or source.dtype)
 
 
 def viewed(source: TensorType, shape: Sequence[Size]) -> TensorType | None:
-    """None if the elements would have to be copied."""
+    """The type of a view with that shape, or None if the elements would have to be copied."""
     if source.is_contiguous:
         return fresh(source, shape)._replace(offset=source.offset)
     # Runs of dimensions that are contiguous among themselves, each with its count and its step.
@@ -132,7 +126,7 @@ def viewed(source: TensorType, shape: Sequence[Size]) -> TensorType | None:
 
 
 def permuted(source: TensorType, order: Sequence[int]) -> TensorType:
-    shape, strides = (tuple(part[dim] for dim in order) for part in (source.shape, source.strides))
+    shape, strides = (tuple(dims[dim] for dim in order) for dims in (source.shape, source.strides))
     return source._replace(shape=shape, strides=strides)
 
 

@@ -52,7 +52,7 @@ class TensorType(NamedTuple):
 
     @property
     def is_only_channels_last(self) -> bool:
-        """For an image. False where sizes of 1 make it contiguous too."""
+        """Whether it is 4-D and channels-last. False if sizes of 1 make it contiguous too."""
         if len(self.shape) != 4 or self.strides[3] == 1:
             return False
         return self.is_channels_last and not self.places_alike(self.packed())
@@ -69,7 +69,7 @@ class TensorType(NamedTuple):
         channels_last = [0, *range(2, rank), 1]
         if rank not in (4, 5):
             return list(range(rank))
-        shape, strides = ([sizes.example(n) for n in part] for part in (self.shape, self.strides))
+        shape, strides = ([sizes.example(n) for n in dims] for dims in (self.shape, self.strides))
         reach = strides[1]
         for dim in reversed(channels_last):
             ambiguous = dim == 0 and reach == strides[1]
@@ -86,20 +86,20 @@ class TensorType(NamedTuple):
         """Whether both have one shape and place each element alike.
 
         The stride of a dimension of size 1 places nothing, but its rank among the strides
-        decides whether a convolution answers in channels-last.
+        decides whether a convolution's result is channels-last.
         """
         if not (self.strided and other.strided) or self.shape != other.shape:
             return False
-        return self.strides == other.strides or (
-            self.places_alike(other) and self.dim_order == other.dim_order
-        )
+        if self.strides == other.strides:
+            return True
+        return self.places_alike(other) and self.dim_order == other.dim_order
 
     def matches(self, other: "TensorType") -> bool:
         """Whether no operator could tell the two types apart."""
         return self.dtype is other.dtype and self.device == other.device and self.same_layout(other)
 
     def places_alike(self, other: "TensorType") -> bool:
-        """For one shape: whether the strides agree, apart from those of dimensions of size 1."""
+        """Whether two types of one shape have equal strides, ignoring dimensions of size 1."""
         steps = zip(self.shape, self.strides, other.strides, strict=True)
         return all(size == 1 or mine == theirs for size, mine, theirs in steps)
 

@@ -22,17 +22,17 @@ class Dialect(Enum):
 
 
 class Medium(Enum):
-    """What holds the model, which decides how a finding can be mended."""
+    """What holds the model, which decides how a finding can be fixed."""
 
     ARCHIVE = "archive"  # a .pt2 that `--fix` rewrites
-    LIVE = "live"  # a program in memory, which the passes mend
+    LIVE = "live"  # a program in memory, which the passes fix
     DERIVED = "derived"  # exported or converted for this check alone
     PTE = "shipped"  # a .pte, which `--fix` rewrites within its kernels and its arenas
     RECORD = "record"  # a lowered .pt2 or an ETRecord: never rewritten
 
 
 class Quantization(NamedTuple):
-    """Per-tensor parameters: real = (code - zero_point) * scale."""
+    """Per-tensor parameters: real = (quantized - zero_point) * scale."""
 
     scale: float
     zero_point: int
@@ -62,7 +62,7 @@ class DuplicateWeights(NamedTuple):
 
     names: list[str]
     nbytes: int  # of one
-    movable: Sequence[Value] = ()  # in a .pte, those that could do with one copy
+    movable: Sequence[Value] = ()  # in a .pte, those that could share one copy
 
 
 class External(NamedTuple):
@@ -81,7 +81,7 @@ class Delegate(NamedTuple):
     inputs: Sequence[Port] | None = None
     outputs: Sequence[Port] | None = None
     graph: Graph | None = None
-    scratch_bytes: int | None = None  # that it takes beside the arena, where its blob says
+    scratch_bytes: int | None = None  # memory that it needs outside the arena, if its blob says
 
     def __repr__(self) -> str:
         return self.backend
@@ -95,7 +95,7 @@ class Weights:
         return None
 
     def sample_of(self, value: Value, inputs: Sequence[Value | None]) -> Sequence[float] | None:
-        """Some thousand elements of the stored sample for one of the float32 inputs."""
+        """A few thousand elements of the stored sample for one of the float32 inputs."""
         return None
 
     def is_all_zero(self, value: Value) -> bool | None:
@@ -106,7 +106,7 @@ class Weights:
         return iter(())
 
     def storage_of(self, value: Value) -> Hashable:
-        """Equal for tensors that may share memory. None is unknown."""
+        """A key that is equal for tensors that may share memory, or None if that is unknown."""
         return None
 
     def can_read(self, value: Value) -> bool:
@@ -185,7 +185,7 @@ class Model:
         self.file_bytes: int | None = None
         self.weight_bytes: int | None = None
         self.weights_checksum: int | None = None
-        self.stray_members: list[str] = []  # of the archive, at which torch.export.load stops
+        self.stray_members: list[str] = []  # archive members that make torch.export.load fail
         self.duplicate_weights: list[DuplicateWeights] = []
         self.external: External | None = None
         self.can_share_arenas = True  # no method of a .pte would overwrite another's state
@@ -197,7 +197,6 @@ class Model:
 
     @property
     def total_bytes(self) -> int | None:
-        """With the .ptd files that it needs."""
-        return self.file_bytes and self.file_bytes + (
-            self.external.file_bytes if self.external else 0
-        )
+        """The size of the file plus that of the .ptd files that it needs."""
+        external_bytes = self.external.file_bytes if self.external else 0
+        return self.file_bytes and self.file_bytes + external_bytes

@@ -1,4 +1,4 @@
-"""The operators that rules name. One member stands for all of an operator's spellings."""
+"""The operators that rules name. One member covers all of an operator's overloads and synonyms."""
 
 from enum import Enum
 

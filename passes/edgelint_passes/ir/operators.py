@@ -1,4 +1,4 @@
-"""Each spelling of an operator, such as `aten.view_copy.default`, with its schema and its `Op`.
+"""Each overload of an operator, such as `aten.view_copy.default`, with its schema and its `Op`.
 
 The facts are in operator_table.txt, which scripts/generate_operator_table.py writes.
 """
@@ -45,6 +45,8 @@ _DISTINCT = {
     "aten.quantize_per_tensor": "quantize_legacy",
     "aten.quantize_per_channel": "quantize_legacy",
 }
+_IMPURE = frozenset(("random", "effect"))  # advances the generator; asserts or prints
+_ASSERTS = (Op.ASSERT, Op.ASSERT_METADATA)
 VENDOR_NAMESPACES = ("cortex_m", "cadence")
 _QUANTIZED_OUT_VARIANTS = {"out": "default", "Tensor_out": "tensor", "dtype_out": "dtype"}
 
@@ -56,7 +58,7 @@ class Parameter(NamedTuple):
 
 
 class Operator:
-    """One spelling of an operator."""
+    """One overload of an operator."""
 
     def __init__(self, full_name: str, name: str, facts: dict[str, Any] | None = None) -> None:
         self.full_name = full_name  # such as "aten.view_copy.default"
@@ -66,8 +68,8 @@ class Operator:
         self.is_known = facts is not None  # an unknown one may alias and write any input
         facts = facts or {}
         self.parameters = [Parameter(*entry) for entry in facts.get("parameters", ())]
-        self.defaults = {each.name: each.default for each in self.parameters}
-        self.kinds = {each.name: each.kind for each in self.parameters}
+        self.defaults = {parameter.name: parameter.default for parameter in self.parameters}
+        self.kinds = {parameter.name: parameter.kind for parameter in self.parameters}
         self.positional: int = facts.get("positional", len(self.parameters))
         self.results: int | None = facts.get("results")  # how many tensors, where that is fixed
         self.aliases: list[str] = facts.get("aliases", [])  # arguments that a result may share
@@ -85,12 +87,12 @@ class Operator:
 
     @property
     def is_tuned(self) -> bool:
-        """One of ExecuTorch's kernels for language models, which are meant to run on the CPU."""
+        """Whether it is one of ExecuTorch's LLM kernels, which are meant to run on the CPU."""
         return self.namespace == "llama"
 
     @property
     def runtime_name(self) -> str:
-        """As ExecuTorch's runtime and its messages name it, such as "aten::view_copy"."""
+        """Its name in ExecuTorch's runtime and error messages, such as "aten::view_copy"."""
         return f"{self.namespace}::{self.title}"
 
     @property
@@ -99,10 +101,6 @@ class Operator:
         parts = self.full_name.split(".")
         return parts[1] if len(parts) > 1 else parts[0]
 
-
-# `random` advances the generator, and `effect` asserts or prints.
-_IMPURE = frozenset(("random", "effect"))
-_ASSERTS = (Op.ASSERT, Op.ASSERT_METADATA)
 
 OUTPUT = Operator("output", "output", {"flags": ["effect", "free"]})
 DELEGATE = Operator("delegate", "delegate", {"flags": ["effect", "free"]})
@@ -126,7 +124,7 @@ def _facts(full_name: str) -> dict[str, Any] | None:
 
 @lru_cache(maxsize=8192)
 def lookup(full_name: str) -> Operator:
-    """The operator spelled `namespace.name.overload`."""
+    """The operator named `namespace.name.overload`."""
     namespace, _, rest = full_name.partition(".")
     base, _, overload = rest.partition(".")
     if namespace in VENDOR_NAMESPACES and base in ("quantize_per_tensor", "dequantize_per_tensor"):

@@ -10,16 +10,13 @@ from edgelint_passes.ir.op import Op
 from edgelint_passes.ir.operators import Operator
 
 _SHARES = {"parameters": [["self", "tensor"]], "aliases": ["self"], "flags": ["free"], "results": 1}
-_SAID_BY_OUT = {"dtype", "layout", "device", "pin_memory", "memory_format"}
+_IMPLIED_BY_OUT = {"dtype", "layout", "device", "pin_memory", "memory_format"}
 _CONTROL = {"flags": ["free", "effect"]}
 # A static view has no instruction, and lies where its base does.
 ELIDED_VIEW = Operator("pte.elided_view", "elided_view", _SHARES)
 # A dynamic one, or one of an unplanned tensor, has an instruction that points it at its base.
-POINTING_VIEW = Operator(
-    "executorch_prim.et_view.default",
-    "pointing_view",
-    _SHARES | {"parameters": [["self", "tensor"], ["size", "ints"]], "flags": []},
-)
+_POINTS = _SHARES | {"parameters": [["self", "tensor"], ["size", "ints"]], "flags": []}
+POINTING_VIEW = Operator("executorch_prim.et_view.default", "pointing_view", _POINTS)
 MOVE = Operator("pte.move", "move", {"flags": ["free", "effect", "exit"]})
 JUMP = Operator("pte.jump_if_false", "jump", _CONTROL)  # to the label whose `name` is its `to`
 LABEL = Operator("pte.label", "label", _CONTROL)
@@ -45,34 +42,35 @@ class PteMethod:
         self.slots: dict[Value, int] = {}  # each value's index in the method's table
         self.places: dict[Value, Place] = {}  # of the planned tensors
         self.persistent: set[Place] = set()  # state of any method: nothing moves in or out
-        self.orders: dict[Value, list[int]] = {}  # of the dimensions in memory
+        self.orders: dict[Value, list[int]] = {}  # each tensor's dim order
         self.numbers: dict[Value, object] = {}  # the sample of each input that is no tensor
         self.unplanned_outputs: list[int] = []  # by position; the app gives them memory
-        self.scratch: dict[Node, list[Value]] = {}  # what a delegate call has beside its arguments
+        self.scratch: dict[Node, list[Value]] = {}  # each delegate call's scratch tensors
         self.kernels: dict[Operator, set[DType]] = {}  # with the dtypes that each is called with
         # An opaque call's argument at another tensor's place may be its view, or may overwrite it.
         self.ties: dict[Value, Value] = {}
         self.merged: list[Sequence[Value]] = []  # equal weights, of which a fix keeps one
-        self.has_constants = False  # a table of them, to which a fix can add
+        self.has_constants = False  # it has a table of constants, to which a fix can add
         self.is_bundled = False
         self.blocker: str | None = None  # why it cannot be rewritten
 
     def kernel_for(self, node: Node) -> Operator | None:
-        """The listed out variant of a node's operator."""
+        """The out variant of a node's operator among the kernels that the method lists."""
         wanted = node.operator
-        alike = [each for each in self.kernels if each.runtime_name == wanted.runtime_name]
-        exact = [each for each in alike if each.full_name == wanted.full_name]
-        return next(iter(exact or [each for each in alike if is_out_variant(each, wanted)]), None)
+        named = [kernel for kernel in self.kernels if kernel.runtime_name == wanted.runtime_name]
+        exact = [kernel for kernel in named if kernel.full_name == wanted.full_name]
+        usable = exact or [kernel for kernel in named if is_out_variant(kernel, wanted)]
+        return next(iter(usable), None)
 
     def order_of(self, value: Value) -> list[int]:
-        """Kernels compare these, and strides cannot tell them apart where sizes are 1."""
+        """The dim order that kernels compare. Strides cannot tell it where sizes are 1."""
         return self.orders.get(value) or value.type.dim_order
 
 
 def is_out_variant(kernel: Operator, of: Operator) -> bool:
-    """Its `out` says what the arguments that it lacks would."""
+    """Whether `kernel` has the arguments of `of`, apart from those that its `out` implies."""
     lacking = of.kinds.keys() - kernel.kinds.keys()
-    return kernel.kinds.items() <= of.kinds.items() and lacking <= _SAID_BY_OUT
+    return kernel.kinds.items() <= of.kinds.items() and lacking <= _IMPLIED_BY_OUT
 
 
 def base_of(value: Value) -> Value:
@@ -84,7 +82,7 @@ def base_of(value: Value) -> Value:
 
 @lru_cache(maxsize=1024)
 def overwriting(operator: Operator, argument: str) -> Operator:
-    """A kernel that is given one of its inputs as its `out`."""
+    """The in-place form of a kernel, which is given that argument as its `out`."""
     facts = {
         "parameters": operator.parameters,
         "positional": operator.positional,

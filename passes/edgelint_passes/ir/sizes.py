@@ -20,10 +20,10 @@ class Atom:
 
     def __init__(self, name: str, text: str, bounds: Bounds, hint: int | None) -> None:
         self.name = name
-        self.text = text  # as the file spells it
+        self.text = text  # as written in the file
         self.bounds = bounds
         self.is_declared = False  # a symbol whose range the program states
-        self.least = bounds[0]  # by the program's word, which export does not enforce up to 2
+        self.least = bounds[0]  # the declared minimum; export does not enforce one up to 2
         self.hint = hint  # its value in the sample inputs
 
     @property
@@ -101,14 +101,11 @@ def symbol(name: str, bounds: Bounds, text: str = "", hint: int | None = None) -
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    result: Size = 1
-    for size in sizes:
-        result = result * size
-    return result
+    return math.prod(sizes)
 
 
 def divided(size: Size, divisor: int) -> Size | None:
-    """None unless that is exact."""
+    """The quotient, or None if the division is not exact."""
     terms = _terms(size)
     if any(factor % divisor for factor in terms.values()):
         return None
@@ -151,7 +148,7 @@ def largest(size: Size) -> int:
 
 
 def depends_on_data(size: Size) -> bool:
-    """torch names such a symbol u0, and one of an input s0."""
+    """Whether the size is data-dependent. torch names such a symbol u0, and an input's s0."""
     return isinstance(size, Symbolic) and any(atom.name[0] == "u" for atom in size.atoms)
 
 
@@ -198,10 +195,8 @@ class SizeParser:
 
     def _size(self, tree: ast.expr, is_stride: bool) -> Size:
         match tree:
-            case ast.Constant(int(number)) | ast.Call(
-                ast.Name("Integer"), [ast.Constant(int(number))]
-            ):
-                return _checked(number)
+            case ast.Constant(int(n)) | ast.Call(ast.Name("Integer"), [ast.Constant(int(n))]):
+                return _checked(n)
             case ast.Name(name) | ast.Call(ast.Name("Symbol"), [ast.Constant(str(name))]):
                 return self._atom(name, ast.unparse(tree), UNBOUNDED)
             case ast.UnaryOp(ast.USub(), operand):
@@ -234,9 +229,8 @@ class SizeParser:
 
 def _checked(size: Size) -> Size:
     terms = _terms(size)
-    if len(terms) > _MAX_TERMS or any(
-        len(atoms) > _MAX_DEGREE or abs(factor) > 2**64 for atoms, factor in terms.items()
-    ):
+    is_huge = any(len(atoms) > _MAX_DEGREE or abs(terms[atoms]) > 2**64 for atoms in terms)
+    if is_huge or len(terms) > _MAX_TERMS:
         raise ValueError("too large to be a size")
     return size
 

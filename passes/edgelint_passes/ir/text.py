@@ -14,7 +14,7 @@ _MAX_LITERAL = 120
 
 
 def graph_lines(model: Model, by_module: bool = False) -> list[str]:
-    """`by_module` names each value after its module, so that a change stays local in a diff."""
+    """The model as text. `by_module` names values after their modules, to keep diffs local."""
     lines = []
     for program in model.programs:
         lines.append(f"program {program.name} ({program.dialect.value})")
@@ -34,7 +34,8 @@ class _Printer:
             state = f" = {value.state_name}" if value.state_name else ""
             yield f"{indent}{role} {self._typed(value)}{state}"
         for node in self._graph:
-            self._name_results(node)
+            if self._by_module:
+                self._name_results(node)
             results = ", ".join(map(self._typed, node.outputs))
             call = f"{node.operator.full_name}({', '.join(self._arguments(node))})"
             yield f"{indent}{results} = {call}" if results else f"{indent}do {call}"
@@ -44,7 +45,7 @@ class _Printer:
         yield f"{indent}return {', '.join(map(self._text, self._graph.outputs))}"
 
     def _name_results(self, node: Node) -> None:
-        for value in node.outputs if self._by_module else ():
+        for value in node.outputs:
             stem = f"{node.module}/{node.operator.title}".lstrip("/")
             self._counts[stem] += 1
             self._names[value] = stem if self._counts[stem] == 1 else f"{stem}.{self._counts[stem]}"

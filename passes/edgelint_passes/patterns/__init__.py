@@ -1,1 +1,1 @@
-"""Declares shapes of several nodes, and finds them in a graph."""
+"""Declares patterns of several nodes, and finds them in a graph."""

@@ -1,34 +1,56 @@
-"""The words in which a pattern is written."""
+"""The expressions from which a pattern is built."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Set
+from functools import partial
+from typing import Any
 
 from edgelint_passes.ir import Node, Op, Value
 
+Operands = list[tuple[int | str, Any]]  # a position or a name, and an expression or a literal
 _MAX_CHAIN = 16
 
 
-class Bound(NamedTuple):
-    """What a match has found so far."""
+class Bindings:
+    """What a match has found: the argument for each name, and the nodes."""
 
-    names: dict[str, Any]
-    nodes: tuple[Node, ...]  # each before those that it reads
+    def __init__(self, names: dict[str, Any], nodes: tuple[Node, ...]) -> None:
+        self.names = names
+        self.nodes = nodes  # from the last one back: each comes before those that it reads
+
+    def __getitem__(self, name: str) -> Any:
+        """What the name matched, or None if it is in a branch that was not taken."""
+        return self.names.get(name)
+
+    def node(self, name: str) -> Node:
+        """The producer of the value that the name matched."""
+        producer: Node = self.names[name].producer
+        return producer
 
 
 class Expression:
-    def bind(self, argument: Any, bound: Bound) -> Iterator[Bound]:
-        """Each way in which the argument fits."""
-        raise NotImplementedError
+    """`bind(argument, bound)` gives `bound`, extended, for each way that the argument matches."""
+
+    def __init__(self, bind: Callable[[Any, Bindings], Iterable[Bindings]]) -> None:
+        self.bind = bind
 
     def where(self, holds: Callable[[Any], object]) -> "Expression":
-        return _Where(self, holds)
+        return Expression(lambda arg, bound: (way for way in self.bind(arg, bound) if holds(arg)))
 
     def __or__(self, other: "Expression") -> "Expression":
-        return _Either(self, other)
+        def bind(argument: Any, bound: Bindings) -> Iterator[Bindings]:
+            yield from self.bind(argument, bound)
+            yield from other.bind(argument, bound)
+
+        return Expression(bind)
 
     def __and__(self, other: "Expression") -> "Expression":
         """`name & relu(x)` gives the result of that relu a name."""
-        return _Both(self, other)
+
+        def bind(argument: Any, bound: Bindings) -> Iterator[Bindings]:
+            for extended in self.bind(argument, bound):
+                yield from other.bind(argument, extended)
+
+        return Expression(bind)
 
     def __add__(self, other: Any) -> "Expression":
         return call(Op.ADD)(self, other, alpha=1) | call(Op.ADD)(other, self, alpha=1)
@@ -44,97 +66,65 @@ class Var(Expression):
     """Any argument, and the same one wherever it is used."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
-
-    def bind(self, argument: Any, bound: Bound) -> Iterator[Bound]:
-        if self._name not in bound.names:
-            yield Bound({**bound.names, self._name: argument}, bound.nodes)
-        elif bound.names[self._name] == argument:
-            yield bound
-
-
-class _Anything(Expression):
-    def bind(self, argument: Any, bound: Bound) -> Iterator[Bound]:
-        yield bound
-
-
-ANY = _Anything()
+        super().__init__(partial(_bind_name, name))
 
 
 def call(*ops: Op) -> Callable[..., Expression]:
-    """`call(Op.PAD)(x, value=0)` is a result of a pad. Arguments that are left out may be any."""
-    return lambda *operands, **named: _Call(frozenset(ops), [*enumerate(operands), *named.items()])
+    """`call(Op.PAD)(x, value=0)` matches a pad's result. Omitted arguments match anything."""
+
+    def expression(*positional: Any, **named: Any) -> Expression:
+        operands: Operands = [*enumerate(positional), *named.items()]
+        return Expression(partial(_bind_call, frozenset(ops), operands))
+
+    return expression
 
 
 def chain(*ops: Op) -> Callable[[Expression], Expression]:
     """Any number of these operators in a row, each on the first argument of the next."""
-    return lambda start: _Chain(frozenset(ops), start)
+    return lambda start: Expression(partial(_bind_chain, frozenset(ops), start))
 
 
 def maybe(*ops: Op) -> Callable[[Expression], Expression]:
     return lambda operand: call(*ops)(operand) | operand
 
 
-class _Call(Expression):
-    def __init__(self, ops: frozenset[Op], operands: list[tuple[int | str, Any]]) -> None:
-        self._ops, self._operands = ops, operands
+def _bind_name(name: str, argument: Any, bound: Bindings) -> Iterator[Bindings]:
+    if name not in bound.names:
+        yield Bindings({**bound.names, name: argument}, bound.nodes)
+    elif bound.names[name] == argument:
+        yield bound
 
-    def bind(self, argument: Any, bound: Bound) -> Iterator[Bound]:
-        node = argument.producer if type(argument) is Value else None
-        if node is not None and node.op in self._ops:
-            nodes = bound.nodes if node in bound.nodes else (*bound.nodes, node)
-            yield from self._operands_from(0, node, Bound(bound.names, nodes))
 
-    def _operands_from(self, first: int, node: Node, bound: Bound) -> Iterator[Bound]:
-        if first == len(self._operands):
-            yield bound
+def _bind_call(ops: Set[Op], operands: Operands, arg: Any, bound: Bindings) -> Iterator[Bindings]:
+    node = arg.producer if type(arg) is Value else None
+    if node is not None and node.op in ops:
+        nodes = bound.nodes if node in bound.nodes else (*bound.nodes, node)
+        yield from _bind_operands(operands, node, Bindings(bound.names, nodes))
+
+
+def _bind_operands(operands: Operands, node: Node, bound: Bindings) -> Iterator[Bindings]:
+    if not operands:
+        yield bound
+        return
+    place, wanted = operands[0]
+    names = [place] if isinstance(place, str) else list(node.args)[place : place + 1]
+    given = node.args.get(names[0]) if names else None
+    if isinstance(wanted, Expression):
+        for extended in wanted.bind(given, bound):
+            yield from _bind_operands(operands[1:], node, extended)
+    elif given == wanted:
+        yield from _bind_operands(operands[1:], node, bound)
+
+
+def _bind_chain(ops: Set[Op], start: Expression, arg: Any, bound: Bindings) -> Iterator[Bindings]:
+    for _ in range(_MAX_CHAIN + 1):
+        yield from start.bind(arg, bound)
+        node = arg.producer if type(arg) is Value else None
+        if node is None or node.op not in ops:
             return
-        place, wanted = self._operands[first]
-        names = [place] if isinstance(place, str) else list(node.args)[place : place + 1]
-        given = node.args.get(names[0]) if names else None
-        fits = wanted.bind(given, bound) if isinstance(wanted, Expression) else [bound]
-        for each in fits if isinstance(wanted, Expression) or given == wanted else ():
-            yield from self._operands_from(first + 1, node, each)
+        arg, bound = node.input, Bindings(bound.names, (*bound.nodes, node))
 
 
-class _Chain(Expression):
-    def __init__(self, ops: frozenset[Op], start: Expression) -> None:
-        self._ops, self._start = ops, start
-
-    def bind(self, argument: Any, bound: Bound) -> Iterator[Bound]:
-        for _ in range(_MAX_CHAIN + 1):
-            yield from self._start.bind(argument, bound)
-            node = argument.producer if type(argument) is Value else None
-            if node is None or node.op not in self._ops:
-                return
-            argument, bound = node.input, Bound(bound.names, (*bound.nodes, node))
-
-
-class _Where(Expression):
-    def __init__(self, inner: Expression, holds: Callable[[Any], object]) -> None:
-        self._inner, self._holds = inner, holds
-
-    def bind(self, argument: Any, bound: Bound) -> Iterator[Bound]:
-        return (each for each in self._inner.bind(argument, bound) if self._holds(argument))
-
-
-class _Either(Expression):
-    def __init__(self, *choices: Expression) -> None:
-        self._choices = choices
-
-    def bind(self, argument: Any, bound: Bound) -> Iterator[Bound]:
-        for choice in self._choices:
-            yield from choice.bind(argument, bound)
-
-
-class _Both(Expression):
-    def __init__(self, first: Expression, second: Expression) -> None:
-        self._first, self._second = first, second
-
-    def bind(self, argument: Any, bound: Bound) -> Iterator[Bound]:
-        for each in self._first.bind(argument, bound):
-            yield from self._second.bind(argument, each)
-
-
+ANY = Expression(lambda argument, bound: [bound])
 cast, permute = call(Op.CAST), call(Op.PERMUTE)
 quantize, dequantize = call(Op.QUANTIZE), call(Op.DEQUANTIZE)

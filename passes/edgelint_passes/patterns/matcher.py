@@ -9,54 +9,41 @@ if found := hard_swish.at(node, graph):
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from edgelint_passes.ir import Node, Value
-from edgelint_passes.patterns.expressions import Bound, Expression, Var
+from edgelint_passes.patterns.expressions import Bindings, Expression, Var
 
 
 class Writes(Protocol):
-    """What the matcher asks of a graph in which tensors can be written."""
+    """The questions about in-place writes that the matcher asks of a graph."""
 
     def has_no_later_write(self, *path: Node) -> bool: ...
 
     def can_skip(self, first: Node, second: Node) -> bool: ...
 
 
-class Found:
-    def __init__(self, bound: Bound) -> None:
-        self._names = bound.names
-        self.nodes = bound.nodes  # from the last one back
-
-    def __getitem__(self, name: str) -> Any:
-        """None for a name in a branch that was not taken."""
-        return self._names.get(name)
-
-    def node(self, name: str) -> Node:
-        """The one that makes the value of that name."""
-        maker: Node = self._names[name].producer
-        return maker
-
-
 class Pattern:
-    """Its inner values are never written, and nothing outside it names or reads them."""
+    """Matches only if its inner values are never written, and nothing else names or reads them."""
 
     def __init__(self, declared: Callable[..., Expression]) -> None:
         code = declared.__code__
         self._expression = declared(*map(Var, code.co_varnames[: code.co_argcount]))
 
-    def at(self, node: Node, graph: Writes | None = None) -> Found | None:
-        """`node` is its last. Without `graph`, nothing may be written, as in a lowered graph."""
-        for bound in self._expression.bind(node.outputs[0], Bound({}, ())) if node.outputs else ():
+    def at(self, node: Node, graph: Writes | None = None) -> Bindings | None:
+        """The match that ends at `node`. Omit `graph` only if nothing is written in place."""
+        if not node.outputs:
+            return None
+        for bound in self._expression.bind(node.outputs[0], Bindings({}, ())):
             if bound.nodes and self.allows(bound.nodes, graph):
-                return Found(bound)
+                return bound
         return None
 
-    def of(self, value: Value, graph: Writes | None = None) -> Found | None:
-        """The same for the nodes that make an operand, which others may read too."""
-        for bound in self._expression.bind(value, Bound({}, ())):
+    def of(self, value: Value, graph: Writes | None = None) -> Bindings | None:
+        """The match that produces `value`. Nodes outside the match may read its values too."""
+        for bound in self._expression.bind(value, Bindings({}, ())):
             if _are_transparent(bound.nodes, graph):
-                return Found(bound)
+                return bound
         return None
 
     def allows(self, nodes: Sequence[Node], graph: Writes | None) -> bool:
@@ -66,7 +53,7 @@ class Pattern:
 
 
 class Lookthrough(Pattern):
-    """For a rewrite that only reads past the inner nodes, so that others may read them too."""
+    """A pattern whose inner values may have other readers, as its rewrite only bypasses them."""
 
     def allows(self, nodes: Sequence[Node], graph: Writes | None) -> bool:
         return can_look_through(nodes, graph)
