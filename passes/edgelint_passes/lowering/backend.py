@@ -14,19 +14,23 @@ from edgelint_passes.lowering.runtime import Recipe, Runtime
 Refusals = dict[Node, Refusal]  # for each node that stays on the CPU
 
 
-class Backend:
-    """The members are in the order in which lowering asks them. This base takes nothing."""
+def aten_defaults(*names: str) -> frozenset[str]:
+    return frozenset(f"aten.{name}.default" for name in names)
 
-    title: ClassVar[str] = "the CPU"  # in a reason
+
+class Backend:
+    """Members are listed in the order that lowering uses them. This base delegates nothing."""
+
+    title: ClassVar[str] = "the CPU"  # how messages name it
     delegate: str | None = None
     operators: ClassVar[ReleaseTable | None] = None  # those that its partitioner knows
     supports: ClassVar[Supports] = Supports()
-    faults: ClassVar[Faults] = Faults()  # on what it takes
+    faults: ClassVar[Faults] = Faults()  # known failures of the nodes that it delegates
     kept: ClassVar[frozenset[str]] = frozenset()  # operators that it asks not to decompose
     checks_the_dialect: ClassVar[tuple[Recipe, ...]] = (Recipe.DEFAULT, Recipe.BACKEND)
     enters_branches: ClassVar[bool] = False  # its partitioner looks into `cond`
     arena_padding: ClassVar[int] = 0
-    unknown: ClassVar[str | None] = None  # why it can never be said to lower
+    unknown: ClassVar[str | None] = None  # what cannot be predicted, so success is never claimed
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime, self.release = runtime, runtime.release
@@ -37,44 +41,40 @@ class Backend:
     def may_keep(self, full_name: str) -> bool:
         return full_name in self.kept
 
-    def keeps(self, part: EdgeNode) -> bool:
-        """Whether one of those stays whole. Its users are still those of its origin."""
+    def keeps(self, node: EdgeNode) -> bool:
+        """Whether a `may_keep` operator stays whole. Only `node.origin` has users so far."""
         return True
 
-    def insists_on(self, part: EdgeNode) -> bool:
-        """Whether lowering stops if the part, which was kept whole, is then left on the CPU."""
-        return self.may_keep(part.operator.full_name) and self.keeps(part)
+    def insists_on(self, node: EdgeNode) -> bool:
+        """Whether lowering fails if the node was kept whole and is then left on the CPU."""
+        return self.may_keep(node.operator.full_name) and self.keeps(node)
 
     def transform(self, graph: Graph) -> Iterable[tuple[Node, Failure]]:
-        """Its passes before partitioning. They change the graph, and say where they would fail."""
+        """Runs the backend's passes before partitioning, and returns where they would fail."""
         return ()
 
     def knows(self, full_name: str) -> bool:
-        return (
-            self.operators is not None and self.operators.get(full_name, self.release) is not None
-        )
+        table = self.operators
+        return table is not None and table.get(full_name, self.release) is not None
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
-        """Why it would not take the node alone."""
+        """Why the partitioner would leave the node on the CPU, before `regroup` is applied."""
         full_name = node.operator.full_name
         if full_name not in self._lacks:
             is_known = self.knows(functional_name(full_name, self.release))
             reason = f"{self.title} has no {node.operator.title}"
-            reason += (
-                " with a number"
-                if node.operator.full_name.endswith((".Scalar", ".Scalar_out"))
-                else ""
-            )
+            if full_name.endswith((".Scalar", ".Scalar_out")):
+                reason += " with a number"
             self._lacks[full_name] = None if is_known else Refusal(reason)
         return self._lacks[full_name] or self._refusal(node, like)
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterable[Sequence[Node]]:
-        """Corrects the refusals for what only goes together. A group is never torn apart."""
+        """Returns groups of nodes that must share a delegate call, and updates `refusals`."""
         return ()
 
     def refusal_of_a_call(self, members: Sequence[EdgeNode]) -> Refusal | None:
         return None
 
     def faults_among_neighbours(self, calls: Mapping[Node, int]) -> Iterable[tuple[Node, Failure]]:
-        """What depends on the rest of a delegate call. `calls` numbers each taken node's."""
+        """Failures that depend on other nodes. `calls` maps a node to its delegate call's index."""
         return ()

@@ -1,6 +1,7 @@
-"""Stated conditions on an operator, each a function of the node that gives its reason."""
+"""Registries of conditions: functions of a node that return a refusal, a failure or None."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
 from edgelint_passes.ir import Node, Op
@@ -16,14 +17,14 @@ class Condition(NamedTuple):
     check: Callable[[Node], object]
     since: Release
     until: Release | None  # the first release without it
-    looks_around: bool  # at other nodes, so that no answer holds for a second node
+    looks_around: bool  # it reads neighbouring nodes, so its result cannot be cached
 
     def holds_in(self, release: Release) -> bool:
         return self.since <= release and (self.until is None or release < self.until)
 
 
 class Conditions(Generic[T]):
-    """A decorator that files each condition under the operators that it is about, or under all."""
+    """A decorator that registers a condition for the given operators, or else for all."""
 
     def __init__(self) -> None:
         self._by_name: dict[str, list[Condition]] = {}
@@ -35,32 +36,30 @@ class Conditions(Generic[T]):
         until: Release | None = None,
         looks_around: bool = False,
     ) -> Callable[[Check[T]], Check[T]]:
-        def file(check: Check[T]) -> Check[T]:
-            for each in operators or [_EVERY_OPERATOR]:
-                name = each.value if isinstance(each, Op) else each
+        def register(check: Check[T]) -> Check[T]:
+            for operator in operators or [_EVERY_OPERATOR]:
+                name = operator.value if isinstance(operator, Op) else operator
                 condition = Condition(check, since, until, looks_around)
                 self._by_name.setdefault(name, []).append(condition)
             return check
 
-        return file
+        return register
 
     def __iter__(self) -> Iterator[Condition]:
-        return iter(dict.fromkeys(each for filed in self._by_name.values() for each in filed))
+        return iter(dict.fromkeys(chain.from_iterable(self._by_name.values())))
 
     def about(self, node: Node, release: Release) -> list[Condition]:
-        filed = (
-            *self._by_name.get(_EVERY_OPERATOR, ()),
-            *self._by_name.get(node.operator.name, ()),
-        )
-        return [each for each in filed if each.holds_in(release)]
+        general = self._by_name.get(_EVERY_OPERATOR, ())
+        specific = self._by_name.get(node.operator.name, ())
+        return [condition for condition in (*general, *specific) if condition.holds_in(release)]
 
     def fixed_by(self, release: Release) -> "Conditions[T]":
-        """Those that only earlier releases have."""
-        mended = Conditions[T]()
-        for name, filed in self._by_name.items():
-            if earlier := [each for each in filed if each.until and each.until <= release]:
-                mended._by_name[name] = [each._replace(until=None) for each in earlier]
-        return mended
+        """The conditions that were fixed in `release` or before, as if they still held."""
+        fixed = Conditions[T]()
+        for name, conditions in self._by_name.items():
+            if earlier := [old for old in conditions if old.until and old.until <= release]:
+                fixed._by_name[name] = [old._replace(until=None) for old in earlier]
+        return fixed
 
     def first(self, node: Node, release: Release, among: list[Condition] | None = None) -> T | None:
         for condition in self.about(node, release) if among is None else among:
@@ -72,25 +71,25 @@ class Conditions(Generic[T]):
 
 
 class Answers(Generic[T]):
-    """The first condition that each node meets, in one release."""
+    """Finds the first condition that a node meets in one release, with a cache."""
 
     def __init__(self, conditions: Conditions[T], release: Release) -> None:
         self._conditions, self._release = conditions, release
         self._known: dict[Node, tuple[T | None, list[Condition]]] = {}
 
     def __call__(self, node: Node, like: Node | None = None) -> T | None:
-        """`like` stands for all the nodes with the same operator, types and literals."""
+        """`like` is the cache key, shared by nodes with the same operator, types and literals."""
         known = self._known.get(like) if like else None
         if known is None:
             about = self._conditions.about(node, self._release)
-            own = [each for each in about if not each.looks_around]
-            around = [each for each in about if each.looks_around]
+            own = [condition for condition in about if not condition.looks_around]
+            around = [condition for condition in about if condition.looks_around]
             known = self._conditions.first(node, self._release, own), around
             self._known.update({like: known} if like else {})
-        found, around = known
-        return (
-            self._conditions.first(node, self._release, around) if around and not found else found
-        )
+        result, around = known
+        if around and not result:
+            return self._conditions.first(node, self._release, around)
+        return result
 
 
 Supports = Conditions[Refusal]

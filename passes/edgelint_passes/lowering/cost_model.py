@@ -11,7 +11,7 @@ from edgelint_passes.ir import FLOAT32, MOVES, Node, Op, Value, sizes
 from edgelint_passes.ir.graph import FUSED
 from edgelint_passes.lowering.release_table import FOLDER
 
-Chosen = Mapping[str, int] | None  # for dynamic sizes, by name; None is as in the sample
+Chosen = Mapping[str, int] | None  # values of dynamic sizes by name; None uses the sample's
 _FUSED_ATTENTION = ("custom_sdpa", "custom_quantized_sdpa", "sdpa_with_kv_cache")
 _LOOKUPS = MOVES | {Op.EMBEDDING, Op.INDEX, Op.INDEX_SELECT, Op.GATHER}
 _FREE = (Op.VIEW, Op.ELIDED_VIEW, Op.POINTING_VIEW, Op.JUMP, Op.LABEL, Op.MOVE, Op.DELEGATE)
@@ -93,5 +93,5 @@ def _amount(node: Node, at: Chosen) -> int:
     if node.operator.name.startswith("update_cache"):
         return elements(node.input, at)
     if node.op in _LOOKUPS or node.operator.name.startswith("embedding_"):
-        return sum(elements(each, at) for each in node.outputs)
-    return max((elements(each, at) for each in (*node.inputs, *node.outputs)), default=0)
+        return sum(elements(value, at) for value in node.outputs)
+    return max((elements(value, at) for value in (*node.inputs, *node.outputs)), default=0)

@@ -20,42 +20,42 @@ from edgelint_passes.lowering.templates import (
 from edgelint_passes.lowering.writes import Writes
 
 INLINED = ("higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast")
-_MAX_UNROLLED_PARTS = 100_000  # in a model, since one node of an LSTM can become thousands
-_FEW_PARTS = 64
+_MAX_UNROLLED_NODES = 100_000  # per model, since one node of an LSTM can become thousands
+_FEW_STEPS = 64  # a template up to this long does not count against that budget
 _PLAIN = (int, bool, str, type(None))
 
 
 class Templates:
-    """One for each different call of a model."""
+    """Caches one decomposition template for each distinct call in a model."""
 
     def __init__(self, backends: Sequence[Backend], is_edge: bool) -> None:
         # The first partitioner decomposes whatever it does not keep, before the next is asked.
         self.backend = first = backends[0]
         self._decomposer = Decomposer(first.may_keep, first.runtime, is_edge)
         self._known: dict[tuple[Any, ...], Template] = {}
-        self._room = _MAX_UNROLLED_PARTS
+        self._room = _MAX_UNROLLED_NODES
 
     def of(self, node: Node, may_be_kept: bool = True) -> Template:
         key = [node.operator, may_be_kept]
-        for each in node.args.values():
-            kind = type(each)
+        for argument in node.args.values():
+            kind = type(argument)
             if kind is Value:
-                key += (each.type, each.size, each.role and each.requires_grad)
+                key += (argument.type, argument.size, argument.role and argument.requires_grad)
             elif kind is list:
-                key.append(tuple(map(_key_of, each)))
+                key.append(tuple(map(_key_of, argument)))
             else:
-                key.append(each if kind in _PLAIN else _key_of(each))
+                key.append(argument if kind in _PLAIN else _key_of(argument))
         for value in node.outputs:
             key += (value.type, value.size)
-        found = self._known.get(whole := tuple(key))
-        if found is None:
-            found = self._decomposer.template_of(node, may_be_kept, may_unroll=self._room > 0)
-            self._known[whole] = found
-        if len(found.steps) > _FEW_PARTS:
+        template = self._known.get(whole := tuple(key))
+        if template is None:
+            template = self._decomposer.template_of(node, may_be_kept, may_unroll=self._room > 0)
+            self._known[whole] = template
+        if len(template.steps) > _FEW_STEPS:
             if self._room <= 0:
                 return self._decomposer.template_of(node, may_be_kept, may_unroll=False)
-            self._room -= len(found.steps)
-        return found
+            self._room -= len(template.steps)
+        return template
 
 
 def _key_of(argument: Any) -> Any:
@@ -81,22 +81,21 @@ class EdgeGraph(Graph):
         user_outputs: Sequence[int] = (),
         operands: Sequence[Value] = (),
     ) -> "EdgeGraph":
-        """A branch knows which of its `operands` are weights, since it has their names."""
+        """Builds the edge graph of `source`. A branch learns from `operands` which are weights."""
         graph = cls(source, templates)
         written = written_inputs(source)
         for value in source.inputs:
             graph._add_input(value, value in written)
         for own, given in zip(reversed(graph.inputs), reversed(operands), strict=False):
-            own.role, own.state_name = (
-                (given.role, given.state_name) if given.is_stored else (None, "")
-            )
-        nodes = (node for each in source.with_subgraphs() for node in each)
+            own.role = given.role if given.is_stored else None
+            own.state_name = given.state_name if given.is_stored else ""
+        nodes = (node for subgraph in source.with_subgraphs() for node in subgraph)
         if any(node.operator.writes for node in nodes):
             graph._writes = Writes(graph._values, graph.apply)
         graph._add_all(source)
         results = with_values(source.output.args, graph._current)["values"]
         mutated = [graph._values[value] for value in source.inputs if value.is_mutated]
-        updates = [each for place, each in enumerate(results) if place not in user_outputs]
+        updates = [result for place, result in enumerate(results) if place not in user_outputs]
         graph.written = list(zip(mutated, updates, strict=False))
         for value, own in zip(source.inputs, graph.inputs, strict=False):
             if graph._current(value) is not own:
@@ -109,13 +108,13 @@ class EdgeGraph(Graph):
 
     @classmethod
     def nodes_for(cls, node: Node, templates: Templates) -> list[EdgeNode]:
-        """What one node becomes. They read the node's own inputs, which do not learn of it."""
+        """The edge nodes that one node becomes. They read its inputs, but are not their users."""
         graph = cls(Graph(), templates)
         if node.operator.is_known:
             graph.apply(node, list(node.inputs), node)
-        for part in (parts := edge_nodes_of(graph)):
-            part.unlink_inputs()
-        return parts
+        for edge_node in (nodes := edge_nodes_of(graph)):
+            edge_node.unlink_inputs()
+        return nodes
 
     def _add_input(self, source: Value, is_written: bool) -> None:
         value = self._values[source] = placeholder_like(source)
@@ -143,7 +142,7 @@ class EdgeGraph(Graph):
             elif writes:
                 writes.add(node)
             else:
-                results = self.apply(node, [values[each] for each in node.inputs], node)
+                results = self.apply(node, [values[value] for value in node.inputs], node)
                 values.update(zip(node.outputs, results, strict=False))
 
     def apply(
@@ -160,17 +159,18 @@ class EdgeGraph(Graph):
             for name, slot in slots:
                 args[name] = values[slot]
             for name, items in lists:
-                args[name] = [values[each] if type(each) is Slot else each for each in items]
-            part = EdgeNode(like.operator, args, [Value("", v.type) for v in like.outputs], origin)
-            part.like = like
-            if if_not_kept and not self._templates.backend.keeps(part):
-                values += self.apply(if_not_kept, list(part.inputs), origin, may_be_kept=False)
+                args[name] = [values[item] if type(item) is Slot else item for item in items]
+            outputs = [Value("", value.type) for value in like.outputs]
+            edge_node = EdgeNode(like.operator, args, outputs, origin)
+            edge_node.like = like
+            if if_not_kept and not self._templates.backend.keeps(edge_node):
+                values += self.apply(if_not_kept, list(edge_node.inputs), origin, may_be_kept=False)
                 continue
             if size is not None:
-                part.outputs[0].size, self._sizes[size] = size, part.outputs[0]
-            self.append(part)
-            values += part.outputs
-        return [values[each] if isinstance(each, int) else each for each in template.results]
+                edge_node.outputs[0].size, self._sizes[size] = size, edge_node.outputs[0]
+            self.append(edge_node)
+            values += edge_node.outputs
+        return [values[slot] if isinstance(slot, int) else slot for slot in template.results]
 
     def _add_unknown(self, node: Node) -> list[Value]:
         if node.operator.full_name == SUBCLASS_FIELD and node.outputs:
@@ -188,10 +188,9 @@ class EdgeGraph(Graph):
                 args[name] = Opaque(list(map(self._current, argument.values)))
         operator = wrapped_by(node) or node.operator  # lowering takes the wrapper off
         args = args if operator is node.operator else dict(list(args.items())[1:])
-        self.append(
-            part := EdgeNode(operator, args, list(map(placeholder_like, node.outputs)), node)
-        )
-        return part.outputs
+        edge_node = EdgeNode(operator, args, list(map(placeholder_like, node.outputs)), node)
+        self.append(edge_node)
+        return edge_node.outputs
 
     def _field(self, node: Node) -> Value:
         """Lowering makes a parameter of each tensor inside a tensor subclass."""

@@ -10,8 +10,8 @@ from edgelint_passes.ir.operators import REQUIRED
 class EdgeNode(Node):
     """One edge operator that a node of the model becomes.
 
-    Nodes that repeat one call, as a model's layers do, share a `like`. Whatever depends only on
-    the call is worked out once, for that.
+    Nodes that repeat one call, as a model's layers do, share one representative node, `like`.
+    Whatever depends only on the call is computed once, and cached under it.
     """
 
     __slots__ = ("doubt", "is_rough", "like", "origin")
@@ -22,7 +22,7 @@ class EdgeNode(Node):
         Node.__init__(self, origin.name, operator, args, outputs, origin.meta)
         self.origin, self.like = origin, self
         self.is_rough = False  # its arguments or its shape may be those of another call
-        self.doubt: str | None = None  # what is unknown about it
+        self.doubt: str | None = None  # what could not be predicted about it
 
     def derived(self, operator: Operator, arguments: dict[str, Any], results: list[Value]) -> Node:
         defaults = {

@@ -19,8 +19,8 @@ def _refuses(node: Node, what: str, advice: str) -> Failure:
 def too_many_dimensions(node: Node) -> Failure | None:
     rank = len(node.outputs[0].shape) if node.outputs else 0
     reason = f"it has {rank} dimensions, and the runtime takes {_MAX_RANK}"
-    found = Failure(Outcome.FAILS_TO_LOAD, Cause.ARGUMENTS, reason, "merge dimensions")
-    return found if rank > _MAX_RANK else None
+    failure = Failure(Outcome.FAILS_TO_LOAD, Cause.ARGUMENTS, reason, "merge dimensions")
+    return failure if rank > _MAX_RANK else None
 
 
 @fault("?higher_order.while_loop")
@@ -34,12 +34,9 @@ def loop(node: Node) -> Failure:
 
 @fault(Op.PAD, until=Release(1, 6))
 def negative_pad(node: Node) -> Failure | None:
-    crops = any(type(each) is int and each < 0 for each in node.args["pad"])
-    return (
-        _refuses(node, "takes no negative amount", "crop by slicing, and then pad")
-        if crops
-        else None
-    )
+    crops = any(type(amount) is int and amount < 0 for amount in node.args["pad"])
+    advice = "crop by slicing, and then pad"
+    return _refuses(node, "takes no negative amount", advice) if crops else None
 
 
 @fault(Op.CONVOLUTION, until=Release(1, 6))
@@ -70,15 +67,14 @@ def transform_of_an_inner_dimension(node: Node) -> Failure | None:
 
 @fault("cumsum", "unfold", "sum")
 def along_a_scalar(node: Node) -> Failure | None:
-    found = _refuses(node, "takes no tensor of zero dimensions", "call it on x.reshape(1)")
-    return None if node.input.shape or node.args.get("dim", 0) in (None, []) else found
+    failure = _refuses(node, "takes no tensor of zero dimensions", "call it on x.reshape(1)")
+    return None if node.input.shape or node.args.get("dim", 0) in (None, []) else failure
 
 
 @fault(Op.NARROW)
 def narrow_from_the_end(node: Node) -> Failure | None:
-    is_negative = any(
-        type(node.args[each]) is int and node.args[each] < 0 for each in ("dim", "start")
-    )
+    amounts = (node.args["dim"], node.args["start"])
+    is_negative = any(type(amount) is int and amount < 0 for amount in amounts)
     return _refuses(node, "counts nothing from the end", "call narrow") if is_negative else None
 
 
@@ -87,44 +83,43 @@ def narrow_from_the_end(node: Node) -> Failure | None:
 
 @fault(Op.GATHER, Op.SCATTER, "scatter_add")
 def narrow_index(node: Node) -> Failure | None:
-    found = _refuses(node, "takes only int64 indices", "pass index.long()")
-    return None if node.args["index"].dtype is INT64 else found
+    failure = _refuses(node, "takes only int64 indices", "pass index.long()")
+    return None if node.args["index"].dtype is INT64 else failure
 
 
 @fault(Op.BATCH_NORM, "native_layer_norm", "native_group_norm")
 def norm_of_two_dtypes(node: Node) -> Failure | None:
-    names = sorted({each.dtype.name for each in node.inputs if each.is_tensor})
+    names = sorted({value.dtype.name for value in node.inputs if value.is_tensor})
     advice = "give the layer its input's dtype, as with model.half()"
-    found = _refuses(node, f"takes one dtype, and is given {' and '.join(names)}", advice)
-    return found if names[1:] else None
+    failure = _refuses(node, f"takes one dtype, and is given {' and '.join(names)}", advice)
+    return failure if names[1:] else None
 
 
 @fault("_log_softmax", until=Release(1, 6))
 def log_softmax_in_float64(node: Node) -> Failure | None:
-    found = _refuses(node, "has no float64 in the optimized library", "compute it in float32")
-    return found if node.output.dtype is FLOAT64 else None
+    failure = _refuses(node, "has no float64 in the optimized library", "compute it in float32")
+    return failure if node.output.dtype is FLOAT64 else None
 
 
 @fault(Op.CAST)
 def integers_to_complex_numbers(node: Node) -> Failure | None:
     is_mixed = node.output.dtype.is_complex and node.input.dtype.is_discrete
-    found = _refuses(
-        node, "has no cast from integers to complex numbers", "cast with .float() first"
-    )
-    return found if is_mixed else None
+    advice = "cast with .float() first"
+    failure = _refuses(node, "has no cast from integers to complex numbers", advice)
+    return failure if is_mixed else None
 
 
 @fault(Op.ADD)
 def integers_plus_a_float(node: Node) -> Failure | None:
     is_promoted = type(node.args["other"]) is float and node.input.dtype.is_discrete
-    found = _refuses(node, "adds no float to integers", "cast them with .float() first")
-    return found if is_promoted else None
+    failure = _refuses(node, "adds no float to integers", "cast them with .float() first")
+    return failure if is_promoted else None
 
 
 @fault(Op.UPSAMPLE_BILINEAR2D, "_upsample_bilinear2d_aa")
 def resize_of_bytes(node: Node) -> Failure | None:
-    found = _refuses(node, "rounds uint8 otherwise than torch", "resize in float32")
-    return found._replace(outcome=Outcome.WRONG_RESULTS) if node.input.dtype is UINT8 else None
+    failure = _refuses(node, "rounds uint8 otherwise than torch", "resize in float32")
+    return failure._replace(outcome=Outcome.WRONG_RESULTS) if node.input.dtype is UINT8 else None
 
 
 # Dynamic sizes
@@ -139,8 +134,8 @@ def size_that_the_runtime_cannot_compute(node: Node) -> Failure:
 
 @fault("_upsample_bilinear2d_aa")
 def antialiasing_of_a_dynamic_size(node: Node) -> Failure | None:
-    found = _refuses(node, "does not resize its result", "export that size as static")
-    return None if node.output.type.is_static else found._replace(cause=Cause.DYNAMIC_SIZE)
+    failure = _refuses(node, "does not resize its result", "export that size as static")
+    return None if node.output.type.is_static else failure._replace(cause=Cause.DYNAMIC_SIZE)
 
 
 # Layouts
@@ -148,41 +143,29 @@ def antialiasing_of_a_dynamic_size(node: Node) -> Failure | None:
 
 @fault("nonzero", looks_around=True)
 def indices_by_column(node: Node) -> Failure | None:
-    """torch lays them out by column, and the kernel writes them by row."""
+    """torch lays the indices out by column, and the kernel writes them by row."""
     reason = "the kernel of nonzero writes its result in another layout than the file records"
-    found = Failure(Outcome.WRONG_RESULTS, Cause.LAYOUT, reason, "call it on x.flatten()")
+    failure = Failure(Outcome.WRONG_RESULTS, Cause.LAYOUT, reason, "call it on x.flatten()")
     if not node.input.shape[1:]:
         return None
-    is_cut = any(each.op in (Op.SLICE, Op.SELECT) for each in node.output.users)
-    return (
-        found._replace(outcome=Outcome.FAILS_TO_RUN)
-        if is_cut
-        else found
-        if node.output.is_output
-        else None
-    )
+    if any(user.op in (Op.SLICE, Op.SELECT) for user in node.output.users):
+        return failure._replace(outcome=Outcome.FAILS_TO_RUN)
+    return failure if node.output.is_output else None
 
 
 def _needs_contiguous(node: Node, outcome: Outcome, what: str) -> Failure | None:
-    given = next((each for each in node.inputs if each.is_tensor), None)
+    given = next((value for value in node.inputs if value.is_tensor), None)
+    if not (given and given.is_channels_last):
+        return None
     reason = f"the kernel of {node.operator.title} {what} a channels-last tensor"
     advice = f"call .contiguous() before {node.operator.title.removesuffix('_copy')}"
-    return (
-        Failure(outcome, Cause.LAYOUT, reason, advice) if given and given.is_channels_last else None
-    )
+    return Failure(outcome, Cause.LAYOUT, reason, advice)
 
 
 @fault(Op.PERMUTE, Op.SLICE, Op.SELECT, Op.SQUEEZE, Op.SPLIT_WITH_SIZES, Op.REPEAT, Op.SOFTMAX)
 @fault(Op.INDEX, Op.INDEX_SELECT, Op.MAX, "min", "amax", "amin", "var", "index_put", "_log_softmax")
-@fault(
-    Op.BATCH_NORM,
-    Op.VIEW,
-    "native_group_norm",
-    "grid_sampler_2d",
-    "diagonal",
-    "as_strided",
-    "slice_scatter",
-)
+@fault(Op.BATCH_NORM, Op.VIEW, "native_group_norm", "grid_sampler_2d", "diagonal", "as_strided")
+@fault("slice_scatter")
 def only_contiguous(node: Node) -> Failure | None:
     return _needs_contiguous(node, Outcome.FAILS_TO_RUN, "refuses")
 
@@ -201,14 +184,12 @@ def ignores_the_layout(node: Node) -> Failure | None:
 @fault()
 def elements_of_two_layouts(node: Node) -> Failure | None:
     """A number counts too, since lowering makes a contiguous tensor of it."""
-    tensors = [each for each in (*node.inputs, *node.outputs) if each.is_tensor]
-    if (
-        "pointwise" not in node.operator.flags
-        or node.op is Op.CLONE
-        or not any(x.is_channels_last for x in tensors)
-    ):
+    if "pointwise" not in node.operator.flags or node.op is Op.CLONE:
         return None
-    is_mixed = any(not each.type.is_channels_last for each in tensors)
+    tensors = [value for value in (*node.inputs, *node.outputs) if value.is_tensor]
+    if not any(tensor.is_channels_last for tensor in tensors):
+        return None
+    is_mixed = any(not tensor.type.is_channels_last for tensor in tensors)
     reason = f"{node.operator.title} is given a channels-last tensor beside one that is not"
     return Failure(Outcome.FAILS_TO_RUN, Cause.LAYOUT, reason, _ONE_LAYOUT) if is_mixed else None
 

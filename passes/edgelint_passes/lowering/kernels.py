@@ -32,45 +32,40 @@ def outside_the_dialect(node: Node, runtime: Runtime) -> Failure | None:
     facts = DIALECT.get(operator.full_name, runtime.release) or {}
     if facts.get("core") or not operator.is_kernel:
         return refused_dtypes(node, facts) or split_of_a_dynamic_batch(node)
-    later = next((r for r, each in DIALECT.by_release(operator.full_name) if "core" in each), None)
+    history = DIALECT.by_release(operator.full_name)
+    later = next((release for release, entry in history if "core" in entry), None)
     reason = f"{name} is not in core ATen"
     return Failure(Outcome.FAILS_TO_LOWER, Cause.KERNEL, reason, None, later, name)
 
 
 def refused_dtypes(node: Node, facts: dict[str, Any]) -> Failure | None:
     name = node.operator.runtime_name
-    given = ((key, values_in(each)) for key, each in node.args.items())
-    dtypes = {key: each[0].dtype.name for key, each in given if each}
-    refused = [
-        each
-        for key, each in dtypes.items()
-        if each in facts.get("refuses", {}).get(key, "").split()
-    ]
+    given = ((key, values_in(argument)) for key, argument in node.args.items())
+    dtypes = {key: values[0].dtype.name for key, values in given if values}
+    refuses = facts.get("refuses", {})
+    refused = [dtype for key, dtype in dtypes.items() if dtype in refuses.get(key, "").split()]
     for pair in facts.get("alike", ()):
-        found = [dtypes[key] for key in pair if key in dtypes]
-        refused = refused or (found if len(set(found)) > 1 else [])
+        paired = [dtypes[key] for key in pair if key in dtypes]
+        refused = refused or (paired if len(set(paired)) > 1 else [])
+    if not refused:
+        return None
     reason = f"the edge dialect has no {name} for the dtype {' beside '.join(refused)}"
-    return (
-        Failure(
-            Outcome.FAILS_TO_LOWER, Cause.ARGUMENTS, reason, operator=name, condition=refused_dtypes
-        )
-        if refused
-        else None
-    )
+    failure = Failure(Outcome.FAILS_TO_LOWER, Cause.ARGUMENTS, reason, operator=name)
+    return failure._replace(condition=refused_dtypes)
 
 
 def split_of_a_dynamic_batch(node: Node) -> Failure | None:
-    """It takes `len()` of the first tensor in a list of results, which makes that size static."""
+    """`to_edge` takes `len()` of a split's first result, which makes that size static."""
     size = node.output.shape[0] if node.op is Op.SPLIT_WITH_SIZES and node.outputs else 0
     if sizes.largest(size) <= sizes.example(size):
         return None
     reason = "to_edge fixes the dynamic first dimension of a split at the sample's size"
-    found = Failure(Outcome.FAILS_TO_RUN, Cause.DYNAMIC_SIZE, reason, "take the parts by slicing")
-    return found._replace(condition=split_of_a_dynamic_batch)
+    failure = Failure(Outcome.FAILS_TO_RUN, Cause.DYNAMIC_SIZE, reason, "take the parts by slicing")
+    return failure._replace(condition=split_of_a_dynamic_batch)
 
 
 def missing_kernel(operator: Operator, runtime: Runtime, is_lowered: bool) -> Failure | None:
-    """For an operator that stays on the CPU."""
+    """The failure, if the app has no kernel for an operator that stays on the CPU."""
     name, namespace, release = operator.runtime_name, operator.namespace, runtime.release
     is_built_in = namespace in _BUILT_IN or operator.full_name in _IN_THE_RUNTIME
     if is_built_in or not operator.is_kernel or runtime.links(name):
@@ -85,9 +80,8 @@ def missing_kernel(operator: Operator, runtime: Runtime, is_lowered: bool) -> Fa
         return None
     if holders:
         reason = f"{name} is in the {holders[0]} library, which kernel-libraries does not list"
-        return has_none._replace(
-            reason=reason, advice=f"link the {holders[0]} kernels into the app"
-        )
+        advice = f"link the {holders[0]} kernels into the app"
+        return has_none._replace(reason=reason, advice=advice)
     if not (is_lowered or operator.is_known) and namespace in _PYTORCHS_OWN:
         return unknown(f"what becomes of {name}, which is newer than edgelint's tables")
     if not (is_lowered or out):

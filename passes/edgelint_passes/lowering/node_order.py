@@ -20,9 +20,9 @@ def sort(graph: Graph, release: Release) -> None:
 
 
 def _by_position(nodes: list[Node]) -> Iterator[Node]:
-    """Of the nodes that are ready, the one that came first."""
+    """Topological order that takes, of the ready nodes, the earliest in the graph."""
     places = {node: place for place, node in enumerate(nodes)}
-    waiting = {node: len({v for v in node.inputs if v.producer}) for node in nodes}
+    waiting = {node: len({value for value in node.inputs if value.producer}) for node in nodes}
     ready = [places[node] for node in nodes if not waiting[node]]
     while ready:
         yield (node := nodes[heapq.heappop(ready)])
@@ -33,18 +33,18 @@ def _by_position(nodes: list[Node]) -> Iterator[Node]:
 
 
 def _by_depth(graph: Graph, nodes: list[Node]) -> Iterator[Node]:
-    """Of the nodes that are ready, the one that has been so for longest."""
+    """Topological order that takes, of the ready nodes, the one that has waited longest."""
     places = {node: place for place, node in enumerate(nodes)}
     waiting = {node: len(set(node.inputs)) for node in nodes}
-    sources = dict.fromkeys(v for node in nodes for v in node.inputs if not v.producer)
-    queue: deque[Node | Value] = deque(sorted(sources, key=lambda each: not each.is_stored))
+    sources = dict.fromkeys(value for node in nodes for value in node.inputs if not value.producer)
+    queue: deque[Node | Value] = deque(sorted(sources, key=lambda value: not value.is_stored))
     queue += (node for node in nodes if not waiting[node])
     while queue:
         item = queue.popleft()
         if isinstance(item, Node):
             yield item
             if item.op is Op.DELEGATE or len(item.outputs) != 1:
-                queue += item.outputs  # FX takes each from a tuple, in a node of its own
+                queue += item.outputs  # FX has a getitem node for each result
                 continue
             item = item.output
         for user in sorted(filter(places.__contains__, item.users), key=places.__getitem__):

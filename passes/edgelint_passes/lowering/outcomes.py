@@ -1,4 +1,4 @@
-"""What can become of a model, and why."""
+"""The outcomes of lowering and running a model, and the reasons for them."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -8,7 +8,7 @@ from edgelint_passes.lowering.releases import Release
 
 
 class Outcome(Enum):
-    """In the order in which a deployment meets them."""
+    """The result of deploying a model. Failures are listed in the order that they occur."""
 
     FAILS_TO_LOWER = "fails to lower"
     FAILS_TO_LOAD = "fails to load"
@@ -20,7 +20,7 @@ class Outcome(Enum):
 
 
 class Cause(Enum):
-    """Each has the rule that reports it."""
+    """The kind of a failure, which decides the rule that reports it."""
 
     KERNEL = "an operator has no kernel"
     ARGUMENTS = "a kernel refuses its arguments or dtypes"
@@ -37,16 +37,16 @@ class Refusal(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """With the outcome UNKNOWN, `reason` names what is unknown."""
+    """A predicted failure. With the outcome UNKNOWN, `reason` names what is unknown."""
 
     outcome: Outcome
     cause: Cause
     reason: str
     advice: str | None = None
     fixed_in: Release | None = None
-    operator: str = ""  # the runtime's name of the one at fault, where that is known
-    condition: Callable[..., object] | None = None  # what found it, as a rewrite names that
-    is_avoided_by_the_recipe: bool = False  # the backend's own way of lowering does not meet it
+    operator: str = ""  # the runtime's name of the operator at fault, if known
+    condition: Callable[..., object] | None = None  # the check that found it; rewrites name it
+    is_avoided_by_the_recipe: bool = False  # the backend's own lowering recipe avoids it
 
     def holds_in(self, release: Release) -> bool:
         return self.fixed_in is None or release < self.fixed_in
@@ -59,5 +59,5 @@ def unknown(what: str) -> Failure:
 def crash(
     reason: str, advice: str | None = None, condition: Callable[..., object] | None = None
 ) -> Failure:
-    """Of a backend, while it lowers."""
+    """A failure of the backend during lowering."""
     return Failure(Outcome.FAILS_TO_LOWER, Cause.BACKEND, reason, advice, condition=condition)

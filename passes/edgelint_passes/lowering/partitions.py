@@ -2,8 +2,8 @@
 
 It works from the outputs backward, and puts an operator into the latest call that it can join
 without making a cycle. That gives every operator a stage: the outputs have 0, delegate calls have
-the odd numbers, and the CPU work between them the even ones. An operator's stage is the least of
-its kind that none of its users' exceeds.
+the odd numbers, and the CPU work between them the even ones. An operator gets the lowest stage
+of the right parity that is not below that of any of its users.
 """
 
 from collections.abc import Container, Sequence
@@ -21,25 +21,25 @@ def calls_in(
     graph: Graph, on_cpu: Container[Node], groups: Sequence[Sequence[Node]]
 ) -> list[list[EdgeNode]]:
     """The members of each delegate call."""
-    parts, least = edge_nodes_of(graph), dict[Node, int]()
+    nodes, least = edge_nodes_of(graph), dict[Node, int]()
     for _ in range(_MAX_ROUNDS):
         stages = {graph.output: 0}
-        for part in reversed(parts):
-            stage = least.get(part, 0)
-            for value in part.outputs:
+        for node in reversed(nodes):
+            stage = least.get(node, 0)
+            for value in node.outputs:
                 for user in value.users:
                     if stages[user] > stage:
                         stage = stages[user]
-            stages[part] = stage + (stage % 2 == (part in on_cpu))
-        torn = [group for group in groups if len({stages[each] for each in group}) > 1]
+            stages[node] = stage + (stage % 2 == (node in on_cpu))
+        torn = [group for group in groups if len({stages[member] for member in group}) > 1]
         for group in torn:
-            least |= dict.fromkeys(group, max(stages[each] for each in group))
+            least |= dict.fromkeys(group, max(stages[member] for member in group))
         if not torn:
             break
     calls: dict[int, list[EdgeNode]] = {}
-    for part in parts:
-        if stages[part] % 2:
-            calls.setdefault(stages[part], []).append(part)
+    for node in nodes:
+        if stages[node] % 2:
+            calls.setdefault(stages[node], []).append(node)
     return list(calls.values())
 
 
@@ -49,7 +49,9 @@ def collapse(
     """Moves the members of each call into its graph, and puts the nodes in their new order."""
     for members in calls:
         inside = set(members)
-        leaving = (n for n in members[::-1] for x in n.outputs if not inside.issuperset(x.users))
+        leaving = (
+            node for node in members[::-1] for x in node.outputs if not inside.issuperset(x.users)
+        )
         anchor = next(leaving, members[-1])
         call = EdgeNode(operators.DELEGATE, {}, [], anchor.origin)
         graph.insert(call, anchor)
@@ -68,8 +70,8 @@ def collapse(
 def _move(
     members: Sequence[EdgeNode], inside: set[EdgeNode], inner: Graph, call: Node
 ) -> tuple[list[Value], list[Value]]:
-    """Gives the call's arguments, and the inner graph's results. Both graphs share weights."""
-    own: dict[Value, Value] = {}  # for each value that crosses, its form inside
+    """Moves the members into `inner`, and returns its arguments and results. Weights are shared."""
+    own: dict[Value, Value] = {}  # the inner value for each one that enters or leaves the call
     given, results = [], []
     for node in members:
         node.previous.next, node.next.previous = node.next, node.previous

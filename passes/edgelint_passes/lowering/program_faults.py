@@ -1,4 +1,4 @@
-"""What stops lowering on any target, for the way in which a program was written or exported."""
+"""Failures on every target that come from how a program was written or exported."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ def _stops(reason: str, advice: str, cause: Cause = Cause.ARGUMENTS) -> Failure:
 
 def failures_of(program: Program, edge: EdgeGraph) -> Iterator[tuple[Node, Failure]]:
     results = program.graph.output.inputs
-    if results and not any(each.is_tensor for each in results):
+    if results and not any(result.is_tensor for result in results):
         reason = "it returns only numbers, and memory planning needs a tensor"
         yield results[0].producer or program.graph.output, _stops(reason, "return a tensor")
     if edge.written and program.dialect is Dialect.ATEN:
@@ -31,20 +31,22 @@ def _written_under_two_names(program: Program, edge: EdgeGraph) -> Iterator[tupl
     for target, value in edge.written:
         sharing = names.get(program.weights.storage_of(own[target]), ()) if target.is_stored else ()
         if sharing[1:] and isinstance(value.producer, EdgeNode):
-            name = min(sharing, key=lambda each: each.role is Role.CONSTANT).state_name
+            name = min(sharing, key=lambda value: value.role is Role.CONSTANT).state_name
             reason = f"{name} is written, and export has given the program that tensor twice"
             advice = "export with strict=True, or reach the buffer only by its registered name"
             yield value.producer.origin, _stops(reason, advice)
 
 
 def written_with_gradients(edge: EdgeGraph) -> Iterator[tuple[Node, Failure]]:
-    """Lowering runs the graph on stand-ins, and autograd lets nothing write into such a leaf."""
+    """Lowering runs the graph on fake tensors, and autograd forbids writing into such a leaf."""
     carrying: set[Value] = {v for v in edge.inputs if v.requires_grad and v.role is Role.PARAMETER}
-    for part in edge_nodes_of(edge) if carrying else ():
-        if not carrying.isdisjoint(part.inputs) and part.origin.op is not Op.DETACH:
-            carrying.update(each for each in part.outputs if each.dtype.is_float)
+    if not carrying:
+        return
+    for node in edge_nodes_of(edge):
+        if not carrying.isdisjoint(node.inputs) and node.origin.op is not Op.DETACH:
+            carrying.update(value for value in node.outputs if value.dtype.is_float)
     for target, value in edge.written:
         if value in carrying and target.is_stored and isinstance(value.producer, EdgeNode):
             reason = f"{target.state_name} is written from weights that require gradients"
-            found = _stops(reason, "call model.requires_grad_(False) before you export")
-            yield value.producer.origin, found._replace(condition=written_with_gradients)
+            failure = _stops(reason, "call model.requires_grad_(False) before you export")
+            yield value.producer.origin, failure._replace(condition=written_with_gradients)

@@ -20,14 +20,15 @@ class ReleaseTable:
         self._found: dict[tuple[str, Release], Any] = {}
 
     def get(self, key: str, release: Release = RELEASES[-1]) -> Any:
-        """None if that release has no such entry."""
+        """The entry for `key` in that release, or None."""
         if (key, release) not in self._found:
             self._found[key, release] = self._search(key, release)
         return self._found[key, release]
 
     def by_release(self, key: str) -> list[tuple[Release, Any]]:
-        """For those that have such an entry."""
-        return [(each, self.get(key, each)) for each in RELEASES if self.get(key, each) is not None]
+        """The entry for `key` in each release that has one."""
+        entries = ((release, self.get(key, release)) for release in RELEASES)
+        return [(release, entry) for release, entry in entries if entry is not None]
 
     def _search(self, key: str, release: Release) -> Any:
         found = b"null"

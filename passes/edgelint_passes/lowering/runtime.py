@@ -1,4 +1,4 @@
-"""What will lower and run a model."""
+"""The ExecuTorch release, kernel libraries and recipe that will lower and run a model."""
 
 from enum import Enum
 from fnmatch import fnmatchcase
@@ -24,14 +24,13 @@ class Runtime(NamedTuple):
 
     @property
     def other_releases(self) -> list[Release]:
-        """Those that the app may have instead."""
-        return [
-            release for release in RELEASES if self.is_release_assumed and release != self.release
-        ]
+        """The other releases that the app may have, if the user has named none."""
+        others = [release for release in RELEASES if release != self.release]
+        return others if self.is_release_assumed else []
 
     def links(self, name: str) -> bool:
-        """Whether the user has named it among their own kernels."""
-        return any(fnmatchcase(name, _without_overload(each)) for each in self.custom_kernels)
+        """Whether the user has listed the operator among their own kernels."""
+        return any(fnmatchcase(name, _without_overload(entry)) for entry in self.custom_kernels)
 
 
 def _without_overload(entry: str) -> str:

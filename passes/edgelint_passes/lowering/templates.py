@@ -1,4 +1,4 @@
-"""Takes one call apart into edge operators, once for all the nodes that repeat it."""
+"""Decomposes one call into edge operators, once for all the nodes that repeat it."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ class Template(NamedTuple):
 def with_values(args: dict[str, Any], replace: Callable[[Value], Any]) -> dict[str, Any]:
     def replaced(argument: Any) -> Any:
         if type(argument) is list:
-            return [replace(each) if type(each) is Value else each for each in argument]
+            return [replace(item) if type(item) is Value else item for item in argument]
         return replace(argument) if type(argument) is Value else argument
 
     return {name: replaced(argument) for name, argument in args.items()}
@@ -45,7 +45,7 @@ def placeholder_like(value: Value) -> Value:
 
 
 class Decomposer:
-    """`may_keep` names the operators that a backend may ask to have whole."""
+    """Builds the template of a call. `may_keep` tells which operators a backend may keep whole."""
 
     def __init__(self, may_keep: Callable[[str], bool], runtime: Runtime, is_edge: bool) -> None:
         self._may_keep, self._runtime, self._is_edge = may_keep, runtime, is_edge
@@ -85,40 +85,38 @@ class Decomposer:
             build.max_unrolled = 1
         found = decompose(call, build) if decompose else None
         if found is not None:
-            return self._each(build, found, lambda inner: self._decompose(inner, depth + 1))
+            return self._expand(build, found, lambda inner: self._decompose(inner, depth + 1))
         build = Builder(call)
-        return self._each(build, edge_steps(call, build, self._runtime), self._finish)
+        return self._expand(build, edge_steps(call, build, self._runtime), self._finish)
 
-    def _each(
-        self,
-        build: Builder,
-        found: Value | Iterable[Value],
-        take: Callable[[EdgeNode], list[Value]],
+    def _expand(
+        self, build: Builder, made: Value | Iterable[Value], take: Callable[[EdgeNode], list[Value]]
     ) -> list[Value]:
+        """Passes each built node through `take`, and returns what `made` has become."""
         same: dict[Value, Value] = {}
         for inner in edge_nodes_of(build.nodes):
             inner.args = with_values(inner.args, lambda value: same.get(value, value))
             same.update(zip(inner.outputs, take(inner), strict=False))
-        return [same.get(each, each) for each in ([found] if isinstance(found, Value) else found)]
+        return [same.get(value, value) for value in ([made] if isinstance(made, Value) else made)]
 
-    def _finish(self, part: EdgeNode) -> list[Value]:
-        self._final.append((part, False))
-        return part.outputs
+    def _finish(self, node: EdgeNode) -> list[Value]:
+        self._final.append((node, False))
+        return node.outputs
 
     def _template(self, inputs: list[Value], results: list[Value]) -> Template:
-        made = (value for part, _ in self._final for value in part.outputs)
+        made = (value for node, _ in self._final for value in node.outputs)
         slots = {value: Slot(place) for place, value in enumerate((*inputs, *made))}
         steps = []
-        for part, is_kept in self._final:
-            args = with_values(part.args, lambda value: slots.get(value, value)).items()
-            single = [(name, int(each)) for name, each in args if type(each) is Slot]
+        for node, is_kept in self._final:
+            args = with_values(node.args, lambda value: slots.get(value, value)).items()
+            single = [(name, int(argument)) for name, argument in args if type(argument) is Slot]
             lists = [(n, a) for n, a in args if type(a) is list and Slot in map(type, a)]
-            steps.append(Step(_as_lowered(part), single, lists, part if is_kept else None))
-        return Template(steps, [slots.get(each, each) for each in results])
+            steps.append(Step(_as_lowered(node), single, lists, node if is_kept else None))
+        return Template(steps, [slots.get(result, result) for result in results])
 
 
-def _as_lowered(part: EdgeNode) -> EdgeNode:
-    """An edge graph has no views, so its tensors are contiguous. layouts.py finds the others."""
+def _as_lowered(node: EdgeNode) -> EdgeNode:
+    """A copy with contiguous tensors, as edge graphs have no views. layouts.py sets the rest."""
 
     def packed(value: Value) -> Value:
         if value.is_stored and not value.name:  # a number that became a constant
@@ -127,7 +125,7 @@ def _as_lowered(part: EdgeNode) -> EdgeNode:
         copy.type = value.type.packed() if value.is_tensor else value.type
         return copy
 
-    args, outputs = with_values(part.args, packed), list(map(packed, part.outputs))
-    like = EdgeNode(part.operator, args, outputs, part.origin)
-    like.is_rough, like.doubt = part.is_rough, part.doubt
+    args, outputs = with_values(node.args, packed), list(map(packed, node.outputs))
+    like = EdgeNode(node.operator, args, outputs, node.origin)
+    like.is_rough, like.doubt = node.is_rough, node.doubt
     return like

@@ -14,10 +14,8 @@ _WITH_DIM_ORDER = {
     "aten.clone.default": "dim_order_ops._clone_dim_order.default",
     "aten.empty.memory_format": "dim_order_ops._empty_dim_order.default",
 }
-_OF_ONE_DTYPE = frozenset(
-    f"aten.{name}"
-    for name in ("add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor", "div.Tensor_mode")
-) | {"aten.minimum.default"}
+_ARITHMETIC = ("add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor", "div.Tensor_mode")
+_OF_ONE_DTYPE = frozenset(f"aten.{name}" for name in (*_ARITHMETIC, "minimum.default"))
 _NUMBERS = {bool: BOOL, int: INT64, float: FLOAT32}
 
 
@@ -28,7 +26,7 @@ def edge_steps(node: Node, build: Builder, runtime: Runtime) -> list[Value]:
     if _changes_nothing(node):
         return [node.input]
     if node.op is Op.CAT:
-        args["tensors"] = [each for each in args["tensors"] if each.type.numel != 0]
+        args["tensors"] = [tensor for tensor in args["tensors"] if tensor.type.numel != 0]
     if node.op is Op.CAT and runtime.release >= Release(1, 6):
         args["tensors"] = [_to_the_result(x, has_dim_order, build) for x in args["tensors"]]
     for name in (name for name in args if operator.kinds.get(name) == "tensor"):

@@ -18,17 +18,13 @@ def emit(graph: EdgeGraph, runtime: Runtime) -> None:
     places = {node: place for place, node in enumerate(graph if graph.written else ())}
     for target, value in graph.written:
         # From 1.6 on, state is written back as soon as nothing needs its old contents.
-        earlier = [n for n in (value.producer, *target.users) if n and n in places]
+        earlier = [user for user in (value.producer, *target.users) if user and user in places]
         is_early = earlier and runtime.release >= Release(1, 6)
-        _write_back(
-            graph,
-            target,
-            value,
-            max(earlier, key=places.__getitem__).next if is_early else graph.output,
-        )
-    for part in edge_nodes_of(graph):
-        if part.op is Op.VIEW:
-            _share_memory(part, recipe)
+        before = max(earlier, key=places.__getitem__).next if is_early else graph.output
+        _write_back(graph, target, value, before)
+    for edge_node in edge_nodes_of(graph):
+        if edge_node.op is Op.VIEW:
+            _share_memory(edge_node, recipe)
     drop_unused(graph)
 
 
@@ -43,10 +39,9 @@ def _write_back(graph: Graph, target: Value, value: Value, before: Node) -> None
 
 def planned_values(graph: Graph, recipe: Recipe, is_outermost: bool = True) -> set[Value]:
     """The tensors that get a place in the arena."""
-    given = [each for each in graph.inputs if is_outermost and _is_planned(each, recipe)]
-    return {
-        each for each in (*given, *(v for node in graph for v in node.outputs)) if each.is_tensor
-    }
+    given = [value for value in graph.inputs if is_outermost and _is_planned(value, recipe)]
+    computed = (value for node in graph for value in node.outputs)
+    return {value for value in (*given, *computed) if value.is_tensor}
 
 
 def _is_planned(given: Value, recipe: Recipe) -> bool:
@@ -54,7 +49,7 @@ def _is_planned(given: Value, recipe: Recipe) -> bool:
 
 
 def _share_memory(view: EdgeNode, recipe: Recipe) -> None:
-    """A view reads the tensor that a chain of views starts from. One that is returned copies."""
+    """Makes a view share the memory of its chain's first tensor. A returned view still copies."""
     if earlier := view.input.made_by(Op.VIEW, Op.ELIDED_VIEW, Op.POINTING_VIEW):
         view.replace_input(view.input, earlier.input)
     if view.output.is_output:
@@ -69,22 +64,22 @@ def _share_memory(view: EdgeNode, recipe: Recipe) -> None:
 
 @pattern
 def _quantized_lookup(table: Var) -> Expression:
-    return call(Op.EMBEDDING)(dequantize(table.where(lambda each: each.is_stored)))
+    return call(Op.EMBEDDING)(dequantize(table.where(lambda value: value.is_stored)))
 
 
 def _fuse_quantized_lookups(graph: Graph) -> None:
-    for part in edge_nodes_of(graph):
-        if found := _quantized_lookup.at(part):
-            part.replace_input(part.input, found["table"])
-            part.become(operators.lookup("quantized_decomposed.embedding_byte.default"))
+    for node in edge_nodes_of(graph):
+        if match := _quantized_lookup.at(node):
+            node.replace_input(node.input, match["table"])
+            node.become(operators.lookup("quantized_decomposed.embedding_byte.default"))
     drop_unused(graph)
 
 
 def _compute_constants(graph: Graph) -> None:
-    for part in edge_nodes_of(graph):
-        is_left = part.op in (Op.FULL, Op.QUANTIZE, Op.DEQUANTIZE) or not part.operator.is_pure
-        if not is_left and all(each.is_stored and not each.is_mutated for each in part.inputs):
-            for old in (each for each in part.outputs if each.is_tensor and not each.is_output):
+    for node in edge_nodes_of(graph):
+        is_left = node.op in (Op.FULL, Op.QUANTIZE, Op.DEQUANTIZE) or not node.operator.is_pure
+        if not is_left and all(value.is_stored and not value.is_mutated for value in node.inputs):
+            for old in (value for value in node.outputs if value.is_tensor and not value.is_output):
                 graph.inputs.append(constant := Value("", old.type))
                 constant.role = Role.CONSTANT
                 redirect(old, constant)

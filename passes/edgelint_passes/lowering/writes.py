@@ -12,9 +12,8 @@ from edgelint_passes.lowering.templates import placeholder_like
 
 _VIEWS = MOVES - {Op.CLONE, Op.FLIP, Op.REPEAT}
 _PIECES = (Op.SLICE, Op.NARROW, Op.SPLIT, Op.SPLIT_WITH_SIZES, Op.CHUNK)
-_MAX_DEPTH = (
-    16  # of views of views. Each write takes them all anew, and a file may hold any number.
-)
+# Limits chains of views: each write recomputes the whole chain, and a file may hold any length.
+_MAX_DEPTH = 16
 Apply = Callable[[Node, list[Value], Node], list[Value]]
 
 
@@ -37,12 +36,13 @@ class Writes:
         return self._values[value]
 
     def add(self, node: Node) -> None:
-        twin = functional_variant(node.operator)
-        if twin is None or type(node.input) is not Value:
+        variant = functional_variant(node.operator)
+        if variant is None or type(node.input) is not Value:
             return self._compute(node)
-        args = twin.defaults | {name: node.args[name] for name in node.args if name in twin.kinds}
-        args[next(iter(twin.kinds))] = node.input  # `self` of dropout_ is `input` of dropout
-        call = Node(node.name, twin, args, list(map(placeholder_like, node.outputs)), node.meta)
+        given = {name: node.args[name] for name in node.args if name in variant.kinds}
+        args = variant.defaults | given
+        args[next(iter(variant.kinds))] = node.input  # `self` of dropout_ is `input` of dropout
+        call = Node(node.name, variant, args, list(map(placeholder_like, node.outputs)), node.meta)
         results = self._apply(call, list(map(self.current, call.inputs)), node)
         target = self._same.get(node.input, node.input)
         if "reshapes" in node.operator.flags or node.op is Op.DETACH:
@@ -85,12 +85,12 @@ def functional_variant(operator: Operator) -> Operator | None:
     if not operator.writes or not name.endswith("_"):
         return None
     name = name.replace("__i", "__") if name.endswith("__") else name.removesuffix("_")
-    twins = (operators.lookup(f"{namespace}.{name}.{each}") for each in (overload, "int", "p"))
-    return next((each for each in twins if each.is_known), None)
+    variants = (operators.lookup(f"{namespace}.{name}.{last}") for last in (overload, "int", "p"))
+    return next((variant for variant in variants if variant.is_known), None)
 
 
 def _undoing(view: Node, piece: Value, whole: Value) -> Node:
-    """The call that makes the whole from a changed piece."""
+    """The inverse of `view`: the call that rebuilds `whole` from the changed `piece`."""
     piece, dim = placeholder_like(piece), view.args.get("dim", 0)
     args: dict[str, Any]
     if view.op in _PIECES:
@@ -102,7 +102,7 @@ def _undoing(view: Node, piece: Value, whole: Value) -> Node:
         order = order_of(view)
         full_name, args = "permute", {"self": piece, "dims": sorted(order, key=order.__getitem__)}
     else:
-        size = [each if isinstance(each, int) else -1 for each in whole.shape]
+        size = [dim_size if isinstance(dim_size, int) else -1 for dim_size in whole.shape]
         full_name, args = "view", {"self": piece, "size": size}
     operator = operators.lookup(f"aten.{full_name}.default")
     return Node(view.name, operator, operator.defaults | args, [placeholder_like(whole)], view.meta)

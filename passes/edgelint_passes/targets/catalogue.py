@@ -18,20 +18,9 @@ from edgelint_passes.targets.xnnpack import Xnnpack
 from edgelint_passes.targets.xnnpack.backend import knows
 
 CPU = Portable()  # every backend falls back to it
+_ARM = (EthosU(), EthosU55(), EthosU85(), CortexM())
 BACKENDS: dict[str, Target] = {
-    target.name: target
-    for target in (
-        CPU,
-        Xnnpack(),
-        Qnn(),
-        EthosU(),
-        EthosU55(),
-        EthosU85(),
-        CortexM(),
-        Vulkan(),
-        CoreMl(),
-        Vgf(),
-    )
+    target.name: target for target in (CPU, Xnnpack(), Qnn(), *_ARM, Vulkan(), CoreMl(), Vgf())
 }
 GENERIC = Generic(list(BACKENDS.values()), most_used=BACKENDS[Xnnpack.name])
 TARGETS: dict[str, Target] = {GENERIC.name: GENERIC, **BACKENDS}
@@ -40,7 +29,7 @@ TARGETS: dict[str, Target] = {GENERIC.name: GENERIC, **BACKENDS}
 @cache
 def target_for(name: str) -> Target:
     """One instance for each name, also for one such as coreml+xnnpack."""
-    return Joined([TARGETS[each] for each in name.split("+")]) if "+" in name else TARGETS[name]
+    return Joined([TARGETS[key] for key in name.split("+")]) if "+" in name else TARGETS[name]
 
 
 # Another process gets its own target of the same name, since targets compare by `is`.
@@ -50,7 +39,7 @@ for kind in {Joined, *map(type, TARGETS.values())}:
 
 @lru_cache(maxsize=8192)
 def is_matched_in_patterns(operator: Operator) -> bool:
-    """As a part of what XNNPACK fuses, which sharing a result would break up."""
+    """Whether XNNPACK may fuse the operator with others, which sharing its result would prevent."""
     return knows(operator)
 
 
@@ -60,10 +49,10 @@ def forecaster_for(target: Target) -> Target:
 
 
 def target_of(model: Model) -> Target | None:
-    """The one that a model was lowered for."""
+    """The target that a model was lowered for."""
     nodes = [node for program in model.programs for node in program.nodes]
     delegates = {node.args["delegate"].backend for node in nodes if node.op is Op.DELEGATE}
     if delegates:
-        return next((each for each in BACKENDS.values() if delegates <= each.delegates), None)
+        return next((target for target in BACKENDS.values() if delegates <= target.delegates), None)
     namespaces = {operator.namespace for operator in {node.operator for node in nodes}}
-    return next((each for each in BACKENDS.values() if each.kernels in namespaces), None)
+    return next((target for target in BACKENDS.values() if target.kernels in namespaces), None)

@@ -1,4 +1,4 @@
-"""The words in which a target says what something costs there."""
+"""The graph patterns whose cost differs between targets, and shared descriptions of costs."""
 
 from enum import Enum, IntEnum
 from typing import NamedTuple

@@ -6,22 +6,13 @@ from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.editing.edits import Edit, Insert, SetArgument
 from edgelint_passes.ir import BOOL, FLOAT32, Op, Value
-from edgelint_passes.targets.costs import (
-    ABSORBED,
-    FREE,
-    GUARDED,
-    KEPT,
-    NOT_INTEGER,
-    Pattern,
-    assumed,
-    note,
-    warning,
-)
+from edgelint_passes.targets import costs as cost
+from edgelint_passes.targets.costs import Pattern, assumed, note, warning
 from edgelint_passes.targets.target import ARMS_FINER, Blocker, Evidence, Quantizer, Target
 
 
 class EthosU(Target):
-    """The U85."""
+    """Lowers as the Ethos-U85 does."""
 
     name = "ethos-u"
     evidence = Evidence.LOWERED
@@ -32,24 +23,24 @@ class EthosU(Target):
     quantizer = Quantizer("EthosUQuantizer", ARM_MARK, finer=ARMS_FINER)
     costs = {
         Pattern.IDLE_CAST: note("lowering removes it, but its quantizer adds a rescale"),
-        Pattern.CAST_CHAIN: KEPT,
+        Pattern.CAST_CHAIN: cost.KEPT,
         Pattern.INT64: warning(
             "it and its readers run on the CPU, unless the quantizer narrows them"
         ),
-        Pattern.FLOAT_COPY: FREE,
-        Pattern.INTEGER_COPY: FREE,
-        Pattern.ALIAS: FREE,
-        Pattern.IDLE_EXPAND: FREE,
-        Pattern.IDLE_REPEAT: KEPT,
-        Pattern.PERMUTE: ABSORBED,
-        Pattern.FLOAT_ARITHMETIC: ABSORBED,
-        Pattern.SCALAR_ARITHMETIC: KEPT,
-        Pattern.REPEATED_OPERATOR: ABSORBED,
-        Pattern.SOFTMAX_GUARD: assumed(GUARDED),
-        Pattern.PAD_BEFORE_MAXPOOL: KEPT,
+        Pattern.FLOAT_COPY: cost.FREE,
+        Pattern.INTEGER_COPY: cost.FREE,
+        Pattern.ALIAS: cost.FREE,
+        Pattern.IDLE_EXPAND: cost.FREE,
+        Pattern.IDLE_REPEAT: cost.KEPT,
+        Pattern.PERMUTE: cost.ABSORBED,
+        Pattern.FLOAT_ARITHMETIC: cost.ABSORBED,
+        Pattern.SCALAR_ARITHMETIC: cost.KEPT,
+        Pattern.REPEATED_OPERATOR: cost.ABSORBED,
+        Pattern.SOFTMAX_GUARD: assumed(cost.GUARDED),
+        Pattern.PAD_BEFORE_MAXPOOL: cost.KEPT,
         Pattern.REFUSED_MAXPOOL: warning("it runs on the CPU, as a float kernel"),
-        Pattern.REQUANTIZING: ABSORBED,
-        Pattern.VIEWS_AROUND_MATMUL: NOT_INTEGER,
+        Pattern.REQUANTIZING: cost.ABSORBED,
+        Pattern.VIEWS_AROUND_MATMUL: cost.NOT_INTEGER,
         Pattern.FLOAT_IO: warning("each conversion is a float kernel on the microcontroller"),
         Pattern.FLOAT_OPERATOR: warning(
             "it cuts the delegate in two, and needs a float kernel on the CPU"

@@ -1,4 +1,4 @@
-"""No backend in particular: the worst cost of any, and the vetoes of all."""
+"""No backend in particular: the worst cost of any, and the blockers of all."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from edgelint_passes.targets.target import Blocker, Evidence, Target
 class Generic(Target):
     name = "generic"
     evidence = Evidence.DERIVED
-    # Where the way out depends on the backend.
+    # Patterns whose fix depends on the backend.
     costs = {
         Pattern.VIEWS_AROUND_MATMUL: note(
             "ethos-u and qnn need them moved and xnnpack does not: pass --target"
@@ -27,7 +27,7 @@ class Generic(Target):
         self.members, self.most_used = members, most_used
 
     def cost_source(self, pattern: Pattern) -> Target:
-        stating = [(cost, each) for each in self.members if (cost := each.costs.get(pattern))]
+        stating = [(cost, target) for target in self.members if (cost := target.costs.get(pattern))]
         if pattern in self.costs or not stating:
             return self
         return max(stating, key=lambda pair: (pair[0].severity, pair[1] is self.most_used))[1]
@@ -35,8 +35,8 @@ class Generic(Target):
     def blocker_of(
         self, pattern: Pattern | None, edits: Sequence[Edit], graph: AnalysedGraph
     ) -> Blocker | None:
-        blockers = filter(None, [each.blocker_of(pattern, edits, graph) for each in self.members])
-        return min(blockers, key=lambda blocker: blocker.is_only_slower, default=None)
+        blockers = [member.blocker_of(pattern, edits, graph) for member in self.members]
+        return min(filter(None, blockers), key=lambda blocker: blocker.is_only_slower, default=None)
 
     def approximates(self, node: Node) -> bool:
-        return any(each.approximates(node) for each in self.members)
+        return any(member.approximates(node) for member in self.members)

@@ -14,7 +14,7 @@ from edgelint_passes.targets.target import Blocker, Target
 class Joined(Target):
     def __init__(self, members: Sequence[Target]) -> None:
         first, self._members = members[0], members
-        self.name = "+".join(each.name for each in members)
+        self.name = "+".join(member.name for member in members)
         self.evidence, self.delegate, self.costs = first.evidence, first.delegate, first.costs
         self.quantizer = first.quantizer
 
@@ -28,12 +28,11 @@ class Joined(Target):
     def blocker_of(
         self, pattern: Pattern | None, edits: Sequence[Edit], graph: AnalysedGraph
     ) -> Blocker | None:
-        return next(
-            filter(None, (each.blocker_of(pattern, edits, graph) for each in self._members)), None
-        )
+        blockers = (member.blocker_of(pattern, edits, graph) for member in self._members)
+        return next(filter(None, blockers), None)
 
     def backends(self, runtime: Runtime) -> list[Backend]:
-        return [backend for each in self._members for backend in each.backends(runtime)]
+        return [backend for member in self._members for backend in member.backends(runtime)]
 
     def approximates(self, node: Node) -> bool:
-        return any(each.approximates(node) for each in self._members)
+        return any(member.approximates(node) for member in self._members)

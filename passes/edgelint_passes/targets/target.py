@@ -35,7 +35,7 @@ class Quantizer(NamedTuple):
     name: str
     mark: str | None = None  # what it leaves in the `custom` metadata of nodes
     per_channel: str = "get_symmetric_quantization_config(is_per_channel=True)"
-    finer: Mapping[str, str] = {}  # how to spare an operator 8 bits, by its name or under ""
+    finer: Mapping[str, str] = {}  # advice for more precision than 8 bits, by operator or ""
 
 
 ARMS_FINER = {
@@ -67,19 +67,17 @@ class Target:
 
     @property
     def delegates(self) -> set[str]:
-        ids = (
-            each
-            for member in self.lowered_by
-            for each in (member.delegate, *member.other_delegates)
-        )
+        ids: list[str | None] = []
+        for member in self.lowered_by:
+            ids += (member.delegate, *member.other_delegates)
         return set(filter(None, ids))
 
     @property
     def has_a_forecast(self) -> bool:
-        return all(each.backend for each in self.lowered_by)
+        return all(member.backend for member in self.lowered_by)
 
     def backends(self, runtime: Runtime) -> list[Backend]:
-        """One for each partitioner that runs, in order."""
+        """A backend for each partitioner that runs, in order."""
         if self.backend is None:
             return [Backend(runtime)]
         module, _, name = self.backend.rpartition(".")
@@ -87,17 +85,17 @@ class Target:
 
     @property
     def speeds(self) -> Speeds | None:
-        """Without these, what its delegate takes is assumed to cost nothing beside the CPU."""
+        """The measured speeds. Without them, delegated work counts as free next to the CPU's."""
         return speeds_of(self.name) if self.runs_on_the_host else None
 
     @property
     def takes_rewrites(self) -> bool:
         """Whether new float operators can pay: by being faster, or by leaving the CPU."""
-        return self.has_a_forecast and not any(each.is_integer_only for each in self.lowered_by)
+        return self.has_a_forecast and not any(member.is_integer_only for member in self.lowered_by)
 
     @property
     def keeps_attention(self) -> bool:
-        """As one operator of its own, so that no guard is added to it."""
+        """Whether attention stays one operator, so that no softmax guard is added to it."""
         return self.backends(Runtime())[0].may_keep("aten.scaled_dot_product_attention.default")
 
     def cost(self, pattern: Pattern) -> Cost | None:
@@ -110,11 +108,11 @@ class Target:
     def blocker_of(
         self, pattern: Pattern | None, edits: Sequence[Edit], graph: AnalysedGraph
     ) -> Blocker | None:
-        """`pattern` is what the edits are meant to remove."""
+        """Why the edits would harm this target. `pattern` is what they are meant to remove."""
         return None
 
     def why_not_quantized(self, node: Node) -> Refusal | None:
-        """For a layer that its own quantizer is known to have left in floats."""
+        """Why the target's own quantizer left this layer in floats, if that is known."""
         return None
 
     def approximates(self, node: Node) -> bool:

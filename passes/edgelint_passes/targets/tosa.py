@@ -4,31 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from edgelint_passes.analysis import padding, pooling, quantization, weights
-from edgelint_passes.ir import (
-    BFLOAT16,
-    BOOL,
-    CONVERSIONS,
-    FLOAT64,
-    INT32,
-    INT64,
-    UINT8,
-    Graph,
-    Node,
-    Op,
-    Value,
-)
-from edgelint_passes.lowering.backend import Backend, Refusals
+from edgelint_passes.ir import CONVERSIONS, Graph, Node, Op, Value
+from edgelint_passes.ir.dtypes import BFLOAT16, BOOL, FLOAT64, INT32, INT64, UINT8
+from edgelint_passes.lowering.backend import Backend, Refusals, aten_defaults
 from edgelint_passes.lowering.conditions import Answers, Faults, Supports
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.outcomes import Failure, Refusal, crash
 from edgelint_passes.lowering.release_table import ReleaseTable
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Runtime
-from edgelint_passes.patterns.expressions import (
-    Expression,
-    Var,
-    chain,
-)
+from edgelint_passes.patterns.expressions import Expression, Var, chain
 from edgelint_passes.patterns.matcher import lookthrough
 
 supports, fault = Supports(), Faults()
@@ -44,20 +29,20 @@ def _unless(holds: object, otherwise: str, advice: str | None = None) -> Refusal
 
 
 def _tensors(node: Node) -> list[Value]:
-    return [each for each in (*node.inputs, *node.outputs) if each.is_tensor]
+    return [value for value in (*node.inputs, *node.outputs) if value.is_tensor]
 
 
 @on_ethos_u()
 @on_floats(until=Release(1, 5))
 @on_floats(Op.VIEW, Op.PAD, Op.SLICE, since=Release(1, 5))
 def dynamic_size(node: Node) -> Refusal | None:
-    is_static = node.op in CONVERSIONS or all(each.type.is_static for each in _tensors(node))
+    is_static = node.op in CONVERSIONS or all(value.type.is_static for value in _tensors(node))
     return _unless(is_static, "it has a dynamic size", "export with static sizes")
 
 
 @on_floats(since=Release(1, 5))
 def size_as_an_argument(node: Node) -> Refusal | None:
-    holds = all(each.is_tensor for each in node.inputs)
+    holds = all(value.is_tensor for value in node.inputs)
     return _unless(holds, "it is given a dynamic size", "export with static sizes")
 
 
@@ -69,26 +54,25 @@ def comparison_of_integers(node: Node) -> Refusal | None:
 
 @supports()
 def rank(node: Node) -> Refusal | None:
-    holds = all(len(each.shape) <= _MAX_RANK for each in _tensors(node))
+    holds = all(len(value.shape) <= _MAX_RANK for value in _tensors(node))
     return _unless(holds, f"it has more than {_MAX_RANK} dimensions", "merge some of them")
 
 
 @supports()
 def dtypes(node: Node) -> Refusal | None:
-    odd = next(
-        (each.dtype for each in _tensors(node) if each.dtype in (BFLOAT16, FLOAT64, UINT8)), None
-    )
+    used = (value.dtype for value in _tensors(node))
+    odd = next((dtype for dtype in used if dtype in (BFLOAT16, FLOAT64, UINT8)), None)
     return _unless(odd is None, f"it is in {odd}", "export the model in float32")
 
 
 @supports(looks_around=True)
 def wide_integers(node: Node) -> Refusal | None:
-    """Stored ones are narrowed ahead, and so are those that a constant is made of."""
+    """Stored int64 tensors and generated constants are exempt: lowering narrows them to int32."""
     given = (v for v in node.inputs if not (v.is_stored or v.made_by(*_COMPUTED_AHEAD)))
-    made = (each for each in node.outputs if each.users)
+    made = (value for value in node.outputs if value.users)
     if node.op in _COMPUTED_AHEAD:
-        made = (v for each in made for user in each.users for v in user.outputs or [each])
-    is_narrow = all(each.dtype is not INT64 for each in (*given, *made))
+        made = (read for value in made for user in value.users for read in user.outputs or [value])
+    is_narrow = all(value.dtype is not INT64 for value in (*given, *made))
     return _unless(is_narrow, "TOSA has no int64", "pass indices as int32")
 
 
@@ -96,12 +80,11 @@ def wide_integers(node: Node) -> Refusal | None:
 def transposed_convolution(node: Node) -> Refusal | None:
     if not node.args["transposed"]:
         return None
-    codes = node.args["weight"].made_by(Op.DEQUANTIZE)
-    if node.args["groups"] != 1 and codes and "axis" in codes.args:
+    dequant = node.args["weight"].made_by(Op.DEQUANTIZE)
+    if node.args["groups"] != 1 and dequant and "axis" in dequant.args:
         advice = "quantize that layer with get_symmetric_quantization_config(is_per_channel=False)"
-        return Refusal(
-            "TOSA's transposed convolution in groups takes one scale for its weight", advice
-        )
+        reason = "TOSA's transposed convolution in groups takes one scale for its weight"
+        return Refusal(reason, advice)
     is_plain = set(node.args["dilation"]) == {1} and len(node.input.shape) == 4
     advice = "make it a ConvTranspose2d without dilation"
     return _unless(is_plain, "TOSA's transposed convolution is 2-D, without dilation", advice)
@@ -109,7 +92,7 @@ def transposed_convolution(node: Node) -> Refusal | None:
 
 @supports(Op.MAX_POOL)
 def dilated_pool(node: Node) -> Refusal | None:
-    holds = all(1 in (each.dilation, each.stride) for each in pooling.windows(node) or ())
+    holds = all(1 in (window.dilation, window.stride) for window in pooling.windows(node) or ())
     return _unless(holds, "TOSA's max-pool has a dilation or a stride, and not both")
 
 
@@ -120,18 +103,16 @@ def pool_indices(node: Node) -> Refusal | None:
 
 @on_u55()
 def booleans(node: Node) -> Refusal | None:
-    return _unless(
-        all(each.dtype is not BOOL for each in _tensors(node)), "the U55 has no booleans"
-    )
+    holds = all(value.dtype is not BOOL for value in _tensors(node))
+    return _unless(holds, "the U55 has no booleans")
 
 
 @on_u55(Op.CONVOLUTION)
 def convolution_stride(node: Node) -> Refusal | None:
     args, strides = node.args, node.args["stride"]
     if args["transposed"]:
-        return _unless(
-            set(strides) in ({1}, {2}), "the U55's transposed convolution has a stride of 1 or 2"
-        )
+        holds = set(strides) in ({1}, {2})
+        return _unless(holds, "the U55's transposed convolution has a stride of 1 or 2")
     is_bare = not any(args["padding"]) and set(args["dilation"]) == {1}
     return _unless(max(strides) <= 3 or is_bare, "the U55 pads no convolution with a stride over 3")
 
@@ -151,35 +132,33 @@ def _converted(source: Var) -> Expression:
 def computed_weight(node: Node) -> Failure | None:
     converted = _converted.of(node.args["weight"])
     weight = converted["source"] if converted else node.args["weight"]
-    found = crash("Arm's backends need a convolution's weight to be stored", "make it a parameter")
-    return None if weights.comes_from_weights(weight) else found
+    reason = "Arm's backends need a convolution's weight to be stored"
+    return None if weights.comes_from_weights(weight) else crash(reason, "make it a parameter")
 
 
 @fault(Op.PAD, until=Release(1, 6))
 def negative_pad(node: Node) -> Failure | None:
-    return (
-        crash("TOSA has no negative pad", "crop by slicing")
-        if padding.is_negative_pad(node)
-        else None
-    )
+    crops = padding.is_negative_pad(node)
+    return crash("TOSA has no negative pad", "crop by slicing") if crops else None
 
 
 @fault(Op.RELU)
 def relu_of_integers(node: Node) -> Failure | None:
-    found = crash(f"TOSA has no relu of {node.output.dtype}", "compute it in float32")
-    return found if node.output.dtype is INT32 else None
+    failure = crash(f"TOSA has no relu of {node.output.dtype}", "compute it in float32")
+    return failure if node.output.dtype is INT32 else None
 
 
 @fault(Op.LOGICAL_NOT, Op.LOGICAL_AND, Op.LOGICAL_OR, "logical_xor", Op.ANY)
 def logic_of_numbers(node: Node) -> Failure | None:
-    found = crash(f"TOSA's {node.operator.title} takes only booleans", "compare with zero first")
-    return None if all(each.dtype is BOOL for each in node.inputs) else found
+    failure = crash(f"TOSA's {node.operator.title} takes only booleans", "compare with zero first")
+    return None if all(value.dtype is BOOL for value in node.inputs) else failure
 
 
 @fault(looks_around=True)
 def weights_of_torchao(node: Node) -> Failure | None:
-    found = crash("Arm's backends cannot read torchao's weights", "use the backend's own quantizer")
-    return found if quantization.reads_from_torchao(node) else None
+    if not quantization.reads_from_torchao(node):
+        return None
+    return crash("Arm's backends cannot read torchao's weights", "use the backend's own quantizer")
 
 
 class Tosa(Backend):
@@ -190,65 +169,60 @@ class Tosa(Backend):
 
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
-        self._limits = [Answers(each, runtime.release) for each in self.limits]
+        self._limits = [Answers(limit, runtime.release) for limit in self.limits]
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
-        found = (each(node, like) for each in self._limits)
-        return super().refusal(node, like) or next(filter(None, found), None)
+        refusals = (limit(node, like) for limit in self._limits)
+        return super().refusal(node, like) or next(filter(None, refusals), None)
 
     def knows(self, full_name: str) -> bool:
         return self.profile in (_OPERATORS.get(full_name, self.release) or ())
 
-    def insists_on(self, part: EdgeNode) -> bool:
+    def insists_on(self, node: EdgeNode) -> bool:
         return False
 
     def refusal_of_a_call(self, members: Sequence[EdgeNode]) -> Refusal | None:
-        is_idle = all(map(_computes_nothing, members))
-        return (
-            Refusal("it would be all of a delegate call, and computes nothing") if is_idle else None
-        )
+        if all(map(_computes_nothing, members)):
+            return Refusal("it would be all of a delegate call, and computes nothing")
+        return None
 
 
 class FloatTosa(Tosa):
     profile, limits = "FP", (on_floats,)
-    kept = frozenset(
-        f"aten.{each}.default"
-        for each in ("celu", "eye", "logit", "linear", "linspace", "pad", "selu")
-    )
+    kept = aten_defaults("celu", "eye", "logit", "linear", "linspace", "pad", "selu")
 
 
 class IntegerTosa(Tosa):
     profile = "INT"
     limits: ClassVar[tuple[Supports, ...]] = (on_ethos_u,)
-    kept = frozenset(
-        f"aten.{each}.default"
-        for each in ("hardsigmoid", "hardswish", "linear", "silu", "pad", "logit")
-    )
+    kept = aten_defaults("hardsigmoid", "hardswish", "linear", "silu", "pad", "logit")
 
-    def keeps(self, part: EdgeNode) -> bool:
-        return all(each.made_by(Op.DEQUANTIZE) for each in part.inputs[:2])
+    def keeps(self, node: EdgeNode) -> bool:
+        return all(value.made_by(Op.DEQUANTIZE) for value in node.inputs[:2])
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
-        """A conversion goes into the delegate only with the operators on the side of its floats."""
-        parts = edge_nodes_of(graph)
-        is_quantized = quantization.quantized_among(parts)
-        for part in (each for each in parts if each.op not in CONVERSIONS):
-            is_float = any(each.dtype.is_float for each in _tensors(part))
-            if is_float and not (is_quantized(part) or _is_a_quantized_constant(part)):
-                refusals[part] = Refusal(f"it is not quantized, and {self.title} has only integers")
-        layers = (each for each in parts if each.op is Op.CONVOLUTION and each not in refusals)
-        for part in layers if self.runtime.release < Release(1, 6) else ():
-            for after in part.output.users:
+        """Refuses float operators, and the quantize and dequantize nodes next to refused ones."""
+        nodes = edge_nodes_of(graph)
+        is_quantized = quantization.quantized_among(nodes)
+        for node in nodes:
+            if node.op in CONVERSIONS:
+                continue
+            is_float = any(value.dtype.is_float for value in _tensors(node))
+            if is_float and not (is_quantized(node) or _is_a_quantized_constant(node)):
+                refusals[node] = Refusal(f"it is not quantized, and {self.title} has only integers")
+        layers = (node for node in nodes if node.op is Op.CONVOLUTION and node not in refusals)
+        for node in layers if self.runtime.release < Release(1, 6) else ():
+            for after in node.output.users:
                 if after.op in _FUSED_INTO_A_LAYER and not _is_fused(after):
-                    reason = f"its {after.operator.title} has a scale whose lowest code is not zero"
-                    refusals |= dict.fromkeys([part, after], Refusal(reason))
-        for part in parts:
-            if part.op is Op.QUANTIZE:
-                near = [part.input.producer]
+                    reason = f"its {after.operator.title} has a zero point above the lowest integer"
+                    refusals |= dict.fromkeys([node, after], Refusal(reason))
+        for node in nodes:
+            if node.op is Op.QUANTIZE:
+                near = [node.input.producer]
             else:
-                near = list(part.output.users) if part.op is Op.DEQUANTIZE else []
-            if any(each is None or each is graph.output or each in refusals for each in near):
-                refusals.setdefault(part, Refusal("it converts for the CPU"))
+                near = list(node.output.users) if node.op is Op.DEQUANTIZE else []
+            if any(other is None or other is graph.output or other in refusals for other in near):
+                refusals.setdefault(node, Refusal("it converts for the CPU"))
         return iter(())
 
 
@@ -265,13 +239,13 @@ class VgfBackend(FloatTosa):
 
 
 def _is_a_quantized_constant(node: Node) -> bool:
-    return node.op in _COMPUTED_AHEAD and all(each.op is Op.QUANTIZE for each in node.output.users)
+    return node.op in _COMPUTED_AHEAD and all(user.op is Op.QUANTIZE for user in node.output.users)
 
 
 def _is_fused(activation: Node) -> bool:
-    """A layer's integers stand for its activation's, if the lowest code is zero."""
-    found = [quantization.parameters(each) for each in activation.output.users]
-    return all(each and each.zero_point == each.quant_min for each in found)
+    """Whether the activation fuses into its layer: the zero point is the lowest integer."""
+    readers = [quantization.parameters(user) for user in activation.output.users]
+    return all(params and params.zero_point == params.quant_min for params in readers)
 
 
 def _computes_nothing(node: Node) -> bool:

@@ -1,7 +1,8 @@
 """Arm's VGF, which runs TOSA graphs through Vulkan's extensions for machine learning."""
 
 from edgelint_passes.analysis.quantization import ARM_MARK
-from edgelint_passes.targets.costs import FREE, KEPT, SPLITS, Pattern
+from edgelint_passes.targets import costs as cost
+from edgelint_passes.targets.costs import Pattern
 from edgelint_passes.targets.target import ARMS_FINER, Evidence, Quantizer, Target
 
 
@@ -15,11 +16,11 @@ class Vgf(Target):
     extra = "vgf"
     quantizer = Quantizer("VgfQuantizer", ARM_MARK, finer=ARMS_FINER)
     costs = {
-        Pattern.IDLE_CAST: FREE,
-        **dict.fromkeys((Pattern.CAST_CHAIN, Pattern.INT64), SPLITS),
-        **dict.fromkeys((Pattern.FLOAT_COPY, Pattern.INTEGER_COPY, Pattern.ALIAS), FREE),
-        **dict.fromkeys((Pattern.IDLE_EXPAND, Pattern.IDLE_REPEAT, Pattern.PERMUTE), FREE),
-        **dict.fromkeys((Pattern.FLOAT_ARITHMETIC, Pattern.SCALAR_ARITHMETIC), FREE),
-        Pattern.REPEATED_OPERATOR: FREE,
-        **dict.fromkeys((Pattern.PAD_BEFORE_MAXPOOL, Pattern.SOFTMAX_GUARD), KEPT),
+        Pattern.IDLE_CAST: cost.FREE,
+        **dict.fromkeys((Pattern.CAST_CHAIN, Pattern.INT64), cost.SPLITS),
+        **dict.fromkeys((Pattern.FLOAT_COPY, Pattern.INTEGER_COPY, Pattern.ALIAS), cost.FREE),
+        **dict.fromkeys((Pattern.IDLE_EXPAND, Pattern.IDLE_REPEAT, Pattern.PERMUTE), cost.FREE),
+        **dict.fromkeys((Pattern.FLOAT_ARITHMETIC, Pattern.SCALAR_ARITHMETIC), cost.FREE),
+        Pattern.REPEATED_OPERATOR: cost.FREE,
+        **dict.fromkeys((Pattern.PAD_BEFORE_MAXPOOL, Pattern.SOFTMAX_GUARD), cost.KEPT),
     }

@@ -1,1 +1,1 @@
-"""What torch takes each ATen operator apart into."""
+"""How torch decomposes each ATen operator."""

@@ -1,4 +1,4 @@
-"""Convolutions, pools, norms and transforms, which their ranks and options take apart."""
+"""Decompositions of convolutions, pools, norms and FFTs, which depend on ranks and options."""
 
 import math
 from functools import reduce
@@ -40,24 +40,24 @@ def max_pool(node: Node, build: Builder) -> Results:
 
 @decomposes("max_pool1d max_pool1d_with_indices avg_pool1d adaptive_avg_pool1d")
 def pool_of_rows(node: Node, build: Builder) -> Results:
-    """As one of images that are one pixel high."""
+    """A 1-D pool becomes a 2-D pool of images that are one pixel high."""
     x, *options = node.args.values()
     name, shape = node.operator.title.replace("1d", "2d"), node.output.shape
-    widened = {
-        key: [0 if key == "padding" else 1, *(each or options[0])] if type(each) is list else each
-        for key, each in list(node.args.items())[1:]
-    }
-    types = [inference.fresh(v.type, [*shape[:-1], 1, shape[-1]]) for v in node.outputs]
+    options_2d = dict(list(node.args.items())[1:])
+    for key, option in options_2d.items():
+        if type(option) is list:
+            options_2d[key] = [0 if key == "padding" else 1, *(option or options[0])]
+    types = [inference.fresh(value.type, [*shape[:-1], 1, shape[-1]]) for value in node.outputs]
     if name == "max_pool2d":
         name, types = "max_pool2d_with_indices", [types[0], types[0]._replace(dtype=INT64)]
-    pooled = build.ops(name, types, build.unsqueeze(x, -2), **widened)
-    return [build.squeeze(each, -2) for each in pooled[: len(node.outputs)]]
+    pooled = build.ops(name, types, build.unsqueeze(x, -2), **options_2d)
+    return [build.squeeze(value, -2) for value in pooled[: len(node.outputs)]]
 
 
 @decomposes("adaptive_avg_pool2d adaptive_avg_pool3d")
 def adaptive_pool(node: Node, build: Builder) -> Results:
     size = node.args["output_size"]
-    if any(each != 1 for each in size):
+    if any(dim_size != 1 for dim_size in size):
         return build.last(f"_{node.operator.title}", node.input, size)
     (mean,) = build.last("mean.dim", node.input, [-1, -2, -3][: len(size)], True)
     if not node.input.is_channels_last:
@@ -85,7 +85,7 @@ def bicubic_resize(node: Node, build: Builder) -> Results:
     (rows, down), (columns, across) = (_cubic_taps(node, dim, x, build) for dim in (2, 3))
 
     def pixels(row: Value, column: Value) -> Value:
-        places = [build.pointwise("clamp", each, 0, 1) for each in (row, column)]
+        places = [build.pointwise("clamp", index, 0, 1) for index in (row, column)]
         return build.op("index.Tensor", result, x, [None, None, *places])
 
     def weighted(parts: list[Value], weights: list[Value]) -> Value:
@@ -96,7 +96,7 @@ def bicubic_resize(node: Node, build: Builder) -> Results:
 
 
 def _cubic_taps(node: Node, dim: int, x: Value, build: Builder) -> tuple[list[Value], list[Value]]:
-    """Four places and four weights for each pixel along one side."""
+    """Four source indices and four weights for each pixel along one side."""
     place = build.to(build.arange(node.output.shape[dim]), x.dtype)
     if node.args["align_corners"]:
         place = build.mul(place, 0.5)
@@ -104,13 +104,11 @@ def _cubic_taps(node: Node, dim: int, x: Value, build: Builder) -> tuple[list[Va
         place = build.sub(build.mul(build.add(place, 0.5), 0.5), 0.5)
     place = build.unsqueeze(place, -1) if dim == 2 else place
     whole = build.pointwise("floor", place)
-    part, first = (
-        build.pointwise("clamp", build.sub(place, whole), 0.0, 1.0),
-        build.to(whole, INT64),
-    )
+    offset = build.pointwise("clamp", build.sub(place, whole), 0.0, 1.0)
+    first = build.to(whole, INT64)
     places = [build.sub(first, 1), first, build.add(first, 1), build.add(first, 2)]
-    pair = build.stack([part, build.pointwise("sub.Tensor", 1.0, part)], 0)
-    far = build.stack([build.add(part, 1.0), build.pointwise("sub.Tensor", 2.0, part)], 0)
+    pair = build.stack([offset, build.pointwise("sub.Tensor", 1.0, offset)], 0)
+    far = build.stack([build.add(offset, 1.0), build.pointwise("sub.Tensor", 2.0, offset)], 0)
     outer = build.mul(build.add(build.mul(build.sub(build.mul(far, 0.5), 0.5), far), 0.5), far)
     inner = build.mul(build.mul(build.sub(build.mul(pair, 0.5), 0.5), pair), pair)
     ends, middle = build.unbind(build.sub(outer, 0.5), 0), build.unbind(build.add(inner, 1), 0)
@@ -128,19 +126,17 @@ def instance_norm(node: Node, build: Builder) -> Results:
     x = node.input
     merged = inference.fresh(x.type, [1, x.shape[0] * x.shape[1], *x.shape[2:]])
     repeated = [
-        each and build.op("repeat", inference.fresh(each.type, merged.shape[1:2]), each, [1])
-        for each in list(node.args.values())[1:5]
+        state and build.op("repeat", inference.fresh(state.type, merged.shape[1:2]), state, [1])
+        for state in list(node.args.values())[1:5]
     ]
-    found = _normalized(build.view(x, merged.shape), repeated, node.args["use_input_stats"], build)
-    return build.view(found[0], x.shape)
+    result = _normalized(build.view(x, merged.shape), repeated, node.args["use_input_stats"], build)
+    return build.view(result[0], x.shape)
 
 
 def _normalized(x: Value, state: list[Value], by_the_batch: bool, build: Builder) -> list[Value]:
     (weight, bias, mean, _), name = state, "_native_batch_norm_legit"
-    types = [
-        inference.empty_like(x.type),
-        *[inference.fresh(x.type, x.shape[1:2] if by_the_batch else [0])] * 2,
-    ]
+    statistics = inference.fresh(x.type, x.shape[1:2] if by_the_batch else [0])
+    types = [inference.empty_like(x.type), statistics, statistics]
     if not by_the_batch:
         return build.ops(f"{name}_no_training", types, x, *state, 0.1, 1e-5)
     if mean is None:
@@ -170,8 +166,8 @@ def group_norm(node: Node, build: Builder) -> Results:
 def rms_norm(node: Node, build: Builder) -> Results:
     x, weight = widened(node.input, build), node.args["weight"]
     mean = build.mean(build.square(x), range(-len(node.args["normalized_shape"]), 0))
-    found = build.mul(x, build.pointwise("rsqrt", build.pointwise("add.Scalar", mean, 1e-6)))
-    return build.to(build.mul(found, weight) if weight else found, node.output.dtype)
+    result = build.mul(x, build.pointwise("rsqrt", build.pointwise("add.Scalar", mean, 1e-6)))
+    return build.to(build.mul(result, weight) if weight else result, node.output.dtype)
 
 
 @decomposes("softmax.int log_softmax.int")
@@ -182,10 +178,8 @@ def softmax(node: Node, build: Builder) -> Results:
 
 @decomposes("linalg_vector_norm")
 def vector_norm(node: Node, build: Builder) -> Results:
-    order, x = (
-        node.args["ord"],
-        widened(build.to(node.input, node.args["dtype"] or node.input.dtype), build),
-    )
+    order = node.args["ord"]
+    x = widened(build.to(node.input, node.args["dtype"] or node.input.dtype), build)
     dims = node.args["dim"] or range(len(x.shape))
     x = x if order % 2 == 0 else build.pointwise("abs", x)
     if order == 0 or math.isinf(order):

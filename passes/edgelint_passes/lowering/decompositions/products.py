@@ -37,15 +37,14 @@ def _matmul(x: Value, y: Value, build: Builder) -> Value:
     if len(y.shape) == len(x.shape) == 2:
         return _mm(x, y, build)
     flat = [sizes.product(x.shape[:-1]), x.shape[-1]]
-    if len(y.shape) <= 2 and (
-        y.requires_grad or y.shape[1:] == () or inference.viewed(x.type, flat)
-    ):
+    is_small = len(y.shape) <= 2
+    if is_small and (y.requires_grad or y.shape[1:] == () or inference.viewed(x.type, flat)):
         return build.view(_matmul(build.view(x, flat), y, build), [*x.shape[:-1], *y.shape[1:]])
     rows, depth, columns = x.shape[-2:-1], x.shape[-1], y.shape[-1:] if y.shape[1:] else ()
     batch = inference.broadcast([x.shape[:-2], y.shape[:-2]])
     x, y = (
-        build.view(build.expand(each, [*batch, *matrix]), [sizes.product(batch), *matrix])
-        for each, matrix in ((x, (*(rows or [1]), depth)), (y, (depth, *(columns or [1]))))
+        build.view(build.expand(operand, [*batch, *matrix]), [sizes.product(batch), *matrix])
+        for operand, matrix in ((x, (*(rows or [1]), depth)), (y, (depth, *(columns or [1]))))
     )
     return build.view(build.bmm(x, y), [*batch, *rows, *columns])
 
@@ -82,12 +81,12 @@ def einsum(node: Node, build: Builder) -> Results:
     operands = []
     for word, x in zip(words, node.inputs, strict=True):
         own = list(word)
-        for letter in (each for each in letters if each not in word):
+        for letter in (char for char in letters if char not in word):
             x, own = build.unsqueeze(x, len(own)), [*own, letter]
-        operands.append(build.permute(x, [own.index(each) for each in letters]))
+        operands.append(build.permute(x, [own.index(char) for char in letters]))
     result, summed = operands[0], range(len(wanted), len(letters))
     for place, other in enumerate(operands[1:], 2):
-        later = (each.shape for each in operands[place:])
+        later = (operand.shape for operand in operands[place:])
         unread = set(summed).difference(n for shape in later for n in summed if shape[n] != 1)
         dims = [n for n in sorted(unread) if 1 not in (result.shape[n], other.shape[n])]
         result = _summed_product(result, other, dims, build) if dims else build.mul(result, other)
@@ -97,7 +96,7 @@ def einsum(node: Node, build: Builder) -> Results:
 
 
 def _letters(equation: str, operands: list[Value]) -> tuple[list[str], str]:
-    """Digits stand for the dimensions of an ellipsis."""
+    """The subscripts of each operand and of the result, with digits in place of an ellipsis."""
     left, arrow, wanted = equation.replace(" ", "").partition("->")
     words, widest = left.split(","), ""
     for place, (word, x) in enumerate(zip(words, operands, strict=True)):
@@ -105,7 +104,7 @@ def _letters(equation: str, operands: list[Value]) -> tuple[list[str], str]:
         words[place], widest = word.replace("...", digits), max(widest, digits, key=len)
         if len(set(words[place])) != len(x.shape):
             raise ValueError("it takes a diagonal")
-    once = sorted(each for each in left if each.isalpha() and left.count(each) == 1)
+    once = sorted(char for char in left if char.isalpha() and left.count(char) == 1)
     return words, wanted.replace("...", widest) if arrow else widest + "".join(once)
 
 
@@ -117,11 +116,10 @@ def _summed_product(x: Value, y: Value, summed: list[int], build: Builder) -> Va
 
     def matrices(z: Value, *groups: list[int]) -> Value:
         turned = build.permute(z, [dim for group in groups for dim in group])
-        return build.view(turned, [sizes.product(z.shape[n] for n in each) for each in groups[:3]])
+        return build.view(turned, [sizes.product(z.shape[n] for n in dims) for dims in groups[:3]])
 
-    product = build.bmm(
-        matrices(x, both, of_x, summed, of_y), matrices(y, both, summed, of_y, of_x)
-    )
+    left, right = matrices(x, both, of_x, summed, of_y), matrices(y, both, summed, of_y, of_x)
+    product = build.bmm(left, right)
     order = [*both, *of_x, *summed, *of_y]
     shape = [1 if n in summed else (y if n in of_y else x).shape[n] for n in order]
     return build.permute(build.view(product, shape), [order.index(n) for n in range(len(order))])
@@ -140,7 +138,7 @@ def attention(node: Node, build: Builder) -> Results:
         ones = build.full([query.shape[-2], key.shape[-2]], 1, BOOL)
         mask = _additive(build.op("tril", ones.type, ones), query, build)
     if args["enable_gqa"] and key.shape[-3] != query.shape[-3]:
-        key, value = (_repeated(each, query.shape[-3], build) for each in (key, value))
+        key, value = (_repeated(operand, query.shape[-3], build) for operand in (key, value))
     scores = _matmul(query, build.pointwise("mul.Scalar", build.transpose(key, -2, -1), 0.5), build)
     scores = build.add(scores, mask) if mask else scores
     weights = build.op("_safe_softmax", scores.type, scores, -1)
@@ -153,12 +151,11 @@ def attention(node: Node, build: Builder) -> Results:
 
 
 def _takes_the_fused_kernel(node: Node) -> bool:
-    """torch then gives the decomposition's result that kernel's layout, with a copy."""
+    """Whether torch would use its fused kernel, and so copies the result into that layout."""
     query, key, value, mask = list(node.args.values())[:4]
     operands = (query, key, value)
-    if node.args["dropout_p"] or any(
-        len(x.shape) != 4 or x.type.strides[-1] != 1 for x in operands
-    ):
+    is_unfit = (len(x.shape) != 4 or x.type.strides[-1] != 1 for x in operands)
+    if node.args["dropout_p"] or any(is_unfit):
         return False
     is_alike = len({(x.shape[0], x.shape[-1]) for x in operands}) == 1
     has_its_heads = node.args["enable_gqa"] or key.shape[1] == query.shape[1]

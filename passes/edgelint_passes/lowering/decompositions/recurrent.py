@@ -8,7 +8,7 @@ from edgelint_passes.lowering.decompositions.registry import Decompositions, Res
 
 decomposes = Decompositions()
 State = list[Value]
-# Of one step's projected input, the state, and the weights for that state.
+# Takes one step's projected input, the state and the hidden weights, and returns the next state.
 Cell = Callable[[Value, State, Sequence[Value | None], Builder], State]
 
 
@@ -17,9 +17,9 @@ def _lstm_cell(
 ) -> State:
     gates = build.add(_linear(state[0], weights, build), given)
     names = ("sigmoid", "sigmoid", "tanh", "sigmoid")
-    read, forget, new, shown = map(build.pointwise, names, _chunks(gates, 4, build))
-    memory = build.add(build.mul(forget, state[1]), build.mul(read, new))
-    hidden = build.mul(shown, build.pointwise("tanh", memory))
+    in_gate, forget, new, out_gate = map(build.pointwise, names, _chunks(gates, 4, build))
+    memory = build.add(build.mul(forget, state[1]), build.mul(in_gate, new))
+    hidden = build.mul(out_gate, build.pointwise("tanh", memory))
     return [_linear(hidden, [weights[2], None], build) if weights[2:] else hidden, memory]
 
 
@@ -38,7 +38,7 @@ def _plain_cell(activation: str) -> Cell:
 
 
 _CELLS: dict[str, Cell] = {"lstm": _lstm_cell, "gru": _gru_cell}
-_CELLS |= {f"rnn_{each}": _plain_cell(each) for each in ("tanh", "relu")}
+_CELLS |= {f"rnn_{name}": _plain_cell(name) for name in ("tanh", "relu")}
 
 
 def _linear(x: Value, weights: Sequence[Value | None], build: Builder) -> Value:
@@ -54,7 +54,7 @@ def _chunks(x: Value, count: int, build: Builder) -> list[Value]:
 def recurrent(node: Node, build: Builder) -> Results:
     args, cell = node.args, _CELLS[node.operator.title]
     starts = args["hx"] if type(args["hx"]) is list else [args["hx"]]
-    states = [list(each) for each in zip(*(build.unbind(x, 0) for x in starts), strict=True)]
+    states = [list(tensors) for tensors in zip(*(build.unbind(x, 0) for x in starts), strict=True)]
     x = build.transpose(node.input, 0, 1) if args["batch_first"] else node.input
     directions, count = 1 + args["bidirectional"], len(args["params"]) // len(states)
     build.unrolled(x.shape[0] * len(states))
@@ -63,17 +63,17 @@ def recurrent(node: Node, build: Builder) -> Results:
         for number in range(layer * directions, (layer + 1) * directions):
             first, hidden, *rest = args["params"][number * count : (number + 1) * count]
             biases, projection = (rest[:2], rest[2:]) if args["has_biases"] else ([None] * 2, rest)
-            state = [build.unsqueeze(each, 0) for each in states[number]]
+            state = [build.unsqueeze(tensor, 0) for tensor in states[number]]
             projected, results = build.linear(x, first, biases[0]), []
             projected = build.op("flip", projected.type, projected, [0]) if passes else projected
             for given in build.unbind(projected, 0):
                 state = cell(given, state, [hidden, biases[1], *projection], build)
                 results.append(state[0])
-            states[number] = [build.squeeze(each, 0) for each in state]
+            states[number] = [build.squeeze(tensor, 0) for tensor in state]
             passes.append(build.cat(results[::-1] if passes else results, 0))
         x = build.cat(passes, 2) if passes[1:] else passes[0]
     x = build.transpose(x, 0, 1) if args["batch_first"] else x
-    return [x, *(build.stack(each, 0) for each in zip(*states, strict=True))]
+    return [x, *(build.stack(tensors, 0) for tensors in zip(*states, strict=True))]
 
 
 @decomposes("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell")

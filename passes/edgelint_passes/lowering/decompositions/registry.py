@@ -11,23 +11,23 @@ Decomposition = Callable[[Node, Builder], Results]
 
 
 class Decompositions(dict[str, Decomposition]):
-    """A decorator that files a function under some operators, named without `aten.`."""
+    """A decorator that registers a function for some operators, named without `aten.`."""
 
     def __call__(self, names: str) -> Callable[[Decomposition], Decomposition]:
-        def file(function: Decomposition) -> Decomposition:
+        def register(function: Decomposition) -> Decomposition:
             self.update(dict.fromkeys(map(operators.full_name_of, names.split()), function))
             return function
 
-        return file
+        return register
 
 
 def widened(x: Value, build: Builder) -> Value:
-    """torch computes in float32 what is given in half precision."""
+    """Casts half precision to float32, in which torch computes it."""
     return build.to(x, FLOAT32) if x.dtype in (FLOAT16, BFLOAT16) else x
 
 
 def renamed(full_name: str, arguments: dict[str, Any], build: Builder) -> list[Value]:
-    """The call itself, as another operator or with other arguments."""
+    """Adds the call being decomposed, as another operator or with other arguments."""
     call = build.like
     results = [Value("", output.type) for output in call.outputs]
     for result, output in zip(results, call.outputs, strict=True):

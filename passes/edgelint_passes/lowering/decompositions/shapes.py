@@ -76,7 +76,7 @@ def narrow(node: Node, build: Builder) -> Results:
 @decomposes("split.Tensor split.sizes chunk unsafe_split.Tensor unsafe_chunk split_copy.Tensor")
 def split(node: Node, build: Builder) -> Results:
     dim = node.args["dim"]
-    lengths = [build.size(each.shape[dim]) for each in node.outputs]
+    lengths = [build.size(value.shape[dim]) for value in node.outputs]
     return build.last("split_with_sizes", node.input, lengths, dim)
 
 
@@ -88,7 +88,7 @@ def unbind(node: Node, build: Builder) -> Results:
 @decomposes("tensor_split.sections tensor_split.indices")
 def tensor_split(node: Node, build: Builder) -> Results:
     x, dim = node.input, node.args["dim"]
-    return [build.op("slice.Tensor", each.type, x, dim) for each in node.outputs]
+    return [build.op("slice.Tensor", value.type, x, dim) for value in node.outputs]
 
 
 @decomposes("stack")
@@ -136,7 +136,7 @@ def pad(node: Node, build: Builder) -> Results:
 def _wrapped_around(node: Node, build: Builder) -> Value:
     result, amounts = node.output.type, node.args["pad"]
     whole = build.op("empty.memory_format", result, build.sizes(result.shape, node.input))
-    for place, amount in [(0, 0), *((n, each) for n, each in enumerate(amounts) if each > 0)]:
+    for place, amount in [(0, 0), *((n, width) for n, width in enumerate(amounts) if width > 0)]:
         dim = len(result.shape) - 1 - place // 2
         source = build.slice(whole, dim, 0, amount) if amount else node.input
         old = build.op("slice.Tensor", source.type, whole, dim)
@@ -178,7 +178,7 @@ def triangle(node: Node, build: Builder) -> Results:
 def take_along(node: Node, build: Builder) -> Results:
     x, index, dim = node.input, node.args["indices"], node.args["dim"]
     if dim is None:
-        flat = (build.view(each, [each.type.numel]) for each in (x, index))
+        flat = (build.view(value, [value.type.numel]) for value in (x, index))
         return build.last("gather", next(flat), 0, next(flat))
     index = build.expand(index, node.output.shape)
     x = build.expand(x, inference.with_size(node.output.shape, dim, x.shape[dim]))
@@ -205,4 +205,4 @@ def number_of_a_tensor(node: Node, build: Builder) -> Results:
 
 @decomposes("empty_like empty_permuted")
 def empty(node: Node, build: Builder) -> Results:
-    return build.last("empty.memory_format", [build.size(each) for each in node.output.shape])
+    return build.last("empty.memory_format", [build.size(size) for size in node.output.shape])

@@ -19,6 +19,7 @@ TABLE = ReleaseTable("decompositions")
 DTYPES = ("float32", "float16", "int64")  # a line that names none is for all others
 WHOLE = "whole"  # marks an operator that torch could decompose, and `to_edge` does not
 ROUGH = "rough"  # marks a step whose arguments or shapes are only those of one sample
+_OPERANDS = frozenset(("self", "other"))
 
 
 def decomposition_of(call: EdgeNode) -> Decomposition | None:
@@ -40,15 +41,14 @@ def _expand(line: dict[str, Any], call: Node, build: Builder) -> list[Value]:
         expansion.add(name, args, results, bool(is_rough) or "varies" in line)
     returned = list(map(expansion.argument, line["returns"]))
     if "may need" in line and build.nodes:
-        needs = " or ".join(each.partition(".")[0] for each in line["may need"])
-        edge_nodes_of(build.nodes)[
-            -1
-        ].doubt = f"whether {call.operator.title} needs {needs} for these arguments"
+        needs = " or ".join(name.partition(".")[0] for name in line["may need"])
+        doubt = f"whether {call.operator.title} needs {needs} for these arguments"
+        edge_nodes_of(build.nodes)[-1].doubt = doubt
     if "varies" in line and build.nodes:
         expansion.read_the_rest(edge_nodes_of(build.nodes)[-1])
     # A call may have more results than its samples had, or of other types than a rough step gives.
     last = len(returned) - 1
-    return [expansion.typed(returned[min(n, last)], each) for n, each in enumerate(call.outputs)]
+    return [expansion.typed(returned[min(n, last)], value) for n, value in enumerate(call.outputs)]
 
 
 class _Expansion:
@@ -57,12 +57,11 @@ class _Expansion:
         self._typed: set[Value] = set()
 
     def add(self, name: str, args: dict[str, Any], results: list[Any], is_rough: bool) -> None:
-        given = {key: self.argument(each) for key, each in args.items()}
-        first = next((v for each in given.values() for v in values_in(each) if v.is_tensor), None)
-        is_missing = (
-            given[key] is None and str(args[key])[0] == "$" for key in _OPERANDS & args.keys()
-        )
-        if first and any(is_missing):
+        given = {key: self.argument(argument) for key, argument in args.items()}
+        values = (value for argument in given.values() for value in values_in(argument))
+        first = next((value for value in values if value.is_tensor), None)
+        operands = _OPERANDS & args.keys()
+        if first and any(given[key] is None and str(args[key])[0] == "$" for key in operands):
             self._made += [first] * len(results)  # as for a weight that this call leaves out
             return
         like = first.type if first else self._call.outputs[0].type
@@ -72,25 +71,25 @@ class _Expansion:
         self._made += self._build.ops(name, types, **given)
         edge_nodes_of(self._build.nodes)[-1].is_rough |= is_rough
 
-    def argument(self, spelled: Any) -> Any:
-        if type(spelled) is list:
-            return list(map(self.argument, spelled))
-        mark, name = (spelled[:1], spelled[1:]) if type(spelled) is str else ("", "")
+    def argument(self, encoded: Any) -> Any:
+        if type(encoded) is list:
+            return list(map(self.argument, encoded))
+        mark, name = (encoded[:1], encoded[1:]) if type(encoded) is str else ("", "")
         if mark in ("#", "@"):
             return self._dtype(name) if mark == "@" else self._build.constant(self._dtype(name))
         if mark in ("%", ">"):
             return (self._made if mark == "%" else self._call.outputs)[int(name)]
         if mark != "$":
-            return spelled
+            return encoded
         name, _, place = name.partition(".")
         given = self._call.args[name]
         return values_in(given)[: int(place) + 1][-1] if place else given
 
-    def read_the_rest(self, part: EdgeNode) -> None:
-        """Other arguments make other steps, and those would read these."""
-        read = {value for each in self._build.nodes for value in each.inputs}
-        if rest := [each for each in self._call.inputs if each not in read]:
-            part.bind("rest", rest)
+    def read_the_rest(self, node: EdgeNode) -> None:
+        """Makes the node read the inputs that no step reads, as the real decomposition may."""
+        read = {value for node in self._build.nodes for value in node.inputs}
+        if rest := [value for value in self._call.inputs if value not in read]:
+            node.bind("rest", rest)
 
     def typed(self, found: Value, wanted: Value) -> Value:
         maker = found.producer
@@ -112,6 +111,3 @@ class _Expansion:
         named = self.argument(shape) if shape else None
         sizes = named.shape if type(named) is Value else () if shape == [] else like.shape
         return inference.fresh(like, sizes, self._dtype(dtype))
-
-
-_OPERANDS = frozenset(("self", "other"))

@@ -1,21 +1,8 @@
 """What Core ML's partitioner takes, and what coremltools then fails on."""
 
 from edgelint_passes.analysis import padding, pooling, quantization, weights
-from edgelint_passes.ir import (
-    BFLOAT16,
-    BOOL,
-    FLOAT32,
-    FLOAT64,
-    INT16,
-    INT32,
-    INT64,
-    MOVES,
-    Node,
-    Op,
-    Role,
-    Value,
-    operators,
-)
+from edgelint_passes.ir import MOVES, Node, Op, Role, Value, operators
+from edgelint_passes.ir.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT16, INT32, INT64
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.conditions import Faults, Supports
 from edgelint_passes.lowering.edge_node import EdgeNode
@@ -28,7 +15,7 @@ supports, fault = Supports(), Faults()
 _INPUT_DTYPES = (BOOL, INT16, INT32, INT64, FLOAT32, FLOAT64)  # for the default target, iOS 15
 _MAX_RANK = 5
 _ALWAYS_DECOMPOSED = ("tril", "triu", "repeat_interleave")
-_MERGED = (Op.VIEW, Op.PERMUTE, Op.CLONE)  # coremltools lowers the rank of a row of these
+_MERGED = (Op.VIEW, Op.PERMUTE, Op.CLONE)  # coremltools lowers the rank of a chain of these
 _NEWER_TARGET = "or lower with a later minimum_deployment_target"
 
 
@@ -37,13 +24,13 @@ def _tensors(node: Node) -> list[Value]:
 
 
 def _samples(node: Node) -> list[Value]:
-    return [each for each in node.inputs if each.role is Role.USER and each.is_tensor]
+    return [value for value in node.inputs if value.role is Role.USER and value.is_tensor]
 
 
 def _has_too_many_dimensions(node: Node) -> bool:
-    large = [each for each in _tensors(node) if len(each.shape) > _MAX_RANK]
-    near = (each for value in large for each in (value.producer, *value.users))
-    return any(each is None or each.op not in _MERGED for each in near)
+    large = [value for value in _tensors(node) if len(value.shape) > _MAX_RANK]
+    near = (neighbour for value in large for neighbour in (value.producer, *value.users))
+    return any(neighbour is None or neighbour.op not in _MERGED for neighbour in near)
 
 
 @supports(Op.ADD, Op.SUB)
@@ -53,93 +40,82 @@ def alpha(node: Node) -> Refusal | None:
 
 @supports(Op.ARGMAX, Op.ARGMIN)
 def extreme_of_all(node: Node) -> Refusal | None:
-    found = Refusal(
-        f"Core ML's {node.operator.title} needs a dim", "call it on x.flatten(), with dim=0"
-    )
-    return found if node.args["dim"] is None else None
+    reason = f"Core ML's {node.operator.title} needs a dim"
+    advice = "call it on x.flatten(), with dim=0"
+    return Refusal(reason, advice) if node.args["dim"] is None else None
 
 
 @supports(since=Release(1, 6), looks_around=True)
 def rank(node: Node) -> Refusal | None:
-    found = Refusal(
-        f"Core ML has no tensor of more than {_MAX_RANK} dimensions", "merge some of them"
-    )
-    return found if _has_too_many_dimensions(node) else None
+    reason = f"Core ML has no tensor of more than {_MAX_RANK} dimensions"
+    return Refusal(reason, "merge some of them") if _has_too_many_dimensions(node) else None
 
 
 @supports(since=Release(1, 6))
 def bfloat16(node: Node) -> Refusal | None:
-    found = Refusal("Core ML has no bfloat16", "export the model in float32")
-    return found if any(each.dtype is BFLOAT16 for each in _tensors(node)) else None
+    refusal = Refusal("Core ML has no bfloat16", "export the model in float32")
+    return refusal if any(value.dtype is BFLOAT16 for value in _tensors(node)) else None
 
 
 @fault(until=Release(1, 6), looks_around=True)
 def too_many_dimensions(node: Node) -> Failure | None:
-    found = rank(node)
-    return found and crash(*found)
+    refusal = rank(node)
+    return refusal and crash(*refusal)
 
 
 @fault(until=Release(1, 6))
 def in_bfloat16(node: Node) -> Failure | None:
-    found = bfloat16(node)
-    return found and crash(*found)
+    refusal = bfloat16(node)
+    return refusal and crash(*refusal)
 
 
 @fault(looks_around=True)
 def input_dtype(node: Node) -> Failure | None:
-    odd = next((each for each in _samples(node) if each.dtype not in _INPUT_DTYPES), None)
-    advice = "pass it as float32 or int32"
+    odd = next((value for value in _samples(node) if value.dtype not in _INPUT_DTYPES), None)
     if odd is None:
         return None
-    return crash(f"Core ML takes no input of {odd.dtype}, as {odd.name} is", advice)
+    reason = f"Core ML takes no input of {odd.dtype}, as {odd.name} is"
+    return crash(reason, "pass it as float32 or int32")
 
 
 @fault(looks_around=True)
 def layout(node: Node) -> Failure | None:
-    is_odd = any(each.type.dim_order != sorted(each.type.dim_order) for each in _samples(node))
+    is_odd = any(value.type.dim_order != sorted(value.type.dim_order) for value in _samples(node))
     is_odd |= node.op in (Op.CLONE, Op.CAST) and node.output.is_channels_last
     advice = "export with contiguous samples, and leave the layout to Core ML"
-    found = crash("Core ML has only the contiguous memory format", advice)
-    return found._replace(cause=Cause.LAYOUT) if is_odd else None
+    failure = crash("Core ML has only the contiguous memory format", advice)
+    return failure._replace(cause=Cause.LAYOUT) if is_odd else None
 
 
 @fault(looks_around=True)
 def weights_of_torchao(node: Node) -> Failure | None:
     reason = "Core ML's default deployment target, iOS 15, lacks torchao's quantized weights"
-    found = crash(reason, "lower with minimum_deployment_target=iOS18, and quantize weights only")
-    return found if quantization.reads_from_torchao(node) else None
+    failure = crash(reason, "lower with minimum_deployment_target=iOS18, and quantize weights only")
+    return failure if quantization.reads_from_torchao(node) else None
 
 
 @fault(Op.CONVOLUTION, "layer_norm", "native_layer_norm", "instance_norm", looks_around=True)
 def computed_weights(node: Node) -> Failure | None:
     """Only a plain convolution takes a weight that depends on the input."""
-    is_plain = node.op is Op.CONVOLUTION and not (
-        node.args.get("transposed") or "transpose" in node.operator.title
-    )
+    is_transposed = node.args.get("transposed") or "transpose" in node.operator.title
+    is_plain = node.op is Op.CONVOLUTION and not is_transposed
     for name in ["bias"] if is_plain else ["weight", "bias"]:
-        if node.args[name] and _depends_on_an_input(node.args[name]):
+        if node.args[name] and not weights.comes_from_weights(node.args[name]):
             reason = f"Core ML's {node.operator.title} needs a constant {name}"
             return crash(reason, f"apply the {name} in a step of its own")
     return None
 
 
-def _depends_on_an_input(value: Value) -> bool:
-    return not weights.comes_from_weights(value)
-
-
 @fault(Op.RELU)
 def relu_of_integers(node: Node) -> Failure | None:
-    found = crash(f"Core ML has no relu of {node.output.dtype}", "write it as x.clamp(min=0)")
-    return None if node.output.dtype.is_float else found
+    failure = crash(f"Core ML has no relu of {node.output.dtype}", "write it as x.clamp(min=0)")
+    return None if node.output.dtype.is_float else failure
 
 
 @fault("topk")
 def unsorted_topk(node: Node) -> Failure | None:
-    return (
-        None
-        if node.args["sorted"]
-        else crash("Core ML's topk is always sorted", "pass sorted=True")
-    )
+    is_sorted = node.args["sorted"]
+    return None if is_sorted else crash("Core ML's topk is always sorted", "pass sorted=True")
 
 
 @fault("pixel_unshuffle")
@@ -150,25 +126,21 @@ def pixel_unshuffle(node: Node) -> Failure:
 
 @fault(Op.PAD)
 def negative_pad(node: Node) -> Failure | None:
-    return (
-        crash("Core ML has no negative pad", "crop by slicing")
-        if padding.is_negative_pad(node)
-        else None
-    )
+    crops = padding.is_negative_pad(node)
+    return crash("Core ML has no negative pad", "crop by slicing") if crops else None
 
 
 @fault(Op.MAX_POOL)
 def dilated_pool(node: Node) -> Failure | None:
-    is_dilated = any(each.dilation > 1 for each in pooling.windows(node) or ())
-    return (
-        crash("Core ML's max-pool has no dilation", "pool strided slices") if is_dilated else None
-    )
+    if any(window.dilation > 1 for window in pooling.windows(node) or ()):
+        return crash("Core ML's max-pool has no dilation", "pool strided slices")
+    return None
 
 
 @fault(Op.AVG_POOL2D)
 def divisor(node: Node) -> Failure | None:
-    found = crash("Core ML's average pool has no divisor_override", "multiply the result instead")
-    return None if node.args["divisor_override"] is None else found
+    failure = crash("Core ML's average pool has no divisor_override", "multiply the result instead")
+    return None if node.args["divisor_override"] is None else failure
 
 
 @fault("fft_fft", "fft_rfft", "fft_ifft", "fft_irfft")
@@ -193,16 +165,16 @@ class CoreMlBackend(Backend):
     checks_the_dialect = (Recipe.DEFAULT,)
 
     def may_keep(self, full_name: str) -> bool:
-        """All that coremltools knows, but for views."""
+        """Keeps every operator that coremltools knows whole, except views."""
         operator = operators.lookup(full_name)
         is_a_view = operator.op in MOVES or operator.op is Op.CAST or "view" in operator.title
         is_whole = "decomposes" in operator.flags and operator.title not in _ALWAYS_DECOMPOSED
         return is_whole and not is_a_view and self.knows(full_name)
 
-    def keeps(self, part: EdgeNode) -> bool:
-        return self.release < Release(1, 6) or not (
-            bfloat16(part) or _has_too_many_dimensions(part)
-        )
+    def keeps(self, node: EdgeNode) -> bool:
+        if self.release < Release(1, 6):
+            return True
+        return not (bfloat16(node) or _has_too_many_dimensions(node))
 
-    def insists_on(self, part: EdgeNode) -> bool:
+    def insists_on(self, node: EdgeNode) -> bool:
         return False

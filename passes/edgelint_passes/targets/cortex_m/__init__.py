@@ -3,7 +3,8 @@
 from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering.outcomes import Refusal
-from edgelint_passes.targets.costs import COPIES, GUARDED, KERNEL, Pattern, warning
+from edgelint_passes.targets import costs as cost
+from edgelint_passes.targets.costs import Pattern, warning
 from edgelint_passes.targets.target import Evidence, Quantizer, Target
 
 
@@ -17,12 +18,12 @@ class CortexM(Target):
     quantizer = Quantizer("CortexMQuantizer", ARM_MARK, "CortexMQuantizer() as it comes")
     costs = {
         Pattern.IDLE_CAST: warning("its quantizer leaves it in float, between two conversions"),
-        Pattern.CAST_CHAIN: KERNEL,
-        **dict.fromkeys((Pattern.FLOAT_COPY, Pattern.INTEGER_COPY, Pattern.ALIAS), COPIES),
-        **dict.fromkeys((Pattern.IDLE_EXPAND, Pattern.IDLE_REPEAT, Pattern.PERMUTE), COPIES),
-        **dict.fromkeys((Pattern.FLOAT_ARITHMETIC, Pattern.SCALAR_ARITHMETIC), KERNEL),
-        Pattern.REPEATED_OPERATOR: KERNEL,
-        Pattern.SOFTMAX_GUARD: GUARDED,
+        Pattern.CAST_CHAIN: cost.KERNEL,
+        **dict.fromkeys((Pattern.FLOAT_COPY, Pattern.INTEGER_COPY, Pattern.ALIAS), cost.COPIES),
+        **dict.fromkeys((Pattern.IDLE_EXPAND, Pattern.IDLE_REPEAT, Pattern.PERMUTE), cost.COPIES),
+        **dict.fromkeys((Pattern.FLOAT_ARITHMETIC, Pattern.SCALAR_ARITHMETIC), cost.KERNEL),
+        Pattern.REPEATED_OPERATOR: cost.KERNEL,
+        Pattern.SOFTMAX_GUARD: cost.GUARDED,
         Pattern.PAD_BEFORE_MAXPOOL: warning("the pad is a kernel that copies the tensor"),
         Pattern.FLOAT_IO: warning("each conversion is a float kernel on the microcontroller"),
         Pattern.FLOAT_OPERATOR: warning("it runs as a float kernel, between two conversions"),

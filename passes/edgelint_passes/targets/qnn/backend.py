@@ -30,18 +30,19 @@ class QnnBackend(Backend):
         whole = getattr(node, "origin", node).operator.full_name
         return None if self._fate(whole) == "rewritten" else super().refusal(node, like)
 
-    def insists_on(self, part: EdgeNode) -> bool:
+    def insists_on(self, node: EdgeNode) -> bool:
         return False
 
     def transform(self, graph: Graph) -> Iterator[tuple[Node, Failure]]:
-        """It looks up a builder for each operator that its passes have left, and expects one."""
-        for part in edge_nodes_of(graph):
-            operator, full_name = part.operator, part.operator.full_name
-            is_sure = operator.namespace == "aten" and operator.is_kernel and not part.like.doubt
-            is_rewritten = self._fate(part.origin.operator.full_name) == "rewritten"
+        """Yields the operators left after QNN's passes that have no node builder."""
+        for node in edge_nodes_of(graph):
+            operator, full_name = node.operator, node.operator.full_name
+            is_sure = operator.namespace == "aten" and operator.is_kernel and not node.like.doubt
+            is_rewritten = self._fate(node.origin.operator.full_name) == "rewritten"
             if is_sure and not is_rewritten and not self._fate(full_name):
-                found = crash(f"the partitioner has no builder for {full_name}, and crashes on it")
-                yield part, found._replace(operator=operator.runtime_name, fixed_in=_FIXED_IN)
+                reason = f"the partitioner has no builder for {full_name}, and crashes on it"
+                failure = crash(reason)
+                yield node, failure._replace(operator=operator.runtime_name, fixed_in=_FIXED_IN)
 
     def _fate(self, full_name: str) -> str | None:
         found: str | None = _OPERATORS.get(full_name, self.release)

@@ -6,7 +6,7 @@ from typing import Any
 
 from edgelint_passes.ir import Graph, Node, Op, Value, sizes
 from edgelint_passes.ir.graph import values_in
-from edgelint_passes.lowering.backend import Backend, Refusals
+from edgelint_passes.lowering.backend import Backend, Refusals, aten_defaults
 from edgelint_passes.lowering.conditions import Faults, Supports
 from edgelint_passes.lowering.edge_node import edge_nodes_of
 from edgelint_passes.lowering.kernels import functional_name
@@ -18,6 +18,7 @@ supports, fault = Supports(), Faults()
 WITHOUT_INTEGER_SHADERS = {Op.INDEX: "index_tensor_buffer"}
 _REDUCTIONS = (Op.MEAN, "sum", "amax", "amin", Op.ARGMAX, Op.ARGMIN, Op.ANY)
 _MAX_RANK = 4  # of the operators that work on textures
+_ANY_DTYPE = "bool uint8 int8 int32 int64 float16 float32 float64"
 
 
 def _unless(holds: object, otherwise: str, advice: str | None = None) -> Refusal | None:
@@ -33,13 +34,11 @@ def _reduced(node: Node) -> list[int]:
 @supports(*_REDUCTIONS)
 def reduction(node: Node) -> Refusal | None:
     dims = _reduced(node)
-    holds = dims == [len(node.input.shape) - 1] or (
-        len(dims) < 3 and (node.args["keepdim"] or node.op is Op.ANY)
-    )
-    advice = "pass keepdim=True" if len(dims) < 3 else None
-    return _unless(
-        holds, "reductions are over the last dimension, or over two with keepdim", advice
-    )
+    if dims == [len(node.input.shape) - 1]:
+        return None
+    holds = len(dims) < 3 and (node.args["keepdim"] or node.op is Op.ANY)
+    reason = "reductions are over the last dimension, or over two with keepdim"
+    return _unless(holds, reason, "pass keepdim=True" if len(dims) < 3 else None)
 
 
 @supports(*_REDUCTIONS, since=Release(1, 6))
@@ -70,9 +69,8 @@ def batch_norm(node: Node) -> Refusal | None:
 
 @supports(Op.COPY)
 def copy(node: Node) -> Refusal | None:
-    return _unless(
-        node.args["src"].type[:2] == node.output.type[:2], "copy neither casts nor broadcasts"
-    )
+    holds = node.args["src"].type[:2] == node.output.type[:2]
+    return _unless(holds, "copy neither casts nor broadcasts")
 
 
 @supports(Op.INDEX, until=Release(1, 5))
@@ -82,7 +80,7 @@ def index_of_a_vector(node: Node) -> Refusal | None:
 
 @supports(Op.INDEX, since=Release(1, 5))
 def index_by_a_vector(node: Node) -> Refusal | None:
-    holds = [len(each.shape) for each in node.inputs[1:]] == [1]
+    holds = [len(value.shape) for value in node.inputs[1:]] == [1]
     return _unless(holds, "index takes one vector of indices")
 
 
@@ -94,21 +92,20 @@ def grid_sample_at_the_border(node: Node) -> Refusal | None:
 
 @supports("grid_sampler_2d", since=Release(1, 6))
 def grid_sample(node: Node) -> Refusal | None:
-    return _unless(
-        node.literals[:2] in ([0, 0], [0, 1]), "grid_sample is bilinear, and does not reflect"
-    )
+    holds = node.literals[:2] in ([0, 0], [0, 1])
+    return _unless(holds, "grid_sample is bilinear, and does not reflect")
 
 
 @supports(Op.EQ, Op.NE, Op.LT, Op.LE, Op.GT, Op.GE, Op.MUL, Op.POW, since=Release(1, 6))
 @supports(Op.FULL, Op.FULL_LIKE, Op.SCALAR_TENSOR, since=Release(1, 6))
 def number(node: Node) -> Refusal | None:
     given = (node.args.get(name) for name in ("other", "exponent", "fill_value", "s"))
-    is_odd = any(each != each or (type(each) is Value and not each.is_tensor) for each in given)
+    is_odd = any(arg != arg or (type(arg) is Value and not arg.is_tensor) for arg in given)
     return _unless(not is_odd, "numbers are neither NaN nor a dynamic size")
 
 
 def _numbers(node: Node) -> list[float]:
-    return [each for each in node.args.values() if type(each) is float]
+    return [argument for argument in node.args.values() if type(argument) is float]
 
 
 @fault(until=Release(1, 5))
@@ -125,23 +122,21 @@ def infinity(node: Node) -> Failure | None:
 @fault(until=Release(1, 5))
 @fault(since=Release(1, 6))
 def not_a_number(node: Node) -> Failure | None:
-    found = crash("Vulkan cannot serialize NaN", "keep that number in a buffer")
-    return found if any(map(math.isnan, _numbers(node))) else None
+    failure = crash("Vulkan cannot serialize NaN", "keep that number in a buffer")
+    return failure if any(map(math.isnan, _numbers(node))) else None
 
 
 @fault(*WITHOUT_INTEGER_SHADERS, until=Release(1, 6))
 def integers_without_a_shader(node: Node) -> Failure | None:
     reason = f"Vulkan takes {node.operator.title} of integers, and has no shader for it"
-    found = Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, "compute it in floats")
-    return found if node.output.dtype.is_integer else None
+    failure = Failure(Outcome.FAILS_TO_LOAD, Cause.BACKEND, reason, "compute it in floats")
+    return failure if node.output.dtype.is_integer else None
 
 
 class VulkanBackend(Backend):
     title, delegate = "Vulkan", "VulkanBackend"
     operators, supports, faults = ReleaseTable("vulkan"), supports, fault
-    kept = frozenset(
-        ("aten.hardswish.default", "aten.upsample_nearest2d.vec", "aten.pixel_shuffle.default")
-    )
+    kept = aten_defaults("hardswish", "pixel_shuffle") | {"aten.upsample_nearest2d.vec"}
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
         full_name = functional_name(node.operator.full_name, self.release)
@@ -151,26 +146,25 @@ class VulkanBackend(Backend):
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
         """From 1.6 on, a dynamic size that the CPU needs is computed there."""
-        for part in reversed(edge_nodes_of(graph)) if self.release >= Release(1, 6) else ():
-            users = part.output.users if "scalar" in part.operator.flags and part.outputs else ()
-            if any(each in refusals or each is graph.output for each in users):
-                refusals[part] = Refusal("the CPU reads this size")
+        if self.release < Release(1, 6):
+            return iter(())
+        for node in reversed(edge_nodes_of(graph)):
+            users = node.output.users if "scalar" in node.operator.flags and node.outputs else ()
+            if any(user in refusals or user is graph.output for user in users):
+                refusals[node] = Refusal("the CPU reads this size")
         return iter(())
 
 
 def _refused_tensors(node: Node, listed: dict[str, Any]) -> Refusal | None:
-    """By the dtypes that its registry lists for each argument, or for all."""
+    """Refuses a dtype or a rank that Vulkan's operator registry does not list."""
     title = node.operator.title
     for side, arguments in (("inputs", node.args.values()), ("outputs", node.outputs)):
         taken = listed.get(side, [_ANY_DTYPE])
         for place, argument in enumerate(arguments):
             names = taken[0] if len(taken) == 1 else [*taken[place:], ""][0] or _ANY_DTYPE
-            for value in (each for each in values_in(argument) if each.is_tensor):
+            for value in (value for value in values_in(argument) if value.is_tensor):
                 if value.dtype.name not in names.split():
                     return Refusal(f"Vulkan has no {title} of {value.dtype}")
                 if len(value.shape) > _MAX_RANK and "any rank" not in listed:
                     return Refusal(f"Vulkan's {title} takes up to {_MAX_RANK} dimensions")
     return None
-
-
-_ANY_DTYPE = "bool uint8 int8 int32 int64 float16 float32 float64"

@@ -9,15 +9,8 @@ from edgelint_passes.editing.edits import Edit, Precompute, Redirect, SetArgumen
 from edgelint_passes.ir import Dialect, Node, Op, Value
 from edgelint_passes.lowering.backend import Backend
 from edgelint_passes.lowering.runtime import Recipe, Runtime
-from edgelint_passes.targets.costs import (
-    ABSORBED,
-    CONVERTED,
-    FREE,
-    KERNEL,
-    SPLITS,
-    Pattern,
-    warning,
-)
+from edgelint_passes.targets import costs as cost
+from edgelint_passes.targets.costs import Pattern, warning
 from edgelint_passes.targets.target import Blocker, Evidence, Quantizer, Target
 from edgelint_passes.targets.xnnpack import shared_layers, softmax
 from edgelint_passes.targets.xnnpack.backend import DynamicallyQuantized, XnnpackBackend, knows
@@ -46,26 +39,26 @@ class Xnnpack(Target):
     runs_on_the_host = True
     quantizer = Quantizer("XNNPACKQuantizer", finer=_IN_FLOATS)
     costs = {
-        Pattern.IDLE_CAST: FREE,
-        Pattern.CAST_CHAIN: SPLITS,
-        Pattern.FLOAT_COPY: FREE,
-        Pattern.INTEGER_COPY: SPLITS,
-        Pattern.ALIAS: SPLITS,
-        Pattern.IDLE_EXPAND: SPLITS,
-        Pattern.IDLE_REPEAT: SPLITS,
-        Pattern.PERMUTE: ABSORBED,
-        Pattern.INNER_UNSQUEEZE: SPLITS,
-        Pattern.FLOAT_ARITHMETIC: ABSORBED,
-        Pattern.SCALAR_ARITHMETIC: SPLITS,
-        Pattern.SCALAR_MULTIPLY: SPLITS,
-        Pattern.REPEATED_OPERATOR: KERNEL,
+        Pattern.IDLE_CAST: cost.FREE,
+        Pattern.CAST_CHAIN: cost.SPLITS,
+        Pattern.FLOAT_COPY: cost.FREE,
+        Pattern.INTEGER_COPY: cost.SPLITS,
+        Pattern.ALIAS: cost.SPLITS,
+        Pattern.IDLE_EXPAND: cost.SPLITS,
+        Pattern.IDLE_REPEAT: cost.SPLITS,
+        Pattern.PERMUTE: cost.ABSORBED,
+        Pattern.INNER_UNSQUEEZE: cost.SPLITS,
+        Pattern.FLOAT_ARITHMETIC: cost.ABSORBED,
+        Pattern.SCALAR_ARITHMETIC: cost.SPLITS,
+        Pattern.SCALAR_MULTIPLY: cost.SPLITS,
+        Pattern.REPEATED_OPERATOR: cost.KERNEL,
         Pattern.SOFTMAX_GUARD: warning(
             "it is six kernels over tensors as large as the scores, and a split"
         ),
         Pattern.PAD_BEFORE_MAXPOOL: warning("the pad copies the tensor"),
-        Pattern.REFUSED_MAXPOOL: SPLITS,
-        Pattern.REQUANTIZING: ABSORBED,
-        Pattern.FLOAT_IO: CONVERTED,
+        Pattern.REFUSED_MAXPOOL: cost.SPLITS,
+        Pattern.REQUANTIZING: cost.ABSORBED,
+        Pattern.FLOAT_IO: cost.CONVERTED,
     }
 
     def backends(self, runtime: Runtime) -> list[Backend]:
@@ -93,10 +86,10 @@ class Xnnpack(Target):
         return None
 
     def _strands_a_clone(self, old: Value, new: Value) -> bool:
-        """XNNPACK drops every clone inside a delegate.
+        """Whether replacing `old` with `new` could make a clone an output of a delegate.
 
-        If two copies of one tensor then leave the delegate, lowering fails. If the copy of an input
-        leaves it, the result is wrong.
+        XNNPACK drops every clone inside a delegate. If two copies of one tensor then leave it,
+        lowering fails. If the copy of an input leaves it, the result is wrong.
         """
         if is_copy(old.producer):
             return False  # the two are copies of each other already
@@ -104,19 +97,19 @@ class Xnnpack(Target):
         clones = [value for value in family if is_copy(value.producer)]
         if clones and (len(family) > MAX_FAMILY or any(value.is_output for value in clones)):
             return True
-        readers = (each for value in clones for each in value.readers if each is not old.producer)
-        if all(knows(each.operator) for each in readers):
+        readers = (reader for value in clones for reader in value.readers)
+        if all(reader is old.producer or knows(reader.operator) for reader in readers):
             return False  # a clone goes into the delegate of its readers
         read = {
             new if value is old else value
             for value in family
-            if any(not is_copy(each) and each is not old.producer for each in value.readers)
+            if any(not is_copy(reader) and reader is not old.producer for reader in value.readers)
         }
         return len(read) > 1
 
 
 def _turns_a_cast_into_a_clone(edit: Edit) -> bool:
-    """Before the edge dialect, `to_edge` would still remove it."""
+    """Whether the edit leaves a float cast that only copies. Before `to_edge`, that is harmless."""
     match edit:
         case SetArgument(node, _, Value() as source) if node.op is Op.CAST:
             return source.dtype.is_float and source.type.matches(node.output.type)
@@ -124,7 +117,7 @@ def _turns_a_cast_into_a_clone(edit: Edit) -> bool:
 
 
 def _given_a_stored_tensor(edit: Edit) -> Iterable[Node]:
-    """A convolution goes into the delegate once its weight and its bias are stored."""
+    """The nodes that get a stored operand from the edit, which may let XNNPACK delegate them."""
     match edit:
         case Redirect(old, new) if is_weight(new):
             return old.users

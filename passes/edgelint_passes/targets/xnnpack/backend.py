@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from edgelint_passes.analysis import pooling, weights
 from edgelint_passes.analysis.linears import is_recognized_as_linear
 from edgelint_passes.ir import CONVERSIONS, Graph, Node, Op, Operator, Value
-from edgelint_passes.lowering.backend import Backend, Refusals
+from edgelint_passes.lowering.backend import Backend, Refusals, aten_defaults
 from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, redirect
 from edgelint_passes.lowering.outcomes import Failure, Refusal, crash
 from edgelint_passes.lowering.release_table import ReleaseTable
@@ -22,12 +22,11 @@ from edgelint_passes.patterns.expressions import (
 )
 from edgelint_passes.patterns.matcher import lookthrough
 from edgelint_passes.targets.xnnpack import faults, shared_layers, softmax, supports
+from edgelint_passes.targets.xnnpack.supports import LAYERS
 
 _OPERATORS = ReleaseTable("xnnpack")
-_LAYERS = (Op.LINEAR, Op.CONVOLUTION, Op.ADDMM, Op.MM)
 _CHOOSERS = (Op.CHOOSE_QPARAMS, Op.CHOOSE_QPARAMS_AFFINE)
 _SPECIAL = {Op.MAX_POOL, Op.LINEAR, *_CHOOSERS, *CONVERSIONS}
-_KEPT = "linear.default max_pool2d.default upsample_bilinear2d.vec hardswish.default prelu.default"
 _AMONG_NEIGHBOURS = {
     Op.SOFTMAX: [softmax.softmax_of_channels_last],
     Op.CONVOLUTION: [shared_layers.shared_by_two_layers, faults.dynamic_convolution_of_a_mix],
@@ -48,32 +47,33 @@ def dynamically_quantized(x: Var) -> Expression:
 
 @lookthrough
 def decomposed_linear() -> Expression:
-    """The views go along, also those that XNNPACK would not take alone."""
+    """A decomposed Linear. Its views are delegated with it, even those refused on their own."""
     rows, weight = maybe(Op.VIEW)(ANY), call(Op.PERMUTE)(ANY)
     return maybe(Op.VIEW)(call(Op.ADDMM)(ANY, rows, weight) | call(Op.MM)(rows, weight))
 
 
 def _reads_only_integers(result: Value) -> bool:
     node = result.producer
-    operands = (node.inputs[:1] if node.op in _LAYERS else node.inputs) if node else ()
-    return bool(operands) and all(each.made_by(Op.DEQUANTIZE) for each in operands)
+    operands = (node.inputs[:1] if node.op in LAYERS else node.inputs) if node else ()
+    return bool(operands) and all(operand.made_by(Op.DEQUANTIZE) for operand in operands)
 
 
 @lookthrough
 def on_integers(result: Var) -> Expression:
-    """XNNPACK has one operator for it, together with its conversions."""
+    """A quantized operator, which XNNPACK fuses with its dequantize and quantize nodes."""
     return quantize(maybe(Op.RELU, Op.HARDTANH)(result.where(_reads_only_integers)))
 
 
 class XnnpackBackend(Backend):
     title, delegate = "XNNPACK", "XnnpackBackend"
     operators, supports, faults = _OPERATORS, supports.supports, faults.fault
-    kept = frozenset(f"aten.{each}" for each in (*_KEPT.split(), "silu.default"))
+    kept = aten_defaults("linear", "max_pool2d", "hardswish", "prelu", "silu")
+    kept |= {"aten.upsample_bilinear2d.vec"}
     checks_the_dialect = (Recipe.DEFAULT,)
     arena_padding = 64  # it reads a little past a tensor's end
 
-    def keeps(self, part: EdgeNode) -> bool:
-        return self.refusal(part, part.like) is None
+    def keeps(self, node: EdgeNode) -> bool:
+        return self.refusal(node, node.like) is None
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
         if node.op not in _SPECIAL:
@@ -88,7 +88,7 @@ class XnnpackBackend(Backend):
 
     def transform(self, graph: Graph) -> Iterator[tuple[Node, Failure]]:
         if self.runtime.recipe is Recipe.BACKEND:
-            for node in [each for each in graph if each.op is Op.EXPAND]:
+            for node in [node for node in graph if node.op is Op.EXPAND]:
                 if node.input.shape == node.output.shape:
                     redirect(node.output, node.input)
             drop_unused(graph)
@@ -98,28 +98,28 @@ class XnnpackBackend(Backend):
         for node in graph if self.release < Release(1, 5) else ():
             if node.op is Op.AVG_POOL2D and len(node.args["kernel_size"]) == 1:
                 reason = "XNNPACK's partitioner crashes on a kernel_size that is a list of one"
-                found = crash(reason, "pass a number, or two", faults.pool_not_spelled_out)
-                yield node, found._replace(fixed_in=Release(1, 5))
+                failure = crash(reason, "pass a number, or two", faults.pool_not_spelled_out)
+                yield node, failure._replace(fixed_in=Release(1, 5))
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
         groups: dict[Node, list[Node]] = {}  # by the node that layers may share
-        for layer in [node for node in graph if node.op in _LAYERS and node not in refusals]:
+        for layer in [node for node in graph if node.op in LAYERS and node not in refusals]:
             source, weight, _ = weights.operands_of(layer)
             members = [layer, *_rest_of_a_linear(layer)]
-            if codes := weight.made_by(Op.DEQUANTIZE):
-                refusals.pop(codes, None)
-                found = dynamically_quantized.at(source.producer) if source.producer else None
-                members += found.nodes if found else ()
+            if dequant := weight.made_by(Op.DEQUANTIZE):
+                refusals.pop(dequant, None)
+                match = dynamically_quantized.at(source.producer) if source.producer else None
+                members += match.nodes if match else ()
             for member in members[1:]:
                 refusals.pop(member, None)
             if members[1:]:
                 groups.setdefault(members[-1], []).extend(members)
         yield from groups.values()
         for node in graph:
-            found = on_integers.at(node) if node.op is Op.QUANTIZE else None
-            if found and (operator := found.node("result")) not in refusals:
-                near = (*found.nodes, operator, *(v.producer for v in operator.inputs))
-                yield [each for each in near if each and each not in refusals]
+            match = on_integers.at(node) if node.op is Op.QUANTIZE else None
+            if match and (operator := match.node("result")) not in refusals:
+                near = (*match.nodes, operator, *(value.producer for value in operator.inputs))
+                yield [neighbour for neighbour in near if neighbour and neighbour not in refusals]
 
     def faults_among_neighbours(self, calls: Mapping[Node, int]) -> Iterator[tuple[Node, Failure]]:
         for node in calls:
@@ -134,35 +134,35 @@ class XnnpackBackend(Backend):
 class DynamicallyQuantized(XnnpackBackend):
     """The partitioner that export_llm runs first. It takes nothing but such layers."""
 
-    def keeps(self, part: EdgeNode) -> bool:
-        return part.op is Op.LINEAR and XnnpackBackend.refusal(self, part, part.like) is None
+    def keeps(self, node: EdgeNode) -> bool:
+        return node.op is Op.LINEAR and XnnpackBackend.refusal(self, node, node.like) is None
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
-        source = weights.operands_of(node)[0].producer if node.op in _LAYERS else None
+        source = weights.operands_of(node)[0].producer if node.op in LAYERS else None
         if source and dynamically_quantized.at(source):
             return super().refusal(node, like)
         return Refusal("it is not quantized dynamically")
 
 
 def _has_torchao_weights(node: Node) -> bool:
-    """torchao's dequantize is then not seen as one, and its result passes for a stored weight."""
-    codes = node.args["weight"].made_by(Op.DEQUANTIZE)
-    return bool(codes and "block_size" in codes.args and weights.is_stored(codes.input))
+    """Whether the weight comes from torchao's dequantize, which XNNPACK takes for a stored one."""
+    dequant = node.args["weight"].made_by(Op.DEQUANTIZE)
+    return bool(dequant and "block_size" in dequant.args and weights.is_stored(dequant.input))
 
 
 def _rest_of_a_linear(product: Node) -> Sequence[Node]:
     if product.op not in (Op.ADDMM, Op.MM) or not is_recognized_as_linear(product):
         return ()
-    views = [each for each in product.output.users if each.op is Op.VIEW]
-    found = decomposed_linear.at(views[0] if views else product)
-    return [each for each in found.nodes if is_recognized_as_linear(each)] if found else ()
+    views = [user for user in product.output.users if user.op is Op.VIEW]
+    match = decomposed_linear.at(views[0] if views else product)
+    return list(filter(is_recognized_as_linear, match.nodes)) if match else ()
 
 
 def _of_a_decomposed_pool(node: Node) -> Refusal:
-    """Why it was not kept whole."""
+    """Why XNNPACK did not keep this max-pool whole."""
     if pooling.reads_indices(node):
         return Refusal("max-pool's indices are read")
     if (whole := getattr(node, "origin", node).operator.title)[8:10] != "2d":
         return Refusal(f"max-pool is {whole[8:9]}-dimensional")
-    found = supports.dtypes(node) if not node.input.dtype.is_float else supports.max_pool(node)
-    return found or Refusal("max-pool was decomposed before XNNPACK could ask to keep it whole")
+    refusal = supports.max_pool(node) if node.input.dtype.is_float else supports.dtypes(node)
+    return refusal or Refusal("max-pool was decomposed before XNNPACK could ask to keep it whole")

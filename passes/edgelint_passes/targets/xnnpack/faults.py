@@ -22,13 +22,11 @@ def _later(outcome: Outcome, reason: str, advice: str) -> Failure:
 
 @fault(until=Release(1, 6))
 def rank(node: Node) -> Failure | None:
-    found = supports.rank_of(node)
-    reason = f"it has {found} dimensions, and XNNPACK's runtime takes {supports.MAX_RANK}"
-    return (
-        _later(Outcome.FAILS_TO_LOAD, reason, "merge dimensions")
-        if found > supports.MAX_RANK
-        else None
-    )
+    dims = supports.rank_of(node)
+    if dims <= supports.MAX_RANK:
+        return None
+    reason = f"it has {dims} dimensions, and XNNPACK's runtime takes {supports.MAX_RANK}"
+    return _later(Outcome.FAILS_TO_LOAD, reason, "merge dimensions")
 
 
 @fault(Op.PERMUTE)
@@ -39,10 +37,9 @@ def permute_of_a_scalar(node: Node) -> Failure | None:
 
 @fault(Op.UNSQUEEZE, until=Release(1, 6))
 def unsqueeze_of_two_dynamic_sizes(node: Node) -> Failure | None:
-    found = crash(
-        "XNNPACK's reshape takes one dynamic size", "unsqueeze another dimension, and permute"
-    )
-    return found if supports.dynamic_sizes(node.output) > 1 else None
+    reason = "XNNPACK's reshape takes one dynamic size"
+    advice = "unsqueeze another dimension, and permute"
+    return crash(reason, advice) if supports.dynamic_sizes(node.output) > 1 else None
 
 
 # Layers
@@ -51,11 +48,8 @@ def unsqueeze_of_two_dynamic_sizes(node: Node) -> Failure | None:
 @fault(Op.CONVOLUTION, until=Release(1, 6))
 def dynamic_rows(node: Node) -> Failure | None:
     reason = "XNNPACK crashes on a 1-D convolution whose input has two dynamic sizes"
-    return (
-        crash(reason, "export with a fixed batch size")
-        if supports.has_two_dynamic_sizes(node)
-        else None
-    )
+    advice = "export with a fixed batch size"
+    return crash(reason, advice) if supports.has_two_dynamic_sizes(node) else None
 
 
 @fault(Op.CONVOLUTION)
@@ -76,18 +70,16 @@ def output_padding(node: Node) -> Failure | None:
 
 @fault(Op.ADDMM)
 def scaled_product(node: Node) -> Failure | None:
-    reason, is_plain = (
-        "XNNPACK ignores the alpha and beta of addmm",
-        node.args["alpha"] == node.args["beta"] == 1,
-    )
+    reason = "XNNPACK ignores the alpha and beta of addmm"
+    is_plain = node.args["alpha"] == node.args["beta"] == 1
     return None if is_plain else _later(Outcome.WRONG_RESULTS, reason, "multiply by them apart")
 
 
 @fault(Op.PRELU)
 def prelu_of_no_image(node: Node) -> Failure | None:
     advice = "write it as x.relu() - weight * (-x).relu()"
-    found = crash("XNNPACK's layout pass crashes on a prelu that has not four dimensions", advice)
-    return None if len(node.input.shape) == 4 else found
+    failure = crash("XNNPACK's layout pass crashes on a prelu that has not four dimensions", advice)
+    return None if len(node.input.shape) == 4 else failure
 
 
 @fault(Op.BATCH_NORM, until=Release(1, 5), looks_around=True)
@@ -96,7 +88,7 @@ def leading_digit(node: Node) -> Failure | None:
     before = node.input.made_by(Op.CONVOLUTION, Op.LINEAR) if len(node.input.users) == 1 else None
     is_fused = before and weights.is_stored(before.args["weight"])
     given = ((before if before and is_fused else node).args[n] for n in ("weight", "bias"))
-    named = next((each for each in given if each and each.state_name[:1].isdigit()), None)
+    named = next((value for value in given if value and value.state_name[:1].isdigit()), None)
     if named is None:
         return None
     reason = f"XNNPACK's batch norm passes crash on {named.state_name}, for its leading digit"
@@ -122,35 +114,34 @@ def scales_that_were_never_set(node: Node) -> Failure | None:
     if scales is None or axis is None or scales.type.numel == node.input.shape[axis]:
         return None
     reason = f"its observer never ran, so it has one scale for {node.input.shape[axis]} channels"
-    return crash(
-        reason, "call the prepared model once before convert_pt2e, also for dynamic quantization"
-    )
+    advice = "call the prepared model once before convert_pt2e, also for dynamic quantization"
+    return crash(reason, advice)
 
 
 @fault(Op.LINEAR, until=Release(1, 6), looks_around=True)
 def only_the_weight_is_quantized(node: Node) -> Failure | None:
-    codes = node.args["weight"].made_by(Op.DEQUANTIZE)
-    if codes is None or supports.dequantize_behind(node.input):
+    dequant = node.args["weight"].made_by(Op.DEQUANTIZE)
+    if dequant is None or supports.dequantize_behind(node.input):
         return None
-    reason = "only its weight is quantized, and XNNPACK reads the codes without their scales"
+    reason = "only its weight is quantized, and XNNPACK reads the integers without their scales"
     return _later(Outcome.WRONG_RESULTS, reason, IN_GROUPS)
 
 
 @fault(Op.SLICE, until=Release(1, 5), looks_around=True)
 def slice_to_another_scale(node: Node) -> Failure | None:
     reason = "XNNPACK slices the integers, and the quantizer gave the result another scale"
-    found = _later(Outcome.FAILS_TO_LOAD, reason, "take the parts with chunk or split")
-    return found if supports.is_rescaling(node) else None
+    failure = _later(Outcome.FAILS_TO_LOAD, reason, "take the parts with chunk or split")
+    return failure if supports.is_rescaling(node) else None
 
 
 def refused_too_late(node: Node) -> Failure | None:
-    """By then the partitioner has marked the layer's conversions as a part of it."""
+    """The partitioner refuses the layer after it has claimed its quantize and dequantize nodes."""
     refusal = supports.transposed_channel_scales(node)
     if refusal is None or not node.input.made_by(Op.DEQUANTIZE):
         return None
     reason = f"{refusal.reason}, and it drops the conversions around one that it leaves"
-    found = _later(Outcome.WRONG_RESULTS, reason, "quantize that layer with is_per_channel=False")
-    return found._replace(fixed_in=Release(1, 6))
+    failure = _later(Outcome.WRONG_RESULTS, reason, "quantize that layer with is_per_channel=False")
+    return failure._replace(fixed_in=Release(1, 6))
 
 
 # Pools
@@ -183,13 +174,12 @@ def maximum(node: Node) -> Failure | None:
 @fault(Op.UPSAMPLE_BILINEAR2D)
 def resize_by_a_fraction(node: Node) -> Failure | None:
     """torch samples by the factor that it was given, and XNNPACK by the ratio of the sizes."""
-    sides = zip(
-        node.args["scale_factors"] or (), node.input.shape[2:], node.output.shape[2:], strict=False
-    )
+    factors = node.args["scale_factors"] or ()
+    sides = zip(factors, node.input.shape[2:], node.output.shape[2:], strict=False)
     is_rounded = any(abs(factor * old - new) > 1e-3 for factor, old, new in sides)
     reason = "XNNPACK resizes by the ratio of the sizes, which is not this scale_factor"
-    found = _later(Outcome.WRONG_RESULTS, reason, "pass size, or recompute_scale_factor=True")
-    return found if is_rounded and not node.args["align_corners"] else None
+    failure = _later(Outcome.WRONG_RESULTS, reason, "pass size, or recompute_scale_factor=True")
+    return failure if is_rounded and not node.args["align_corners"] else None
 
 
 @fault(Op.PAD, until=Release(1, 5))
@@ -201,26 +191,22 @@ def pad_of_infinity(node: Node) -> Failure | None:
 
 @fault(Op.PAD, looks_around=True)
 def pad_between_integers_and_a_pool(node: Node) -> Failure | None:
-    is_between = node.input.made_by(Op.DEQUANTIZE) and any(
-        n.op is Op.AVG_POOL2D for n in node.output.users
-    )
+    is_pooled = (user.op is Op.AVG_POOL2D for user in node.output.users)
+    is_between = node.input.made_by(Op.DEQUANTIZE) and any(is_pooled)
     reason = "XNNPACK pads the integers, and the average pool after it expects floats"
     advice = "let the pool do the padding: F.avg_pool2d(x, ..., padding=...)"
     return _later(Outcome.FAILS_TO_LOAD, reason, advice) if is_between else None
 
 
-# In company. `calls` numbers the delegate call of each node that is inside one.
+# Failures that depend on neighbours. `calls` maps each delegated node to its call's index.
 
 
 def slice_of_what_leaves_the_call(node: Node, calls: Mapping[Node, int]) -> Failure | None:
-    """The layout pass turns integers back for the reader outside, and so for the slice too."""
+    """The layout pass converts the tensor back for a reader on the CPU, and so for the slice."""
     source, call = node.input, calls[node]
-    is_shared = source.made_by(Op.DEQUANTIZE) and any(calls.get(n) != call for n in source.users)
-    if (
-        not is_shared
-        or calls.get(source.producer or node) != call
-        or not channels_last_origin(source, calls)
-    ):
+    if not source.made_by(Op.DEQUANTIZE) or all(calls.get(user) == call for user in source.users):
+        return None
+    if calls.get(source.producer or node) != call or not channels_last_origin(source, calls):
         return None
     reason = "XNNPACK slices this quantized image in the wrong layout, as the CPU reads it too"
     advice = "take the parts with chunk or split"
@@ -228,15 +214,15 @@ def slice_of_what_leaves_the_call(node: Node, calls: Mapping[Node, int]) -> Fail
 
 
 def dynamic_convolution_of_a_mix(node: Node, calls: Mapping[Node, int]) -> Failure | None:
-    """A stored operand on the way keeps its layout."""
-    steps = (each for each in _turned_for(node, calls) if "pointwise" in each.operator.flags)
-    others = (each for step in steps for each in step.inputs[1:])
+    """The layout pass does not convert a stored operand of the arithmetic ahead of the layer."""
+    steps = (step for step in _turned_for(node, calls) if "pointwise" in step.operator.flags)
+    others = (value for step in steps for value in step.inputs[1:])
     is_mixed = any(len(v.shape) == 4 and v.is_stored and v.type.numel != 1 for v in others)
     return _MIXED._replace(fixed_in=Release(1, 5)) if is_mixed else None
 
 
 def dynamic_convolution_of_a_gate(node: Node, calls: Mapping[Node, int]) -> Failure | None:
-    """Only 1.5 turns the other operand of `x * f(x)` too, though it has followed `x` already."""
+    """Only 1.5 converts the other operand of `x * f(x)` too, though it has followed `x` already."""
     path = _turned_for(node, calls)
     first = path[-1] if path and path[-1].op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV) else None
     other = first.inputs[-1].producer if first else None
@@ -245,9 +231,9 @@ def dynamic_convolution_of_a_gate(node: Node, calls: Mapping[Node, int]) -> Fail
 
 
 def _turned_for(convolution: Node, calls: Mapping[Node, int]) -> list[Node]:
-    """The layout pass follows first arguments back, and turns only the tensor that it ends at."""
-    codes = convolution.input.made_by(Op.DEQUANTIZE)
-    path = [codes] if codes and supports.is_dynamic(codes) else []
+    """The nodes that the layout pass follows back by first inputs. It converts only at the end."""
+    dequant = convolution.input.made_by(Op.DEQUANTIZE)
+    path = [dequant] if dequant and supports.is_dynamic(dequant) else []
     for step in path:
         before = step.inputs[0].producer if step.inputs else None
         path += [before] if before and calls.get(before) == calls[convolution] else []

@@ -7,12 +7,8 @@ integers. Such a model works only while something on the CPU keeps the two calls
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from edgelint_passes.analysis.weights import (
-    is_stored,
-    is_weight,
-    layers_that_cannot_share,
-    operands_of,
-)
+from edgelint_passes.analysis import weights
+from edgelint_passes.analysis.weights import is_stored, is_weight, layers_that_cannot_share
 from edgelint_passes.editing.edits import Edit, Precompute, Redirect
 from edgelint_passes.ir import Dialect, Node, Op, Program, Value
 from edgelint_passes.lowering.outcomes import Failure, Outcome, crash
@@ -23,8 +19,8 @@ _NEVER_SPLIT = (Op.CLONE, Op.DROPOUT, Op.PERMUTE, Op.VIEW)
 
 
 def shared_by_two_layers(node: Node, calls: Mapping[Node, int]) -> Failure | None:
-    """Of a convolution. `calls` numbers the delegate call of each node that is inside one."""
-    _, weight, bias = operands_of(node)
+    """The failure of a convolution that shares a tensor with an earlier one in its call."""
+    _, weight, bias = weights.operands_of(node)
 
     def earlier(shared: Value | None) -> list[Node]:
         users = layers_that_cannot_share(shared) if shared and is_stored(shared) else []
@@ -37,15 +33,15 @@ def shared_by_two_layers(node: Node, calls: Mapping[Node, int]) -> Failure | Non
         return crash(reason, _ADVICE)
     if bias and any(map(_is_statically_quantized, earlier(bias))):
         reason = f"it is not quantized, and XNNPACK quantizes {bias.state_name} for an earlier call"
-        found = crash(reason, f"{_ADVICE}, before you quantize")
-        return found._replace(outcome=Outcome.FAILS_TO_LOAD)
+        failure = crash(reason, f"{_ADVICE}, before you quantize")
+        return failure._replace(outcome=Outcome.FAILS_TO_LOAD)
     return None
 
 
 def _is_statically_quantized(layer: Node) -> bool:
-    source, weight, _ = operands_of(layer)
-    codes = source.made_by(Op.DEQUANTIZE)
-    is_static = codes and codes.operator.full_name.endswith("per_tensor.default")
+    source, weight, _ = weights.operands_of(layer)
+    dequant = source.made_by(Op.DEQUANTIZE)
+    is_static = dequant and dequant.operator.full_name.endswith("per_tensor.default")
     return bool(is_static and weight.made_by(Op.DEQUANTIZE))
 
 
@@ -54,15 +50,15 @@ class Separators:
 
     def __init__(self, program: Program) -> None:
         self._nodes: set[Node] = set()
-        shared = [(each, layers_that_cannot_share(each)) for each in program.state]
-        for value, layers in (each for each in shared if each[1][1:]):
-            if len(value.shape) == 1 and not _may_be_quantized(program):
+        for value in program.state:
+            layers = layers_that_cannot_share(value)
+            if not layers[1:] or (len(value.shape) == 1 and not _may_be_quantized(program)):
                 continue
             for first, second in pairwise(sorted(layers, key=lambda node: node.position)):
                 between = _between(first, second)
                 if not between and len(value.shape) == 3:  # what follows decides their calls
                     between = _reached([first, second], _users)
-                if not any(each.operator.name in _ALWAYS_SPLIT for each in between):
+                if not any(node.operator.name in _ALWAYS_SPLIT for node in between):
                     self._nodes |= between
 
     def are_lost_by(self, edits: Sequence[Edit]) -> bool:
@@ -87,9 +83,8 @@ def _may_be_quantized(program: Program) -> bool:
 
 
 def _between(first: Node, second: Node) -> set[Node]:
-    later = _reached(
-        [first], lambda node: (n for n in _users(node) if n.position <= second.position)
-    )
+    end = second.position
+    later = _reached([first], lambda node: (user for user in _users(node) if user.position <= end))
     ends = [second] if second in later else []
     found = _reached(ends, lambda n: (v.producer for v in n.inputs if v.producer in later))
     return found - {first, second} or found

@@ -27,22 +27,21 @@ _KEEP_THE_LAYOUT = frozenset(
 
 
 def channels_last_origin(value: Value, calls: Mapping[Node, int]) -> Node | None:
-    """The node for which a value is surely channels-last inside its delegate call."""
+    """The node that surely makes the value channels-last inside its delegate call."""
     call = calls.get(value.producer) if value.producer else None
 
-    def sources(each: Value) -> Sequence[Value]:
-        maker = each.producer
+    def sources(result: Value) -> Sequence[Value]:
+        maker = result.producer
         is_sure = maker and _keeps_the_layout(maker) and calls.get(maker) == call
         return maker.inputs if maker and is_sure else ()
 
-    makers = (each.producer for each in _reached([] if call is None else [value], sources))
-    return next(
-        (n for n in makers if n and n.op in _MAKE_CHANNELS_LAST and calls.get(n) == call), None
-    )
+    makers = (source.producer for source in _reached([] if call is None else [value], sources))
+    origins = (maker for maker in makers if maker and maker.op in _MAKE_CHANNELS_LAST)
+    return next((origin for origin in origins if calls.get(origin) == call), None)
 
 
 def softmax_of_channels_last(node: Node, calls: Mapping[Node, int]) -> Failure | None:
-    """`calls` numbers the delegate call of each node that is inside one."""
+    """The failure of a softmax whose scores are channels-last in its delegate call."""
     scores = _normalized_by(node)
     is_together = scores and scores.producer and calls.get(scores.producer) == calls[node]
     origin = channels_last_origin(scores, calls) if scores and is_together else None
@@ -52,11 +51,9 @@ def softmax_of_channels_last(node: Node, calls: Mapping[Node, int]) -> Failure |
         f"XNNPACK keeps the result of {origin.operator.title} channels-last, "
         "and this softmax then runs along the wrong dimension"
     )
-    advice = (
-        "reshape the mask to three dimensions and back"
-        if getattr(node, "origin", node).op is _ATTENTION
-        else "merge the leading dimensions for it: x.flatten(0, -2).softmax(-1).view_as(x)"
-    )
+    advice = "merge the leading dimensions for it: x.flatten(0, -2).softmax(-1).view_as(x)"
+    if getattr(node, "origin", node).op is _ATTENTION:
+        advice = "reshape the mask to three dimensions and back"
     return Failure(Outcome.WRONG_RESULTS, Cause.BACKEND, reason, advice)
 
 
@@ -69,14 +66,11 @@ class Exposure:
         normalized = {node: scores for node in nodes if (scores := _normalized_by(node))}
         self._feeding = set(_reached(normalized.values(), self._sources))
         has_origin = any(map(_starts_channels_last, self._feeding))
-        self._at_risk = {
-            node: scores
-            for node, scores in (normalized.items() if has_origin else ())
-            if self._may_be_channels_last(scores)
-        }
+        candidates = normalized.items() if has_origin else ()
+        self._at_risk = {node: x for node, x in candidates if self._may_be_channels_last(x)}
         # A second reader can be all that keeps two calls apart, and any fix may move that one.
         on_the_way = _reached(self._at_risk.values(), self._sources)
-        self._is_fragile = any(each.producer and each.readers[1:] for each in on_the_way)
+        self._is_fragile = any(value.producer and value.readers[1:] for value in on_the_way)
 
     def grows_by(self, edits: Sequence[Edit]) -> bool:
         removed = {edit.node for edit in edits if type(edit) is Remove}
@@ -95,7 +89,7 @@ class Exposure:
             case SetArgument(node, _, argument) if self._feeding.intersection(node.outputs):
                 return [node.output, argument] if type(argument) is Value else [node.output]
             case Precompute(value):
-                return [v for each in value.readers for v in each.outputs if v in self._feeding]
+                return [v for reader in value.readers for v in reader.outputs if v in self._feeding]
         return ()
 
     def _may_be_channels_last(self, value: Value) -> bool:
@@ -107,20 +101,20 @@ class Exposure:
         if node is None:
             return self._callers[value].inputs if value in self._callers else ()
         if node.subgraphs:
-            return [each for graph in node.subgraphs for each in graph.output.inputs]
+            return [value for graph in node.subgraphs for value in graph.output.inputs]
         return () if node.op in _RESET_THE_LAYOUT or node.op in _MAKE_CHANNELS_LAST else node.inputs
 
 
 def _normalized_by(node: Node) -> Value | None:
     """The tensor of four dimensions whose layout decides what the node's softmax does."""
-    found: Value | None
+    scores: Value | None
     if node.op is Op.SOFTMAX and node.args["dim"] in (-1, 3):
-        found = node.input
+        scores = node.input
     else:
-        found = node.args["attn_mask"] if node.op is _ATTENTION else None
-    if found is None or len(found.shape) != 4 or not found.dtype.is_float:
+        scores = node.args["attn_mask"] if node.op is _ATTENTION else None
+    if scores is None or len(scores.shape) != 4 or not scores.dtype.is_float:
         return None
-    return found if (found.shape[1], found.shape[3]) != (1, 1) else None
+    return scores if (scores.shape[1], scores.shape[3]) != (1, 1) else None
 
 
 def _starts_channels_last(value: Value) -> bool:
@@ -132,15 +126,15 @@ def _starts_channels_last(value: Value) -> bool:
 def _keeps_the_layout(node: Node) -> bool:
     has_a_number = "other" in node.args and type(node.args["other"]) is not Value
     is_named = node.operator.name.removesuffix("_") in _KEEP_THE_LAYOUT
-    return is_named and not has_a_number and all(len(each.shape) == 4 for each in node.inputs)
+    return is_named and not has_a_number and all(len(value.shape) == 4 for value in node.inputs)
 
 
 def _reached(starts: Iterable[Value], sources: Callable[[Value], Sequence[Value]]) -> list[Value]:
-    """Only a tensor of four dimensions can be channels-last."""
-    found = [each for each in dict.fromkeys(starts) if len(each.shape) == 4]
+    """The values reachable through `sources`, among 4-D ones: only those can be channels-last."""
+    found = [value for value in dict.fromkeys(starts) if len(value.shape) == 4]
     seen = set(found)
     for value in found:
-        new = [each for each in sources(value) if each not in seen and len(each.shape) == 4]
+        new = [source for source in sources(value) if source not in seen and len(source.shape) == 4]
         seen.update(new)
         found += dict.fromkeys(new)
     return found

@@ -6,18 +6,12 @@ from edgelint_passes.ir import CONVERSIONS, FLOAT16, FLOAT32, INT8, Node, Op, Va
 from edgelint_passes.lowering.conditions import Supports
 from edgelint_passes.lowering.outcomes import Refusal
 from edgelint_passes.lowering.releases import Release
-from edgelint_passes.patterns.expressions import (
-    ANY,
-    Expression,
-    Var,
-    dequantize,
-    maybe,
-)
+from edgelint_passes.patterns.expressions import ANY, Expression, Var, dequantize, maybe
 from edgelint_passes.patterns.matcher import lookthrough
 
 supports = Supports()
 MAX_RANK = 6
-_LAYERS = (Op.LINEAR, Op.CONVOLUTION, Op.ADDMM, Op.MM)
+LAYERS = (Op.LINEAR, Op.CONVOLUTION, Op.ADDMM, Op.MM)
 
 
 def _unless(holds: object, otherwise: str, advice: str | None = None) -> Refusal | None:
@@ -29,19 +23,18 @@ def dynamic_sizes(value: Value) -> int:
 
 
 def rank_of(node: Node) -> int:
-    return max((len(each.shape) for each in (*node.inputs, *node.outputs)), default=0)
+    return max((len(value.shape) for value in (*node.inputs, *node.outputs)), default=0)
 
 
-# Of every operator
+# Conditions on every operator
 
 
 @supports()
 def cast_of_a_number(node: Node) -> Refusal | None:
     given = node.input if node.op is Op.CAST else None
     if given and given.is_stored and not given.shape and given.dtype.is_integer:
-        return Refusal(
-            "it casts a whole number on every call", "write it as a float, as in x + 1.0"
-        )
+        advice = "write it as a float, as in x + 1.0"
+        return Refusal("it casts a whole number on every call", advice)
     return None
 
 
@@ -49,26 +42,25 @@ def cast_of_a_number(node: Node) -> Refusal | None:
 def dtypes(node: Node) -> Refusal | None:
     results = node.outputs[:1] if node.op is Op.MAX else node.outputs
     taken = (FLOAT32, FLOAT16, INT8) if node.op in (*CONVERSIONS, Op.MAX) else (FLOAT32, FLOAT16)
-    if odd := next(
-        (v for v in (*node.inputs, *results) if v.is_tensor and v.dtype not in taken), None
-    ):
+    tensors = (value for value in (*node.inputs, *results) if value.is_tensor)
+    if odd := next((tensor for tensor in tensors if tensor.dtype not in taken), None):
         reason = f"it is {odd.dtype}, and XNNPACK computes in float32, float16 and int8"
         advice = "convert the model and its inputs with .float() or .half()"
         return Refusal(reason, advice if odd.dtype.is_float else None)
-    given = {each.dtype for each in node.inputs if each.is_tensor}
+    given = {value.dtype for value in node.inputs if value.is_tensor}
     return _unless(len(given) < 2, "operators take inputs of one dtype")
 
 
 @supports()
 def sizes_as_arguments(node: Node) -> Refusal | None:
     advice = "write the dynamic size as -1" if node.op is Op.VIEW else None
-    is_plain = all(each.is_tensor for each in node.inputs)
+    is_plain = all(value.is_tensor for value in node.inputs)
     return _unless(is_plain, "operators take no dynamic size as an argument", advice)
 
 
 @supports()
 def empty_inputs(node: Node) -> Refusal | None:
-    shapes = (size for each in node.inputs for size in each.shape)
+    shapes = (size for value in node.inputs for size in value.shape)
     is_sure = not any(size == 0 or sizes.depends_on_data(size) for size in shapes)
     return _unless(is_sure, "operators take no input that is empty, or sized by the data")
 
@@ -81,14 +73,13 @@ def rank(node: Node) -> Refusal | None:
 # Layers
 
 
-@supports(*_LAYERS, looks_around=True)
+@supports(*LAYERS, looks_around=True)
 def stored_weights(node: Node) -> Refusal | None:
     _, weight, bias = weights.operands_of(node)
     for name, operand in (("weight", weight), ("bias", bias)):
         if operand and not (weights.is_weight if name == "weight" else weights.is_stored)(operand):
-            reason = (
-                f"its {name} is {weights.origin_of(operand)}, and XNNPACK packs it ahead of time"
-            )
+            origin = weights.origin_of(operand)
+            reason = f"its {name} is {origin}, and XNNPACK packs it ahead of time"
             return Refusal(reason, _how_to_store(operand, node))
     return None
 
@@ -109,7 +100,7 @@ def _how_to_store(operand: Value, reader: Node) -> str:
     return "compute it before export, and keep the result as a parameter"
 
 
-@supports(*_LAYERS, looks_around=True)
+@supports(*LAYERS, looks_around=True)
 def quantized_operands(node: Node) -> Refusal | None:
     source, weight, _ = weights.operands_of(node)
     of_the_weight, of_the_input = weight.made_by(Op.DEQUANTIZE), dequantize_behind(source)
@@ -121,9 +112,8 @@ def quantized_operands(node: Node) -> Refusal | None:
     if not is_dynamic(of_the_input):
         return _unless(_is_quantized_next(node), "statically quantized layers give integers")
     if "per_tensor" in of_the_weight.operator.title:
-        return _unless(
-            False, "dynamic quantization needs a scale for each channel", "pass is_per_channel=True"
-        )
+        reason = "XNNPACK's dynamic quantization needs a scale for each channel"
+        return Refusal(reason, "pass is_per_channel=True")
     is_plain = node.op is not Op.CONVOLUTION or (len(weight.shape) == 4 and not _is_depthwise(node))
     return _unless(is_plain, "dynamic quantization has no 1-D and no depthwise convolution")
 
@@ -134,13 +124,13 @@ def _dequantized_and_padded(floats: Var) -> Expression:
 
 
 def dequantize_behind(source: Value) -> Node | None:
-    found = _dequantized_and_padded.of(source)
-    return found.node("floats") if found else None
+    match = _dequantized_and_padded.of(source)
+    return match.node("floats") if match else None
 
 
 def is_dynamic(dequantize: Node) -> bool:
     """Whether its scale is chosen on each call."""
-    return any(not each.is_stored for each in dequantize.inputs[1:])
+    return any(not value.is_stored for value in dequantize.inputs[1:])
 
 
 def _is_quantized_next(node: Node) -> bool:
@@ -164,27 +154,23 @@ def convolution_of_volumes(node: Node) -> Refusal | None:
 
 @supports(Op.CONVOLUTION, looks_around=True)
 def transposed_channel_scales(node: Node) -> Refusal | None:
-    codes = node.args["weight"].made_by(Op.DEQUANTIZE) if node.args.get("transposed") else None
-    is_plain = not codes or (node.args["groups"] == 1 and codes.args.get("axis", 1) == 1)
-    is_taken = is_plain or not (codes and "axis" in codes.args)
-    return _unless(
-        is_taken, "transposed convolution has scales only by output channel, in one group"
-    )
+    dequant = node.args["weight"].made_by(Op.DEQUANTIZE) if node.args.get("transposed") else None
+    if not dequant or "axis" not in dequant.args:
+        return None
+    holds = node.args["groups"] == 1 and dequant.args["axis"] == 1
+    return _unless(holds, "transposed convolution has scales only by output channel, in one group")
 
 
 def has_two_dynamic_sizes(node: Node) -> bool:
     """XNNPACK reshapes the input of a 1-D convolution, and its reshape takes one."""
-    return (
-        node.op is Op.CONVOLUTION and len(node.input.shape) == 3 and dynamic_sizes(node.input) > 1
-    )
+    is_1d = node.op is Op.CONVOLUTION and len(node.input.shape) == 3
+    return is_1d and dynamic_sizes(node.input) > 1
 
 
 @supports(Op.CONVOLUTION, since=Release(1, 6))
 def dynamic_rows(node: Node) -> Refusal | None:
-    advice = "export with a fixed batch size"
-    return _unless(
-        not has_two_dynamic_sizes(node), "1-D convolution takes one dynamic size", advice
-    )
+    reason = "1-D convolution takes one dynamic size"
+    return _unless(not has_two_dynamic_sizes(node), reason, "export with a fixed batch size")
 
 
 @supports(Op.BATCH_NORM, Op.PRELU, looks_around=True)
@@ -210,18 +196,14 @@ def average_pool(node: Node) -> Refusal | None:
 
 @supports(Op.AVG_POOL2D)
 def counted_padding(node: Node) -> Refusal | None:
-    is_counted = node.args["count_include_pad"] and any(node.args["padding"])
-    return _unless(
-        not is_counted, "average pool never counts padding", "pass count_include_pad=False"
-    )
+    refusal = count_include_pad(node)
+    return refusal if refusal and any(node.args["padding"]) else None
 
 
 @supports(Op.AVG_POOL2D, until=Release(1, 5))
 def count_include_pad(node: Node) -> Refusal | None:
-    is_asked = node.args["count_include_pad"]
-    return _unless(
-        not is_asked, "average pool never counts padding", "pass count_include_pad=False"
-    )
+    holds = not node.args["count_include_pad"]
+    return _unless(holds, "average pool never counts padding", "pass count_include_pad=False")
 
 
 @supports(Op.MAX_POOL)
