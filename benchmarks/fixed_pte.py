@@ -22,7 +22,7 @@ from edgelint_passes.ir import Value, sizes
 from processes import EDGELINT, FIX
 
 _TURNS = 31
-_VERSIONS = {"as shipped": None, "--fix": FIX, "--fix --rounding-fixes": [*FIX, "--rounding-fixes"]}
+_VERSIONS = {"as lowered": None, "--fix": FIX, "--fix --rounding-fixes": [*FIX, "--rounding-fixes"]}
 
 
 def _input(value: Value) -> Any:
@@ -55,9 +55,9 @@ def report(model: Path, scratch: Path) -> None:
             modules[name].forward(inputs)
             times[name].append(time.perf_counter() - start)
     for name, seconds in times.items():
-        ratios = (old / new for old, new in zip(times["as shipped"], seconds, strict=True))
+        ratios = (old / new for old, new in zip(times["as lowered"], seconds, strict=True))
         low, middle, high = statistics.quantiles(ratios)
-        gap = float((results[name] - results["as shipped"]).abs().max())
+        gap = float((results[name] - results["as lowered"]).abs().max())
         print(
             f"| {model.stem} | {name} | {statistics.median(seconds) * 1000:.1f} ms "
             f"| {middle:.2f} ({low:.2f} to {high:.2f}) | {facts[name]} | {gap:.0g} |",

@@ -22,7 +22,7 @@ from torch.utils import _pytree as pytree
 
 from decompositions.calls import Call, calls_of
 from decompositions.nodes import node_of
-from edgelint.constant_folding.casts import UnsureError
+from edgelint.constant_folding.casts import MayDifferFromTorchError
 from edgelint.constant_folding.evaluator import COVERED, evaluate
 from edgelint.constant_folding.operators import OPERATORS, is_plain
 from edgelint_passes.analysis.constants import is_exactly_rounded
@@ -71,7 +71,7 @@ def check() -> Verdict:
             counts[kind] += 1
             out_calls = _through_out_variants(call, node) if counts[kind] <= _OUT_CALLS else []
             for made, made_node in [(call, node), *out_calls]:
-                with suppress(UnsureError):
+                with suppress(MayDifferFromTorchError):
                     fault = _difference(made, made_node)
                     compared += 1
                     covered[made_node.operator.full_name].update(tensor.dtype for tensor in tensors)

@@ -219,7 +219,7 @@ class Outcome:
     project_notices: list[str] = field(default_factory=list)  # printed once for the whole run
     comparison: Comparison | None = None
     figures: dict[tuple[str, str], Sequence[int | None]] = field(default_factory=dict)  # budgeted
-    pictures: list[dict[str, Any]] = field(default_factory=list)  # for the page
+    page_graphs: list[dict[str, Any]] = field(default_factory=list)  # for the page
     getters: list[str] = field(default_factory=list)  # the methods that only return constants
     diff: list[str] = field(default_factory=list)
     silenced: int = 0
@@ -227,7 +227,7 @@ class Outcome:
     sources: dict[str, int] = field(default_factory=dict)  # see `Repository.stamp_of`
 
     @property
-    def news(self) -> list[Finding]:
+    def new_findings(self) -> list[Finding]:
         """The findings, without those that the compared revision has too."""
         return [finding for finding in self.findings if not finding.is_old]
 
@@ -242,7 +242,7 @@ class Outcome:
     @property
     def fails(self) -> bool:
         is_worse = self.comparison is not None and self.comparison.is_worse
-        return is_worse or any(finding.rank >= self.fail_on for finding in self.news)
+        return is_worse or any(finding.rank >= self.fail_on for finding in self.new_findings)
 
 
 @dataclass(repr=False)
@@ -260,11 +260,11 @@ class Report:
         return [finding for outcome in self.outcomes for finding in outcome.findings]
 
     @property
-    def news(self) -> list[Finding]:
+    def new_findings(self) -> list[Finding]:
         """The findings to show: the new or grown ones, or all of them if verbose."""
         if self.is_verbose:
             return self.findings
-        return [finding for outcome in self.outcomes for finding in outcome.news]
+        return [finding for outcome in self.outcomes for finding in outcome.new_findings]
 
     @property
     def problems(self) -> list[Problem]:

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from edgelint.fix import pte as fixing
-from edgelint.formats import flat_drafts
-from edgelint.formats.flat_drafts import Draft, draft_of
+from edgelint.formats import flat_writer
 from edgelint.formats.flat_tables import UINT, Source, number
+from edgelint.formats.flat_writer import Draft, draft_of
 from edgelint.formats.model_file import open_model
 from edgelint.formats.pte import schema, writer
 from edgelint.formats.pte.method_writer import update_method
@@ -102,7 +102,7 @@ def test_a_field_from_the_future_keeps_the_file_as_it_is(table, monkeypatch):
     path, encode = copy_of("portable-1.6.pte"), writer.encoded
     with monkeypatch.context() as patch:
         patch.setattr(table, "novel", number(15, UINT), raising=False)
-        patch.setattr(flat_drafts, "_fields", flat_drafts._fields.__wrapped__)
+        patch.setattr(flat_writer, "_fields", flat_writer._fields.__wrapped__)
         patch.setattr(writer, "update_method", with_a_new_field)
         patch.setattr(writer, "encoded", encoded)
         assert report(path, *FIX, "--select", "noop-clone")["models"][0]["fixed"]

@@ -11,8 +11,8 @@ from executorch.exir._serialize._program import deserialize_pte_binary, serializ
 from executorch.exir.passes import MemoryPlanningPass
 from torch import nn
 
-from edgelint.formats.flat_drafts import draft_of
 from edgelint.formats.flat_tables import Source
+from edgelint.formats.flat_writer import draft_of
 from edgelint.formats.pte import schema
 from exports import Function, dynamic, export, noise
 from helpers import FIX, report, rules

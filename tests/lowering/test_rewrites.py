@@ -62,7 +62,7 @@ def test_every_condition_has_a_rewrite_or_a_reason():
     backends = (backend for target in BACKENDS.values() for backend in target.backends(Runtime()))
     lists = [FAULTS, *(backend.faults for backend in backends)]
     stated = {condition.check for conditions in lists for condition in conditions}
-    covered = {condition for rewrite in REWRITES for condition in rewrite.mends}
+    covered = {condition for rewrite in REWRITES for condition in rewrite.avoids}
     assert {check.__name__ for check in stated - covered} == NO_GRAPH.keys()
 
 

@@ -18,7 +18,7 @@ from edgelint.pytorch.fx.reader import read_exported
 from edgelint_passes.rewrites import catalogue
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.failures import ForecastRule
-from edgelint_passes.rules.rewrite_fixes import HAVE_A_FASTER_FORM
+from edgelint_passes.rules.rewrite_fixes import FASTER_REWRITE_OPS
 from exports import Function, dynamic, export, load, noise, save
 from fixable_models import REWRITES, along_rows
 from forks import in_a_fork
@@ -191,4 +191,4 @@ def test_every_rewrite_that_saves_time_has_a_case_here():
     nodes = [node for piece in pieces for node in read_exported(export(piece, X)).nodes]
     faster = [rewrite for rewrite in catalogue.REWRITES if rewrite.saves_time]
     assert [rewrite for rewrite in faster if not any(map(rewrite.matches, nodes))] == []
-    assert {op for rewrite in faster for op in rewrite.operators} == set(HAVE_A_FASTER_FORM)
+    assert {op for rewrite in faster for op in rewrite.operators} == set(FASTER_REWRITE_OPS)

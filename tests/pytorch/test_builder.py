@@ -157,7 +157,7 @@ def test_sizes_of_one_leave_a_result_channels_last_where_torch_does():
             (x.maximum(number), inference.elementwise([type_of(x), type_of(number)], FLOAT32)),
             (x.half(), inference.empty_like(type_of(x), FLOAT16)),
         ]:
-            assert inferred.places_alike(type_of(real)), (shape, x.stride())
+            assert inferred.has_same_strides(type_of(real)), (shape, x.stride())
             assert inferred.suggested_order == type_of(real).suggested_order, (shape, x.stride())
 
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch.export import Dim
 
 from cases import fixed, kept, silent, verdicts
-from edgelint_passes.analysis.pooling import Window
+from edgelint_passes.analysis.pools import Window
 from exports import NEG_INF, dequantize, dynamic, int8, noise, quantize, saved
 from helpers import FIX, only, operators, rules
 

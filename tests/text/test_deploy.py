@@ -1,6 +1,6 @@
 import math
 
-from edgelint.findings.corrections import Truth, reconciled
+from edgelint.findings.corrections import LoweringResult, corrected
 from edgelint.results import Attempt
 from edgelint_passes.engine.walk import Located
 from edgelint_passes.ir import Medium
@@ -295,7 +295,9 @@ def after_lowering(attempt, predicted=()):
     """The findings once `--lower` has made this attempt."""
     (program,) = model_of(ERFINV).programs
     found = [Located(match, program) for match in predicted]
-    return [located.match for located in reconciled(found, program, Truth(attempt, None, None))]
+    return [
+        located.match for located in corrected(found, program, LoweringResult(attempt, None, None))
+    ]
 
 
 @firing

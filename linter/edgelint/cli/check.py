@@ -114,7 +114,7 @@ def check(
         refuse_to_overwrite_a_model(destination, named)
     if write_baseline:
         choices["baseline"] = ""
-    configs = Configs(layer_of(**choices, draws=output_format == "html"), config, isolated)
+    configs = Configs(layer_of(**choices, wants_page=output_format == "html"), config, isolated)
     report = command.run(
         named,
         configs,

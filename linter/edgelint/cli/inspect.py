@@ -84,7 +84,7 @@ def diff(
 
     if output_file:
         refuse_to_overwrite_a_model(output_file, (old, new))
-    layer, project = layer_of(**choices, baseline="", draws=output_format == "html"), Project()
+    layer, project = layer_of(**choices, baseline="", wants_page=output_format == "html"), Project()
     with Scratch() as scratch:
         _, old_file = _file_of(old, scratch, "old")
         path, new_file = _file_of(new, scratch, "new")

@@ -45,7 +45,7 @@ class Settings(NamedTuple):
     named_release: str | None = None  # of ExecuTorch, as the user wrote it
     inputs: str | None = None  # a file of real inputs
     since: str | None = None
-    draws: bool = False  # the report is a page, which needs the graphs
+    wants_page: bool = False  # the report is a page, which needs the graphs
     baseline: str | None = None
     ignores: tuple[Ignore, ...] = ()
 
@@ -61,7 +61,7 @@ class Settings(NamedTuple):
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        return self.options.target, *self.options.beside
+        return self.options.target, *self.options.other_targets
 
     @property
     def by_target(self) -> list["Settings"]:
@@ -69,7 +69,7 @@ class Settings(NamedTuple):
 
     def _for_target(self, target: Target) -> "Settings":
         others = tuple(other for other in self.targets if other is not target)
-        return self._replace(options=self.options._replace(target=target, beside=others))
+        return self._replace(options=self.options._replace(target=target, other_targets=others))
 
     def counts_as_safe(self, match: Match) -> bool:
         return bool(match.fix and (not match.fix.risk or match.rule in self.trusted_fixes))
@@ -125,7 +125,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
     targets = selection.targets_named(layer["target"]) if "target" in layer else settings.targets
     options = Options(
         target=targets[0],
-        beside=tuple(targets[1:]),
+        other_targets=tuple(targets[1:]),
         budgets=options.budgets._replace(**budgets),
         runtime=_runtime(options.runtime, layer),
         will_quantize=layer.get("will-quantize", options.will_quantize),
@@ -146,7 +146,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         verify=layer.get("verify", settings.verify),
         as_edge=layer.get("as-edge", settings.as_edge),
         since=layer.get("since", settings.since) or None,
-        draws=layer.get("draws", settings.draws),
+        wants_page=layer.get("wants_page", settings.wants_page),
         lower=layer.get("lower", settings.lower),
         named_release=str(layer["executorch"]) if "executorch" in layer else settings.named_release,
         inputs=layer.get("inputs", settings.inputs) or None,

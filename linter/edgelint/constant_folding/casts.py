@@ -6,7 +6,7 @@ from edgelint.constant_folding.arrays import Array, np
 from edgelint_passes.ir import FLOAT16, FLOAT32, DType
 
 
-class UnsureError(Exception):
+class MayDifferFromTorchError(Exception):
     """Torch's result may differ from numpy's, or may depend on the machine."""
 
 
@@ -15,7 +15,7 @@ def converted(x: Array, dtype: DType) -> Array:
     if x.dtype.kind == "f" and dtype.is_integer:
         whole = np.trunc(x.astype("float64"))
         if not ((whole >= dtype.low) & (whole < dtype.high + 1)).all():
-            raise UnsureError(f"it converts a float that {dtype} cannot hold")
+            raise MayDifferFromTorchError(f"it converts a float that {dtype} cannot hold")
     if dtype is FLOAT16:  # torch narrows by way of float32
         x = x.astype("float32", copy=False)
     return x.astype(dtype.name, copy=False)
@@ -27,7 +27,7 @@ def operand(given: Any, dtype: DType) -> Array:
     if cast.ndim == 0:
         fits = cast == given if dtype.is_discrete else np.isinf(cast) == np.isinf(given)
         if not fits:
-            raise UnsureError(f"it has the number {given}, which {dtype} cannot hold")
+            raise MayDifferFromTorchError(f"it has the number {given}, which {dtype} cannot hold")
     return cast
 
 
@@ -37,5 +37,5 @@ def summable(x: Array) -> Array:
         return x
     limit = FLOAT32.high if x.dtype.itemsize <= 4 else np.finfo(x.dtype).max
     if not max(float(x.max()), -float(x.min())) <= (limit / x.size) ** 0.5:
-        raise UnsureError("it sums numbers that are huge or not finite")
+        raise MayDifferFromTorchError("it sums numbers that are huge or not finite")
     return x.astype("float64")

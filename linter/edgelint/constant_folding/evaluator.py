@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from edgelint.constant_folding.arrays import Array, np
-from edgelint.constant_folding.casts import UnsureError, converted
+from edgelint.constant_folding.casts import MayDifferFromTorchError, converted
 from edgelint.constant_folding.operators import OPERATORS, is_plain
 from edgelint_passes.analysis.constants import ancestry, sources_of
 from edgelint_passes.ir import Node, Op, Value, operators, sizes
@@ -43,7 +43,7 @@ def can_evaluate(node: Node) -> bool:
 def evaluate(constant: Value, load: Callable[[Value], Array]) -> Array:
     """Computes `constant`, reading stored tensors with `load`. Frees arrays after their last use.
 
-    Raises UnsureError for values on which numpy is not sure to equal torch.
+    Raises MayDifferFromTorchError for values on which numpy is not sure to equal torch.
     """
     order = ancestry(constant)
     uses = Counter(source for value in order for source in sources_of(value))
@@ -69,8 +69,8 @@ def _result(value: Value, node: Node, arrays: dict[Value, Array]) -> Array:
             result = converted(result, value.dtype)
         if result.shape != value.shape:
             raise ValueError(f"it comes to {list(result.shape)}, and not to {value.type}")
-    except (UnsureError, ValueError, TypeError, LookupError, ArithmeticError) as error:
-        raise UnsureError(f"{node.name} is left to the device: {error}") from None
+    except (MayDifferFromTorchError, ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise MayDifferFromTorchError(f"{node.name} is left to the device: {error}") from None
     return result
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from edgelint.constant_folding.arrays import Array, np
-from edgelint.constant_folding.casts import UnsureError, converted, operand, summable
+from edgelint.constant_folding.casts import MayDifferFromTorchError, converted, operand, summable
 from edgelint.constant_folding.interpolation import resized
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.ir import FLOAT16, FLOAT32, INT64, Node, Op, Value
@@ -53,7 +53,7 @@ def _operands(node: Node, args: Args, *names: str) -> list[Array]:
     pairs = zip(operands, names, strict=True)
     numbers = [(x.item(), np.asarray(args[name]).item()) for x, name in pairs if x.size == 1]
     if dtype is FLOAT16 and any(rounded != number for rounded, number in numbers):
-        raise UnsureError(
+        raise MayDifferFromTorchError(
             "some of torch's kernels round a number to float16 first, and some do not"
         )
     return operands
@@ -62,9 +62,11 @@ def _operands(node: Node, args: Args, *names: str) -> list[Array]:
 def _power(node: Node, args: Args) -> Array:
     base, exponent = (x.astype("float64") for x in _operands(node, args))
     if not np.isfinite(base).all() or ((base == 0) & np.signbit(base)).any():
-        raise UnsureError("torch takes some powers as roots, which differ at -0 and -inf")
+        raise MayDifferFromTorchError(
+            "torch takes some powers as roots, which differ at -0 and -inf"
+        )
     if (np.abs(exponent) >= 2**FLOAT32.precision).any():
-        raise UnsureError("its exponent may be rounded from odd to even")
+        raise MayDifferFromTorchError("its exponent may be rounded from odd to even")
     return np.power(base, exponent)
 
 
@@ -79,7 +81,7 @@ def _widened(node: Node, args: Args) -> Array:
 def _unary(name: str) -> Function:
     def function(node: Node, args: Args) -> Array:
         if name == "sign" and np.isnan(_first(args)).any():
-            raise UnsureError("the sign of NaN is 0 in torch, and NaN elsewhere")
+            raise MayDifferFromTorchError("the sign of NaN is 0 in torch, and NaN elsewhere")
         x = _widened(node, args) if node.output.dtype.is_float else _first(args)
         return getattr(np, name)(x)
 
@@ -153,7 +155,7 @@ def _weight_norm(node: Node, args: Args) -> Array:
 def _l2_norm(x: Array, axis: Any, keepdims: bool = False) -> Array:
     norm = np.sqrt(np.square(summable(x)).sum(axis, keepdims=keepdims))
     if ((norm < _LEAST_NORM) & x.any(axis, keepdims=keepdims)).any():
-        raise UnsureError("it squares numbers that are so small that they may vanish")
+        raise MayDifferFromTorchError("it squares numbers that are so small that they may vanish")
     return norm
 
 

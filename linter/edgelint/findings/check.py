@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.findings.baseline import Baseline
-from edgelint.findings.corrections import Truth, reconciled
+from edgelint.findings.corrections import LoweringResult, corrected
 from edgelint.findings.deployments import deployment
 from edgelint.findings.groups import across_targets, group
 from edgelint.findings.recipes import recipe_for
@@ -67,25 +67,28 @@ class Check:
     @property
     def faults(self) -> list[str]:
         faults = (fault for engine in self.engines.values() for fault in engine.faults.values())
-        return [own_fault(fault) for fault in dict.fromkeys(faults)]
+        return [internal_error(fault) for fault in dict.fromkeys(faults)]
 
     @property
-    def unbuilt(self) -> list[str]:
+    def build_errors(self) -> list[str]:
         """A notice for each fix that a rule would have offered, and could not build."""
         graphs = (graph for engine in self.engines.values() for graph in engine.graphs.values())
-        unbuilt = (pair for graph in graphs for pair in reversed(graph.unbuilt.items()))
-        first = {reason: node for node, reason in unbuilt}
+        build_errors = (pair for graph in graphs for pair in reversed(graph.build_errors.items()))
+        first = {reason: node for node, reason in build_errors}
         return [f"could not build a fix at {node.name}: {reason}" for reason, node in first.items()]
 
-    def run(self, truths: Mapping[tuple[Target, str], Truth] = {}) -> Outcome:
+    def run(self, lowered_results: Mapping[tuple[Target, str], LoweringResult] = {}) -> Outcome:
         """Runs the rules. `truths` has the results of real lowering, by target and program."""
         self.found = {target: engine.analyse() for target, engine in self.engines.items()}
         programs = {program.name: program for program in self._model.programs}
-        for (target, name), truth in truths.items():
-            found = reconciled(self.found[target], programs[name], truth)
+        for (target, name), truth in lowered_results.items():
+            found = corrected(self.found[target], programs[name], truth)
             self.found[target] = [e for e in found if e.match.rule in self._settings.selected]
         outcome = self.outcome()
-        real = {(target.name, name): truth.deployment for (target, name), truth in truths.items()}
+        real = {
+            (target.name, name): truth.deployment
+            for (target, name), truth in lowered_results.items()
+        }
         outcome.deployments = [real.get(forecast[:2], forecast) for forecast in outcome.deployments]
         return outcome
 
@@ -126,12 +129,12 @@ class Check:
                         outcome.figures[target.name, ""] = uses(graph)
         outcome.findings, outcome.by_target = across_targets(findings), findings
         outcome.silenced, outcome.silences = max(silenced), self.silencer.silences
-        if self._settings.draws and not self.faults:
+        if self._settings.wants_page and not self.faults:
             from edgelint.findings.page_data import picture
 
             graphs = (graph for engine in self.engines.values() for graph in engine.graphs.values())
             drawn = (graph for graph in graphs if not graph.program.is_getter)
-            outcome.pictures = [picture(graph, self._repository) for graph in drawn]
+            outcome.page_graphs = [picture(graph, self._repository) for graph in drawn]
         outcome.getters = [program.name for program in self._model.programs if program.is_getter]
         outcome.sources = {p: self._repository.stamp_of(p) for p in self.silencer.source_paths}
         outcome.project_notices, outcome.problems = self.silencer.notices, self.faults
@@ -157,5 +160,5 @@ def _for_its_own_delegate(model: Model, settings: Settings) -> Settings:
     return settings._replace(options=settings.options._replace(target=target))
 
 
-def own_fault(cause: str) -> str:
+def internal_error(cause: str) -> str:
     return f"internal error, which is edgelint's fault and worth reporting: {cause}"

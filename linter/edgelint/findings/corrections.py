@@ -17,13 +17,13 @@ from edgelint_passes.targets.costs import Cost, Severity
 _STAGES = list(Outcome)
 
 
-class Truth(NamedTuple):
+class LoweringResult(NamedTuple):
     attempt: Attempt
     deployment: Deployment
     in_the_pte: list[Match] | None  # the rules' matches in the .pte, if lowering made one
 
 
-def reconciled(found: list[Located], program: Program, truth: Truth) -> list[Located]:
+def corrected(found: list[Located], program: Program, truth: LoweringResult) -> list[Located]:
     kept = [e for e in found if e.program is not program or not _is_disproved(e.match, truth)]
     own = [item for item in kept if item.program is program]
     if not any(_is_heavy_fallback(item.match) for item in own):
@@ -46,7 +46,7 @@ def reconciled(found: list[Located], program: Program, truth: Truth) -> list[Loc
     return [*kept, Located(match, program)]
 
 
-def _is_disproved(match: Match, truth: Truth) -> bool:
+def _is_disproved(match: Match, truth: LoweringResult) -> bool:
     rules_in_the_pte = {other.rule for other in truth.in_the_pte or ()}
     if _is_heavy_fallback(match):
         return truth.in_the_pte is not None and match.rule not in rules_in_the_pte

@@ -19,7 +19,7 @@ def deployment(graph: Context, found: Iterable[Outcome | None]) -> Deployment:
         return _of_a_lowered_program(graph, outcomes)
     facts = Deployment(graph.target.name, graph.program.name, "predicted", "", str(runtime.release))
     facts = facts._replace(recipe=runtime.recipe.value)
-    if graph.is_forecast_sure:
+    if graph.has_own_forecast:
         return _with_figures(facts, graph, outcomes)
     outcome = _worst({*outcomes, Outcome.UNKNOWN})
     what = "the target" if graph.target is GENERIC else f"how {graph.target.name} lowers"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from edgelint.results import Marks
 from edgelint_passes.analysis import quantization
-from edgelint_passes.analysis.guards import usual_nodes
 from edgelint_passes.analysis.kernels import cpu_operators
+from edgelint_passes.analysis.softmax_guards import usual_nodes
 from edgelint_passes.analysis.state import written_inputs
 from edgelint_passes.ir import Model, Node, Op, Program
 from edgelint_passes.phrases import in_bytes

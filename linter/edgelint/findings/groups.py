@@ -161,7 +161,7 @@ def _merge(
         time_share=share,
         amount=figure or count,
         is_a_figure=bool(figure),
-        is_among_targets=bool(settings.options.beside),
+        is_among_targets=bool(settings.options.other_targets),
         is_minor=cost.severity is Severity.NOTE and is_cheap,
         is_about_size=RULES[worst.rule].family == "size",
         recipe=recipe,

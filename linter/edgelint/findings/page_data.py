@@ -20,7 +20,7 @@ _MAX_LISTED, _MAX_TEXT, _MAX_POINTS = 8, 200, 1000
 def picture(graph: Context, repository: Repository) -> dict[str, Any]:
     """Returns the page's data for one graph. Nodes refer to strings by their index in `texts`."""
     forecast, program = graph.forecast, graph.program
-    is_placed = graph.is_forecast_sure or graph.target is GENERIC
+    is_placed = graph.has_own_forecast or graph.target is GENERIC
     is_placed &= forecast.is_lowered or forecast.outcome is not Outcome.FAILS_TO_LOWER
     nodes = [node for node in program.nodes if node.op is not Op.ASSERT_METADATA][:MAX_NODES]
     numbers = {node: number for number, node in enumerate(nodes)}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from edgelint.results import Relowering
-from edgelint_passes.analysis.guards import guard_nodes
+from edgelint_passes.analysis.softmax_guards import guard_nodes
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.editing.edits import Record
 from edgelint_passes.editing.fix import Grade

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from edgelint.constant_folding.arrays import Array, array_of, in_memory_order
-from edgelint.constant_folding.casts import UnsureError
+from edgelint.constant_folding.casts import MayDifferFromTorchError
 from edgelint.constant_folding.evaluator import evaluate
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError
@@ -47,7 +47,7 @@ def folding_blocker(program: Program, value: Value) -> str | None:
     """Evaluates a value, and returns why the result cannot be trusted, if it cannot."""
     try:
         evaluate(value, lambda stored: _load(program, stored))
-    except UnsureError as error:
+    except MayDifferFromTorchError as error:
         return str(error)
     return None
 

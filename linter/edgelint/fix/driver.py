@@ -11,7 +11,7 @@ from edgelint.disk.atomic_files import Original, syncing
 from edgelint.disk.paths import open_regular
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
-from edgelint.findings.check import Check, Project, own_fault
+from edgelint.findings.check import Check, Project, internal_error
 from edgelint.fix import verdicts
 from edgelint.fix.chooser import Kind, first_at_fault
 from edgelint.fix.format import Format, Source
@@ -177,7 +177,7 @@ class _Fixer:
             try:
                 written = plan.draft.read_back(out)
             except ModelError as error:
-                message = own_fault(f"the fixed file cannot be read back: {error}")
+                message = internal_error(f"the fixed file cannot be read back: {error}")
                 raise ModelError(message) from None
             if self._format.needs_lowering:
                 return plan.outcome

@@ -68,7 +68,7 @@ def plan_fixes(
     if steps:
         outcome.before, outcome.after = untouched.deployments, outcome.deployments
     outcome.notices += [*untouched.notices, *notices_on(list(states.values()), outcome)]
-    outcome.notices += [*chooser.notices, *check.unbuilt]
+    outcome.notices += [*chooser.notices, *check.build_errors]
     if outcome.problems or not steps:
         return Plan(outcome, untouched)
     return Plan(

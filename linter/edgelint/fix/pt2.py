@@ -6,8 +6,8 @@ from typing import IO
 
 from edgelint.errors import ModelError
 from edgelint.fix.constants import Constants
-from edgelint.fix.data import DataChange, state_members, with_contiguous_samples
 from edgelint.fix.format import Draft, Format, Source, States
+from edgelint.fix.pt2_tensors import DataChange, state_members, with_contiguous_samples
 from edgelint.formats.model_file import open_model
 from edgelint.formats.pt2 import io_record
 from edgelint.formats.pt2.archive import Archive

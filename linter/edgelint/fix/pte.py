@@ -10,8 +10,8 @@ from edgelint.fix.constants import Constants
 from edgelint.fix.format import Draft, Format, Source, States
 from edgelint.fix.read_back import MismatchError, replay
 from edgelint.formats import limits
-from edgelint.formats.flat_drafts import UnknownFieldError
-from edgelint.formats.pieces import Stretch, write_pieces
+from edgelint.formats.flat_writer import UnknownFieldError
+from edgelint.formats.pieces import ByteRange, write_pieces
 from edgelint.formats.pte.program import read_pte
 from edgelint.formats.pte.writer import PteTables
 from edgelint.worker.protocol import Agreement, Step, installed_version
@@ -93,7 +93,9 @@ class _PteDraft(Draft):
     def write(self, out: IO[bytes]) -> None:
         new = (value for program in self._plans for value in program.state if value.recipe)
         files = {
-            value.state_name: Stretch(0, value.type.nbytes, self._constants[value.state_name].file)
+            value.state_name: ByteRange(
+                0, value.type.nbytes, self._constants[value.state_name].file
+            )
             for value in new
         }
         write_pieces(self._tables.pieces(self._model, self._plans, files), self._source.file, out)

@@ -25,7 +25,7 @@ def replay(
     _expect(len(written.programs) >= len(fixed.programs), "a method is missing")
     old, new = (model.programs[0].weights for model in (fixed, written))
     assert isinstance(old, PteWeights) and isinstance(new, PteWeights)
-    _expect(old.heads_of_blobs() == new.heads_of_blobs(), "a blob has other contents")
+    _expect(old.blob_sizes_and_heads() == new.blob_sizes_and_heads(), "a blob has other contents")
     is_aligned = all(map(operator.le, old.alignments_of_blobs(), new.alignments_of_blobs()))
     _expect(is_aligned, "a blob has lost its alignment")
     for wanted, actual in zip(fixed.programs, written.programs, strict=False):

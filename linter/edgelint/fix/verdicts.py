@@ -30,7 +30,7 @@ def of(agreements: Sequence[tuple[Step, Agreement]], format: Format) -> Verifica
 
 def _of_one(step: Step, agreement: Agreement, where: str) -> Verification:
     gap, tried = agreement.gap, f"{counted(agreement.inputs, 'input')} {where}"
-    if agreement.is_a_conversation:
+    if agreement.is_decoding:
         calls = f"{counted(agreement.inputs, 'call')} {where}, to the end of the context"
         largest = f"the largest difference was {gap:.3g}"
         return Verification("close", f"the results are within rounding over {calls}, and {largest}")

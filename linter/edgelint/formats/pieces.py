@@ -8,22 +8,22 @@ from edgelint.disk.paths import read_in_chunks
 from edgelint.errors import ModelError
 
 
-class Stretch(NamedTuple):
+class ByteRange(NamedTuple):
     start: int
     size: int
     file: str | None = None  # None for the file that is being fixed
 
 
-Piece = bytes | Stretch
+Piece = bytes | ByteRange
 
 
 def size_of(pieces: Iterable[Piece]) -> int:
-    return sum(piece.size if isinstance(piece, Stretch) else len(piece) for piece in pieces)
+    return sum(piece.size if isinstance(piece, ByteRange) else len(piece) for piece in pieces)
 
 
 def write_pieces(pieces: Iterable[Piece], original: IO[bytes], out: IO[bytes]) -> None:
     for piece in pieces:
-        if not isinstance(piece, Stretch):
+        if not isinstance(piece, ByteRange):
             out.write(piece)
             continue
         with open(piece.file, "rb") if piece.file else nullcontext(original) as source:

@@ -50,7 +50,7 @@ def finding_changes(outcome: Outcome) -> list[tuple[Finding, str]]:
     counts = outcome.comparison.counts
     changes = [(finding, f"{change:+5} {name_of(finding)}") for finding, change in counts]
     listed = {finding.fingerprint for finding, _ in counts}
-    grown = (finding for finding in outcome.news if finding.fingerprint not in listed)
+    grown = (finding for finding in outcome.new_findings if finding.fingerprint not in listed)
     return changes + [(finding, f"grown {name_of(finding)}") for finding in grown]
 
 

@@ -17,12 +17,12 @@ def render(report: Report) -> str:
         ("error", locations.in_repository(path), 1, "edgelint", f"{path}: {message}")
         for path, message in report.problems
     ]
-    for finding in sorted(report.news, key=lambda finding: finding.order):
+    for finding in sorted(report.new_findings, key=lambda finding: finding.order):
         level, title = _LEVELS[finding.severity], f"edgelint ({finding.rule})"
         annotations.append((level, *locations.primary(finding), title, in_full(finding)))
     for outcome in report.outcomes:
         is_worse = outcome.comparison and outcome.comparison.is_worse
-        if is_worse and all(finding.severity != "error" for finding in outcome.news):
+        if is_worse and all(finding.severity != "error" for finding in outcome.new_findings):
             path = locations.in_repository(outcome.path)
             text = f"{outcome.path} has a worse outcome"
             annotations.append(("error", path, 1, "edgelint", text))

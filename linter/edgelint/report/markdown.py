@@ -29,10 +29,14 @@ def render(report: Report, max_bytes: int = MAX_BYTES) -> str:
             body += ["", f"<details><summary>{title}</summary>", ""]
             body += [f"{'  ' * line.startswith(' ')}- {markdown(line.strip())}" for line in lines]
             body += ["", "</details>"]
-    shown = (finding for finding in report.news if report.is_verbose or not finding.is_minor)
+    shown = (
+        finding for finding in report.new_findings if report.is_verbose or not finding.is_minor
+    )
     ranked = sorted(shown, key=lambda finding: finding.order)
     body += [*_TABLE_HEAD, *map(_row, ranked)] if ranked else []
-    minor = [finding for finding in report.news if finding.is_minor and not report.is_verbose]
+    minor = [
+        finding for finding in report.new_findings if finding.is_minor and not report.is_verbose
+    ]
     if minor:
         body += ["", f"{sentences.MINOR}:", ""]
         body += [f"- `{rule}`: {text}" for rule, text in sentences.minor_lines(minor)]

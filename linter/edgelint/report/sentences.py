@@ -28,13 +28,13 @@ MINOR = "Minor, at under 1% each (--verbose shows them)"
 
 def tally(report: Report) -> str:
     checked = counted(sum(outcome.was_checked for outcome in report.outcomes), "model")
-    news = [finding for outcome in report.outcomes for finding in outcome.news]
+    new_findings = [finding for outcome in report.outcomes for finding in outcome.new_findings]
     bases = {model.comparison.base: None for model in report.outcomes if model.comparison}
     since = f" new or grown since {' and '.join(bases)}" if bases else ""
-    sentence = f"Checked {checked}: {by_severity(news)}{printable(since)}."
-    old = len(report.findings) - len(news)
+    sentence = f"Checked {checked}: {by_severity(new_findings)}{printable(since)}."
+    old = len(report.findings) - len(new_findings)
     sentence += f" As before: {counted(old, 'finding')}." if old else ""
-    by_safety = Counter(finding.fix.label for finding in news if finding.fix)
+    by_safety = Counter(finding.fix.label for finding in new_findings if finding.fix)
     ways = [f"{by_safety[kind]} {flags}" for kind, flags in _HOW_TO_FIX.items() if by_safety[kind]]
     sentence += f" Fixable: {', '.join(ways)}." if ways else ""
     silenced = sum(outcome.silenced for outcome in report.outcomes)

@@ -2,8 +2,8 @@
 
 from edgelint.findings.facts import model_facts, program_facts
 from edgelint.report.escapes import printable
-from edgelint_passes.analysis.guards import usual_nodes
 from edgelint_passes.analysis.kernels import cpu_operators
+from edgelint_passes.analysis.softmax_guards import usual_nodes
 from edgelint_passes.ir import Model
 
 _MAX_NAMED = 8

@@ -21,8 +21,12 @@ def render(report: Report) -> str:
         lines += map(printable, sentences.noise_lines(outcome))
         lines += map(printable, since_lines(outcome))
         lines += [""] if outcome.deployments else []
-        minor = [finding for finding in outcome.news if finding.is_minor and not report.is_verbose]
-        major = [finding for finding in outcome.news if not finding.is_minor]
+        minor = [
+            finding
+            for finding in outcome.new_findings
+            if finding.is_minor and not report.is_verbose
+        ]
+        major = [finding for finding in outcome.new_findings if not finding.is_minor]
         if report.is_verbose:
             major = outcome.findings
         # Consecutive findings with the same cost and help share one footer.

@@ -50,7 +50,7 @@ def _rows(outcome: Outcome, is_compared: bool) -> Iterator[tuple[tuple[int, ...]
         yield (stage,), {"cells": [outcome.path, "-", failure], "isFailing": bool(outcome.problems)}
     comparison = outcome.comparison
     earlier = {after[:2]: before for before, after in comparison.forecasts} if comparison else {}
-    for deployment, picture in zip(outcome.deployments, outcome.pictures, strict=False):
+    for deployment, picture in zip(outcome.deployments, outcome.page_graphs, strict=False):
         findings = _findings_of(outcome, picture)
         name = outcome.with_method(outcome.path, deployment)
         figures = cells(earlier.get(deployment[:2]), deployment)[: None if is_compared else -1]
@@ -80,7 +80,7 @@ def _findings_of(outcome: Outcome, picture: Json) -> list[Finding]:
 
 
 def views_of(outcome: Outcome) -> Iterator[Json]:
-    for deployment, picture in zip(outcome.deployments, outcome.pictures, strict=False):
+    for deployment, picture in zip(outcome.deployments, outcome.page_graphs, strict=False):
         findings, shown = _findings_of(outcome, picture), deployment.shown
         seen: Counter[str] = Counter()
         ids = []

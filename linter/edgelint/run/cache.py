@@ -37,7 +37,7 @@ class Cache:
         """The cached outcome, if any. Call it before the check: it notes the key for `put`."""
         settings = job.settings
         runs_more = settings.fix or settings.diff or settings.lower or settings.as_edge
-        if runs_more or settings.since or settings.draws or job.python or job.problem:
+        if runs_more or settings.since or settings.wants_page or job.python or job.problem:
             return None
         with suppress(OSError, ValueError, msgspec.DecodeError):
             key = self._keys[job.path] = self._key(job)

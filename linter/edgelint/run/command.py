@@ -33,7 +33,7 @@ def run(
         refusal = "a Python model runs only if the action is given its `python` input"
         jobs = [job._replace(problem=refusal) if job.python else job for job in jobs]
     if configs.settings("model.pt2").since or any(job.settings.since for job in jobs):
-        from edgelint.run.earlier import Past
+        from edgelint.run.base_versions import Past
 
         past = Past(configs, fetch_base)
         jobs, report.deleted = past.with_earlier_versions(jobs, named), past.deleted

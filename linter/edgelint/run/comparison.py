@@ -63,13 +63,13 @@ def compared(
 ) -> Outcome:
     """Checks two versions, each with its own settings. `files` and `both` have the older first."""
     old_settings, settings = both
-    old_settings = old_settings._replace(draws=False, baseline=settings.baseline)
+    old_settings = old_settings._replace(wants_page=False, baseline=settings.baseline)
     figures = {}
     try:
         with open_model(files[0]) as (model, _):
             old = Check(path, model, old_settings, project).run()
             if any(isinstance(budget, Growth) for budget in settings.options.budgets):
-                no_rules = settings._replace(selected=frozenset(), draws=False)
+                no_rules = settings._replace(selected=frozenset(), wants_page=False)
                 figures = Check(path, model, no_rules, project).run().figures
             old_profile, scales = profile_of(model), scales_in(model)
     except (ModelError, OSError) as error:
@@ -88,7 +88,7 @@ def compared(
         comparison = comparison._replace(
             status="unchanged" if is_same and comparison.status == "changed" else comparison.status,
             changes=[*setting_changes(old_settings, settings), *changes],
-            marks=marks_between(old_profile, new_profile) if settings.draws else {},
+            marks=marks_between(old_profile, new_profile) if settings.wants_page else {},
         )
         compare(old, new, comparison)
     return new

@@ -9,7 +9,7 @@ from itertools import product
 from edgelint.config.settings import Settings
 from edgelint.errors import ModelError
 from edgelint.findings.check import Check, Project
-from edgelint.findings.corrections import Truth
+from edgelint.findings.corrections import LoweringResult
 from edgelint.findings.deployments import deployment
 from edgelint.formats.model_file import open_model
 from edgelint.results import Attempt, Deployment, Outcome
@@ -36,7 +36,7 @@ def check_by_lowering(
     if installed is None:
         raise ModelError(f"--lower {NEEDS_TORCH}")
     asked, settings = settings.options.runtime.release, _as_installed(settings)
-    truths, notices = {}, []
+    lowered_results, notices = {}, []
     to_lower = (program for program in model.programs if not program.is_lowered)
     programs = [program.name for program in to_lower if not program.is_getter]
     fidelity = {}
@@ -55,14 +55,14 @@ def check_by_lowering(
             notices.append(f"{name} was not lowered, so this is a prediction: {error}")
             continue
         measured = truth.deployment._replace(release=installed)
-        truths[target, name] = truth._replace(deployment=measured)
+        lowered_results[target, name] = truth._replace(deployment=measured)
         if not target.runs_on_the_host:
             notices.append(f"{name} was only lowered for {target.name}, and nothing was run")
-    outcome = Check(path, model, settings, project).run(truths)
+    outcome = Check(path, model, settings, project).run(lowered_results)
     for index, facts in enumerate(outcome.deployments):
         outcome.deployments[index] = facts._replace(fidelity=fidelity.get(facts.program))
     outcome.notices += notices
-    if truths and settings.named_release and asked != settings.options.runtime.release:
+    if lowered_results and settings.named_release and asked != settings.options.runtime.release:
         notice = f"--lower uses the installed ExecuTorch {installed}, and not {asked}"
         outcome.project_notices.append(notice)
     return outcome
@@ -77,7 +77,7 @@ def _as_installed(settings: Settings) -> Settings:
     options = for_the_installed_release(settings).options
     targets = (GENERIC.most_used if target is GENERIC else target for target in settings.targets)
     first, *others = dict.fromkeys(targets)
-    return settings._replace(options=options._replace(target=first, beside=tuple(others)))
+    return settings._replace(options=options._replace(target=first, other_targets=tuple(others)))
 
 
 def _is_only_rounding(attempt: Attempt, fidelity: Fidelity | None) -> bool:
@@ -90,7 +90,9 @@ def _is_only_rounding(attempt: Attempt, fidelity: Fidelity | None) -> bool:
     return max(attempt.errors, default=1) < min(2 * 10 ** (-fidelity.worst[1] / 20), 1)
 
 
-def _truth(program: str, file: str, name: str, settings: Settings, worker: Worker) -> Truth:
+def _truth(
+    program: str, file: str, name: str, settings: Settings, worker: Worker
+) -> LoweringResult:
     options = settings.options
     with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
         attempt = worker.deploy(file, name, options.target.name, folder, options.runtime.recipe)
@@ -102,7 +104,7 @@ def _truth(program: str, file: str, name: str, settings: Settings, worker: Worke
         facts = Deployment(options.target.name, program, "lowered", attempt.outcome.value, None)
         facts = facts._replace(recipe=options.runtime.recipe.value)
         if attempt.outcome is outcomes.Outcome.FAILS_TO_LOWER or not os.path.exists(pte):
-            return Truth(attempt, facts, None)
+            return LoweringResult(attempt, facts, None)
         with open_model(pte) as (lowered, _):
             engine = Engine(lowered, settings.rules, options)
             matches = [located.match for located in engine.analyse()]
@@ -115,4 +117,4 @@ def _truth(program: str, file: str, name: str, settings: Settings, worker: Worke
         recipe=facts.recipe,
         milliseconds=attempt.milliseconds,
     )
-    return Truth(attempt, facts, matches)
+    return LoweringResult(attempt, facts, matches)

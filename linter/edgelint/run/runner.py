@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from edgelint.config.settings import Settings
 from edgelint.errors import EdgelintError, ModelError, describe
-from edgelint.findings.check import Check, Project, own_fault
+from edgelint.findings.check import Check, Project, internal_error
 from edgelint.formats.model_file import open_model
 from edgelint.project.discovery import Job
 from edgelint.results import Outcome
@@ -45,7 +45,7 @@ class Runner:
         except (EdgelintError, OSError, MemoryError) as error:
             problem = describe(error)
         except Exception as error:
-            problem = own_fault(describe(error))
+            problem = internal_error(describe(error))
         return Outcome(job.path, job.settings.fail_on, problems=[problem])
 
     def _lint(self, job: Job) -> Outcome:
@@ -62,14 +62,14 @@ class Runner:
             self._worker.use_inputs(settings.inputs if is_run else None, job.path)
         if not (job.python or settings.as_edge or settings.lower):
             return self._lint_file(job.path, settings)
-        from edgelint.run import derived
+        from edgelint.run import exported_models
 
         if job.python:
-            return derived.check_python_model(job, self.project, self._python, self._worker)
+            return exported_models.check_python_model(job, self.project, self._python, self._worker)
         lint = self._lint_by_lowering if settings.lower else self._lint_file
         outcome = lint(job.path, settings)
         if settings.as_edge and not outcome.problems:
-            derived.add_edge_findings(job, outcome, self.project, self._worker)
+            exported_models.add_edge_findings(job, outcome, self.project, self._worker)
         return outcome
 
     def _lint_by_lowering(self, path: str, settings: Settings) -> Outcome:

@@ -33,7 +33,7 @@ class Agreement(NamedTuple):
     gap: float = 0  # the largest difference
     difference: str | None = None  # how the fix broke its grade's promise
     unchecked: str | None = None  # why the runs say nothing of some fix
-    is_a_conversation: bool = False  # the inputs were the calls of one decoding
+    is_decoding: bool = False  # the inputs were the calls of one decoding
 
 
 def time_limit() -> float:

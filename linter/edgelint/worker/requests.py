@@ -53,7 +53,7 @@ class Deploy(_Request):
 
 
 class TryOnTarget(Deploy):
-    is_decoding: bool  # a fix has fused its cache, so it is run over a conversation
+    is_decoding: bool  # a fix has fused its cache, so it is run over a whole decoding
 
 
 Request = (

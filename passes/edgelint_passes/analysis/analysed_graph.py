@@ -8,9 +8,9 @@ from edgelint_passes.analysis import quantization
 from edgelint_passes.analysis.aliasing import NEVER, Aliasing, names_a_format, returns_its_input
 from edgelint_passes.analysis.constants import Constants
 from edgelint_passes.analysis.gradients import differentiable_values
-from edgelint_passes.analysis.guards import skipped_nodes
 from edgelint_passes.analysis.ranges import Ranges
 from edgelint_passes.analysis.shapes import unsure_shapes
+from edgelint_passes.analysis.softmax_guards import skipped_nodes
 from edgelint_passes.analysis.zero_signs import sign_sensitive_values
 from edgelint_passes.ir import FLOAT32, Dialect, Graph, Node, Op, Program, Value, sizes
 
@@ -85,7 +85,7 @@ class AnalysedGraph:
     def _differentiable(self) -> set[Value]:
         return differentiable_values(self.ir, self.aliasing, is_subgraph=not self.is_outermost)
 
-    def of_the_program(self, analysis: Callable[[Program], T]) -> T:
+    def program_analysis(self, analysis: Callable[[Program], T]) -> T:
         """The cached result of an analysis of the whole program, such as one target needs."""
         if analysis not in self._of_the_program:
             self._of_the_program[analysis] = analysis(self.program)

@@ -9,7 +9,7 @@ from edgelint_passes.ir import BOOL, Node, Op, Value
 _ALWAYS, _ZERO, _BLOCKED = Range(1, 1), Range(0, 0), Range(-math.inf, -math.inf)
 
 
-def core_of(mask: Value, graph: AnalysedGraph) -> Value:
+def source_mask_of(mask: Value, graph: AnalysedGraph) -> Value:
     """The tensor that a mask is made from. If boolean, it is true where an additive mask is 0."""
     while (node := mask.producer) and not mask.must_stay and graph.can_read_later(mask, node):
         inner = _inner(node, graph)

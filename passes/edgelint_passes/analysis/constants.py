@@ -111,7 +111,7 @@ def is_exactly_rounded(node: Node) -> bool:
     return node.op in _EXACTLY_ROUNDED and node.args.get("alpha", 1) == 1
 
 
-def would_move_a_step(constant: Value, constants: Constants) -> bool:
+def could_change_rounding(constant: Value, constants: Constants) -> bool:
     """Whether its last bits could differ once it is stored, and other constants round it."""
     later = [constant] if constant.dtype.is_float else []
     for value in later:

@@ -4,9 +4,9 @@ import math
 
 from edgelint_passes.analysis.aliasing import NEVER
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-from edgelint_passes.analysis.attention_masks import core_of
+from edgelint_passes.analysis.attention_masks import source_mask_of
 from edgelint_passes.analysis.delegates import definition, outside
-from edgelint_passes.analysis.masks import LARGEST_SCORE
+from edgelint_passes.analysis.masked_rows import LARGEST_SCORE
 from edgelint_passes.analysis.weights import PRODUCTS
 from edgelint_passes.ir import BOOL, MOVES, DType, Node, Op, Value, sizes
 
@@ -68,7 +68,7 @@ def _infinite_ones(masks: list[Value], dtype: DType, graph: AnalysedGraph) -> li
         if low == -math.inf:
             infinite.append(mask)
             # Its finite elements are 0 if it comes from a boolean mask, and else may be any.
-            low = 0 if core_of(mask, graph).dtype is BOOL else dtype.low
+            low = 0 if source_mask_of(mask, graph).dtype is BOOL else dtype.low
         lowest += min(low, 0)
     return infinite if dtype.nearest(lowest) > -math.inf else None
 

@@ -27,8 +27,8 @@ def parameters(node: Node | None) -> Quantization | None:
 
 
 @lookthrough
-def round_trip(codes: Var, floats: Var) -> Expression:
-    return expressions.quantize(floats & expressions.dequantize(codes))
+def round_trip(integers: Var, floats: Var) -> Expression:
+    return expressions.quantize(floats & expressions.dequantize(integers))
 
 
 @lookthrough

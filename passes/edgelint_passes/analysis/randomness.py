@@ -8,7 +8,7 @@ from edgelint_passes.ir import Node, Op, Program, Role, Value
 
 def random_outputs(methods: Sequence[Program]) -> dict[str, set[int]]:
     """The positions of random outputs, by method. State carries randomness between methods."""
-    if not any(draws(node) for method in methods for node in method.nodes):
+    if not any(wants_page(node) for method in methods for node in method.nodes):
         return {method.name: set() for method in methods}
     random_state: set[Hashable] = set()
     while True:
@@ -18,7 +18,7 @@ def random_outputs(methods: Sequence[Program]) -> dict[str, set[int]]:
             return positions
 
 
-def draws(node: Node) -> bool:
+def wants_page(node: Node) -> bool:
     """Whether it draws random numbers in this call, as dropout does only in training."""
     if "random" not in node.operator.flags:
         return False
@@ -37,7 +37,7 @@ def _random_outputs_of(method: Program, random_state: set[Hashable]) -> set[int]
     for node in graph:
         inner = (n for branch in node.subgraphs for sub in branch.with_subgraphs() for n in sub)
         reads_random = any(memory[value] in random for value in node.inputs)
-        if is_on_a_random_path or reads_random or draws(node) or any(map(draws, inner)):
+        if is_on_a_random_path or reads_random or wants_page(node) or any(map(wants_page, inner)):
             random.update(memory[value] for value in (*node.outputs, *_may_write(node)))
             is_on_a_random_path |= node.op is Op.JUMP
     returned = [type(value) is Value and memory[value] in random for value in graph.outputs]

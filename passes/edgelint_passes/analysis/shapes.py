@@ -20,11 +20,12 @@ def unsure_shapes(graph: Graph, given: bool = False) -> set[Value]:
 def _may_drop_a_dynamic_size(squeeze: Node) -> bool:
     shape, named = squeeze.input.shape, squeeze.args.get("dim")
     dims = range(len(shape)) if named is None else named if type(named) is list else [named]
-    return any(
-        type(dim) is not int or not -len(shape) <= dim < len(shape) or sizes.may_be_one(shape[dim])
-        for dim in dims
-        if not squeeze.input.type.is_static and (type(dim) is not int or shape[dim:][:1] != (1,))
-    )
+    if squeeze.input.type.is_static:
+        return False
+    if any(type(dim) is not int or not -len(shape) <= dim < len(shape) for dim in dims):
+        return True
+    # A .pte marks a size of 1 as dynamic too, and its runtime refuses a change of rank.
+    return any(sizes.may_be_one(shape[dim]) and sizes.bounds(shape[dim])[1] > 1 for dim in dims)
 
 
 def order_of(node: Node) -> list[int]:

@@ -136,7 +136,7 @@ class Builder:
         if not self._copy or wanted.is_channels_last:
             # Even the stride of a size of 1 can decide whether a pool answers in channels-last.
             pools_alike = x.type.suggested_order == wanted.suggested_order
-            is_alike = pools_alike and x.type.places_alike(wanted)
+            is_alike = pools_alike and x.type.has_same_strides(wanted)
             return x if is_alike else self.clone(x, wanted.dim_order)
         # An edge clone takes two orders only. One channel gives a third, though it is stored last.
         order = wanted.suggested_order

@@ -24,7 +24,7 @@ def is_allowed(edits: Sequence[Edit], graph: AnalysedGraph) -> bool:
     if not graph.program.is_lowered and any(map(_lets_a_view_read_a_weight, edits)):
         return False
     # A rule about the whole program sees the nodes of its branches, and not their analyses.
-    if graph.is_outermost and not graph.of_the_program(_inner_values).isdisjoint(_touched(edits)):
+    if graph.is_outermost and not graph.program_analysis(_inner_values).isdisjoint(_touched(edits)):
         return False
     return not graph.unsure_shapes or graph.unsure_shapes.isdisjoint(_touched(edits))
 

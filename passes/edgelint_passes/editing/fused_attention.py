@@ -10,7 +10,7 @@ from itertools import count
 from typing import NamedTuple
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-from edgelint_passes.analysis.attention_masks import core_of
+from edgelint_passes.analysis.attention_masks import source_mask_of
 from edgelint_passes.analysis.caches import first_position
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.editing.attention import opened
@@ -114,7 +114,7 @@ def fused(
     batch, query_heads, length, depth = query.shape
     heads = sizes.example(cache.shape[3 - keys.dim])
     context, group = cache.shape[keys.dim], sizes.divided(query_heads, heads)
-    mask = core_of(args["attn_mask"], graph)
+    mask = source_mask_of(args["attn_mask"], graph)
     if group is None or length != keys.positions.shape[0] or sizes.product(mask.shape[:-2]) != 1:
         return None
     added = divisor = None

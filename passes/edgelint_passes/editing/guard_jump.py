@@ -8,7 +8,7 @@ end:
 
 import math
 
-from edgelint_passes.analysis.guards import guard_nodes
+from edgelint_passes.analysis.softmax_guards import guard_nodes
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
 from edgelint_passes.ir import BOOL, Node, Op, Value

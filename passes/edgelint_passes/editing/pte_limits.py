@@ -29,7 +29,9 @@ def fits_the_file(edits: Sequence[Edit], graph: AnalysedGraph) -> bool:
     pte = graph.program.pte
     if pte is None or pte.blocker:
         return False
-    if pte.ties and not set(pte.ties.values()).isdisjoint(map(base_of, newly_read(edits))):
+    if pte.possible_views and not set(pte.possible_views.values()).isdisjoint(
+        map(base_of, newly_read(edits))
+    ):
         return False  # an opaque delegate may write over it
     return all(map(_Limits(edits, graph, pte).fits, edits))
 
@@ -92,7 +94,7 @@ class _Limits:
                 return False
         if self._graph.output in users:
             is_the_apps_memory = self._graph.ir.outputs.index(old) in pte.unplanned_outputs
-            is_shared = base_of(new) is not new or _is_viewed(new) or new in pte.ties
+            is_shared = base_of(new) is not new or _is_viewed(new) or new in pte.possible_views
             is_its_own = new.producer and not is_shared
             can_move_there = is_its_own and not (_is_viewed(old) or _reaches_a_delegate(new.users))
             return self._has_memory(new) and (bool(can_move_there) or not is_the_apps_memory)

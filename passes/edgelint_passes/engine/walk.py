@@ -81,7 +81,7 @@ class Engine:
 
     def _time(self, match: Match, graph: Context) -> tuple[float | None, float]:
         rule = RULES[match.rule]
-        is_timed = graph.is_forecast_sure or graph.target is GENERIC
+        is_timed = graph.has_own_forecast or graph.target is GENERIC
         if not (is_timed and rule.impact.is_time) or match.variant.outcome or self.faults:
             return None, 0
         try:
@@ -152,7 +152,7 @@ def _vetted(match: Match, graph: Context) -> Match | None:
     blocker = graph.target.blocker_of(pattern, own.edits, graph)
     if is_allowed(own.edits, graph) and (blocker is None or blocker.is_only_slower):
         fix = Fix.unsafe(own.edits, blocker.reason) if blocker else own
-        others = graph.options.beside
+        others = graph.options.other_targets
         reasons = (blocker_for_another_target(match, fix, other, graph) for other in others)
         reason = next(filter(None, reasons), None)
         return match._replace(fix=None if reason else fix, held_back=reason)

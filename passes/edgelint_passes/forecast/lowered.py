@@ -9,7 +9,7 @@ from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering import kernels
 from edgelint_passes.lowering.backend import Backend
-from edgelint_passes.lowering.conditions import Answers
+from edgelint_passes.lowering.conditions import ConditionCache
 from edgelint_passes.lowering.kernel_faults import FAULTS
 from edgelint_passes.lowering.outcomes import Cause, Refusal
 from edgelint_passes.lowering.runtime import Recipe, Runtime
@@ -23,7 +23,7 @@ class Lowered(Forecast):
 
     def __init__(self, source: AnalysedGraph, target: Target, runtime: Runtime) -> None:
         super().__init__(source, target, runtime)
-        self.graph, fault = source.ir, Answers(FAULTS, runtime.release)
+        self.graph, fault = source.ir, ConditionCache(FAULTS, runtime.release)
         self._running = dict.fromkeys(node for node in self.nodes if node.op is not Op.DELEGATE)
         for node in self._running:
             self._add(node, kernels.missing_kernel(node.operator, runtime, is_lowered=True))

@@ -66,7 +66,7 @@ def elementwise(operands: Sequence[Operand], dtype: DType) -> TensorType:
         # With nothing to broadcast, torch takes the first common layout that fits them all.
         usual = [result, result.packed(CHANNELS_LAST)] if len(shape) == 4 else [result]
         for layout in usual:
-            if all(tensor.places_alike(layout) for tensor in tensors):
+            if all(tensor.has_same_strides(layout) for tensor in tensors):
                 return layout
         if tensors[0].is_dense and len({tensor.strides for tensor in tensors}) == 1:
             return result._replace(strides=tensors[0].strides)

@@ -55,12 +55,12 @@ class TensorType(NamedTuple):
         """Whether it is 4-D and channels-last. False if sizes of 1 make it contiguous too."""
         if len(self.shape) != 4 or self.strides[3] == 1:
             return False
-        return self.is_channels_last and not self.places_alike(self.packed())
+        return self.is_channels_last and not self.has_same_strides(self.packed())
 
     @property
     def is_dense(self) -> bool:
         """Whether it fills its memory, with no gap and no element shared."""
-        return self.places_alike(self.packed(self.dim_order))
+        return self.has_same_strides(self.packed(self.dim_order))
 
     @property
     def suggested_order(self) -> list[int]:
@@ -92,13 +92,13 @@ class TensorType(NamedTuple):
             return False
         if self.strides == other.strides:
             return True
-        return self.places_alike(other) and self.dim_order == other.dim_order
+        return self.has_same_strides(other) and self.dim_order == other.dim_order
 
     def matches(self, other: "TensorType") -> bool:
         """Whether no operator could tell the two types apart."""
         return self.dtype is other.dtype and self.device == other.device and self.same_layout(other)
 
-    def places_alike(self, other: "TensorType") -> bool:
+    def has_same_strides(self, other: "TensorType") -> bool:
         """Whether two types of one shape have equal strides, ignoring dimensions of size 1."""
         steps = zip(self.shape, self.strides, other.strides, strict=True)
         return all(size == 1 or mine == theirs for size, mine, theirs in steps)

@@ -27,7 +27,7 @@ class Medium(Enum):
     ARCHIVE = "archive"  # a .pt2 that `--fix` rewrites
     LIVE = "live"  # a program in memory, which the passes fix
     DERIVED = "derived"  # exported or converted for this check alone
-    PTE = "shipped"  # a .pte, which `--fix` rewrites within its kernels and its arenas
+    PTE = "pte"  # a .pte, which `--fix` rewrites within its kernels and its arenas
     RECORD = "record"  # a lowered .pt2 or an ETRecord: never rewritten
 
 

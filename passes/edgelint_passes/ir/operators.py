@@ -86,7 +86,7 @@ class Operator:
         return self.full_name.partition(".")[0]
 
     @property
-    def is_tuned(self) -> bool:
+    def is_llm_kernel(self) -> bool:
         """Whether it is one of ExecuTorch's LLM kernels, which are meant to run on the CPU."""
         return self.namespace == "llama"
 

@@ -48,7 +48,7 @@ class PteMethod:
         self.scratch: dict[Node, list[Value]] = {}  # each delegate call's scratch tensors
         self.kernels: dict[Operator, set[DType]] = {}  # with the dtypes that each is called with
         # An opaque call's argument at another tensor's place may be its view, or may overwrite it.
-        self.ties: dict[Value, Value] = {}
+        self.possible_views: dict[Value, Value] = {}
         self.merged: list[Sequence[Value]] = []  # equal weights, of which a fix keeps one
         self.has_constants = False  # it has a table of constants, to which a fix can add
         self.is_bundled = False

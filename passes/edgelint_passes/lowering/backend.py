@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from edgelint_passes.ir import Graph, Node
-from edgelint_passes.lowering.conditions import Answers, Faults, Supports
+from edgelint_passes.lowering.conditions import ConditionCache, Faults, Supports
 from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.kernels import functional_name
 from edgelint_passes.lowering.outcomes import Failure, Refusal
@@ -27,16 +27,16 @@ class Backend:
     supports: ClassVar[Supports] = Supports()
     faults: ClassVar[Faults] = Faults()  # known failures of the nodes that it delegates
     kept: ClassVar[frozenset[str]] = frozenset()  # operators that it asks not to decompose
-    checks_the_dialect: ClassVar[tuple[Recipe, ...]] = (Recipe.DEFAULT, Recipe.BACKEND)
+    checks_ir_validity: ClassVar[tuple[Recipe, ...]] = (Recipe.DEFAULT, Recipe.BACKEND)
     enters_branches: ClassVar[bool] = False  # its partitioner looks into `cond`
     arena_padding: ClassVar[int] = 0
     unknown: ClassVar[str | None] = None  # what cannot be predicted, so success is never claimed
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime, self.release = runtime, runtime.release
-        self._refusal = Answers(self.supports, runtime.release)
+        self._refusal = ConditionCache(self.supports, runtime.release)
         self._lacks: dict[str, Refusal | None] = {}
-        self.fault = Answers(self.faults, runtime.release)
+        self.fault = ConditionCache(self.faults, runtime.release)
 
     def may_keep(self, full_name: str) -> bool:
         return full_name in self.kept
@@ -45,7 +45,7 @@ class Backend:
         """Whether a `may_keep` operator stays whole. Only `node.origin` has users so far."""
         return True
 
-    def insists_on(self, node: EdgeNode) -> bool:
+    def must_delegate(self, node: EdgeNode) -> bool:
         """Whether lowering fails if the node was kept whole and is then left on the CPU."""
         return self.may_keep(node.operator.full_name) and self.keeps(node)
 

@@ -17,7 +17,7 @@ class Condition(NamedTuple):
     check: Callable[[Node], object]
     since: Release
     until: Release | None  # the first release without it
-    looks_around: bool  # it reads neighbouring nodes, so its result cannot be cached
+    reads_neighbours: bool  # it reads neighbouring nodes, so its result cannot be cached
 
     def holds_in(self, release: Release) -> bool:
         return self.since <= release and (self.until is None or release < self.until)
@@ -34,12 +34,12 @@ class Conditions(Generic[T]):
         *operators: Op | str,
         since: Release = RELEASES[0],
         until: Release | None = None,
-        looks_around: bool = False,
+        reads_neighbours: bool = False,
     ) -> Callable[[Check[T]], Check[T]]:
         def register(check: Check[T]) -> Check[T]:
             for operator in operators or [_EVERY_OPERATOR]:
                 name = operator.value if isinstance(operator, Op) else operator
-                condition = Condition(check, since, until, looks_around)
+                condition = Condition(check, since, until, reads_neighbours)
                 self._by_name.setdefault(name, []).append(condition)
             return check
 
@@ -70,7 +70,7 @@ class Conditions(Generic[T]):
         return None
 
 
-class Answers(Generic[T]):
+class ConditionCache(Generic[T]):
     """Finds the first condition that a node meets in one release, with a cache."""
 
     def __init__(self, conditions: Conditions[T], release: Release) -> None:
@@ -82,8 +82,8 @@ class Answers(Generic[T]):
         known = self._known.get(like) if like else None
         if known is None:
             about = self._conditions.about(node, self._release)
-            own = [condition for condition in about if not condition.looks_around]
-            around = [condition for condition in about if condition.looks_around]
+            own = [condition for condition in about if not condition.reads_neighbours]
+            around = [condition for condition in about if condition.reads_neighbours]
             known = self._conditions.first(node, self._release, own), around
             self._known.update({like: known} if like else {})
         result, around = known

@@ -58,7 +58,7 @@ def in_a_delegate(node: Node, speeds: Speeds, at: Chosen = None) -> float:
     is_done_ahead = node.op in (Op.DEQUANTIZE, Op.PERMUTE) and node.input.is_stored
     if is_done_ahead or node.raw is FUSED or not node.outputs:
         return 0
-    changes_layout = node.op is Op.CLONE and not node.input.type.places_alike(node.output.type)
+    changes_layout = node.op is Op.CLONE and not node.input.type.has_same_strides(node.output.type)
     return _nanoseconds(node, "permute" if changes_layout else node.operator.name, speeds, at)
 
 

@@ -14,23 +14,23 @@ class EdgeNode(Node):
     Whatever depends only on the call is computed once, and cached under it.
     """
 
-    __slots__ = ("doubt", "is_rough", "like", "origin")
+    __slots__ = ("is_approximate", "like", "origin", "unknown_reason")
 
     def __init__(
         self, operator: Operator, args: dict[str, Any], outputs: list[Value], origin: Node
     ) -> None:
         Node.__init__(self, origin.name, operator, args, outputs, origin.meta)
         self.origin, self.like = origin, self
-        self.is_rough = False  # its arguments or its shape may be those of another call
-        self.doubt: str | None = None  # what could not be predicted about it
+        self.is_approximate = False  # its arguments or its shape may be those of another call
+        self.unknown_reason: str | None = None  # what could not be predicted about it
 
-    def derived(self, operator: Operator, arguments: dict[str, Any], results: list[Value]) -> Node:
+    def derived(self, operator: Operator, args: dict[str, Any], results: list[Value]) -> Node:
         defaults = {
             name: None if default is REQUIRED else default
             for name, default in operator.defaults.items()
         }
-        node = EdgeNode(operator, defaults | arguments, results, self.origin)
-        node.is_rough, node.doubt = self.is_rough, self.doubt
+        node = EdgeNode(operator, defaults | args, results, self.origin)
+        node.is_approximate, node.unknown_reason = self.is_approximate, self.unknown_reason
         return node
 
     def become(self, operator: Operator) -> None:

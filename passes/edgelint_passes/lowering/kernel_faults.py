@@ -141,7 +141,7 @@ def antialiasing_of_a_dynamic_size(node: Node) -> Failure | None:
 # Layouts
 
 
-@fault("nonzero", looks_around=True)
+@fault("nonzero", reads_neighbours=True)
 def indices_by_column(node: Node) -> Failure | None:
     """torch lays the indices out by column, and the kernel writes them by row."""
     reason = "the kernel of nonzero writes its result in another layout than the file records"

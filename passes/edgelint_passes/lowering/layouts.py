@@ -46,7 +46,7 @@ def _gives_channels_last(node: EdgeNode, marked: set[Value]) -> bool:
         return marked.issuperset(node.inputs)
     if marked.isdisjoint(node.inputs):
         return False
-    if "pointwise" in node.operator.flags and not node.is_rough:
+    if "pointwise" in node.operator.flags and not node.is_approximate:
         tensors = [value.type for value in node.inputs if value.is_tensor]
         return inference.elementwise(tensors, node.output.dtype).is_channels_last
     return node.operator.name in _KEEP_THE_LAYOUT

@@ -6,7 +6,7 @@ from edgelint_passes.analysis import quantization
 from edgelint_passes.ir import Dialect, Graph, Node, Op, Program, Value
 from edgelint_passes.lowering import kernels, layouts, partitions, program_faults, to_executorch
 from edgelint_passes.lowering.backend import Backend, Refusals
-from edgelint_passes.lowering.conditions import Answers
+from edgelint_passes.lowering.conditions import ConditionCache
 from edgelint_passes.lowering.edge import EdgeGraph, Templates
 from edgelint_passes.lowering.edge_node import EdgeNode, drop_unused, edge_nodes_of, redirect
 from edgelint_passes.lowering.kernel_faults import FAULTS
@@ -30,7 +30,7 @@ class Lowering:
         self.may_be_wrong_earlier = False  # a hint that an earlier release miscomputes it
         self._is_edge, self._calls = program.dialect is Dialect.EDGE, 0
         self._inputs = program.graph.inputs
-        self._kernel_fault = Answers(FAULTS, self.runtime.release)
+        self._kernel_fault = ConditionCache(FAULTS, self.runtime.release)
         self._outside: list[tuple[EdgeNode, Failure]] = []
         self.failures += program_faults.failures_of(program, self.graph)
         for graph in self.graph.with_subgraphs():
@@ -40,7 +40,7 @@ class Lowering:
 
     def fails_alone(self, node: EdgeNode, is_taken: bool) -> bool:
         like, first = node.like, self.backends[0]
-        is_checked = self.runtime.recipe in first.checks_the_dialect and not self._is_edge
+        is_checked = self.runtime.recipe in first.checks_ir_validity and not self._is_edge
         is_checked = is_checked and not first.may_keep(like.operator.full_name)
         if is_checked and kernels.outside_the_dialect(like, self.runtime):
             return True
@@ -70,7 +70,7 @@ class Lowering:
     def _look_for_earlier_faults(self, graph: Graph) -> None:
         """Checks for faults fixed since, ignoring partitioning: far quicker than lowering again."""
         for faults in (FAULTS, *(backend.faults for backend in self.backends)):
-            fixed = Answers(faults.fixed_by(self.runtime.release), self.runtime.release)
+            fixed = ConditionCache(faults.fixed_by(self.runtime.release), self.runtime.release)
             failures = filter(None, (fixed(node, node.like) for node in edge_nodes_of(graph)))
             self.may_be_wrong_earlier |= any(f.outcome is Outcome.WRONG_RESULTS for f in failures)
 
@@ -83,15 +83,15 @@ class Lowering:
                 failure = kernels.outside_the_dialect(node, self.runtime)
                 is_not_core = failure and failure.cause is Cause.KERNEL
                 is_exempt = is_not_core and first.may_keep(node.operator.full_name)
-                known[node.like] = None if is_exempt or node.like.doubt else failure
+                known[node.like] = None if is_exempt or node.like.unknown_reason else failure
             if failure := known[node.like]:
                 self._outside.append((node, failure))
 
     def _judge_the_dialect(self) -> None:
         """Reports what the edge dialect check refuses, unless the recipe skips that check."""
         recipe, failing = self.runtime.recipe, {node for node, _ in self.failures}
-        is_checked = all(recipe in backend.checks_the_dialect for backend in self.backends)
-        has_a_way = any(len(backend.checks_the_dialect) == 1 for backend in self.backends)
+        is_checked = all(recipe in backend.checks_ir_validity for backend in self.backends)
+        has_a_way = any(len(backend.checks_ir_validity) == 1 for backend in self.backends)
         for edge_node, failure in self._outside:
             is_about_dtypes = failure.cause is Cause.ARGUMENTS
             if is_checked:
@@ -118,7 +118,7 @@ class Lowering:
         self._note_calls(calls, backend)
         if backend is self.backends[-1] and not self._is_edge:
             for node in nodes:
-                if node in refusals and self.backends[0].insists_on(node):
+                if node in refusals and self.backends[0].must_delegate(node):
                     self._note(node, left_whole(node, refusals[node], is_closed))
         self.refusals |= refusals
         if backend is self.backends[0]:
@@ -145,7 +145,9 @@ class Lowering:
         for node in edge_nodes_of(graph):
             if node.like not in missing:
                 lacking = kernels.missing_kernel(node.operator, self.runtime, is_lowered=False)
-                missing[node.like] = unknown(node.like.doubt) if node.like.doubt else lacking
+                missing[node.like] = (
+                    unknown(node.like.unknown_reason) if node.like.unknown_reason else lacking
+                )
             if failure := missing[node.like]:
                 self._note(node, failure)
             elif failure := fault(node, node.like):
@@ -154,7 +156,7 @@ class Lowering:
     def _note(self, node: Node, failure: Failure, is_about_arguments: bool = False) -> bool:
         """Records the failure if it applies, and says so. Rough arguments prove no failure."""
         assert isinstance(node, EdgeNode)
-        if is_about_arguments and node.like.is_rough:
+        if is_about_arguments and node.like.is_approximate:
             return False
         if holds := failure.holds_in(self.runtime.release):
             self.failures.append((node.origin, failure))
@@ -176,6 +178,6 @@ def _fold_round_trips(graph: Graph) -> None:
     for node in quantizes:
         found, using = quantization.round_trip.at(node), quantization.parameters(node)
         if found and using and using == quantization.parameters(found.node("floats")):
-            redirect(node.output, found["codes"])
+            redirect(node.output, found["integers"])
     if quantizes:
         drop_unused(graph)

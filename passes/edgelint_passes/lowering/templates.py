@@ -65,11 +65,13 @@ class Decomposer:
         try:
             results = self._decompose(call, 0, may_be_kept)
         except TooLongError:
-            call.doubt = f"what {node.operator.title} becomes, as it is too long to unroll here"
+            call.unknown_reason = (
+                f"what {node.operator.title} becomes, as it is too long to unroll here"
+            )
             self._final, results = [(call, False)], outputs
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
             # Arguments that no decomposition here foresees, or that torch itself would refuse.
-            call.doubt = f"how {node.operator.title} decomposes with these arguments"
+            call.unknown_reason = f"how {node.operator.title} decomposes with these arguments"
             self._final, results = [(call, False)], outputs
         return self._template(inputs, results)
 
@@ -127,5 +129,5 @@ def _as_lowered(node: EdgeNode) -> EdgeNode:
 
     args, outputs = with_values(node.args, packed), list(map(packed, node.outputs))
     like = EdgeNode(node.operator, args, outputs, node.origin)
-    like.is_rough, like.doubt = node.is_rough, node.doubt
+    like.is_approximate, like.unknown_reason = node.is_approximate, node.unknown_reason
     return like

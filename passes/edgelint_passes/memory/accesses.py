@@ -96,7 +96,7 @@ class Accesses:
                 self._pointed_at[value] = self._pointed([base])
                 self._add(value, self.block_of.get(base), is_a_view=True)
             else:
-                tie = self._pte.ties.get(value)
+                tie = self._pte.possible_views.get(value)
                 self._add(value, self.block_of.get(tie) if tie else None)
 
     def _add(self, value: Value, block: int | None, is_a_view: bool = False) -> None:
@@ -119,8 +119,12 @@ class Accesses:
         scratch = self._set_of(self._pte.scratch.get(node, ()))
         if node.op in (Op.MOVE, Op.POINTING_VIEW):  # it copies a pointer
             return Step(node, NONE, given | self._pointed(node.inputs), NONE, NONE, successors)
-        ties, filled = self._pte.ties, given & self._row_by_row
-        fresh = self._set_of(v for v in node.outputs if v not in ties) if ties else results
+        possible_views, filled = self._pte.possible_views, given & self._row_by_row
+        fresh = (
+            self._set_of(v for v in node.outputs if v not in possible_views)
+            if possible_views
+            else results
+        )
         defines = fresh - given | given & self._scratch | scratch - results
         writes = results | defines | (NONE if node.operator.is_known else filled)
         may_read = self._pointed(node.inputs) | filled | results - defines - given

@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import accumulate
 from operator import or_
 
-MOST_ALIGNMENT = 2**16  # that data in a file is taken to need: the largest size of a page
+MAX_ALIGNMENT = 2**16  # that data in a file is taken to need: the largest size of a page
 _MAX_STACKED = 128  # regions. Later ones are the smallest, and looking into all would be slow.
 _MAX_BLOCK_STEPS = 10**6  # the spans' lengths together, which the greedy plan's time follows
 

@@ -11,7 +11,7 @@ from edgelint_passes.memory.first_fit import ByteRanges, FirstFit
 from edgelint_passes.memory.lifetimes import Lifetime, lifetimes_in, spans_in
 from edgelint_passes.memory.offsets import aligned, alignment_of, greedy_offsets
 
-_USUAL_ALIGNMENT, _MOST_ALIGNMENT, _FIRST_ARENA = 16, 4096, 1
+_USUAL_ALIGNMENT, _MAX_ALIGNMENT, _FIRST_ARENA = 16, 4096, 1
 _NOWHERE = Place(0, 2**63, 0)
 # The position of an input, and of an output that lies on it. None stands for any other tensor.
 Overlap = tuple[int, int | None]
@@ -118,7 +118,7 @@ class _Planner:
     def _layout(self, arena: int, order: Sequence[int]) -> dict[int, int]:
         pte, sizes = self._pte, self._sizes
         old_offsets = (place.offset for place in pte.places.values() if place.arena == arena)
-        free = FirstFit(len(self._accesses.steps), alignment_of(old_offsets, _MOST_ALIGNMENT))
+        free = FirstFit(len(self._accesses.steps), alignment_of(old_offsets, _MAX_ALIGNMENT))
         state = ByteRanges((p.offset, p.end) for p in pte.persistent if p.arena == arena)
         offsets: dict[int, int] = {}
         for block in order:

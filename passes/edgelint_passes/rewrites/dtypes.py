@@ -18,13 +18,13 @@ _MIXED_DTYPES = (kernel_faults.norm_of_two_dtypes, kernel_faults.integers_plus_a
 _INTEGER_RELU = (tosa.relu_of_integers, coreml.relu_of_integers)
 
 
-@rewrite(ANY_OPERATOR, Grade.SAFE, mends=kernel_faults.cast_without_blocking)
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=kernel_faults.cast_without_blocking)
 def blocking_cast(node: Node, build: Builder) -> Result:
     require(node.args.get("non_blocking"))
     return {"non_blocking": False}
 
 
-@rewrite(ANY_OPERATOR, Grade.SAFE, mends=tosa.logic_of_numbers)
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=tosa.logic_of_numbers)
 def logic_of_booleans(node: Node, build: Builder) -> Result:
     numbers = {n: x for n, x in node.args.items() if type(x) is Value and x.dtype is not BOOL}
     require(numbers and node.output.dtype is BOOL and not node.operator.writes)
@@ -36,7 +36,7 @@ def _grade_of_widening(node: Node, graph: AnalysedGraph) -> Grade:
     return Grade.ROUNDING if has_floats else Grade.SAFE
 
 
-@rewrite(ANY_OPERATOR, _grade_of_widening, mends=(refused_dtypes, *_MIXED_DTYPES))
+@rewrite(ANY_OPERATOR, _grade_of_widening, avoids=(refused_dtypes, *_MIXED_DTYPES))
 def in_wider_numbers(node: Node, build: Builder) -> Result:
     """Computes in a wider dtype. The cast is exact, and the result is rounded once."""
     tensors = [x for x in (*node.inputs, *node.outputs) if x.is_tensor]
@@ -55,7 +55,7 @@ def _risk_of_float32(node: Node, graph: AnalysedGraph) -> Unsafe:
     return Unsafe(f"{node.operator.title} computes in float32, which keeps {kept}")
 
 
-@rewrite(ANY_OPERATOR, _risk_of_float32, mends=(refused_dtypes, *_INTEGER_RELU))
+@rewrite(ANY_OPERATOR, _risk_of_float32, avoids=(refused_dtypes, *_INTEGER_RELU))
 def in_float32(node: Node, build: Builder) -> Result:
     wide = {x.dtype for x in node.inputs} & {FLOAT64, INT32, INT64}
     return _computed_in(FLOAT32, wide, node, build)

@@ -24,13 +24,13 @@ from edgelint_passes.targets.xnnpack import faults as xnnpack
 _SHIFTS = ("__rshift__", "bitwise_right_shift", "__lshift__", "bitwise_left_shift")
 
 
-@rewrite(Op.RELU, Grade.SAFE, mends=(tosa.relu_of_integers, coreml.relu_of_integers))
+@rewrite(Op.RELU, Grade.SAFE, avoids=(tosa.relu_of_integers, coreml.relu_of_integers))
 def relu_by_maximum(node: Node, build: Builder) -> Result:
     require(not node.operator.writes)
     return build.maximum(node.input, build.full([], 0, node.input.dtype))
 
 
-@rewrite(Op.PRELU, Grade.SAFE, mends=xnnpack.prelu_of_no_image)
+@rewrite(Op.PRELU, Grade.SAFE, avoids=xnnpack.prelu_of_no_image)
 def prelu_by_where(node: Node, build: Builder) -> Result:
     x, weight = node.inputs
     slope = build.reshape(weight, [weight.type.numel, *[1] * (len(x.shape) - 2)] if x.shape else [])
@@ -40,7 +40,7 @@ def prelu_by_where(node: Node, build: Builder) -> Result:
     return build.where(is_positive, x, build.mul(scaled, slope))
 
 
-@rewrite(_SHIFTS, Grade.SAFE, mends=missing_kernel)
+@rewrite(_SHIFTS, Grade.SAFE, avoids=missing_kernel)
 def shift_by_arithmetic(node: Node, build: Builder) -> Result:
     x, places = node.args.values()
     require(type(x) is Value and type(places) is int and 0 <= places < x.dtype.bits - 1)
@@ -51,7 +51,7 @@ def shift_by_arithmetic(node: Node, build: Builder) -> Result:
     return build.op("div.Tensor_mode", result, x, factor, rounding_mode="floor")
 
 
-@rewrite(ANY_OPERATOR, Grade.SAFE, mends=kernel_faults.size_that_the_runtime_cannot_compute)
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=kernel_faults.size_that_the_runtime_cannot_compute)
 def power_of_a_size(node: Node, build: Builder) -> Result:
     require(node.operator.name == "scalar_pow")
     base, exponent = node.args.values()

@@ -28,7 +28,7 @@ _REFUSED = (
 )
 
 
-@rewrite(Op.ABS, Grade.ROUNDING, mends=refused_dtypes)
+@rewrite(Op.ABS, Grade.ROUNDING, avoids=refused_dtypes)
 def magnitude(node: Node, build: Builder) -> Result:
     """`abs` of a complex tensor. The transform keeps its kernel, which is faster than a product."""
     require(node.input.dtype.is_complex)
@@ -40,8 +40,8 @@ def magnitude(node: Node, build: Builder) -> Result:
     return _hypotenuse(real, imaginary, build)
 
 
-@rewrite((*_FORWARD, *_BACKWARD, *_OF_COMPLEX_NUMBERS), Grade.ROUNDING, mends=missing_kernel)
-@rewrite(ANY_OPERATOR, Grade.ROUNDING, mends=_REFUSED)
+@rewrite((*_FORWARD, *_BACKWARD, *_OF_COMPLEX_NUMBERS), Grade.ROUNDING, avoids=missing_kernel)
+@rewrite(ANY_OPERATOR, Grade.ROUNDING, avoids=_REFUSED)
 def in_real_numbers(node: Node, build: Builder) -> Result:
     """Rewrites all that lies between real numbers going in and real numbers coming out."""
     parts, edits = dict[Value, Pair](), list[Edit]()

@@ -13,14 +13,14 @@ from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 
 
-@rewrite(Op.NARROW, Grade.SAFE, mends=kernel_faults.narrow_from_the_end)
+@rewrite(Op.NARROW, Grade.SAFE, avoids=kernel_faults.narrow_from_the_end)
 def narrow_by_slicing(node: Node, build: Builder) -> Result:
     x, dim, start = node.input, node.args["dim"], node.args["start"]
     require(not node.inputs[1:] and isinstance(size := x.shape[dim], int) and size > 0)
     return build.clone(build.slice(x, dim, start % size, node.args["length"]))
 
 
-@rewrite(ANY_OPERATOR, Grade.SAFE, mends=split_of_a_dynamic_batch)
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=split_of_a_dynamic_batch)
 def split_by_slicing(node: Node, build: Builder) -> Result:
     require(node.operator.aliases and not node.inputs[1:] and len(node.outputs) > 1)
     require("dim" in node.args and len(node.input.shape) == len(node.output.shape))
@@ -35,7 +35,7 @@ def split_by_slicing(node: Node, build: Builder) -> Result:
 @rewrite(
     Op.SLICE,
     Grade.SAFE,
-    mends=(xnnpack.slice_to_another_scale, xnnpack.slice_of_what_leaves_the_call),
+    avoids=(xnnpack.slice_to_another_scale, xnnpack.slice_of_what_leaves_the_call),
 )
 def slice_by_splitting(node: Node, build: Builder) -> Result:
     """Takes the slice from a split, which XNNPACK leaves on the CPU."""
@@ -50,7 +50,7 @@ def slice_by_splitting(node: Node, build: Builder) -> Result:
     return [*build.insert(node), Redirect(node.output, piece), Remove(node)]
 
 
-@rewrite(Op.GATHER, Grade.SAFE, mends=coreml.gather)
+@rewrite(Op.GATHER, Grade.SAFE, avoids=coreml.gather)
 def gather_from_a_slice(node: Node, build: Builder) -> Result:
     x, index = node.input, node.args["index"]
     for dim, size in enumerate(index.shape):
@@ -58,13 +58,13 @@ def gather_from_a_slice(node: Node, build: Builder) -> Result:
     return {"self": x}
 
 
-@rewrite(ANY_OPERATOR, Grade.SAFE, mends=kernel_faults.narrow_index)
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=kernel_faults.narrow_index)
 def index_of_int64(node: Node, build: Builder) -> Result:
     require(node.args.get("index") and node.args["index"].dtype is not INT64)
     return {"index": build.cast(node.args["index"], INT64)}
 
 
-@rewrite("masked_select", Grade.SAFE, mends=missing_kernel)
+@rewrite("masked_select", Grade.SAFE, avoids=missing_kernel)
 def index_by_the_mask(node: Node, build: Builder) -> Result:
     shape = inference.broadcast([x.shape for x in node.inputs])
     whole = (x if x.shape == shape else build.expand(x, shape) for x in node.inputs)
@@ -72,7 +72,7 @@ def index_by_the_mask(node: Node, build: Builder) -> Result:
     return build.op("index.Tensor", node.output.type, x, [mask])
 
 
-@rewrite(("bucketize", "searchsorted"), Grade.SAFE, mends=missing_kernel)
+@rewrite(("bucketize", "searchsorted"), Grade.SAFE, avoids=missing_kernel)
 def binary_search(node: Node, build: Builder) -> Result:
     """Unrolls torch's own binary search, so NaN and unsorted boundaries give the same results."""
     args = node.args
@@ -95,7 +95,7 @@ def binary_search(node: Node, build: Builder) -> Result:
     return build.to(build.reshape(low, node.output.shape), node.output.dtype)
 
 
-@rewrite(ANY_OPERATOR, Grade.SAFE, mends=coreml.pixel_unshuffle)
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=coreml.pixel_unshuffle)
 def unshuffle_by_reshaping(node: Node, build: Builder) -> Result:
     require("downscale_factor" in node.args)
     (*batch, height, width), side = node.output.shape, node.args["downscale_factor"]

@@ -16,7 +16,7 @@ from edgelint_passes.targets.xnnpack import faults as xnnpack
 from edgelint_passes.targets.xnnpack.shared_layers import shared_by_two_layers
 
 
-@rewrite(Op.ADDMM, Grade.ROUNDING, mends=xnnpack.scaled_product)
+@rewrite(Op.ADDMM, Grade.ROUNDING, avoids=xnnpack.scaled_product)
 def product_and_scales(node: Node, build: Builder) -> Result:
     args = node.args
     require(args["beta"] != 0)
@@ -24,7 +24,7 @@ def product_and_scales(node: Node, build: Builder) -> Result:
     return build.add(build.mul(product, args["alpha"]), build.mul(node.input, args["beta"]))
 
 
-@rewrite(Op.LINEAR, Grade.ROUNDING, mends=left_whole)
+@rewrite(Op.LINEAR, Grade.ROUNDING, avoids=left_whole)
 def linear_as_a_product(node: Node, build: Builder) -> Result:
     require(len(node.args["weight"].shape) == 2)
     x, weight, bias = weights.operands_of(node)
@@ -49,7 +49,7 @@ def product_by_bmm(node: Node, build: Builder) -> Result:
     return build.sub(product, build.unary(Op.NEG, bias)) if bias else product
 
 
-@rewrite(Op.CONVOLUTION, Grade.ROUNDING, mends=kernel_faults.convolution_of_volumes)
+@rewrite(Op.CONVOLUTION, Grade.ROUNDING, avoids=kernel_faults.convolution_of_volumes)
 def sum_of_planes(node: Node, build: Builder) -> Result:
     """One Conv2d for each depth of the kernel, with the result's depths as its batch."""
     args, x = node.args, node.input
@@ -72,7 +72,7 @@ def sum_of_planes(node: Node, build: Builder) -> Result:
     return build.transpose(total, 1, 2)
 
 
-@rewrite(Op.BATCH_NORM, Grade.ROUNDING, mends=xnnpack.leading_digit)
+@rewrite(Op.BATCH_NORM, Grade.ROUNDING, avoids=xnnpack.leading_digit)
 def weights_by_other_names(node: Node, build: Builder) -> Result:
     before = node.input.made_by(Op.CONVOLUTION, Op.LINEAR)
     edits: list[Edit] = []
@@ -84,7 +84,7 @@ def weights_by_other_names(node: Node, build: Builder) -> Result:
     return edits
 
 
-@rewrite(tuple(weights.HEAVY), Grade.ROUNDING, mends=shared_by_two_layers)
+@rewrite(tuple(weights.HEAVY), Grade.ROUNDING, avoids=shared_by_two_layers)
 def weights_of_its_own(node: Node, build: Builder) -> Result:
     _, weight, bias = weights.operands_of(node)
     name, shared = ("weight", weight) if len(weight.shape) == 3 else ("bias", bias)

@@ -31,7 +31,7 @@ def _grade_of_a_copy(node: Node, graph: AnalysedGraph) -> Grade | Unsafe:
     return Unsafe("a result no longer shares an input's memory") if is_returned else Grade.SAFE
 
 
-@rewrite(ANY_OPERATOR, _grade_of_a_copy, mends=_NEEDS_CONTIGUOUS)
+@rewrite(ANY_OPERATOR, _grade_of_a_copy, avoids=_NEEDS_CONTIGUOUS)
 def contiguous_operands(node: Node, build: Builder) -> Result:
     require(build.graph.dialect is not Dialect.EDGE)
     require(not node.operator.writes and node.op is not Op.CLONE)
@@ -48,14 +48,14 @@ def contiguous_operands(node: Node, build: Builder) -> Result:
     }
 
 
-@rewrite((Op.CLONE, Op.CAST), Grade.SAFE, mends=coreml.layout)
+@rewrite((Op.CLONE, Op.CAST), Grade.SAFE, avoids=coreml.layout)
 def layout_by_permuting(node: Node, build: Builder) -> Result:
     require(node.output.is_channels_last)
     require(not node.input.is_channels_last and build.graph.dialect is not Dialect.EDGE)
     return build.clone(build.to(node.input, node.output.dtype), node.output.type.dim_order)
 
 
-@rewrite(Op.CONVOLUTION, Grade.ROUNDING, mends=_WEIGHT_LAYOUT)
+@rewrite(Op.CONVOLUTION, Grade.ROUNDING, avoids=_WEIGHT_LAYOUT)
 def contiguous_weight(node: Node, build: Builder) -> Result:
     weight, result = node.args["weight"], node.output.type
     require(weight.is_channels_last)
@@ -63,7 +63,7 @@ def contiguous_weight(node: Node, build: Builder) -> Result:
     return tuple(build.repeated([laid_out], weight=build.stored(build.clone(weight))))
 
 
-@rewrite(ANY_OPERATOR, Grade.SAFE, mends=_RANK_TOO_HIGH)
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=_RANK_TOO_HIGH)
 def as_a_vector(node: Node, build: Builder) -> Result:
     """Computes on flattened tensors, with `as_strided`: XNNPACK would take a view and fail too."""
     result, tensors = node.output, [x for x in node.inputs if x.is_tensor]
@@ -89,6 +89,6 @@ def as_a_vector(node: Node, build: Builder) -> Result:
     return build.replace(node, seen_as(vector, result.shape))
 
 
-@rewrite(Op.PERMUTE, Grade.SAFE, mends=xnnpack.permute_of_a_scalar)
+@rewrite(Op.PERMUTE, Grade.SAFE, avoids=xnnpack.permute_of_a_scalar)
 def alias_of_a_scalar(node: Node, build: Builder) -> Result:
     return build.op("alias", node.output.type, node.input)

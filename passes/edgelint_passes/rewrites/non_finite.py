@@ -29,7 +29,7 @@ def _grade_of_a_clamp(node: Node, graph: AnalysedGraph) -> Grade:
     return Grade.SAFE if _keeps_a_bound(node) else rounding_in_training(node, graph)
 
 
-@rewrite((Op.CLAMP, Op.CLIP), _grade_of_a_clamp, mends=_NOT_FINITE)
+@rewrite((Op.CLAMP, Op.CLIP), _grade_of_a_clamp, avoids=_NOT_FINITE)
 def clamp_without_infinity(node: Node, build: Builder) -> Result:
     """An infinite bound limits nothing, but it does make whole numbers floats."""
     infinite = _non_finite_arguments(node)
@@ -38,14 +38,14 @@ def clamp_without_infinity(node: Node, build: Builder) -> Result:
     return {"self": x, **dict.fromkeys(infinite)} if _keeps_a_bound(node) else build.clone(x)
 
 
-@rewrite((Op.FULL, Op.FULL_LIKE, Op.NEW_FULL, Op.SCALAR_TENSOR), Grade.ROUNDING, mends=_NOT_FINITE)
+@rewrite((Op.FULL, Op.FULL_LIKE, Op.NEW_FULL, Op.SCALAR_TENSOR), Grade.ROUNDING, avoids=_NOT_FINITE)
 def expanded_constant(node: Node, build: Builder) -> Result:
     fill, result = next(iter(_non_finite_arguments(node).values())), node.output
     number = build.stored(build.full([], fill, result.dtype))
     return build.clone(build.expand(number, result.shape))
 
 
-@rewrite((Op.MASKED_FILL, Op.WHERE, *_COMPARISONS), Grade.ROUNDING, mends=_NOT_FINITE)
+@rewrite((Op.MASKED_FILL, Op.WHERE, *_COMPARISONS), Grade.ROUNDING, avoids=_NOT_FINITE)
 def number_in_a_tensor(node: Node, build: Builder) -> Result:
     dtype = next((x.dtype for x in (node.input, node.output) if x.dtype.is_float), FLOAT32)
     numbers = _non_finite_arguments(node).items()

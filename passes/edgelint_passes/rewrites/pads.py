@@ -12,7 +12,7 @@ from edgelint_passes.targets.xnnpack import faults as xnnpack
 
 
 @rewrite(
-    Op.PAD, Grade.SAFE, mends=(kernel_faults.negative_pad, tosa.negative_pad, coreml.negative_pad)
+    Op.PAD, Grade.SAFE, avoids=(kernel_faults.negative_pad, tosa.negative_pad, coreml.negative_pad)
 )
 def crop_then_pad(node: Node, build: Builder) -> Result:
     x, amounts, fill = node.input, node.args["pad"], node.args["value"]
@@ -24,7 +24,7 @@ def crop_then_pad(node: Node, build: Builder) -> Result:
     return build.pad(x, [max(amount, 0) for amount in amounts], 0 if fill is None else fill)
 
 
-@rewrite(Op.PAD, Grade.SAFE, mends=xnnpack.pad_of_infinity)
+@rewrite(Op.PAD, Grade.SAFE, avoids=xnnpack.pad_of_infinity)
 def pad_by_concatenating(node: Node, build: Builder) -> Result:
     x, amounts = node.input, node.args["pad"]
     require(not node.inputs[1:] and min(amounts) >= 0 < max(amounts))
@@ -35,7 +35,7 @@ def pad_by_concatenating(node: Node, build: Builder) -> Result:
     return x
 
 
-@rewrite(Op.PAD, Grade.SAFE, mends=xnnpack.pad_between_integers_and_a_pool)
+@rewrite(Op.PAD, Grade.SAFE, avoids=xnnpack.pad_between_integers_and_a_pool)
 def pad_of_floats(node: Node, build: Builder) -> Result:
     """XNNPACK's quantizer leaves `maximum` alone, so the pad after it stays in floats."""
     return {"self": build.maximum(node.input, node.input)}

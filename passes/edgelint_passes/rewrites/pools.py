@@ -3,7 +3,7 @@
 import math
 from functools import reduce
 
-from edgelint_passes.analysis import pooling
+from edgelint_passes.analysis import pools
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import Dialect, Node, Op, Value, inference, sizes
@@ -13,15 +13,15 @@ from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 
 
-@rewrite(Op.AVG_POOL2D, Grade.SAFE, mends=xnnpack.pool_not_spelled_out)
+@rewrite(Op.AVG_POOL2D, Grade.SAFE, avoids=xnnpack.pool_with_default_window)
 def pool_with_every_argument(node: Node, build: Builder) -> Result:
-    require(not pooling.is_spelled_out(node))
+    require(not pools.has_explicit_window(node))
     sides = {name: node.args[name] for name in ("kernel_size", "stride", "padding")}
     sides["stride"] = sides["stride"] or sides["kernel_size"]
     return {name: [pair[0], pair[-1]] for name, pair in sides.items()}
 
 
-@rewrite(ANY_OPERATOR, Grade.SAFE, mends=xnnpack.pool_without_a_batch)
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=xnnpack.pool_without_a_batch)
 def pool_of_a_batch(node: Node, build: Builder) -> Result:
     x, result = node.input, node.output
     require(len(x.shape) == 3 and "2d" in node.operator.title and not node.outputs[1:])
@@ -30,7 +30,7 @@ def pool_of_a_batch(node: Node, build: Builder) -> Result:
     return build.reshape(pooled, result.shape)
 
 
-@rewrite(Op.AVG_POOL2D, Grade.ROUNDING, mends=coreml.divisor)
+@rewrite(Op.AVG_POOL2D, Grade.ROUNDING, avoids=coreml.divisor)
 def pool_and_scale(node: Node, build: Builder) -> Result:
     require(not node.args["ceil_mode"])
     kernel = node.args["kernel_size"]
@@ -38,9 +38,9 @@ def pool_and_scale(node: Node, build: Builder) -> Result:
     return build.mul(pooled, kernel[0] * kernel[-1] / node.args["divisor_override"])
 
 
-@rewrite(Op.MAX_POOL, grade_for_ties, mends=coreml.dilated_pool)
+@rewrite(Op.MAX_POOL, grade_for_ties, avoids=coreml.dilated_pool)
 def maximum_of_slices(node: Node, build: Builder) -> Result:
-    x, windows = node.input, pooling.windows(node) or []
+    x, windows = node.input, pools.windows(node) or []
     require(windows and not node.outputs[1:] and not node.args["ceil_mode"] and x.dtype.is_float)
     amounts = [amount for window in reversed(windows) for amount in (window.padding,) * 2]
     x = build.pad(x, amounts, -math.inf) if any(amounts) else x

@@ -25,8 +25,8 @@ def _in_blocks(node: Node, x: Value, build: Builder) -> tuple[Value, list[sizes.
     return build.reshape(x, [*x.shape[:-1], count, block[-1]]), [*x.shape[:-1], count, 1]
 
 
-@rewrite("dequantize_affine", _IN_FLOATS, mends=(missing_kernel, xnnpack.groups))
-@rewrite(Op.LINEAR, _IN_FLOATS, mends=xnnpack.only_the_weight_is_quantized)
+@rewrite("dequantize_affine", _IN_FLOATS, avoids=(missing_kernel, xnnpack.groups))
+@rewrite(Op.LINEAR, _IN_FLOATS, avoids=xnnpack.only_the_weight_is_quantized)
 def dequantize_by_arithmetic(node: Node, build: Builder) -> Result:
     if node.op is Op.LINEAR:
         dequantize = node.args["weight"].made_by(Op.DEQUANTIZE)
@@ -41,7 +41,7 @@ def dequantize_by_arithmetic(node: Node, build: Builder) -> Result:
     return substitute(node, [x], build)
 
 
-@rewrite("quantize_affine", Grade.ROUNDING, mends=missing_kernel)
+@rewrite("quantize_affine", Grade.ROUNDING, avoids=missing_kernel)
 def quantize_by_arithmetic(node: Node, build: Builder) -> Result:
     (blocks, shape), args = _in_blocks(node, node.input, build), node.args
     require(None not in (args["quant_min"], args["quant_max"]))
@@ -53,7 +53,7 @@ def quantize_by_arithmetic(node: Node, build: Builder) -> Result:
     return build.reshape(build.cast(x, node.output.dtype), node.output.shape)
 
 
-@rewrite("choose_qparams_affine", Grade.ROUNDING, mends=missing_kernel)
+@rewrite("choose_qparams_affine", Grade.ROUNDING, avoids=missing_kernel)
 def choose_by_arithmetic(node: Node, build: Builder) -> Result:
     (blocks, _), args = _in_blocks(node, node.input, build), node.args
     low, high = args["quant_min"], args["quant_max"]
@@ -68,7 +68,7 @@ def choose_by_arithmetic(node: Node, build: Builder) -> Result:
     return tuple((build.to(build.reshape(x, old.shape), old.dtype) for x, old in pairs))
 
 
-@rewrite(Op.CONVOLUTION, Grade.SAFE, mends=_DYNAMIC_CONVOLUTION)
+@rewrite(Op.CONVOLUTION, Grade.SAFE, avoids=_DYNAMIC_CONVOLUTION)
 def convolution_in_a_call_of_its_own(node: Node, build: Builder) -> Result:
     found = quantization.fake_quantized.of(node.input)
     if not found or not (quantize := found.node("integers")).inputs[1:]:

@@ -16,7 +16,7 @@ from edgelint_passes.targets.xnnpack.softmax import softmax_of_channels_last
 _REORDERS = Unsafe("topk's results come in another order, from the first to the last")
 
 
-@rewrite(("cumsum", "sum"), Grade.SAFE, mends=kernel_faults.along_a_scalar)
+@rewrite(("cumsum", "sum"), Grade.SAFE, avoids=kernel_faults.along_a_scalar)
 def sum_of_a_scalar(node: Node, build: Builder) -> Result:
     # A sum starts from 0.0, which takes the sign off -0.0.
     total = build.to(node.input, node.output.dtype)
@@ -24,14 +24,14 @@ def sum_of_a_scalar(node: Node, build: Builder) -> Result:
     return build.add(total, 0) if is_a_sum else build.clone(total)
 
 
-@rewrite(Op.MAX, grade_for_ties, mends=xnnpack.maximum)
+@rewrite(Op.MAX, grade_for_ties, avoids=xnnpack.maximum)
 def maximum_without_indices(node: Node, build: Builder) -> Result:
     require("dim" in node.args and node.input.shape)
     largest = build.reduced("amax", node.input, [node.args["dim"]])
     return build.reshape(largest, node.output.shape)
 
 
-@rewrite("topk", _REORDERS, mends=coreml.unsorted_topk)
+@rewrite("topk", _REORDERS, avoids=coreml.unsorted_topk)
 def sorted_topk(node: Node, build: Builder) -> Result:
     return {"sorted": True}
 
@@ -42,7 +42,7 @@ def _grade_of_a_sort(node: Node, graph: AnalysedGraph) -> Grade | Unsafe:
     return grade_for_ties(node, graph)
 
 
-@rewrite(("sort", "argsort", "msort"), _grade_of_a_sort, mends=missing_kernel)
+@rewrite(("sort", "argsort", "msort"), _grade_of_a_sort, avoids=missing_kernel)
 def sort_by_topk(node: Node, build: Builder) -> Result:
     x, dim, title = node.input, node.args.get("dim", 0), node.operator.title
     require(x.shape and x.dtype is not BOOL)
@@ -57,7 +57,7 @@ def _grade_of_a_product(node: Node, graph: AnalysedGraph) -> Grade | Unsafe:
     return Unsafe(risk) if node.output.dtype.is_float else Grade.SAFE
 
 
-@rewrite("cumprod", _grade_of_a_product, mends=missing_kernel)
+@rewrite("cumprod", _grade_of_a_product, avoids=missing_kernel)
 def products_by_doubling(node: Node, build: Builder) -> Result:
     """Each step multiplies by the elements twice as far back."""
     x, dim = build.to(node.input, node.output.dtype), node.args["dim"]
@@ -70,7 +70,7 @@ def products_by_doubling(node: Node, build: Builder) -> Result:
     return x
 
 
-@rewrite(("var_mean", "std_mean"), Grade.ROUNDING, mends=missing_kernel)
+@rewrite(("var_mean", "std_mean"), Grade.ROUNDING, avoids=missing_kernel)
 def variance_and_mean(node: Node, build: Builder) -> Result:
     x, args = node.input, node.args
     dims = args.get("dim") or list(range(len(x.shape)))
@@ -82,7 +82,7 @@ def variance_and_mean(node: Node, build: Builder) -> Result:
     return tuple(build.reshape(result, node.output.shape) for result in (spread, mean))
 
 
-@rewrite(ANY_OPERATOR, Grade.ROUNDING, mends=kernel_faults.log_softmax_in_float64)
+@rewrite(ANY_OPERATOR, Grade.ROUNDING, avoids=kernel_faults.log_softmax_in_float64)
 def log_softmax_by_steps(node: Node, build: Builder) -> Result:
     require("dim" in node.args and "log_softmax" in node.operator.title)
     x, dim = build.to(node.input, node.output.dtype), node.args["dim"]
@@ -92,7 +92,7 @@ def log_softmax_by_steps(node: Node, build: Builder) -> Result:
     return build.sub(shifted, build.unary(Op.LOG, total))
 
 
-@rewrite(Op.SOFTMAX, Grade.ROUNDING, mends=softmax_of_channels_last)
+@rewrite(Op.SOFTMAX, Grade.ROUNDING, avoids=softmax_of_channels_last)
 def softmax_of_rows(node: Node, build: Builder) -> Result:
     require(node.output.dtype is node.input.dtype)
     return row_softmax(build, node.input)

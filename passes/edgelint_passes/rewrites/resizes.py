@@ -13,8 +13,8 @@ _REFUSED = (kernel_faults.antialiasing_of_a_dynamic_size, xnnpack.resize_by_a_fr
 _SPREADS_NAN = Unsafe("a pixel that is NaN or infinite spoils its whole image")
 
 
-@rewrite("_upsample_bicubic2d_aa", _SPREADS_NAN, mends=missing_kernel)
-@rewrite(ANY_OPERATOR, _SPREADS_NAN, mends=_REFUSED)
+@rewrite("_upsample_bicubic2d_aa", _SPREADS_NAN, avoids=missing_kernel)
+@rewrite(ANY_OPERATOR, _SPREADS_NAN, avoids=_REFUSED)
 def resize_by_matrices(node: Node, build: Builder) -> Result:
     x, factors = node.input, node.args.get("scale_factors")
     require("scale_factors" in node.args and len(x.shape) == 4 and x.dtype.is_float)

@@ -29,7 +29,7 @@ class Rewrite(NamedTuple):
     function: Callable[[Node, Builder], Result]
     operators: Sequence[Operators]
     grade: Grading
-    mends: Sequence[object]
+    avoids: Sequence[object]
     saves_time: bool
 
     def matches(self, node: Node) -> bool:
@@ -58,18 +58,18 @@ def rewrite(
     operators: Operators | Sequence[Operators],
     grade: Grading,
     *,
-    mends: object = (),
+    avoids: object = (),
     saves_time: bool = False,
 ) -> Callable[[Function], Function]:
     """Declares another way to compute a node.
 
-    `mends` is a condition, or a tuple of them: the rewrite is tried where the forecast expects the
+    `avoids` is a condition, or a tuple of them: the rewrite is tried where the forecast expects the
     node to fail for that reason. With `saves_time`, it is tried where the node stays on the CPU.
     """
 
     def declare(function: Function) -> Function:
         matched = [operators] if isinstance(operators, Op | str) else operators
-        conditions = mends if isinstance(mends, tuple) else [mends]
+        conditions = avoids if isinstance(avoids, tuple) else [avoids]
         declared = Rewrite(function, matched, grade, conditions, saves_time)
         vars(function).setdefault("rewrites", []).append(declared)
         return function

@@ -10,7 +10,7 @@ from edgelint_passes.lowering import program_faults
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite
 
 
-@rewrite(ANY_OPERATOR, Grade.ROUNDING, mends=program_faults.written_with_gradients)
+@rewrite(ANY_OPERATOR, Grade.ROUNDING, avoids=program_faults.written_with_gradients)
 def write_detached(node: Node, build: Builder) -> Result:
     """Detaches what is written to a buffer, which changes training but not inference."""
     targets = written_by(node)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
-from edgelint_passes.analysis.constants import is_computable, would_move_a_step
+from edgelint_passes.analysis.constants import could_change_rounding, is_computable
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, stored_type
 from edgelint_passes.forecast.forecast import Forecast
@@ -51,7 +51,9 @@ class Context(AnalysedGraph):
         self.all_rules = all_rules  # selected or not
         self.reported: dict[Node, Match] = parent.reported if parent else {}  # so far in this walk
         self._memories: dict[Callable[[], Any], Any] = {}
-        self.unbuilt: dict[Node, str] = parent.unbuilt if parent else {}  # why no fix was built
+        self.build_errors: dict[Node, str] = (
+            parent.build_errors if parent else {}
+        )  # why no fix was built
         self.only_reports = False  # no fix will be applied
         self._plans: dict[Hashable, Any] = {}
         self._with_other_options: dict[tuple[Target, Release], Context] = {}
@@ -68,7 +70,7 @@ class Context(AnalysedGraph):
         return Lowered(self, target, self.options.runtime)
 
     @property
-    def is_forecast_sure(self) -> bool:
+    def has_own_forecast(self) -> bool:
         """Whether the forecast is this target's own, and not borrowed from another target."""
         return self.program.is_lowered or self.target.has_a_forecast
 
@@ -98,7 +100,7 @@ class Context(AnalysedGraph):
             outer = self._parent
             parent = outer._with(target, release) if isinstance(outer, Context) else None
             runtime = self.options.runtime._replace(release=release)
-            options = self.options._replace(target=target, beside=(), runtime=runtime)
+            options = self.options._replace(target=target, other_targets=(), runtime=runtime)
             self._with_other_options[target, release] = Context(
                 self.ir, self.program, self.model, options, self.all_rules, parent
             )
@@ -110,11 +112,11 @@ class Context(AnalysedGraph):
         try:
             yield Builder(like, self)
         except CannotBuildError as error:
-            self.unbuilt[like] = str(error)
+            self.build_errors[like] = str(error)
 
     def pays(self, edits: Sequence[Edit]) -> bool:
         """Whether the cost model expects a fix to make the model faster, beyond its own error."""
-        if self.program.is_lowered or not self.is_forecast_sure or self.aliasing.switches_mode:
+        if self.program.is_lowered or not self.has_own_forecast or self.aliasing.switches_mode:
             return False
         return self.forecast.gain_of(edits) > _WORTH_A_FIX * (self.forecast.nanoseconds or 0)
 
@@ -134,10 +136,10 @@ class Context(AnalysedGraph):
             return False
         # A later `view` may rely on the strides of an expanded or sliced tensor.
         is_viewed = any(reader.operator.aliases for reader in value.readers)
-        if is_viewed and not value.type.places_alike(stored_type(value)):
+        if is_viewed and not value.type.has_same_strides(stored_type(value)):
             return False
         can_compute = is_computable(value, self.program.weights, self._computable)
-        return can_compute and not would_move_a_step(value, self.constants)
+        return can_compute and not could_change_rounding(value, self.constants)
 
     def could_join_a_delegate(self, node: Node) -> bool:
         """Whether a float node, if rewritten, would join the delegate call that makes its input."""

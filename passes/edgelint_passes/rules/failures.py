@@ -82,18 +82,18 @@ class ForecastRule(FailureRule):
                 failure = problem.failure
                 if failure.outcome is Outcome.WRONG_RESULTS and failure.cause is self.cause:
                     wrong.setdefault(problem.node, {})[release] = problem
-        variant = self.in_earlier_releases if graph.is_forecast_sure else self.if_not_delegated
+        variant = self.in_earlier_releases if graph.has_own_forecast else self.if_not_delegated
         for node in [node for node in graph if node in wrong]:
             if not node.removed and not graph.forecast.problem_at(node):
                 problem = wrong[node][max(wrong[node])]
                 reason, advice = problem.failure.reason, problem.failure.advice
-                releases = " and ".join(map(str, wrong[node]))
+                releases = " and ".join(", ".join(map(str, wrong[node])).rsplit(", ", 1))
                 message = f"{reason}, in ExecuTorch {releases} and not in later releases"
                 fix, topic = self.fix_for(problem, graph), self.topic_of(problem)
                 yield self.match(node, message, fix, variant=variant, advice=advice, topic=topic)
 
     def _variant(self, failure: Failure, graph: Context) -> Variant:
-        if not graph.is_forecast_sure:
+        if not graph.has_own_forecast:
             return self.if_not_delegated
         is_checkable = graph.target.runs_on_the_host or graph.program.is_lowered
         is_certain = is_checkable or failure.outcome is Outcome.FAILS_TO_LOWER

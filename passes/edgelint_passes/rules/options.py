@@ -71,7 +71,7 @@ class Options(NamedTuple):
     target: Target = GENERIC
     budgets: Budgets = Budgets()
     runtime: Runtime = Runtime()
-    beside: tuple[Target, ...] = ()  # the run's other targets, which a fix must not harm
+    other_targets: tuple[Target, ...] = ()  # the run's other targets, which a fix must not harm
     # At the revision that the model is compared with, by target and program, in the budgets' order.
     earlier: Mapping[tuple[str, str], Sequence[int | None]] = {}
     earlier_scales: Mapping[str, Scales] = {}  # at that revision, by program

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from edgelint_passes.rewrites.rewrite import Rewrite
 
 # The operators of the `saves_time` rewrites, repeated here so most checks need not import those.
-HAVE_A_FASTER_FORM = (
+FASTER_REWRITE_OPS = (
     *(Op.POW, Op.RECIPROCAL, Op.SOFTPLUS, Op.MISH, Op.SOFTMAX, Op.WHERE),
     *(Op.AVG_POOL2D, Op.ADAPTIVE_AVG_POOL2D, Op.MATMUL, Op.MM, Op.ADDMM, Op.LINEAR),
 )
@@ -32,7 +32,7 @@ def fix_for_a_failure(problem: Problem, graph: Context) -> Fix | None:
     if not node.operator.is_known:  # its arguments could mean anything
         return None
     condition = missing_kernel if failure.cause is Cause.KERNEL else failure.condition
-    for rewrite in (option for option in _matching(node) if condition in option.mends):
+    for rewrite in (option for option in _matching(node) if condition in option.avoids):
         with suppress(CannotBuildError):
             fix = rewrite.fix(node, build := Builder(node, graph))
             folded = {x.producer for value in build.to_store for x in ancestry(value)}
@@ -43,7 +43,7 @@ def fix_for_a_failure(problem: Problem, graph: Context) -> Fix | None:
 
 
 def fix_for_speed(node: Node, graph: Context) -> Fix | None:
-    if node.op not in HAVE_A_FASTER_FORM or not _is_plain_float(node, graph):
+    if node.op not in FASTER_REWRITE_OPS or not _is_plain_float(node, graph):
         return None
     for rewrite in (option for option in _matching(node) if option.saves_time):
         with suppress(CannotBuildError):

@@ -8,7 +8,7 @@ from edgelint_passes.targets.coreml import CoreMl
 from edgelint_passes.targets.cortex_m import CortexM
 from edgelint_passes.targets.ethos_u import EthosU, EthosU55, EthosU85
 from edgelint_passes.targets.generic import Generic
-from edgelint_passes.targets.joined import Joined
+from edgelint_passes.targets.multi_backend import Joined
 from edgelint_passes.targets.portable import Portable
 from edgelint_passes.targets.qnn import Qnn
 from edgelint_passes.targets.target import Target

@@ -8,7 +8,13 @@ from edgelint_passes.editing.edits import Edit, Insert, SetArgument
 from edgelint_passes.ir import BOOL, FLOAT32, Op, Value
 from edgelint_passes.targets import costs as cost
 from edgelint_passes.targets.costs import Pattern, assumed, note, warning
-from edgelint_passes.targets.target import ARMS_FINER, Blocker, Evidence, Quantizer, Target
+from edgelint_passes.targets.target import (
+    ARM_PRECISION_ADVICE,
+    Blocker,
+    Evidence,
+    Quantizer,
+    Target,
+)
 
 
 class EthosU(Target):
@@ -20,7 +26,7 @@ class EthosU(Target):
     backend = "edgelint_passes.targets.tosa.EthosU85Backend"
     is_integer_only = True
     extra = "ethos-u"
-    quantizer = Quantizer("EthosUQuantizer", ARM_MARK, finer=ARMS_FINER)
+    quantizer = Quantizer("EthosUQuantizer", ARM_MARK, precision_advice=ARM_PRECISION_ADVICE)
     costs = {
         Pattern.IDLE_CAST: note("lowering removes it, but its quantizer adds a rescale"),
         Pattern.CAST_CHAIN: cost.KEPT,

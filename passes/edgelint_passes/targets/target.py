@@ -35,10 +35,10 @@ class Quantizer(NamedTuple):
     name: str
     mark: str | None = None  # what it leaves in the `custom` metadata of nodes
     per_channel: str = "get_symmetric_quantization_config(is_per_channel=True)"
-    finer: Mapping[str, str] = {}  # advice for more precision than 8 bits, by operator or ""
+    precision_advice: Mapping[str, str] = {}  # for more than 8 bits, by operator or ""
 
 
-ARMS_FINER = {
+ARM_PRECISION_ADVICE = {
     "": "use 16 bits with quantizer.set_global(get_symmetric_a16w8_quantization_config())"
 }
 

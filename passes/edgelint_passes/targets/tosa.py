@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from edgelint_passes.analysis import padding, pooling, quantization, weights
+from edgelint_passes.analysis import pool_pads, pools, quantization, weights
 from edgelint_passes.ir import CONVERSIONS, Graph, Node, Op, Value
 from edgelint_passes.ir.dtypes import BFLOAT16, BOOL, FLOAT64, INT32, INT64, UINT8
 from edgelint_passes.lowering.backend import Backend, Refusals, aten_defaults
-from edgelint_passes.lowering.conditions import Answers, Faults, Supports
+from edgelint_passes.lowering.conditions import ConditionCache, Faults, Supports
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.outcomes import Failure, Refusal, crash
 from edgelint_passes.lowering.release_table import ReleaseTable
@@ -65,7 +65,7 @@ def dtypes(node: Node) -> Refusal | None:
     return _unless(odd is None, f"it is in {odd}", "export the model in float32")
 
 
-@supports(looks_around=True)
+@supports(reads_neighbours=True)
 def wide_integers(node: Node) -> Refusal | None:
     """Stored int64 tensors and generated constants are exempt: lowering narrows them to int32."""
     given = (v for v in node.inputs if not (v.is_stored or v.made_by(*_COMPUTED_AHEAD)))
@@ -76,7 +76,7 @@ def wide_integers(node: Node) -> Refusal | None:
     return _unless(is_narrow, "TOSA has no int64", "pass indices as int32")
 
 
-@supports(Op.CONVOLUTION, looks_around=True)
+@supports(Op.CONVOLUTION, reads_neighbours=True)
 def transposed_convolution(node: Node) -> Refusal | None:
     if not node.args["transposed"]:
         return None
@@ -92,13 +92,13 @@ def transposed_convolution(node: Node) -> Refusal | None:
 
 @supports(Op.MAX_POOL)
 def dilated_pool(node: Node) -> Refusal | None:
-    holds = all(1 in (window.dilation, window.stride) for window in pooling.windows(node) or ())
+    holds = all(1 in (window.dilation, window.stride) for window in pools.windows(node) or ())
     return _unless(holds, "TOSA's max-pool has a dilation or a stride, and not both")
 
 
-@supports(Op.MAX_POOL, looks_around=True)
+@supports(Op.MAX_POOL, reads_neighbours=True)
 def pool_indices(node: Node) -> Refusal | None:
-    return _unless(not pooling.reads_indices(node), "max-pool's indices are read")
+    return _unless(not pools.reads_indices(node), "max-pool's indices are read")
 
 
 @on_u55()
@@ -128,7 +128,7 @@ def _converted(source: Var) -> Expression:
     return chain(*CONVERSIONS)(source.where(lambda x: not x.made_by(*CONVERSIONS)))
 
 
-@fault(Op.CONVOLUTION, looks_around=True)
+@fault(Op.CONVOLUTION, reads_neighbours=True)
 def computed_weight(node: Node) -> Failure | None:
     converted = _converted.of(node.args["weight"])
     weight = converted["source"] if converted else node.args["weight"]
@@ -138,7 +138,7 @@ def computed_weight(node: Node) -> Failure | None:
 
 @fault(Op.PAD, until=Release(1, 6))
 def negative_pad(node: Node) -> Failure | None:
-    crops = padding.is_negative_pad(node)
+    crops = pool_pads.is_negative_pad(node)
     return crash("TOSA has no negative pad", "crop by slicing") if crops else None
 
 
@@ -154,7 +154,7 @@ def logic_of_numbers(node: Node) -> Failure | None:
     return None if all(value.dtype is BOOL for value in node.inputs) else failure
 
 
-@fault(looks_around=True)
+@fault(reads_neighbours=True)
 def weights_of_torchao(node: Node) -> Failure | None:
     if not quantization.reads_from_torchao(node):
         return None
@@ -165,11 +165,11 @@ class Tosa(Backend):
     title, supports, faults = "TOSA", supports, fault
     profile: ClassVar[str]
     limits: ClassVar[tuple[Supports, ...]]  # of the profile or the chip, beside TOSA's own
-    checks_the_dialect, enters_branches = (), True
+    checks_ir_validity, enters_branches = (), True
 
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
-        self._limits = [Answers(limit, runtime.release) for limit in self.limits]
+        self._limits = [ConditionCache(limit, runtime.release) for limit in self.limits]
 
     def refusal(self, node: Node, like: Node | None = None) -> Refusal | None:
         refusals = (limit(node, like) for limit in self._limits)
@@ -178,7 +178,7 @@ class Tosa(Backend):
     def knows(self, full_name: str) -> bool:
         return self.profile in (_OPERATORS.get(full_name, self.release) or ())
 
-    def insists_on(self, node: EdgeNode) -> bool:
+    def must_delegate(self, node: EdgeNode) -> bool:
         return False
 
     def refusal_of_a_call(self, members: Sequence[EdgeNode]) -> Refusal | None:

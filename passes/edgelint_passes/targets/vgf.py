@@ -3,7 +3,7 @@
 from edgelint_passes.analysis.quantization import ARM_MARK
 from edgelint_passes.targets import costs as cost
 from edgelint_passes.targets.costs import Pattern
-from edgelint_passes.targets.target import ARMS_FINER, Evidence, Quantizer, Target
+from edgelint_passes.targets.target import ARM_PRECISION_ADVICE, Evidence, Quantizer, Target
 
 
 class Vgf(Target):
@@ -14,7 +14,7 @@ class Vgf(Target):
     delegate = "VgfBackend"
     backend = "edgelint_passes.targets.tosa.VgfBackend"
     extra = "vgf"
-    quantizer = Quantizer("VgfQuantizer", ARM_MARK, finer=ARMS_FINER)
+    quantizer = Quantizer("VgfQuantizer", ARM_MARK, precision_advice=ARM_PRECISION_ADVICE)
     costs = {
         Pattern.IDLE_CAST: cost.FREE,
         **dict.fromkeys((Pattern.CAST_CHAIN, Pattern.INT64), cost.SPLITS),

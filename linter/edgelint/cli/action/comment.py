@@ -42,7 +42,7 @@ def keep_comment(report: Report, environment: Mapping[str, str]) -> Iterator[str
 def _has_news(report: Report) -> bool:
     comparisons = filter(None, (outcome.comparison for outcome in report.outcomes))
     has_changes = any(comparison.is_news for comparison in comparisons)
-    return bool(report.news or report.problems or report.deleted) or has_changes
+    return bool(report.new_findings or report.problems or report.deleted) or has_changes
 
 
 class _Api:

@@ -45,7 +45,7 @@ class Inputs:
             will_quantize=flag("WILL_QUANTIZE"),
             as_edge=flag("AS_EDGE"),
             since=text("SINCE") or "",
-            draws=bool(text("HTML_ARTIFACT")),
+            wants_page=bool(text("HTML_ARTIFACT")),
             executorch=text("EXECUTORCH"),
             recipe=text("RECIPE"),
             kernel_libraries=text("KERNEL_LIBRARIES"),

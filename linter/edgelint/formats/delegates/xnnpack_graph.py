@@ -176,7 +176,9 @@ class GraphReader:
             order = order if weight and order and len(order) == len(shape) else None
             result = self._type_of(number, order)
             if weight:
-                weight.type = result.packed() if result.places_alike(result.packed()) else result
+                weight.type = (
+                    result.packed() if result.has_same_strides(result.packed()) else result
+                )
                 self._graph.inputs += filter(None, [weight, scales])
             else:  # a newer kind of node computes it, perhaps from every input
                 sources = [self._unknown] if self._unknown else list(self._values.values())

@@ -9,7 +9,7 @@ from edgelint.formats import limits
 from edgelint.formats.pt2 import export_schema
 from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.duplicate_weights import find_duplicates
-from edgelint.formats.pt2.lean_json import skim
+from edgelint.formats.pt2.lazy_json import parse_lazily
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.formats.pt2.stored_weights import StoredWeights
 from edgelint_passes.analysis.state import mark_shared_state
@@ -126,7 +126,7 @@ def _read(archive: Archive, members: Members, only_to_check: bool) -> Program:
     text, program = archive.read(members.graph, limits.GRAPH_BYTES), None
     if only_to_check:
         with suppress(ValueError, RecursionError, ModelError):  # the full parse reports the error
-            program = read_program(members.name, skim(text))
+            program = read_program(members.name, parse_lazily(text))
     program = program or read_program(members.name, parse_json(text, members.graph))
     program.weights = StoredWeights(archive, members.weight_tables, members.sample_inputs)
     return program

@@ -10,7 +10,7 @@ from msgspec import Raw
 from edgelint.errors import ModelError
 from edgelint.formats import limits
 from edgelint.formats.pt2 import export_schema as schema
-from edgelint.formats.pt2.lean_json import Undecoded, decoded
+from edgelint.formats.pt2.lazy_json import Undecoded, decoded
 from edgelint_passes.ir import Dialect, Program, Role, Size, TensorType, dtypes, operators, sizes
 from edgelint_passes.ir.arguments import make_node
 from edgelint_passes.ir.graph import Graph, Node, Opaque, Value, values_in

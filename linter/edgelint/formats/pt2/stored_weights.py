@@ -92,7 +92,7 @@ class StoredWeights(Weights):
                     self._tables[name] = read_table(self._archive, name)
                 if place := self._tables[name].place_of(value.state_name):
                     is_alike = place.type.dtype is value.dtype and place.type.shape == value.shape
-                    return place if is_alike and place.type.places_alike(value.type) else None
+                    return place if is_alike and place.type.has_same_strides(value.type) else None
         return None
 
 

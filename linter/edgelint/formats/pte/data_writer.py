@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from edgelint.formats.flat_drafts import Bytes, Draft
-from edgelint.formats.pieces import Piece, Stretch
+from edgelint.formats.flat_writer import Bytes, Draft
+from edgelint.formats.pieces import ByteRange, Piece
 from edgelint.formats.pte import schema
 from edgelint_passes.memory.offsets import aligned, alignment_of
 
@@ -32,7 +32,7 @@ def constant_entries(root: Draft) -> list[Draft]:
     ]
 
 
-def lay_out_inline(root: Draft, added: Sequence[Stretch]) -> None:
+def lay_out_inline(root: Draft, added: Sequence[ByteRange]) -> None:
     """Updates the constants of a file that keeps them among the tables, as old releases did."""
     buffers = root["constant_buffer"]
     buffers += [Draft(schema.Buffer, storage=Bytes([data], _TENSOR_ALIGNMENT)) for data in added]
@@ -60,22 +60,22 @@ def lay_out_segments(
     root: Draft,
     base: int,
     alignments: Mapping[int, int],
-    added: Sequence[Stretch],
+    added: Sequence[ByteRange],
     same_as: Mapping[int, int],
 ) -> list[Piece]:
     """Returns all that follows the tables. `same_as` maps a weight's start to an equal one's."""
     segments, own = root["segments"], root["constant_segment"].get("segment_index", 0)
-    old = [Stretch(base + table.get("offset", 0), table.get("size", 0)) for table in segments]
+    old = [ByteRange(base + table.get("offset", 0), table.get("size", 0)) for table in segments]
     others = {
         index: stretch._replace(start=same_as.get(stretch.start, stretch.start))
         for index, stretch in enumerate(old)
         if index != own
     }
-    wanted: dict[Stretch, int] = {}  # the alignment of each, also for the copies that it replaces
+    wanted: dict[ByteRange, int] = {}  # the alignment of each, also for the copies that it replaces
     for index, stretch in others.items():
         wanted[stretch] = max(wanted.get(stretch, 1), alignments[index])
     constants, inside = _lay_out_constants(root, old[own], alignments[own], added, same_as, wanted)
-    area, placed = _Area(), dict[Stretch, int]()
+    area, placed = _Area(), dict[ByteRange, int]()
     # What came first stays there, since an offset of 0 does not show how it has to be aligned.
     for stretch in wanted:
         if stretch.start == base and stretch.size and stretch not in inside:
@@ -95,24 +95,24 @@ def lay_out_segments(
 
 def _lay_out_constants(
     root: Draft,
-    segment: Stretch,
+    segment: ByteRange,
     alignment: int,
-    added: Sequence[Stretch],
+    added: Sequence[ByteRange],
     same_as: Mapping[int, int],
-    others: Mapping[Stretch, int],
-) -> tuple[_Area, dict[Stretch, int]]:
+    others: Mapping[ByteRange, int],
+) -> tuple[_Area, dict[ByteRange, int]]:
     """Returns the constant segment, and the offset in it of each of `others` that it holds too."""
     offsets = root["constant_segment"]["offsets"]
     extents = {segment.start + a: b - a for a, b in pairwise(sorted({*offsets, segment.size}))}
     starts = (same_as.get(segment.start + offset, segment.start + offset) for offset in offsets)
-    stretches = [*(Stretch(start, extents.get(start, 0)) for start in starts), *added]
+    stretches = [*(ByteRange(start, extents.get(start, 0)) for start in starts), *added]
     shared = {
         other.start: other for other in others if 0 < other.size <= extents.get(other.start, 0)
     }
     entries, usual = constant_entries(root), alignment_of(offsets, alignment)
     used = sorted({entry["data_buffer_idx"] for entry in entries})
     needed = [stretches[number] for number in used]
-    needed += [Stretch(start, extents[start]) for start in shared]
+    needed += [ByteRange(start, extents[start]) for start in shared]
     area, places = _Area(), {}
     for data in dict.fromkeys(needed):
         as_a_segment = others[shared[data.start]] if not data.file and data.start in shared else 1
@@ -123,7 +123,7 @@ def _lay_out_constants(
     for entry in entries:
         entry["data_buffer_idx"] = numbers[stretches[entry["data_buffer_idx"]]]
     root["constant_segment"]["offsets"] = [0, *places.values()]
-    return area, {data: places[Stretch(start, extents[start])] for start, data in shared.items()}
+    return area, {data: places[ByteRange(start, extents[start])] for start, data in shared.items()}
 
 
 def _sort_segments(root: Draft) -> None:

@@ -177,7 +177,7 @@ class _Method:
         for index, earlier in maybe_views.items():
             # If only views use the earlier tensor at that place, the argument must be a view of it.
             if any(user.op is not Op.ELIDED_VIEW for user in earlier.users):
-                self.pte.ties[self._current[index]], earlier.must_stay = earlier, True
+                self.pte.possible_views[self._current[index]], earlier.must_stay = earlier, True
         return node
 
     def _is_output(self, index: int, is_last: bool) -> bool:

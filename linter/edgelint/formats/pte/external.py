@@ -8,7 +8,7 @@ from edgelint.disk.paths import DATA_SUFFIX, files_beside, open_regular
 from edgelint.errors import ModelError, describe
 from edgelint.formats.flat_tables import Source
 from edgelint.formats.pte import schema
-from edgelint.formats.pte.memory_map import check_version, read_mapped
+from edgelint.formats.pte.mapped_file import check_version, read_mapped
 from edgelint.formats.pte.values import dtype_of
 from edgelint.formats.pte.weights import Block
 from edgelint_passes.ir import DType, Value, sizes

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import product
 
-from edgelint.formats.flat_drafts import Draft
+from edgelint.formats.flat_writer import Draft
 from edgelint.formats.pte import schema
 from edgelint.formats.pte.value_writer import ValueTable, allocation, literal
 from edgelint_passes.ir import Node, Op, Program, Value

@@ -9,7 +9,7 @@ from edgelint.formats.delegates import ethos_u, xnnpack
 from edgelint.formats.flat_tables import Source, Span
 from edgelint.formats.pte import external, schema
 from edgelint.formats.pte.dataflow import read_method
-from edgelint.formats.pte.memory_map import check_version, read_mapped
+from edgelint.formats.pte.mapped_file import check_version, read_mapped
 from edgelint.formats.pte.values import Tensor
 from edgelint.formats.pte.weights import Block, PteWeights
 from edgelint_passes.ir import Medium, Model, Program, Value

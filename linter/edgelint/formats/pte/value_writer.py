@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from edgelint.formats.flat_drafts import Draft
+from edgelint.formats.flat_writer import Draft
 from edgelint.formats.pte import schema
 from edgelint.formats.pte.values import MEMORY_FORMATS, number_of
 from edgelint_passes.ir import DType, Value, sizes

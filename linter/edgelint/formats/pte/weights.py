@@ -9,7 +9,7 @@ from edgelint.disk.paths import open_regular, read_in_chunks
 from edgelint.formats.elements import STRUCT_CODES, unpacked
 from edgelint_passes.ir import Node, Value
 from edgelint_passes.ir.model import NOTABLE_WEIGHT_BYTES, DuplicateWeights, Weights
-from edgelint_passes.memory.offsets import MOST_ALIGNMENT, alignment_of
+from edgelint_passes.memory.offsets import MAX_ALIGNMENT, alignment_of
 
 HEAD_BYTES = 256
 
@@ -53,13 +53,13 @@ class PteWeights(Weights):
         """Its size and its first bytes."""
         return self._size_and_head(self._blocks[value]) if value in self._blocks else None
 
-    def heads_of_blobs(self) -> list[tuple[int, bytes]]:
+    def blob_sizes_and_heads(self) -> list[tuple[int, bytes]]:
         return list(map(self._size_and_head, self._opaque))
 
     def alignments_of_blobs(self) -> list[int]:
         """Each blob's alignment from the start of the program, which a bundle may move."""
         starts = (block.start - self._origin if block.size else 0 for block in self._opaque)
-        return [alignment_of([start], MOST_ALIGNMENT) for start in starts]
+        return [alignment_of([start], MAX_ALIGNMENT) for start in starts]
 
     def _size_and_head(self, block: Block) -> tuple[int, bytes]:
         return block.size, b"".join(self._read(block._replace(size=min(block.size, HEAD_BYTES))))

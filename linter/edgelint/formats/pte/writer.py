@@ -7,16 +7,16 @@ from functools import partial
 from typing import IO
 
 from edgelint.errors import ModelError
-from edgelint.formats.flat_drafts import Bytes, UnknownFieldError, draft_of, encoded
 from edgelint.formats.flat_tables import Source
-from edgelint.formats.pieces import Piece, Stretch, size_of
+from edgelint.formats.flat_writer import Bytes, UnknownFieldError, draft_of, encoded
+from edgelint.formats.pieces import ByteRange, Piece, size_of
 from edgelint.formats.pte import data_writer, schema
-from edgelint.formats.pte.memory_map import read_mapped
+from edgelint.formats.pte.mapped_file import read_mapped
 from edgelint.formats.pte.method_writer import getters_of, update_method
 from edgelint.formats.pte.program import locate_program
 from edgelint.formats.pte.weights import PteWeights
 from edgelint_passes.ir import Model, Program
-from edgelint_passes.memory.offsets import MOST_ALIGNMENT, aligned, alignment_of
+from edgelint_passes.memory.offsets import MAX_ALIGNMENT, aligned, alignment_of
 from edgelint_passes.memory.planner import Memory
 
 # The header's magic and length, the size of the tables, and the segments' start and size.
@@ -48,7 +48,7 @@ class PteTables:
         return None
 
     def pieces(
-        self, model: Model, plans: Mapping[Program, Memory], constants: Mapping[str, Stretch]
+        self, model: Model, plans: Mapping[Program, Memory], constants: Mapping[str, ByteRange]
     ) -> list[Piece]:
         """The fixed file, given the edited methods' memory plans and the new constants by name."""
         root, first = self._root, data_writer.constant_count(self._root)
@@ -73,7 +73,7 @@ class PteTables:
         return pieces
 
     def _data(
-        self, is_changed: bool, new: list[Stretch], same_as: dict[int, int]
+        self, is_changed: bool, new: list[ByteRange], same_as: dict[int, int]
     ) -> tuple[list[Piece], Callable[[int], int]]:
         """What follows the tables, and where it starts after tables of a given size.
 
@@ -82,8 +82,8 @@ class PteTables:
         """
         root, base = self._root, self._base
         segments = enumerate(root.get("segments", ()))
-        spans = {n: Stretch(s.get("offset", 0), s["size"]) for n, s in segments if s.get("size")}
-        in_file = {n: alignment_of([base + s.start], MOST_ALIGNMENT) for n, s in spans.items()}
+        spans = {n: ByteRange(s.get("offset", 0), s["size"]) for n, s in segments if s.get("size")}
+        in_file = {n: alignment_of([base + s.start], MAX_ALIGNMENT) for n, s in spans.items()}
         largest = max(in_file.values(), default=_USUAL_ALIGNMENT)
         has_a_segment = root.get("constant_segment", {}).get("offsets")
         if is_changed and not has_a_segment:
@@ -94,11 +94,11 @@ class PteTables:
             ends = {aligned(span.start + span.size, usual) for span in spans.values()}
             for n, (offset, *_) in spans.items():
                 # With no padding before a segment, an alignment above a page is a coincidence.
-                most = _PAGE if offset in ends else MOST_ALIGNMENT
+                most = _PAGE if offset in ends else MAX_ALIGNMENT
                 alignments[n] = max(in_file[n], alignment_of([offset or usual], most))
             data = data_writer.lay_out_segments(root, self._start + base, alignments, new, same_as)
             return data, partial(aligned, alignment=largest)
-        data = [Stretch(self._start + base, self._size - base)] if base else []
+        data = [ByteRange(self._start + base, self._size - base)] if base else []
         return data, lambda size: base + aligned(size - base, largest)
 
     def _program(self, data: list[Piece], base_after: Callable[[int], int]) -> list[Piece]:

@@ -12,7 +12,7 @@ from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 
 from edgelint.errors import ModelError
-from edgelint.formats.pte.memory_map import read_mapped
+from edgelint.formats.pte.mapped_file import read_mapped
 from edgelint.formats.pte.program import locate_program
 from edgelint_passes.ir import Model
 

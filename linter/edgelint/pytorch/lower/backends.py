@@ -17,7 +17,7 @@ class Backend(NamedTuple):
     quantizer: Callable[[], Any] | None = None
     preserved_ops: Sequence[str] = ()  # not decomposed, though no partitioner asks for that
     passes: Callable[[Any], Any] | None = None  # on the edge program
-    checks_the_dialect: Sequence[Recipe] = (Recipe.DEFAULT, Recipe.BACKEND)
+    checks_ir_validity: Sequence[Recipe] = (Recipe.DEFAULT, Recipe.BACKEND)
     transform_passes: Callable[[], list[Any]] = list  # of the recipe `backend`
     llm_partitioners: Callable[[], list[Any]] = list  # which go ahead of the others
 
@@ -43,7 +43,7 @@ def _ethos_u(npu: str) -> Backend:
         return module.EthosUQuantizer(spec()).set_global(module.get_symmetric_quantization_config())
 
     partitioners = _partitioner("arm.ethosu", "EthosUPartitioner", spec)
-    return Backend(partitioners, quantizer, checks_the_dialect=())
+    return Backend(partitioners, quantizer, checks_ir_validity=())
 
 
 def _call(module: str, name: str, *arguments: Any) -> Any:
@@ -62,16 +62,16 @@ BACKENDS = {
     "xnnpack": Backend(
         _partitioner(_XNNPACK, "XnnpackPartitioner"),
         _xnnpack_quantizer,
-        checks_the_dialect=[Recipe.DEFAULT],
+        checks_ir_validity=[Recipe.DEFAULT],
         transform_passes=partial(_call, "xnnpack.utils.configs", "get_transform_passes"),
         llm_partitioners=_partitioner(_XNNPACK, "XnnpackDynamicallyQuantizedPartitioner"),
     ),
     "vulkan": Backend(_partitioner("vulkan.partitioner.vulkan_partitioner", "VulkanPartitioner")),
     "coreml": Backend(
         _partitioner("apple.coreml.partition", "CoreMLPartitioner"),
-        checks_the_dialect=[Recipe.DEFAULT],
+        checks_ir_validity=[Recipe.DEFAULT],
     ),
-    "vgf": Backend(_partitioner("arm.vgf", "VgfPartitioner", _VGF_SPEC), checks_the_dialect=()),
+    "vgf": Backend(_partitioner("arm.vgf", "VgfPartitioner", _VGF_SPEC), checks_ir_validity=()),
     "ethos-u": _ethos_u("ethos-u85-128"),
     "ethos-u85": _ethos_u("ethos-u85-128"),
     "ethos-u55": _ethos_u("ethos-u55-128"),
@@ -79,7 +79,7 @@ BACKENDS = {
         quantizer=partial(_call, "cortex_m.quantizer.quantizer", "CortexMQuantizer"),
         preserved_ops=["linear", "hardsigmoid", "hardswish", "silu"],
         passes=_cortex_m_passes,
-        checks_the_dialect=(),
+        checks_ir_validity=(),
     ),
 }
 
@@ -101,7 +101,7 @@ class Lowering:
 
     def to_backend(self, program: Any) -> Any:
         is_edge, backends, recipe = program.dialect == "EDGE", self._backends, self._recipe
-        is_checked = all(recipe in backend.checks_the_dialect for backend in backends)
+        is_checked = all(recipe in backend.checks_ir_validity for backend in backends)
         preserved = [name for backend in backends for name in backend.preserved_ops]
         config = exir.EdgeCompileConfig(
             _check_ir_validity=is_checked and not is_edge,

@@ -6,7 +6,7 @@ from typing import Any
 from edgelint.errors import ModelError, describe
 from edgelint.formats.pt2.program_reader import parse_json, read_program
 from edgelint.pytorch.load.stored_program import StoredProgram, deserialize, stored_programs
-from edgelint.pytorch.verify.conversation import conversation, fused_attentions
+from edgelint.pytorch.verify.decode_calls import decode_calls, fused_attentions
 from edgelint.pytorch.verify.observations import differences, distance, observe, outputs_in_turn
 from edgelint.pytorch.verify.tolerances import beyond_rounding, judge, tolerance_for
 from edgelint.pytorch.verify.trials import trials
@@ -30,8 +30,8 @@ def compare(path: str, fixed: bytes, step: Step, inputs: str | None) -> Agreemen
     outputs = sum(agreement.outputs for agreement in agreements)
     tried = sum(agreement.inputs for agreement in agreements)
     gap = max(agreement.gap for agreement in agreements)
-    is_a_conversation = any(agreement.is_a_conversation for agreement in agreements)
-    return Agreement(tried, outputs, outputs, gap, is_a_conversation=is_a_conversation)
+    is_decoding = any(agreement.is_decoding for agreement in agreements)
+    return Agreement(tried, outputs, outputs, gap, is_decoding=is_decoding)
 
 
 def _compare(old: StoredProgram, new: StoredProgram, step: Step, inputs: str | None) -> Agreement:
@@ -72,11 +72,11 @@ def _compare(old: StoredProgram, new: StoredProgram, step: Step, inputs: str | N
 
 
 def _converse(original: Any, fixed: Any, program: Program, samples: Any) -> Agreement:
-    calls, tolerance, largest = list(conversation(program, samples)), tolerance_for(program), 0.0
+    calls, tolerance, largest = list(decode_calls(program, samples)), tolerance_for(program), 0.0
     answers = (outputs_in_turn(version, calls) for version in (original, fixed))
     for number, (expected, actual) in enumerate(zip(*answers, strict=True), 1):
         pairs = list(zip(expected, actual, strict=True))
         if gap := max(beyond_rounding(tolerance, *pair) for pair in pairs):
             return Agreement(difference=f"differed in call {number} of decoding, by {gap:.3g}")
         largest = max(largest, *(distance(*pair) for pair in pairs))
-    return Agreement(len(calls), len(program.user_outputs), gap=largest, is_a_conversation=True)
+    return Agreement(len(calls), len(program.user_outputs), gap=largest, is_decoding=True)

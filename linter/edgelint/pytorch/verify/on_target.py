@@ -6,7 +6,7 @@ from edgelint.pytorch.load.stored_program import deserialize, read_stored
 from edgelint.pytorch.lower.backends import Lowering
 from edgelint.pytorch.lower.expectations import Expectation, expectations, relative_error
 from edgelint.pytorch.lower.stages import first_call, lower, noting_failure
-from edgelint.pytorch.verify.conversation import conversation, fused_attentions
+from edgelint.pytorch.verify.decode_calls import decode_calls, fused_attentions
 from edgelint.pytorch.verify.observations import outputs_in_turn
 from edgelint.pytorch.verify.trials import bounds_that_fit
 from edgelint.worker.journal import Journal
@@ -52,7 +52,7 @@ def try_on_target(
 def _converse(
     program: Program, exported: Any, samples: Any, lowering: Lowering, journal: Journal
 ) -> None:
-    calls = list(conversation(program, samples))
+    calls = list(decode_calls(program, samples))
     expected = list(outputs_in_turn(exported, calls))
     with noting_failure(journal):
         lower(exported, lowering, journal)

@@ -12,7 +12,7 @@ decomposes = Decompositions()
 @decomposes("linear")
 def linear(node: Node, build: Builder) -> Results:
     x, weight, bias = node.input, node.args["weight"], node.args["bias"]
-    is_flat = len(x.shape) == 2 or (x.type.places_alike(x.type.packed()) and len(x.shape) > 2)
+    is_flat = len(x.shape) == 2 or (x.type.has_same_strides(x.type.packed()) and len(x.shape) > 2)
     if bias is None or not is_flat or len(weight.shape) != 2:
         turned = build.permute(weight, range(len(weight.shape))[::-1])
         turned.requires_grad = weight.requires_grad

@@ -21,7 +21,7 @@ def reshape(node: Node, build: Builder) -> Results:
 
 @decomposes("contiguous")
 def contiguous(node: Node, build: Builder) -> Results:
-    if node.input.type.places_alike(node.output.type):
+    if node.input.type.has_same_strides(node.output.type):
         return node.input
     return build.last("clone", node.input, memory_format=node.args["memory_format"])
 

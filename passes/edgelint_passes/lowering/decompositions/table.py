@@ -27,7 +27,9 @@ def decomposition_of(call: EdgeNode) -> Decomposition | None:
     kind = "int64" if dtype.is_discrete else "float16" if dtype.bits == 16 else "float32"
     line = TABLE.get(f"{operator.full_name} {kind}") or TABLE.get(operator.full_name)
     if line is None and "decomposes" in operator.flags and operator.is_kernel:
-        call.doubt = f"how {operator.title} decomposes" if operator.namespace == "aten" else None
+        call.unknown_reason = (
+            f"how {operator.title} decomposes" if operator.namespace == "aten" else None
+        )
     return partial(_expand, line) if line and WHOLE not in line else None
 
 
@@ -37,13 +39,13 @@ def _dtype_of(call: Node) -> DType:
 
 def _expand(line: dict[str, Any], call: Node, build: Builder) -> list[Value]:
     expansion = _Expansion(call, build)
-    for name, args, results, *is_rough in line["steps"]:
-        expansion.add(name, args, results, bool(is_rough) or "varies" in line)
+    for name, args, results, *is_approximate in line["steps"]:
+        expansion.add(name, args, results, bool(is_approximate) or "varies" in line)
     returned = list(map(expansion.argument, line["returns"]))
     if "may need" in line and build.nodes:
         needs = " or ".join(name.partition(".")[0] for name in line["may need"])
-        doubt = f"whether {call.operator.title} needs {needs} for these arguments"
-        edge_nodes_of(build.nodes)[-1].doubt = doubt
+        unknown_reason = f"whether {call.operator.title} needs {needs} for these arguments"
+        edge_nodes_of(build.nodes)[-1].unknown_reason = unknown_reason
     if "varies" in line and build.nodes:
         expansion.read_the_rest(edge_nodes_of(build.nodes)[-1])
     # A call may have more results than its samples had, or of other types than a rough step gives.
@@ -56,7 +58,9 @@ class _Expansion:
         self._call, self._build, self._made = call, build, list[Value]()
         self._typed: set[Value] = set()
 
-    def add(self, name: str, args: dict[str, Any], results: list[Any], is_rough: bool) -> None:
+    def add(
+        self, name: str, args: dict[str, Any], results: list[Any], is_approximate: bool
+    ) -> None:
         given = {key: self.argument(argument) for key, argument in args.items()}
         values = (value for argument in given.values() for value in values_in(argument))
         first = next((value for value in values if value.is_tensor), None)
@@ -69,7 +73,7 @@ class _Expansion:
             like = like._replace(shape=like.shape[-1:])
         types = [self._type(dtype, shape, like) for dtype, shape in results]
         self._made += self._build.ops(name, types, **given)
-        edge_nodes_of(self._build.nodes)[-1].is_rough |= is_rough
+        edge_nodes_of(self._build.nodes)[-1].is_approximate |= is_approximate
 
     def argument(self, encoded: Any) -> Any:
         if type(encoded) is list:

@@ -1,4 +1,4 @@
-from edgelint_passes.analysis import pooling
+from edgelint_passes.analysis import pools
 from edgelint_passes.editing.edits import set_arguments
 from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering.outcomes import Cause, Outcome
@@ -28,21 +28,21 @@ class UnsupportedMaxpool(Rule):
     advice = "pool a batch of images, with a stride no larger than the kernel and without indices"
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        if not graph.is_forecast_sure or graph.target is GENERIC:
+        if not graph.has_own_forecast or graph.target is GENERIC:
             return None
-        forecast, windows = graph.forecast, pooling.windows(node)
+        forecast, windows = graph.forecast, pools.windows(node)
         problem = forecast.problem_at(node)
         if not (problem and windows and problem.failure.cause is Cause.BACKEND):
-            pools = (kernel for kernel in forecast.on_cpu(node) if kernel.op is Op.MAX_POOL)
-            refusal = next(filter(None, map(forecast.refusal_of, pools)), None)
+            kernels = (kernel for kernel in forecast.on_cpu(node) if kernel.op is Op.MAX_POOL)
+            refusal = next(filter(None, map(forecast.refusal_of, kernels)), None)
             if refusal and forecast.target.delegate:
                 return self.match(node, refusal.reason)
             return None
         crash = problem.failure
         message = with_release(crash, forecast.runtime.release)
-        if pooling.is_spelled_out(node):
+        if pools.has_explicit_window(node):
             return self.match(node, message, fix_for_a_failure(problem, graph), variant=self.crash)
         kernel, dilation = [w.kernel for w in windows], [w.dilation for w in windows]
         explicit = {"kernel_size": kernel, "dilation": dilation}
-        fix = Fix.safe(set_arguments(node, explicit | pooling.geometry_arguments(windows)))
+        fix = Fix.safe(set_arguments(node, explicit | pools.geometry_arguments(windows)))
         return self.match(node, message, fix, variant=self.crash, advice=crash.advice)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from edgelint_passes.analysis.guards import guard_nodes
+from edgelint_passes.analysis.softmax_guards import guard_nodes
 from edgelint_passes.analysis.splits import Split, splits_in
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir import CONVERSIONS, Node, Op
@@ -87,7 +87,7 @@ def _explained(splits: list[Split], gone: dict[Node, Match], graph: Context) -> 
     kernels = [node for split in splits for node in split.operators]
     covered = {step for node in kernels if node.op is Op.WHERE for step in guard_nodes(node)}
     covered.update(node for node in kernels if node.op in HEAVY and graph.target.has_a_forecast)
-    intended = (split for split in splits if any(n.operator.is_tuned for n in split.operators))
+    intended = (split for split in splits if any(n.operator.is_llm_kernel for n in split.operators))
     covered.update(node for split in intended for node in split.operators)
     if forecast.is_lowered:
         # A fix also takes away what only its nodes read.

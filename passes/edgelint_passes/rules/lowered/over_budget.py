@@ -51,7 +51,7 @@ class OverBudget(Rule):
                 amount = f"{used:,} bytes" if "size" in field else f"{used:,}"
                 verb = "is" if program.is_lowered else "is predicted to be"
                 message = f"{budget} of {subject} {verb} {amount}, and the budget is {limit:,}"
-                message += "" if graph.is_forecast_sure else f", on {graph.forecast.target.name}"
+                message += "" if graph.has_own_forecast else f", on {graph.forecast.target.name}"
                 message += f", by its growth{basis}" if basis else ""
                 yield self.match(None, message, topic=f"{budget} {subject}")._replace(amount=used)
 

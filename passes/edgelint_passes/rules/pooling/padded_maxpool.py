@@ -1,6 +1,6 @@
 import math
 
-from edgelint_passes.analysis import pooling, quantization
+from edgelint_passes.analysis import pools, quantization
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import SetArgument, set_arguments
 from edgelint_passes.ir import Dialect, Node, Op, Value
@@ -30,7 +30,7 @@ class PaddedMaxpool(Rule):
     advice = "pad with -inf first, and pool without padding"
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        windows = pooling.windows(node)
+        windows = pools.windows(node)
         if not windows or not any(window.padding for window in windows):
             return None
         if graph.range_of(node.input).low >= 0:
@@ -39,10 +39,10 @@ class PaddedMaxpool(Rule):
         return self.match(node, message, _split(node, windows, graph))
 
 
-def _split(pool: Node, windows: list[pooling.Window], graph: Context) -> Fix | None:
+def _split(pool: Node, windows: list[pools.Window], graph: Context) -> Fix | None:
     source = pool.input
     spatial = list(zip(windows, source.shape[-len(windows) :], strict=True))
-    if pooling.reads_indices(pool) or not all(
+    if pools.reads_indices(pool) or not all(
         w.is_same_pool(size, w._replace(padding=0), w.padding) and w.always_meets(size)
         for w, size in spatial
     ):
@@ -53,7 +53,7 @@ def _split(pool: Node, windows: list[pooling.Window], graph: Context) -> Fix | N
         if not padded or padded.type.suggested_order != source.type.suggested_order:
             return None
         is_float = len(build.nodes) == 1 and source.dtype.is_float
-        unpadded = pooling.geometry_arguments([window._replace(padding=0) for window in windows])
+        unpadded = pools.geometry_arguments([window._replace(padding=0) for window in windows])
         edits = [*build.insert(before=pool), *set_arguments(pool, unpadded)]
         edits.append(SetArgument(pool, pool.input_name, padded))
         may_calibrate = is_float and graph.dialect is not Dialect.EDGE

@@ -1,5 +1,5 @@
-from edgelint_passes.analysis import pooling
-from edgelint_passes.analysis.padding import Padding, padding_before
+from edgelint_passes.analysis import pools
+from edgelint_passes.analysis.pool_pads import Padding, padding_before
 from edgelint_passes.editing.edits import SetArgument, set_arguments
 from edgelint_passes.ir import Node, Op
 from edgelint_passes.rules.rule import Context, Fix, FixKind, Impact, Match, Rule, Variant
@@ -24,8 +24,8 @@ class UnfusedPadMaxpool(Rule):
     advice = "pass `padding` to the pool and drop the pad"
 
     def check(self, node: Node, graph: Context) -> Match | None:
-        windows, padding = pooling.windows(node), padding_before(node, graph)
-        if not windows or not padding or pooling.reads_indices(node):
+        windows, padding = pools.windows(node), padding_before(node, graph)
+        if not windows or not padding or pools.reads_indices(node):
             return None
         fused = _absorb(padding, windows)
         message = f"pads {padding.source.type} for a max-pool that can pad by itself"
@@ -33,12 +33,12 @@ class UnfusedPadMaxpool(Rule):
             return self.match(padding.pad, message)
         if not fused or padding.source.type.suggested_order != node.input.type.suggested_order:
             return None
-        edits = set_arguments(node, pooling.geometry_arguments(fused))
+        edits = set_arguments(node, pools.geometry_arguments(fused))
         edits.append(SetArgument(node, node.input_name, padding.source))
         return self.match(padding.pad, message, Fix.safe(edits))
 
 
-def _absorb(padding: Padding, windows: list[pooling.Window]) -> list[pooling.Window] | None:
+def _absorb(padding: Padding, windows: list[pools.Window]) -> list[pools.Window] | None:
     rank, fused = len(windows), []
     if any(padding.margins[:-rank]):
         return None

@@ -37,7 +37,7 @@ class MovedScale(Rule):
         before = earlier.get(graph.program.name, earlier.get("", {}))
         moved = [
             (tensor, old, new)
-            for place, alike in _by_place(graph.of_the_program(tensors_of)).items()
+            for place, alike in _by_place(graph.program_analysis(tensors_of)).items()
             if len(before.get(place, ())) == len(alike)
             for tensor, old in zip(alike, before[place], strict=True)
             if (new := scale_of(tensor)) and _is_far(tensor, old, new)

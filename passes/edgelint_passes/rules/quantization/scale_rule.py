@@ -16,7 +16,7 @@ class ScaleRule(Rule):
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         spans = Spans(graph.program.weights)
-        for tensor in graph.of_the_program(tensors_of):
+        for tensor in graph.program_analysis(tensors_of):
             if match := self.check_tensor(tensor, spans, graph):
                 yield match
 
@@ -40,6 +40,6 @@ def quantizer_of(graph: Context) -> Quantizer | None:
 
 def or_finer(advice: str, operator: str, graph: Context) -> str:
     quantizer = quantizer_of(graph)
-    ways = quantizer.finer if quantizer else {}
+    ways = quantizer.precision_advice if quantizer else {}
     way = ways.get(operator, ways.get(""))
     return f"{advice}, or {way}" if way else advice

@@ -20,7 +20,8 @@ class UnfusedActivation(Rule):
         torch.cat([x, F.relu6(conv(x))], 1)
 
     Ethos-U folds a ReLU into its convolution only where the lowest integer means zero. Before a
-    `cat`, the quantizer gives it the scale of the other tensors, which may be negative.
+    `cat`, the quantizer gives it the scale of the other tensors, which may be negative. From
+    ExecuTorch 1.6 on, the backend takes it all the same.
 
     The fix quantizes the convolution's result with that scale too. The NPU then runs both, and the
     integers are the same.

@@ -105,7 +105,7 @@ def _is_storable(node: Node, graph: Context) -> bool:
 
 
 def _delegating(node: Node, graph: Context) -> list[Edit] | None:
-    if node.op not in HEAVY or not graph.is_forecast_sure or node.output.must_stay:
+    if node.op not in HEAVY or not graph.has_own_forecast or node.output.must_stay:
         return None
     source, weight, bias = weights.operands_of(node)
     if source.dtype not in (FLOAT32, FLOAT16) or len(weight.shape) > 4:
@@ -147,7 +147,7 @@ def _has_another_rule(node: Node, graph: Context) -> bool:
 
 
 def _could_be_notable(node: Node, kernel: Node) -> bool:
-    is_portable = kernel.operator.is_kernel and not kernel.operator.is_tuned
+    is_portable = kernel.operator.is_kernel and not kernel.operator.is_llm_kernel
     is_work = is_portable and any(value.shape for value in kernel.inputs)
     return is_work and bool(node.outputs) and node.op not in _HAS_ITS_OWN_RULE
 

@@ -1,10 +1,10 @@
 """The fix of `softmax-guard` in a .pte, which can call no other kernel. Not itself a rule."""
 
 from edgelint_passes.analysis.aliasing import NEVER
-from edgelint_passes.analysis.attention_masks import core_of
-from edgelint_passes.analysis.guards import guard_nodes
+from edgelint_passes.analysis.attention_masks import source_mask_of
 from edgelint_passes.analysis.lowered_scores import masks_in
-from edgelint_passes.analysis.masks import leaves_every_row_open
+from edgelint_passes.analysis.masked_rows import leaves_every_row_open
+from edgelint_passes.analysis.softmax_guards import guard_nodes
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
 from edgelint_passes.editing.guard_jump import behind_a_jump, open_rows
 from edgelint_passes.ir import Node, Op, Value, sizes
@@ -35,7 +35,7 @@ def _behind_a_jump(where: Node, scores: Value, mask: Value, graph: Context) -> l
     """The edits that skip the guard unless a row of the mask is fully masked."""
     # Only a large test is shared: its result stays in the arena, which is often full.
     is_shared = bool(mask.readers[1:]) and sizes.largest(mask.type.numel) > _CHEAP_TO_TEST
-    mask = core_of(mask, graph) if is_shared else mask
+    mask = source_mask_of(mask, graph) if is_shared else mask
     source, storage = base_of(mask).producer, graph.aliasing[mask]
     if storage.last_write != NEVER or storage.marks or not mask.shape or not scores.producer:
         return None

@@ -25,7 +25,7 @@ class QdqRoundTrip(Rule):
         found = round_trip.at(node, graph)
         if found is None or not graph.survives_requantizing(found.node("floats"), node):
             return None
-        integers = found["codes"]
+        integers = found["integers"]
         if not graph.can_replace(integers, node.output, since=found.node("floats")):
             return None
         fix = Fix.safe([Redirect(node.output, integers), Remove(node)])

@@ -1,6 +1,6 @@
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir import Node
-from edgelint_passes.rules.rewrite_fixes import HAVE_A_FASTER_FORM, fix_for_speed
+from edgelint_passes.rules.rewrite_fixes import FASTER_REWRITE_OPS, fix_for_speed
 from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
@@ -20,7 +20,7 @@ class SlowOperator(Rule):
 
     name = "slow-operator"
     usual = Variant(note("it runs as a portable kernel"))
-    roots = HAVE_A_FASTER_FORM
+    roots = FASTER_REWRITE_OPS
     impact = Impact.BOTTLENECK
     advice = "write it with operators that the backend takes"
 

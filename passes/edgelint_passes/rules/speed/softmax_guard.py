@@ -1,9 +1,9 @@
 import math
 
-from edgelint_passes.analysis.attention_masks import core_of, hides_nothing
-from edgelint_passes.analysis.guards import condition_nodes, guard_nodes, guarded_scores
-from edgelint_passes.analysis.masks import have_no_closed_row, leaves_every_row_open
+from edgelint_passes.analysis.attention_masks import hides_nothing, source_mask_of
+from edgelint_passes.analysis.masked_rows import have_no_closed_row, leaves_every_row_open
 from edgelint_passes.analysis.ranges import Range
+from edgelint_passes.analysis.softmax_guards import condition_nodes, guard_nodes, guarded_scores
 from edgelint_passes.editing.attention import OpenMask, attend, causal, opened
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
@@ -115,7 +115,7 @@ class SoftmaxGuard(Rule):
 
 def _open_mask(build: Builder, mask: Value, graph: Context) -> OpenMask | None:
     """Builds the `OpenMask`, once for all layers that share the mask. None if it hides nothing."""
-    core = core_of(mask, graph)
+    core = source_mask_of(mask, graph)
     if hides_nothing(core, graph):
         return None
     may_close = not leaves_every_row_open(core, graph)
@@ -136,7 +136,7 @@ def as_products(node: Node, graph: Context) -> list[Edit] | None:
 
 
 def _if_faster(node: Node, graph: Context) -> list[Edit] | None:
-    edits = as_products(node, graph) if graph.is_forecast_sure else None
+    edits = as_products(node, graph) if graph.has_own_forecast else None
     return edits if edits and graph.pays(edits) else None
 
 
@@ -157,7 +157,7 @@ def _as_products(node: Node, build: Builder, graph: Context) -> list[Edit]:
     after = node.next
     is_viewed = after.op is Op.VIEW and list(result.users) == [after]
     is_noop = is_viewed and after.output.shape == result.shape
-    if is_noop and not after.output.must_stay and after.output.type.places_alike(result.type):
+    if is_noop and not after.output.must_stay and after.output.type.has_same_strides(result.type):
         return [*build.replace(after, build.laid_out_as(attended, result.type)), Remove(node)]
     return build.replace(node, build.laid_out_as(attended, result.type))
 

@@ -1,6 +1,6 @@
 """What Core ML's partitioner takes, and what coremltools then fails on."""
 
-from edgelint_passes.analysis import padding, pooling, quantization, weights
+from edgelint_passes.analysis import pool_pads, pools, quantization, weights
 from edgelint_passes.ir import MOVES, Node, Op, Role, Value, operators
 from edgelint_passes.ir.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT16, INT32, INT64
 from edgelint_passes.lowering.backend import Backend
@@ -45,7 +45,7 @@ def extreme_of_all(node: Node) -> Refusal | None:
     return Refusal(reason, advice) if node.args["dim"] is None else None
 
 
-@supports(since=Release(1, 6), looks_around=True)
+@supports(since=Release(1, 6), reads_neighbours=True)
 def rank(node: Node) -> Refusal | None:
     reason = f"Core ML has no tensor of more than {_MAX_RANK} dimensions"
     return Refusal(reason, "merge some of them") if _has_too_many_dimensions(node) else None
@@ -57,7 +57,7 @@ def bfloat16(node: Node) -> Refusal | None:
     return refusal if any(value.dtype is BFLOAT16 for value in _tensors(node)) else None
 
 
-@fault(until=Release(1, 6), looks_around=True)
+@fault(until=Release(1, 6), reads_neighbours=True)
 def too_many_dimensions(node: Node) -> Failure | None:
     refusal = rank(node)
     return refusal and crash(*refusal)
@@ -69,7 +69,7 @@ def in_bfloat16(node: Node) -> Failure | None:
     return refusal and crash(*refusal)
 
 
-@fault(looks_around=True)
+@fault(reads_neighbours=True)
 def input_dtype(node: Node) -> Failure | None:
     odd = next((value for value in _samples(node) if value.dtype not in _INPUT_DTYPES), None)
     if odd is None:
@@ -78,7 +78,7 @@ def input_dtype(node: Node) -> Failure | None:
     return crash(reason, "pass it as float32 or int32")
 
 
-@fault(looks_around=True)
+@fault(reads_neighbours=True)
 def layout(node: Node) -> Failure | None:
     is_odd = any(value.type.dim_order != sorted(value.type.dim_order) for value in _samples(node))
     is_odd |= node.op in (Op.CLONE, Op.CAST) and node.output.is_channels_last
@@ -87,14 +87,14 @@ def layout(node: Node) -> Failure | None:
     return failure._replace(cause=Cause.LAYOUT) if is_odd else None
 
 
-@fault(looks_around=True)
+@fault(reads_neighbours=True)
 def weights_of_torchao(node: Node) -> Failure | None:
     reason = "Core ML's default deployment target, iOS 15, lacks torchao's quantized weights"
     failure = crash(reason, "lower with minimum_deployment_target=iOS18, and quantize weights only")
     return failure if quantization.reads_from_torchao(node) else None
 
 
-@fault(Op.CONVOLUTION, "layer_norm", "native_layer_norm", "instance_norm", looks_around=True)
+@fault(Op.CONVOLUTION, "layer_norm", "native_layer_norm", "instance_norm", reads_neighbours=True)
 def computed_weights(node: Node) -> Failure | None:
     """Only a plain convolution takes a weight that depends on the input."""
     is_transposed = node.args.get("transposed") or "transpose" in node.operator.title
@@ -126,13 +126,13 @@ def pixel_unshuffle(node: Node) -> Failure:
 
 @fault(Op.PAD)
 def negative_pad(node: Node) -> Failure | None:
-    crops = padding.is_negative_pad(node)
+    crops = pool_pads.is_negative_pad(node)
     return crash("Core ML has no negative pad", "crop by slicing") if crops else None
 
 
 @fault(Op.MAX_POOL)
 def dilated_pool(node: Node) -> Failure | None:
-    if any(window.dilation > 1 for window in pooling.windows(node) or ()):
+    if any(window.dilation > 1 for window in pools.windows(node) or ()):
         return crash("Core ML's max-pool has no dilation", "pool strided slices")
     return None
 
@@ -162,7 +162,7 @@ def gather(node: Node) -> Failure | None:
 class CoreMlBackend(Backend):
     title, delegate = "Core ML", "CoreMLBackend"
     operators, supports, faults = ReleaseTable("coreml"), supports, fault
-    checks_the_dialect = (Recipe.DEFAULT,)
+    checks_ir_validity = (Recipe.DEFAULT,)
 
     def may_keep(self, full_name: str) -> bool:
         """Keeps every operator that coremltools knows whole, except views."""
@@ -176,5 +176,5 @@ class CoreMlBackend(Backend):
             return True
         return not (bfloat16(node) or _has_too_many_dimensions(node))
 
-    def insists_on(self, node: EdgeNode) -> bool:
+    def must_delegate(self, node: EdgeNode) -> bool:
         return False

@@ -43,7 +43,7 @@ def half_precision(node: Node) -> Failure | None:
     return None if node.output.dtype is FLOAT32 else failure
 
 
-@fault(Op.LINEAR, Op.CONVOLUTION, looks_around=True)
+@fault(Op.LINEAR, Op.CONVOLUTION, reads_neighbours=True)
 def computed_weight(node: Node) -> Failure | None:
     dequant = node.args["weight"].made_by(Op.DEQUANTIZE)
     reason = f"the weight of {node.operator.title} is computed, and Cortex-M packs it ahead of time"
@@ -54,7 +54,7 @@ def computed_weight(node: Node) -> Failure | None:
 class CortexMBackend(Backend):
     title, operators, faults = "Cortex-M", ReleaseTable("cortex-m"), fault
     kept = aten_defaults("linear", "hardsigmoid", "hardswish", "silu")
-    checks_the_dialect = ()
+    checks_ir_validity = ()
 
     def transform(self, graph: Graph) -> Iterator[tuple[Node, Failure]]:
         nodes = edge_nodes_of(graph)

@@ -15,7 +15,7 @@ _FIXED_IN = Release(1, 5)  # from then on, an operator without a builder stays o
 
 class QnnBackend(Backend):
     title, delegate = "QNN", "QnnBackend"
-    checks_the_dialect = ()
+    checks_ir_validity = ()
     unknown = "what Qualcomm's compiler refuses, since it needs the vendor's SDK"
 
     def may_keep(self, full_name: str) -> bool:
@@ -30,14 +30,16 @@ class QnnBackend(Backend):
         whole = getattr(node, "origin", node).operator.full_name
         return None if self._fate(whole) == "rewritten" else super().refusal(node, like)
 
-    def insists_on(self, node: EdgeNode) -> bool:
+    def must_delegate(self, node: EdgeNode) -> bool:
         return False
 
     def transform(self, graph: Graph) -> Iterator[tuple[Node, Failure]]:
         """Yields the operators left after QNN's passes that have no node builder."""
         for node in edge_nodes_of(graph):
             operator, full_name = node.operator, node.operator.full_name
-            is_sure = operator.namespace == "aten" and operator.is_kernel and not node.like.doubt
+            is_sure = (
+                operator.namespace == "aten" and operator.is_kernel and not node.like.unknown_reason
+            )
             is_rewritten = self._fate(node.origin.operator.full_name) == "rewritten"
             if is_sure and not is_rewritten and not self._fate(full_name):
                 reason = f"the partitioner has no builder for {full_name}, and crashes on it"

@@ -37,7 +37,7 @@ class Xnnpack(Target):
     rebuilds_linear = True
     backend = f"{__name__}.backend.XnnpackBackend"
     runs_on_the_host = True
-    quantizer = Quantizer("XNNPACKQuantizer", finer=_IN_FLOATS)
+    quantizer = Quantizer("XNNPACKQuantizer", precision_advice=_IN_FLOATS)
     costs = {
         Pattern.IDLE_CAST: cost.FREE,
         Pattern.CAST_CHAIN: cost.SPLITS,
@@ -79,9 +79,9 @@ class Xnnpack(Target):
                 return Blocker("XNNPACK would drop a clone that has to leave the delegate")
             if any(map(has_two_dynamic_sizes, _given_a_stored_tensor(edit))):
                 return Blocker("XNNPACK takes no 1-D convolution with two dynamic sizes")
-        if graph.of_the_program(softmax.Exposure).grows_by(edits):
+        if graph.program_analysis(softmax.SoftmaxesAtRisk).grows_by(edits):
             return Blocker("XNNPACK could then take a softmax along the wrong dimension")
-        if graph.of_the_program(shared_layers.Separators).are_lost_by(edits):
+        if graph.program_analysis(shared_layers.Separators).are_lost_by(edits):
             return Blocker("XNNPACK could then fail on two layers that share a weight or a bias")
         return None
 

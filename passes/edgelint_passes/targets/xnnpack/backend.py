@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from edgelint_passes.analysis import pooling, weights
+from edgelint_passes.analysis import pools, weights
 from edgelint_passes.analysis.linears import is_recognized_as_linear
 from edgelint_passes.ir import CONVERSIONS, Graph, Node, Op, Operator, Value
 from edgelint_passes.lowering.backend import Backend, Refusals, aten_defaults
@@ -69,7 +69,7 @@ class XnnpackBackend(Backend):
     operators, supports, faults = _OPERATORS, supports.supports, faults.fault
     kept = aten_defaults("linear", "max_pool2d", "hardswish", "prelu", "silu")
     kept |= {"aten.upsample_bilinear2d.vec"}
-    checks_the_dialect = (Recipe.DEFAULT,)
+    checks_ir_validity = (Recipe.DEFAULT,)
     arena_padding = 64  # it reads a little past a tensor's end
 
     def keeps(self, node: EdgeNode) -> bool:
@@ -98,7 +98,7 @@ class XnnpackBackend(Backend):
         for node in graph if self.release < Release(1, 5) else ():
             if node.op is Op.AVG_POOL2D and len(node.args["kernel_size"]) == 1:
                 reason = "XNNPACK's partitioner crashes on a kernel_size that is a list of one"
-                failure = crash(reason, "pass a number, or two", faults.pool_not_spelled_out)
+                failure = crash(reason, "pass a number, or two", faults.pool_with_default_window)
                 yield node, failure._replace(fixed_in=Release(1, 5))
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterator[Sequence[Node]]:
@@ -160,7 +160,7 @@ def _rest_of_a_linear(product: Node) -> Sequence[Node]:
 
 def _of_a_decomposed_pool(node: Node) -> Refusal:
     """Why XNNPACK did not keep this max-pool whole."""
-    if pooling.reads_indices(node):
+    if pools.reads_indices(node):
         return Refusal("max-pool's indices are read")
     if (whole := getattr(node, "origin", node).operator.title)[8:10] != "2d":
         return Refusal(f"max-pool is {whole[8:9]}-dimensional")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from edgelint_passes.analysis import pooling, weights
+from edgelint_passes.analysis import pools, weights
 from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering.conditions import Faults
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, crash
@@ -82,7 +82,7 @@ def prelu_of_no_image(node: Node) -> Failure | None:
     return None if len(node.input.shape) == 4 else failure
 
 
-@fault(Op.BATCH_NORM, until=Release(1, 5), looks_around=True)
+@fault(Op.BATCH_NORM, until=Release(1, 5), reads_neighbours=True)
 def leading_digit(node: Node) -> Failure | None:
     """The passes name their new weights after the old ones, and FX takes no leading digit."""
     before = node.input.made_by(Op.CONVOLUTION, Op.LINEAR) if len(node.input.users) == 1 else None
@@ -118,7 +118,7 @@ def scales_that_were_never_set(node: Node) -> Failure | None:
     return crash(reason, advice)
 
 
-@fault(Op.LINEAR, until=Release(1, 6), looks_around=True)
+@fault(Op.LINEAR, until=Release(1, 6), reads_neighbours=True)
 def only_the_weight_is_quantized(node: Node) -> Failure | None:
     dequant = node.args["weight"].made_by(Op.DEQUANTIZE)
     if dequant is None or supports.dequantize_behind(node.input):
@@ -127,7 +127,7 @@ def only_the_weight_is_quantized(node: Node) -> Failure | None:
     return _later(Outcome.WRONG_RESULTS, reason, IN_GROUPS)
 
 
-@fault(Op.SLICE, until=Release(1, 5), looks_around=True)
+@fault(Op.SLICE, until=Release(1, 5), reads_neighbours=True)
 def slice_to_another_scale(node: Node) -> Failure | None:
     reason = "XNNPACK slices the integers, and the quantizer gave the result another scale"
     failure = _later(Outcome.FAILS_TO_LOAD, reason, "take the parts with chunk or split")
@@ -152,9 +152,9 @@ def _pool(node: Node) -> str:
 
 
 @fault(Op.MAX_POOL, Op.AVG_POOL2D, until=Release(1, 5))
-def pool_not_spelled_out(node: Node) -> Failure | None:
+def pool_with_default_window(node: Node) -> Failure | None:
     reason = f"{_pool(node)} does not spell out its kernel and stride for both dimensions"
-    return None if pooling.is_spelled_out(node) else crash(reason, "pass the stride")
+    return None if pools.has_explicit_window(node) else crash(reason, "pass the stride")
 
 
 @fault(Op.MAX_POOL, Op.AVG_POOL2D)
@@ -189,7 +189,7 @@ def pad_of_infinity(node: Node) -> Failure | None:
     return crash("XNNPACK cannot serialize a pad of infinity", advice) if is_infinite else None
 
 
-@fault(Op.PAD, looks_around=True)
+@fault(Op.PAD, reads_neighbours=True)
 def pad_between_integers_and_a_pool(node: Node) -> Failure | None:
     is_pooled = (user.op is Op.AVG_POOL2D for user in node.output.users)
     is_between = node.input.made_by(Op.DEQUANTIZE) and any(is_pooled)

@@ -57,7 +57,7 @@ def softmax_of_channels_last(node: Node, calls: Mapping[Node, int]) -> Failure |
     return Failure(Outcome.WRONG_RESULTS, Cause.BACKEND, reason, advice)
 
 
-class Exposure:
+class SoftmaxesAtRisk:
     """The softmaxes that a fix could bring into one call with a channels-last tensor."""
 
     def __init__(self, program: Program) -> None:

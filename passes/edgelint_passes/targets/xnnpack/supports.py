@@ -1,6 +1,6 @@
 """What XNNPACK's partitioner leaves on the CPU, though it knows the operator."""
 
-from edgelint_passes.analysis import pooling, quantization, weights
+from edgelint_passes.analysis import pools, quantization, weights
 from edgelint_passes.analysis.linears import is_part_of_linear
 from edgelint_passes.ir import CONVERSIONS, FLOAT16, FLOAT32, INT8, Node, Op, Value, sizes
 from edgelint_passes.lowering.conditions import Supports
@@ -73,7 +73,7 @@ def rank(node: Node) -> Refusal | None:
 # Layers
 
 
-@supports(*LAYERS, looks_around=True)
+@supports(*LAYERS, reads_neighbours=True)
 def stored_weights(node: Node) -> Refusal | None:
     _, weight, bias = weights.operands_of(node)
     for name, operand in (("weight", weight), ("bias", bias)):
@@ -100,7 +100,7 @@ def _how_to_store(operand: Value, reader: Node) -> str:
     return "compute it before export, and keep the result as a parameter"
 
 
-@supports(*LAYERS, looks_around=True)
+@supports(*LAYERS, reads_neighbours=True)
 def quantized_operands(node: Node) -> Refusal | None:
     source, weight, _ = weights.operands_of(node)
     of_the_weight, of_the_input = weight.made_by(Op.DEQUANTIZE), dequantize_behind(source)
@@ -152,7 +152,7 @@ def convolution_of_volumes(node: Node) -> Refusal | None:
     return None if is_flat else Refusal("XNNPACK has no three-dimensional convolution")
 
 
-@supports(Op.CONVOLUTION, looks_around=True)
+@supports(Op.CONVOLUTION, reads_neighbours=True)
 def transposed_channel_scales(node: Node) -> Refusal | None:
     dequant = node.args["weight"].made_by(Op.DEQUANTIZE) if node.args.get("transposed") else None
     if not dequant or "axis" not in dequant.args:
@@ -173,7 +173,7 @@ def dynamic_rows(node: Node) -> Refusal | None:
     return _unless(not has_two_dynamic_sizes(node), reason, "export with a fixed batch size")
 
 
-@supports(Op.BATCH_NORM, Op.PRELU, looks_around=True)
+@supports(Op.BATCH_NORM, Op.PRELU, reads_neighbours=True)
 def stored_statistics(node: Node) -> Refusal | None:
     is_stored = all(map(weights.is_stored, node.inputs[1:]))
     return _unless(is_stored, f"{node.operator.name} needs stored weights")
@@ -208,7 +208,7 @@ def count_include_pad(node: Node) -> Refusal | None:
 
 @supports(Op.MAX_POOL)
 def max_pool(node: Node) -> Refusal | None:
-    if any(window.stride > window.kernel for window in pooling.windows(node) or ()):
+    if any(window.stride > window.kernel for window in pools.windows(node) or ()):
         return Refusal("max-pool's stride is larger than its kernel")
     is_sure = not node.args["ceil_mode"] or node.input.type.is_static
     return None if is_sure else Refusal("max-pool has ceil_mode and a dynamic size")
@@ -223,9 +223,9 @@ def mean(node: Node) -> Refusal | None:
     return _unless(holds, "mean is over the last two of four dimensions, with keepdim", advice)
 
 
-@supports(Op.MAX, looks_around=True)
+@supports(Op.MAX, reads_neighbours=True)
 def maximum(node: Node) -> Refusal | None:
-    holds = len(node.input.shape) == 4 and not pooling.reads_indices(node)
+    holds = len(node.input.shape) == 4 and not pools.reads_indices(node)
     return _unless(holds, "max needs four dimensions, and gives no indices")
 
 
@@ -278,7 +278,7 @@ def clone(node: Node) -> Refusal | None:
     return _unless(is_alike, "clone keeps the layout")
 
 
-@supports(Op.CAT, looks_around=True)
+@supports(Op.CAT, reads_neighbours=True)
 def cat(node: Node) -> Refusal | None:
     return _unless(len(set(node.inputs)) > 1, "cat needs two different tensors")
 
@@ -294,7 +294,7 @@ def slice_(node: Node) -> Refusal | None:
     return _unless(holds, "slice has no step and no dynamic size")
 
 
-@supports(Op.SLICE, since=Release(1, 5), looks_around=True)
+@supports(Op.SLICE, since=Release(1, 5), reads_neighbours=True)
 def slice_of_integers(node: Node) -> Refusal | None:
     return _unless(not is_rescaling(node), "slice keeps the scale of its input")
 

@@ -20,7 +20,7 @@ class Padding(NamedTuple):
 
 
 def _in_another_layout(copy: Value) -> bool:
-    return bool(copy.producer and not copy.type.places_alike(copy.producer.input.type))
+    return bool(copy.producer and not copy.type.has_same_strides(copy.producer.input.type))
 
 
 @lookthrough

@@ -60,7 +60,7 @@ def geometry_arguments(windows: list[Window]) -> dict[str, list[int]]:
     return {"stride": [w.stride for w in windows], "padding": [w.padding for w in windows]}
 
 
-def is_spelled_out(pool: Node) -> bool:
+def has_explicit_window(pool: Node) -> bool:
     """Whether a two-dimensional pool gives its kernel and its stride as two numbers each."""
     return all(len(pool.args[name]) == 2 for name in ("kernel_size", "stride"))
 

@@ -48,7 +48,7 @@ class Undecoded:
             yield _ANYTHING.decode(self._items.pop())
 
 
-def skim(text: bytes) -> Any:
+def parse_lazily(text: bytes) -> Any:
     """Parses all but the nodes and tensor types. Raises ValueError for JSON of an unusual form."""
     # exir.save writes -Infinity without quotes, as Python's own parser allows.
     document: Any = _DOCUMENT.decode(text.replace(_BARE, _QUOTED))

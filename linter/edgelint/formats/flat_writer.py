@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from flatbuffers import Builder
 
 from edgelint.formats.flat_tables import UBYTE, Field, Table, vector_span
-from edgelint.formats.pieces import Piece, Stretch, size_of
-from edgelint_passes.memory.offsets import MOST_ALIGNMENT, aligned, alignment_of
+from edgelint.formats.pieces import ByteRange, Piece, size_of
+from edgelint_passes.memory.offsets import MAX_ALIGNMENT, aligned, alignment_of
 
 _MIN_ALIGNMENT = 32
 # Only short vectors are deduplicated: our reader visits no more items than a file's size allows.
@@ -62,8 +62,8 @@ def _copied(table: Table, field: Field[Any], offset: int) -> Any:
     if field.form in ("text", "span"):
         start, size = vector_span(table, offset)
         if field.form == "span":
-            alignment = alignment_of([start - table.source.origin], MOST_ALIGNMENT)
-            return Bytes([Stretch(start, size)], alignment)
+            alignment = alignment_of([start - table.source.origin], MAX_ALIGNMENT)
+            return Bytes([ByteRange(start, size)], alignment)
         table.source.spend(size // 64)
         return bytes(table.source.buffer[start : start + size])
     value = field.read(table, offset)

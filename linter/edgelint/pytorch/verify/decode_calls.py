@@ -1,4 +1,4 @@
-"""The calls of one conversation, for a decoder whose cache a fix has rewritten."""
+"""The calls of one decoding, for a decoder whose cache a fix has rewritten."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +16,7 @@ def fused_attentions(program: Program) -> list[Node]:
     return [node for node in program.graph if node.operator.name == "sdpa_with_kv_cache"]
 
 
-def conversation(program: Program, samples: Any) -> Iterator[list[Any]]:
+def decode_calls(program: Program, samples: Any) -> Iterator[list[Any]]:
     """Yields the arguments of a prefill, many decode steps, and jumps to the context's end."""
     attention = min(fused_attentions(program), key=lambda node: node.args["key_cache"].shape[1])
     context, atoms = attention.args["key_cache"].shape[1], dynamic_sizes(program)
