@@ -60,6 +60,7 @@ def test_a_condition(name):
         assert bool(errors) == (outcome != "lowers")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "target",
     [
@@ -118,6 +119,7 @@ def test_cortex_m_has_kernels_and_no_delegate():
     assert forecast.cpu_operators[name] == real.cpu_operators[name] == 2
 
 
+@pytest.mark.slow
 def test_lowering_says_that_nothing_was_run():
     run = edgelint(saved(convolutions(torch.relu), IMAGE), "--lower", "--target", "vulkan")
     assert (run.code, "nothing was run" in run.out) == (0, True)

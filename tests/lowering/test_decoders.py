@@ -65,6 +65,7 @@ def decoder(
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "is_causal"),
     [
@@ -91,6 +92,7 @@ def test_the_cache_is_written_in_place_to_the_end_of_the_context(options, is_cau
     assert not [finding for finding in findings(path, *XNNPACK) if "sdpa" in finding["message"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "is_fused"),
     [

@@ -132,6 +132,12 @@ def test_a_pad_before_a_max_pool_is_found_as_in_the_exported_program(is_quantize
     assert "inside XnnpackBackend" in finding["message"]
 
 
+def test_xnnpacks_own_change_of_layout_is_not_blamed_on_the_model():
+    model = Function(lambda m, x: m.conv(x).permute(0, 2, 3, 1).sin(), conv=nn.Conv2d(4, 5, 1))
+    write_stock_pte(export(model, IMAGE), "xnnpack")
+    assert findings("stock.pte", "--select", "permute-chain") == []
+
+
 def test_a_pad_that_can_win_is_no_finding():
     model = Function(
         lambda m, x: F.max_pool2d(F.pad(m.conv(x), (1, 1, 1, 1)), 3, 2), conv=nn.Conv2d(4, 4, 1)

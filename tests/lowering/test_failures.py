@@ -279,6 +279,7 @@ def saved_as_given(case, options):
     return save(torch.export.export(module.eval(), tuple(samples), **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", FAILURES.values(), ids=list(FAILURES))
 def test_a_failure_and_its_advice(failure):
     path = saved_as_given(failure.broken, failure.options)
@@ -352,6 +353,7 @@ def test_what_the_newest_release_fixed_is_no_error_there(target):
     assert failing() == failing("--lower") != set()
 
 
+@pytest.mark.slow
 def test_a_quantized_convolution_cannot_be_called_twice():
     layer = conv()
     for second, expected in ((layer, "fails to load"), (copy.deepcopy(layer), "runs")):

@@ -331,6 +331,7 @@ GUARDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["portable", "xnnpack"])
 @pytest.mark.parametrize("name", GUARDS)
 def test_a_wholly_masked_row_gives_what_it_gave(name, target):

@@ -49,6 +49,7 @@ def test_it_says_where_the_float_weights_are_gone():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["npz by number", "npz by name", "safetensors", "a stack"])
 def test_real_inputs_are_measured_and_held_to_the_budget(form):
     model, real = network(), noise(3, 4, 12, 12) * 4
@@ -111,12 +112,13 @@ def test_a_pte_is_verified_on_the_real_inputs_too():
     np.savez("real.npz", torch.cat([IMAGE] * 3))
     details = []
     for options in ((), ("--inputs", "real.npz")):
-        ship(export(lambda x: x.cumsum(1).expand(IMAGE.shape).cumsum(2), IMAGE))
+        ship(export(lambda x: x.cumsum(1).double().float().cumsum(2), IMAGE))
         details.append(report(path, "--fix", *options)["models"][0]["verification"]["detail"])
     first, second = (int(line.split()[-2]) for line in details)
     assert second == first + 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".pt2", ".pte"])
 @pytest.mark.parametrize(
     ("calibrated_on", "is_far"),
@@ -159,6 +161,7 @@ INDEXING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INDEXING)
 def test_what_the_quantizer_fails_on_is_predicted_and_fixed(name):
     layers = {"table": lambda: nn.Embedding(16, 16), "a": linear}

@@ -18,6 +18,7 @@ def facts(path, *options, target="xnnpack"):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["default", "backend", "llm"])
 def test_the_forecast_is_what_lowering_gives(recipe):
     path = saved(lambda x: F.scaled_dot_product_attention(x, x, x), IMAGE)

@@ -88,6 +88,7 @@ def flagged(path):
     return {finding["rule"]: finding for finding in found}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*QUICK, *slow(*(name for name in TRIALS if name not in QUICK))])
 def test_a_model_is_flagged_if_and_only_if_it_is_ruined(name):
     rule, build, part, options = TRIALS[name]

@@ -175,7 +175,7 @@ def test_a_fix_holds_in_all_surroundings(name):
 def test_every_rule_with_a_fix_has_a_rewrite_here():
     def has_a_fix(rule):
         source = inspect.getsource(inspect.getmodule(rule))
-        return isinstance(rule, ForecastRule) or re.search(r"\bFix[.(]", source)
+        return isinstance(rule, ForecastRule) or re.search(r"\bFix[.(]|fix_for_speed", source)
 
     with_a_fix = {name for name, rule in RULES.items() if has_a_fix(rule)}
     # These two have a fix only in a .pte, which test_fixed_pte.py runs.

@@ -9,7 +9,7 @@ from torch import nn
 
 from edgelint_passes.editing.fix import Fix, Grade
 from edgelint_passes.ir import Op
-from edgelint_passes.rewrites import catalogue, reductions
+from edgelint_passes.rewrites import catalogue
 from edgelint_passes.rewrites.rewrite import Rewrite
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.targets.xnnpack import Xnnpack
@@ -28,7 +28,13 @@ def head(function):
 @pytest.fixture
 def _with_a_harmful_rewrite(monkeypatch):
     """It is right in torch."""
-    monkeypatch.setattr(reductions, "row_softmax", lambda build, x: build.softmax(x))
+
+    def in_four_dimensions(node, build):
+        dim = node.args["dim"]
+        return build.transpose(build.softmax(build.transpose(node.input, dim)), dim)
+
+    planted = Rewrite(in_four_dimensions, [Op.SOFTMAX], Grade.ROUNDING, (), saves_time=True)
+    monkeypatch.setattr(catalogue, "REWRITES", [planted, *catalogue.REWRITES])
     monkeypatch.setattr(Xnnpack, "blocker_of", lambda *arguments: None)
 
 

@@ -102,6 +102,7 @@ def random_program(seed):
     return export(module, *trials[0], form=FORMS[seed % len(FORMS)], **options), trials
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(20, share=0.2))
 def test_a_rounding_fix_changes_only_the_last_bits(seed):
     program, trials = random_program(seed)

@@ -78,16 +78,16 @@ class Check:
         return [f"could not build a fix at {node.name}: {reason}" for reason, node in first.items()]
 
     def run(self, lowered_results: Mapping[tuple[Target, str], LoweringResult] = {}) -> Outcome:
-        """Runs the rules. `truths` has the results of real lowering, by target and program."""
+        """Runs the rules. `lowereds` has the results of real lowering, by target and program."""
         self.found = {target: engine.analyse() for target, engine in self.engines.items()}
         programs = {program.name: program for program in self._model.programs}
-        for (target, name), truth in lowered_results.items():
-            found = corrected(self.found[target], programs[name], truth)
+        for (target, name), lowered in lowered_results.items():
+            found = corrected(self.found[target], programs[name], lowered)
             self.found[target] = [e for e in found if e.match.rule in self._settings.selected]
         outcome = self.outcome()
         real = {
-            (target.name, name): truth.deployment
-            for (target, name), truth in lowered_results.items()
+            (target.name, name): lowered.deployment
+            for (target, name), lowered in lowered_results.items()
         }
         outcome.deployments = [real.get(forecast[:2], forecast) for forecast in outcome.deployments]
         return outcome

@@ -13,7 +13,7 @@ from edgelint_passes.targets.target import Target
 
 TRIVIAL, SERIOUS = 0.01, 0.1  # shares of the run time
 _NOTICEABLE = 1e5  # nanoseconds. In a toy model, everything is a large share
-_LEFT_IN_A_DELEGATE = warning("the delegate runs it on every call")
+_LEFT_IN_A_DELEGATE = note("the delegate runs it on every call")
 _LEFT_ON_CPU = warning("lowering left it on the CPU, where it runs on every call")
 
 
@@ -23,13 +23,11 @@ def assess(
     """A match's cost on a target. `share` and `nanoseconds` are its whole finding's time."""
     cost = _cost_naming_target(match.variant, target)
     rule = RULES[match.rule]
-    is_delegated = any(node.delegate_call for node in match.nodes)
-    is_left_over = model.is_lowered and rule.fix_kind.removes_kernels
-    if is_left_over:
+    if model.is_lowered and rule.fix_kind.removes_kernels:
+        is_delegated = any(node.delegate_call for node in match.nodes)
         cost = _LEFT_IN_A_DELEGATE if is_delegated else _LEFT_ON_CPU
     if share is not None and cost.severity is not Severity.ERROR:
-        costs_more = rule.impact is Impact.DELEGATION and not (is_delegated and is_left_over)
-        if share < TRIVIAL and not costs_more:
+        if share < TRIVIAL and rule.impact is not Impact.DELEGATION:
             cost = cost._replace(severity=Severity.NOTE)
         elif share >= SERIOUS and rule.impact is Impact.BOTTLENECK:
             cost = cost._replace(severity=Severity.WARNING)

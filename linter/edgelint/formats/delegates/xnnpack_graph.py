@@ -46,7 +46,7 @@ class Layout(Enum):
     ANY = auto()  # its operands and its result have one layout
     CHANNELS_LAST = auto()
     CONTIGUOUS = auto()
-    CHANGED = auto()  # its result has the layout that its readers take
+    TRANSPOSED = auto()  # its result is channels-last if its operand is, or its readers need that
 
 
 class Call(NamedTuple):
@@ -80,9 +80,9 @@ class GraphReader:
             self._graph.inputs.append(value)
             self._define(number, value, order)
         for call, emit in nodes:
-            follows = call.layout is Layout.ANY and NHWC in map(self._orders.get, call.operands)
-            is_wanted = call.result in images and call.layout is not Layout.CONTIGUOUS
-            is_an_image = follows or is_wanted or call.layout is Layout.CHANNELS_LAST
+            is_needed = call.layout is Layout.CHANNELS_LAST or call.result in images
+            follows = NHWC in map(self._orders.get, call.operands)
+            is_an_image = (is_needed or follows) and call.layout is not Layout.CONTIGUOUS
             order = NHWC if is_an_image and len(self._tensor(call.result).shape) == 4 else None
             result = emit(call._replace(order=order), self)
             self._define(call.result, self._quantized(call, result), order)

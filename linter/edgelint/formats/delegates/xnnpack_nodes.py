@@ -206,7 +206,7 @@ KINDS = {
     "FullyConnected": _Kind(_linear, [0, 1], 3, Layout.CONTIGUOUS),
     "Softmax": _Kind(_softmax, [0], 1),
     "Sigmoid": _unary("sigmoid"),
-    "StaticTranspose": _Kind(_transpose, [2], 3, Layout.CHANGED),
+    "StaticTranspose": _Kind(_transpose, [2], 3, Layout.TRANSPOSED),
     "Clamp": _Kind(_clamp, [0], 1),
     "Conv2d": _Kind(_convolution(NHWC), [15], 18, Layout.CHANNELS_LAST),
     "Div": _binary("div.Tensor"),
@@ -262,7 +262,9 @@ def read_nodes(graph: XNNGraph) -> Iterator[tuple[Call, Callable[[Call, GraphRea
             fields = _Fields(member)
             limits = (stated.output_min, stated.output_max) if stated else (-math.inf, math.inf)
             *operands, result = fields.ints(*kind.operands, kind.result)
-            yield Call(operands, result, kind.layout, limits), _with_its_activation(kind, fields)
+            is_to_nchw = kind.emit is _transpose and tuple(fields.list(1)) == NHWC
+            layout = Layout.CONTIGUOUS if is_to_nchw else kind.layout
+            yield Call(operands, result, layout, limits), _with_its_activation(kind, fields)
 
 
 def _with_its_activation(kind: _Kind, fields: _Fields) -> Callable[[Call, GraphReader], Value]:
