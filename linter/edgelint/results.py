@@ -1,8 +1,9 @@
 """What a run produces: plain data, which the reports render."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from edgelint_passes.lowering import outcomes
 from edgelint_passes.rules.options import Fidelity
@@ -44,8 +45,7 @@ class Relowering(NamedTuple):
         return "lower it again"
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     """All that one rule finds on one line of Python in one model."""
 
     rule: str
@@ -198,33 +198,32 @@ class Verification(NamedTuple):
     outputs_compared: int = 0
 
 
-@dataclass(repr=False)
-class Outcome:
+class Outcome(Struct):
     """The result for one model. Unless there are `problems`, the fixes in `fixed` were written."""
 
     path: str
     fail_on: Severity
     was_checked: bool = False
-    targets: list[str] = field(default_factory=list)
-    rules: dict[str, list[str]] = field(default_factory=dict)  # those that ran, by target
-    findings: list[Finding] = field(default_factory=list)
-    by_target: list[Finding] = field(default_factory=list)  # the same, once for each target
-    deployments: list[Deployment] = field(default_factory=list)
-    before: list[Deployment] = field(default_factory=list)  # the forecasts before and after a fix
-    after: list[Deployment] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    fixed: dict[str, int] = field(default_factory=dict)
+    targets: list[str] = []
+    rules: dict[str, list[str]] = {}  # those that ran, by target
+    findings: list[Finding] = []
+    by_target: list[Finding] = []  # the same, once for each target
+    deployments: list[Deployment] = []
+    before: list[Deployment] = []  # the forecasts before and after a fix
+    after: list[Deployment] = []
+    problems: list[str] = []
+    fixed: dict[str, int] = {}
     verification: Verification | None = None
-    notices: list[str] = field(default_factory=list)
-    project_notices: list[str] = field(default_factory=list)  # printed once for the whole run
+    notices: list[str] = []
+    project_notices: list[str] = []  # printed once for the whole run
     comparison: Comparison | None = None
-    figures: dict[tuple[str, str], Sequence[int | None]] = field(default_factory=dict)  # budgeted
-    page_graphs: list[dict[str, Any]] = field(default_factory=list)  # for the page
-    getters: list[str] = field(default_factory=list)  # the methods that only return constants
-    diff: list[str] = field(default_factory=list)
+    figures: dict[tuple[str, str], Sequence[int | None]] = {}  # budgeted
+    page_graphs: list[dict[str, Any]] = []  # for the page
+    getters: list[str] = []  # the methods that only return constants
+    diff: list[str] = []
     silenced: int = 0
-    silences: dict[Silence, bool] = field(default_factory=dict)  # and whether each matched
-    sources: dict[str, int] = field(default_factory=dict)  # see `Repository.stamp_of`
+    silences: dict[Silence, bool] = {}  # and whether each matched
+    sources: dict[str, int] = {}  # see `Repository.stamp_of`
 
     @property
     def new_findings(self) -> list[Finding]:
@@ -245,14 +244,13 @@ class Outcome:
         return is_worse or any(finding.rank >= self.fail_on for finding in self.new_findings)
 
 
-@dataclass(repr=False)
-class Report:
+class Report(Struct):
     """The result for all the models of a run."""
 
-    outcomes: list[Outcome] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
-    deleted: list[Deleted] = field(default_factory=list)  # since the compared revision
-    unused_silences: list[Silence] = field(default_factory=list)
+    outcomes: list[Outcome] = []
+    notices: list[str] = []
+    deleted: list[Deleted] = []  # since the compared revision
+    unused_silences: list[Silence] = []
     is_verbose: bool = False
 
     @property

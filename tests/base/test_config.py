@@ -275,3 +275,8 @@ def test_a_broken_pyproject_is_an_error_only_if_it_configures_edgelint(model):
 def test_a_version_1_configuration_still_opens(model):
     shutil.copyfile(DATA / "config-v1.toml", "edgelint.toml")
     assert rules("--no-python-models") == {"cast-chain", "unfused-pad-maxpool", "over-budget"}
+
+
+def test_a_release_that_toml_reads_as_another_number_is_refused(model):
+    Path("edgelint.toml").write_text("executorch = 1.10")
+    assert_one_line_error(edgelint(model), "edgelint.toml", "in quotes")

@@ -1,6 +1,7 @@
 """Measuring a quantization with --lower, real inputs, and reviewing a new calibration."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -114,7 +115,7 @@ def test_a_pte_is_verified_on_the_real_inputs_too():
     for options in ((), ("--inputs", "real.npz")):
         ship(export(lambda x: x.cumsum(1).double().float().cumsum(2), IMAGE))
         details.append(report(path, "--fix", *options)["models"][0]["verification"]["detail"])
-    first, second = (int(line.split()[-2]) for line in details)
+    first, second = (int(re.search(r"on (\d+) inputs", line)[1]) for line in details)
     assert second == first + 3
 
 

@@ -3,8 +3,10 @@
 import json
 import os
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from edgelint.disk import paths
 from edgelint.disk.atomic_files import write_text
@@ -14,8 +16,7 @@ from edgelint.results import Report, Silence
 VERSION = 3
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     path: str  # of the model, relative to the baseline
     rule: str
     fingerprint: str

@@ -1,7 +1,8 @@
 """Tells a model's new findings from those that an earlier version has too."""
 
 from collections import Counter
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from edgelint.config.settings import Settings
 from edgelint.findings.groups import across_targets

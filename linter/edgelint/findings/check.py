@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import cycle, islice
+from typing import TYPE_CHECKING
 
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.findings.baseline import Baseline
-from edgelint.findings.corrections import LoweringResult, corrected
 from edgelint.findings.deployments import deployment
 from edgelint.findings.groups import across_targets, group
 from edgelint.findings.recipes import recipe_for
@@ -21,6 +21,9 @@ from edgelint_passes.rules.match import Match
 from edgelint_passes.rules.options import Budgets
 from edgelint_passes.targets.catalogue import GENERIC, target_of
 from edgelint_passes.targets.target import Target
+
+if TYPE_CHECKING:
+    from edgelint.findings.corrections import LoweringResult
 
 Found = dict[Target, list[Located]]
 
@@ -77,11 +80,13 @@ class Check:
         first = {reason: node for node, reason in build_errors}
         return [f"could not build a fix at {node.name}: {reason}" for reason, node in first.items()]
 
-    def run(self, lowered_results: Mapping[tuple[Target, str], LoweringResult] = {}) -> Outcome:
-        """Runs the rules. `lowereds` has the results of real lowering, by target and program."""
+    def run(self, lowered_results: Mapping[tuple[Target, str], "LoweringResult"] = {}) -> Outcome:
+        """Runs the rules. The results of real lowering are by target and program."""
         self.found = {target: engine.analyse() for target, engine in self.engines.items()}
         programs = {program.name: program for program in self._model.programs}
         for (target, name), lowered in lowered_results.items():
+            from edgelint.findings.corrections import corrected
+
             found = corrected(self.found[target], programs[name], lowered)
             self.found[target] = [e for e in found if e.match.rule in self._settings.selected]
         outcome = self.outcome()

@@ -3,7 +3,8 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from edgelint import results
 from edgelint.config.settings import Settings

@@ -1,9 +1,10 @@
 """Decides which of one model's findings the user has silenced, and notes which silences matched."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import chain
+
+from msgspec.structs import replace
 
 from edgelint.config.settings import Settings
 from edgelint.disk import paths

@@ -3,7 +3,8 @@
 import filecmp
 import posixpath
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from edgelint.config.settings import Settings
 from edgelint.disk.scratch import Scratch

@@ -10,7 +10,6 @@ from edgelint_passes.analysis.constants import could_change_rounding, is_computa
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, stored_type
 from edgelint_passes.forecast.forecast import Forecast
-from edgelint_passes.forecast.lowered import Lowered
 from edgelint_passes.forecast.predicted import Predicted
 from edgelint_passes.ir import Dialect, Graph, Model, Node, Op, Program, Value
 from edgelint_passes.ir.inference import CannotBuildError
@@ -67,6 +66,8 @@ class Context(AnalysedGraph):
         if not self.program.is_lowered:
             return Predicted(self, forecaster_for(self.target), self.options.runtime)
         target = CPU if self.target is GENERIC else forecaster_for(self.target)
+        from edgelint_passes.forecast.lowered import Lowered
+
         return Lowered(self, target, self.options.runtime)
 
     @property

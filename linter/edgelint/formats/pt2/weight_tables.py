@@ -12,7 +12,6 @@ from edgelint.formats.pt2.archive import Archive
 from edgelint.formats.pt2.archive_writer import Content
 from edgelint.formats.pt2.pickles import item_of
 from edgelint.formats.pt2.program_reader import parse_json
-from edgelint.formats.pt2.program_writer import tensor_meta
 from edgelint.formats.pt2.saved_tensors import Place, SavedTensors
 from edgelint_passes.ir import TensorType
 
@@ -47,6 +46,12 @@ def read_table(archive: Archive, member: str) -> WeightTable:
     return (_RawTable if member.endswith(".json") else _SavedTable)(archive, member)
 
 
+def _tensor_meta(type: TensorType) -> dict[str, Any]:
+    from edgelint.formats.pt2.program_writer import tensor_meta  # a check writes nothing
+
+    return tensor_meta(type, export_schema.TORCH_MAJOR)
+
+
 class _RawTable(WeightTable):
     def __init__(self, archive: Archive, member: str) -> None:
         self._archive, self._member, self._folder = archive, member, member.rpartition("/")[0]
@@ -64,7 +69,7 @@ class _RawTable(WeightTable):
 
     def reshape(self, types: Mapping[str, TensorType]) -> None:
         for name in types.keys() & self._entries.keys():
-            meta, self._is_reshaped = tensor_meta(types[name], export_schema.TORCH_MAJOR), True
+            meta, self._is_reshaped = _tensor_meta(types[name]), True
             self._entries[name]["tensor_meta"] |= {key: meta[key] for key in ("sizes", "strides")}
 
     def place_of(self, name: str) -> Place | None:
@@ -85,7 +90,7 @@ class _RawTable(WeightTable):
             self._entries.pop(name, None)
         for name, tensor in added.items():
             path = self._paths[name] = f"tensor_{name}"  # torch recognizes a tensor by this prefix
-            meta = tensor_meta(tensor.type, export_schema.TORCH_MAJOR)
+            meta = _tensor_meta(tensor.type)
             self._entries[name] = {
                 "path_name": path,
                 "is_param": False,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from edgelint_passes.editing.edits import Insert, Redirect, Remove
 from edgelint_passes.editing.forbidden_edits import is_allowed
-from edgelint_passes.editing.pte_limits import fits_the_file
 from edgelint_passes.ir import Node, Value
 from edgelint_passes.rules.context import Context, NodeRule
 from edgelint_passes.rules.kinds import FixKind
@@ -14,6 +13,8 @@ from edgelint_passes.rules.match import Match
 def is_fixable_in_place(match: Match, rule: NodeRule, graph: Context) -> bool:
     if match.fix is None or rule.fix_kind is FixKind.BEFORE_LOWERING:
         return False
+    from edgelint_passes.editing.pte_limits import fits_the_file
+
     return is_allowed(match.fix.edits, graph) and fits_the_file(match.fix.edits, graph)
 
 

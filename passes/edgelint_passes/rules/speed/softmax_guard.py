@@ -11,7 +11,6 @@ from edgelint_passes.ir import FLOAT32, Node, Op, Value, sizes
 from edgelint_passes.patterns.expressions import Expression, Var, call, chain
 from edgelint_passes.patterns.matcher import can_look_through, lookthrough
 from edgelint_passes.rules.rule import Context, Fix, FixKind, Impact, Match, Rule, Variant
-from edgelint_passes.rules.speed.pte_guards import without_the_guard
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, note
 
@@ -78,6 +77,8 @@ class SoftmaxGuard(Rule):
         return self._found(node, subject, is_needed, self.usual, edits, graph)
 
     def _check_lowered(self, node: Node, scores: Value, subject: str, graph: Context) -> Match:
+        from edgelint_passes.rules.speed.pte_guards import without_the_guard
+
         edits = without_the_guard(node, scores, graph) if graph.program.pte else None
         match = self.match(node, subject, Fix.rounding(edits) if edits else None)
         return match._replace(needs_lowering=not edits)
