@@ -162,6 +162,16 @@ def test_a_baseline_of_version_2_covers_what_it_did_and_asks_to_be_written_again
     assert (run.code, "no findings" in run.out, "write it again" in run.err) == (0, True, True)
 
 
+def test_a_baseline_of_version_3_covers_what_it_did():
+    for name in ("torch-2.13.pt2", "attention-1.4.pte", "portable-1.6.pte", "baseline-v3.json"):
+        shutil.copyfile(DATA / name, name)
+    left = findings("--target", "xnnpack", "--baseline", "baseline-v3.json")
+    # The release that wrote it did not look inside a delegate.
+    assert [(f["rule"], f["severity"], "inside" in f["message"]) for f in left] == [
+        ("permute-chain", "note", True)
+    ]
+
+
 @pytest.mark.parametrize("options", [("--select", "cast-chain"), ("--ignore", "noop-clone")])
 @pytest.mark.parametrize("is_old", [False, True])
 def test_writing_a_baseline_for_some_rules_keeps_the_others(model, options, is_old):
