@@ -1,6 +1,7 @@
 """A quick, seeded stand-in for scripts/fuzz.py."""
 
 import random
+import re
 import struct
 
 import pytest
@@ -70,3 +71,17 @@ def test_a_pte_that_has_lost_its_header_is_refused(project):
     data[8:12] = bytes(4)
     (project / "model.pte").write_bytes(data)
     assert_one_line_error(edgelint("model.pte", *FIX), "where its segments are")
+
+
+@pytest.mark.parametrize("name", ["xnnpack-1.6.pte", "attention-1.4.pte"])
+def test_a_damaged_blob_is_read_or_taken_for_opaque(name, project):
+    original, draw = (DATA / name).read_bytes(), random.Random(0)
+    starts = [header.start() - 4 for header in re.finditer(b"XH00", original)]
+    for _ in range(150):
+        data, start = bytearray(original), draw.choice(starts)
+        offset, size = struct.unpack_from("<II", data, start + 10)
+        for _ in range(3):
+            place = start + offset + 4 * draw.randrange(size // 4)
+            struct.pack_into("<I", data, place, draw.randrange(8))
+        (project / "model.pte").write_bytes(data)
+        assert "internal error" not in edgelint("model.pte").err

@@ -62,7 +62,7 @@ Nodes = Iterable[tuple[Call, Callable[[Call, "GraphReader"], Value]]]
 
 class GraphReader:
     def __init__(self, name: str, tensors: Mapping[int, Tensor]) -> None:
-        self.tensors, self._graph = tensors, Graph(name)
+        self._tensors, self._graph = tensors, Graph(name)
         self._values: dict[int, Value] = {}
         self._orders: dict[int, Order | None] = {}
         self._floats: dict[int, Value] = {}
@@ -72,7 +72,7 @@ class GraphReader:
     def read(self, nodes: Nodes, inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
         """Raises `ValueError` where the blob makes no sense."""
         nodes = list(nodes)
-        images = _read_as_images([call for call, _ in nodes], self.tensors)
+        images = _read_as_images([call for call, _ in nodes], self._tensors)
         for number in inputs:
             order = NHWC if number in images else None
             value = Value(f"t{number}", self._type_of(number, order))
@@ -83,7 +83,7 @@ class GraphReader:
             is_needed = call.layout is Layout.CHANNELS_LAST or call.result in images
             follows = NHWC in map(self._orders.get, call.operands)
             is_an_image = (is_needed or follows) and call.layout is not Layout.CONTIGUOUS
-            order = NHWC if is_an_image and len(self._tensor(call.result).shape) == 4 else None
+            order = NHWC if is_an_image and len(self.tensor(call.result).shape) == 4 else None
             result = emit(call._replace(order=order), self)
             self._define(call.result, self._quantized(call, result), order)
         self._graph.close([self._value(number, None) for number in outputs])
@@ -97,12 +97,12 @@ class GraphReader:
     def floats(self, number: int, order: Order | None = None) -> Value:
         """A tensor as a float operator reads it, with its dimensions in that order."""
         value = self._value(number, order)
-        if self._tensor(number).quantization and number not in self._floats:
+        if self.tensor(number).quantization and number not in self._floats:
             self._floats[number] = self._dequantized(number, value, FUSED)
         return self._reordered(self._floats.get(number, value), self._orders[number], order)
 
     def optional(self, number: int) -> Value | None:
-        return self.floats(number) if number in self.tensors else None
+        return self.floats(number) if number in self._tensors else None
 
     def padded(self, x: Value, amounts: list[int], fill: float) -> Value:
         result = self.fused(inference.padded(x.type, amounts), "constant_pad_nd", x, amounts, fill)
@@ -124,7 +124,10 @@ class GraphReader:
     def move(self, call: Call, name: str, order: Order | None, *args: Any) -> Value:
         """An operator that only moves elements, and so takes integers as they are."""
         (source,) = call.operands
-        if self._parameters(source) != self._parameters(call.result) or self._tensor(source).scales:
+        ranks = {len(self.tensor(number).shape) for number in (source, call.result)}
+        if len(ranks) > 1 and name != "view_copy":
+            raise ValueError("a node changes the rank of its operand")
+        if self._parameters(source) != self._parameters(call.result) or self.tensor(source).scales:
             return self.emit(call, name, self.floats(source, order), *args)
         x = self._reordered(self._value(source, order), self._orders[source], order)
         self._chosen.update({call.result: self._chosen[source]} if source in self._chosen else {})
@@ -153,13 +156,13 @@ class GraphReader:
 
     # Tensors
 
-    def _tensor(self, number: int) -> Tensor:
-        if number not in self.tensors:
+    def tensor(self, number: int) -> Tensor:
+        if number not in self._tensors:
             raise ValueError("a node names a tensor that is not there")
-        return self.tensors[number]
+        return self._tensors[number]
 
     def _type_of(self, number: int, order: Order | None) -> TensorType:
-        dtype, shape, *_ = self._tensor(number)
+        dtype, shape, *_ = self.tensor(number)
         stored = TensorType(dtype, shape, dense_strides(shape))
         if order and len(order) != len(shape):
             raise ValueError("a tensor does not have the rank that its node needs")
@@ -172,7 +175,7 @@ class GraphReader:
     def _value(self, number: int, order: Order | None) -> Value:
         """A weight takes the order of its first reader."""
         if number not in self._values:
-            _, shape, _, weight, scales = self._tensor(number)
+            _, shape, _, weight, scales = self.tensor(number)
             order = order if weight and order and len(order) == len(shape) else None
             result = self._type_of(number, order)
             if weight:
@@ -199,19 +202,19 @@ class GraphReader:
     # Quantization
 
     def _is_quantized(self, number: int) -> bool:
-        return self._tensor(number).quantization is not None
+        return self.tensor(number).quantization is not None
 
     def _parameters(self, number: int) -> tuple[Any, ...]:
-        dtype, _, stated, *_ = self._tensor(number)
+        dtype, _, stated, *_ = self.tensor(number)
         if not isinstance(stated, schema.PerTensorQuant):
             return (dtype,)
         return stated.scale, stated.zero_point, *_limits_of(dtype), dtype
 
     def _quantized(self, call: Call, x: Value, raw: object = FUSED) -> Value:
-        stated = self._tensor(call.result).quantization
+        stated = self.tensor(call.result).quantization
         if stated is None or not x.dtype.is_float:
             return x
-        result = x.type._replace(dtype=self.tensors[call.result].dtype)
+        result = x.type._replace(dtype=self.tensor(call.result).dtype)
         if isinstance(stated, schema.PerTensorQuant):
             arguments = x, *self._parameters(call.result)
             return self._add(f"{_QUANTIZED}quantize_per_tensor.default", [result], arguments, raw)[
@@ -227,7 +230,7 @@ class GraphReader:
         return integers
 
     def _dequantized(self, number: int, x: Value, raw: object) -> Value:
-        dtype, _, stated, _, scales = self.tensors[number]
+        dtype, _, stated, _, scales = self.tensor(number)
         limits = *_limits_of(dtype), dtype
         if isinstance(stated, schema.PerTensorQuant):
             name, arguments = "tensor", self._parameters(number)

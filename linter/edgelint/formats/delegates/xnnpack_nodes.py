@@ -72,7 +72,7 @@ def _linear(call: Call, fields: _Fields, reader: GraphReader) -> Value:
 
 def _bmm(call: Call, fields: _Fields, reader: GraphReader) -> Value:
     x, y = call.operands
-    rank, (flags,) = len(reader.tensors[y].shape), fields.ints(3)
+    rank, (flags,) = len(reader.tensor(y).shape), fields.ints(3)
     order = (*range(rank - 2), rank - 1, rank - 2) if flags & _TRANSPOSES_ITS_WEIGHT else None
     return reader.emit(call, "bmm", reader.floats(x), reader.floats(y, order))
 
@@ -123,7 +123,7 @@ def _argmax_pool(call: Call, fields: _Fields, reader: GraphReader) -> Value:
 
 
 def _global_pool(call: Call, fields: _Fields, reader: GraphReader) -> Value:
-    keepdim = len(reader.tensors[call.result].shape) == 4
+    keepdim = len(reader.tensor(call.result).shape) == 4
     return reader.emit(call, "mean.dim", reader.floats(call.operands[0], NHWC), [2, 3], keepdim)
 
 
@@ -146,7 +146,7 @@ def _cat(call: Call, fields: _Fields, reader: GraphReader) -> Value:
 
 def _slice(call: Call, fields: _Fields, reader: GraphReader) -> Value:
     (source,), starts, lengths = call.operands, fields.list(1), fields.list(2)
-    whole, kept = reader.tensors[source].shape, reader.tensors[call.result].shape
+    whole, kept = reader.tensor(source).shape, reader.tensor(call.result).shape
     cut = [dim for dim, pair in enumerate(zip(whole, kept, strict=True)) if pair[0] != pair[1]]
     if cut[1:]:
         raise ValueError("ExecuTorch slices one dimension at a time")
@@ -166,7 +166,7 @@ def _copy(call: Call, fields: _Fields, reader: GraphReader) -> Value:
 def _transpose(call: Call, fields: _Fields, reader: GraphReader) -> Value:
     """Between the two layouts of an image, it is a copy that keeps the shape."""
     (source,), stored = call.operands, fields.list(1)
-    if sorted(stored) != list(range(len(reader.tensors[source].shape))):
+    if sorted(stored) != list(range(len(reader.tensor(source).shape))):
         raise ValueError("a transpose does not fit its input")
     before = reader.order_of(source)
     dims = [_logical(stored[dim], before) for dim in call.order or range(len(stored))]
