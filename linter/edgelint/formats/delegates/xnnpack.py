@@ -90,6 +90,8 @@ class _Blob:
 
     def _add(self, table: schema.XNNTensorValue, quantization: Table | None) -> None:
         number, dims, flags = table.id_out, table.dims[: limits.RANK], table.flags
+        if math.prod(filter(None, dims)) >= 2**63:
+            raise ValueError("a tensor is larger than any memory")
         dtype = _DTYPES.get(table.datatype) or dtypes.named("unknown")
         scales = self._scales(number, quantization)
         weight = self._stored(f"t{number}", table.constant_buffer_idx, dtype, dims)
