@@ -206,7 +206,7 @@ def lines() -> Iterator[str]:
 
 
 def table() -> str:
-    return "\n".join(["# Written by scripts/generate_operator_table.py", *lines(), ""])
+    return "\n".join(["# Written by scripts/generate_operator_table.py", *sorted(lines()), ""])
 
 
 if __name__ == "__main__":

@@ -146,7 +146,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         verify=layer.get("verify", settings.verify),
         as_edge=layer.get("as-edge", settings.as_edge),
         since=layer.get("since", settings.since) or None,
-        wants_page=layer.get("wants_page", settings.wants_page),
+        wants_page=layer.get("wants-page", settings.wants_page),
         lower=layer.get("lower", settings.lower),
         named_release=str(layer["executorch"]) if "executorch" in layer else settings.named_release,
         inputs=layer.get("inputs", settings.inputs) or None,

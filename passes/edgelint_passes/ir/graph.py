@@ -13,6 +13,7 @@ from edgelint_passes.ir.sizes import Size
 
 FUSED: Any = object()  # the `raw` of a node that a delegate fuses into its neighbour
 _MAX_MODULE_PATH = 1000
+_NO_NAMES = frozenset[str]()
 _LIFTED = re.compile(r"_?lifted_tensor_(constant)?\d+")
 
 
@@ -186,7 +187,7 @@ class Node:
         self.outputs = outputs
         self.meta = meta  # stack_trace, nn_module_stack, torch_fn, custom: text, as in a .pt2
         self.raw = raw  # the reader's own form of this node, or of the one it was modelled on
-        self.changed: frozenset[str] = frozenset()  # the arguments that `raw` no longer describes
+        self.changed = _NO_NAMES  # the arguments that `raw` no longer describes
         self.is_new = self.removed = False
         self.repeats_raw = True  # false where `raw` lends only its metadata
         self.position = 0  # a new node shares the position of the one that follows it
@@ -221,9 +222,10 @@ class Node:
         if values is None:
             values = self._inputs = []
             for argument in self.args.values():
-                if type(argument) is Value:
+                kind = type(argument)
+                if kind is Value:
                     values.append(argument)
-                elif type(argument) in (list, Opaque):
+                elif kind is Opaque or (kind is list and Value in map(type, argument)):
                     values += values_in(argument)
         return values
 

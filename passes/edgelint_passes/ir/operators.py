@@ -5,12 +5,14 @@ The facts are in operator_table.txt, which scripts/generate_operator_table.py wr
 
 import json
 import os
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from edgelint_passes.ir.op import Op, op_named
+from edgelint_passes.ir.sorted_table import entries_for
 
 REQUIRED: Any = object()
+_TABLE = os.path.join(os.path.dirname(__file__), "operator_table.txt")
 
 _SYNONYMS = {
     "cast": "to _to_copy _to_dim_order_copy type_as",
@@ -106,20 +108,8 @@ OUTPUT = Operator("output", "output", {"flags": ["effect", "free"]})
 DELEGATE = Operator("delegate", "delegate", {"flags": ["effect", "free"]})
 
 
-@cache
-def _table() -> bytes:
-    with open(os.path.join(os.path.dirname(__file__), "operator_table.txt"), "rb") as file:
-        return file.read()
-
-
 def _facts(full_name: str) -> dict[str, Any] | None:
-    # A model uses a few dozen of the table's lines, so they are searched for and not parsed.
-    key, table = f"\n{full_name}\t".encode(errors="replace"), _table()
-    start = table.find(key) if full_name.isprintable() else -1
-    if start < 0:
-        return None
-    facts: dict[str, Any] = json.loads(table[start + len(key) : table.index(b"\n", start + 1)])
-    return facts
+    return next(map(json.loads, entries_for(full_name, _TABLE)), None)
 
 
 @lru_cache(maxsize=8192)

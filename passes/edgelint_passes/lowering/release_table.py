@@ -1,4 +1,4 @@
-"""A generated table in lowering/tables/, of which a model needs a few dozen lines.
+"""A generated table in lowering/tables/, sorted by its keys.
 
 A line is a key, a tab and JSON. A fact that changes has one line for each release that changed
 it, with that release between two tabs.
@@ -6,9 +6,9 @@ it, with that release between two tabs.
 
 import json
 import os
-from functools import cached_property
 from typing import Any
 
+from edgelint_passes.ir.sorted_table import entries_for
 from edgelint_passes.lowering.releases import RELEASES, Release
 
 FOLDER = os.path.join(os.path.dirname(__file__), "tables")
@@ -32,16 +32,7 @@ class ReleaseTable:
 
     def _search(self, key: str, release: Release) -> Any:
         found = b"null"
-        for line in self._lines.get(key.encode(errors="replace"), ()):
+        for line in entries_for(key, self.path):
             since, _, fact = line.rpartition(b"\t")
             found = fact if (Release.parse(since.decode()) or release) <= release else found
         return json.loads(found)
-
-    @cached_property
-    def _lines(self) -> dict[bytes, list[bytes]]:
-        found: dict[bytes, list[bytes]] = {}
-        with open(self.path, "rb") as file:
-            for line in file.readlines()[1:]:
-                key, _, rest = line.partition(b"\t")
-                found.setdefault(key, []).append(rest)
-        return found

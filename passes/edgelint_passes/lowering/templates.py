@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from edgelint_passes.editing.builder import Builder, TooLongError
 from edgelint_passes.ir import Node, Value
-from edgelint_passes.lowering.decompositions.catalogue import decomposition_of
 from edgelint_passes.lowering.edge_node import EdgeNode, edge_nodes_of
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.lowering.to_edge import edge_steps
@@ -82,6 +81,8 @@ class Decomposer:
             return call.outputs
         if depth > _MAX_DEPTH:
             raise ValueError("it decomposes without end")
+        from edgelint_passes.lowering.decompositions.catalogue import decomposition_of
+
         build, decompose = Builder(call), decomposition_of(call)
         if not self._may_unroll:
             build.max_unrolled = 1

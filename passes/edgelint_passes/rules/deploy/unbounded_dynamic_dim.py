@@ -38,6 +38,9 @@ class UnboundedDynamicDim(Rule):
             for dim in _unbounded(value, seen):
                 message = f"dimension {dim} of input {value.name} has no upper bound"
                 yield self.match(None, message, topic=f"{value.name} {dim}")
+        shapes = {value.type.shape for node in graph for value in node.outputs}
+        if not any(type(size) is Symbolic for shape in shapes for size in shape):
+            return
         for node in graph:
             for value in node.outputs:
                 for dim in _unbounded(value, seen):
