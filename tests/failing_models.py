@@ -182,9 +182,11 @@ ONLY_LOWERED = {
     "gather of fewer rows": of(
         "safe", lambda x, i: x.gather(1, i), ROWS, INDEX[:2].long(), target="coreml"
     ),
-    "dilated pool": of("safe", lambda x: F.max_pool2d(x, 2, 2, dilation=2), IMAGE, target="coreml"),
+    "dilated pool": of(
+        "safe", lambda x: F.max_pool2d(x, 2, 2, 1, dilation=2), IMAGE, target="coreml"
+    ),
     "divisor": of(
-        "rounding", lambda x: F.avg_pool2d(x, 2, divisor_override=3), IMAGE, target="coreml"
+        "rounding", lambda x: F.avg_pool2d(x, (2, 3), divisor_override=3), IMAGE, target="coreml"
     ),
     "copy to channels-last": of(
         "safe", lambda x: x.sin().clone(memory_format=LAST).cos(), IMAGE, target="coreml"

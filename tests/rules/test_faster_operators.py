@@ -22,6 +22,13 @@ def everywhere(function, **options):
     return rewritten(function, X, also=[(EXTREME,)], **options)
 
 
+def masked_lookup(mask):
+    def forward(m, x):
+        return torch.where(mask(m, x), m.table((x[..., 0] > 0).long()), -9.0)
+
+    return Function(forward, table=nn.Embedding(2, 64), mask=MASK)
+
+
 test_slow_operator = verdicts(
     "slow-operator",
     **{f"power_{n}": everywhere(lambda x, n=n: x**n) for n in (2.0, 3, 4, -1, -2)},
@@ -39,6 +46,9 @@ test_slow_operator = verdicts(
     padded_pool=rewritten(lambda x: F.avg_pool2d(x, 3, (2, 1), (1, 0)), IMAGE),
     adaptive_pool=rewritten(lambda x: F.adaptive_avg_pool2d(x, (6, 4)), IMAGE),
     uneven_pool=left(lambda x: F.adaptive_avg_pool2d(x, 7), IMAGE),
+    overlapping_pool=left(lambda x: F.adaptive_avg_pool2d(x, 11), noise(1, 4, 23, 23)),
+    masked_lookup=rewritten(masked_lookup(lambda m, x: m.mask), X),
+    mask_from_floats=left(masked_lookup(lambda m, x: x[:1, :1] > 0), X),
     batched_matmul=rewritten(lambda x: x @ x.mT, IMAGE),
 )
 

@@ -48,6 +48,8 @@ test_cast_chain = cases(
     "cast-chain",
     widens_twice=becomes(CAST_CHAIN.format("int8", "int32", "float32"), ONE_CAST),
     wraps=is_silent(CAST_CHAIN.format("int64", "int32", "float32")),
+    may_overflow=is_silent(CAST_CHAIN.format("float32", "float64", "int8")),
+    rounds_twice=is_silent(CAST_CHAIN.format("int32", "float64", "bfloat16")),
     there_and_back=becomes(
         ROUND_TRIP,
         """

@@ -85,6 +85,18 @@ test_qdq_round_trip = cases(
     other_scale=is_silent(edited(ROUND_TRIP, ("%x, 0.1", "%x, 0.2")), **PTE),
 )
 
+VIEWS = delegated(
+    "float32[3, 4]",
+    "float32[12]",
+    """
+    %y: float32[2, 6] = aten.view_copy.default(%x, size=[2, 6])
+    %w: float32[12] = aten.view_copy.default(%y, size=[12])
+    %z: float32[12] = aten.sin.default(%w)
+    """,
+)
+
+test_what_is_free_in_a_delegate = cases("view-chain", two_views=is_silent(VIEWS, **PTE))
+
 CAT = delegated(
     "float32[4]",
     "int8[8]",

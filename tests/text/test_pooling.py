@@ -20,6 +20,7 @@ QUANTIZED_PAD_AND_POOL = f"""
     %z: float32[1, 1, 3, 3] = aten.max_pool2d.default(%s, kernel_size=[3, 3], stride=[2, 2])
     return %z
 """
+TWO_ROWS = ("1, 3, 3]", "1, 2, 3]")
 INPUT = "input %x: float32[1, 1, 6, 6]"
 AFTER_A_RELU = (
     INPUT,
@@ -36,6 +37,17 @@ test_unfused_pad_maxpool = cases(
     zero_can_win=is_silent(edited(PAD_AND_POOL, ("-inf", "0.0"))),
     below_a_relu=becomes(
         edited(PAD_AND_POOL, ("-inf", "-1.0"), AFTER_A_RELU), edited(PADDING_POOL, AFTER_A_RELU)
+    ),
+    tie_takes_a_gradient=is_silent(
+        edited(
+            PAD_AND_POOL, ("-inf", "0.0"), AFTER_A_RELU, ("relu.default(%a", "clamp.default(%a, 0")
+        ),
+        trainable=["a"],
+    ),
+    wraps_around=is_silent(edited(PAD_AND_POOL, ("float32", "uint8"), ("-inf", "-1"))),
+    columns_only=becomes(
+        edited(PAD_AND_POOL, ("[1, 1, 1, 1]", "[1, 1, 0, 0]"), ("8, 8]", "6, 8]"), TWO_ROWS),
+        edited(PADDING_POOL, ("padding=[1, 1]", "padding=[0, 1]"), TWO_ROWS),
     ),
     lowest_integer=becomes(QUANTIZED_PAD_AND_POOL, QUANTIZED_PADDING_POOL),
     higher_integer=is_silent(edited(QUANTIZED_PAD_AND_POOL, ("-64.0", "-63.5"))),

@@ -453,6 +453,16 @@ test_scalar_multiply = cases(
         """,
         target="xnnpack",
     ),
+    by_a_negative_integer=becomes(
+        edited(SCALED, ("0.5", "-2")),
+        """
+        %y: float32[3] = aten.sin.default(%x)
+        %factor: float32[] = aten.full.default([], fill_value=-2.0, dtype=float32)
+        %z: float32[3] = aten.mul.Tensor(%y, %factor)
+        return %z
+        """,
+        target="xnnpack",
+    ),
     after_a_cpu_operator=is_silent(edited(SCALED, ("sin", "erf")), target="xnnpack"),
     tensor_overload=is_silent(edited(SCALED, ("Scalar", "Tensor")), target="xnnpack"),
     by_one=is_silent(edited(SCALED, ("0.5", "1.0")), target="xnnpack"),
