@@ -65,6 +65,9 @@ inputs:
   unsafe-fixes:
     description: With fix, apply the unsafe fixes too. By default, as the configuration says
     default: ""
+  relower:
+    description: With fix, install torch, and recover each .pte and lower it again where that gains
+    default: "false"
   verify:
     description: With fix, install torch and require each model to match its fixed form
     default: "false"
@@ -108,6 +111,7 @@ runs:
         EDGELINT_LOWER: ${{ inputs.lower }}
         EDGELINT_AS_EDGE: ${{ inputs.as-edge }}
         EDGELINT_FIX: ${{ inputs.fix }}
+        EDGELINT_RELOWER: ${{ inputs.relower }}
         EDGELINT_VERIFY: ${{ inputs.verify }}
         EDGELINT_PYTHON: ${{ inputs.python }}
 
@@ -160,6 +164,7 @@ runs:
         EDGELINT_FIX: ${{ inputs.fix }}
         EDGELINT_ROUNDING_FIXES: ${{ inputs.rounding-fixes }}
         EDGELINT_UNSAFE_FIXES: ${{ inputs.unsafe-fixes }}
+        EDGELINT_RELOWER: ${{ inputs.relower }}
         EDGELINT_VERIFY: ${{ inputs.verify }}
         EDGELINT_PYTHON: ${{ inputs.python }}
         EDGELINT_UPLOAD_SARIF: ${{ inputs.upload-sarif }}

@@ -27,6 +27,7 @@ FOLDER = Path(__file__).parent.parent / "passes/edgelint_passes/lowering/tables"
 SCORES, ROWS, IMAGE = torch.rand(1, 8, 256, 256), torch.rand(512, 512), torch.rand(1, 32, 48, 48)
 KEEP, WEIGHT, KERNEL = SCORES > 0.5, torch.rand(512, 512), torch.rand(32, 32, 3, 3)
 IDS, BIAS = torch.randint(0, 512, (512,)), torch.rand(512)
+COLUMNS, PIXELS = torch.arange(48) // 2, IMAGE.to(memory_format=torch.channels_last)
 TABLE, CACHE = torch.rand(8192, 1024), torch.rand(1, 1024, 8, 64)
 # A function, its inputs, and the number of elements or multiply-adds that its time is divided by.
 Case = tuple[Callable[..., Any], list[Any], int]
@@ -96,6 +97,18 @@ CASES: dict[str, dict[str, Case]] = {
             IMAGE,
             native_group_norm=lambda x: F.group_norm(x, 4),
             avg_pool2d=lambda x: F.avg_pool2d(x, 2),
+            instance_norm=F.instance_norm,
+            index_of_an_inner_dim=lambda x: x[..., COLUMNS],
+        ),
+        "index_of_several_dims": (
+            lambda x: x[..., COLUMNS[:, None], COLUMNS],
+            [IMAGE],
+            IMAGE.numel(),
+        ),
+        "upsample_nearest2d": (
+            lambda x: F.interpolate(x, scale_factor=2),
+            [IMAGE],
+            4 * IMAGE.numel(),
         ),
         "weight_byte": (torch.mm, [TABLE[:1].repeat(1, 8), TABLE], TABLE.nbytes),
         "strided_mean": (lambda x: x.mean((2, 3)), [IMAGE], IMAGE.numel()),
@@ -116,7 +129,12 @@ CASES: dict[str, dict[str, Case]] = {
         "where": (torch.where, [KEEP[..., :1].clone(), SCORES, SCORES + 1], SCORES.numel()),
         "slow_product": (torch.mm, [ROWS[:64].bfloat16(), WEIGHT.bfloat16()], _PRODUCT // 8),
     },
-    "xnnpack": {**SHARED, "linear": (lambda x: F.linear(x, WEIGHT), [ROWS], _PRODUCT)},
+    "xnnpack": {
+        **SHARED,
+        **_on(ROWS, pow=lambda x: x**2),
+        "linear": (lambda x: F.linear(x, WEIGHT), [ROWS], _PRODUCT),
+        "mean": (lambda x: x.mean((2, 3), True), [PIXELS], PIXELS.numel()),
+    },
 }
 
 

@@ -1,5 +1,6 @@
 """What a run produces: plain data, which the reports render."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ from msgspec import Struct
 from edgelint_passes.lowering import outcomes
 from edgelint_passes.rules.options import Fidelity
 from edgelint_passes.targets.costs import Severity
+
+_NOTABLE_GAIN = 1.1
 
 
 class Source(NamedTuple):
@@ -29,20 +32,27 @@ class FixOffer(NamedTuple):
 
 
 class Relowering(NamedTuple):
-    """How to lower a model again, in a script in which `program` is what was exported."""
+    """How to lower a model again: by a command, or in a script that exports it as `program`."""
 
     code: tuple[str, ...]
     gain: float | None  # the estimated speedup
+    length: int | None  # of the input that the gain is for, if it depends on that
+    command: str | None = None  # None where `--relower` cannot do it
 
     @property
     def in_one_line(self) -> str:
-        return "; ".join(self.code)
+        return self.command or "; ".join(self.code)
+
+    @property
+    def pays(self) -> bool:
+        return (self.gain or 0) >= _NOTABLE_GAIN
 
     @property
     def promise(self) -> str:
-        if self.gain and self.gain >= 1.005:
-            return f"lower it again, to be about {self.gain:.3g}x as fast"
-        return "lower it again"
+        if not (self.gain and self.pays):
+            return "lower it again"
+        size = f" at a length of {self.length}" if self.length else ""
+        return f"lower it again, to be about {float(f'{self.gain:.2g}'):g}x as fast{size}"
 
 
 class Finding(Struct, frozen=True):
@@ -81,11 +91,15 @@ class Finding(Struct, frozen=True):
         return Severity[self.severity.upper()]
 
     @property
-    def order(self) -> tuple[bool, bool, float, int]:
-        """The sort key: errors first, then by cost. A warning of unknown cost counts as costly."""
+    def order(self) -> tuple[bool, bool, bool, float, int]:
+        """The sort key: errors, what a new lowering gains, and then by cost.
+
+        A warning of unknown cost counts as costly.
+        """
+        leads = bool(self.recipe and self.recipe.pays)
         assumed = (0.1 if self.is_about_size else 1.0) * (self.rank is Severity.WARNING)
         share = assumed if self.time_share is None else self.time_share
-        return self.rank is not Severity.ERROR, self.is_minor, -share, -self.rank
+        return self.rank is not Severity.ERROR, self.is_minor, not leads, -share, -self.rank
 
 
 class Timing(NamedTuple):
@@ -198,6 +212,24 @@ class Verification(NamedTuple):
     outputs_compared: int = 0
 
 
+class Relowered(NamedTuple):
+    """What `--relower` did to a file. Each pair is the old file's figure, and the new one's."""
+
+    target: str
+    release: str  # of the ExecuTorch that lowered it
+    fixed: dict[str, int]  # by rule, in the recovered program
+    verification: Verification
+    milliseconds: tuple[float, float] | None  # None where the new file cannot run here
+    speedup: float | None
+    shape: Sequence[int]  # of the timed input, if its size is dynamic
+    delegate_calls: tuple[int, int]
+    cpu_operators: tuple[int, int]
+    arena_bytes: tuple[int, int]
+    file_bytes: tuple[int, int]
+    new_backends: Sequence[str]
+    new_kernels: Sequence[str]
+
+
 class Outcome(Struct):
     """The result for one model. Unless there are `problems`, the fixes in `fixed` were written."""
 
@@ -214,6 +246,7 @@ class Outcome(Struct):
     problems: list[str] = []
     fixed: dict[str, int] = {}
     verification: Verification | None = None
+    relowered: Relowered | None = None  # which came before the fixes in `fixed`
     notices: list[str] = []
     project_notices: list[str] = []  # printed once for the whole run
     comparison: Comparison | None = None
@@ -229,6 +262,10 @@ class Outcome(Struct):
     def new_findings(self) -> list[Finding]:
         """The findings, without those that the compared revision has too."""
         return [finding for finding in self.findings if not finding.is_old]
+
+    @property
+    def all_fixed(self) -> dict[str, int]:
+        return dict(Counter(self.relowered.fixed if self.relowered else {}) + Counter(self.fixed))
 
     @property
     def has_several_programs(self) -> bool:
@@ -270,7 +307,7 @@ class Report(Struct):
 
     @property
     def fixed_count(self) -> int:
-        return sum(sum(outcome.fixed.values()) for outcome in self.outcomes)
+        return sum(sum(outcome.all_fixed.values()) for outcome in self.outcomes)
 
     @property
     def exit_code(self) -> int:

@@ -128,7 +128,7 @@ test_non_finite_weight = cases(
 
 
 def beside(files, faults=()):
-    return {"external": External(1, files, 8, faults)}
+    return {"external": External(frozenset(["weight"]), files, 8, faults)}
 
 
 test_external_weights = cases(

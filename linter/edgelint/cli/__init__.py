@@ -14,7 +14,13 @@ from edgelint import __version__
 from edgelint.disk.paths import MODEL_SUFFIXES
 from edgelint.errors import EdgelintError
 
-_MODULE_OF = {"check": "check", "diff": "inspect", "rule": "inspect", "show": "inspect"}
+_MODULE_OF = {
+    "check": "check",
+    "diff": "inspect",
+    "recover": "recover",
+    "rule": "inspect",
+    "show": "inspect",
+}
 
 
 class _Commands(click.Group):

@@ -47,6 +47,11 @@ from edgelint_passes.targets.costs import Severity
 )
 @click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Apply every other fix too.")
 @options.rules_option("--extend-safe-fixes", "Apply these rules' unsafe fixes too.")
+@click.option(
+    "--relower/--no-relower",
+    default=None,
+    help="With --fix, recover each .pte and lower it again, where that gains. Needs torch.",
+)
 @click.option("--diff", is_flag=True, help="Print what --fix would change, and write nothing.")
 @click.option(
     "--verify/--no-verify",
@@ -125,6 +130,8 @@ def check(
         cached=not no_cache,
     )
     report.is_verbose = verbose or choices["select"] is not None
+    if choices["relower"] and (choices["diff"] or not configs.settings("model.pte").fix):
+        report.notices.append("--relower takes effect only with --fix, and without --diff")
     if hide_unused_silences:
         report.unused_silences = []
     diff_lines = (line for outcome in report.outcomes for line in outcome.diff)

@@ -44,6 +44,7 @@ class PerModel(_Table):
     fix: bool | None = None
     rounding_fixes: bool | None = None
     unsafe_fixes: bool | None = None
+    relower: bool | None = None
     extend_safe_fixes: list[str] | None = None
     verify: bool | None = None
     as_edge: bool | None = None

@@ -38,6 +38,7 @@ class Settings(NamedTuple):
     diff: bool = False
     rounding_fixes: bool = False
     unsafe_fixes: bool = False
+    relower: bool = False
     trusted_fixes: frozenset[str] = frozenset()
     verify: bool | None = None  # None verifies where torch is installed
     as_edge: bool = False
@@ -142,6 +143,7 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         diff=layer.get("diff", settings.diff),
         rounding_fixes=layer.get("rounding-fixes", settings.rounding_fixes),
         unsafe_fixes=layer.get("unsafe-fixes", settings.unsafe_fixes),
+        relower=layer.get("relower", settings.relower),
         trusted_fixes=settings.trusted_fixes | selection.expand(layer.get("extend-safe-fixes", ())),
         verify=layer.get("verify", settings.verify),
         as_edge=layer.get("as-edge", settings.as_edge),

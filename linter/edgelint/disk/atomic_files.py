@@ -80,12 +80,24 @@ def write_text(path: str, compose: Callable[[], str]) -> None:
             with open(path, "wb") as stream:
                 stream.write(compose().encode())
         else:
-            real, text = os.path.realpath(path), compose()
-            os.makedirs(os.path.dirname(real), exist_ok=True)
-            with _renamed_to(real, lambda temporary: None, mode=0o666) as out:
+            text = compose()
+            with written_whole(path) as out:
                 out.write(text.encode())
     except (OSError, ModelError) as error:
         raise EdgelintError(f"{path}: {describe(error)}") from None
+
+
+@contextmanager
+def written_whole(path: str) -> Iterator[IO[bytes]]:
+    """Yields a file that appears at `path`, or replaces the one there, if the block succeeds."""
+    if os.path.exists(path):
+        with closing(Original(path)) as original, original.replacement() as out:
+            yield out
+        return
+    real = os.path.realpath(path)
+    os.makedirs(os.path.dirname(real), exist_ok=True)
+    with _renamed_to(real, lambda temporary: None, mode=0o666) as out:
+        yield out
 
 
 def _temporary_prefix(path: str) -> str:

@@ -10,7 +10,7 @@ from edgelint.disk import paths
 from edgelint.findings.baseline import Baseline
 from edgelint.findings.deployments import deployment
 from edgelint.findings.groups import across_targets, group
-from edgelint.findings.recipes import recipe_for
+from edgelint.findings.recipes import recipes_for
 from edgelint.findings.silencer import Silencer
 from edgelint.project.repository import Repository
 from edgelint.results import Deployment, Outcome
@@ -122,8 +122,8 @@ class Check:
             self.silencer.note_counts(found, target)
             kept = [item for item in found if not self.silencer.is_silenced(item.match, target)]
             engine = self.engines[target]
-            recipe = None if self.faults else recipe_for(kept, engine.graphs, target)
-            grouped = group(kept, self._path, self._model, settings, self._repository, recipe)
+            recipes = None if self.faults else recipes_for(kept, engine.graphs, target, self._path)
+            grouped = group(kept, self._path, self._model, settings, self._repository, recipes)
             findings += [self.silencer.with_growth(finding, target) for finding in grouped]
             silenced.append(len(found) - len(kept))
             outcome.deployments += [] if self.faults else _deployments(engine, kept)

@@ -10,7 +10,7 @@ from edgelint import results
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.findings.advice import offer_and_help
-from edgelint.findings.recipes import needs_the_recipe
+from edgelint.findings.recipes import Recipes
 from edgelint.project.repository import Origin, Repository
 from edgelint.project.traces import code_of, trace_of
 from edgelint_passes.engine.severity import TRIVIAL, assess
@@ -57,7 +57,7 @@ def group(
     model: Model,
     settings: Settings,
     repository: Repository,
-    recipe: results.Relowering | None,
+    recipes: Recipes | None,
 ) -> list[results.Finding]:
     """Merges matches into findings, sorted with errors first and then by cost."""
     groups: dict[object, list[tuple[Located, Origin]]] = {}
@@ -69,7 +69,7 @@ def group(
         fixability = match.fix and (settings.counts_as_safe(match) or match.fix.grade.name)
         key = (match.rule, match.topic, line, fixability, match.needs_lowering)
         groups.setdefault(key, []).append((located, origin))
-    merged = [_merge(members, path, model, settings, recipe) for members in groups.values()]
+    merged = [_merge(members, path, model, settings, recipes) for members in groups.values()]
     return _ranked(merged)
 
 
@@ -110,7 +110,7 @@ def _merge(
     path: str,
     model: Model,
     settings: Settings,
-    recipe: results.Relowering | None,
+    recipes: Recipes | None,
 ) -> results.Finding:
     share, target = _share(members), settings.options.target
     lost = sum(found.nanoseconds for found, _ in members)
@@ -140,7 +140,7 @@ def _merge(
         source = results.Source(paths.for_display(origin.file.path), origin.line, text)
     is_free = cost.sentence.endswith((FREE.sentence, ABSORBED.sentence))
     is_cheap = is_free if share is None else share < TRIVIAL
-    recipe = recipe if needs_the_recipe(worst) else None
+    recipe = recipes.of(worst) if recipes else None
     count, figure = extent(found for found, _ in members)
     fix, help = offer_and_help(worst, path, model, settings, recipe)
     return results.Finding(

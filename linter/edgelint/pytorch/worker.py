@@ -17,6 +17,9 @@ from edgelint.worker.protocol import NEEDS_TORCH
 _TASKS = {
     requests.CompareInTorch: ("verify.in_torch", "compare"),
     requests.CompareOnTheRuntime: ("verify.on_the_runtime", "compare"),
+    requests.Recover: ("recover.programs", "recover"),
+    requests.LowerAgain: ("lower.like_the_original", "lower_again"),
+    requests.TimeBoth: ("verify.stopwatch", "time_both"),
     requests.CheckInputs: ("load.real_inputs", "check_inputs"),
     requests.Measure: ("verify.float_reference", "measure"),
     requests.QuantizeSamples: ("load.conversions", "quantize_samples"),

@@ -97,6 +97,17 @@ class Comparison(msgspec.Struct):
     gone: list[Entry]
 
 
+class Relowering(msgspec.Struct):
+    target: str
+    executorch: str
+    milliseconds_before: float | None
+    milliseconds_after: float | None
+    speedup: float | None
+    shape: list[int] | None
+    new_backends: list[str]
+    new_kernels: list[str]
+
+
 class Model(msgspec.Struct):
     path: str
     fixed: dict[str, int]
@@ -106,6 +117,7 @@ class Model(msgspec.Struct):
     forecasts_before_fix: list[Forecast]
     forecasts_after_fix: list[Forecast]
     comparison: Comparison | None
+    relowered: Relowering | None
 
 
 class Silence(msgspec.Struct):
@@ -158,16 +170,32 @@ def _entry(finding: results.Finding) -> Entry:
 
 
 def _model(outcome: results.Outcome) -> Model:
-    verdict = outcome.verification
+    done = outcome.relowered
+    verdict = outcome.verification or (done.verification if done else None)
     return Model(
         path=outcome.path,
-        fixed=outcome.fixed,
+        fixed=outcome.all_fixed,
         verification=Verification(*verdict) if verdict else None,
         remarks=outcome.notices,
         forecasts=list(map(_forecast, outcome.deployments)),
         forecasts_before_fix=list(map(_forecast, outcome.before)),
         forecasts_after_fix=list(map(_forecast, outcome.after)),
         comparison=_comparison(outcome.comparison) if outcome.comparison else None,
+        relowered=_relowering(done) if done else None,
+    )
+
+
+def _relowering(done: results.Relowered) -> Relowering:
+    before, after = (round(n, 3) for n in done.milliseconds) if done.milliseconds else (None, None)
+    return Relowering(
+        target=done.target,
+        executorch=done.release,
+        milliseconds_before=before,
+        milliseconds_after=after,
+        speedup=done.speedup and round(done.speedup, 2),
+        shape=list(done.shape) or None,
+        new_backends=list(done.new_backends),
+        new_kernels=list(done.new_kernels),
     )
 
 

@@ -36,6 +36,8 @@ def tally(report: Report) -> str:
     sentence += f" As before: {counted(old, 'finding')}." if old else ""
     by_safety = Counter(finding.fix.label for finding in new_findings if finding.fix)
     ways = [f"{by_safety[kind]} {flags}" for kind, flags in _HOW_TO_FIX.items() if by_safety[kind]]
+    relowered = sum(bool(finding.recipe and finding.recipe.command) for finding in new_findings)
+    ways += [f"{relowered} with --fix --relower"] if relowered else []
     sentence += f" Fixable: {', '.join(ways)}." if ways else ""
     silenced = sum(outcome.silenced for outcome in report.outcomes)
     sentence += f" Silenced: {counted(silenced, 'node')}." if silenced else ""
@@ -153,13 +155,23 @@ def minor_lines(findings: Iterable[Finding]) -> Iterator[tuple[str, str]]:
 
 
 def what_was_done(outcome: Outcome) -> Iterator[str]:
+    if outcome.relowered:
+        from edgelint.report.relowered import as_sentences
+
+        yield from as_sentences(outcome.path, outcome.relowered)
+    yield from what_was_fixed(outcome)
+
+
+def what_was_fixed(outcome: Outcome) -> Iterator[str]:
     if outcome.fixed:
         rules = ", ".join(f"{count} {rule}" for rule, count in sorted(outcome.fixed.items()))
         yield f"Fixed {outcome.path}: {rules}."
         if verification := outcome.verification:
             lead = _VERDICTS.get(verification.outcome, "Not verified, could not check")
             yield f"{lead}: {verification.detail}."
-    for before, after in zip(outcome.before, outcome.after, strict=False):
+    for before, after in zip(
+        () if outcome.relowered else outcome.before, outcome.after, strict=False
+    ):
         yield from _gain(before.nearest or before, after.nearest or after, outcome)
     yield from (f"In {outcome.path}: {notice}." for notice in outcome.notices)
 

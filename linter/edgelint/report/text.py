@@ -9,7 +9,7 @@ from click import style
 from edgelint.report import sentences
 from edgelint.report.comparison import deleted_lines, since_lines
 from edgelint.report.escapes import printable
-from edgelint.results import Finding, Outcome, Report
+from edgelint.results import Finding, Outcome, Relowered, Report
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
@@ -37,9 +37,14 @@ def render(report: Report) -> str:
             counts = sentences.minor_lines(minor)
             rows = (f"  {_label('note', rule)}: {text}" for rule, text in counts)
             lines += [f"{sentences.MINOR}:", *rows, ""]
-        lines += map(printable, sentences.what_was_done(outcome))
-        for recipe in dict.fromkeys(finding.recipe for finding in major if finding.recipe):
+        lines += _relowered(outcome.path, outcome.relowered) if outcome.relowered else []
+        lines += map(printable, sentences.what_was_fixed(outcome))
+        recipes = [finding.recipe for finding in major if finding.recipe]
+        # They share their code. One without a command has been promised "as below".
+        for recipe in sorted(recipes, key=lambda recipe: bool(recipe.command))[:1]:
             lead = f"To {recipe.promise}, put this into the script that exports `program`:"
+            if recipe.command:
+                lead = "Or, if you have the script that exports `program`, put this into it:"
             lines += [""] if lines[-1] else []
             lines += [lead, "", *(f"    {line}" for line in recipe.code), ""]
     lines += map(printable, deleted_lines(report))
@@ -49,19 +54,33 @@ def render(report: Report) -> str:
 
 
 def _help(finding: Finding) -> str:
-    """The help text without its recipe, which is printed once after the findings."""
+    """The help text without the code for a script, which is printed once after the findings."""
     recipe = finding.recipe
-    ending = f"{recipe.promise}: {recipe.in_one_line}" if recipe else ""
-    return finding.help.removesuffix(ending) + ("lower it again, as below" if recipe else "")
+    if recipe is None or recipe.command:
+        return finding.help
+    ending = f"{recipe.promise}: {recipe.in_one_line}"
+    return finding.help.removesuffix(ending) + "lower it again, as below"
 
 
 def _summary(outcome: Outcome) -> list[str]:
     if len(outcome.targets) < 2:
         return [style(printable(line), bold=True) for line in sentences.headlines(outcome)]
-    rows = [list(map(printable, row)) for row in sentences.target_table(outcome)]
+    title = style(printable(f"Forecast for {outcome.path}:"), bold=True)
+    return [title, *_table(sentences.target_table(outcome))]
+
+
+def _relowered(path: str, done: Relowered) -> list[str]:
+    from edgelint.report import relowered
+
+    title = style(printable(relowered.title(path, done)), bold=True)
+    after = map(printable, relowered.consequences(done))
+    return [title, "", *_table(relowered.rows(done)), "", *after]
+
+
+def _table(cells: list[list[str]]) -> list[str]:
+    rows = [list(map(printable, row)) for row in cells]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return [style(printable(f"Forecast for {outcome.path}:"), bold=True), *table]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def render_statistics(report: Report) -> str:

@@ -122,7 +122,10 @@ def _finding(finding: Finding, id: str) -> Json:
     line, recipe = finding.source or finding.recorded, finding.recipe
     help, command = printable(finding.help), ""
     if recipe:
-        help, command = help.removesuffix(f": {recipe.in_one_line}"), "\n".join(recipe.code)
+        help, command = (
+            help.removesuffix(f": {recipe.in_one_line}"),
+            recipe.command or "\n".join(recipe.code),
+        )
     elif found := _COMMAND.search(help):
         help, command = help[: found.start() - 2], found[0]
     return {

@@ -15,7 +15,7 @@ from edgelint.formats.model_file import open_model
 from edgelint.results import Attempt, Deployment, Outcome
 from edgelint.worker.client import Worker
 from edgelint.worker.journal import Journal
-from edgelint.worker.protocol import NEEDS_TORCH, installed_release, installed_version
+from edgelint.worker.protocol import NEEDS_TORCH, for_the_installed_release, installed_version
 from edgelint_passes.engine.walk import Engine
 from edgelint_passes.ir import Model, Op
 from edgelint_passes.lowering import outcomes
@@ -66,11 +66,6 @@ def check_by_lowering(
         notice = f"--lower uses the installed ExecuTorch {installed}, and not {asked}"
         outcome.project_notices.append(notice)
     return outcome
-
-
-def for_the_installed_release(settings: Settings) -> Settings:
-    runtime = settings.options.runtime._replace(release=installed_release())
-    return settings._replace(options=settings.options._replace(runtime=runtime))
 
 
 def _as_installed(settings: Settings) -> Settings:

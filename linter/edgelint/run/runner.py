@@ -57,7 +57,7 @@ class Runner:
 
     def _lint_as_it_is(self, job: Job, settings: Settings) -> Outcome:
         if settings.lower or settings.fix:
-            may_verify = settings.verify is not False
+            may_verify = settings.verify is not False or settings.relower
             is_run = not job.python and (settings.lower or (may_verify and find_spec("torch")))
             self._worker.use_inputs(settings.inputs if is_run else None, job.path)
         if not (job.python or settings.as_edge or settings.lower):
@@ -73,7 +73,8 @@ class Runner:
         return outcome
 
     def _lint_by_lowering(self, path: str, settings: Settings) -> Outcome:
-        from edgelint.run.lowered_check import check_by_lowering, for_the_installed_release
+        from edgelint.run.lowered_check import check_by_lowering
+        from edgelint.worker.protocol import for_the_installed_release
 
         def check(file: str) -> Outcome:
             with open_model(file) as (model, _):
@@ -85,7 +86,7 @@ class Runner:
             return before
         fixing = for_the_installed_release(settings)
         outcome = self._lint_file(path, fixing)
-        if outcome.fixed:
+        if outcome.all_fixed:
             truth = after = check(path)
         elif outcome.diff and not outcome.problems:
             with self._fixed_copy(path, fixing) as copy:
@@ -118,6 +119,10 @@ class Runner:
 
             if settings.diff:
                 return driver.preview_fix(path, settings, self.project, self._worker)
+            if settings.relower:
+                from edgelint.fix.relower import relower_file
+
+                return relower_file(path, settings, self.project, self._worker)
             return driver.fix_file(path, settings, self.project, self._worker)
         with open_model(path, only_to_check=True) as file:
             return Check(path, file.model, settings, self.project).run()

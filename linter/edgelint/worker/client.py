@@ -16,7 +16,14 @@ from edgelint.errors import ModelError
 from edgelint.results import Attempt
 from edgelint.worker import requests
 from edgelint.worker.journal import Journal
-from edgelint.worker.protocol import TIME_LIMIT_VARIABLE, Agreement, Step, time_limit
+from edgelint.worker.protocol import (
+    TIME_LIMIT_VARIABLE,
+    Agreement,
+    Origins,
+    Step,
+    Times,
+    time_limit,
+)
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.runtime import Recipe
@@ -79,15 +86,34 @@ class Worker:
         request = requests.CompareInTorch(_absolute(path), _absolute(fixed), step, self._inputs)
         return Agreement(*self._ask(request, _verifying(step)))
 
-    def compare_on_the_runtime(self, path: str, fixed: str, step: Step) -> Agreement:
+    def recover(self, path: str, destination: str) -> Origins:
+        reply = self._ask(requests.Recover(_absolute(path), destination), "recovering its programs")
+        origins: Origins = msgspec.convert(reply, Origins)
+        return origins
+
+    def lower_again(
+        self, path: str, recovered: str, origins: Origins, target: str, recipe: Recipe, out: str
+    ) -> None:
+        request = requests.LowerAgain(_absolute(path), recovered, origins, target, recipe, out)
+        self._ask(request, f"lowering it again for {target}")
+
+    def time_both(self, path: str, new: str, recovered: str) -> Times:
+        request = requests.TimeBoth(_absolute(path), new, recovered, self._inputs)
+        return msgspec.convert(self._ask(request, "timing the old and the new file"), Times)
+
+    def compare_on_the_runtime(
+        self, path: str, fixed: str, step: Step, recovered: str | None = None
+    ) -> Agreement:
         """Runs both files on ExecuTorch, and retries without any call that aborts the original."""
+        files = _absolute(path), _absolute(fixed)
+        activity = "comparing the old and the new file" if recovered else _verifying(step)
         aborting: list[str] = []
         while len(aborting) <= _MAX_ABORTS:
             with tempfile.TemporaryDirectory(prefix="edgelint-") as folder:
                 request = requests.CompareOnTheRuntime(
-                    _absolute(path), _absolute(fixed), step, self._inputs, folder, aborting
+                    *files, step, self._inputs, folder, aborting, recovered
                 )
-                if reply := self._ask_unless_it_aborts(request, _verifying(step)):
+                if reply := self._ask_unless_it_aborts(request, activity):
                     return Agreement(*reply)
                 journal = Journal(folder)
                 if (attempt := journal.read()).outcome is not Outcome.RUNS:

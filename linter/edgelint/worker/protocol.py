@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from edgelint.config.settings import Settings
 from edgelint.errors import EdgelintError
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir.model import Boundary
@@ -10,6 +11,7 @@ from edgelint_passes.lowering.releases import RELEASES, Release
 
 NEEDS_TORCH = "needs torch and executorch: install edgelint with its `torch` extra, edgelint[torch]"
 TIME_LIMIT_VARIABLE, DEFAULT_TIME_LIMIT = "EDGELINT_TIME_LIMIT", 600
+FOR_BOTH_FILES = "for-both-files"  # a .ptd with the weights of an old .pte and of its new version
 
 
 class Step(NamedTuple):
@@ -36,6 +38,26 @@ class Agreement(NamedTuple):
     is_decoding: bool = False  # the inputs were the calls of one decoding
 
 
+class StoredTensor(NamedTuple):
+    """Where a weight or a buffer of a recovered program was in its .pte."""
+
+    name: str
+    is_external: bool
+    has_first_values: bool  # a buffer whose first contents the file stores
+
+
+Origins = dict[str, list[StoredTensor]]  # by method
+
+
+class Times(NamedTuple):
+    """Two files, called in turns with the same inputs."""
+
+    milliseconds: tuple[float, float]
+    speedup: float  # the median of the turns
+    least_speedup: float  # their lower quartile
+    shape: list[int]  # of the first input, if any size is dynamic
+
+
 def time_limit() -> float:
     try:
         return float(os.environ.get(TIME_LIMIT_VARIABLE) or DEFAULT_TIME_LIMIT)
@@ -55,3 +77,8 @@ def installed_release() -> Release:
     """The known release that is nearest to the installed one."""
     installed = Release.parse(installed_version() or "") or RELEASES[-1]
     return max((release for release in RELEASES if release <= installed), default=RELEASES[0])
+
+
+def for_the_installed_release(settings: Settings) -> Settings:
+    runtime = settings.options.runtime._replace(release=installed_release())
+    return settings._replace(options=settings.options._replace(runtime=runtime))

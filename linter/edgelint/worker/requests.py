@@ -4,7 +4,7 @@ from typing import IO, Any
 
 import msgspec
 
-from edgelint.worker.protocol import Step
+from edgelint.worker.protocol import Origins, Step
 from edgelint_passes.ir import dtypes
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.lowering.runtime import Recipe
@@ -23,6 +23,25 @@ class CompareInTorch(_Request):
 class CompareOnTheRuntime(CompareInTorch):
     folder: str  # for its journal
     aborting: list[str]  # the calls on which the original has ended the process
+    recovered: str | None  # the programs that `fixed` was lowered from, or is
+
+
+class Recover(_Request):
+    destination: str
+
+
+class LowerAgain(_Request):
+    recovered: str
+    origins: Origins
+    target: str
+    recipe: Recipe
+    destination: str
+
+
+class TimeBoth(_Request):
+    new: str
+    recovered: str
+    inputs: str | None
 
 
 class CheckInputs(_Request):
@@ -59,6 +78,9 @@ class TryOnTarget(Deploy):
 Request = (
     CompareInTorch
     | CompareOnTheRuntime
+    | Recover
+    | LowerAgain
+    | TimeBoth
     | CheckInputs
     | Measure
     | QuantizeSamples

@@ -36,6 +36,7 @@ def assess(
     is_costly = (share or 0) >= SERIOUS and nanoseconds >= _NOTICEABLE
     is_costly &= rule.impact is Impact.BOTTLENECK or bool(match.fix)
     is_sure = is_removable or is_costly or rule.impact is Impact.ACCURACY
+    is_sure |= match.needs_lowering and rule.impact is Impact.DELEGATION  # it is read from the file
     if target is GENERIC and not model.is_lowered and _is_mostly_free(match.variant):
         return note(f"{cost.sentence}; on {GENERIC.most_used.name} {FREE.sentence}")
     if target is GENERIC and cost.severity is Severity.WARNING and not is_sure:

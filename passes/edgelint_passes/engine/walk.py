@@ -166,9 +166,12 @@ def _inside_a_delegate(match: Match, graph: Context) -> Match | None:
     rule = RULES[match.rule]
     if rule.impact is Impact.TIME and not graph.forecast.time_of(match.nodes):
         return None
+    advice = f"a delegate has no fix in place: {match.advice or rule.advice}"
+    is_fixed_by_lowering = bool(match.fix and match.fix.grade is not Grade.UNSAFE)
     return match._replace(
         message=f"{match.message}, inside {graph.ir.name}",
-        advice=f"a delegate has no fix in place: {match.advice or rule.advice}, and lower again",
+        advice=advice if is_fixed_by_lowering else f"{advice}, and lower again",
+        needs_lowering=is_fixed_by_lowering,
         topic=f"{match.topic} in a delegate",
         fix=None,
     )

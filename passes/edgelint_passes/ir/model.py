@@ -55,6 +55,7 @@ class Port(NamedTuple):
 
     dtype: DType | None
     numel: int | None
+    is_nhwc: bool = False  # its memory is NHWC, and the delegate's graph shows it as NCHW
 
 
 class DuplicateWeights(NamedTuple):
@@ -68,7 +69,7 @@ class DuplicateWeights(NamedTuple):
 class External(NamedTuple):
     """What a .pte needs from .ptd files, and what those beside it hold."""
 
-    needed: int
+    keys: frozenset[str]
     files: list[str]
     file_bytes: int
     faults: list[str]

@@ -74,6 +74,7 @@ class Op(Enum):
     HARDTANH = "hardtanh"
     INDEX = "index"
     INDEX_SELECT = "index_select"
+    INSTANCE_NORM = "instance_norm"
     ITEM = "item"
     JUMP = "jump"
     LABEL = "label"

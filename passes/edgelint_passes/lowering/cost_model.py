@@ -68,6 +68,10 @@ def _name_on_the_cpu(node: Node) -> str:
         return "slow_product"
     if name in ("mean", "sum") and node.args.get("dim") not in ([-1], [len(node.input.shape) - 1]):
         return "strided_mean"
+    if node.op is Op.INDEX and node.args["indices"][:1] == [None]:
+        return "index_of_several_dims" if node.inputs[2:] else "index_of_an_inner_dim"
+    if node.op is Op.BATCH_NORM and node.args.get("training"):
+        return "instance_norm"
     return "fused_attention" if name in _FUSED_ATTENTION else name
 
 

@@ -4,7 +4,9 @@ from importlib import import_module
 
 from edgelint_passes.rewrites.rewrite import Rewrite
 
-_FAMILIES = "pads non_finite indexing reductions elementwise pools layers resizes quantized fourier"
+_FAMILIES = """
+    pads non_finite indexing reductions elementwise pools layers norms resizes quantized fourier
+"""
 _FOR_ANY_OPERATOR = "dtypes layouts state"  # last, since a family may know a better way
 
 REWRITES: list[Rewrite] = [

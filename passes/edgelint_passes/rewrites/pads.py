@@ -1,14 +1,17 @@
-"""Pads that a kernel or a backend refuses."""
+"""Pads that a kernel or a backend refuses, or computes slowly."""
 
+from edgelint_passes.analysis.known_indices import indices_in
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import Node, Op, inference
+from edgelint_passes.ir import Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.rewrites.rewrite import Result, rewrite
 from edgelint_passes.targets import tosa
 from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
+
+_MAX_SLICES = 9  # of one dimension, which a border of four takes
 
 
 @rewrite(
@@ -39,3 +42,40 @@ def pad_by_concatenating(node: Node, build: Builder) -> Result:
 def pad_of_floats(node: Node, build: Builder) -> Result:
     """XNNPACK's quantizer leaves `maximum` alone, so the pad after it stays in floats."""
     return {"self": build.maximum(node.input, node.input)}
+
+
+@rewrite(Op.PAD, Grade.ROUNDING, saves_time=True)
+def border_from_slices(node: Node, build: Builder) -> Result:
+    """Lowering makes an `index` of a pad that reflects or replicates, which looks up each element."""
+    x, amounts, mode = node.input, node.args["pad"], node.args.get("mode")
+    require(mode in ("reflect", "replicate") and x.type.is_static and not node.inputs[1:])
+    require(min(amounts) >= 0 < max(amounts) < _MAX_SLICES)
+    for dim, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True), 1):
+        last = sizes.example(x.shape[-dim]) - 1
+        places = range(-before, last + after + 1)
+        if mode == "reflect":
+            x = _picked(x, -dim, [last - abs(last - abs(at)) for at in places], build)
+        else:
+            x = _picked(x, -dim, [min(max(at, 0), last) for at in places], build)
+    return x
+
+
+@rewrite(Op.INDEX, Grade.ROUNDING, saves_time=True)
+def index_by_slices(node: Node, build: Builder) -> Result:
+    """Such a pad once it is lowered. Along the first dimension, the kernel copies whole rows."""
+    given = [(dim, index) for dim, index in enumerate(node.args["indices"]) if index]
+    require(len(given) == 1 and node.input.type.is_static)
+    ((dim, index),), graph = given, build.graph
+    require(dim and len(index.shape) == 1 and (graph.program.pte or index in graph.constants))
+    places, size = indices_in(index, graph.program.weights), sizes.example(node.input.shape[dim])
+    require(places and 0 <= min(places) <= max(places) < size and places != list(range(size)))
+    return _picked(node.input, dim, places or [], build)
+
+
+def _picked(x: Value, dim: int, places: list[int], build: Builder) -> Value:
+    """The elements at those places along a dimension, as slices of consecutive ones."""
+    starts = [at for at, place in enumerate(places) if not at or place != places[at - 1] + 1]
+    require(len(starts) <= _MAX_SLICES)
+    runs = zip(starts, [*starts[1:], len(places)], strict=True)
+    pieces = [build.slice(x, dim, places[start], end - start) for start, end in runs]
+    return build.cat(pieces, dim) if pieces[1:] else pieces[0]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 FASTER_REWRITE_OPS = (
     *(Op.POW, Op.RECIPROCAL, Op.SOFTPLUS, Op.MISH, Op.SOFTMAX, Op.WHERE),
     *(Op.AVG_POOL2D, Op.ADAPTIVE_AVG_POOL2D, Op.MATMUL, Op.MM, Op.ADDMM, Op.LINEAR),
+    *(Op.UPSAMPLE_NEAREST2D, Op.INDEX, Op.PAD, Op.INSTANCE_NORM, Op.BATCH_NORM),
 )
 
 
@@ -51,6 +52,16 @@ def fix_for_speed(node: Node, graph: Context) -> Fix | None:
             if graph.pays(fix.edits):
                 return fix
     return None
+
+
+def faster_forms(node: Node, graph: Context) -> Iterator[list[Node]]:
+    """The nodes that each faster rewrite would put in the place of a kernel of a .pte."""
+    if node.op not in FASTER_REWRITE_OPS or not _is_plain_float(node, graph):
+        return
+    for rewrite in (option for option in _matching(node) if option.saves_time):
+        with suppress(CannotBuildError):
+            rewrite.function(node, build := Builder(node, graph))
+            yield build.nodes
 
 
 def _matching(node: Node) -> Iterator["Rewrite"]:

@@ -39,6 +39,7 @@ class Inputs:
             fix=bool(flag("FIX")),
             rounding_fixes=flag("ROUNDING_FIXES"),
             unsafe_fixes=flag("UNSAFE_FIXES"),
+            relower=bool(flag("RELOWER")),
             verify=bool(flag("VERIFY")),
             lower=bool(flag("LOWER")),
             inputs=text("INPUTS"),

@@ -18,7 +18,11 @@ def requirements(environment: Mapping[str, str]) -> list[str]:
     except (EdgelintError, ValueError):
         return []  # the check says what is wrong
     every = (job.settings for job in discovery.jobs)
-    due = [job for job in every if job.lower or job.as_edge or (job.fix and job.verify)]
+    due = [
+        job
+        for job in every
+        if job.lower or job.as_edge or (job.fix and (job.verify or job.relower))
+    ]
     if not due:
         return []
     newest = max(due, key=lambda job: (bool(job.named_release), job.options.runtime.release))

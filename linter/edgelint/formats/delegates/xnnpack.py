@@ -57,7 +57,12 @@ def describe(source: Source, start: int, bounds: Container[int]) -> tuple[Delega
     if len(inputs) + len(outputs) <= limits.DELEGATE_PORTS:
         with suppress(*CORRUPTION):
             reader = GraphReader(BACKEND, blob.tensors)
-            delegate = delegate._replace(graph=reader.read(read_nodes(blob.root), inputs, outputs))
+            graph = reader.read(read_nodes(blob.root), inputs, outputs)
+            given, results = (
+                [blob.port(number)._replace(is_nhwc=reader.is_nhwc(number)) for number in side]
+                for side in (inputs, outputs)
+            )
+            delegate = Delegate(BACKEND, given, results, graph)
     return delegate, blob.weights
 
 
@@ -115,7 +120,11 @@ class _Blob:
         if scales := self._stored(name, stated.scale_buffer_idx, dtype, [stated.num_scales]):
             self.weights[-1] = self.weights[-1]._replace(is_scales=True)
             return scales
-        scales = _constant(name, FLOAT32, [count])
+        if not count and isinstance(stated, schema.PerChannelGroupQuant):
+            start, count = stated.scale_bf16
+        else:
+            dtype = FLOAT32
+        scales = _constant(name, dtype, [count])
         self.weights.append(Weight(scales, "", start, scales.type.nbytes, is_scales=True))
         return scales
 

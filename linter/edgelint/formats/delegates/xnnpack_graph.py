@@ -2,6 +2,7 @@
 
 The graph is what torch would show. An image that XNNPACK keeps as NHWC has the shape NCHW and
 channels-last strides. A node that computes in integers stands between a dequantize and a quantize.
+One that only moves integers has neither, and the graph's `raw` has the scale of its result.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,6 +18,7 @@ from edgelint_passes.ir import (
     INT64,
     DType,
     Graph,
+    Quantization,
     Role,
     TensorType,
     Value,
@@ -62,7 +64,7 @@ Nodes = Iterable[tuple[Call, Callable[[Call, "GraphReader"], Value]]]
 
 class GraphReader:
     def __init__(self, name: str, tensors: Mapping[int, Tensor]) -> None:
-        self._tensors, self._graph = tensors, Graph(name)
+        self._tensors, self._graph = tensors, Graph(name, raw={})
         self._values: dict[int, Value] = {}
         self._orders: dict[int, Order | None] = {}
         self._floats: dict[int, Value] = {}
@@ -93,6 +95,9 @@ class GraphReader:
 
     def order_of(self, number: int) -> Order | None:
         return self._orders.get(number)
+
+    def is_nhwc(self, number: int) -> bool:
+        return self.order_of(number) == NHWC
 
     def floats(self, number: int, order: Order | None = None) -> Value:
         """A tensor as a float operator reads it, with its dimensions in that order."""
@@ -131,7 +136,10 @@ class GraphReader:
             return self.emit(call, name, self.floats(source, order), *args)
         x = self._reordered(self._value(source, order), self._orders[source], order)
         self._chosen.update({call.result: self._chosen[source]} if source in self._chosen else {})
-        return self._add(name, [self._type_of(call.result, call.order)], (x, *args))[0]
+        (moved,) = self._add(name, [self._type_of(call.result, call.order)], (x, *args))
+        if isinstance(self.tensor(source).quantization, schema.PerTensorQuant):
+            self._graph.raw[moved] = Quantization(*self._parameters(source))
+        return moved
 
     def convert(self, call: Call) -> Value:
         (source,), result = call.operands, self._type_of(call.result, call.order)
@@ -217,9 +225,8 @@ class GraphReader:
         result = x.type._replace(dtype=self.tensor(call.result).dtype)
         if isinstance(stated, schema.PerTensorQuant):
             arguments = x, *self._parameters(call.result)
-            return self._add(f"{_QUANTIZED}quantize_per_tensor.default", [result], arguments, raw)[
-                0
-            ]
+            name = f"{_QUANTIZED}quantize_per_tensor.default"
+            return self._add(name, [result], arguments, raw)[0]
         types = [inference.fresh(x.type, [1], dtype) for dtype in (FLOAT64, INT64)]
         chooser = f"{_QUANTIZED}choose_qparams_per_token_asymmetric.default"
         chosen = self._chosen[call.result] = self._add(chooser, types, (x, INT8), FUSED)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from edgelint.formats.delegates.xnnpack_graph import NHWC, Call, GraphReader, Layout, Order
 from edgelint.formats.delegates.xnnpack_schema import XNNGraph
 from edgelint.formats.flat_tables import FLOAT, UINT, Table, number, numbers
-from edgelint_passes.ir import Value
+from edgelint_passes.ir import Size, Value, sizes
 
 _TRANSPOSES_ITS_WEIGHT, _ALIGNS_CORNERS = 1, 8  # among a node's flags
 _INTS = [number(slot, UINT) for slot in range(20)]
@@ -78,8 +78,11 @@ def _bmm(call: Call, fields: _Fields, reader: GraphReader) -> Value:
 
 
 def _attention(call: Call, fields: _Fields, reader: GraphReader) -> Value:
-    operands = [*map(reader.floats, call.operands), reader.optional(*fields.ints(4))]
-    return reader.emit(call, "scaled_dot_product_attention", *operands)
+    """Its scale is a tensor, with a factor for each feature of the query."""
+    query, key, value, scale = map(reader.floats, call.operands)
+    operands = reader.fused(query.type, "mul.Tensor", query, scale), key, value
+    mask = reader.optional(*fields.ints(4))
+    return reader.emit(call, "scaled_dot_product_attention", *operands, mask, 0.0, False, 1.0)
 
 
 def _convolution(filter_order: Order, is_transposed: bool = False) -> Emit:
@@ -105,9 +108,21 @@ def _padded(
 
 
 def _max_pool(call: Call, fields: _Fields, reader: GraphReader) -> Value:
-    x, padding = _padded(call, fields, reader, -math.inf)
     window, stride, dilation = fields.ints(4, 5), fields.ints(6, 7), fields.ints(8, 9)
+    top, right, bottom, left = fields.ints(0, 1, 2, 3)
+    x, more = reader.floats(call.operands[0], NHWC), (bottom - top, right - left)
+    sides = zip(x.shape[2:], (top, left), window, stride, dilation, strict=True)
+    if any(more) and more == tuple(_padding_for_ceil_mode(*side) for side in sides):
+        return reader.emit(call, "max_pool2d", x, window, stride, [top, left], dilation, True)
+    x, padding = _padded(call, fields, reader, -math.inf)
     return reader.emit(call, "max_pool2d", x, window, stride, padding, dilation)
+
+
+def _padding_for_ceil_mode(size: Size, padding: int, window: int, step: int, dilation: int) -> int:
+    """What completes the last window, unless that would start in the padding."""
+    last_start = sizes.largest(size) + 2 * padding - dilation * (window - 1) - 1
+    more = -last_start % max(step, 1)
+    return more if last_start + more < sizes.largest(size) + padding else 0
 
 
 def _average_pool(call: Call, fields: _Fields, reader: GraphReader) -> Value:
@@ -117,9 +132,12 @@ def _average_pool(call: Call, fields: _Fields, reader: GraphReader) -> Value:
 
 
 def _argmax_pool(call: Call, fields: _Fields, reader: GraphReader) -> Value:
-    (x, padding), window = _padded(call, fields, reader, -math.inf), fields.ints(4, 5)
-    (indices,) = fields.ints(8)
-    return reader.emit(call, "max_pool2d_with_indices", x, window, window, padding, second=indices)
+    """ExecuTorch makes it of `max(dim)`, with a window as long as that dimension."""
+    x, (height, width, indices) = reader.floats(call.operands[0], NHWC), fields.ints(4, 5, 8)
+    dim = 2 if width == 1 and height > 1 else 3
+    if any(fields.ints(0, 1, 2, 3)) or height * width != sizes.largest(x.shape[dim]):
+        raise ValueError("torch has no pool whose indices count within the window")
+    return reader.emit(call, "max.dim", x, dim, True, second=indices)
 
 
 def _global_pool(call: Call, fields: _Fields, reader: GraphReader) -> Value:
@@ -237,7 +255,7 @@ KINDS = {
     "Concatenate3": _concatenate(3),
     "Concatenate4": _concatenate(4),
     "StaticSlice": _Kind(_slice, [3], 4),
-    "ScaledDotProductAttention": _Kind(_attention, [0, 1, 2], 5, Layout.CONTIGUOUS),
+    "ScaledDotProductAttention": _Kind(_attention, [0, 1, 2, 3], 5, Layout.CONTIGUOUS),
     "BatchMatrixMultiply": _Kind(_bmm, [0, 1], 2, Layout.CONTIGUOUS),
     "Concatenate5": _concatenate(5),
     "ConvTranspose2d": _Kind(_convolution((3, 0, 1, 2), True), [15], 18, Layout.CHANNELS_LAST),

@@ -48,6 +48,7 @@ class PerTokenDynamicQuant(Table):
 class PerChannelGroupQuant(Table):
     scale = span(0)
     group_size = number(2, INT)
+    scale_bf16 = span(3)
     scale_buffer_idx = number(4, UINT)
     num_scales = number(5, UINT)
 

@@ -77,7 +77,7 @@ def resolve(needs: list[Need], pte: object) -> tuple[External, dict[Value, Block
         else:
             blocks[need.value] = Block(path, entry.start, need.nbytes)
     names, size = list(map(os.path.basename, files)), sum(map(os.path.getsize, files))
-    return External(len(keys), names, size, list(dict.fromkeys(faults))), blocks
+    return External(frozenset(keys), names, size, list(dict.fromkeys(faults))), blocks
 
 
 def _mismatch(need: Need, entry: Entry) -> str | None:

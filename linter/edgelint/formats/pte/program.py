@@ -90,6 +90,8 @@ class _Contents:
             if is_scales:
                 if not key or key in self._named:
                     self.blocks[value] = Block(None, self._named[key][0] if key else start, size)
+                else:
+                    self.needs.append(external.Need(value, key, size))
                 continue
             program.delegate_weights.append(value)
             self.names[value] = f"{value.type} in XNNPACK's part of {plan.name}"
@@ -115,7 +117,11 @@ class _Contents:
     def _place(self, value: Value, entry: Tensor) -> None:
         if entry.is_external:
             self.needs.append(external.Need(value, entry.name, value.type.nbytes))
-        elif not entry.place and entry.buffer < len(self._constants):
+        elif entry.place:
+            table = self.root.mutable_data_segments[entry.state_table]
+            start = self._segments[table.segment_index][0] + table.offsets[entry.buffer]
+            self.blocks[value] = Block(None, start, value.type.nbytes)
+        elif entry.buffer < len(self._constants):
             self.blocks[value] = Block(None, self._constants[entry.buffer], value.type.nbytes)
             self.movable.update([value] if self._has_a_segment else ())
 

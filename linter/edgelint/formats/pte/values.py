@@ -26,6 +26,7 @@ class Tensor(NamedTuple):
     is_external: bool
     name: str
     order: tuple[int, ...]
+    state_table: int  # for a planned tensor with data, which table `buffer` is an index of
 
     @property
     def has_data(self) -> bool:
@@ -89,4 +90,5 @@ def _tensor(table: schema.Tensor, index: int) -> Tensor:
     is_external = bool(extra and extra.location == _EXTERNAL)
     name = extra.fully_qualified_name if extra else ""
     tensor_type = TensorType(dtype, shape, dense_strides(shape, order))
-    return Tensor(tensor_type, place, table.data_buffer_idx, is_external, name, tuple(order))
+    buffer, state_table = table.data_buffer_idx, extra.mutable_data_segments_idx if extra else 0
+    return Tensor(tensor_type, place, buffer, is_external, name, tuple(order), state_table)

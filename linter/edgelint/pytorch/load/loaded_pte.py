@@ -12,6 +12,7 @@ from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 
 from edgelint.errors import ModelError
+from edgelint.formats.model_file import open_model
 from edgelint.formats.pte.mapped_file import read_mapped
 from edgelint.formats.pte.program import locate_program
 from edgelint_passes.ir import Model
@@ -36,11 +37,13 @@ def data_file_for(model: Model, path: str) -> str | None:
 class LoadedPte:
     """A .pte that is loaded on its first call. Its methods share arenas, as they can in an app."""
 
-    def __init__(self, path: str, model: Model, data_file: str | None) -> None:
+    def __init__(
+        self, path: str, model: Model, data_file: str | None, may_share: bool = True
+    ) -> None:
         self._path, self._data_file = path, data_file
         self._names = [method.name for method in model.programs]
         # Only the loader that gives each method arenas of its own can read a .ptd.
-        self.shares_state = model.can_share_arenas and not data_file
+        self.shares_state = may_share and model.can_share_arenas and not data_file
         self._methods: dict[str, Method] = {}
         self._program: Any = None  # which owns the arenas
 
@@ -78,3 +81,13 @@ class LoadedPte:
 
 def _copies(values: list[Any]) -> list[Any]:
     return [value.clone() if isinstance(value, torch.Tensor) else value for value in values]
+
+
+def has_shared_state(model: Model) -> bool:
+    return any(value.is_shared for method in model.programs for value in method.state)
+
+
+def loaded_as_planned(path: str) -> LoadedPte:
+    """Its methods share arenas only if they share state. Two plans differ in what else overlaps."""
+    with open_model(path) as (model, _):
+        return LoadedPte(path, model, data_file_for(model, path), has_shared_state(model))

@@ -100,8 +100,14 @@ class Lowering:
             self.partitioners += backend.partitioners()
 
     def to_backend(self, program: Any) -> Any:
-        is_edge, backends, recipe = program.dialect == "EDGE", self._backends, self._recipe
-        is_checked = all(recipe in backend.checks_ir_validity for backend in backends)
+        is_checked = all(self._recipe in backend.checks_ir_validity for backend in self._backends)
+        return self.methods_to_backend({"forward": program}, None, is_checked)
+
+    def methods_to_backend(
+        self, programs: dict[str, Any], constant_methods: dict[str, Any] | None, is_checked: bool
+    ) -> Any:
+        backends, recipe = self._backends, self._recipe
+        is_edge = any(program.dialect == "EDGE" for program in programs.values())
         preserved = [name for backend in backends for name in backend.preserved_ops]
         config = exir.EdgeCompileConfig(
             _check_ir_validity=is_checked and not is_edge,
@@ -112,14 +118,14 @@ class Lowering:
         passes = [backend.passes for backend in backends if backend.passes]
         if not is_edge and not passes:
             return exir.to_edge_transform_and_lower(
-                program, own or None, self.partitioners, compile_config=config
+                programs, own or None, self.partitioners, constant_methods, config
             )
-        edge = program
         if not is_edge:
-            edge = exir.to_edge(program, compile_config=config).exported_program()
+            edge = exir.to_edge(programs, compile_config=config)
+            programs = {name: edge.exported_program(name) for name in programs}
         for run_passes in passes:
-            edge = run_passes(edge)
-        manager = exir.EdgeProgramManager(edge, compile_config=config)
+            programs = {name: run_passes(program) for name, program in programs.items()}
+        manager = exir.EdgeProgramManager(programs, constant_methods, config)
         manager = manager.transform(own) if own else manager
         for partitioner in self.partitioners:
             manager = manager.to_backend(partitioner)

@@ -28,7 +28,7 @@ def noting_failure(journal: Journal) -> Iterator[None]:
         except MemoryError:
             raise
         except Exception as error:
-            journal.note(error=_one_line(error), node=origins.origin_of_error(error))
+            journal.note(error=innermost_cause(error), node=origins.origin_of_error(error))
 
 
 def lower(exported: Any, lowering: Lowering, journal: Journal) -> None:
@@ -53,7 +53,7 @@ def first_call(expected: Expectation, journal: Journal) -> tuple[Any, list[Any]]
     return method, list(method.execute(expected.arguments))
 
 
-def _one_line(error: BaseException) -> str:
+def innermost_cause(error: BaseException) -> str:
     """The innermost cause on one line. A failing pass is wrapped in an error that only names it."""
     while error.__cause__:
         error = error.__cause__

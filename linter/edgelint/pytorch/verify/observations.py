@@ -33,10 +33,19 @@ def outputs_of(program: Any, arguments: list[Any]) -> list[Any]:
 def outputs_in_turn(program: Any, calls: Iterable[list[Any]]) -> Iterator[list[Any]]:
     """Yields the outputs of consecutive calls, each on the state that the last one left."""
     state: Inputs = {}
-    for arguments in calls:
-        inputs = _bound(program, _copies(arguments), copies_state=not state)[0]
-        state = state or {key: tensor for key, tensor in inputs.items() if not key[0]}
-        yield copy.deepcopy(_call(program, inputs | state))
+    return (outputs_with_state(program, arguments, state)[0] for arguments in calls)
+
+
+def outputs_with_state(
+    program: Any, arguments: list[Any], state: Inputs
+) -> tuple[list[Any], list[Any]]:
+    """The outputs of a call, and its arguments afterwards. `state` takes in what it lacks."""
+    arguments = _copies(arguments)
+    inputs, own, _ = _bound(program, arguments, copies_state=False)
+    for name in own.keys() - {name for _, name in state}:
+        state[False, name] = own[name].clone()
+    held = {key: state.get(key, given) for key, given in inputs.items()}
+    return copy.deepcopy(_call(program, held)), arguments
 
 
 def graph_inputs(program: Any, arguments: list[Any]) -> list[Any]:

@@ -10,8 +10,15 @@ import torch
 
 from edgelint.errors import ModelError
 from edgelint.formats.model_file import open_model
+from edgelint.formats.pte.method_names import is_constant, program_names
 from edgelint.pytorch.load.conversions import across_boundary
-from edgelint.pytorch.load.loaded_pte import LoadedPte, data_file_for
+from edgelint.pytorch.load.loaded_programs import LoadedPrograms
+from edgelint.pytorch.load.loaded_pte import (
+    LoadedPte,
+    data_file_for,
+    has_shared_state,
+    loaded_as_planned,
+)
 from edgelint.pytorch.lower.stages import noting_failure
 from edgelint.pytorch.verify import trials
 from edgelint.pytorch.verify.observations import Observation, Snapshot
@@ -36,29 +43,60 @@ class Call(NamedTuple):
         return f"{self.description} to {self.method.name}"
 
 
+Loaded = LoadedPte | LoadedPrograms
 Session = list[tuple[Call, list[Any]]]  # the calls after one loading, with their results
 
 
 def compare(
-    path: str, fixed: bytes, step: Step, inputs: str | None, folder: str, aborting: list[str]
+    path: str,
+    fixed: bytes,
+    step: Step,
+    inputs: str | None,
+    folder: str,
+    aborting: list[str],
+    recovered: str | None,
 ) -> Agreement:
     """Runs both files, one after the other, as an arena may take half of the memory."""
-    journal = Journal(folder)
+    journal, new_path = Journal(folder), os.fsdecode(fixed)
     with open_model(path) as (model, _):
         data = data_file_for(model, path)
+    new: Loaded
+    if recovered is None:
+        old, new = (LoadedPte(file, model, data) for file in (path, new_path))
+    elif recovered == new_path:
+        old, new = (
+            loaded_as_planned(path),
+            LoadedPrograms(recovered, model, has_shared_state(model)),
+        )
+    else:
+        old, new = map(loaded_as_planned, (path, new_path))
+    shapes = with_exact_sizes(model, recovered)
     with noting_failure(journal):
-        original = _Original(LoadedPte(path, model, data), journal, aborting)
-        calls = [list(original.calls_of(method, step.grade, inputs)) for method in model.programs]
+        original = _Original(old, journal, aborting)
+        calls = [list(original.calls_of(m, shapes[m], step.grade, inputs)) for m in model.programs]
         for order in _orders(calls):
             original.run(order)
         original.file.unload()
         if not any(original.sessions):
             return Agreement(unchecked="the runtime here cannot run the original")
-        new = LoadedPte(os.fsdecode(fixed), model, data)
         return _replay(original.sessions, new, model, step, journal)
     if (attempt := journal.read()).outcome is Outcome.RUNS:
         raise ModelError("the runtime here cannot run the original")
     return Agreement(difference=f"fails on {journal.last_call} ({attempt.message})")
+
+
+def with_exact_sizes(model: Model, recovered: str | None) -> dict[Program, Program]:
+    """For each method, the program to make its inputs from. A .pte has only bounds."""
+    if recovered is None:
+        return {method: method for method in model.programs}
+    with open_model(recovered) as (archive, _):
+        programs, names = {p.name: p for p in archive.programs}, program_names(model)
+    found = {method: programs[names[method.name]] for method in model.programs}
+    for method, program in found.items():
+        for own, value in zip(method.user_inputs, program.user_inputs, strict=True):
+            if own and value:
+                value.name = own.name  # by which a file of real inputs may name it
+    return found
 
 
 class _Original:
@@ -88,16 +126,18 @@ class _Original:
             self._start_anew()
         return str(call) not in self._rejected
 
-    def calls_of(self, method: Program, grade: Grade, real: str | None) -> Iterator[Call]:
+    def calls_of(
+        self, method: Program, shapes: Program, grade: Grade, real: str | None
+    ) -> Iterator[Call]:
         if not method.user_inputs:
             yield Call(method, "a call", [])
             return
         skipped = (trials.ANY_INTEGER, *(trials.SATURATING if grade else ()))
         # Where every bound is 1, the size that can differ is 0.
-        may_be_empty = {atom.example for atom in trials.dynamic_sizes(method)} == {1}
-        tried = trials.trials(method, None, real, self._sizes_that_fit(method))
+        may_be_empty = {atom.example for atom in trials.dynamic_sizes(shapes)} == {1}
+        tried = trials.trials(shapes, None, real, self._sizes_that_fit(method, shapes))
         for place, (description, given) in enumerate(tried):
-            arguments = _with_its_numbers(method, given)
+            arguments = with_its_numbers(method, given)
             tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
             is_empty = any(not x.numel() for x in tensors) and not may_be_empty
             if description not in skipped and not is_empty:
@@ -107,17 +147,17 @@ class _Original:
                 ones = [torch.ones_like(x) if id(x) in integers else x for x in arguments]
                 yield Call(method, "inputs of ones", ones)
 
-    def _sizes_that_fit(self, method: Program) -> dict[str, int]:
+    def _sizes_that_fit(self, method: Program, shapes: Program) -> dict[str, int]:
         """Sizes small enough to run. A .pte has only bounds, so shrinking the largest is tried."""
-        atoms = sorted(trials.dynamic_sizes(method), key=lambda atom: -atom.example)
+        atoms = sorted(trials.dynamic_sizes(shapes), key=lambda atom: -atom.example)
         chosen = {atom.name: atom.example for atom in atoms}
         for atom in atoms:
             for size in (size for size in _SMALLER_SIZES if size < atom.example):
-                if trials.fits(method, chosen):
+                if trials.fits(shapes, chosen):
                     return chosen
                 smaller = chosen | {atom.name: size}
-                given = trials.random_arguments(method, None, smaller, None)
-                arguments = _with_its_numbers(method, given)
+                given = trials.random_arguments(shapes, None, smaller, None)
+                arguments = with_its_numbers(method, given)
                 self.sessions += [] if self.sessions else [[]]
                 if self._accepts(Call(method, f"inputs with {atom.name} = {size}", arguments)):
                     chosen = smaller
@@ -125,7 +165,7 @@ class _Original:
         return chosen
 
 
-def _with_its_numbers(method: Program, arguments: list[Any]) -> list[Any]:
+def with_its_numbers(method: Program, arguments: list[Any]) -> list[Any]:
     """The arguments, with each non-tensor replaced by the number that the file requires."""
     assert method.pte
     pairs = zip(method.user_inputs, arguments, strict=True)
@@ -155,7 +195,7 @@ def _in_turn(calls: list[list[Call]]) -> list[Call]:
 
 
 def _replay(
-    sessions: list[Session], fixed: LoadedPte, model: Model, step: Step, journal: Journal
+    sessions: list[Session], fixed: Loaded, model: Model, step: Step, journal: Journal
 ) -> Agreement:
     randoms, largest = random_outputs(model.programs), 0.0
     tolerance = max(map(tolerance_for, model.programs))  # state carries a method's rounding on
@@ -173,7 +213,7 @@ def _replay(
                 return Agreement(difference=difference)
             largest = max(largest, gap)
     fixed.unload()
-    calls = [call for session in sessions for call, _ in session if not _is_constant(call.method)]
+    calls = [call for session in sessions for call, _ in session if not is_constant(call.method)]
     ran = list(dict.fromkeys(call.method for call in calls))
     outputs = sum(len(method.user_outputs) for method in ran)
     compared = outputs - sum(len(randoms[method.name]) for method in ran)
@@ -186,20 +226,16 @@ def _observation(method: str, outputs: list[Any], randoms: set[int]) -> Observat
     return {f"output {place} of {method}": Snapshot(output) for place, output in kept}
 
 
-def _is_constant(method: Program) -> bool:
-    return method.is_getter and not _has_state(method)
-
-
 def _has_state(method: Program) -> bool:
     return any(value.role is Role.BUFFER for value in method.state)
 
 
 def _why_unchecked(
-    model: Model, step: Step, ran: list[Program], randoms: dict[str, set[int]], file: LoadedPte
+    model: Model, step: Step, ran: list[Program], randoms: dict[str, set[int]], file: Loaded
 ) -> str | None:
     """Why an edited method shows in no compared output, its own or through state another's."""
     shown = [method for method in ran if len(randoms[method.name]) < len(method.user_outputs)]
-    for method in (m for m in model.programs if m.name in step.edited and not _is_constant(m)):
+    for method in (m for m in model.programs if m.name in step.edited and not is_constant(m)):
         if method not in ran:
             return f"the runtime here cannot run {method.name} of the original"
         is_shared = any(value.is_shared for value in method.state)

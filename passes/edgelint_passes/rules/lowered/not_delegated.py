@@ -5,7 +5,7 @@ from edgelint_passes.ir import Model, Op
 from edgelint_passes.lowering.cost_model import multiply_adds
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.options import Options
-from edgelint_passes.rules.rule import Context, Match, Rule, Variant
+from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import note, warning
 from edgelint_passes.targets.target import Target
@@ -17,8 +17,10 @@ class NotDelegated(Rule):
     """A lowered model that does not call the target's backend, or calls another.
 
     A partitioner that is left out, or that takes no node, gives a valid .pte that runs on the
-    portable kernels. A model that calls a second backend beside the target's gets a note. Without a
-    target, so does a .pte that runs convolutions or large products with no delegate at all.
+    portable kernels. A model that calls a second backend beside the target's gets a note.
+
+    Without a target, a .pte that runs convolutions or large products with no delegate at all gets
+    the warning. `--fix --relower` delegates it, and `target = "portable"` says that it is meant.
     """
 
     name = "not-delegated"
@@ -28,7 +30,10 @@ class NotDelegated(Rule):
     mixed = Variant(
         note("the model loads only where both backends are present"), "It also calls another"
     )
-    slow = Variant(note("XNNPACK runs those many times as fast"), "It has no target and no backend")
+    slow = Variant(
+        warning("XNNPACK runs those many times as fast"), "It has no target and no backend"
+    )
+    impact = Impact.DELEGATION
     advice = "pass the target's partitioner to to_edge_transform_and_lower, or correct the target"
 
     def runs_on(self, target: Target) -> bool:

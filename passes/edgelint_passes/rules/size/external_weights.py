@@ -29,10 +29,10 @@ class ExternalWeights(Rule):
     def check_model(self, model: Model, options: Options) -> Iterator[Match]:
         if model.external is None:
             return
-        needed, files, file_bytes, faults = model.external
+        keys, files, file_bytes, faults = model.external
         for fault in faults:
             yield self.match(None, fault, topic="faults")
-        needs = f"it needs {counted(needed, 'tensor')}"
+        needs = f"it needs {counted(len(keys), 'tensor')}"
         if files and not faults:
             message = f"{needs} from {' and '.join(files)} ({in_bytes(file_bytes)})"
             yield self.match(None, message, variant=self.present, advice="ship them together")

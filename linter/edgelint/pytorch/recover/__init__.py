@@ -1,0 +1,1 @@
+"""Turns the methods of a .pte back into exported programs."""

@@ -1,0 +1,50 @@
+"""Times two versions of a .pte on one thread, in turns, so that the host's noise hits both."""
+
+import statistics
+import sys
+import time
+from typing import Any
+
+from edgelint.formats.model_file import open_model
+from edgelint.formats.pte.method_names import is_constant
+from edgelint.pytorch.load.loaded_pte import LoadedPte, loaded_as_planned
+from edgelint.pytorch.load.real_inputs import real_inputs
+from edgelint.pytorch.verify import trials
+from edgelint.pytorch.verify.on_the_runtime import with_exact_sizes, with_its_numbers
+from edgelint.worker.protocol import Times
+
+_LEAST_TURNS, _MOST_TURNS, _SECONDS = 7, 201, 2
+_clock = time.perf_counter if sys.platform == "win32" else time.thread_time  # coarse there
+
+
+def time_both(path: str, new: str, recovered: str, inputs: str | None) -> Times:
+    """A turn calls each method once, on the first real input, or else on a random one."""
+    import executorch.kernels.quantized  # noqa: F401  (after the runtime, which it links to)
+
+    calls, shape = {}, list[int]()
+    with open_model(path) as (model, _):
+        for method, program in with_exact_sizes(model, recovered).items():
+            real = real_inputs(inputs, program, None)
+            given = real[0] if real else trials.random_arguments(program, None, {}, None)
+            if not is_constant(method):
+                calls[method.name] = with_its_numbers(method, given)
+            pairs = zip(program.user_inputs, given, strict=True)
+            dynamic = (x for value, x in pairs if value and not value.type.is_static)
+            shape = shape or next((list(x.shape) for x in dynamic), [])
+    files, turns = [loaded_as_planned(path), loaded_as_planned(new)], list[list[float]]()
+    for file in files:
+        _seconds(file, calls)  # loads it
+    while len(turns) < _LEAST_TURNS or (
+        len(turns) < _MOST_TURNS and sum(map(sum, turns)) < _SECONDS
+    ):
+        turns.append([min(_seconds(file, calls) for _ in range(2)) for file in files])
+    before, after = (statistics.median(times) * 1000 for times in zip(*turns, strict=True))
+    lower_quartile, median, _ = statistics.quantiles([old / new for old, new in turns], n=4)
+    return Times((before, after), median, lower_quartile, shape)
+
+
+def _seconds(file: LoadedPte, calls: dict[str, list[Any]]) -> float:
+    start = _clock()
+    for name, arguments in calls.items():
+        file.call(name, arguments)
+    return _clock() - start

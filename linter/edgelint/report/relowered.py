@@ -1,0 +1,46 @@
+"""What `--relower` did, in words and as a table. Callers escape them."""
+
+from collections.abc import Iterator
+
+from edgelint.results import Relowered
+from edgelint_passes.phrases import in_bytes
+
+_MAX_KERNELS = 8
+
+
+def title(path: str, done: Relowered) -> str:
+    return f"Lowered {path} again, for {done.target}, with ExecuTorch {done.release}."
+
+
+def rows(done: Relowered) -> list[list[str]]:
+    table = [["", "before", "after", ""]]
+    if done.milliseconds and done.speedup:
+        size = f" for an input of {list(done.shape)}" if done.shape else ""
+        ratio = f"{done.speedup:.3g}x as fast, measured on one core here{size}"
+        table.append(["time", *(f"{float(f'{n:.3g}'):g} ms" for n in done.milliseconds), ratio])
+    table.append(["delegate calls", *(f"{count:,}" for count in done.delegate_calls), ""])
+    table.append(["CPU operators", *(f"{count:,}" for count in done.cpu_operators), ""])
+    table.append(["arena", *map(in_bytes, done.arena_bytes), ""])
+    return [*table, ["size", *map(in_bytes, done.file_bytes), ""]]
+
+
+def consequences(done: Relowered) -> Iterator[str]:
+    detail = done.verification.detail
+    yield f"{detail[0].upper()}{detail[1:]}."
+    kernels = ", ".join(done.new_kernels[:_MAX_KERNELS])
+    kernels += f" and {len(done.new_kernels) - _MAX_KERNELS} more" * bool(
+        done.new_kernels[_MAX_KERNELS:]
+    )
+    if done.new_backends:
+        yield f"Your app now has to link the backend {' and '.join(done.new_backends)}."
+    if kernels:
+        yield f"If your app links only some kernels, it now also needs {kernels}."
+    if not (done.new_backends or kernels):
+        yield "Your app has nothing new to link."
+
+
+def as_sentences(path: str, done: Relowered) -> Iterator[str]:
+    yield title(path, done)
+    changes = (f"{n} {a} to {b}" + f" ({c})" * bool(c) for n, a, b, c in rows(done)[1:])
+    yield f"Before and after: {'; '.join(changes)}."
+    yield from consequences(done)
