@@ -40,7 +40,7 @@ def surrounded(build, how):
     """The model with its results divided into 1, or with gradients for its inputs."""
     model, *inputs = build()
     if how == "gradients":
-        return model, *(x.requires_grad_(x.is_floating_point()) for x in inputs)
+        return model, *(x.clone().requires_grad_(x.is_floating_point()) for x in inputs)
     if how == "plain":
         return model, *inputs
 

@@ -199,9 +199,13 @@ class GraphReader:
 
     def _reordered(self, x: Value, own: Order | None, wanted: Order | None) -> Value:
         """A view that is no node of the blob, so no rule may merge it with one."""
-        plain = range(len(x.shape))
-        if own == wanted or (wanted and len(wanted) != len(plain)):
+        if own == wanted or (wanted and len(wanted) > len(x.shape) and x.type.numel == 1):
             return x
+        if wanted and len(wanted) > len(x.shape):  # it is broadcast along the stored dimensions
+            shape = [1] * (len(wanted) - len(x.shape)) + list(x.shape)
+            size = [n if isinstance(n, int) else -1 for n in shape]
+            x = self.fused(inference.fresh(x.type, shape), "view_copy", x, size)
+        plain = range(len(x.shape))
         dims = [(own or plain).index(stored) for stored in wanted or plain]
         view = self.fused(inference.permuted(x.type, dims), "permute", x, dims)
         x.must_stay = view.must_stay = True
@@ -257,8 +261,11 @@ def _limits_of(dtype: DType) -> tuple[int, int]:
 
 
 def _read_as_images(calls: Sequence[Call], tensors: Mapping[int, Tensor]) -> set[int]:
-    """The tensors that reach a convolution or a pool with no transpose on the way."""
+    """The tensors that meet a convolution or a pool with no transpose on the way."""
     images: set[int] = set()
+    for call in calls:
+        follows = call.layout is Layout.ANY and not images.isdisjoint(call.operands)
+        images.update([call.result] if follows or call.layout is Layout.CHANNELS_LAST else ())
     for call in reversed(calls):
         passes_on = call.layout is Layout.ANY and call.result in images
         if passes_on or call.layout is Layout.CHANNELS_LAST:

@@ -65,6 +65,8 @@ class _Method:
         self._kernels = list(map(kernel_of, plan.operators))
         self._current: dict[int, Value] = {}
         self._last_written: dict[tuple[int, int], int] = {}  # value index by arena and offset
+        tensors = ((n, entry) for n, entry in enumerate(self.table) if isinstance(entry, Tensor))
+        self._first_at = {entry.place: index for index, entry in reversed(list(tensors))}
         self._constants: dict[Tensor, Value] = {}  # equal entries are one value
         self._last_read: dict[int, int] = {}
         self._results: set[int] = set()
@@ -228,13 +230,22 @@ class _Method:
             return [None if n < 0 else self._read(n, is_item=True) for n in entry.indices]
         if not isinstance(entry, Tensor):  # a loop's counter starts out as a number
             return self._add_input(index, Role.OTHER) if index in self._results else entry
-        if (base := self._view_base(entry)) is not None and not entry.has_data:
+        if entry.place and self._view_base(entry) is None:
+            self._add_the_buffer_under(entry, index)
+        if (base := self._view_base(entry)) is not None:
             return self._add(ELIDED_VIEW, [("self", self._current[base])], [index], {}).output
         if not entry.has_data or entry.place:
             return self._add_input(index, Role.BUFFER)
         if entry not in self._constants:
             self._constants[entry] = self._add_input(index, Role.CONSTANT)
         return self._current.setdefault(index, self._constants[entry])
+
+    def _add_the_buffer_under(self, view: Tensor, index: int) -> None:
+        """State may be read through a view first. The buffer's own entry comes earlier."""
+        first = self._first_at.get(view.place, index)
+        is_unseen = first < index and first not in self._current and first not in self._results
+        if is_unseen and self.table[first].type.dtype is view.type.dtype:
+            self._add_input(first, Role.BUFFER)
 
     def _add_input(self, index: int, role: Role) -> Value:
         value, entry = self._define(index), self._entry(index)

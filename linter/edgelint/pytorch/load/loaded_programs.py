@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from edgelint.formats.pte.method_names import program_names
+from edgelint.formats.pte.method_names import is_constant, program_names
 from edgelint.pytorch.load.stored_program import deserialize, stored_programs
 from edgelint.pytorch.verify.observations import Inputs, outputs_with_state
 from edgelint_passes.analysis.state import written_inputs
@@ -25,6 +25,9 @@ class LoadedPrograms:
         state = self._states.setdefault(None if self.shares_state else name, {})
         outputs, afterwards = outputs_with_state(self._programs[name], arguments, state)
         method = self._methods[name]
+        if is_constant(method):  # where it returns a string, the program returns its bytes
+            pairs = zip(method.graph.outputs, outputs, strict=True)
+            return [stored if isinstance(stored, str) else result for stored, result in pairs]
         written = written_inputs(method.graph)  # a .pte returns those first
-        pairs = zip(method.user_inputs, afterwards, strict=True)
-        return [*(argument for value, argument in pairs if value in written), *outputs]
+        given = zip(method.user_inputs, afterwards, strict=True)
+        return [*(argument for value, argument in given if value in written), *outputs]

@@ -18,7 +18,7 @@ from edgelint.pytorch.lower.stages import innermost_cause
 from edgelint.pytorch.verify.observations import outputs_of
 from edgelint.worker.protocol import Origins
 from edgelint_passes.analysis.signatures import TensorPort, signature_of
-from edgelint_passes.ir import Model, Program, Role
+from edgelint_passes.ir import Model, Program, Role, Value
 from edgelint_passes.lowering.runtime import Recipe
 
 
@@ -37,7 +37,8 @@ def lower_again(
             for name, program in own.items()
         }
     constants = {
-        m.name: outputs_of(programs.pop(m.name), []) for m in model.programs if is_constant(m)
+        method.name: _constants_of(method, programs.pop(method.name))
+        for method in filter(is_constant, model.programs)
     }
     if not programs:
         raise ModelError("it has only constant methods")
@@ -61,6 +62,11 @@ def lower_again(
         lowered.write_to_file(file)
     if model.external:
         data_files.write(lowered, model, path, os.path.dirname(destination))
+
+
+def _constants_of(method: Program, program: Any) -> list[Any]:
+    pairs = zip(method.graph.outputs, outputs_of(program, []), strict=True)
+    return [tensor if isinstance(stored, Value) else stored for stored, tensor in pairs]
 
 
 def _config_for(model: Model) -> Any:

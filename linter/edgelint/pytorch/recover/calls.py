@@ -131,6 +131,15 @@ def _convolution(node: Node, args: Arguments) -> Any:
     return function(*layer, args["output_padding"], groups, dilation)
 
 
+@_handles("add", "sub", "mul", "div")
+def _arithmetic(node: Node, args: Arguments) -> Any:
+    """Backends take the overload for tensors, as which `x * 0.5` is exported."""
+    is_a_number = isinstance(args.get("other"), int | float) and args.get("alpha", 1) == 1
+    if is_a_number and args["self"].dtype is torch.float32 and not args.get("rounding_mode"):
+        return getattr(aten, node.operator.title).Tensor(args["self"], float(args["other"]))
+    return _as_it_is(node, args)
+
+
 @_handles("bmm")
 def _bmm(node: Node, args: Arguments) -> Any:
     x, y = args["self"], args["mat2"]

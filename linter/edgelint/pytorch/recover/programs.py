@@ -69,7 +69,13 @@ class Recovered(torch.nn.Module):  # type: ignore[misc]
         stored = {value: reduce(getattr, path, self) for value, path in paths.items()}
         with traceback.preserve_node_meta():
             results = interpreter.run(method, stored, inputs)
+        # torch cannot load a program that returns a string.
+        results = [_encoded(x) if isinstance(x, str) else x for x in results]
         return results[0] if len(results) == 1 else tuple(results)
+
+
+def _encoded(text: str) -> Any:
+    return torch.tensor(list(text.encode()), dtype=torch.uint8)
 
 
 def _submodule(owner: Any, name: str) -> Any:

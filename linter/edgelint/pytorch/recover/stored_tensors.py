@@ -77,7 +77,8 @@ class StoredTensors:
         identity = value.state_name if is_named else contents if is_large else value
         if identity not in self._attributes:
             # Export names the numbers and masks of the source so, and rules may rely on those.
-            is_learned = tensor.numel() > 1 and (is_named or tensor.is_floating_point())
+            is_quantized = any(user.op is Op.DEQUANTIZE for user in value.users)
+            is_learned = tensor.numel() > 1 and (is_quantized or tensor.is_floating_point())
             role = Role.PARAMETER if is_named or is_large or is_learned else Role.CONSTANT
             name = self._name(value, "weight" if role is Role.PARAMETER else "lifted_tensor")
             self._attributes[identity] = Attribute(name, role, tensor)
@@ -97,6 +98,9 @@ class StoredTensors:
         for node in list(graph):
             if node.op is Op.DEQUANTIZE and node.input in tensors:
                 _add_quantization(node, tensors)
+            elif node.operator.title == "_clone_dim_order" and node.input in tensors:
+                tensors[node.output] = tensors[node.input]
+                node.unlink_inputs()
             elif node.op is Op.PRELU and node.args["weight"] in tensors:
                 tensors[node.args["weight"]] = tensors[node.args["weight"]].flatten()
             elif node.op in HEAVY:

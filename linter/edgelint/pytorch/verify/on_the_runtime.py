@@ -2,7 +2,8 @@
 
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -43,6 +44,7 @@ class Call(NamedTuple):
         return f"{self.description} to {self.method.name}"
 
 
+Judged = Callable[[list[Any]], tuple[str | None, float]]  # how results differ from the original's
 Loaded = LoadedPte | LoadedPrograms
 Session = list[tuple[Call, list[Any]]]  # the calls after one loading, with their results
 
@@ -79,7 +81,9 @@ def compare(
         original.file.unload()
         if not any(original.sessions):
             return Agreement(unchecked="the runtime here cannot run the original")
-        return _replay(original.sessions, new, model, step, journal)
+        # Other kernels round otherwise, which a fix in place does not bring about.
+        is_unstable = partial(_is_unstable, old, journal) if recovered else lambda *_: False
+        return _replay(original.sessions, new, model, step, journal, is_unstable)
     if (attempt := journal.read()).outcome is Outcome.RUNS:
         raise ModelError("the runtime here cannot run the original")
     return Agreement(difference=f"fails on {journal.last_call} ({attempt.message})")
@@ -194,24 +198,60 @@ def _in_turn(calls: list[list[Call]]) -> list[Call]:
     return [call for one_round in zip_longest(*calls) for call in one_round if call]
 
 
+def _is_unstable(old: LoadedPte, journal: Journal, call: Call, judged: Judged) -> bool:
+    """Whether the original itself moves beyond rounding when its input moves in the last bits.
+
+    An instance norm of an image of one colour gives nothing but magnified rounding, and NaN where
+    that makes its variance negative.
+    """
+    if _has_state(call.method):
+        return False
+    generator = torch.Generator().manual_seed(0)
+
+    def nudged(x: Any) -> Any:
+        if not (isinstance(x, torch.Tensor) and x.is_floating_point()):
+            return x
+        noise = torch.randn(x.shape, generator=generator).to(x.dtype) * torch.finfo(x.dtype).eps
+        return x.clone().add_(noise * x.abs().clamp_min(1))
+
+    journal.note(outcome=Outcome.RUNS, call=str(call))
+    results = old.call(call.method.name, list(map(nudged, call.arguments)))
+    has_nan = any(isinstance(x, torch.Tensor) and x.isnan().any() for x in results)
+    return has_nan or judged(results)[0] is not None
+
+
 def _replay(
-    sessions: list[Session], fixed: Loaded, model: Model, step: Step, journal: Journal
+    sessions: list[Session],
+    fixed: Loaded,
+    model: Model,
+    step: Step,
+    journal: Journal,
+    is_unstable: Callable[[Call, Judged], bool],
 ) -> Agreement:
     randoms, largest = random_outputs(model.programs), 0.0
     tolerance = max(map(tolerance_for, model.programs))  # state carries a method's rounding on
+
+    def judged(call: Call, results: list[Any], actual: list[Any]) -> tuple[str | None, float]:
+        name = call.method.name
+        seen = (_observation(name, outputs, randoms[name]) for outputs in (results, actual))
+        return judge(step.grade, tolerance, call.description, *seen)
+
     for session in sessions:
         fixed.unload()
-        for call, results in session:
+        for call, results in list(session):
             name = call.method.name
             boundaries = step.edited.get(name, [])
             journal.note(outcome=Outcome.FAILS_TO_RUN, call=str(call))
             actual = fixed.call(name, across_boundary(call.arguments, boundaries, "input"))
-            actual = across_boundary(actual, boundaries, "output")
-            seen = (_observation(name, outputs, randoms[name]) for outputs in (results, actual))
-            difference, gap = judge(step.grade, tolerance, call.description, *seen)
-            if difference:
+            difference, gap = judged(call, results, across_boundary(actual, boundaries, "output"))
+            if not difference:
+                largest = max(largest, gap)
+            elif call.description == trials.ZEROS and is_unstable(
+                call, partial(judged, call, results)
+            ):
+                session[:] = [entry for entry in session if entry[0] is not call]
+            else:
                 return Agreement(difference=difference)
-            largest = max(largest, gap)
     fixed.unload()
     calls = [call for session in sessions for call, _ in session if not is_constant(call.method)]
     ran = list(dict.fromkeys(call.method for call in calls))

@@ -11,6 +11,7 @@ from edgelint.pytorch.load.real_inputs import real_inputs
 from edgelint_passes.ir import INT16, Op, Program, Value, sizes
 
 ANY_INTEGER = "integers from all of their range"
+ZEROS = "zero inputs"
 SATURATING = ("wide inputs", "large inputs")
 _WIDE, _LARGE = 16, 1e4
 _MAX_ELEMENTS = 2**24  # of any one tensor
