@@ -2,7 +2,7 @@
 
 Writes passes/edgelint_passes/lowering/tables/*-speeds.json. The wheel's runtime has the optimized
 kernels, so those are what "portable" measures where they exist.
-With operator names as arguments, it measures only those.
+With operator names as arguments, it measures only those, scaled to the machine that wrote the rest.
 """
 
 import json
@@ -161,11 +161,13 @@ def nanoseconds(function: Callable[..., Any], inputs: list[Any], target: str) ->
     return min(times)
 
 
+def rate_of(name: str, target: str) -> float:
+    function, inputs, count = CASES[target][name]
+    return nanoseconds(function, inputs, target) / count
+
+
 def speeds(target: str) -> dict[str, Any]:
-    found = {
-        name: nanoseconds(function, inputs, target) / count
-        for name, (function, inputs, count) in CASES[target].items()
-    }
+    found = {name: rate_of(name, target) for name in CASES[target]}
     if target == "portable":
         found["linear"] = found["mm"]
     else:  # the delegate does these in place
@@ -186,8 +188,8 @@ if __name__ == "__main__":
         path = FOLDER / f"{target}-speeds.json"
         found = json.loads(path.read_text()) if sys.argv[1:] else speeds(target)
         for name in cases.keys() & sys.argv[1:]:
-            function, inputs, count = cases[name]
-            found["by_operator"][name] = float(
-                f"{nanoseconds(function, inputs, target) / count:.2g}"
+            rates, known = found["by_operator"], "mm" if target == "xnnpack" else "sigmoid"
+            rates[name] = float(
+                f"{rate_of(name, target) * rates[known] / rate_of(known, target):.2g}"
             )
         path.write_text(json.dumps(found, indent=1, sort_keys=True) + "\n")

@@ -59,6 +59,9 @@ FAILING_MODELS = {
     ),
     "narrow_copy": of("safe", lambda x: x.narrow_copy(-1, -3, 2), ROWS),
     "int32 index": of("safe", lambda x, i: x.gather(1, i), ROWS, INDEX),
+    "int32 index of scatter_add": of(
+        "safe", lambda x, i: x.scatter_add(1, i, x[:, :2]), ROWS, INDEX
+    ),
     "max of the channels": of("safe", lambda x: x.max(1).values, IMAGE, target="xnnpack"),
     "prelu of rows": FailingModel("safe", lambda: (nn.PReLU(8), ROWS), "xnnpack"),
     "pool by one number": of("safe", lambda x: F.avg_pool2d(x, [2]), IMAGE, target="xnnpack"),

@@ -76,7 +76,7 @@ def _outputs_on_inputs(plan):
     return {(a[0], b[0]) for a, b in pairs if a[1] == b[1] and max(a[2], b[2]) < min(a[3], b[3])}
 
 
-def _interface(plan):
+def interface_of(plan):
     def described(entry):
         if not isinstance(entry, Tensor):
             return type(entry)
@@ -104,7 +104,7 @@ def fixed_copy(*options):
 def assert_promises_hold(*calls, run=results):
     """A call is the arguments of `forward`, or a method's name and its arguments."""
     for old, new in zip(plans_of("stock.pte"), plans_of("fixed.pte"), strict=True):
-        assert _interface(new) == _interface(old)
+        assert interface_of(new) == interface_of(old)
         assert all(operator in old.operators for operator in new.operators)
         assert _outputs_on_inputs(new) <= _outputs_on_inputs(old)
         arenas = zip(new.non_const_buffer_sizes, old.non_const_buffer_sizes, strict=True)

@@ -327,6 +327,8 @@ def test_an_enterprise_server_keeps_no_artifact(model, host, works):
         ("", {"LOWER": "true"}, ["executorch==1.6.*", "torch==2.15.*"]),
         ("as-edge = true\nexecutorch = 1.5", {}, ["executorch==1.5.*", "torch==2.14.*"]),
         ("as-edge = true", {"AS_EDGE": "false"}, []),
+        ("", {"FIX": "true", "RELOWER": "true"}, ["executorch==1.6.*", "torch==2.15.*"]),
+        ("relower = true", {"FIX": "true"}, []),
         (
             'target = ["ethos-u55", "vgf"]\nexecutorch = "1.6"',
             {"FIX": "true", "VERIFY": "true", "EXECUTORCH": "1.4.1"},

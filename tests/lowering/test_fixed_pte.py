@@ -20,6 +20,7 @@ from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPas
 from executorch.exir.schema import EValue
 from torch import nn
 from torch._higher_order_ops import map as map_rows
+from torch._higher_order_ops.scan import scan
 from torch.export import Dim
 
 from exports import (
@@ -109,6 +110,17 @@ def looping(m, x):
     return rows.clone().sin() + x
 
 
+def through_a_view(m, x):
+    y = m.total.view(-1).sin()
+    m.total.copy_(x.sin().clone().erf())
+    return y
+
+
+def scanning(x):
+    _, rows = scan(lambda carry, row: (carry + row, (carry * row).sin()), torch.ones(16), x * 2)
+    return (rows.cos() * 2).sin().clone().erf()
+
+
 class Traced(nn.Module):
     def forward(self, x):
         y = x.sin()
@@ -144,6 +156,11 @@ SURROUNDINGS = {
         with_state,
         {"emit_mutable_buffer_names": True, "passes": [InitializedMutableBufferPass(["total"])]},
     ),
+    "initialized state that is read through a view": (
+        lambda: Function(through_a_view, total=torch.ones(4, 16)),
+        {"passes": [InitializedMutableBufferPass(["total"])]},
+    ),
+    "a scan whose last carry is not read": (lambda: scanning, {}),
     "branches": (lambda: branches, {}),
     "a loop": (lambda: Function(looping, table=X * 2), {}),
     "two arenas": (

@@ -1,47 +1,19 @@
 """Random programs, really lowered: the stock .pte beside the fixed one."""
 
-import random
 from pathlib import Path
 
 import pytest
-import torch
-from executorch.exir.passes import MemoryPlanningPass
 
-from exports import export
 from forks import in_a_fork
 from helpers import FIX, report, seeds
-from pte_files import assert_promises_hold, fixed_copy, results, write_stock_pte
-from random_programs import random_methods, random_program
-
-_DRAWS = 12
-
-
-def drawn(seed):
-    """Programs by name, and calls of them."""
-    if seed % 3 == 2:
-        modules, x = random_methods(seed)
-        calls = [(name, [sample]) for sample in (x, x * -3) for name in modules]
-        return {name: export(module, x) for name, module in modules.items()}, calls
-    module, inputs, options, trials = random_program(seed, "dynamic" if seed % 3 else "plain")
-    return export(module, *inputs, **options), [("forward", trial) for trial in trials]
-
-
-def lowers_and_runs(seed):
-    draw, (programs, calls) = random.Random(seed), drawn(seed)
-    planned = {name: draw.random() < 0.8 for name in ("alloc_graph_input", "alloc_graph_output")}
-    target = draw.choice(["portable", "xnnpack"])
-    write_stock_pte(programs, target, memory_planning_pass=MemoryPlanningPass(**planned))
-    first, second = (results("stock.pte", calls) for _ in range(2))
-    torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
-    return [(name, [x.detach() for x in inputs]) for name, inputs in calls]
+from pte_files import assert_promises_hold, fixed_copy
+from random_lowerings import calls_of_a_stock_file
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(24, share=1 / 40))
 def test_a_fixed_file_gives_the_same_bits(seed):
-    attempts = (in_a_fork(lowers_and_runs, seed + n * 3 * 10**6) for n in range(_DRAWS))
-    calls = next((attempt for attempt in attempts if not isinstance(attempt, str)), None)
-    assert calls, "stock ExecuTorch runs none of the programs"
+    calls = calls_of_a_stock_file(seed)
     stock, known, unknown = Path("stock.pte").read_bytes(), b"XnnpackBackend", b"MysteryBackend"
     if seed % 2:  # then the writer has to guess which arguments a delegate writes
         Path("fixed.pte").write_bytes(stock.replace(known, unknown))

@@ -73,7 +73,9 @@ FLOAT_MODELS = {
     ),
     "rows": lambda: (Function(of_rows, linear=nn.Linear(8, 8)), [ROWS]),
     "1-D": lambda: (
-        Function(lambda m, x: m.norm(m.conv(x)).relu(), conv=nn.Conv1d(4, 4, 3), norm=nn.BatchNorm1d(4)),
+        Function(
+            lambda m, x: m.norm(m.conv(x)).relu(), conv=nn.Conv1d(4, 4, 3), norm=nn.BatchNorm1d(4)
+        ),
         [ROWS],
     ),
     "float16": lambda: (network().half(), [IMAGE.half()]),
@@ -185,7 +187,7 @@ DYNAMIC_MODELS = {
         of_lengths([[(n, 4, 6, 8)] for n in (2, 1, 6)]),
     ),
     "a length that follows from another": (
-        Function(lambda x, y: torch.cat([x, x]).sin() + y),
+        Function(lambda m, x, y: m.linear(torch.cat([x, x])) + y, linear=nn.Linear(3, 3)),
         [{0: LENGTH}, {0: 2 * LENGTH}],
         of_lengths([[(n, 3), (2 * n, 3)] for n in (4, 3, 80)]),
     ),
@@ -229,7 +231,7 @@ def test_a_size_that_depends_on_the_data():
         rows = count.item()
         torch._check(rows >= 1)
         torch._check(rows <= 3)
-        return x[:rows].sin() * 2
+        return x[:rows].sin() * 2, x[-rows:] + 1, x.narrow(1, rows, 1) * 3
 
     calls = [[ROWS, torch.tensor(n)] for n in (2, 1, 3)]
     round_trip(export(Function(forward), *calls[0]), "portable", *calls)

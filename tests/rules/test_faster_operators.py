@@ -15,7 +15,7 @@ X, IMAGE = noise(4, 32, 64) * 3, noise(1, 4, 24, 24)
 EXTREME = torch.tensor([0, -0.0, 1e-30, -1e-12, 30, -30, 100, -100, 1e10, -1e10] * 820)[
     : X.numel()
 ].view_as(X)
-MASK = noise(1, 1, 64) > 0
+MASK, MAPS = noise(1, 1, 64) > 0, noise(1, 32, 24, 24)
 
 
 def everywhere(function, **options):
@@ -27,6 +27,10 @@ def masked_lookup(mask):
         return torch.where(mask(m, x), m.table((x[..., 0] > 0).long()), -9.0)
 
     return Function(forward, table=nn.Embedding(2, 64), mask=MASK)
+
+
+def halves():
+    return (torch.arange(48.0) * 0.5).long()
 
 
 test_slow_operator = verdicts(
@@ -50,6 +54,19 @@ test_slow_operator = verdicts(
     masked_lookup=rewritten(masked_lookup(lambda m, x: m.mask), X),
     mask_from_floats=left(masked_lookup(lambda m, x: x[:1, :1] > 0), X),
     batched_matmul=rewritten(lambda x: x @ x.mT, IMAGE),
+    nearest=rewritten(lambda x: F.interpolate(x, scale_factor=(2, 3)), MAPS, forms=FORMS),
+    nearest_to_a_size=rewritten(lambda x: F.interpolate(x, (48, 72)), MAPS),
+    nearest_by_a_fraction=left(lambda x: F.interpolate(x, scale_factor=1.5), MAPS),
+    nearest_as_an_index=rewritten(lambda x: x[:, :, halves()[:, None], halves()], IMAGE),
+    other_pixels=left(lambda x: x[:, :, halves()[:, None], 23 - halves()], IMAGE),
+    reflection=rewritten(lambda x: F.pad(x, (1, 2, 3, 0), "reflect"), IMAGE, forms=FORMS),
+    replication=rewritten(lambda x: F.pad(x, (0, 2, 1, 1), "replicate"), IMAGE),
+    wide_reflection=left(lambda x: F.pad(x, (9, 9, 9, 9), "reflect"), IMAGE),
+    instance_norm=rewritten(
+        lambda x: F.instance_norm(x, None, None, x[0, :, 0, 0], x[0, :, 0, 1]), IMAGE, forms=FORMS
+    ),
+    instance_norm_of_rows=rewritten(F.instance_norm, X, also=[(X + 30,)]),
+    running_statistics=left(nn.InstanceNorm2d(4, track_running_stats=True).eval(), IMAGE),
 )
 
 test_handwritten_gelu = verdicts(

@@ -27,7 +27,7 @@ from edgelint_passes.lowering.recovery import why_not_recoverable
 @click.argument("path", metavar="MODEL.pte")
 @click.option("-o", "--output-file", metavar="MODEL.pt2", required=True, help="Write it here.")
 def recover(path: str, output_file: str) -> None:
-    """Write the exported program that a .pte computes, to lower or quantize it anew. Needs torch."""
+    """Write the exported program that a .pte computes, to lower or quantize anew. Needs torch."""
     is_the_input = all(map(os.path.exists, (path, output_file))) and os.path.samefile(
         path, output_file
     )

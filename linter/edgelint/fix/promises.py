@@ -1,5 +1,6 @@
 """What a .pte that is lowered again has to keep, and what it may come to need."""
 
+from collections import Counter
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -25,6 +26,18 @@ def needs_of(model: Model) -> Needs:
     listed = (kernel for method in model.programs if method.pte for kernel in method.pte.kernels)
     kernels = {k.runtime_name for k in listed if k.is_kernel and k.namespace != "executorch_prim"}
     return Needs({call.args["delegate"].backend for call in calls}, kernels, len(calls))
+
+
+def work_of(model: Model) -> Counter[object]:
+    """Each operator that runs, in a delegate or not. Files that have the same are equally fast."""
+    graphs = (
+        g for method in model.programs for g in (method.graph, *method.graph.delegated_graphs)
+    )
+    return Counter(
+        (node.operator.full_name, *(value.type for value in node.outputs))
+        for graph in graphs
+        for node in graph
+    )
 
 
 def broken_promise(old: Model, new: Model) -> str | None:

@@ -14,7 +14,7 @@ from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
 from edgelint.findings.check import Check, Project
 from edgelint.fix.driver import fix_file
-from edgelint.fix.promises import broken_promise, needs_of
+from edgelint.fix.promises import broken_promise, needs_of, work_of
 from edgelint.formats.model_file import open_model
 from edgelint.results import Outcome, Relowered, Verification
 from edgelint.worker import protocol
@@ -155,6 +155,9 @@ class _Relowering:
             raise _NotLoweredError(how)
         if errors := sorted(new.errors - old.errors):
             raise _NotLoweredError(f"the new file would have the error {errors[0]}")
+        is_alike = work_of(new.model) == work_of(old.model)
+        if is_alike and not (self._mends_an_error(new) or self._is_smaller(new)):
+            raise _NotBetterError("that gives the same operators")
         times = self._times(new, programs)
         if why := self._why_no_better(new, times):
             raise _NotBetterError(why)
@@ -169,15 +172,20 @@ class _Relowering:
             self._verify(new, programs)  # which says best which of the two files fails
             raise ModelError(f"the files cannot be timed here: {error}") from None
 
+    def _mends_an_error(self, new: _Checked) -> bool:
+        return bool(self._old.errors - new.errors)
+
+    def _is_smaller(self, new: _Checked) -> bool:
+        return _arena_of(new.model) < _SMALLER_ARENA * _arena_of(self._old.model)
+
     def _why_no_better(self, new: _Checked, times: Times | None) -> str | None:
-        if self._old.errors - new.errors:
+        if self._mends_an_error(new):
             return None
         if times is None:
             is_taken = needs_of(new.model).vendors - needs_of(self._old.model).vendors
             return None if is_taken else f"{self._target.name} takes no part of it"
         is_faster = times.speedup >= _FASTER and times.least_speedup >= _SURELY_FASTER
-        is_smaller = _arena_of(new.model) < _SMALLER_ARENA * _arena_of(self._old.model)
-        if is_faster or (is_smaller and times.speedup >= _NO_SLOWER):
+        if is_faster or (self._is_smaller(new) and times.speedup >= _NO_SLOWER):
             return None
         before, after = times.milliseconds
         return f"that gains too little: it took {after:.3g} ms, and takes {before:.3g} ms as it is"

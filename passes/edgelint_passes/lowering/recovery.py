@@ -46,7 +46,11 @@ def _unknown_part(node: Node) -> str | None:
     )
     if node.op in _NO_KERNELS or is_arithmetic or operator_behind(operator):
         return None
-    return f"the custom kernel {operator.runtime_name[:_MAX_NAME]}"
+    name = operator.runtime_name[:_MAX_NAME]
+    is_torchs = operator.namespace == "aten"
+    return (
+        f"{name}, for which ExecuTorch has no kernel" if is_torchs else f"the custom kernel {name}"
+    )
 
 
 def operator_behind(kernel: Operator) -> Operator | None:

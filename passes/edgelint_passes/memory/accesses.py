@@ -76,7 +76,7 @@ class Accesses:
             self._scratch |= block
         elif first and first.operator.title == "et_copy_index" and first.input is value:
             self._row_by_row |= block  # `map` fills its result row by row
-        else:
+        elif not _is_a_carry(value):
             self.state |= block
 
     def _is_reused(self, value: Value) -> bool:
@@ -126,6 +126,8 @@ class Accesses:
             else results
         )
         defines = fresh - given | given & self._scratch | scratch - results
+        if node.operator.title == "copy_" and _is_a_carry(node.input):  # its first values
+            defines, given = defines | results, given - results
         writes = results | defines | (NONE if node.operator.is_known else filled)
         may_read = self._pointed(node.inputs) | filled | results - defines - given
         reads = given - self._scratch - filled
@@ -153,6 +155,11 @@ def instructions(graph: Graph) -> tuple[list[Node], dict[object, int]]:
         elif node.op is not Op.ELIDED_VIEW:
             nodes.append(node)
     return nodes, labels
+
+
+def _is_a_carry(value: Value) -> bool:
+    """Whether it is the memory of a scan's carry, before the first values are copied there."""
+    return value.role is Role.OTHER and value.is_tensor and not value.producer
 
 
 def is_scratch(value: Value) -> bool:

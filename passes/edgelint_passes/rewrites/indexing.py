@@ -7,7 +7,11 @@ from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import INT64, Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
-from edgelint_passes.lowering.kernels import missing_kernel, split_of_a_dynamic_batch
+from edgelint_passes.lowering.kernels import (
+    missing_kernel,
+    refused_dtypes,
+    split_of_a_dynamic_batch,
+)
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite
 from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
@@ -58,7 +62,7 @@ def gather_from_a_slice(node: Node, build: Builder) -> Result:
     return {"self": x}
 
 
-@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=kernel_faults.narrow_index)
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=(kernel_faults.narrow_index, refused_dtypes))
 def index_of_int64(node: Node, build: Builder) -> Result:
     require(node.args.get("index") and node.args["index"].dtype is not INT64)
     return {"index": build.cast(node.args["index"], INT64)}

@@ -46,7 +46,7 @@ def pad_of_floats(node: Node, build: Builder) -> Result:
 
 @rewrite(Op.PAD, Grade.ROUNDING, saves_time=True)
 def border_from_slices(node: Node, build: Builder) -> Result:
-    """Lowering makes an `index` of a pad that reflects or replicates, which looks up each element."""
+    """A pad that reflects or replicates is lowered to an `index`, which looks up each element."""
     x, amounts, mode = node.input, node.args["pad"], node.args.get("mode")
     require(mode in ("reflect", "replicate") and x.type.is_static and not node.inputs[1:])
     require(min(amounts) >= 0 < max(amounts) < _MAX_SLICES)

@@ -59,7 +59,7 @@ def nearest_by_broadcasting(node: Node, build: Builder) -> Result:
 
 @rewrite(Op.INDEX, Grade.ROUNDING, saves_time=True)
 def nearest_that_is_an_index(node: Node, build: Builder) -> Result:
-    """Older releases of ExecuTorch lower a nearest upsampling to `x[:, :, rows[:, None], columns]`."""
+    """Older releases lower a nearest upsampling to `x[:, :, rows[:, None], columns]`."""
     (_, height), (_, width) = _sides_of(node)
     indices, graph = node.args["indices"], build.graph
     require([x and x.shape for x in indices] == [None, None, (height, 1), (width,)])

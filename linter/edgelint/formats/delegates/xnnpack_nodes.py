@@ -42,6 +42,11 @@ def _elementwise(name: str, *literals: Any) -> Emit:
     return emit
 
 
+def _prelu(call: Call, fields: _Fields, reader: GraphReader) -> Value:
+    x, slopes = call.operands
+    return reader.emit(call, "prelu", reader.floats(x, call.order), reader.floats(slopes, None))
+
+
 def _with_a_slope(name: str) -> Emit:
     return lambda call, fields, reader: _elementwise(name, fields.float(0))(call, fields, reader)
 
@@ -250,7 +255,7 @@ KINDS = {
     "Square": _unary("pow.Tensor_Scalar", 2),
     "ELU": _Kind(_with_a_slope("elu"), [1], 2),
     "Abs": _unary("abs"),
-    "PReLU": _Kind(_elementwise("prelu"), [0, 1], 2, Layout.CHANNELS_LAST),
+    "PReLU": _Kind(_prelu, [0, 1], 2, Layout.CHANNELS_LAST),
     "Concatenate2": _concatenate(2),
     "Concatenate3": _concatenate(3),
     "Concatenate4": _concatenate(4),

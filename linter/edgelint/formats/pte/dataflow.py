@@ -4,7 +4,7 @@ A call's arguments mix what it reads with what it writes, a static view has no i
 branches of a condition move their result into one value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from edgelint.formats.pte import schema
@@ -70,6 +70,7 @@ class _Method:
         self._constants: dict[Tensor, Value] = {}  # equal entries are one value
         self._last_read: dict[int, int] = {}
         self._results: set[int] = set()
+        self._of_loops: set[int] = set()  # the carries of a scan, and its stacked results
         self._step = 0
 
     def read(self) -> Graph:
@@ -82,7 +83,11 @@ class _Method:
         for number, (call, subject, arguments, _) in enumerate(steps):
             self._last_read.update(dict.fromkeys(self._flat(arguments), number))
             self._results.update([subject] if isinstance(call, schema.MoveCall) else ())
-            self._results.update(arguments[-1:] if isinstance(call, schema.KernelCall) else ())
+            if isinstance(call, schema.KernelCall):
+                is_in_place = self._kernels[subject].title.endswith("_")
+                self._results.update(() if is_in_place else arguments[-1:])
+            if isinstance(call, schema.JumpFalseCall):
+                self._of_loops.update(self._written_in_place(steps[subject:number]))
         self._last_read.update(dict.fromkeys(outputs, len(steps)))
         labels = {step.subject for step in steps if isinstance(step.call, schema.JumpFalseCall)}
         for self._step, step in enumerate([*steps, None]):
@@ -101,6 +106,13 @@ class _Method:
             if is_kept and index not in self._current:  # nothing reads it
                 self._add_input(index, Role.BUFFER if entry.place else Role.CONSTANT)
         return self._graph
+
+    def _written_in_place(self, body: list[Instruction]) -> Iterator[int]:
+        self._plan.source.spend(len(body))
+        for call, subject, arguments, _ in body:
+            is_a_kernel = isinstance(call, schema.KernelCall)
+            if is_a_kernel and self._kernels[subject].title in ("copy_", "et_copy_index"):
+                yield from arguments[:1]
 
     def _follow(self, step: Instruction) -> None:
         call, subject, arguments, meta = step
@@ -230,6 +242,8 @@ class _Method:
             return [None if n < 0 else self._read(n, is_item=True) for n in entry.indices]
         if not isinstance(entry, Tensor):  # a loop's counter starts out as a number
             return self._add_input(index, Role.OTHER) if index in self._results else entry
+        if index in self._of_loops and not (entry.has_data or entry.name):
+            return self._add_input(index, Role.OTHER)
         if entry.place and self._view_base(entry) is None:
             self._add_the_buffer_under(entry, index)
         if (base := self._view_base(entry)) is not None:
@@ -249,7 +263,7 @@ class _Method:
 
     def _add_input(self, index: int, role: Role) -> Value:
         value, entry = self._define(index), self._entry(index)
-        value.role, value.is_mutated = role, role is Role.BUFFER
+        value.role, value.is_mutated = role, role is Role.BUFFER or index in self._of_loops
         value.state_name = entry.name if isinstance(entry, Tensor) else ""
         self._graph.inputs.append(value)
         if isinstance(entry, Tensor) and entry.has_data:

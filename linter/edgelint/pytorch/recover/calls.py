@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 import torch.ao.quantization.fx._decomposed  # registers the q/dq operators
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from edgelint.errors import ModelError
 from edgelint.pytorch.recover.stored_tensors import dtype_of
@@ -104,6 +105,18 @@ def _empty(node: Node, args: Arguments) -> Any:
 @_handles("_local_scalar_dense", "item")
 def _item(node: Node, args: Arguments) -> Any:
     return args[node.input_name].item()
+
+
+@_handles("slice_copy")
+def _slice(node: Node, args: Arguments) -> Any:
+    """Export needs the source's checks of a bound that is read from a tensor. A .pte has none."""
+    length = args["self"].shape[args["dim"]]
+    for bound in (args["start"], args["end"]):
+        if isinstance(bound, torch.SymInt) and has_free_unbacked_symbols(bound):
+            is_from_the_end = bound.node.expr.could_extract_minus_sign()
+            torch._check(bound < 0 if is_from_the_end else bound >= 0)
+            torch._check(bound >= -length if is_from_the_end else bound <= length)
+    return _as_it_is(node, args)
 
 
 @_handles("as_strided_copy")

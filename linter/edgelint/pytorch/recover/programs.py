@@ -167,4 +167,7 @@ def _tidied(program: Any) -> Any:
             if trace == interpreter.NO_TRACE or __file__ in trace or interpreter.__file__ in trace:
                 del node.meta["stack_trace"]
         module.recompile()
+    # With the range of a size such as 2 * n, a program that was loaded cannot be decomposed.
+    for size in [size for size in program.range_constraints if not size.is_Symbol]:
+        del program.range_constraints[size]
     return program
