@@ -26,6 +26,7 @@ class Rewrite(NamedTuple):
     is_fixed: bool = True  # false for a near miss, which no fix may get wrong
     hides_nan: bool = False
     is_transposed: bool = False  # its sample
+    overflows_at: float = math.inf  # the scale of inputs from which the original's sums overflow
 
 
 def of(rule, function, state=None, **options):
@@ -51,6 +52,16 @@ def round_trip(x):
 
 def tanh_gelu(x):
     return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+def doubled(x):
+    rows, columns = ((torch.arange(2 * side) * 0.5).long() for side in x.shape[2:])
+    return x[:, :, rows[:, None], columns]
+
+
+def reflected(x):
+    last = x.shape[3] - 1
+    return x[..., last - (last - torch.arange(-2, last + 2).abs()).abs()]
 
 
 def grouped(x):
@@ -133,6 +144,11 @@ REWRITES = {
     "channel_softmax": of("slow-operator", lambda x: x.softmax(1)),
     "average_pool": of("slow-operator", lambda x: F.avg_pool2d(x, 3, 1, 1)),
     "adaptive_pool": of("slow-operator", lambda x: F.adaptive_avg_pool2d(x, 4)),
+    "nearest": of("slow-operator", lambda x: F.interpolate(x, scale_factor=4)),
+    "nearest_by_index": of("slow-operator", doubled),
+    "reflection": of("slow-operator", lambda x: F.pad(x, (2, 1, 1, 2), "reflect")),
+    "reflection_by_index": of("slow-operator", reflected),
+    "instance_norm": of("slow-operator", F.instance_norm, overflows_at=1e20),
     "batched_product": of("slow-operator", lambda x: x @ x.mT @ x),
     "masked_nan": pointwise(
         "slow-operator",

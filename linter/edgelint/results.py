@@ -96,7 +96,7 @@ class Finding(Struct, frozen=True):
 
         A warning of unknown cost counts as costly.
         """
-        leads = bool(self.recipe and self.recipe.pays)
+        leads = bool(self.recipe and self.recipe.pays) and self.rank is not Severity.NOTE
         assumed = (0.1 if self.is_about_size else 1.0) * (self.rank is Severity.WARNING)
         share = assumed if self.time_share is None else self.time_share
         return self.rank is not Severity.ERROR, self.is_minor, not leads, -share, -self.rank

@@ -32,6 +32,7 @@ ORIGINAL = (DATA / "torch-2.13.pt2").read_bytes()
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
 
 
+ON_THE_CPU = ("--ignore", "not-delegated")
 ORIGINALS = {".pt2": ORIGINAL, ".pte": (DATA / "portable-1.6.pte").read_bytes()}
 
 
@@ -50,14 +51,17 @@ def assert_untouched(model):
 def test_the_same_input_gives_the_same_bytes(either):
     duplicate = Path(shutil.copyfile(either, f"twin{either.suffix}"))
     for path, seed in ((either, "1"), (duplicate, "2")):
-        assert in_subprocess(path, *FIX, env=os.environ | {"PYTHONHASHSEED": seed}).code == 0
+        assert (
+            in_subprocess(path, *FIX, *ON_THE_CPU, env=os.environ | {"PYTHONHASHSEED": seed}).code
+            == 0
+        )
     assert either.read_bytes() == duplicate.read_bytes() != ORIGINALS[either.suffix]
 
 
 def test_a_clean_file_is_not_rewritten(either):
     edgelint(either, *FIX)
     before = either.stat()
-    assert edgelint(either, *FIX).code == 0
+    assert edgelint(either, *FIX, *ON_THE_CPU).code == 0
     assert (either.stat().st_ino, either.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
 
@@ -149,7 +153,7 @@ def test_a_kill_at_any_point_leaves_a_whole_model(either):
 def test_fixes_at_once_agree(either):
     path = synthetic.write("chain", 4000, either) if either.suffix == ".pt2" else either
     runs = [
-        subprocess.Popen([*COMMAND, path, *FIX], stdout=subprocess.PIPE, text=True)
+        subprocess.Popen([*COMMAND, path, *FIX, *ON_THE_CPU], stdout=subprocess.PIPE, text=True)
         for _ in range(3)
     ]
     reports = [run.communicate()[0] for run in runs]

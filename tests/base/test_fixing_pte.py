@@ -174,7 +174,8 @@ def test_convolutions_without_a_delegate_are_named_without_a_target():
     path = copy_of("portable-1.6.pte")
     (finding,) = findings(path, "--select", "not-delegated")
     assert "has 1 convolution on portable kernels" in finding["message"]
-    assert "partitioner=[XnnpackPartitioner()]" in finding["help"]
+    assert finding["help"].endswith(f"edgelint --fix --relower {path}")
+    assert "partitioner=[XnnpackPartitioner()]" in edgelint(path).out
     assert not findings(path, "--select", "not-delegated", "--target", "portable")
 
 

@@ -48,7 +48,8 @@ def trials(rewrite, surroundings):
     found = [X, -X]
     if surroundings == "alone":
         # A delegate may take a subnormal number for 0.
-        found += [F.hardshrink(X * scale, torch.finfo().tiny) for scale in SCALES]
+        scales = (scale for scale in SCALES if scale < rewrite.overflows_at)
+        found += [F.hardshrink(X * scale, torch.finfo().tiny) for scale in scales]
     if surroundings == "alone" and rewrite.hides_nan:
         found.append(X.masked_fill(X > 2, math.nan))
     if surroundings == "with dynamic sizes":

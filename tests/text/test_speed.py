@@ -271,7 +271,9 @@ test_slow_operator = cases(
     square_is_delegated=is_silent(edited(CUBE, ("=3", "=2")), target="xnnpack"),
     no_faster_form=is_silent(edited(CUBE, ("=3", "=2.7")), target="xnnpack"),
     constant=is_silent(edited(CUBE, ("input", "constant")), target="xnnpack"),
-    lowered=is_silent(CUBE, target="xnnpack", medium=Medium.PTE),
+    lowered=reports(
+        CUBE, "pow of float32[4096] runs on the CPU", target="xnnpack", medium=Medium.PTE
+    ),
     other_target=is_silent(CUBE, target="ethos-u"),
 )
 
