@@ -148,7 +148,7 @@ REWRITES = {
     "nearest_by_index": of("slow-operator", doubled),
     "reflection": of("slow-operator", lambda x: F.pad(x, (2, 1, 1, 2), "reflect")),
     "reflection_by_index": of("slow-operator", reflected),
-    "instance_norm": of("slow-operator", F.instance_norm, overflows_at=1e20),
+    "instance_norm": of("slow-operator", F.instance_norm, overflows_at=1e19),
     "batched_product": of("slow-operator", lambda x: x @ x.mT @ x),
     "masked_nan": pointwise(
         "slow-operator",

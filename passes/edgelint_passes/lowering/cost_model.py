@@ -1,6 +1,7 @@
 """A rough cost model: elements and multiply-adds, at speeds that were measured."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -14,6 +15,7 @@ from edgelint_passes.lowering.release_table import FOLDER
 Chosen = Mapping[str, int] | None  # values of dynamic sizes by name; None uses the sample's
 _FUSED_ATTENTION = ("custom_sdpa", "custom_quantized_sdpa", "sdpa_with_kv_cache")
 _LOOKUPS = MOVES | {Op.EMBEDDING, Op.INDEX, Op.INDEX_SELECT, Op.GATHER}
+_OF_A_TAP_IN_THE_PADDING = 0.3  # the kernel only checks its bounds
 _FREE = (Op.VIEW, Op.ELIDED_VIEW, Op.POINTING_VIEW, Op.JUMP, Op.LABEL, Op.MOVE, Op.DELEGATE)
 
 
@@ -51,7 +53,17 @@ def on_the_cpu(node: Node, at: Chosen = None) -> float:
     if node.op in _FREE or not node.outputs:
         return 0
     speeds = speeds_of("portable")
-    return speeds.call + _nanoseconds(node, _name_on_the_cpu(node), speeds, at)
+    inside = _share_inside_the_input(node, at) if node.op is Op.CONVOLUTION else 1
+    work = _nanoseconds(node, _name_on_the_cpu(node), speeds, at)
+    return speeds.call + work * (inside + (1 - inside) * _OF_A_TAP_IN_THE_PADDING)
+
+
+def _share_inside_the_input(convolution: Node, at: Chosen) -> float:
+    """Of a filter that is larger than its input, the rest lies in the padding."""
+    source, weight, _ = weights.operands_of(convolution)
+    pairs = zip(source.shape[:1:-1], weight.shape[:1:-1], strict=False)
+    shares = (sizes.example(side, at) / max(sizes.example(taps, at), 1) for side, taps in pairs)
+    return 1 if convolution.args.get("transposed") else math.prod(min(n, 1) for n in shares)
 
 
 def in_a_delegate(node: Node, speeds: Speeds, at: Chosen = None) -> float:
