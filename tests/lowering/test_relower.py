@@ -92,6 +92,17 @@ def test_a_finding_inside_a_delegate_names_it():
     assert "--fix --relower stock.pte" in only("unfused-pad-maxpool", "stock.pte")["help"]
 
 
+@pytest.mark.parametrize("heads", [1, 4])
+def test_heads_that_are_repeated_lead_there(heads):
+    def attend(query, cache):
+        keys = cache[:, :, None].expand(1, 2, heads, 512, 32).reshape(1, -1, 512, 32)
+        return (query @ keys.mT).softmax(-1) @ keys
+
+    write_stock_pte(export(attend, noise(1, 2 * heads, 1, 32), noise(1, 2, 512, 32)), "xnnpack")
+    found = findings("stock.pte", "--select", "repeated-heads")
+    assert ["--relower" in finding["help"] for finding in found] == [True] * (heads > 1)
+
+
 @pytest.mark.slow
 def test_dynamic_sizes_and_unplanned_tensors_stay_as_they_were():
     images = [noise(n, 8, 24, 24) for n in (2, 1, 5)]

@@ -29,6 +29,11 @@ def masked_lookup(mask):
     return Function(forward, table=nn.Embedding(2, 64), mask=MASK)
 
 
+def standardized(m, x):
+    weight = F.batch_norm(m.weight.view(1, 6, -1), None, None, training=True, momentum=0.0)
+    return F.conv2d(x, weight.view_as(m.weight))
+
+
 def halves():
     return (torch.arange(48.0) * 0.5).long()
 
@@ -66,6 +71,9 @@ test_slow_operator = verdicts(
         lambda x: F.instance_norm(x, None, None, x[0, :, 0, 0], x[0, :, 0, 1]), IMAGE, forms=FORMS
     ),
     instance_norm_of_rows=rewritten(F.instance_norm, X, also=[(X + 30,)]),
+    standardized_weight=rewritten(
+        Function(standardized, weight=nn.Parameter(noise(6, 4, 3, 3))), IMAGE, forms=FORMS
+    ),
     running_statistics=left(nn.InstanceNorm2d(4, track_running_stats=True).eval(), IMAGE),
 )
 

@@ -164,6 +164,8 @@ def _vetted(match: Match, graph: Context) -> Match | None:
 def _inside_a_delegate(match: Match, graph: Context) -> Match | None:
     """The match with no fix, as a blob cannot be edited. None if it is free, as a view is."""
     rule = RULES[match.rule]
+    if match.needs_lowering:  # the rule knows that it is in a .pte
+        return match
     if rule.impact is Impact.TIME and not graph.forecast.time_of(match.nodes):
         return None
     advice = f"a delegate has no fix in place: {match.advice or rule.advice}"

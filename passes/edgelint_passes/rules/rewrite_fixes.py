@@ -49,9 +49,14 @@ def fix_for_speed(node: Node, graph: Context) -> Fix | None:
     for rewrite in (option for option in _matching(node) if option.saves_time):
         with suppress(CannotBuildError):
             fix = rewrite.fix(node, Builder(node, graph))
-            if graph.pays(fix.edits):
+            if graph.pays(fix.edits) or is_a_norm_of_weights(node, graph):
                 return fix
     return None
+
+
+def is_a_norm_of_weights(node: Node, graph: Context) -> bool:
+    """Weight standardization. Once rewritten it is folded, which frees the layer that reads it."""
+    return node.op is Op.BATCH_NORM and all(x in graph.constants for x in node.inputs)
 
 
 def faster_forms(node: Node, graph: Context) -> Iterator[list[Node]]:

@@ -1,8 +1,7 @@
 """What the kernels of a .pte would cost once it is fixed and lowered again. Not itself a rule."""
 
-from collections.abc import Container
-
 from edgelint_passes.analysis import pools, weights
+from edgelint_passes.analysis.grouped_heads import copies_of_heads
 from edgelint_passes.ir import CONVERSIONS, FLOAT16, FLOAT32, RESHAPES, Node, Op
 from edgelint_passes.lowering import cost_model
 from edgelint_passes.lowering.cost_model import Chosen
@@ -17,10 +16,13 @@ class AfterLowering:
         self._graph, self._speeds, self._chosen = graph, target.speeds, chosen
         self._backend = target.backends(graph.options.runtime)[-1]
 
-    def total(self, removed: Container[Node]) -> float:
+    def total(self, removed: set[Node]) -> float:
         """The nanoseconds of a call, without the nodes that fixes remove."""
         forecast, speeds = self._graph.forecast, self._speeds
-        inner = (node for call in forecast.delegates for node in call.delegated or ())
+        inner = [node for call in forecast.delegates for node in call.delegated or ()]
+        removed = removed | {
+            step for node in (*inner, *forecast.nodes) for step in copies_of_heads(node)
+        }
         total = sum(self._delegated(node) for node in inner if node not in removed) + speeds.call
         for node in forecast.nodes:
             if node.operator.is_kernel and node not in removed:

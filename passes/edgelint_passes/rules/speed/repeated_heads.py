@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from edgelint_passes.analysis.grouped_heads import copies_of_heads
 from edgelint_passes.analysis.ranges import Range
 from edgelint_passes.analysis.shapes import order_of
 from edgelint_passes.editing.attention import batched_product
@@ -38,7 +39,8 @@ class RepeatedHeads(Rule):
 
     When decoding, that copies the whole KV cache for each token, and transposing the keys copies
     it again. The rounding fix stacks the queries of each group instead, and reads the cache as it
-    is. It knows `repeat_interleave`, and `expand` followed by `reshape`.
+    is. It knows `repeat_interleave`, and `expand` followed by `reshape`. In a .pte, it takes a new
+    lowering.
     """
 
     name = "repeated-heads"
@@ -51,6 +53,8 @@ class RepeatedHeads(Rule):
         return target.takes_rewrites
 
     def check(self, node: Node, graph: Context) -> Match | None:
+        if graph.program.pte:
+            return self._in_a_pte(node)
         is_attention = node.op is Op.SCALED_DOT_PRODUCT_ATTENTION
         operands = node.inputs[1:3] if is_attention else node.inputs[1:]
         if any(x.shape[:-2] != node.input.shape[:-2] or not x.shape[2:] for x in operands):
@@ -67,6 +71,15 @@ class RepeatedHeads(Rule):
         nodes = [step for repeat in found for step in repeat.nodes]
         message = f"repeats each head {found[0].times} times, to make {operands[0].type}"
         return self.match(nodes, message, Fix.rounding(edits)) if edits else None
+
+    def _in_a_pte(self, product: Node) -> Match | None:
+        if not (steps := copies_of_heads(product)):
+            return None
+        repeated = steps[0].output
+        message = (
+            f"repeats each head {sizes.largest(repeated.shape[2])} times, to make {repeated.type}"
+        )
+        return self.match(steps, message)._replace(needs_lowering=True)
 
 
 def _in_attention(node: Node, repeats: list[Repeat], build: Builder, graph: Context) -> list[Edit]:

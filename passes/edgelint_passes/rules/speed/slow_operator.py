@@ -2,7 +2,11 @@ import math
 
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir import Node
-from edgelint_passes.rules.rewrite_fixes import FASTER_REWRITE_OPS, fix_for_speed
+from edgelint_passes.rules.rewrite_fixes import (
+    FASTER_REWRITE_OPS,
+    fix_for_speed,
+    is_a_norm_of_weights,
+)
 from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
@@ -22,7 +26,7 @@ class SlowOperator(Rule):
     - a batched `matmul`, as `bmm` without the copies that lowering puts before it;
     - nearest upsampling by a whole factor, also as the `index` that older releases made of it;
     - a pad that reflects or replicates, as slices and a `cat`;
-    - an instance norm, as means and arithmetic.
+    - an instance norm, or a standardized weight, as means and arithmetic.
 
     In a .pte, the fix takes a new lowering.
     """
@@ -40,7 +44,8 @@ class SlowOperator(Rule):
         if graph.program.is_lowered:
             return self._in_a_pte(node, graph) if graph.program.pte else None
         kernels = graph.forecast.on_cpu(node)
-        if not kernels or node.output in graph.constants or graph.is_rewritten(node):
+        is_folded = node.output in graph.constants and not is_a_norm_of_weights(node, graph)
+        if not kernels or is_folded or graph.is_rewritten(node):
             return None
         if graph.target.delegate and any(kernel.op in HEAVY for kernel in kernels):
             return None  # that is for cpu-fallback
