@@ -102,6 +102,15 @@ def test_no_transpose_of_the_delegate_is_left():
     assert all(weight.is_contiguous() for weight in program.state_dict.values())
 
 
+def test_a_linear_of_transposed_rows_comes_back_as_a_linear():
+    model = Function(lambda m, x: m.linear(x.transpose(0, 1)), linear=nn.Linear(8, 5))
+    write_stock_pte(export(model, ROWS))
+    assert "aten::bmm" in kernel_calls("stock.pte")
+    again = lowered_again(recovered(), "xnnpack")
+    assert_same_results(again, [[ROWS]])
+    assert kernel_calls(again) == []
+
+
 @BOTH
 def test_the_program_can_be_quantized(target):
     write_stock_pte(export(network(), IMAGE), target)

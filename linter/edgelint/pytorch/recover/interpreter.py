@@ -96,6 +96,8 @@ class _Interpreter:
             return self.argument(node.input)
         if node.op in (Op.ADDMM, Op.MM) and (weight := _weight_of_a_linear(node)):
             return self._linear(node, weight)
+        if node.op is Op.BMM and (weight := _weight_of_a_batched_linear(node)):
+            return aten.linear.default(self.argument(node.input), self.argument(weight))
         if node.op in (Op.POINTING_VIEW, Op.VIEW):
             results = self._reshaped(node.input, self.argument(node.args["size"]))
         elif node.op is Op.COPY and _owner_of(node.input) is _owner_of(node.args["src"]):
@@ -231,11 +233,22 @@ def _weight_of_a_linear(product: Node) -> Value | None:
     return transpose.input if is_weight(transpose.input) else None
 
 
+def _weight_of_a_batched_linear(product: Node) -> Value | None:
+    """Lowering expands a linear's weight for each row of a batch that is not contiguous."""
+    expand = _owner_of(product.args["mat2"]).made_by(Op.EXPAND)
+    transpose = expand and _owner_of(expand.input).made_by(Op.PERMUTE)
+    if not (expand and transpose and transpose.args.get("dims") == [1, 0]):
+        return None
+    forms = transpose.output, expand.input, expand.output, product.args["mat2"]
+    is_one_matrix = len({tuple(map(sizes.largest, x.shape[-2:])) for x in forms}) == 1
+    return transpose.input if is_one_matrix and is_weight(transpose.input) else None
+
+
 def _sources_of(values: Iterable[Value]) -> list[Value]:
     """The values, and what `_Interpreter` looks through to read them."""
     sources = list(dict.fromkeys(values))
     for value in sources:
-        is_view = value.producer and value.producer.op in (*_SHARE_MEMORY, Op.PERMUTE)
+        is_view = value.producer and value.producer.op in (*_SHARE_MEMORY, Op.PERMUTE, Op.EXPAND)
         if value.producer and is_view and value.producer.input not in sources:
             sources.append(value.producer.input)
     return sources
