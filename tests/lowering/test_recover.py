@@ -106,9 +106,10 @@ def test_a_linear_of_transposed_rows_comes_back_as_a_linear():
     model = Function(lambda m, x: m.linear(x.transpose(0, 1)), linear=nn.Linear(8, 5))
     write_stock_pte(export(model, ROWS))
     assert "aten::bmm" in kernel_calls("stock.pte")
-    again = lowered_again(recovered(), "xnnpack")
-    assert_same_results(again, [[ROWS]])
-    assert kernel_calls(again) == []
+    programs = recovered()
+    assert "aten.linear.default" in called(programs["model"])
+    assert "aten.bmm.default" not in called(programs["model"])
+    assert_same_results(lowered_again(programs, "xnnpack"), [[ROWS]])
 
 
 @BOTH
