@@ -304,6 +304,19 @@ def test_methods_share_their_state_and_one_copy_of_a_weight(is_named, shared_wor
     assert report("model.pt2", *FIX, "--rounding-fixes")["errors"] == []
 
 
+def test_weights_of_two_dtypes_with_the_same_bytes_stay_apart(shared_worker):
+    def method(dtype):
+        table = nn.Parameter(torch.zeros(2**13, dtype=dtype), requires_grad=False)
+        return export(Function(lambda m, x: m.table[x], table=table), torch.tensor([1]))
+
+    write_stock_pte({"floats": method(torch.float32), "integers": method(torch.int32)})
+    assert edgelint("recover", "stock.pte", "-o", "model.pt2").code == 0
+    programs = torch.export.pt2_archive._package.load_pt2("model.pt2").exported_programs
+    found = {name: p.module()(torch.tensor([1])).dtype for name, p in programs.items()}
+    assert found == {"floats": torch.float32, "integers": torch.int32}
+    assert sum("/weight_" in name for name in zipfile.ZipFile("model.pt2").namelist()) == 2
+
+
 def tied():
     table, head = nn.Embedding(256, 32), nn.Linear(32, 256, bias=False)
     head.weight = table.weight
