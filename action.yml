@@ -17,6 +17,9 @@ inputs:
   recipe:
     description: How the models will be lowered, which is default, backend or llm. By default, the configuration's
     default: ""
+  runtime:
+    description: The files that show what the app links, one a line. By default, the configuration's
+    default: ""
   kernel-libraries:
     description: The kernel libraries that the app links, with commas between. By default, the configuration's
     default: ""
@@ -107,6 +110,7 @@ runs:
         EDGELINT_CONFIG: ${{ inputs.config }}
         EDGELINT_TARGET: ${{ inputs.target }}
         EDGELINT_EXECUTORCH: ${{ inputs.executorch }}
+        EDGELINT_RUNTIME: ${{ inputs.runtime }}
         EDGELINT_TORCH: ${{ inputs.torch }}
         EDGELINT_LOWER: ${{ inputs.lower }}
         EDGELINT_AS_EDGE: ${{ inputs.as-edge }}
@@ -147,6 +151,7 @@ runs:
         EDGELINT_PATHS: ${{ inputs.paths }}
         EDGELINT_TARGET: ${{ inputs.target }}
         EDGELINT_EXECUTORCH: ${{ inputs.executorch }}
+        EDGELINT_RUNTIME: ${{ inputs.runtime }}
         EDGELINT_RECIPE: ${{ inputs.recipe }}
         EDGELINT_KERNEL_LIBRARIES: ${{ inputs.kernel-libraries }}
         EDGELINT_LOWER: ${{ inputs.lower }}

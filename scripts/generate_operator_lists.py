@@ -66,11 +66,11 @@ def kernels() -> Facts:
     for library, file in (("portable", "functions.yaml"), ("quantized", "quantized.yaml")):
         for entry in yaml.safe_load((_root() / "kernels" / library / file).read_text()):
             name = (entry.get("op") or entry["func"]).partition("(")[0]
-            found.setdefault(_dotted(name), []).append(library)
+            found.setdefault(dotted(name), []).append(library)
     for name in _executorch("runtime").Runtime.get().operator_registry.operator_names:
         is_built_in = "::sym_" in name or "_local_scalar_dense" in name
         if name.startswith("aten::") and not is_built_in:
-            found.setdefault(_dotted(name), ["optimized"])
+            found.setdefault(dotted(name), ["optimized"])
     functional = {facts["out"]: key for key, facts in reversed(dialect().items()) if "out" in facts}
     return {
         kernel: {"in": libraries} | ({"of": functional[kernel]} if kernel in functional else {})
@@ -78,7 +78,7 @@ def kernels() -> Facts:
     }
 
 
-def _dotted(name: str) -> str:
+def dotted(name: str) -> str:
     name = name.replace("::", ".") if "::" in name else f"aten.{name}"
     return name if name.count(".") == 2 else f"{name}.default"
 
@@ -142,7 +142,7 @@ def vulkan() -> Facts:
         _executorch(f"backends.vulkan.{module}") for module in ("op_registry", "utils")
     )
     for target, features in registry.vulkan_supported_ops.items():
-        full_name = _dotted(target) if isinstance(target, str) else _full_name(target)
+        full_name = dotted(target) if isinstance(target, str) else _full_name(target)
         facts: Facts = {"any rank": True} if features.supports_highdim else {}
         for side, sets in (
             ("inputs", features.inputs_dtypes),
@@ -227,10 +227,8 @@ def lines(by_release: dict[str, Facts]) -> Iterator[str]:
         before = None
         for release, facts in by_release.items():
             if facts.get(key) != before:
-                before, since = (
-                    facts.get(key),
-                    "" if release == releases.NAMES[0] else f"{release}\t",
-                )
+                before = facts.get(key)
+                since = "" if release == next(iter(by_release)) else f"{release}\t"
                 yield f"{key}\t{since}{json.dumps(before, separators=(',', ':'))}"
 
 

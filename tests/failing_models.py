@@ -181,6 +181,19 @@ ONLY_LOWERED = {
         "rounding", lambda x: x.masked_fill(x > 0, -math.inf), ROWS, target="vulkan"
     ),
     "relu of integers": of("safe", torch.relu, WHOLE.int(), target="coreml"),
+    "tanh of integers": of("safe", torch.tanh, WHOLE.int(), target="coreml"),
+    "floor of integers": of("unsafe", torch.floor, WHOLE.int(), target="coreml"),
+    "product of vectors": of("rounding", torch.matmul, ROWS[0], ROWS[1], target="coreml"),
+    "circular pad": of(
+        "safe", lambda x: F.pad(x, (1, 2, 0, 3), "circular"), IMAGE, target="coreml"
+    ),
+    "pool without a stride": of("safe", lambda x: F.max_pool2d(x, 2), IMAGE, target="coreml"),
+    "layer without a batch": FailingModel(
+        "rounding", lambda: (nn.Conv2d(4, 2, 3), IMAGE[0]), "coreml"
+    ),
+    "output_padding": FailingModel(
+        "rounding", lambda: (nn.ConvTranspose2d(4, 2, 3, (2, 3), 0, (1, 2)), IMAGE), "coreml"
+    ),
     "pixel_unshuffle": of("safe", lambda x: F.pixel_unshuffle(x, 2), IMAGE, target="coreml"),
     "gather of fewer rows": of(
         "safe", lambda x, i: x.gather(1, i), ROWS, INDEX[:2].long(), target="coreml"

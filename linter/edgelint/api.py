@@ -24,6 +24,7 @@ def check(
     isolated: bool = False,
     baseline: StrPath | None = None,
     executorch: str | None = None,
+    runtime: StrPath | Iterable[StrPath] | None = None,
     recipe: str | None = None,
     kernel_libraries: Iterable[str] | None = None,
     lower: bool | None = None,
@@ -36,7 +37,9 @@ def check(
     Raises EdgelintError if a model or the configuration cannot be read, and ValueError for an
     unknown rule or target.
     """
+    files = [runtime] if isinstance(runtime, str | os.PathLike) else runtime
     layer = layer_of(
+        runtime=None if files is None else [os.fspath(file) for file in files],
         target=target,
         select=select,
         extend_select=extend_select,

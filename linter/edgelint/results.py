@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from edgelint_passes.analysis.signatures import Signature
+from edgelint_passes.forecast.needs import Needs
 from edgelint_passes.lowering import outcomes
 from edgelint_passes.rules.options import Fidelity
 from edgelint_passes.targets.costs import Severity
@@ -122,6 +124,11 @@ class Deployment(NamedTuple):
     milliseconds: float | None = None  # estimated or measured, on one core
     recipe: str | None = None  # None for a file that is lowered already
     delegate_scratch_bytes: int | None = None  # beside the arena, where a blob states it
+    delegate_persistent_bytes: int | None = None  # the same, for state
+    delegate_workspace_bytes: int | None = None  # what XNNPACK is estimated to allocate for itself
+    method_pool_bytes: int | None = None  # of a .pte
+    signature: Signature | None = None
+    needs: Needs | None = None
     unknown: str | None = None  # what is not known, if the outcome is "unknown"
     timings: Sequence[Timing] = ()  # estimated, for the sample's shape and then for other sizes
     is_a_decoder: bool = False  # so one token is a step, and more are a prefill
@@ -226,6 +233,7 @@ class Relowered(NamedTuple):
     cpu_operators: tuple[int, int]
     arena_bytes: tuple[int, int]
     file_bytes: tuple[int, int]
+    workspace_bytes: tuple[int, int]
     new_backends: Sequence[str]
     new_kernels: Sequence[str]
 

@@ -346,3 +346,17 @@ def test_the_install_follows_the_settings(model, config, inputs, expected):
     assert (
         requirements({f"EDGELINT_{name}": value for name, value in inputs.items()})[:2] == expected
     )
+
+
+@pytest.mark.parametrize(("release", "python"), [("1.5", ">=3.10,<3.15"), ("1.6", ">=3.11,<3.16")])
+def test_the_install_names_a_python_that_the_release_supports(model, release, python):
+    wanted = requirements({"EDGELINT_LOWER": "true", "EDGELINT_EXECUTORCH": release})
+    assert wanted[-1] == f"# python {python}"
+
+
+def test_the_runtime_input_has_a_file_on_each_line():
+    shutil.copyfile(DATA / "xnnpack-1.6.pte", "model.pte")
+    Path("selected.yaml").write_text("operators: {}")
+    Path("my app.gradle").write_text("api 'org.pytorch:executorch-android:1.0.0'")
+    log, _ = run_action(runtime="selected.yaml\r\n my app.gradle\n")
+    assert "and the app has 1.0" in log

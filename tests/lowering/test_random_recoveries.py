@@ -17,6 +17,6 @@ def round_trip(calls):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", seeds(12, share=1 / 10))
+@pytest.mark.parametrize("seed", sorted({*seeds(12, share=1 / 10), 331}))  # which casts a transpose
 def test_a_recovered_program_gives_the_results_of_its_file(seed):
     assert in_a_fork(round_trip, calls_of_a_stock_file(seed)) is None

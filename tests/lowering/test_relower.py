@@ -51,7 +51,7 @@ def assert_unchanged():
 def test_an_undelegated_file_is_replaced_once():
     write_stock_pte(export(heavy(lambda m, x: m.conv(x).erf()), IMAGE))
     run = edgelint(shutil.copyfile("stock.pte", "new.pte"), "--fix", "--relower")
-    for words in ("again, for xnnpack", "as fast, measured", "link the backend XnnpackBackend"):
+    for words in ("again, for xnnpack", "as fast, measured", "link the XNNPACK backend"):
         assert words in run.out
     assert (run.code, kernel_calls("new.pte")) == (0, ["aten::erf"])
     assert_same_interface()
@@ -90,6 +90,18 @@ def test_a_finding_inside_a_delegate_names_it():
     model = heavy(lambda m, x: F.max_pool2d(F.pad(m.conv(x).relu(), [1] * 4), 3, 2))
     write_stock_pte(export(model, IMAGE), "xnnpack")
     assert "--fix --relower stock.pte" in only("unfused-pad-maxpool", "stock.pte")["help"]
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_work_on_weights_that_a_delegate_hides_leads_there(is_constant):
+    def forward(m, x):
+        table = m.table.sigmoid() if is_constant else m.table * x.sigmoid()
+        return table.erf().cumsum(0).sigmoid() + x
+
+    model = Function(forward, table=nn.Parameter(noise(64, 64)))
+    write_stock_pte(export(model, noise(64, 64)), "xnnpack")
+    found = findings("stock.pte", "--select", "constant-computation")
+    assert ["--relower" in finding["help"] for finding in found] == [True] * is_constant
 
 
 @pytest.mark.parametrize("heads", [1, 4])

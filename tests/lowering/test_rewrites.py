@@ -33,6 +33,7 @@ NO_GRAPH = {
     "weights_of_torchao": "only another quantizer or deployment target reads them",
     "in_bfloat16": "the tensor itself has that dtype",
     "half_precision": "the model has to be quantized again in float32",
+    "batch_of_fifteen": "the sample's size decides it",
     "integers_without_a_shader": "floats would lose large integers",
 }
 

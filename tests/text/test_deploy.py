@@ -2,9 +2,12 @@ import math
 
 from edgelint.findings.corrections import LoweringResult, corrected
 from edgelint.results import Attempt
+from edgelint_passes.analysis.signatures import signatures_in
 from edgelint_passes.engine.walk import Located
 from edgelint_passes.ir import Medium
 from edgelint_passes.ir.model import EXIR_SAVE, TORCH_SAVE
+from edgelint_passes.ir.pte_method import PteMethod
+from edgelint_passes.lowering.builds import Build, Kind
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Runtime
@@ -373,4 +376,91 @@ test_float_island = cases(
         medium=Medium.PTE,
     ),
     target_has_floats=is_silent(ISLAND, target="xnnpack", medium=Medium.PTE),
+)
+
+
+DELEGATED = """
+    input %x: float32[4]
+    %y: float32[4] = delegate(XnnpackBackend, %x)
+    return %y
+"""
+
+
+def app_with(*backends):
+    return Runtime(builds=(Build("app", Kind.BINARY, frozenset(backends), frozenset()),))
+
+
+test_missing_backend = cases(
+    "missing-backend",
+    not_linked=reports(
+        DELEGATED, "(app) does not have", variant="at_load", medium=Medium.PTE, runtime=app_with()
+    ),
+    linked=is_silent(DELEGATED, medium=Medium.PTE, runtime=app_with("XH00XnnpackBackend")),
+    no_backend=reports(
+        DELEGATED, "portable", variant="at_load", medium=Medium.PTE, target="portable"
+    ),
+    no_app=is_silent(DELEGATED, medium=Medium.PTE),
+)
+
+
+def method_with(**facts):
+    pte = PteMethod([0, 0])
+    vars(pte).update(facts)
+    return {"medium": Medium.PTE, "program": {"pte": pte}}
+
+
+EXTERNAL = method_with(format_parts=[("ExtraTensorInfo.location", "a .ptd")])
+test_old_runtime = cases(
+    "old-runtime",
+    before=reports(
+        DELEGATED,
+        "came with ExecuTorch 0.5",
+        variant="at_load",
+        runtime=Runtime(older_release=Release(0, 4)),
+        **EXTERNAL,
+    ),
+    since=is_silent(DELEGATED, runtime=Runtime(older_release=Release(0, 5)), **EXTERNAL),
+)
+
+test_inline_constants = cases(
+    "inline-constants",
+    inline=reports(DELEGATED, "inline", grade=SAFE, **method_with(has_inline_constants=True)),
+    in_a_segment=is_silent(DELEGATED, **method_with()),
+)
+
+SIGNATURES = signatures_in(model_of(DROPOUT))
+test_changed_signature = cases(
+    "changed-signature",
+    result=reports(
+        edited(DROPOUT, ("%y: float32[4]", "%y: float32[5]")),
+        "output 0",
+        earlier_signatures=SIGNATURES,
+    ),
+    body=is_silent(IDLE_DROPOUT, earlier_signatures=SIGNATURES),
+)
+
+
+def gate(name):
+    return f"""
+    %{name}: float32[4] = higher_order.cond(%on, graph {name}_if, graph {name}_else, [%x])
+      graph {name}_if
+        input %a: float32[4]
+        %b: float32[4] = aten.sin.default(%a)
+        return %b
+      graph {name}_else
+        input %a: float32[4]
+        %b: float32[4] = aten.cos.default(%a)
+        return %b"""
+
+
+GATES = f"""
+    input %on: bool[]
+    input %x: float32[4]{gate("first")}{gate("second")}
+    %y: float32[4] = aten.add.Tensor(%first, %second)
+    return %y
+"""
+test_overwritten_branch = cases(
+    "overwritten-branch",
+    both_needed=reports(GATES, "overwrites the result", grade=SAFE, target="portable"),
+    one_needed=is_silent(edited(GATES, ("(%first, ", "(%x, ")), target="portable"),
 )

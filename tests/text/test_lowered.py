@@ -120,3 +120,24 @@ test_delegate_split = cases(
         edited(SPLIT, ("erf.default(%y", "mm.default(%y, %y"), ("[4]", "[4, 4]")), target="xnnpack"
     ),
 )
+
+
+DECODER = """
+  program forward (edge)
+    input %tokens: int64[1, 1]
+    input %row: float32[1, 1, 2, 8]
+    buffer %cache: float32[1, 64, 2, 8] = cache
+    %done: float32[1] = llama.update_cache.out(%row, %cache, 0)
+    return %row
+"""
+LENGTH = """
+  program get_max_seq_len (edge)
+    constant %length: int64[]
+    return %length
+"""
+test_missing_llm_metadata = cases(
+    "missing-llm-metadata",
+    bare=reports(DECODER, "lacks the methods get_max_seq_len", medium=Medium.PTE),
+    with_its_length=is_silent(DECODER + LENGTH, medium=Medium.PTE),
+    takes_floats=is_silent(edited(DECODER, ("int64", "float32")), medium=Medium.PTE),
+)

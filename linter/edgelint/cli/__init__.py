@@ -17,6 +17,7 @@ from edgelint.errors import EdgelintError
 _MODULE_OF = {
     "check": "check",
     "diff": "inspect",
+    "needs": "needs",
     "recover": "recover",
     "rule": "inspect",
     "show": "inspect",

@@ -23,6 +23,7 @@ from edgelint_passes.targets.costs import Severity
 @click.argument("named", metavar="[PATH]...", nargs=-1)
 @options.target
 @options.executorch
+@options.runtime
 @options.recipe
 @options.kernel_libraries
 @click.option(

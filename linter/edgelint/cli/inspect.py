@@ -64,6 +64,7 @@ def show(path: str, by_module: bool) -> None:
 @click.argument("new")
 @options.target
 @options.executorch
+@options.runtime
 @options.recipe
 @options.config
 @options.isolated

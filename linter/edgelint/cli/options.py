@@ -60,6 +60,14 @@ executorch = click.option(
     callback=_checked_by(selection.release_named),
     help=f"The release that will lower and run the model.  [default: {RELEASES[-1]}]",
 )
+runtime = click.option(
+    "--runtime",
+    metavar="FILE",
+    multiple=True,
+    callback=lambda ctx, parameter, given: list(given) or None,
+    help="What the app links: its binary, selected_operators.yaml, Gradle file, Package.resolved "
+    "or package.json. It may repeat.",
+)
 recipe = click.option(
     "--recipe",
     metavar="RECIPE",

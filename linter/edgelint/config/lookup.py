@@ -3,10 +3,10 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from edgelint.config.settings import Ignore, Layer, Settings, combine
+from edgelint.config.settings import Ignore, Layer, Reader, Settings, combine
 from edgelint.disk import paths
 from edgelint.disk.paths import Globs
 from edgelint.errors import EdgelintError
@@ -15,7 +15,6 @@ from edgelint_passes.engine import selection
 
 FILE_NAMES = (".edgelint.toml", "edgelint.toml", "pyproject.toml")
 _OUR_TABLE = re.compile(r"""tool["'\s]*(\.["'\s]*|[]=][\s\S]*)edgelint""")
-Reader = Callable[[str], bytes | None]  # None for a file that is not there
 
 
 class Config:
@@ -43,9 +42,12 @@ class Config:
                 ignores += self._ignores("per-module-ignores", glob, rules, modules=glob)
             yield {**table, "ignores": ignores}
             if inputs := table.get("inputs"):
-                yield {"inputs": os.path.join(self.folder, inputs.replace("\\", "/"))}
+                yield {"inputs": self._resolved(inputs)}
+            if files := table.get("runtime"):
+                listed = [files] if isinstance(files, str) else files
+                yield {"runtime": list(map(self._resolved, listed))}
         if baseline := self._table.get("baseline"):
-            yield {"baseline": os.path.join(self.folder, baseline.replace("\\", "/"))}
+            yield {"baseline": self._resolved(baseline)}
         for globs, ignores in self._file_ignores:
             if globs.verdict(path):
                 yield {"ignores": ignores}
@@ -53,6 +55,9 @@ class Config:
     @property
     def file_silences(self) -> list[Silence]:
         return [ignore.silence for _, ignores in self._file_ignores for ignore in ignores]
+
+    def _resolved(self, path: str) -> str:
+        return os.path.join(self.folder, path.replace("\\", "/"))
 
     def _ignores(self, key: str, glob: str, rules: list[str], modules: str = "*") -> list[Ignore]:
         where = paths.for_display(self.path)
@@ -126,7 +131,8 @@ class Configs:
         return self.governing(os.getcwd()) if found is self._empty else found
 
     def settings(self, path: str) -> Settings:
-        return combine([*self.for_file(path).layers(os.path.abspath(path)), self._command_line])
+        layers = self.for_file(path).layers(os.path.abspath(path))
+        return combine([*layers, self._command_line], self._read)
 
 
 def _load(path: str, text: str, is_named: bool = False) -> Config | None:

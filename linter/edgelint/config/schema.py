@@ -53,6 +53,7 @@ class PerModel(_Table):
     will_quantize: bool | None = None
     since: str | None = None
     executorch: str | float | None = None
+    runtime: str | list[str] | None = None
     recipe: str | None = None
     kernel_libraries: list[str] | None = None
     custom_kernels: list[str] | None = None
@@ -62,7 +63,7 @@ class PerModel(_Table):
     def __post_init__(self) -> None:
         if self.target is not None:
             selection.targets_named(self.target)
-        if self.executorch in (1.1, 1.2, 1.3):
+        if self.executorch == 1.1:
             raise ValueError("write executorch in quotes, since TOML reads 1.10 as 1.1")
         if self.executorch is not None:
             selection.release_named(str(self.executorch))

@@ -1,12 +1,13 @@
 """The choices that hold for one model, and how layers of them combine."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from edgelint.config.budgets import budget_of
 from edgelint.results import Silence
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.engine import selection
+from edgelint_passes.lowering.releases import RELEASES
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.rules.catalogue import OPT_IN, RULES
 from edgelint_passes.rules.match import Match
@@ -18,6 +19,7 @@ from edgelint_passes.targets.target import Target
 
 # Options by their names in the configuration. The command line makes the last layer.
 Layer = Mapping[str, Any]
+Reader = Callable[[str], bytes | None]  # None for a file that is not there
 _RULE_LISTS = ("select", "extend-select", "ignore", "extend-safe-fixes")
 
 
@@ -103,11 +105,23 @@ def idle_rules(runs: Sequence[Settings]) -> list[str]:
     ]
 
 
-def combine(layers: Iterable[Layer]) -> Settings:
-    settings = Settings()
+def combine(layers: Iterable[Layer], earlier: Reader | None = None) -> Settings:
+    """`earlier` reads the files of another revision, if the layers are of one."""
+    settings, files = Settings(), list[str]()
     for layer in layers:
-        settings = _apply(settings, layer)
-    return settings
+        settings, files = _apply(settings, layer), layer.get("runtime", files)
+    return _with_the_app(settings, files, earlier) if files else settings
+
+
+def _with_the_app(settings: Settings, files: list[str], earlier: Reader | None) -> Settings:
+    from edgelint.runtimes.files import builds_in
+
+    builds = tuple(builds_in(files, earlier))
+    release = min(filter(None, (build.release for build in builds)), default=None)
+    if release and not settings.named_release:
+        settings = _apply(settings, {"executorch": str(release)})
+    runtime = settings.options.runtime._replace(builds=builds)
+    return settings._replace(options=settings.options._replace(runtime=runtime))
 
 
 def layer_of(**options: Any) -> Layer:
@@ -158,10 +172,12 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
 
 
 def _runtime(runtime: Runtime, layer: Layer) -> Runtime:
+    release = selection.release_named(str(layer.get("executorch", runtime.release_of_the_app)))
     return Runtime(
-        selection.release_named(str(layer.get("executorch", str(runtime.release)))),
+        max(release, RELEASES[0]),
         selection.libraries_named(layer.get("kernel-libraries", runtime.libraries)),
         (*runtime.custom_kernels, *layer.get("custom-kernels", ())),
         selection.recipe_named(layer.get("recipe", runtime.recipe.value)),
         runtime.is_release_assumed and "executorch" not in layer,
+        older_release=release if release < RELEASES[0] else None,
     )

@@ -243,6 +243,7 @@ OPERATORS: dict[str, Function] = {
     **dict.fromkeys(("add", "sub", "rsub"), _sum),
     **dict.fromkeys(("clamp", "clamp_min", "clamp_max"), _clamp),
     "pow": _power,
+    "hardtanh": lambda n, a: _clamp(n, a | {"min": a["min_val"], "max": a["max_val"]}),
     "relu": lambda n, a: np.maximum(a["self"], 0),
     "rsqrt": lambda n, a: 1 / np.sqrt(_widened(n, a)),
     "sigmoid": lambda n, a: 1 / (1 + np.exp(-_widened(n, a))),

@@ -1,5 +1,6 @@
 """Tells a model's new findings from those that an earlier version has too."""
 
+import zlib
 from collections import Counter
 
 from msgspec.structs import replace
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 from edgelint.config.settings import Settings
 from edgelint.findings.groups import across_targets
 from edgelint.results import Comparison, Deployment, Finding, Outcome
+from edgelint_passes.lowering.builds import Build
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.kinds import Impact
 from edgelint_passes.targets.costs import Severity
@@ -80,12 +82,20 @@ def _settings_as_text(settings: Settings) -> dict[str, str]:
     runtime, budgets = settings.options.runtime, settings.options.budgets._asdict()
     return {
         "target": ", ".join(target.name for target in settings.targets),
-        "executorch": str(runtime.release),
+        "executorch": str(runtime.release_of_the_app),
+        "runtime": ", ".join(map(_in_a_few_words, runtime.builds)) or "none",
         "recipe": runtime.recipe.value,
         "kernel-libraries": ", ".join(sorted(runtime.libraries)),
         "custom-kernels": ", ".join(sorted(runtime.custom_kernels)) or "none",
         "will-quantize": str(settings.options.will_quantize).lower(),
     } | {f"budgets.{key.replace('_', '-')}": str(n).lower() for key, n in budgets.items()}
+
+
+def _in_a_few_words(build: Build) -> str:
+    if build.libraries is not None:
+        return f"{build.path} with {', '.join(sorted(build.backends or ()))}"
+    listed = repr((sorted(build.kernels or ()), sorted(build.dtypes))).encode()
+    return f"{build.path} (checksum of its kernels {zlib.crc32(listed):08x})"
 
 
 def _loses_accuracy(outcome: Outcome) -> bool:

@@ -8,6 +8,7 @@ from edgelint_passes.ir import Node, Program
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.deploy.lowering_failure import LoweringFailure
+from edgelint_passes.rules.deploy.missing_backend import MissingBackend
 from edgelint_passes.rules.deploy.missing_kernel import MissingKernel
 from edgelint_passes.rules.deploy.training_mode import TrainingMode
 from edgelint_passes.rules.match import Match
@@ -50,8 +51,8 @@ def _is_disproved(match: Match, truth: LoweringResult) -> bool:
     rules_in_the_pte = {other.rule for other in truth.in_the_pte or ()}
     if _is_heavy_fallback(match):
         return truth.in_the_pte is not None and match.rule not in rules_in_the_pte
-    if match.rule == MissingKernel.name and match.rule in rules_in_the_pte:
-        return False  # the app may link fewer kernels than the runtime here has
+    if match.rule in (MissingKernel.name, MissingBackend.name) and match.rule in rules_in_the_pte:
+        return False  # the app may link less than the runtime here has
     if not _is_a_failure(match):
         return False
     predicted, actual = match.variant.outcome, truth.attempt.outcome

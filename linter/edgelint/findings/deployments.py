@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from edgelint.results import Deployment, Timing
 from edgelint_passes.analysis.caches import cache_writes, takes_tokens
+from edgelint_passes.analysis.signatures import signature_of
+from edgelint_passes.forecast.needs import needs_of
 from edgelint_passes.ir import sizes
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.rules.context import Context
@@ -14,7 +16,12 @@ _COMMON_LENGTH = 32
 
 def deployment(graph: Context, found: Iterable[Outcome | None]) -> Deployment:
     """Summarizes the forecast. `found` has the outcomes that the rules' findings predict."""
-    outcomes, runtime = set(filter(None, found)), graph.options.runtime
+    signature = signature_of(graph.program, graph.model)
+    return _of_any_program(graph, set(filter(None, found)))._replace(signature=signature)
+
+
+def _of_any_program(graph: Context, outcomes: set[Outcome]) -> Deployment:
+    runtime = graph.options.runtime
     if graph.program.is_lowered:
         return _of_a_lowered_program(graph, outcomes)
     facts = Deployment(graph.target.name, graph.program.name, "predicted", "", str(runtime.release))
@@ -57,6 +64,10 @@ def _with_figures(facts: Deployment, graph: Context, outcomes: set[Outcome]) -> 
         file_bytes=forecast.file_bytes,
         arena_bytes=forecast.arena_bytes,
         delegate_scratch_bytes=forecast.delegate_scratch_bytes,
+        delegate_persistent_bytes=forecast.delegate_persistent_bytes,
+        delegate_workspace_bytes=forecast.delegate_workspace_bytes,
+        method_pool_bytes=graph.program.pte.pool_bytes if graph.program.pte else None,
+        needs=needs_of(forecast),
         milliseconds=forecast.nanoseconds and forecast.nanoseconds / 1e6,
         unknown=forecast.unknown if outcome is Outcome.UNKNOWN else None,
         timings=list(_timings(graph)) if forecast.nanoseconds else [],

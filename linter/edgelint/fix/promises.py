@@ -1,31 +1,10 @@
-"""What a .pte that is lowered again has to keep, and what it may come to need."""
+"""What a .pte that is lowered again has to keep."""
 
 from collections import Counter
 from itertools import zip_longest
-from typing import NamedTuple
 
-from edgelint_passes.analysis.signatures import TensorPort, signature_of
+from edgelint_passes.analysis.signatures import Port, signature_of
 from edgelint_passes.ir import Model, Program, Role
-from edgelint_passes.ir.operators import VENDOR_NAMESPACES
-
-
-class Needs(NamedTuple):
-    backends: set[str]
-    kernels: set[str]
-    delegate_calls: int
-
-    @property
-    def vendors(self) -> set[str]:
-        """The backends, and the kernel libraries that stand in for one."""
-        namespaces = {kernel.partition("::")[0] for kernel in self.kernels}
-        return self.backends | namespaces.intersection(VENDOR_NAMESPACES)
-
-
-def needs_of(model: Model) -> Needs:
-    calls = [call for method in model.programs for call in method.delegate_calls]
-    listed = (kernel for method in model.programs if method.pte for kernel in method.pte.kernels)
-    kernels = {k.runtime_name for k in listed if k.is_kernel and k.namespace != "executorch_prim"}
-    return Needs({call.args["delegate"].backend for call in calls}, kernels, len(calls))
 
 
 def work_of(model: Model) -> Counter[object]:
@@ -50,8 +29,8 @@ def broken_promise(old: Model, new: Model) -> str | None:
         sides = zip(("input", "output"), signature_of(before), signature_of(after), strict=True)
         for side, *ports in sides:
             for place, (was, now) in enumerate(zip_longest(*ports, fillvalue="absent")):
-                if isinstance(was, TensorPort) and isinstance(now, TensorPort) and side == "output":
-                    now = now._replace(is_dynamic=was.is_dynamic)  # the runs compare its shapes
+                if isinstance(was, Port) and isinstance(now, Port) and side == "output":
+                    now = now._replace(shape=was.shape)  # the runs compare its shapes
                 if was != now:
                     return f"{side} {place} of {before.name} would go from {was} to {now}"
         if lost := sorted(_named_state(before) - _named_state(after)):

@@ -17,7 +17,7 @@ from edgelint.formats.pte.writer import PteTables
 from edgelint.worker.protocol import Agreement, Step, installed_version
 from edgelint_passes.ir import Model, Program
 from edgelint_passes.memory.planner import Overlap, as_planned, planned_again
-from edgelint_passes.memory.replay import first_fault
+from edgelint_passes.memory.replay import first_fault, overwritten_result
 
 
 class Pte(Format):
@@ -26,6 +26,7 @@ class Pte(Format):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._overlaps: dict[Program, set[Overlap]] = {}  # as the original has them
+        self._wrong: set[str] = set()  # the methods whose own memory plan gives wrong results
         self._tables: PteTables | None = None
 
     @cached_property
@@ -56,13 +57,18 @@ class Pte(Format):
         self._overlaps[program] = memory.overlaps_of_inputs()
         # As when a backend's own planner lays one tensor inside another.
         fault = first_fault(memory)
+        if fault and overwritten_result(memory):
+            self._wrong.add(program.name)
+            return None
         return fault and f"its tensors share memory in a way that edgelint cannot follow ({fault})"
 
     def draft(self, model: Model, states: States, constants: Constants) -> Draft:
         assert self._tables
-        return _PteDraft(self.source, self._tables, model, self._overlaps, constants)
+        return _PteDraft(self.source, self._tables, model, self._overlaps, constants, self._wrong)
 
     def compare(self, fixed: str, step: Step) -> Agreement:
+        if wrong := sorted(self._wrong.intersection(step.edited)):
+            raise ModelError(f"{wrong[0]} of the original gives wrong results to compare with")
         if not all(map(importlib.util.find_spec, ("torch", "executorch"))):
             raise ModelError("that takes edgelint[torch]")
         return self.source.worker.compare_on_the_runtime(self.source.path, fixed, step)
@@ -78,6 +84,7 @@ class _PteDraft(Draft):
         model: Model,
         overlaps: Mapping[Program, set[Overlap]],
         constants: Constants,
+        may_grow: set[str],
     ) -> None:
         self._source, self._tables, self._model, self._constants = source, tables, model, constants
         self._plans = {}
@@ -87,7 +94,7 @@ class _PteDraft(Draft):
             self._plans[program] = memory
             if not memory.overlaps_of_inputs() <= overlaps[program]:
                 self.blocker = f"{program.name} would overwrite an input that it left alone"
-            if not memory.fits(program.pte.arenas):
+            if not (memory.fits(program.pte.arenas) or program.name in may_grow):
                 self.blocker = f"the arena of {program.name} would grow"
 
     def write(self, out: IO[bytes]) -> None:

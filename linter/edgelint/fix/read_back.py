@@ -51,7 +51,7 @@ def replay(
         by_block = [places.get(block, place) for block, place in enumerate(plans[wanted].places)]
         memory = Memory(accesses, by_block, list(actual.pte.arenas))
         if fault := first_fault(memory):
-            raise MismatchError(fault)
+            raise MismatchError(fault.words)
         _check_state(memory, wanted.pte)
 
 

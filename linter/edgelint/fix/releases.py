@@ -1,4 +1,4 @@
-"""Checks that a fix breaks no known ExecuTorch release, for a user who has named none."""
+"""Checks that a fix needs nothing that the app lacks, and breaks no release that it may have."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from edgelint_passes.lowering.releases import Release
 class ExpectedFailure(NamedTuple):
     target: str
     program: str
-    release: Release
+    release: Release | None  # None where the app lacks something
     outcome: Outcome
     reason: str
 
@@ -26,6 +26,8 @@ class Failures(Counter[ExpectedFailure]):
         before = original() if self else self
         failing = {failure[:3] for failure in before}
         for new in self - before:
+            if new.release is None:
+                return new.reason
             if new.outcome is Outcome.WRONG_RESULTS or new[:3] not in failing:
                 advice = "name your release with --executorch to get it"
                 return f"{new.reason} in ExecuTorch {new.release}; {advice}"
@@ -33,7 +35,7 @@ class Failures(Counter[ExpectedFailure]):
 
 
 def failures_by_release(check: Check, is_the_original: bool = False) -> Failures:
-    """The failures that the forecast predicts on releases other than the assumed one.
+    """What the app lacks, and the failures on releases other than the assumed one.
 
     For a fixed program, those that the assumed release has too are omitted: the rules report them.
     """
@@ -42,6 +44,10 @@ def failures_by_release(check: Check, is_the_original: bool = False) -> Failures
         for program, graph in engine.graphs.items():
             if not (is_the_original or program.is_edited):
                 continue
+            for failure in (problem.failure for problem in graph.forecast.problems):
+                if failure.is_of_the_app and graph.has_own_forecast:
+                    lack = target.name, program.name, None, failure.outcome, failure.reason
+                    failures[ExpectedFailure(*lack)] = 1
             for release in graph.options.runtime.other_releases:
                 reported = {problem.failure.reason for problem in graph.forecast.problems}
                 for problem in graph.in_release(release).forecast.problems:

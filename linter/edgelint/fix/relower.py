@@ -14,16 +14,18 @@ from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
 from edgelint.findings.check import Check, Project
 from edgelint.fix.driver import fix_file
-from edgelint.fix.promises import broken_promise, needs_of, work_of
+from edgelint.fix.promises import broken_promise, work_of
 from edgelint.formats.model_file import open_model
-from edgelint.results import Outcome, Relowered, Verification
+from edgelint.results import Finding, Outcome, Relowered, Verification
 from edgelint.worker import protocol
 from edgelint.worker.client import Worker
 from edgelint.worker.protocol import Origins, Step, Times
 from edgelint_passes.editing.fix import Grade
+from edgelint_passes.forecast.needs import Needs, together
 from edgelint_passes.ir import Medium, Model
+from edgelint_passes.ir.operators import VENDOR_NAMESPACES
 from edgelint_passes.lowering.recovery import why_not_recoverable
-from edgelint_passes.lowering.releases import Release
+from edgelint_passes.lowering.releases import RELEASES, Release
 from edgelint_passes.phrases import counted
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Severity
@@ -48,6 +50,25 @@ class _Checked(NamedTuple):
     @property
     def errors(self) -> set[str]:
         return {finding.rule for finding in self.outcome.findings if finding.rank is Severity.ERROR}
+
+    @property
+    def needs(self) -> Needs:
+        return together(filter(None, (method.needs for method in self.outcome.deployments)))
+
+    @property
+    def vendors(self) -> set[str]:
+        """The backends, and the kernel libraries that stand in for one."""
+        namespaces = {kernel.partition("::")[0] for kernel in self.needs.kernels}
+        return {*self.needs.backends, *namespaces.intersection(VENDOR_NAMESPACES)}
+
+    @property
+    def delegate_calls(self) -> int:
+        return sum(len(method.delegate_calls) for method in self.model.programs)
+
+    @property
+    def workspace_bytes(self) -> int:
+        methods = self.outcome.deployments
+        return max((method.delegate_workspace_bytes or 0 for method in methods), default=0)
 
 
 def relower_file(path: str, settings: Settings, project: Project, worker: Worker) -> Outcome:
@@ -111,11 +132,15 @@ class _Relowering:
         model, settings = self._old.model, self._settings
         if not (self._release and find_spec("torch")):
             raise ModelError(f"--relower {protocol.NEEDS_TORCH}")
-        wanted, installed = settings.options.runtime.release, Release.parse(self._release)
+        wanted, installed = (
+            settings.options.runtime.release_of_the_app,
+            Release.parse(self._release),
+        )
         if settings.named_release and installed and installed > wanted:
+            advice = f"; install {wanted}" if wanted in RELEASES else ""
             raise ModelError(
                 f"the installed ExecuTorch {self._release} is newer than the {wanted} that the "
-                f"`executorch` setting names, which may not load what it lowers; install {wanted}"
+                f"`executorch` setting names, which may not load what it lowers{advice}"
             )
         if why := why_not_recoverable(model):
             raise _NotLoweredError(f"it cannot be recovered: {why}")
@@ -153,8 +178,9 @@ class _Relowering:
                 new = _Checked(path, model, check.run())
         if how := broken_promise(old.model, new.model):
             raise _NotLoweredError(how)
-        if errors := sorted(new.errors - old.errors):
-            raise _NotLoweredError(f"the new file would have the error {errors[0]}")
+        for finding in new.outcome.findings:
+            if finding.rank is Severity.ERROR and _is_new(finding, old):
+                raise _NotLoweredError(f"the new file would have an error: {finding.message}")
         is_alike = work_of(new.model) == work_of(old.model)
         if is_alike and not (self._mends_an_error(new) or self._is_smaller(new)):
             raise _NotBetterError("that gives the same operators")
@@ -182,7 +208,7 @@ class _Relowering:
         if self._mends_an_error(new):
             return None
         if times is None:
-            is_taken = needs_of(new.model).vendors - needs_of(self._old.model).vendors
+            is_taken = new.vendors - self._old.vendors
             return None if is_taken else f"{self._target.name} takes no part of it"
         is_faster = times.speedup >= _FASTER and times.least_speedup >= _SURELY_FASTER
         if is_faster or (self._is_smaller(new) and times.speedup >= _NO_SLOWER):
@@ -220,7 +246,7 @@ class _Relowering:
         old = self._old
         left = {finding.rule for finding in new.outcome.findings}
         gone = (finding.rule for finding in old.outcome.findings if finding.rule not in left)
-        needs = needs_of(old.model), needs_of(new.model)
+        kernels = (name for name in new.needs.kernels if not name.startswith("executorch_prim"))
         return Relowered(
             target=self._target.name,
             release=self._release,
@@ -229,12 +255,13 @@ class _Relowering:
             milliseconds=times.milliseconds if times else None,
             speedup=times.speedup if times else None,
             shape=times.shape if times else (),
-            delegate_calls=(needs[0].delegate_calls, needs[1].delegate_calls),
+            delegate_calls=(old.delegate_calls, new.delegate_calls),
             cpu_operators=(_cpu_operators_of(old.outcome), _cpu_operators_of(new.outcome)),
             arena_bytes=(_arena_of(old.model), _arena_of(new.model)),
             file_bytes=(old.model.total_bytes or 0, new.model.total_bytes or 0),
-            new_backends=sorted(needs[1].backends - needs[0].backends),
-            new_kernels=sorted(needs[1].kernels - needs[0].kernels),
+            workspace_bytes=(old.workspace_bytes, new.workspace_bytes),
+            new_backends=[name for name in new.needs.backends if name not in old.needs.backends],
+            new_kernels=[name for name in kernels if name not in old.needs.kernels],
         )
 
     def _write(self, original: Original, new: _Checked) -> None:
@@ -252,6 +279,12 @@ class _Relowering:
 def _replace(path: str, source: str) -> None:
     with closing(Original(path)) as old, old.replacement() as out, open(source, "rb") as contents:
         shutil.copyfileobj(contents, out)
+
+
+def _is_new(error: Finding, old: _Checked) -> bool:
+    """A budget may stay exceeded, by another amount. Any other error has to be the very same."""
+    alike = (finding for finding in old.outcome.findings if finding.rule == error.rule)
+    return not any(error.is_a_figure or finding.message == error.message for finding in alike)
 
 
 def _arena_of(model: Model) -> int:

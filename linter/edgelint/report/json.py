@@ -4,6 +4,8 @@ import msgspec
 
 from edgelint import results
 from edgelint.report.escapes import json_text
+from edgelint_passes.analysis import signatures
+from edgelint_passes.forecast import needs
 
 VERSION = 1
 
@@ -68,6 +70,22 @@ class Timing(msgspec.Struct):
     milliseconds: float
 
 
+class Port(msgspec.Struct):
+    dtype: str
+    shape: list[int | None] | None
+    bounds: list[int | None] | None
+    layout: str | None
+    scale: float | None
+    zero_point: int | None
+
+
+class Needs(msgspec.Struct):
+    backends: list[str]
+    kernel_libraries: list[str]
+    kernels: list[str]
+    oldest_release: str | None
+
+
 class Forecast(msgspec.Struct):
     target: str
     program: str
@@ -85,6 +103,12 @@ class Forecast(msgspec.Struct):
     timings: list[Timing]
     sqnr_db: list[float | None] | None
     layer_losses: list[LayerLoss] | None
+    inputs: list[Port]
+    outputs: list[Port]
+    needs: Needs | None
+    method_pool_bytes: int | None
+    delegate_persistent_bytes: int | None
+    delegate_workspace_bytes: int | None
 
 
 class Comparison(msgspec.Struct):
@@ -213,6 +237,7 @@ def _comparison(comparison: results.Comparison) -> Comparison:
 
 def _forecast(deployment: results.Deployment) -> Forecast:
     fidelity = deployment.fidelity
+    inputs, outputs = (list(map(_port, side)) for side in deployment.signature or ((), ()))
     return Forecast(
         target=deployment.target,
         program=deployment.program,
@@ -230,4 +255,20 @@ def _forecast(deployment: results.Deployment) -> Forecast:
         timings=[Timing(list(shape), round(time, 3)) for shape, time in deployment.timings],
         sqnr_db=fidelity and list(fidelity.outputs),
         layer_losses=fidelity and [LayerLoss(*layer) for layer in fidelity.layers],
+        inputs=inputs,
+        outputs=outputs,
+        needs=deployment.needs and needs_entry(deployment.needs),
+        method_pool_bytes=deployment.method_pool_bytes,
+        delegate_persistent_bytes=deployment.delegate_persistent_bytes,
+        delegate_workspace_bytes=deployment.delegate_workspace_bytes,
     )
+
+
+def _port(port: signatures.Port) -> Port:
+    shape, bounds = (None if sizes is None else list(sizes) for sizes in (port.shape, port.bounds))
+    return Port(port.dtype, shape, bounds, port.layout, port.scale, port.zero_point)
+
+
+def needs_entry(found: needs.Needs) -> Needs:
+    release = found.oldest_release and str(found.oldest_release)
+    return Needs(found.backends, found.libraries, list(found.kernels), release)

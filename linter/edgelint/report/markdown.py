@@ -14,6 +14,7 @@ def render(report: Report, max_bytes: int = MAX_BYTES) -> str:
     for outcome in report.outcomes:
         if not outcome.targets[1:]:
             lines += map(markdown, sentences.headlines(outcome))
+            lines += map(markdown, sentences.needs_lines(outcome))
         lines += map(markdown, [*sentences.noise_lines(outcome), *sentences.what_was_done(outcome)])
     lines += map(markdown, sentences.notices(report))
     changes = table_of_changes(report)

@@ -1,8 +1,10 @@
 """What `--relower` did, in words and as a table. Callers escape them."""
 
+import shlex
 from collections.abc import Iterator
 
 from edgelint.results import Relowered
+from edgelint_passes.lowering.build_lines import title_of
 from edgelint_passes.phrases import in_bytes
 
 _MAX_KERNELS = 8
@@ -21,10 +23,12 @@ def rows(done: Relowered) -> list[list[str]]:
     table.append(["delegate calls", *(f"{count:,}" for count in done.delegate_calls), ""])
     table.append(["CPU operators", *(f"{count:,}" for count in done.cpu_operators), ""])
     table.append(["arena", *map(in_bytes, done.arena_bytes), ""])
+    if any(done.workspace_bytes):
+        table.append(["inside XNNPACK", *map(in_bytes, done.workspace_bytes), "estimated"])
     return [*table, ["size", *map(in_bytes, done.file_bytes), ""]]
 
 
-def consequences(done: Relowered) -> Iterator[str]:
+def consequences(path: str, done: Relowered) -> Iterator[str]:
     detail = done.verification.detail
     yield f"{detail[0].upper()}{detail[1:]}."
     kernels = ", ".join(done.new_kernels[:_MAX_KERNELS])
@@ -32,7 +36,12 @@ def consequences(done: Relowered) -> Iterator[str]:
         done.new_kernels[_MAX_KERNELS:]
     )
     if done.new_backends:
-        yield f"Your app now has to link the backend {' and '.join(done.new_backends)}."
+        backends, command = (
+            map(title_of, done.new_backends),
+            shlex.join(["edgelint", "needs", path]),
+        )
+        named = " and ".join(backends)
+        yield f"Your app now has to link the {named} backend: `{command}` shows how."
     if kernels:
         yield f"If your app links only some kernels, it now also needs {kernels}."
     if not (done.new_backends or kernels):
@@ -43,4 +52,4 @@ def as_sentences(path: str, done: Relowered) -> Iterator[str]:
     yield title(path, done)
     changes = (f"{n} {a} to {b}" + f" ({c})" * bool(c) for n, a, b, c in rows(done)[1:])
     yield f"Before and after: {'; '.join(changes)}."
-    yield from consequences(done)
+    yield from consequences(path, done)

@@ -7,6 +7,8 @@ from edgelint.report import times
 from edgelint.report.escapes import printable
 from edgelint.results import Deployment, Finding, Outcome, Report
 from edgelint_passes.engine.severity import TRIVIAL
+from edgelint_passes.forecast.needs import Needs, together
+from edgelint_passes.lowering.build_lines import title_of
 from edgelint_passes.phrases import counted, in_bytes
 from edgelint_passes.targets.catalogue import GENERIC, target_for
 from edgelint_passes.targets.costs import FREE, Severity
@@ -22,7 +24,7 @@ _VERDICTS = {
     "replayed": "Not verified",
     "changed": "Compared",
 }
-_WORST_LAYERS = 3
+_WORST_LAYERS, _NOTABLE_WORKSPACE = 3, 10**5
 MINOR = "Minor, at under 1% each (--verbose shows them)"
 
 
@@ -66,6 +68,26 @@ def headline(outcome: Outcome, deployment: Deployment) -> str:
     shares = f". Shares of time are {size}" if size else ""
     figures = in_figures(deployment)
     return f"{subject} on {deployment.target} ({_basis(deployment)}): {figures}{shares}"
+
+
+def needs_lines(outcome: Outcome) -> Iterator[str]:
+    """What an app has to link for a .pte, and the pool that its loader needs."""
+    methods = [method for method in outcome.deployments if method.method_pool_bytes]
+    if not methods:
+        return
+    needs = together(filter(None, (method.needs for method in methods)))
+    pool = in_bytes(max(method.method_pool_bytes or 0 for method in methods))
+    yield f"It needs {in_a_few_words(needs)}. The method allocator's pool takes {pool}."
+
+
+def in_a_few_words(needs: Needs) -> str:
+    parts = list(map(title_of, needs.backends))
+    parts += (
+        [f"the {' and '.join(map(title_of, needs.libraries))} kernels"] if needs.libraries else []
+    )
+    parts += [counted(len(needs.custom_kernels), "custom kernel")] if needs.custom_kernels else []
+    release = f"ExecuTorch {needs.oldest_release} or later"
+    return f"{release}, with {' and '.join(parts)}" if parts else release
 
 
 def noise_lines(outcome: Outcome) -> Iterator[str]:
@@ -127,6 +149,10 @@ def _figures(deployment: Deployment) -> str:
     text += f"; {about}{in_bytes(deployment.file_bytes)}, arena {in_bytes(deployment.arena_bytes)}"
     scratch = deployment.delegate_scratch_bytes
     text += f" and {in_bytes(scratch)} of scratch for the delegate" if scratch else ""
+    state, inside = deployment.delegate_persistent_bytes, deployment.delegate_workspace_bytes or 0
+    text += f" and {in_bytes(state)} for the delegate's state" if state else ""
+    is_notable = inside >= max(_NOTABLE_WORKSPACE, deployment.arena_bytes / 10)
+    text += f" and about {in_bytes(inside)} inside XNNPACK" if is_notable else ""
     is_measured = deployment.is_measured and deployment.milliseconds is not None
     return f"{text}, {deployment.milliseconds:.3g} ms on one core here" if is_measured else text
 

@@ -18,6 +18,7 @@ def render(report: Report) -> str:
     lines: list[str] = []
     for outcome in report.outcomes:
         lines += _summary(outcome)
+        lines += map(printable, sentences.needs_lines(outcome))
         lines += map(printable, sentences.noise_lines(outcome))
         lines += map(printable, since_lines(outcome))
         lines += [""] if outcome.deployments else []
@@ -73,7 +74,7 @@ def _relowered(path: str, done: Relowered) -> list[str]:
     from edgelint.report import relowered
 
     title = style(printable(relowered.title(path, done)), bold=True)
-    after = map(printable, relowered.consequences(done))
+    after = map(printable, relowered.consequences(path, done))
     return [title, "", *_table(relowered.rows(done)), "", *after]
 
 

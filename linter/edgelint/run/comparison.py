@@ -7,6 +7,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from edgelint.config.settings import Settings
+from edgelint.disk import paths
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import ModelError, describe
 from edgelint.findings.changes import compare, setting_changes
@@ -16,6 +17,8 @@ from edgelint.formats.model_file import open_model
 from edgelint.project.discovery import Job
 from edgelint.project.history import extract
 from edgelint.results import Comparison, Outcome
+from edgelint_passes.analysis.signatures import signatures_in
+from edgelint_passes.ir import Medium
 from edgelint_passes.rules.options import Growth
 from edgelint_passes.rules.quantization.moved_scale import scales_in
 
@@ -73,11 +76,16 @@ def compared(
                 no_rules = settings._replace(selected=frozenset(), wants_page=False)
                 figures = Check(path, model, no_rules, project).run().figures
             old_profile, scales = profile_of(model), scales_in(model)
+            signatures, was_a_pte = signatures_in(model), model.medium is Medium.PTE
     except (ModelError, OSError) as error:
         raise UnreadableBaseError(f"{comparison.base}: {describe(error)}") from None
     for problem in old.problems:
         raise ModelError(problem)
     options = settings.options._replace(earlier=figures, earlier_scales=scales)
+    if was_a_pte == files[1].lower().endswith(
+        paths.PROGRAM_SUFFIXES
+    ):  # lowering renames a method, and hides which sizes vary
+        options = options._replace(earlier_signatures=signatures)
     new = lint(settings._replace(options=options))
     if new.was_checked:
         with open_model(files[1]) as (model, _):

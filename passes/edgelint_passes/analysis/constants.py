@@ -10,7 +10,7 @@ _ROUNDINGS = ("floor", "ceil", "round", "trunc", "sign")
 _STEPS = (*_ROUNDINGS, "floor_divide", "fmod", "frac", "heaviside", "remainder", "sgn")
 _EXACTLY_ROUNDED = MOVES.union(
     _FILLS_LIKE,
-    (Op.ABS, Op.ADD, Op.CAST, Op.CAT, Op.CLAMP, Op.DIV, Op.FULL, Op.MASKED_FILL),
+    (Op.ABS, Op.ADD, Op.CAST, Op.CAT, Op.CLAMP, Op.DIV, Op.FULL, Op.HARDTANH, Op.MASKED_FILL),
     (Op.MUL, Op.NEG, Op.ONES, Op.SCALAR_TENSOR, Op.SUB, Op.TRIL, Op.TRIU, Op.WHERE, Op.ZEROS),
 )
 

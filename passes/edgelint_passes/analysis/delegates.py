@@ -1,6 +1,6 @@
 """Follows a value into and out of the graph of a delegate call."""
 
-from edgelint_passes.ir import Node, Role, Value
+from edgelint_passes.ir import CONVERSIONS, Graph, Node, Role, Value
 
 
 def outside(value: Value) -> Value:
@@ -33,3 +33,29 @@ def readers_of(value: Value) -> list[Node]:
             else:
                 readers.append(user)
     return readers
+
+
+def work_on_weights(graph: Graph) -> list[Node]:
+    """The nodes of a lowered graph, in its delegates too, that depend on no input."""
+    constants = {value for value in graph.inputs if value.is_stored and not value.is_mutated}
+    work = []
+
+    def follow(node: Node) -> None:
+        # A quantized weight is meant to stay small.
+        is_foldable = node.operator.is_pure and node.op not in CONVERSIONS
+        if is_foldable and constants.issuperset(node.inputs):
+            constants.update(value for value in node.outputs if value.type.is_static)
+            work.append(node)
+
+    for node in graph:
+        if not (inner := node.delegated):
+            follow(node)
+            continue
+        given = zip(inner.inputs, node.inputs, strict=False)
+        constants.update(own for own, outer in given if outer in constants)
+        constants.update(value for value in inner.inputs if value.is_stored)
+        for member in inner:
+            follow(member)
+        results = zip(node.outputs, inner.outputs, strict=False)
+        constants.update(outer for outer, own in results if own in constants)
+    return work

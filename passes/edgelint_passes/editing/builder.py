@@ -8,6 +8,7 @@ Fixes, rewrites and the decompositions of a forecast all use it. The graph does 
 the edits are applied.
 """
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from itertools import combinations_with_replacement
 from typing import Any
@@ -260,6 +261,17 @@ class Builder:
     def size_times(self, first: Value, second: Value) -> Value:
         assert first.size and second.size
         return self._size("_operator.mul", first.size * second.size, a=first, b=second)
+
+    def size_modulo(self, dividend: Value, divisor: int) -> Value:
+        """Python's remainder, from a floor division."""
+        size = dividend.size
+        assert isinstance(size, sizes.Symbolic)
+        low, high = (end // divisor if math.isfinite(end) else end for end in sizes.bounds(size))
+        name, text = (f"FloorDiv({size.text(in_file)}, {divisor})" for in_file in (False, True))
+        whole = sizes.symbol(name, (low, high), text, sizes.example(size) // divisor)
+        quotient = self._size("_operator.floordiv", whole, a=dividend, b=divisor)
+        multiple = self._size("_operator.mul", whole * divisor, a=quotient, b=divisor)
+        return self._size("_operator.sub", size - whole * divisor, a=dividend, b=multiple)
 
     def unrolled(self, size: Size) -> int:
         """Returns the step count of a loop over that size, or raises `TooLongError`."""

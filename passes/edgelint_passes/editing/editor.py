@@ -8,6 +8,7 @@ from edgelint_passes.editing.edits import (
     Edit,
     Insert,
     MakeContiguous,
+    MoveConstants,
     Precompute,
     Record,
     Redirect,
@@ -68,6 +69,8 @@ class Editor:
                     self._graph.inputs.remove(value)
                 case Share(values) if pte := self._analysed.program.pte:
                     pte.merged.append(values)
+                case MoveConstants() if pte := self._analysed.program.pte:
+                    pte.has_inline_constants = False
         self._graph.is_edited = True
         self._remove_orphans(released)
 

@@ -73,6 +73,14 @@ class Share(NamedTuple):
     values: Sequence[Value]
 
 
+class MoveConstants(NamedTuple):
+    """Move the inline constants of a .pte into a segment."""
+
+
+class PlanAgain(NamedTuple):
+    """Change nothing in a method of a .pte but its memory plan, which any edit renews."""
+
+
 Edit = (
     Redirect
     | Insert
@@ -85,6 +93,8 @@ Edit = (
     | Precompute
     | Drop
     | Share
+    | PlanAgain
+    | MoveConstants
 )
 
 

@@ -13,7 +13,7 @@ from edgelint_passes.editing.edits import (
     Retype,
     SetArgument,
 )
-from edgelint_passes.ir import Op, Program, Value
+from edgelint_passes.ir import Node, Op, Program, Role, Value
 from edgelint_passes.ir.graph import values_in
 
 
@@ -22,6 +22,8 @@ def is_allowed(edits: Sequence[Edit], graph: AnalysedGraph) -> bool:
     if any(value.is_shared for value in newly_read(edits)):
         return False
     if not graph.program.is_lowered and any(map(_lets_a_view_read_a_weight, edits)):
+        return False
+    if not graph.program.is_lowered and any(_removes_a_needed_copy(e, graph) for e in edits):
         return False
     # A rule about the whole program sees the nodes of its branches, and not their analyses.
     if graph.is_outermost and not graph.program_analysis(_inner_values).isdisjoint(_touched(edits)):
@@ -37,6 +39,24 @@ def _lets_a_view_read_a_weight(edit: Edit) -> bool:
         case Precompute(value):
             return any(user.op is Op.VIEW for user in value.users)
     return False
+
+
+def _removes_a_needed_copy(edit: Edit, graph: AnalysedGraph) -> bool:
+    """Lowering loses a copy between buffers, and reuses the memory of a branch's result."""
+    if type(edit) is not Redirect:
+        return False
+    old, new = edit
+    if new.producer and new.producer.subgraphs:
+        return any(node.subgraphs and node.position > new.producer.position for node in graph.ir)
+    is_stored = any(_is_copied_by(user, old) for user in old.users)
+    while is_stored and new.producer and new.producer.operator.aliases and new.producer.inputs:
+        new = new.producer.inputs[0]
+    others = (user for user in new.users if _is_copied_by(user, new))
+    return is_stored and (new.role is Role.BUFFER or any(others))
+
+
+def _is_copied_by(node: Node, value: Value) -> bool:
+    return node.operator.title == "copy_" and node.args.get("src") is value
 
 
 def _inner_values(program: Program) -> set[Value]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from edgelint_passes.lowering.releases import RELEASES, Release
+from edgelint_passes.lowering.releases import RUNTIMES, Release
 from edgelint_passes.lowering.runtime import LIBRARIES, Recipe
 from edgelint_passes.rules.catalogue import FAMILY_OF, RULES
 from edgelint_passes.rules.rule import Rule
@@ -48,8 +48,8 @@ def targets_named(names: str | Iterable[str]) -> tuple[Target, ...]:
 def release_named(text: str) -> Release:
     """The release for a version such as 1.4, or a full one such as 1.4.1."""
     release = Release.parse(text)
-    if release is None or release not in RELEASES:
-        known = ", ".join(map(str, RELEASES))
+    if release is None or release not in RUNTIMES:
+        known = ", ".join(map(str, RUNTIMES))
         raise ValueError(f"ExecuTorch '{text}' is unknown; choose from {known}")
     return release
 

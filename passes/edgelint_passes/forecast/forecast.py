@@ -1,7 +1,7 @@
 """One program on one target: whether it runs, what stays on the CPU, and where its time goes."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.editing.edits import Edit
 from edgelint_passes.editing.preview import changed_nodes
 from edgelint_passes.forecast.arena import Arena
+from edgelint_passes.forecast.workspace import workspace_bytes
 from edgelint_passes.ir import Graph, Node, Op, Value
-from edgelint_passes.lowering import cost_model
+from edgelint_passes.lowering import cost_model, linking
 from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Refusal
 from edgelint_passes.lowering.runtime import Runtime
@@ -100,13 +101,27 @@ class Forecast:
             at_fault = sample if failure.cause is Cause.LAYOUT else None
             self._problems[node] = Problem(node, failure, at_fault)
 
+    def _check_the_backends(self, target_without: str | None) -> None:
+        first_calls = {call.args["delegate"].backend: call for call in reversed(self.delegates)}
+        for backend, call in first_calls.items():
+            failure = linking.missing_backend(backend, self.runtime, target_without)
+            self._add(self.origin_of(call), failure)
+
     # The figures
+
+    @cached_property
+    def all_nodes(self) -> list[Node]:
+        return [node for graph in self.graph.with_subgraphs() for node in graph]
 
     @cached_property
     def nodes(self) -> list[Node]:
         """The nodes of the lowered graph, except the guards that a jump usually skips."""
-        nodes = (node for graph in self.graph.with_subgraphs() for node in graph)
-        return [node for node in nodes if node not in self.source.skipped]
+        return [node for node in self.all_nodes if node not in self.source.skipped]
+
+    @property
+    def format_parts(self) -> Mapping[str, tuple[str, Node | None]]:
+        """The later additions to the formats that a .pte uses: each in words, and where."""
+        return {}
 
     @cached_property
     def delegates(self) -> list[Node]:
@@ -134,6 +149,19 @@ class Forecast:
         """The most scratch memory that any call needs. Calls run one at a time and share it."""
         stated = (node.args["delegate"].scratch_bytes for node in self.delegates)
         return max((nbytes for nbytes in stated if nbytes is not None), default=None)
+
+    @property
+    def delegate_persistent_bytes(self) -> int | None:
+        """The state that the delegates keep between calls, where their blobs say."""
+        return sum(node.args["delegate"].persistent_bytes for node in self.delegates) or None
+
+    @property
+    def delegate_workspace_bytes(self) -> int | None:
+        """An estimate of what XNNPACK allocates for the tensors inside its calls."""
+        own = (
+            n.delegated for n in self.delegates if n.args["delegate"].backend == "XnnpackBackend"
+        )
+        return max(map(workspace_bytes, filter(None, own)), default=None)
 
     @cached_property
     def nanoseconds(self) -> float | None:

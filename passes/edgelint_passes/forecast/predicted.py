@@ -35,6 +35,7 @@ class Predicted(Forecast):
                 self._on_cpu.setdefault(self.origin_of(kernel), []).append(kernel)
         for edge_node in lowering.taken:
             self._taken.setdefault(edge_node.origin, []).append(edge_node)
+        self._check_the_backends(None)
 
     def on_cpu(self, node: Node) -> Sequence[Node]:
         return self._on_cpu.get(node, ())

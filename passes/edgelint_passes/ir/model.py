@@ -83,6 +83,8 @@ class Delegate(NamedTuple):
     outputs: Sequence[Port] | None = None
     graph: Graph | None = None
     scratch_bytes: int | None = None  # memory that it needs outside the arena, if its blob says
+    persistent_bytes: int = 0  # the same, for the state that it keeps between calls
+    format_parts: Sequence[tuple[str, str]] = ()  # as those of a `PteMethod`
 
     def __repr__(self) -> str:
         return self.backend
@@ -138,6 +140,7 @@ class Program:
         self.delegate_weights: list[Value] = []  # those that a .pte's blobs describe
         self.pte: PteMethod | None = None  # for a method of a .pte
         self.is_lowered = False
+        self.is_for_training = False  # it returns gradients, as from `_export_forward_backward`
         self.arena_bytes: int | None = None
         self.recorded_scales: set[tuple[str, int]] = set()  # side and position
         self.new_boundaries: list[Boundary] = []

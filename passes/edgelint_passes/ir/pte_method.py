@@ -51,6 +51,10 @@ class PteMethod:
         self.possible_views: dict[Value, Value] = {}
         self.merged: list[Sequence[Value]] = []  # equal weights, of which a fix keeps one
         self.has_constants = False  # it has a table of constants, to which a fix can add
+        self.has_inline_constants = False  # that table is the old one, among the other tables
+        # What it uses of the schemas that not every release has: its name there, and in words.
+        self.format_parts: list[tuple[str, str]] = []
+        self.pool_bytes = 0  # what loading it takes from the method allocator
         self.is_bundled = False
         self.blocker: str | None = None  # why it cannot be rewritten
 

@@ -75,6 +75,10 @@ class Backend:
     def refusal_of_a_call(self, members: Sequence[EdgeNode]) -> Refusal | None:
         return None
 
+    def limit_on_a_size(self, node: Node) -> Failure | None:
+        """The failure above some size, where lowering a delegated node lowers a size's bound."""
+        return None
+
     def faults_among_neighbours(self, calls: Mapping[Node, int]) -> Iterable[tuple[Node, Failure]]:
         """Failures that depend on other nodes. `calls` maps a node to its delegate call's index."""
         return ()

@@ -1,6 +1,6 @@
 """What the CPU's kernels refuse or get wrong. Every target falls back to them."""
 
-from edgelint_passes.ir import FLOAT64, INT64, UINT8, Node, Op
+from edgelint_passes.ir import FLOAT64, INT64, UINT8, Node, Op, Value, sizes
 from edgelint_passes.lowering.conditions import Faults
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.lowering.releases import Release
@@ -132,6 +132,26 @@ def size_that_the_runtime_cannot_compute(node: Node) -> Failure:
     return Failure(Outcome.FAILS_TO_LOWER, Cause.DYNAMIC_SIZE, reason, advice)
 
 
+@fault("scalar_mod", reads_neighbours=True)
+def negative_remainder(node: Node) -> Failure | None:
+    """The runtime takes C's remainder, which has the dividend's sign, and Python the divisor's."""
+    dividend = next(iter(node.args.values()))
+    if type(dividend) is not Value:
+        return None
+    if dividend.size is None:  # a .pte has no expressions, and shows only a negated size
+        maker = dividend.producer
+        is_negated = maker and maker.operator.title == "neg"
+        is_negative = is_negated and maker and any(x.made_by(Op.SYM_SIZE) for x in maker.inputs)
+    else:
+        ends = sizes.example(dividend.size), sizes.bounds(dividend.size)[1]
+        is_negative = min(ends) < 0 and not sizes.depends_on_data(dividend.size)
+    reason = "the remainder of a negative size is negative on the device, and positive in Python"
+    advice = "write -n % 8 as (8 - n % 8) % 8"
+    return (
+        Failure(Outcome.WRONG_RESULTS, Cause.DYNAMIC_SIZE, reason, advice) if is_negative else None
+    )
+
+
 @fault("_upsample_bilinear2d_aa")
 def antialiasing_of_a_dynamic_size(node: Node) -> Failure | None:
     failure = _refuses(node, "does not resize its result", "export that size as static")
@@ -146,11 +166,12 @@ def indices_by_column(node: Node) -> Failure | None:
     """torch lays the indices out by column, and the kernel writes them by row."""
     reason = "the kernel of nonzero writes its result in another layout than the file records"
     failure = Failure(Outcome.WRONG_RESULTS, Cause.LAYOUT, reason, "call it on x.flatten()")
-    if not node.input.shape[1:]:
+    if sizes.largest(node.input.type.numel) <= 1:  # one row lies the same way in both
         return None
     if any(user.op in (Op.SLICE, Op.SELECT) for user in node.output.users):
-        return failure._replace(outcome=Outcome.FAILS_TO_RUN)
-    return failure if node.output.is_output else None
+        advice = failure.advice if node.input.shape[1:] else "index with the mask itself"
+        return failure._replace(outcome=Outcome.FAILS_TO_RUN, advice=advice)
+    return failure if node.input.shape[1:] and node.output.is_output else None
 
 
 def _needs_contiguous(node: Node, outcome: Outcome, what: str) -> Failure | None:

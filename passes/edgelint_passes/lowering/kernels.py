@@ -1,21 +1,34 @@
-"""Whether the edge dialect takes an operator, and whether the app has a kernel for it."""
+"""Whether the edge dialect takes an operator, and which kernel then runs it."""
 
 from typing import Any
 
 from edgelint_passes.ir import Node, Op, Operator, sizes
 from edgelint_passes.ir.graph import values_in
-from edgelint_passes.ir.operators import VENDOR_NAMESPACES
-from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, unknown
+from edgelint_passes.lowering.builds import BUILT_IN
+from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from edgelint_passes.lowering.release_table import ReleaseTable
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Runtime
 
 KERNELS, DIALECT = ReleaseTable("kernels"), ReleaseTable("dialect")
-_BY_NAMESPACE = {"llama": "llm", "preprocess": "llm", "torchao": "torchao"}
-_BUILT_IN = frozenset(("executorch_prim", "executorch", "et_copy", "memory", "pte", "higher_order"))
-_BUILT_IN |= {"_operator", "math", "torch", "export", *VENDOR_NAMESPACES}
-_PYTORCHS_OWN = ("aten", "prim", "prims", "profiler", "_quantized", "quantized_decomposed")
-_IN_THE_RUNTIME = ("aten._local_scalar_dense.default", "aten.item.default")
+RUNTIME_TABLE = ReleaseTable("runtimes")
+_BY_NAMESPACE = {"llama": "llm", "preprocess": "llm", "torchao": "torchao", "cortex_m": "cortex-m"}
+_NO_KERNELS = (
+    "executorch",
+    "memory",
+    "pte",
+    "higher_order",
+    "_operator",
+    "math",
+    "torch",
+    "export",
+)
+# The tables leave out the functional operators of gradients, of which two have a kernel.
+_GRADIENTS = {
+    f"aten.{name}_backward.default": f"aten.{name}_backward.{overload}"
+    for name, overload in (("convolution", "out"), ("max_pool2d_with_indices", "grad_input"))
+}
+_IN_THE_RUNTIME = ("_local_scalar_dense", "item", "sym_size", "sym_numel")
 
 
 def functional_name(full_name: str, release: Release) -> str:
@@ -64,27 +77,29 @@ def split_of_a_dynamic_batch(node: Node) -> Failure | None:
     return failure._replace(condition=split_of_a_dynamic_batch)
 
 
-def missing_kernel(operator: Operator, runtime: Runtime, is_lowered: bool) -> Failure | None:
-    """The failure, if the app has no kernel for an operator that stays on the CPU."""
-    name, namespace, release = operator.runtime_name, operator.namespace, runtime.release
-    is_built_in = namespace in _BUILT_IN or operator.full_name in _IN_THE_RUNTIME
-    if is_built_in or not operator.is_kernel or runtime.links(name):
-        return None
-    has_none = Failure(Outcome.FAILS_TO_LOAD, Cause.KERNEL, f"{name} has no kernel", operator=name)
-    out = (DIALECT.get(operator.full_name, release) or {}).get("out")
-    kernel = out or operator.full_name
-    holders = (KERNELS.get(kernel, release) or {}).get("in", [])
-    if namespace in _BY_NAMESPACE and not name.endswith("_affine"):
-        holders = [_BY_NAMESPACE[namespace]]
-    if runtime.libraries.intersection(holders) or "portable" in holders:
-        return None
-    if holders:
-        reason = f"{name} is in the {holders[0]} library, which kernel-libraries does not list"
-        advice = f"link the {holders[0]} kernels into the app"
-        return has_none._replace(reason=reason, advice=advice)
-    if not (is_lowered or operator.is_known) and namespace in _PYTORCHS_OWN:
-        return unknown(f"what becomes of {name}, which is newer than edgelint's tables")
-    if not (is_lowered or out):
-        reason = f"{name} has no out variant"
-        return has_none._replace(outcome=Outcome.FAILS_TO_LOWER, reason=reason)
-    return has_none._replace(fixed_in=next((r for r, _ in KERNELS.by_release(kernel)), None))
+def kernel_for(operator: Operator, release: Release) -> str:
+    """The full name of the out variant that runs an operator. A .pte names that already."""
+    out: str | None = (DIALECT.get(operator.full_name, release) or {}).get("out")
+    return out or _GRADIENTS.get(operator.full_name, operator.full_name)
+
+
+def library_of(kernel: str, release: Release) -> str | None:
+    """The one of ExecuTorch's kernel libraries that has it, by its full name."""
+    namespace, title, *_ = [*kernel.split("."), ""]
+    if namespace == "executorch_prim" or (namespace == "aten" and title in _IN_THE_RUNTIME):
+        return BUILT_IN
+    if namespace in _BY_NAMESPACE and not title.endswith("_affine"):
+        return _BY_NAMESPACE[namespace]
+    libraries: list[str] = (KERNELS.get(kernel, release) or {}).get("in", [])
+    return next(iter(libraries), None)
+
+
+def registered_name(kernel: str) -> str:
+    """`aten::add.out` for `aten.add.out`."""
+    name = kernel.replace(".", "::", 1)
+    return name if name.startswith("executorch_prim") else name.removesuffix(".default")
+
+
+def needs_a_kernel(operator: Operator) -> bool:
+    is_arithmetic = "scalar" in operator.flags and operator.namespace in ("aten", "executorch_prim")
+    return (operator.is_kernel or is_arithmetic) and operator.namespace not in _NO_KERNELS

@@ -63,16 +63,20 @@ def add_contiguous_copies(graph: Graph) -> None:
             node.output.type = node.output.type.packed()
 
 
-def sample_failures(graph: Graph, taken: Container[Node]) -> Iterator[tuple[Node, Value, Failure]]:
+def sample_failures(
+    graph: Graph, taken: Container[Node], release: Release
+) -> Iterator[tuple[Node, Value, Failure]]:
     """Yields (first reader, input, failure) for each sample input whose layout fails."""
     for value in graph.inputs:
         readers = value.readers if value.role is Role.USER and value.is_tensor else []
         readers = [reader for reader in readers if reader is not graph.output]
-        if readers and (failure := _of_a_sample(value, readers, taken)):
+        if readers and (failure := _of_a_sample(value, readers, taken, release)):
             yield readers[0], value, failure
 
 
-def _of_a_sample(value: Value, readers: list[Node], taken: Container[Node]) -> Failure | None:
+def _of_a_sample(
+    value: Value, readers: list[Node], taken: Container[Node], release: Release
+) -> Failure | None:
     layout, subject = value.type, f"the sample for {value.name}"
     dims = zip(layout.shape, layout.strides, strict=True)
     if any(stride == 0 and size != 0 for size, stride in dims):
@@ -89,5 +93,7 @@ def _of_a_sample(value: Value, readers: list[Node], taken: Container[Node]) -> F
         return None  # some of these happen to work
     outcome = Outcome.WRONG_RESULTS if is_delegated else Outcome.FAILS_TO_RUN
     reason = f"{subject} is transposed, with dim order {order}, and the runtime mistakes its layout"
+    if release < Release(1, 6) and all(r.operator.name == "native_layer_norm" for r in readers):
+        return None  # it reads the contiguous tensor that the app passes as such
     fixed_in = Release(1, 6) if is_delegated else None
     return Failure(outcome, Cause.LAYOUT, reason, _CONTIGUOUS_SAMPLE, fixed_in)

@@ -23,6 +23,8 @@ class Cause(Enum):
     """The kind of a failure, which decides the rule that reports it."""
 
     KERNEL = "an operator has no kernel"
+    MISSING_BACKEND = "the app does not link a backend"
+    OLD_RUNTIME = "the app's release cannot read a part of the file"
     ARGUMENTS = "a kernel refuses its arguments or dtypes"
     LAYOUT = "a tensor's layout"
     DYNAMIC_SIZE = "a dynamic size"
@@ -47,6 +49,7 @@ class Failure(NamedTuple):
     operator: str = ""  # the runtime's name of the operator at fault, if known
     condition: Callable[..., object] | None = None  # the check that found it; rewrites name it
     is_avoided_by_the_recipe: bool = False  # the backend's own lowering recipe avoids it
+    is_of_the_app: bool = False  # another build or release of ExecuTorch would not have it
 
     def holds_in(self, release: Release) -> bool:
         return self.fixed_in is None or release < self.fixed_in

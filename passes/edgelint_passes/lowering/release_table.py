@@ -9,7 +9,7 @@ import os
 from typing import Any
 
 from edgelint_passes.ir.sorted_table import entries_for
-from edgelint_passes.lowering.releases import RELEASES, Release
+from edgelint_passes.lowering.releases import RELEASES, RUNTIMES, Release
 
 FOLDER = os.path.join(os.path.dirname(__file__), "tables")
 
@@ -29,6 +29,11 @@ class ReleaseTable:
         """The entry for `key` in each release that has one."""
         entries = ((release, self.get(key, release)) for release in RELEASES)
         return [(release, entry) for release, entry in entries if entry is not None]
+
+    def first_release_with(self, key: str) -> Release | None:
+        for line in entries_for(key, self.path):
+            return Release.parse(line.rpartition(b"\t")[0].decode()) or RUNTIMES[0]
+        return None
 
     def _search(self, key: str, release: Release) -> Any:
         found = b"null"

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 from edgelint_passes.analysis import quantization
 from edgelint_passes.ir import Dialect, Graph, Node, Op, Program, Value
-from edgelint_passes.lowering import kernels, layouts, partitions, program_faults, to_executorch
+from edgelint_passes.lowering import (
+    kernels,
+    layouts,
+    linking,
+    partitions,
+    program_faults,
+    to_executorch,
+)
 from edgelint_passes.lowering.backend import Backend, Refusals
 from edgelint_passes.lowering.conditions import ConditionCache
 from edgelint_passes.lowering.edge import EdgeGraph, Templates
@@ -32,7 +39,7 @@ class Lowering:
         self._inputs = program.graph.inputs
         self._kernel_fault = ConditionCache(FAULTS, self.runtime.release)
         self._outside: list[tuple[EdgeNode, Failure]] = []
-        self.failures += program_faults.failures_of(program, self.graph)
+        self.failures += program_faults.failures_of(program, self.graph, backends[0])
         for graph in self.graph.with_subgraphs():
             assert isinstance(graph, EdgeGraph)
             self._lower(graph)
@@ -46,7 +53,7 @@ class Lowering:
             return True
         if is_taken:
             return bool(self.backends[-1].fault(like, like))
-        lacking = kernels.missing_kernel(like.operator, self.runtime, is_lowered=False)
+        lacking = linking.missing_kernel(like.operator, self.runtime, is_lowered=False)
         return like.op is not Op.VIEW and bool(lacking or self._kernel_fault(like, like))
 
     def _lower(self, graph: EdgeGraph) -> None:
@@ -136,7 +143,9 @@ class Lowering:
             self._note(node, failure)
 
     def _check_samples(self, graph: Graph) -> None:
-        for node, sample, failure in layouts.sample_failures(graph, self.taken):
+        for node, sample, failure in layouts.sample_failures(
+            graph, self.taken, self.runtime.release
+        ):
             if graph is self.graph and self._note(node, failure):
                 self.samples[self.failures[-1][0]] = self._inputs[graph.inputs.index(sample)]
 
@@ -144,7 +153,8 @@ class Lowering:
         fault, missing = self._kernel_fault, dict[Node, Failure | None]()
         for node in edge_nodes_of(graph):
             if node.like not in missing:
-                lacking = kernels.missing_kernel(node.operator, self.runtime, is_lowered=False)
+                lacking = linking.missing_kernel(node.operator, self.runtime, is_lowered=False)
+                lacking = lacking or linking.missing_dtype(node, self.runtime)
                 missing[node.like] = (
                     unknown(node.like.unknown_reason) if node.like.unknown_reason else lacking
                 )

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from edgelint_passes.ir import Node, Op, Value
 from edgelint_passes.ir.pte_method import Place
 from edgelint_passes.memory.accesses import Bits, bits_of
 from edgelint_passes.memory.planner import Memory
@@ -15,11 +16,36 @@ class _Contents(NamedTuple):
     overwritten: Bits = 0  # by a write to another block, since its own
 
 
-def first_fault(memory: Memory) -> str | None:
+class Fault(NamedTuple):
+    words: str
+    lost: Value | None = None  # the tensor that is overwritten
+    reader: Node | None = None
+
+    def __str__(self) -> str:
+        return self.words
+
+
+def overwritten_result(memory: Memory) -> Fault | None:
+    """The first fault, if it is that a branch's result is overwritten while it is still needed."""
+    fault = first_fault(memory, allows_in_place=True)
+    is_a_result = (
+        fault
+        and fault.lost
+        and any(
+            user.op is Op.MOVE
+            for value in memory.accesses.blocks[memory.accesses.block_of[fault.lost]]
+            for user in value.users
+        )
+    )
+    return fault if is_a_result else None
+
+
+def first_fault(memory: Memory, allows_in_place: bool = False) -> Fault | None:
+    """With `allows_in_place`, an elementwise kernel may write over what it reads."""
     accesses, places, arenas = memory
     for block, place in enumerate(places):
         if not 0 < place.arena < len(arenas) or place.end > arenas[place.arena]:
-            return f"{accesses.blocks[block][0].name} lies outside its arena"
+            return Fault(f"{accesses.blocks[block][0].name} lies outside its arena")
     overlapping = _overlapping(places)
     before, pending = {0: _Contents(unwritten=-1)}, {0}
     steps = enumerate(accesses.steps)
@@ -34,12 +60,13 @@ def first_fault(memory: Memory) -> str | None:
             hit |= overlapping[block] & ~(1 << block)
         # A kernel may write before it has read everything.
         reads, may_read, writes, defines = map(bits_of, step[1:5])
-        wrong = (reads | may_read) & (overwritten | hit & written) | reads & unwritten
+        is_harmless = allows_in_place and step.node and "pointwise" in step.node.operator.flags
+        lost = overwritten if is_harmless else overwritten | hit & written
+        wrong = (reads | may_read) & lost | reads & unwritten
         if wrong:
             reader = step.node.name if step.node else "the caller"
-            return (
-                f"{reader} does not find {accesses.blocks[wrong.bit_length() - 1][0].name} intact"
-            )
+            value = accesses.blocks[wrong.bit_length() - 1][0]
+            return Fault(f"{reader} does not find {value.name} intact", value, step.node)
         written |= writes
         after = _Contents(written, unwritten & ~writes, overwritten & ~defines | hit & written)
         for successor in step.successors:

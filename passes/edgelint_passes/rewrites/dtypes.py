@@ -15,7 +15,7 @@ from edgelint_passes.targets import tosa
 from edgelint_passes.targets.coreml import backend as coreml
 
 _MIXED_DTYPES = (kernel_faults.norm_of_two_dtypes, kernel_faults.integers_plus_a_float)
-_INTEGER_RELU = (tosa.relu_of_integers, coreml.relu_of_integers)
+_ONLY_FLOATS = (tosa.relu_of_integers, coreml.relu_of_integers, coreml.of_integers)
 
 
 @rewrite(ANY_OPERATOR, Grade.SAFE, avoids=kernel_faults.cast_without_blocking)
@@ -49,13 +49,20 @@ def in_wider_numbers(node: Node, build: Builder) -> Result:
     return _computed_in(wide, narrow, node, build)
 
 
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=coreml.of_integers)
+def cast_as_torch_does(node: Node, build: Builder) -> Result:
+    """A function such as `sin` promotes its integers to the dtype of its result."""
+    require(node.output.dtype.is_float and not node.inputs[1:] and not node.operator.writes)
+    return {node.input_name: build.cast(node.input, node.output.dtype)}
+
+
 def _risk_of_float32(node: Node, graph: AnalysedGraph) -> Unsafe:
     is_float = any(x.dtype is FLOAT64 for x in node.inputs)
     kept = "about 7 digits" if is_float else "whole numbers only up to 16,777,216"
     return Unsafe(f"{node.operator.title} computes in float32, which keeps {kept}")
 
 
-@rewrite(ANY_OPERATOR, _risk_of_float32, avoids=(refused_dtypes, *_INTEGER_RELU))
+@rewrite(ANY_OPERATOR, _risk_of_float32, avoids=(refused_dtypes, *_ONLY_FLOATS))
 def in_float32(node: Node, build: Builder) -> Result:
     wide = {x.dtype for x in node.inputs} & {FLOAT64, INT32, INT64}
     return _computed_in(FLOAT32, wide, node, build)

@@ -13,7 +13,7 @@ from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import FLOAT32, MOVES, Node, Op, Role, Value, inference
 from edgelint_passes.ir.inference import CannotBuildError, require
 from edgelint_passes.lowering import kernel_faults
-from edgelint_passes.lowering.kernels import missing_kernel
+from edgelint_passes.lowering.linking import missing_kernel
 from edgelint_passes.patterns.expressions import Expression, Var, call, chain
 from edgelint_passes.patterns.matcher import lookthrough
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite
@@ -60,6 +60,15 @@ def power_of_a_size(node: Node, build: Builder) -> Result:
     result = base
     for _ in range(exponent - 1):
         result = build.size_times(result, base)
+    return [*build.insert(node), Redirect(node.output, result), Remove(node)]
+
+
+@rewrite(ANY_OPERATOR, Grade.SAFE, avoids=kernel_faults.negative_remainder)
+def remainder_by_dividing(node: Node, build: Builder) -> Result:
+    require(node.operator.name == "scalar_mod" and not node.output.must_stay)
+    dividend, divisor = node.args.values()
+    require(type(divisor) is int and divisor > 0)
+    result = build.size_modulo(dividend, divisor)
     return [*build.insert(node), Redirect(node.output, result), Remove(node)]
 
 

@@ -10,7 +10,8 @@ from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import FLOAT32, RESHAPES, Node, Op, Value, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
-from edgelint_passes.lowering.kernels import missing_kernel, refused_dtypes
+from edgelint_passes.lowering.kernels import refused_dtypes
+from edgelint_passes.lowering.linking import missing_kernel
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite, substitute
 from edgelint_passes.targets.coreml import backend as coreml
 

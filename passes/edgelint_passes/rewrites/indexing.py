@@ -7,11 +7,8 @@ from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import INT64, Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
-from edgelint_passes.lowering.kernels import (
-    missing_kernel,
-    refused_dtypes,
-    split_of_a_dynamic_batch,
-)
+from edgelint_passes.lowering.kernels import refused_dtypes, split_of_a_dynamic_batch
+from edgelint_passes.lowering.linking import missing_kernel
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, rewrite
 from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack

@@ -7,11 +7,12 @@ from edgelint_passes.editing.attention import batched_product
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, SetArgument
 from edgelint_passes.editing.fix import Grade
-from edgelint_passes.ir import Node, Op, Value, inference, sizes
+from edgelint_passes.ir import FLOAT32, Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
 from edgelint_passes.lowering.stages import left_whole
 from edgelint_passes.rewrites.rewrite import Result, rewrite
+from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 from edgelint_passes.targets.xnnpack.shared_layers import shared_by_two_layers
 
@@ -72,6 +73,28 @@ def sum_of_planes(node: Node, build: Builder) -> Result:
     return build.transpose(total, 1, 2)
 
 
+@rewrite(Op.CONVOLUTION, Grade.ROUNDING, avoids=coreml.output_padding)
+def pad_before_a_transposed_convolution(node: Node, build: Builder) -> Result:
+    """One more row of zeros adds a stride to the result, and the output_padding is less."""
+    x, result, rank = node.input, node.output, len(node.args["weight"].shape) - 2
+    extra, strides = (list(node.args[name] * rank)[:rank] for name in ("output_padding", "stride"))
+    require(x.type.is_static and all(n < step for n, step in zip(extra, strides, strict=True)))
+    padded = build.pad(x, [side for n in reversed(extra) for side in (0, int(n > 0))], 0)
+    grown = (step - n if n else 0 for n, step in zip(extra, strides, strict=True))
+    sides = (side + more for side, more in zip(result.shape[-rank:], grown, strict=True))
+    whole = result.type._replace(shape=(*result.shape[:-rank], *sides)).packed()
+    (y,) = build.repeated([whole], **{node.input_name: padded}, output_padding=[0] * rank)
+    for dim in range(-rank, 0):
+        y = build.slice(y, dim, 0, result.shape[dim]) if extra[dim] else y
+    return y
+
+
+@rewrite(Op.MATMUL, Grade.ROUNDING, avoids=coreml.product_of_vectors)
+def sum_of_products(node: Node, build: Builder) -> Result:
+    require(node.output.dtype is FLOAT32 and len(node.inputs) == 2)
+    return build.reduced("sum.dim_IntList", build.mul(*node.inputs), [0], keepdim=False)
+
+
 @rewrite(Op.BATCH_NORM, Grade.ROUNDING, avoids=xnnpack.leading_digit)
 def weights_by_other_names(node: Node, build: Builder) -> Result:
     before = node.input.made_by(Op.CONVOLUTION, Op.LINEAR)
@@ -91,3 +114,11 @@ def weights_of_its_own(node: Node, build: Builder) -> Result:
     require(shared)
     assert shared
     return {name: build.stored(build.clone(shared))}
+
+
+@rewrite((Op.CONVOLUTION, Op.MAX_POOL), Grade.ROUNDING, avoids=coreml.without_a_batch)
+def in_a_batch_of_one(node: Node, build: Builder) -> Result:
+    require(len(node.outputs) == 1)
+    batched = node.output.type._replace(shape=(1, *node.output.shape)).packed()
+    (result,) = build.repeated([batched], **{node.input_name: build.unsqueeze(node.input, 0)})
+    return build.squeeze(result, 0)

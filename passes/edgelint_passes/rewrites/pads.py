@@ -6,7 +6,7 @@ from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
-from edgelint_passes.rewrites.rewrite import Result, rewrite
+from edgelint_passes.rewrites.rewrite import Result, rewrite, rounding_in_training
 from edgelint_passes.targets import tosa
 from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack
@@ -42,6 +42,20 @@ def pad_by_concatenating(node: Node, build: Builder) -> Result:
 def pad_of_floats(node: Node, build: Builder) -> Result:
     """XNNPACK's quantizer leaves `maximum` alone, so the pad after it stays in floats."""
     return {"self": build.maximum(node.input, node.input)}
+
+
+@rewrite(Op.PAD, rounding_in_training, avoids=coreml.circular_pad)
+def border_from_the_other_end(node: Node, build: Builder) -> Result:
+    x, amounts = node.input, node.args["pad"]
+    require(not node.inputs[1:] and min(amounts) >= 0 < max(amounts))
+    for dim, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True), 1):
+        require(not before or type(x.shape[-dim]) is int)
+        left = (
+            [build.slice(x, -dim, sizes.example(x.shape[-dim]) - before, before)] if before else []
+        )
+        right = [build.slice(x, -dim, 0, after)] if after else []
+        x = build.cat([*left, x, *right], -dim) if left or right else x
+    return x
 
 
 @rewrite(Op.PAD, Grade.ROUNDING, saves_time=True)

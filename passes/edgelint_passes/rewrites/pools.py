@@ -77,3 +77,8 @@ def pad_then_pool(node: Node, build: Builder) -> Result:
 
 def _is_a_static_image(x: Value) -> bool:
     return len(x.shape) == 4 and all(isinstance(size, int) for size in x.shape[1:])
+
+
+@rewrite(Op.MAX_POOL, Grade.SAFE, avoids=coreml.pool_without_a_stride)
+def pool_with_its_stride(node: Node, build: Builder) -> Result:
+    return {"stride": list(node.args["kernel_size"])}

@@ -6,7 +6,7 @@ from edgelint_passes.editing.edits import SetArgument
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import FLOAT32, Node, Op, Value, inference, sizes
 from edgelint_passes.ir.inference import CannotBuildError, require
-from edgelint_passes.lowering.kernels import missing_kernel
+from edgelint_passes.lowering.linking import missing_kernel
 from edgelint_passes.rewrites.rewrite import Result, Unsafe, rewrite, substitute
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 

@@ -7,7 +7,7 @@ from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import BOOL, FLOAT32, INT64, Node, Op, inference, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
-from edgelint_passes.lowering.kernels import missing_kernel
+from edgelint_passes.lowering.linking import missing_kernel
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, Unsafe, grade_for_ties, rewrite
 from edgelint_passes.targets.coreml import backend as coreml
 from edgelint_passes.targets.xnnpack import faults as xnnpack

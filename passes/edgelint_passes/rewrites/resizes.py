@@ -8,7 +8,7 @@ from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import FLOAT32, FLOAT64, Node, Op, Value, sizes
 from edgelint_passes.ir.inference import require
 from edgelint_passes.lowering import kernel_faults
-from edgelint_passes.lowering.kernels import missing_kernel
+from edgelint_passes.lowering.linking import missing_kernel
 from edgelint_passes.rewrites.rewrite import ANY_OPERATOR, Result, Unsafe, rewrite
 from edgelint_passes.targets.xnnpack import faults as xnnpack
 

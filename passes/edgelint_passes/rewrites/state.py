@@ -25,3 +25,8 @@ def write_detached(node: Node, build: Builder) -> Result:
     buffers = (v for v in build.graph.program.state if build.graph.aliasing[v] is memory)
     retypes = [Retype(x, x.dtype) for x in buffers]
     return [*build.insert(node), *set_arguments(node, sources), *retypes]
+
+
+@rewrite("copy_", Grade.SAFE, avoids=program_faults.copied_between_buffers)
+def copy_of_a_clone(node: Node, build: Builder) -> Result:
+    return {"src": build.clone(node.args["src"])}

@@ -68,7 +68,7 @@ class Context(AnalysedGraph):
         target = CPU if self.target is GENERIC else forecaster_for(self.target)
         from edgelint_passes.forecast.lowered import Lowered
 
-        return Lowered(self, target, self.options.runtime)
+        return Lowered(self, target, self.options.runtime, is_named=target is self.target)
 
     @property
     def has_own_forecast(self) -> bool:

@@ -97,6 +97,7 @@ class ForecastRule(FailureRule):
             return self.if_not_delegated
         is_checkable = graph.target.runs_on_the_host or graph.program.is_lowered
         is_certain = is_checkable or failure.outcome is Outcome.FAILS_TO_LOWER
+        is_certain |= failure.cause is Cause.MISSING_BACKEND
         return self.variant_for(failure.outcome) if is_certain else self.once_lowered
 
     def has_its_own_rule(self, problem: Problem, graph: Context) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from edgelint_passes.analysis.signatures import Signature
 from edgelint_passes.ir import Quantization
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.targets.catalogue import GENERIC
@@ -75,5 +76,6 @@ class Options(NamedTuple):
     # At the revision that the model is compared with, by target and program, in the budgets' order.
     earlier: Mapping[tuple[str, str], Sequence[int | None]] = {}
     earlier_scales: Mapping[str, Scales] = {}  # at that revision, by program
+    earlier_signatures: Mapping[str, Signature] = {}  # the same
     fidelity: Mapping[str, Fidelity] = {}  # by program, where it was measured
     will_quantize: bool = False

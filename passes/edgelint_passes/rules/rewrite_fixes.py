@@ -11,7 +11,7 @@ from edgelint_passes.editing.fix import Fix
 from edgelint_passes.forecast.forecast import Problem
 from edgelint_passes.ir import FLOAT32, Dialect, Node, Op, Value
 from edgelint_passes.ir.inference import CannotBuildError
-from edgelint_passes.lowering.kernels import missing_kernel
+from edgelint_passes.lowering.linking import missing_kernel
 from edgelint_passes.lowering.outcomes import Cause
 from edgelint_passes.rules.context import Context
 

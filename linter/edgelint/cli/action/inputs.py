@@ -17,6 +17,9 @@ class Inputs:
     def text(self, name: str) -> str | None:
         return self._environment.get(f"EDGELINT_{name}", "").strip() or None
 
+    def _lines(self, name: str) -> list[str]:
+        return list(filter(None, map(str.strip, (self.text(name) or "").splitlines())))
+
     def flag(self, name: str) -> bool | None:
         value = self.text(name)
         if value and value.lower() not in ("true", "false"):
@@ -48,6 +51,7 @@ class Inputs:
             since=text("SINCE") or "",
             wants_page=bool(text("HTML_ARTIFACT")),
             executorch=text("EXECUTORCH"),
+            runtime=self._lines("RUNTIME") or None,
             recipe=text("RECIPE"),
             kernel_libraries=text("KERNEL_LIBRARIES"),
         )
@@ -56,7 +60,7 @@ class Inputs:
     def paths(self) -> list[str]:
         """The paths to check, one a line. A line that names no file holds several, or globs."""
         named = []
-        for line in filter(None, map(str.strip, (self.text("PATHS") or ".").splitlines())):
+        for line in self._lines("PATHS") or ["."]:
             try:
                 words = [line] if os.path.lexists(line) else shlex.split(line.replace("\\", "/"))
             except ValueError:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from edgelint.cli.action.inputs import Inputs
 from edgelint.errors import EdgelintError
 from edgelint.project.discovery import Discovery
-from edgelint_passes.lowering.releases import TORCH_FOR
+from edgelint_passes.lowering.releases import PYTHON_FOR, TORCH_FOR
 
 
 def requirements(environment: Mapping[str, str]) -> list[str]:
@@ -31,7 +31,10 @@ def requirements(environment: Mapping[str, str]) -> list[str]:
     extras = ",".join(sorted({member.extra for member in members if member.extra}))
     executorch = f"executorch[{extras}]" if extras else "executorch"
     torch = _requirement("torch", inputs.text("TORCH"), TORCH_FOR[release])
-    return [_requirement(executorch, newest.named_release, str(release)), torch, "safetensors"]
+    named = None if newest.options.runtime.older_release else newest.named_release
+    python = PYTHON_FOR[max(known for known in PYTHON_FOR if known <= release)]
+    packages = [_requirement(executorch, named, str(release)), torch, "safetensors"]
+    return [*packages, f"# python {python}"]  # action.sh reads that comment
 
 
 def _requirement(package: str, named: str | None, otherwise: str) -> str:

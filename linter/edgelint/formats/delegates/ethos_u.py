@@ -12,15 +12,19 @@ _MAX_BLOCKS = 64
 
 
 def describe(backend: str, source: Source, start: int, size: int) -> Delegate:
-    place, end = start, start + size
+    delegate, place, end = Delegate(backend), start, start + size
     for _ in range(_MAX_BLOCKS):
         if place + _BLOCK.size + _SIZE.size > end:
             break
         name, length = _BLOCK.unpack_from(source.buffer, place)
         place += _BLOCK.size
-        if name.rstrip(b"\0") == b"scratch_size":
-            return Delegate(backend, scratch_bytes=_SIZE.unpack_from(source.buffer, place)[0])
-        if name.rstrip(b"\0") == b"scratch_data":  # older streams hold the memory itself
-            return Delegate(backend, scratch_bytes=length)
+        (number,) = _SIZE.unpack_from(source.buffer, place)
+        match name.rstrip(b"\0"):
+            case b"scratch_size":
+                delegate = delegate._replace(scratch_bytes=number)
+            case b"scratch_data":  # older streams hold the memory itself
+                delegate = delegate._replace(scratch_bytes=length)
+            case b"persistent_size":
+                delegate = delegate._replace(persistent_bytes=number)
         place += length + -length % 16
-    return Delegate(backend)
+    return delegate

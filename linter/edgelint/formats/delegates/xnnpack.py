@@ -9,7 +9,7 @@ from typing import NamedTuple
 from edgelint.formats import limits
 from edgelint.formats.delegates import xnnpack_schema as schema
 from edgelint.formats.delegates.xnnpack_graph import GraphReader, Tensor
-from edgelint.formats.delegates.xnnpack_nodes import read_nodes
+from edgelint.formats.delegates.xnnpack_nodes import KINDS, read_nodes
 from edgelint.formats.flat_tables import CORRUPTION, Source, Table
 from edgelint_passes.ir import (
     BFLOAT16,
@@ -33,6 +33,7 @@ _HEADER = struct.Struct("<4x4s2xI4xI")
 _INT4 = DType("int4", "other", 4)
 _DTYPES = {1: FLOAT32, 2: FLOAT16, 4: UINT8, 13: FLOAT32, 14: BFLOAT16, 8: _INT4, 10: _INT4}
 _DTYPES |= dict.fromkeys((3, 6, 9, 11), INT8) | dict.fromkeys((5, 7, 12), INT32)
+_LATER_DTYPES = {11: "qpint8", 12: "int32", 13: "pfp32", 14: "bf16"}
 
 
 class Weight(NamedTuple):
@@ -63,7 +64,7 @@ def describe(source: Source, start: int, bounds: Container[int]) -> tuple[Delega
                 for side in (inputs, outputs)
             )
             delegate = Delegate(BACKEND, given, results, graph)
-    return delegate, blob.weights
+    return delegate._replace(format_parts=blob.format_parts()), blob.weights
 
 
 class _Blob:
@@ -78,12 +79,25 @@ class _Blob:
         self._constants, self._data = self.root.constant_data, start + data
         self._bounds, self._symbols = bounds, dict[int, sizes.Size]()
         self._ports: dict[int, dict[int, int]] = {schema.IS_INPUT: {}, schema.IS_OUTPUT: {}}
+        self._tags, self._datatypes = {node.tag for node in self.root.xnodes}, set[int]()
+        self._has_scale_buffers = False
         for entry in self.root.xvalues:
             member = entry.xvalue_union
             if isinstance(member, schema.XNNTensorValue):
                 self._add(member, None)
             elif isinstance(member, schema.XNNQuantizedTensorValue) and member.tensor_value:
                 self._add(member.tensor_value, member.quant_params)
+
+    def format_parts(self) -> list[tuple[str, str]]:
+        kinds = (name for tag, name in enumerate(KINDS, 1) if tag in self._tags)
+        parts = [(f"XNodeUnion.XNN{name}", f"XNNPACK's node {name}") for name in kinds]
+        for name in (name for number, name in _LATER_DTYPES.items() if number in self._datatypes):
+            parts.append((f"XNNDatatype.xnn_datatype_{name}", f"XNNPACK's dtype {name}"))
+        if self._has_scale_buffers:
+            parts.append(("PerChannelQuant.scale_buffer_idx", "XNNPACK's way of storing scales"))
+        if any(weight.key for weight in self.weights):
+            parts.append(("ConstantDataOffset.named_key", "XNNPACK's way of storing weights"))
+        return parts
 
     def ports(self, side: int) -> list[int]:
         return [tensor for _, tensor in sorted(self._ports[side].items())]
@@ -97,7 +111,8 @@ class _Blob:
         number, dims, flags = table.id_out, table.dims[: limits.RANK], table.flags
         if math.prod(filter(None, dims)) >= 2**63:
             raise ValueError("a tensor is larger than any memory")
-        dtype = _DTYPES.get(table.datatype) or dtypes.named("unknown")
+        self._datatypes.add(datatype := table.datatype)
+        dtype = _DTYPES.get(datatype) or dtypes.named("unknown")
         scales = self._scales(number, quantization)
         weight = self._stored(f"t{number}", table.constant_buffer_idx, dtype, dims)
         shape = tuple(dims if weight else map(self._size, dims))
@@ -119,6 +134,7 @@ class _Blob:
         dtype = FLOAT32 if isinstance(stated, schema.PerChannelQuant) else BFLOAT16
         if scales := self._stored(name, stated.scale_buffer_idx, dtype, [stated.num_scales]):
             self.weights[-1] = self.weights[-1]._replace(is_scales=True)
+            self._has_scale_buffers = True
             return scales
         if not count and isinstance(stated, schema.PerChannelGroupQuant):
             start, count = stated.scale_bf16

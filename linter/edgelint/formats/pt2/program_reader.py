@@ -357,5 +357,6 @@ def _read_signature(program: Program, signature: Json, inputs: list[Value | None
                 mutated.is_mutated = True
         elif isinstance(result, Value):
             result.must_stay = True
+            program.is_for_training |= kind == "loss_output"
             if trained := by_name.get(f"parameter_name={body.get('parameter_name')}"):
                 trained.is_shared = True  # an optimizer writes it between calls

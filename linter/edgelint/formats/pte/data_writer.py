@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from edgelint.formats.flat_writer import Bytes, Draft
-from edgelint.formats.pieces import ByteRange, Piece
+from edgelint.formats.pieces import ByteRange, Piece, size_of
 from edgelint.formats.pte import schema
 from edgelint_passes.memory.offsets import aligned, alignment_of
 
-_PAGE, _TENSOR_ALIGNMENT = 4096, 16
+_PAGE, _SEGMENT_ALIGNMENT, _TENSOR_ALIGNMENT = 4096, 128, 16
 _OVERREAD = 64  # XNNPACK reads a little past the end of an input
 _IN_A_SEGMENT = 1
 
@@ -17,6 +17,10 @@ def constant_count(root: Draft) -> int:
     """The number of constants, including the placeholder at index 0."""
     offsets = root.get("constant_segment", {}).get("offsets")
     return max(len(offsets or root.get("constant_buffer", ())), 1)
+
+
+def has_a_segment(root: Draft) -> bool:
+    return bool(root.get("constant_segment", {}).get("offsets"))
 
 
 def constant_entries(root: Draft) -> list[Draft]:
@@ -54,6 +58,22 @@ class _Area:
         self.pieces += [bytes(start - self.size), *pieces]
         self.size = start + size
         return start
+
+
+def move_into_a_segment(root: Draft, data: list[Piece]) -> list[Piece]:
+    """Puts the inline constants into a last segment. `data` is all that follows the tables."""
+    constants, area = _Area(), _Area()
+    stored = (buffer.get("storage", Bytes([], 1)) for buffer in root.pop("constant_buffer", ()))
+    offsets = [constants.add(pieces, size_of(pieces), _TENSOR_ALIGNMENT) for pieces, _ in stored]
+    constants.add([bytes(_OVERREAD)], _OVERREAD, 1)
+    area.add(data, size_of(data), 1)
+    start = area.add(constants.pieces, constants.size, _SEGMENT_ALIGNMENT)
+    segments = root.setdefault("segments", [])
+    root["constant_segment"] = Draft(
+        schema.SubsegmentOffsets, segment_index=len(segments), offsets=offsets or [0]
+    )
+    segments.append(Draft(schema.DataSegment, offset=start, size=constants.size))
+    return area.pieces
 
 
 def lay_out_segments(

@@ -7,7 +7,7 @@ branches of a condition move their result into one value.
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from edgelint.formats.pte import schema
+from edgelint.formats.pte import loading, schema
 from edgelint.formats.pte.instructions import Instruction, Meta, kernel_of, read_chain
 from edgelint.formats.pte.values import References, Tensor, decode_enum, place_of, read_value
 from edgelint_passes.analysis.shapes import order_of
@@ -105,6 +105,8 @@ class _Method:
             is_kept = isinstance(entry, Tensor) and (entry.has_data or entry.name)
             if is_kept and index not in self._current:  # nothing reads it
                 self._add_input(index, Role.BUFFER if entry.place else Role.CONSTANT)
+        self.pte.pool_bytes = loading.pool_bytes(self._plan, self.table, steps)
+        self.pte.format_parts += loading.format_parts(self.table, any(self.pte.scratch.values()))
         return self._graph
 
     def _written_in_place(self, body: list[Instruction]) -> Iterator[int]:

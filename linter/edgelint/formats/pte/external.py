@@ -9,10 +9,10 @@ from edgelint.errors import ModelError, describe
 from edgelint.formats.flat_tables import Source
 from edgelint.formats.pte import schema
 from edgelint.formats.pte.mapped_file import check_version, read_mapped
-from edgelint.formats.pte.values import dtype_of
 from edgelint.formats.pte.weights import Block
 from edgelint_passes.ir import DType, Value, sizes
 from edgelint_passes.ir.model import External
+from edgelint_passes.ir.scalar_types import dtype_of
 
 _HEADER = struct.Struct("<8x4s4x16xQ")
 

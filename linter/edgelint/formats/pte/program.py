@@ -48,10 +48,13 @@ def _read(file: IO[bytes], path: object, source: Source) -> Model:
         model.external, blocks = external.resolve(contents.needs, path)
         contents.blocks |= blocks
     weights = PteWeights(file, contents.blocks, contents.opaque, start)
+    names = {program.name for program in programs}
     for program in programs:
         program.weights = weights
+        program.is_for_training = f"__et_training_gradients_index_{program.name}" in names
         assert program.pte
         program.pte.is_bundled, program.pte.has_constants = bool(start), contents.has_table
+        program.pte.has_inline_constants = not contents.has_a_segment
     model.duplicate_weights = weights.duplicate_weights(contents.names, contents.movable)
     return model
 
@@ -67,13 +70,15 @@ class _Contents:
         self._constants = [buffer.storage[0] for buffer in self.root.constant_buffer]
         if (table := self.root.constant_segment) and (offsets := table.offsets):
             self._constants = [self._segments[table.segment_index][0] + at for at in offsets]
-        self.has_table, self._has_a_segment = bool(self._constants), bool(table and table.offsets)
+        self.has_table, self.has_a_segment = bool(self._constants), bool(table and table.offsets)
         self.movable: set[Value] = set()  # the weights that the file, and no blob, points to
         initial = (self._segments[state.segment_index] for state in self.root.mutable_data_segments)
         self.opaque = [Block(None, *span) for span in (*self._named.values(), *initial)]
         self.blocks: dict[Value, Block] = {}
         self.names: dict[Value, str] = {}
         self.needs: list[external.Need] = []
+        tables = (table for plan in self.root.execution_plan for table in plan.delegates)
+        self._has_xnnpack = any(table.id == xnnpack.BACKEND for table in tables)
 
     def read_method(self, plan: schema.ExecutionPlan) -> Program:
         described: list[tuple[Delegate, list[xnnpack.Weight]]] = []
@@ -99,7 +104,7 @@ class _Contents:
                 self.needs.append(external.Need(value, key, size))
             else:
                 self.blocks[value] = Block(None, self._named[key][0] if key else start, size)
-                is_whole = self._has_a_segment and key and self._named[key][1] == size
+                is_whole = self.has_a_segment and key and self._named[key][1] == size
                 self.movable.update([value] if is_whole else ())
         return program
 
@@ -123,7 +128,7 @@ class _Contents:
             self.blocks[value] = Block(None, start, value.type.nbytes)
         elif entry.buffer < len(self._constants):
             self.blocks[value] = Block(None, self._constants[entry.buffer], value.type.nbytes)
-            self.movable.update([value] if self._has_a_segment else ())
+            self.movable.update([value] if self.has_a_segment else ())
 
     def _delegate(
         self, table: schema.BackendDelegate, bounds: set[int]
@@ -137,10 +142,12 @@ class _Contents:
         ]
         if backend in ethos_u.BACKENDS:
             return ethos_u.describe(backend, self._source, start, size), []
-        is_known = backend == xnnpack.BACKEND
-        return (
-            xnnpack.describe(self._source, start, bounds) if is_known else (Delegate(backend), [])
-        )
+        if backend == xnnpack.BACKEND:
+            return xnnpack.describe(self._source, start, bounds)
+        parts = [("Program.named_data", f"the named data of {backend[:80]}")]
+        return Delegate(
+            backend, format_parts=parts if self._named and not self._has_xnnpack else []
+        ), []
 
 
 def _segments(source: Source, root: schema.Program, start: int, size: int) -> list[Span]:

@@ -5,9 +5,10 @@ from typing import Any
 
 from edgelint.formats.flat_writer import Draft
 from edgelint.formats.pte import schema
-from edgelint.formats.pte.values import MEMORY_FORMATS, number_of
+from edgelint.formats.pte.values import MEMORY_FORMATS
 from edgelint_passes.ir import DType, Value, sizes
 from edgelint_passes.ir.pte_method import Place, PteMethod
+from edgelint_passes.ir.scalar_types import number_of
 from edgelint_passes.memory.planner import Memory
 
 _REFERRING = (schema.IntList, schema.TensorList, schema.OptionalTensorList)

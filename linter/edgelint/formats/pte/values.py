@@ -5,16 +5,11 @@ from typing import Any, NamedTuple
 
 from edgelint.formats import limits
 from edgelint.formats.pte import schema
-from edgelint_passes.ir import DType, TensorType, dtypes, sizes
+from edgelint_passes.ir import DType, TensorType, sizes
 from edgelint_passes.ir.layouts import dense_strides
 from edgelint_passes.ir.pte_method import Place
+from edgelint_passes.ir.scalar_types import dtype_of
 
-_DTYPES = {0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64"}
-_DTYPES |= {5: "float16", 6: "float32", 7: "float64"}
-_DTYPES |= {8: "complex32", 9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16"}
-_DTYPES |= {23: "float8_e5m2", 24: "float8_e4m3fn", 25: "float8_e5m2fnuz", 26: "float8_e4m3fnuz"}
-_DTYPES |= {27: "uint16", 28: "uint32", 29: "uint64"}
-_DTYPES |= {12: "qint8", 13: "quint8", 14: "qint32", 16: "quint4x2", 17: "quint2x4", 22: "bits16"}
 _EXTERNAL = 1
 MEMORY_FORMATS = ("contiguous", "preserve", "channels_last", "channels_last_3d")
 
@@ -27,6 +22,7 @@ class Tensor(NamedTuple):
     name: str
     order: tuple[int, ...]
     state_table: int  # for a planned tensor with data, which table `buffer` is an index of
+    is_on_the_cpu: bool
 
     @property
     def has_data(self) -> bool:
@@ -37,14 +33,7 @@ class References(NamedTuple):
     """A list whose items are other values. A negative one stands for None."""
 
     indices: list[int]
-
-
-def dtype_of(number: int) -> DType:
-    return dtypes.named(_DTYPES.get(number, f"dtype{number}"))
-
-
-def number_of(dtype: DType) -> int:
-    return next(number for number, name in _DTYPES.items() if name == dtype.name)
+    may_have_none: bool = False
 
 
 def decode_enum(number: int, kind: str) -> DType | str | int:
@@ -68,7 +57,7 @@ def read_value(value: schema.EValue, index: int) -> Any:
         case schema.Double(double_val=literal) | schema.String(string_val=literal):
             return literal
         case schema.IntList() | schema.TensorList() | schema.OptionalTensorList() as references:
-            return References(references.items)
+            return References(references.items, isinstance(references, schema.OptionalTensorList))
         case schema.DoubleList() | schema.BoolList() as literals:
             return literals.items
     return None
@@ -91,4 +80,7 @@ def _tensor(table: schema.Tensor, index: int) -> Tensor:
     name = extra.fully_qualified_name if extra else ""
     tensor_type = TensorType(dtype, shape, dense_strides(shape, order))
     buffer, state_table = table.data_buffer_idx, extra.mutable_data_segments_idx if extra else 0
-    return Tensor(tensor_type, place, buffer, is_external, name, tuple(order), state_table)
+    is_on_the_cpu = not (extra and extra.device_type)
+    return Tensor(
+        tensor_type, place, buffer, is_external, name, tuple(order), state_table, is_on_the_cpu
+    )

@@ -63,7 +63,11 @@ class PteTables:
                 root["execution_plan"] += getters_of(program)
         after = {entry["data_buffer_idx"] for entry in data_writer.constant_entries(root)}
         new, same_as = [constants[name] for name in added], _equal_weights(model)
-        pieces = self._program(*self._data(before != after, new, same_as))
+        data, base_after = self._data(before != after, new, same_as)
+        stay_inline = all(m.pte and m.pte.has_inline_constants for m in model.programs)
+        if not stay_inline and not data_writer.has_a_segment(root):
+            data = data_writer.move_into_a_segment(root, data)
+        pieces = self._program(data, base_after)
         if self._bundle:
             self._bundle["program"] = Bytes(pieces, self._bundle["program"].alignment)
             pieces = encoded(self._bundle, self._identifier)
@@ -85,8 +89,7 @@ class PteTables:
         spans = {n: ByteRange(s.get("offset", 0), s["size"]) for n, s in segments if s.get("size")}
         in_file = {n: alignment_of([base + s.start], MAX_ALIGNMENT) for n, s in spans.items()}
         largest = max(in_file.values(), default=_USUAL_ALIGNMENT)
-        has_a_segment = root.get("constant_segment", {}).get("offsets")
-        if is_changed and not has_a_segment:
+        if is_changed and not data_writer.has_a_segment(root):
             data_writer.lay_out_inline(root, new)
         elif is_changed or same_as:
             usual = min(in_file.values(), default=_USUAL_ALIGNMENT)

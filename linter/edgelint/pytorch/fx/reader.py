@@ -104,6 +104,7 @@ def read_exported(exported: Any, module: Any = None) -> Program:
         if value.role is Role.USER:
             program.user_inputs.append(value)
     for place, spec in enumerate(signature.output_specs):
+        program.is_for_training |= spec.kind is OutputKind.LOSS_OUTPUT
         if spec.kind is OutputKind.USER_OUTPUT:
             program.user_outputs.append(place)
         elif mutated := mutable.get((spec.kind is OutputKind.USER_INPUT_MUTATION, spec.target)):

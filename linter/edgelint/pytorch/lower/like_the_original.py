@@ -17,7 +17,7 @@ from edgelint.pytorch.lower.backends import Lowering
 from edgelint.pytorch.lower.stages import innermost_cause
 from edgelint.pytorch.verify.observations import outputs_of
 from edgelint.worker.protocol import Origins
-from edgelint_passes.analysis.signatures import TensorPort, signature_of
+from edgelint_passes.analysis.signatures import signature_of
 from edgelint_passes.ir import Model, Program, Role, Value
 from edgelint_passes.lowering.runtime import Recipe
 
@@ -84,7 +84,7 @@ def _config_for(model: Model) -> Any:
 def _planner_for(methods: list[Program], **options: bool) -> Any:
     signatures = list(map(signature_of, methods))
     inputs, outputs = (
-        all(port.is_planned for ports in side for port in ports if isinstance(port, TensorPort))
+        all(port.is_planned for ports in side for port in ports)
         for side in zip(*signatures, strict=True)
     )
     has_planned_state = all(

@@ -91,9 +91,9 @@ def _clone(node: Node, args: Arguments) -> Any:
 
 @_handles("_to_dim_order_copy")
 def _cast(node: Node, args: Arguments) -> Any:
-    is_plain = not (node.input.is_channels_last or node.output.is_channels_last)
-    layout = {} if is_plain else {"memory_format": memory_format_of(args["dim_order"])}
-    return aten._to_copy.default(args["self"], dtype=dtype_of(node.output), **layout)
+    """The layout is named, as lowering refuses a cast that keeps the strides of a transpose."""
+    layout = memory_format_of(args["dim_order"])
+    return aten._to_copy.default(args["self"], dtype=dtype_of(node.output), memory_format=layout)
 
 
 @_handles("_empty_dim_order")

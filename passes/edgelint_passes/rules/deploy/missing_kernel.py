@@ -26,8 +26,8 @@ class MissingKernel(ForecastRule):
     resizing and torchao's quantization with operators that have kernels. A Fourier transform of up
     to 1,024 points becomes a product with a stored matrix.
 
-    It depends on the settings `executorch` and `kernel-libraries`. Name the kernels that you link
-    yourself in the configuration:
+    It depends on the settings `runtime`, `executorch` and `kernel-libraries`. Name the kernels that
+    you link yourself in the configuration, unless `runtime` names a binary that has them:
 
         custom-kernels = ["my_ops::*", "aten::cumprod"]
     """

@@ -10,7 +10,8 @@ class TrainingMode(Rule):
 
     The model was exported without `model.eval()`. Its dropout makes every result on the device a
     different one, and its batch norm does not lower at all. A norm that keeps no running statistics
-    is no finding. The unsafe fix does to these layers what `model.eval()` does.
+    is no finding, nor is dropout in a graph that computes gradients. The unsafe fix does to these
+    layers what `model.eval()` does.
     """
 
     name = "training-mode"
@@ -34,7 +35,7 @@ class TrainingMode(Rule):
             fix = _in_eval_mode(node, graph, training=False)
             return self.match(node, message, fix, variant=self.batch_norm) if is_training else None
         chance = node.args["p" if node.op is Op.DROPOUT else "dropout_p"]
-        if not chance or node.args.get("train") is False:
+        if not chance or node.args.get("train") is False or graph.program.is_for_training:
             return None
         off = {"train": False} if node.op is Op.DROPOUT else {"dropout_p": 0.0}
         message = f"dropout is active, with p={chance}"

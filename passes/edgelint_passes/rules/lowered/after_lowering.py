@@ -1,6 +1,7 @@
 """What the kernels of a .pte would cost once it is fixed and lowered again. Not itself a rule."""
 
 from edgelint_passes.analysis import pools, weights
+from edgelint_passes.analysis.delegates import work_on_weights
 from edgelint_passes.analysis.grouped_heads import copies_of_heads
 from edgelint_passes.ir import CONVERSIONS, FLOAT16, FLOAT32, RESHAPES, Node, Op
 from edgelint_passes.lowering import cost_model
@@ -23,6 +24,7 @@ class AfterLowering:
         removed = removed | {
             step for node in (*inner, *forecast.nodes) for step in copies_of_heads(node)
         }
+        removed.update(work_on_weights(self._graph.ir))
         total = sum(self._delegated(node) for node in inner if node not in removed) + speeds.call
         for node in forecast.nodes:
             if node.operator.is_kernel and node not in removed:

@@ -19,7 +19,7 @@ class OverBudget(Rule):
     With these, a change that breaks delegation fails its pull request. All but the file's size hold
     for each method. A limit with a plus is a growth, which counts only with `--since` and in
     `edgelint diff`. Before lowering they hold for the forecast: with no target, that of `xnnpack`.
-    `arena-size` includes the scratch memory that a delegate's blob asks for, as Vela's does.
+    `arena-size` includes the scratch and the state that a delegate's blob asks for, as Vela's does.
     `sqnr` is a lower limit in dB for each output of a quantized .pt2, and needs `--lower`.
     """
 
@@ -68,5 +68,6 @@ def uses(graph: Context) -> tuple[int | None, int | None, int, int]:
     """What the program uses of each budget, in the order of the fields of `Budgets`."""
     program, forecast = graph.program, graph.forecast
     memory = forecast.arena_bytes + (forecast.delegate_scratch_bytes or 0)
+    memory += forecast.delegate_persistent_bytes or 0
     size = graph.model.total_bytes if program.is_lowered else forecast.file_bytes
     return size, memory, len(forecast.delegates), forecast.cpu_operators.total()

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from edgelint_passes.analysis.constants import bytes_freed_by, needed_by
+from edgelint_passes.analysis.delegates import work_on_weights
 from edgelint_passes.analysis.foldable import MAX_BYTES, foldable_values, is_a_broadcast
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.editing.edits import Precompute
@@ -11,6 +12,7 @@ from edgelint_passes.targets.costs import note
 
 _NANOSECONDS_A_BYTE = 0.5  # what a stored byte has to save on each call
 _ROOM, _LEAST_ROOM = 0.015, 2**16  # for constants: a share of the weights, or this many bytes
+_PARTLY = "partly delegated"
 _WORTH_ANY_ROOM = 0.1  # of the time
 
 
@@ -56,9 +58,22 @@ class ConstantComputation(Rule):
             # A large one must not hide in a group behind a small mask.
             topic = "large" if value.type.nbytes > MAX_BYTES else ""
             yield self.match(node, message, graded(edits) if edits else None, topic=topic)
+        if graph.program.pte and graph.forecast.delegates and graph.forecast.nanoseconds:
+            yield from self._behind_a_delegate(graph, graph.forecast.nanoseconds)
+
+    def _behind_a_delegate(self, graph: Context, total: float) -> Iterator[Match]:
+        """A delegate call has other inputs too, so what follows it cannot be stored in place."""
+        work = (node for node in work_on_weights(graph.ir) if node.outputs)
+        hidden = [n for n in work if not n.delegate_call and n.output not in graph.constants]
+        if graph.forecast.cpu_time_of(hidden) >= _WORTH_ANY_ROOM * total:
+            hidden.sort(key=graph.forecast.kernel_time, reverse=True)
+            message = "computes the same tensors on every call, partly inside a delegate"
+            yield self.match(hidden, message, topic=_PARTLY)._replace(needs_lowering=True)
 
     def time_lost(self, match: Match, graph: Context) -> float:
         """The time of the work behind the result. Shared work counts for the first result only."""
+        if match.topic == _PARTLY:
+            return graph.forecast.cpu_time_of(match.nodes)
         work, counted = list(match.nodes), graph.memory(_Counted)
         for node in work:
             for source in filter(None, (value.producer for value in needed_by(node))):

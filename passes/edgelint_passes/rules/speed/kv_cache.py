@@ -96,7 +96,9 @@ def _message(write: Node) -> str:
 
 
 def _may_fuse(graph: Context) -> bool:
-    is_linked = "llm" in graph.options.runtime.libraries and graph.target.runs_on_the_host
+    runtime = graph.options.runtime
+    is_linked = "llm" in runtime.libraries and graph.target.runs_on_the_host
+    is_linked &= runtime.has_kernel("llama::custom_sdpa.out", "llm") is not False
     return is_linked and graph.dialect is Dialect.ATEN and graph.is_outermost
 
 

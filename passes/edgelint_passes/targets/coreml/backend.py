@@ -16,6 +16,10 @@ _INPUT_DTYPES = (BOOL, INT16, INT32, INT64, FLOAT32, FLOAT64)  # for the default
 _MAX_RANK = 5
 _ALWAYS_DECOMPOSED = ("tril", "triu", "repeat_interleave")
 _MERGED = (Op.VIEW, Op.PERMUTE, Op.CLONE)  # coremltools lowers the rank of a chain of these
+_ONLY_FLOATS = """
+    acos asin atan atanh ceil cos cosh erf exp expm1 floor log10 log2 reciprocal round rsqrt sigmoid
+    sin sinh sqrt tan tanh convolution max_pool avg_pool2d hardtanh relu6 pixel_shuffle
+    """.split()  # noqa: SIM905
 _NEWER_TARGET = "or lower with a later minimum_deployment_target"
 
 
@@ -110,6 +114,54 @@ def computed_weights(node: Node) -> Failure | None:
 def relu_of_integers(node: Node) -> Failure | None:
     failure = crash(f"Core ML has no relu of {node.output.dtype}", "write it as x.clamp(min=0)")
     return None if node.output.dtype.is_float else failure
+
+
+@fault(*_ONLY_FLOATS)
+def of_integers(node: Node) -> Failure | None:
+    """coremltools passes integers on to an operator of Core ML that has only floats."""
+    failure = crash(
+        f"Core ML has no {node.operator.title} of {node.input.dtype}", "cast with .float() first"
+    )
+    return failure if node.input.dtype.is_discrete else None
+
+
+@fault(Op.MATMUL)
+def product_of_vectors(node: Node) -> Failure | None:
+    failure = crash("Core ML's matmul takes no two vectors", "call torch.dot")
+    return None if node.output.shape else failure
+
+
+@fault(Op.CONVOLUTION, Op.MAX_POOL)
+def without_a_batch(node: Node) -> Failure | None:
+    is_a_layer = node.op is Op.CONVOLUTION
+    rank = len(node.args["weight"].shape) if is_a_layer else len(node.args["kernel_size"]) + 2
+    failure = crash(f"Core ML's {node.operator.title} needs a batch", "call it on x[None]")
+    return failure if len(node.input.shape) < rank else None
+
+
+@fault(Op.CONVOLUTION)
+def output_padding(node: Node) -> Failure | None:
+    """coremltools makes it by cropping less, and only in one or two dimensions."""
+    if not any(node.args.get("output_padding") or ()):
+        return None
+    if any(node.args["padding"]) and len(node.args["weight"].shape) < 5:
+        return None
+    reason = "Core ML takes an output_padding only beside a padding, and in 1-D or 2-D"
+    return crash(reason, "pad the input, and slice the result")
+
+
+@fault(Op.PAD)
+def circular_pad(node: Node) -> Failure | None:
+    failure = crash("Core ML has no circular padding", "concatenate slices of the other ends")
+    return failure if node.args.get("mode") == "circular" else None
+
+
+@fault(Op.MAX_POOL)
+def pool_without_a_stride(node: Node) -> Failure | None:
+    """Export leaves out the arguments that are at their default, and coremltools counts them."""
+    has_more = any(node.args["padding"]) or node.args["ceil_mode"]
+    failure = crash("coremltools needs the stride of a max-pool", "pass the stride")
+    return None if node.args["stride"] or has_more else failure
 
 
 @fault("topk")

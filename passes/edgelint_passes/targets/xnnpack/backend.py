@@ -121,6 +121,9 @@ class XnnpackBackend(Backend):
                 near = (*match.nodes, operator, *(value.producer for value in operator.inputs))
                 yield [neighbour for neighbour in near if neighbour and neighbour not in refusals]
 
+    def limit_on_a_size(self, node: Node) -> Failure | None:
+        return faults.cut_batch(node) if node.op is Op.CONVOLUTION else None
+
     def faults_among_neighbours(self, calls: Mapping[Node, int]) -> Iterator[tuple[Node, Failure]]:
         for node in calls:
             checks = _AMONG_NEIGHBOURS.get(node.op, [])

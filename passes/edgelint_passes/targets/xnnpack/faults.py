@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from edgelint_passes.analysis import pools, weights
-from edgelint_passes.ir import Node, Op
+from edgelint_passes.ir import FLOAT32, Node, Op, sizes
 from edgelint_passes.lowering.conditions import Faults
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, crash
 from edgelint_passes.lowering.releases import Release
@@ -12,7 +12,7 @@ from edgelint_passes.targets.xnnpack import supports
 from edgelint_passes.targets.xnnpack.softmax import channels_last_origin
 
 fault = Faults()
-_GROUP = 32
+_GROUP, _CUT_BATCH = 32, 15
 IN_GROUPS = "quantize with Int8DynamicActivationIntxWeightConfig(torch.int4, PerGroup(32))"
 
 
@@ -245,3 +245,20 @@ _MIXED = _later(
     "XNNPACK mixes layouts in the arithmetic ahead of a dynamically quantized convolution",
     "quantize the convolutions statically, or only the Linear layers dynamically",
 )
+
+
+def cut_batch(node: Node) -> Failure | None:
+    """The backend's passes ask torch which convolution to use, and that guards on a batch of 16."""
+    batch, steps = node.input.shape[0], (*node.args["stride"], *node.args["dilation"])
+    is_asked = node.input.dtype is FLOAT32 and set(steps) == {1}
+    if not (is_asked and sizes.example(batch) <= _CUT_BATCH < sizes.bounds(batch)[1]):
+        return None
+    reason = f"lowering a convolution for XNNPACK cuts its dynamic batch to {_CUT_BATCH}"
+    advice = f"export with a sample batch of {_CUT_BATCH + 1} or more"
+    return Failure(Outcome.FAILS_TO_RUN, Cause.DYNAMIC_SIZE, reason, advice)
+
+
+@fault(Op.CONVOLUTION)
+def batch_of_fifteen(node: Node) -> Failure | None:
+    """From a smaller sample the batch can still grow, and `unsupported-dynamic-size` only warns."""
+    return cut_batch(node) if sizes.example(node.input.shape[0]) == _CUT_BATCH else None
