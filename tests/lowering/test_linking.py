@@ -8,9 +8,11 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import executorch.codegen
 import pytest
 import torch
 import torch.nn.functional as F
+import torchgen
 import yaml
 from executorch.codegen.tools.gen_oplist import gen_oplist
 from executorch.codegen.tools.gen_selected_op_variants import write_selected_op_variants
@@ -233,16 +235,15 @@ def test_executorchs_generator_takes_what_needs_writes():
     write_selected_op_variants("selected.yaml", ".")
     assert "ScalarType::Half" in Path("selected_op_variants.h").read_text()
 
-    import executorch.codegen
-    import torchgen
-
     root, native = (
         Path(executorch.codegen.__path__[0]),
         Path(torchgen.__path__[0], "packaged/ATen/native"),
     )
-    Path("source/templates").mkdir(parents=True)
+    Path("source/templates").mkdir(parents=True)  # the wheel has the generator without them
+    Path("source/templates/RegisterCodegenUnboxedKernels.cpp").write_text("${unboxed_kernels}")
     options = {
-        "source-path": root,
+        "source-path": "source",
+        "generate": "sources",
         "install-dir": "generated",
         "tags-path": native / "tags.yaml",
         "aten-yaml-path": native / "native_functions.yaml",
@@ -256,14 +257,14 @@ def test_executorchs_generator_takes_what_needs_writes():
 
 
 def test_no_fix_comes_to_need_a_kernel_that_the_app_lacks():
-    path = saved(lambda x: x**3, noise(64, 64))
-    options = (*FIX, "--rounding-fixes", "--target", "portable")
-    edgelint(
-        "needs", path, "--target", "portable", "--output-format", "yaml", "-o", "selected.yaml"
-    )
-    assert report(path, *options, "--runtime", "selected.yaml")["models"][0]["fixed"] == {}
-    assert report(path, *options)["models"][0]["fixed"] == {"slow-operator": 1}
-    assert errors(path, "--target", "portable", "--runtime", "selected.yaml")
+    path = saved(lambda x: F.scaled_dot_product_attention(x, x, x), noise(1, 2, 64, 16))
+    portable, runtime = ("--target", "portable"), ("--runtime", "selected.yaml")
+    edgelint("needs", path, *portable, "--output-format", "yaml", "-o", "selected.yaml")
+    free = shutil.copyfile(path, "free.pt2")
+    report(free, *FIX, "--rounding-fixes", *portable)
+    assert errors(free, *portable, *runtime)
+    report(path, *FIX, "--rounding-fixes", *portable, *runtime)
+    assert not errors(path, *portable, *runtime)
 
 
 def test_xnnpacks_own_memory_is_reported_beside_the_arena():

@@ -1,6 +1,7 @@
 """Branches, state and dynamic sizes that ExecuTorch gets wrong, held against its runtime."""
 
 import shutil
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -86,7 +87,13 @@ def test_a_later_branch_overwrites_a_result(name):
 
 @pytest.mark.slow
 def test_a_later_branch_overwrites_a_result_beside_a_delegate():
-    assert_predicted_and_fixed(export(two_gates, X), "overwritten-branch", "xnnpack")
+    program = export(two_gates, X)
+    write_stock_pte(program, "xnnpack")
+    for path in (save(program, "original.pt2"), "stock.pte"):
+        assert errors_in(path, "xnnpack") == ["overwritten-branch"]
+    assert in_a_fork(assert_right, "stock.pte", CALLS[:2])
+    report("stock.pte", *FIX)
+    assert_right("stock.pte", CALLS[:2])  # XNNPACK's exp rounds, and a large sine shows that
 
 
 def test_a_plan_that_was_wrong_is_not_called_verified(shared_worker):
@@ -123,8 +130,7 @@ def test_one_buffer_is_copied_into_another(name, order, target):
     function, *fails = COPIES[name]
     names = ("older", "newer") if order else ("newer", "older")
     model = Function(function, **{name: torch.zeros(8) for name in names})
-    is_delegated = name == "a view" and target == "xnnpack"
-    rule = "refused-arguments" if fails[order] and not is_delegated else None
+    rule = "refused-arguments" if fails[order] else None
     assert_predicted_and_fixed(export(model, X), rule, target)
 
 
@@ -160,7 +166,8 @@ def test_xnnpack_cuts_the_batch_of_a_convolution(batch, stride, severity):
 @pytest.mark.parametrize(("dim", "fails"), [(1, True), (0, False)])
 def test_a_recurrent_layer_keeps_its_batch_and_not_its_length(dim, fails):
     model = Function(lambda m, x: m.lstm(x)[0], lstm=nn.LSTM(4, 6, batch_first=True))
-    with _patches.register_lstm_while_loop_decomposition():
+    # Without torch's patch, export itself fixes the length.
+    with _patches.register_lstm_while_loop_decomposition() if fails else nullcontext():
         shapes = ({dim: Dim.AUTO(min=2, max=32)},)
         program = torch.export.export(model, (noise(2, 5, 4),), dynamic_shapes=(shapes,))
     assert errors_in(save(program), "portable") == ["unsupported-dynamic-size"] * fails

@@ -3,7 +3,7 @@ import math
 from edgelint.findings.corrections import LoweringResult, corrected
 from edgelint.results import Attempt
 from edgelint_passes.analysis.signatures import signatures_in
-from edgelint_passes.engine.walk import Located
+from edgelint_passes.engine.walk import Engine, Located
 from edgelint_passes.ir import Medium
 from edgelint_passes.ir.model import EXIR_SAVE, TORCH_SAVE
 from edgelint_passes.ir.pte_method import PteMethod
@@ -11,6 +11,9 @@ from edgelint_passes.lowering.builds import Build, Kind
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Runtime
+from edgelint_passes.rules.catalogue import RULES
+from edgelint_passes.rules.options import Options
+from edgelint_passes.targets.catalogue import TARGETS
 from textual import (
     ROUNDING,
     SAFE,
@@ -440,27 +443,41 @@ test_changed_signature = cases(
 )
 
 
-def gate(name):
-    return f"""
-    %{name}: float32[4] = higher_order.cond(%on, graph {name}_if, graph {name}_else, [%x])
-      graph {name}_if
-        input %a: float32[4]
-        %b: float32[4] = aten.sin.default(%a)
-        return %b
-      graph {name}_else
-        input %a: float32[4]
-        %b: float32[4] = aten.cos.default(%a)
-        return %b"""
-
-
-GATES = f"""
+GATES = """
     input %on: bool[]
-    input %x: float32[4]{gate("first")}{gate("second")}
-    %y: float32[4] = aten.add.Tensor(%first, %second)
+    input %x: float32[4]
+    %first: float32[4] = higher_order.cond(%on, None, None, [%x])
+    %second: float32[4] = higher_order.cond(%on, None, None, [%x])
+    %y: float32[4] = aten.add.Tensor({}, %second)
     return %y
 """
-test_overwritten_branch = cases(
-    "overwritten-branch",
-    both_needed=reports(GATES, "overwrites the result", grade=SAFE, target="portable"),
-    one_needed=is_silent(edited(GATES, ("(%first, ", "(%x, ")), target="portable"),
-)
+BRANCH = """
+    input %x: float32[4]
+    %y: float32[4] = aten.sin.default(%x)
+    return %y
+"""
+
+
+def overwritten(rule, operand):
+    """The notation has no branches, so they are put in afterwards."""
+    model = model_of(GATES.format(operand))
+    for node in list(model.programs[0].graph)[:2]:
+        for name in list(node.args)[1:3]:
+            node.bind(name, model_of(BRANCH).programs[0].graph)
+    engine = Engine(model, [RULES[rule]], Options(TARGETS["portable"]))
+    found = [located.match.nodes[0].name for located in engine.analyse()]
+    assert not engine.faults
+    return found
+
+
+@firing
+def both_are_needed(rule):
+    assert overwritten(rule, "%first") == ["first"]
+
+
+@near_miss
+def one_is_needed(rule):
+    assert overwritten(rule, "%x") == []
+
+
+test_overwritten_branch = cases("overwritten-branch", both=both_are_needed, one=one_is_needed)

@@ -7,7 +7,7 @@ from edgelint_passes.ir import Op
 from edgelint_passes.ir.parser import parse_program
 from edgelint_passes.lowering import release_table
 from edgelint_passes.lowering.conditions import Faults, Supports
-from edgelint_passes.lowering.releases import RELEASES, Release
+from edgelint_passes.lowering.releases import RELEASES, RUNTIMES, Release
 
 V1_4, V1_6, V1_10, V2_0 = IN_ORDER = (Release(1, 4), Release(1, 6), Release(1, 10), Release(2, 0))
 TABLE = """\
@@ -46,9 +46,9 @@ def test_what_is_no_version_is_refused(version):
 
 
 def test_only_a_known_release_can_be_named():
-    assert tuple(release_named(f"{release}.1") for release in RELEASES) == RELEASES
-    for version in ("1.1", "1.3", "1.400", "99.0"):
-        with pytest.raises(ValueError, match=f"choose from {RELEASES[0]}, .*{RELEASES[-1]}$"):
+    assert tuple(release_named(f"{release}.1") for release in RUNTIMES) == RUNTIMES
+    for version in ("0.3", "0.8", "1.400", "99.0"):
+        with pytest.raises(ValueError, match=f"choose from {RUNTIMES[0]}, .*{RELEASES[-1]}$"):
             release_named(version)
 
 

@@ -132,7 +132,7 @@ def size_that_the_runtime_cannot_compute(node: Node) -> Failure:
     return Failure(Outcome.FAILS_TO_LOWER, Cause.DYNAMIC_SIZE, reason, advice)
 
 
-@fault("scalar_mod", reads_neighbours=True)
+@fault("scalar_mod", "?executorch_prim.mod.Scalar", reads_neighbours=True)
 def negative_remainder(node: Node) -> Failure | None:
     """The runtime takes C's remainder, which has the dividend's sign, and Python the divisor's."""
     dividend = next(iter(node.args.values()))

@@ -67,7 +67,7 @@ def power_of_a_size(node: Node, build: Builder) -> Result:
 def remainder_by_dividing(node: Node, build: Builder) -> Result:
     require(node.operator.name == "scalar_mod" and not node.output.must_stay)
     dividend, divisor = node.args.values()
-    require(type(divisor) is int and divisor > 0)
+    require(type(divisor) is int and divisor > 0 and dividend.size)
     result = build.size_modulo(dividend, divisor)
     return [*build.insert(node), Redirect(node.output, result), Remove(node)]
 

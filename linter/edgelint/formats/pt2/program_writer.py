@@ -132,6 +132,8 @@ class _Writer:
         present = [i for i, name in enumerate(names) if name in entries or name in node.changed]
         last_positional = max((i for i in present if i < node.operator.positional), default=-1)
         style = (node.raw["inputs"] or [{"name": "self"}])[0]
+        # An operator with branches has no names for its arguments, in any file.
+        is_named = style["name"] or any("as_graph" in entry["arg"] for entry in node.raw["inputs"])
         inputs: list[Json] = []
         for index, name in enumerate(names):
             # A loader places positional arguments by counting, so none before them may be missing.
@@ -141,7 +143,7 @@ class _Writer:
             if name in entries:
                 inputs.append(self._changed(node, name, entries[name]))
             elif name in node.changed or is_gap:
-                entry = {"name": name if style["name"] or not is_positional else ""}
+                entry = {"name": name if is_named or not is_positional else ""}
                 passed_as = _POSITIONAL if is_positional else _KEYWORD
                 kind = {"kind": passed_as} if "kind" in style else {}
                 argument = self._argument(node.args[name], {}, node.operator.kinds[name])

@@ -7,6 +7,7 @@ from edgelint_passes.rules.rule import Context, Fix, FixKind, Impact, Match, Rul
 from edgelint_passes.targets.costs import error
 
 _MESSAGE = "a later branch or loop overwrites the result of a cond, while that is still needed"
+_AFTERWARDS = "run edgelint --fix on the .pte, or compute both branches and use torch.where"
 
 
 class OverwrittenBranch(Rule):
@@ -18,8 +19,9 @@ class OverwrittenBranch(Rule):
 
     ExecuTorch plans all branches in the same memory, and does not copy a result out of it.
 
-    The fix of a .pt2 adds that copy. The fix of a .pte plans the memory again, and is the only one
-    that may make an arena larger. It is not verified, since the original gives wrong results.
+    The fix of a .pt2 adds that copy, where nothing is delegated. The fix of a .pte plans the memory
+    again, and is the only one that may make an arena larger. It is not verified, since the
+    original gives wrong results.
     """
 
     name = "overwritten-branch"
@@ -50,7 +52,10 @@ class OverwrittenBranch(Rule):
         for lowered in forecast.graph.with_subgraphs():
             for call, place in overwritten_results(lowered, forecast.runtime.recipe):
                 if (node := forecast.origin_of(call)) in here:
-                    yield self.match(node, _MESSAGE, _copy(node, node.outputs[place], graph))
+                    # A partitioner may move the copy behind the later branch.
+                    fix = None if forecast.delegates else _copy(node, node.outputs[place], graph)
+                    advice = _AFTERWARDS if forecast.delegates else None
+                    yield self.match(node, _MESSAGE, fix, advice=advice)
 
 
 def _copy(cond: Node, result: Value, graph: Context) -> Fix | None:
