@@ -60,7 +60,6 @@ def two_gates(x):
 
 GATES = {
     "two": (two_gates, True),
-    "through a view": (lambda x: gate(x, x * 2).view(2, 4) + gate(-x, x.exp()).view(2, 4), True),
     "both returned": (lambda x: (gate(x, x * 2), gate(-x, x.exp())), True),
     "before a map": (
         lambda x: gate(x, x * 2) + torch._higher_order_ops.map(torch.erf, x[None])[0],
@@ -83,6 +82,23 @@ def test_a_later_branch_overwrites_a_result(name):
     assert ("overwritten-branch" in model["fixed"]) == fails
     assert errors_in("stock.pte", "portable") == []
     assert_right("stock.pte", CALLS)
+
+
+VIEWS = {
+    "one cond": (lambda x: gate(x, x * 2).view(2, 4).exp(), True),
+    "two": (lambda x: gate(x, x * 2).view(2, 4) + gate(-x, x.exp()).view(2, 4), True),
+    "returned": (lambda x: gate(x, x * 2).view(2, 4), False),
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_of_a_branchs_result(name):
+    function, fails = VIEWS[name]
+    program = export(function, X)
+    assert_predicted_and_fixed(program, "overwritten-branch" if fails else None)
+    write_stock_pte(program)
+    assert report("stock.pte", *FIX)["errors"] == []
+    assert errors_in("stock.pte", "portable") == ["overwritten-branch"] * fails
 
 
 @pytest.mark.slow

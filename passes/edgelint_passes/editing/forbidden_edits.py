@@ -47,7 +47,10 @@ def _removes_a_needed_copy(edit: Edit, graph: AnalysedGraph) -> bool:
         return False
     old, new = edit
     if new.producer and new.producer.subgraphs:
-        return any(node.subgraphs and node.position > new.producer.position for node in graph.ir)
+        later = (node for node in graph.ir if node.position > new.producer.position)
+        # Any other operator may be lowered to a view, which misses the branch's memory.
+        is_viewed = any("pointwise" not in reader.operator.flags for reader in old.readers)
+        return is_viewed or any(node.subgraphs for node in later)
     is_stored = any(_is_copied_by(user, old) for user in old.users)
     while is_stored and new.producer and new.producer.operator.aliases and new.producer.inputs:
         new = new.producer.inputs[0]

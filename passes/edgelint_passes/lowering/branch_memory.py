@@ -24,8 +24,13 @@ def overwritten_results(graph: Graph, recipe: Recipe) -> Iterator[tuple[Node, in
         for body in node.subgraphs
     }
     order = {node: place for place, node in enumerate([*graph, graph.output] if plans else ())}
-    for index, node in enumerate(with_branches[:-1]):
+    for index, node in enumerate(with_branches):
         for place, result in enumerate(node.outputs if node.operator.full_name == COND else ()):
+            if has_elided_view(result):
+                yield node, place
+                continue
+            if node is with_branches[-1]:
+                continue
             returned = (plans[body].place_of(body.outputs[place]) for body in node.subgraphs)
             held, forms = list(filter(None, returned)), _with_its_views(result)
             last_use = max((order[user] for form in forms for user in form.users), default=0)
@@ -41,6 +46,11 @@ def overwritten_results(graph: Graph, recipe: Recipe) -> Iterator[tuple[Node, in
                 for body in other.subgraphs
             ):
                 yield node, place
+
+
+def has_elided_view(result: Value) -> bool:
+    """Such a view has the place that was planned for the result, and not the branch's."""
+    return any(user.op is Op.ELIDED_VIEW for user in result.users)
 
 
 def _with_its_views(value: Value) -> list[Value]:

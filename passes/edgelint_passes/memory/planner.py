@@ -74,12 +74,15 @@ class _Planner:
         self._lifetimes = lifetimes_in(accesses)
         self._apart: dict[int, set[int]] = {}
         outputs = accesses.by_output
+        # Such as the result of a cond, which has a place and only ever points into a branch.
+        never_alive = frozenset(n for n, life in enumerate(self._lifetimes) if not any(life.spans))
         for position, blocks in enumerate(accesses.by_input):
             for block in blocks:
                 if (position, None) not in allowed:
                     self._lifetimes[block] = Lifetime([0], [range(len(accesses.steps))])
-                    continue
-                apart = (held for n, held in enumerate(outputs) if (position, n) not in allowed)
+                    apart = [never_alive - {block}]
+                else:
+                    apart = [held for n, held in enumerate(outputs) if (position, n) not in allowed]
                 for other in set[int]().union(*apart):
                     self._apart.setdefault(block, set()).add(other)
                     self._apart.setdefault(other, set()).add(block)
