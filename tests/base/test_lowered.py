@@ -169,11 +169,13 @@ def test_keyword_spotting():
     assert len(only("noop-clone", path)["nodes"]) == 2
 
 
-@pytest.mark.parametrize(
-    "name", ["arduino-add.pte", "apple-add.pte", "linear-inline-constants.pte"]
-)
+@pytest.mark.parametrize("name", ["arduino-add.pte", "apple-add.pte"])
 def test_the_small_programs_are_clean(name):
     assert findings(third_party(name)) == []
+
+
+def test_an_old_program_has_inline_constants():
+    assert rules(third_party("linear-inline-constants.pte")) == {"inline-constants"}
 
 
 def test_stories_on_qnn():

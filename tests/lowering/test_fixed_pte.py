@@ -423,7 +423,7 @@ def test_an_old_file_gets_its_new_constant_among_the_tables():
     write_stock_pte(export(Function(lambda m, x: x + m.table.cumsum(0), table=X * 2), X))
     program = deserialize_pte_binary(Path("stock.pte").read_bytes()).program
     Path("stock.pte").write_bytes(_program_to_flatbuffer(program).data)
-    assert fixed_copy(ROUNDING) == {"constant-computation": 1}
+    assert fixed_copy(ROUNDING, "--ignore", "inline-constants") == {"constant-computation": 1}
     new = deserialize_pte_binary(Path("fixed.pte").read_bytes()).program
     _, stored = (buffer.storage for buffer in new.constant_buffer)
     torch.testing.assert_close(

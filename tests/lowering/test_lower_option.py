@@ -13,7 +13,7 @@ import edgelint as api
 from deployments import worker
 from edgelint.run.runner import Runner
 from edgelint_passes.forecast.forecast import Forecast
-from edgelint_passes.lowering import kernels
+from edgelint_passes.lowering import linking
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome
 from exports import Function, dynamic, noise, saved
 from helpers import edgelint, members, report, write_zip
@@ -100,7 +100,7 @@ def test_a_prediction_gets_executorchs_words_or_is_dropped(monkeypatch):
     assert (error["rule"], "ExecuTorch says" in error["message"]) == ("missing-kernel", True)
 
     wrong = Failure(Outcome.FAILS_TO_RUN, Cause.ARGUMENTS, "a mistake")
-    monkeypatch.setattr(kernels, "missing_kernel", lambda *_, **__: wrong)
+    monkeypatch.setattr(linking, "missing_kernel", lambda *_, **__: wrong)
     path = saved(torch.sin, ROWS)
     assert [finding.rule for finding in api.check(path, target="portable")] == ["refused-arguments"]
     assert "refused-arguments" not in [

@@ -314,7 +314,8 @@ def test_weights_of_two_dtypes_with_the_same_bytes_stay_apart(shared_worker):
     programs = torch.export.pt2_archive._package.load_pt2("model.pt2").exported_programs
     found = {name: p.module()(torch.tensor([1])).dtype for name, p in programs.items()}
     assert found == {"floats": torch.float32, "integers": torch.int32}
-    assert sum("/weight_" in name for name in zipfile.ZipFile("model.pt2").namelist()) == 2
+    members = zipfile.ZipFile("model.pt2").infolist()
+    assert sum(member.file_size == 4 * 2**13 for member in members) == 2
 
 
 def tied():

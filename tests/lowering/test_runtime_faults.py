@@ -174,7 +174,9 @@ def test_xnnpack_cuts_the_batch_of_a_convolution(batch, stride, severity):
     program = export(nn.Conv2d(2, 2, 3, stride), noise(batch, 2, 6, 6), dynamic_shapes=shapes)
     found = findings(save(program), "--target", "xnnpack", "--select", "unsupported-dynamic-size")
     assert [finding["severity"] for finding in found] == [severity] * bool(severity)
-    write_stock_pte(program, "xnnpack")
+    # Torch's default. Without oneDNN, the batch of a strided convolution is cut too.
+    with torch.backends.mkldnn.flags(enabled=True, allow_tf32=None):
+        write_stock_pte(program, "xnnpack")
     (plan,) = plans_of("stock.pte")
     assert plan.values[plan.inputs[0]].val.sizes[0] == (15 if severity else 64)
 

@@ -183,6 +183,8 @@ def test_every_rule_with_a_fix_has_a_rewrite_here():
     apart = {"duplicate-weight", "unused-weight"}
     # These need state, a quantizer or a mode of their own: see test_decoders.py, test_rewrites.py.
     apart |= {"kv-cache", "unfused-activation", "training-mode", "unsupported-dynamic-size"}
+    # These need an app or a branch: see test_linking.py, test_runtime_faults.py.
+    apart |= {"inline-constants", "missing-backend", "old-runtime", "overwritten-branch"}
     apart |= {"quantizer-failure"}  # and this a setting: see test_noise.py
     assert with_a_fix - apart == {rewrite.rule for rewrite in REWRITES.values() if rewrite.is_fixed}
 

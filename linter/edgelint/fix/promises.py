@@ -30,7 +30,8 @@ def broken_promise(old: Model, new: Model) -> str | None:
         for side, *ports in sides:
             for place, (was, now) in enumerate(zip_longest(*ports, fillvalue="absent")):
                 if isinstance(was, Port) and isinstance(now, Port) and side == "output":
-                    now = now._replace(shape=was.shape)  # the runs compare its shapes
+                    # Which of its sizes vary, the runs compare.
+                    now = now._replace(shape=was.shape) if now.bounds == was.bounds else now
                 if was != now:
                     return f"{side} {place} of {before.name} would go from {was} to {now}"
         if lost := sorted(_named_state(before) - _named_state(after)):

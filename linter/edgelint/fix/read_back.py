@@ -107,6 +107,8 @@ def _compare_values(
     assert isinstance(wanted.weights, PteWeights) and isinstance(actual.weights, PteWeights)
     assert actual.pte
     slots: dict[Value, int | None] = {}
+    is_alike = len(wanted.delegate_weights) == len(actual.delegate_weights)
+    _expect(is_alike, "a blob depends on bytes outside it")
     weights = zip(wanted.delegate_weights, actual.delegate_weights, strict=True)
     for value, reread in [*pairs, *weights]:
         _expect(_described(value) == _described(reread), f"{value.name} has another type")

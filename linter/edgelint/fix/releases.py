@@ -44,8 +44,8 @@ def failures_by_release(check: Check, is_the_original: bool = False) -> Failures
         for program, graph in engine.graphs.items():
             if not (is_the_original or program.is_edited):
                 continue
-            for failure in (problem.failure for problem in graph.forecast.problems):
-                if failure.is_of_the_app and graph.has_own_forecast:
+            for problem in graph.forecast.problems if graph.has_own_forecast else ():
+                if (failure := problem.failure).is_of_the_app:
                     lack = target.name, program.name, None, failure.outcome, failure.reason
                     failures[ExpectedFailure(*lack)] = 1
             for release in graph.options.runtime.other_releases:

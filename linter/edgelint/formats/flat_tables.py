@@ -5,7 +5,8 @@ its place in the schema, in which a union takes two places.
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from flatbuffers import number_types, table
@@ -33,6 +34,7 @@ class Source:
     def __init__(self, buffer: Any) -> None:
         self.buffer = buffer
         self.origin = 0  # alignment is counted from here, for a file inside another
+        self.end = len(buffer)
         self._remaining = min(limits.PTE_ITEMS, 4096 + len(buffer))
 
     def spend(self, items: int) -> None:
@@ -41,6 +43,15 @@ class Source:
             limit = limits.PTE_ITEMS
             raise ModelError(f"it lists more items than its size allows, or than {limit:,}")
 
+    @contextmanager
+    def up_to(self, end: int) -> Iterator[None]:
+        """Refuses what lies further on, as a blob may be moved away from its neighbours."""
+        whole, self.end = self.end, min(end, self.end)
+        try:
+            yield
+        finally:
+            self.end = whole
+
     def root(self, kind: type[Kind], start: int = 0) -> Kind:
         return kind(self, table.Table(self.buffer, start).Indirect(start))
 
@@ -48,6 +59,8 @@ class Source:
 class Table:
     def __init__(self, source: Source, position: int) -> None:
         source.spend(1)
+        if position >= source.end:
+            raise ValueError("a table lies past the end of the file")
         self.source, self.raw = source, table.Table(source.buffer, position)
 
 
@@ -136,6 +149,6 @@ def vector_span(owner: Table, offset: int, item_bytes: int = 1) -> Span:
     if not offset:
         return 0, 0
     start, count = owner.raw.Vector(offset), owner.raw.VectorLen(offset)
-    if start + count * item_bytes > len(owner.source.buffer):
+    if start + count * item_bytes > owner.source.end:
         raise ValueError("a list runs past the end of the file")
     return start, count

@@ -143,7 +143,8 @@ class _Contents:
         if backend in ethos_u.BACKENDS:
             return ethos_u.describe(backend, self._source, start, size), []
         if backend == xnnpack.BACKEND:
-            return xnnpack.describe(self._source, start, bounds)
+            with self._source.up_to(start + size):
+                return xnnpack.describe(self._source, start, bounds)
         parts = [("Program.named_data", f"the named data of {backend[:80]}")]
         return Delegate(
             backend, format_parts=parts if self._named and not self._has_xnnpack else []
