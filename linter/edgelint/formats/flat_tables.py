@@ -59,8 +59,6 @@ class Source:
 class Table:
     def __init__(self, source: Source, position: int) -> None:
         source.spend(1)
-        if position >= source.end:
-            raise ValueError("a table lies past the end of the file")
         self.source, self.raw = source, table.Table(source.buffer, position)
 
 
@@ -138,6 +136,8 @@ def union(slot: int, *members: type[Table]) -> Field[Table]:
 
 def _offset(owner: Table, slot: int) -> int:
     offset: int = owner.raw.Offset(4 + 2 * slot)
+    if owner.raw.Pos + offset >= owner.source.end:
+        raise ValueError("a table runs past the end of the file")
     return offset
 
 
