@@ -22,6 +22,7 @@ DOUBLE, BOOL = number_types.Float64Flags, number_types.BoolFlags
 # What the library raises when an offset points outside the buffer.
 CORRUPTION = (struct.error, IndexError, TypeError, ValueError, OverflowError)
 _OFFSET_BYTES, _MAX_STRING = 4, 2**16
+_TO_THE_VTABLE = struct.Struct("<i")
 
 Span = tuple[int, int]  # where a vector starts, and how many items it has
 T = TypeVar("T")
@@ -34,7 +35,7 @@ class Source:
     def __init__(self, buffer: Any) -> None:
         self.buffer = buffer
         self.origin = 0  # alignment is counted from here, for a file inside another
-        self.end = len(buffer)
+        self.start, self.end = 0, len(buffer)
         self._remaining = min(limits.PTE_ITEMS, 4096 + len(buffer))
 
     def spend(self, items: int) -> None:
@@ -44,13 +45,13 @@ class Source:
             raise ModelError(f"it lists more items than its size allows, or than {limit:,}")
 
     @contextmanager
-    def up_to(self, end: int) -> Iterator[None]:
-        """Refuses what lies further on, as a blob may be moved away from its neighbours."""
-        whole, self.end = self.end, min(end, self.end)
+    def within(self, start: int, end: int) -> Iterator[None]:
+        """Refuses what lies elsewhere, as a blob may be moved away from its neighbours."""
+        whole, self.start, self.end = (self.start, self.end), start, min(end, self.end)
         try:
             yield
         finally:
-            self.end = whole
+            self.start, self.end = whole
 
     def root(self, kind: type[Kind], start: int = 0) -> Kind:
         return kind(self, table.Table(self.buffer, start).Indirect(start))
@@ -59,6 +60,9 @@ class Source:
 class Table:
     def __init__(self, source: Source, position: int) -> None:
         source.spend(1)
+        vtable = position - _TO_THE_VTABLE.unpack_from(source.buffer, position)[0]
+        if not source.start <= vtable < source.end:
+            raise ValueError("a table points outside the file")
         self.source, self.raw = source, table.Table(source.buffer, position)
 
 

@@ -143,7 +143,7 @@ class _Contents:
         if backend in ethos_u.BACKENDS:
             return ethos_u.describe(backend, self._source, start, size), []
         if backend == xnnpack.BACKEND:
-            with self._source.up_to(start + size):
+            with self._source.within(start, start + size):
                 return xnnpack.describe(self._source, start, bounds)
         parts = [("Program.named_data", f"the named data of {backend[:80]}")]
         return Delegate(
