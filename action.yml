@@ -26,8 +26,11 @@ inputs:
   lower:
     description: Install torch and ExecuTorch, and really lower, load and run each model
     default: "false"
+  profile:
+    description: Install torch and ExecuTorch, and measure each model's time. With since, also how far its outputs have moved
+    default: "false"
   inputs:
-    description: An .npz or safetensors file of real inputs, for lower and verify. By default, the configuration's
+    description: An .npz or safetensors file of real inputs, for lower, profile and verify. By default, the configuration's
     default: ""
   will-quantize:
     description: The float models will go through their target's quantizer. By default, as the configuration says
@@ -36,7 +39,7 @@ inputs:
     description: Install torch and ExecuTorch, and report on each model as to_edge would leave it. By default, as the configuration says
     default: ""
   torch:
-    description: The release of torch to install for verify, lower and as-edge. By default, the one that the release of ExecuTorch was made for
+    description: The release of torch to install for verify, lower, profile and as-edge. By default, the one that the release of ExecuTorch was made for
     default: ""
   since:
     description: A revision to compare with, which the action fetches, or auto for the pull request's base
@@ -113,6 +116,7 @@ runs:
         EDGELINT_RUNTIME: ${{ inputs.runtime }}
         EDGELINT_TORCH: ${{ inputs.torch }}
         EDGELINT_LOWER: ${{ inputs.lower }}
+        EDGELINT_PROFILE: ${{ inputs.profile }}
         EDGELINT_AS_EDGE: ${{ inputs.as-edge }}
         EDGELINT_FIX: ${{ inputs.fix }}
         EDGELINT_RELOWER: ${{ inputs.relower }}
@@ -155,6 +159,7 @@ runs:
         EDGELINT_RECIPE: ${{ inputs.recipe }}
         EDGELINT_KERNEL_LIBRARIES: ${{ inputs.kernel-libraries }}
         EDGELINT_LOWER: ${{ inputs.lower }}
+        EDGELINT_PROFILE: ${{ inputs.profile }}
         EDGELINT_INPUTS: ${{ inputs.inputs }}
         EDGELINT_WILL_QUANTIZE: ${{ inputs.will-quantize }}
         EDGELINT_AS_EDGE: ${{ inputs.as-edge }}

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from edgelint_passes.analysis.signatures import Signature
 from edgelint_passes.forecast.needs import Needs
+from edgelint_passes.forecast.profile import Profile
 from edgelint_passes.lowering import outcomes
-from edgelint_passes.rules.options import Fidelity
+from edgelint_passes.rules.options import Fidelity, SideBySide
 from edgelint_passes.targets.costs import Severity
 
 _NOTABLE_GAIN = 1.1
@@ -75,13 +76,14 @@ class Finding(Struct, frozen=True):
     fix: FixOffer | None
     fingerprint: str
     targets: tuple[str, ...] = ()
-    time_share: float | None = None  # estimated, from 0 to 1
+    time_share: float | None = None  # from 0 to 1
     amount: int = 0  # used to detect growth: `count`, or a measured figure such as bytes
     change: str | None = None  # since the compared revision: "new", "grown" or "unchanged"
     is_among_targets: bool = False  # the run has several targets, so reports print `targets`
     is_minor: bool = False  # a note that costs next to nothing
     is_about_size: bool = False  # such a warning sorts as if it took a tenth of the time
     is_a_figure: bool = False  # `amount` is a measured figure, and not `count`
+    is_measured: bool = False  # its `time_share`, which is otherwise an estimate
     recipe: Relowering | None = None  # also quoted at the end of `help`
 
     @property
@@ -109,6 +111,25 @@ class Timing(NamedTuple):
     milliseconds: float
 
 
+class Runnable(NamedTuple):
+    """A method of a .pte: the user's file, or one that lowering has just made."""
+
+    pte: str
+    method: str
+    samples: str | None = None  # a file of the program's sample inputs
+
+
+class NodeTime(NamedTuple):
+    """A node's part of a measured call."""
+
+    node: str
+    operator: str
+    backend: str | None  # None on the CPU
+    module: str
+    source: Source | None  # in this repository, or else as the model recorded it
+    share: float
+
+
 class Deployment(NamedTuple):
     """The forecast for one program on one target, or what lowering it showed."""
 
@@ -133,15 +154,17 @@ class Deployment(NamedTuple):
     timings: Sequence[Timing] = ()  # estimated, for the sample's shape and then for other sizes
     is_a_decoder: bool = False  # so one token is a step, and more are a prefill
     fidelity: Fidelity | None = None  # with --lower, of a quantized program
+    is_measured: bool = False  # its `milliseconds`
+    time_shares: Mapping[str, float] = {}  # by kernel and backend
+    timed_shapes: Sequence[Sequence[int]] = ()  # the inputs that times are for, if sizes may vary
+    profile: Profile | None = None
+    node_times: Sequence[NodeTime] = ()  # from the profile, the largest first
+    side_by_side: SideBySide | None = None
     nearest: "Deployment | None" = None  # another target's forecast, for when this one is unknown
 
     @property
     def shown(self) -> "Deployment":
         return self.nearest if self.nearest and self.outcome == "unknown" else self
-
-    @property
-    def is_measured(self) -> bool:
-        return self.basis == "lowered" and self.release is not None
 
 
 class Marks(NamedTuple):
@@ -259,6 +282,7 @@ class Outcome(Struct):
     project_notices: list[str] = []  # printed once for the whole run
     comparison: Comparison | None = None
     figures: dict[tuple[str, str], Sequence[int | None]] = {}  # budgeted
+    runnables: dict[tuple[str, str], Runnable] = {}  # by target and program, with --profile
     page_graphs: list[dict[str, Any]] = []  # for the page
     getters: list[str] = []  # the methods that only return constants
     diff: list[str] = []

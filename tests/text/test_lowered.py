@@ -1,6 +1,13 @@
 from edgelint_passes.ir import FLOAT32, INT8, Medium
 from edgelint_passes.ir.model import Port
-from edgelint_passes.rules.options import Budgets, Fidelity, Growth
+from edgelint_passes.rules.options import (
+    ANY_TARGET,
+    Budgets,
+    Fidelity,
+    Growth,
+    Measured,
+    SideBySide,
+)
 from textual import cases, edited, is_silent, reports
 
 ONE_CALL = """
@@ -81,7 +88,10 @@ test_missing_quant_params = cases(
 )
 
 EARLIER = {("generic", "forward"): [None, None, 1, None]}
-AT_20_DB = {"forward": Fidelity([20.0], [], "the samples", 0)}
+AT_20_DB = {(ANY_TARGET, "forward"): Measured(Fidelity([20.0], [], "the samples", 0))}
+MOVED = {
+    (ANY_TARGET, "forward"): Measured(side_by_side=SideBySide([40, 3, None], "", (1, 1), None))
+}
 
 test_over_budget = cases(
     "over-budget",
@@ -99,9 +109,14 @@ test_over_budget = cases(
         SPLIT, budgets=Budgets(delegate_calls=Growth(amount=1)), earlier=EARLIER
     ),
     nothing_to_compare=is_silent(SPLIT, budgets=Budgets(delegate_calls=Growth(0.5))),
-    noisy=reports(SPLIT, "20.0 dB", budgets=Budgets(sqnr=21), fidelity=AT_20_DB),
-    clean_enough=is_silent(SPLIT, budgets=Budgets(sqnr=20), fidelity=AT_20_DB),
-    no_budget=is_silent(SPLIT, fidelity=AT_20_DB),
+    noisy=reports(SPLIT, "20.0 dB", budgets=Budgets(sqnr=21), measured=AT_20_DB),
+    clean_enough=is_silent(SPLIT, budgets=Budgets(sqnr=20), measured=AT_20_DB),
+    no_budget=is_silent(SPLIT, measured=AT_20_DB),
+    moved=reports(
+        SPLIT, "output 1 of forward is 3.0 dB", budgets=Budgets(agreement=4), measured=MOVED
+    ),
+    moved_little=is_silent(SPLIT, budgets=Budgets(agreement=3), measured=MOVED),
+    retrained=is_silent(SPLIT, measured=MOVED),
     file_is_reported_once=reports(
         SPLIT + ONE_CALL, "file-size", budgets=Budgets(file_size=99), file={"file_bytes": 100}
     ),

@@ -1,6 +1,6 @@
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.lowering.runtime import Runtime
-from edgelint_passes.rules.options import Fidelity, LayerLoss
+from edgelint_passes.rules.options import ANY_TARGET, Fidelity, LayerLoss, Measured
 from edgelint_passes.rules.quantization.moved_scale import scales_in
 from textual import (
     ROUNDING,
@@ -251,14 +251,14 @@ test_moved_scale = cases(
 
 def measured(*decibels):
     layers = [LayerLoss("y", "dequantize", "", 30, 10), LayerLoss("z", "sigmoid", "", 11, 5)]
-    return {"forward": Fidelity(decibels, layers, "the samples", 0)}
+    return {(ANY_TARGET, "forward"): Measured(Fidelity(decibels, layers, "the samples", 0))}
 
 
 test_noisy_output = cases(
     "noisy-output",
-    names_the_worst_output=reports(SIGMOID, "output 1 is at 11.9 dB", fidelity=measured(30, 11.9)),
-    names_the_worst_layer=reports(SIGMOID, "this sigmoid", fidelity=measured(11.9)),
-    at_the_limit=is_silent(SIGMOID, fidelity=measured(30, 12)),
+    names_the_worst_output=reports(SIGMOID, "output 1 is at 11.9 dB", measured=measured(30, 11.9)),
+    names_the_worst_layer=reports(SIGMOID, "this sigmoid", measured=measured(11.9)),
+    at_the_limit=is_silent(SIGMOID, measured=measured(30, 12)),
     not_measured=is_silent(SIGMOID),
 )
 

@@ -1,5 +1,6 @@
 """`edgelint check`."""
 
+import os
 from typing import Any
 
 import click
@@ -29,9 +30,11 @@ from edgelint_passes.targets.costs import Severity
 @click.option(
     "--lower/--no-lower", default=None, help="Really lower, load and run each model. Needs torch."
 )
+@options.profile
 @click.option(
-    "--inputs", metavar="FILE", help="Real inputs, as .npz or safetensors, for --lower and --fix."
+    "--profile-from", metavar="FILE", help="Take a .pte's times from an ETDump that a device wrote."
 )
+@options.inputs
 @click.option(
     "--will-quantize/--no-will-quantize",
     default=None,
@@ -116,6 +119,12 @@ def check(
         raise click.UsageError("--config and --isolated contradict each other")
     if statistics and output_format != "text":
         raise click.UsageError("--statistics goes with the text format")
+    if choices["profile_from"]:
+        if len(named) != 1 or os.path.isdir(named[0]):
+            raise click.UsageError("--profile-from goes with one .pte, the one that the device ran")
+        if choices["fix"] or choices["profile"]:
+            raise click.UsageError("--profile-from goes with neither --fix nor --profile")
+        choices["fix"] = False
     for destination in filter(None, (output_file, write_baseline)):
         refuse_to_overwrite_a_model(destination, named)
     if write_baseline:

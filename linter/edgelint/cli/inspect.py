@@ -2,36 +2,33 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import click
 
 from edgelint.cli import options
-from edgelint.cli.streams import deliver, emit, refuse_to_overwrite_a_model
+from edgelint.cli.streams import complain, deliver, emit, refuse_to_overwrite_a_model
 from edgelint.config.lookup import Configs
 from edgelint.config.settings import Settings, layer_of
 from edgelint.disk import paths
 from edgelint.disk.scratch import Scratch
 from edgelint.errors import EdgelintError, ModelError, describe
-from edgelint.findings.check import Check, Project
 from edgelint.formats.model_file import open_model
 from edgelint.report import render
 from edgelint.report.escapes import printable
 from edgelint.results import Comparison, Outcome, Report
 from edgelint_passes.engine.selection import UnknownNameError
-from edgelint_passes.ir import Model
 from edgelint_passes.ir.text import graph_lines
 from edgelint_passes.rules.catalogue import RULES
 
 
 @contextmanager
-def _opened(path: str, name: str | None = None) -> Iterator[Model]:
+def _naming(name: str) -> Iterator[None]:
     try:
-        with open_model(path) as file:
-            yield file.model
+        yield
     except (ModelError, OSError, MemoryError) as error:
-        raise EdgelintError(f"{name or path}: {describe(error)}") from None
+        raise EdgelintError(f"{name}: {describe(error)}") from None
 
 
 @click.command()
@@ -52,7 +49,7 @@ def show(path: str, by_module: bool) -> None:
     """Print a model's summary and its graph as stable text."""
     from edgelint.report.summary import summary_lines
 
-    with _opened(path) as model:
+    with _naming(path), open_model(path) as (model, _):
         lines = [*summary_lines(model), "", *map(printable, graph_lines(model, by_module))]
     if by_module and model.weights_checksum is not None:
         lines.insert(1, f"weights' checksum: {model.weights_checksum:08x}")
@@ -66,6 +63,8 @@ def show(path: str, by_module: bool) -> None:
 @options.executorch
 @options.runtime
 @options.recipe
+@options.profile
+@options.inputs
 @options.config
 @options.isolated
 @options.output_format
@@ -82,21 +81,25 @@ def diff(
     """Show what changed between two models, each a file or REV:PATH. It exits with 0 either way."""
     from edgelint.report.comparison import diff_lines
     from edgelint.run.comparison import compared
+    from edgelint.run.runner import Runner
 
     if output_file:
         refuse_to_overwrite_a_model(output_file, (old, new))
-    layer, project = layer_of(**choices, baseline="", wants_page=output_format == "html"), Project()
-    with Scratch() as scratch:
+    layer = layer_of(**choices, baseline="", wants_page=output_format == "html")
+    layer = {**layer, "fix": False, "lower": False, "as-edge": False}
+    with Scratch() as scratch, closing(Runner()) as runner:
         _, old_file = _file_of(old, scratch, "old")
         path, new_file = _file_of(new, scratch, "new")
 
         def lint(settings: Settings) -> Outcome:
-            with _opened(new_file, new) as model:
-                return Check(path, model, settings, project).run()
+            with _naming(new):
+                return runner.check(path, new_file, settings)
 
         settings = Configs(layer, config, isolated).settings(path)
         files, both = (old_file, new_file), (settings, settings)
-        outcome = compared(path, files, Comparison(old, "changed", old), both, project, lint)
+        outcome = compared(path, files, Comparison(old, "changed", old), both, runner, lint)
+    for notice in (*outcome.notices, *outcome.project_notices):
+        complain("warning", notice)
     for problem in outcome.problems:
         raise EdgelintError(f"{new}: {problem}")
     text = "".join(f"{printable(line)}\n" for line in diff_lines(outcome) or ["No differences."])

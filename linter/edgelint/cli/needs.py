@@ -17,7 +17,7 @@ from edgelint.run import command
 from edgelint.runtimes import selective
 from edgelint_passes.forecast.needs import Needs, together
 
-_ONLY_READ: dict[str, Any] = dict.fromkeys(("fix", "lower", "as_edge"), False)
+_ONLY_READ: dict[str, Any] = dict.fromkeys(("fix", "lower", "profile", "as_edge"), False)
 _ONLY_READ |= {"select": [], "runtime": [], "since": "", "baseline": ""}
 
 

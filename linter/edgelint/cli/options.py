@@ -80,5 +80,15 @@ kernel_libraries = click.option(
     callback=_checked_by(lambda names: selection.libraries_named(names.split(","))),
     help=f"What the app links, of {', '.join(LIBRARIES)}.  [default: all]",
 )
+profile = click.option(
+    "--profile/--no-profile",
+    default=None,
+    help="Run each model, and measure where its time goes. Needs torch.",
+)
+inputs = click.option(
+    "--inputs",
+    metavar="FILE",
+    help="Real inputs, as .npz or safetensors, for --lower, --profile and --fix.",
+)
 output_format = click.option("--output-format", type=click.Choice(FORMATS), default="text")
 output_file = click.option("-o", "--output-file", metavar="FILE", help="Write the report here.")

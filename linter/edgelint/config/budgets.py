@@ -10,7 +10,7 @@ _UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
 def budget_of(key: str, given: float | str | None) -> Any:
-    if key == "sqnr" and given is not None:
+    if key in ("sqnr", "agreement") and given is not None:
         if match := re.fullmatch(r"\s*(-?\d{1,3}(\.\d+)?)\s*(db)?\s*", str(given).lower()):
             return float(match[1])
         raise ValueError(f'expected decibels such as 25 or "25 dB", found {given!r}')

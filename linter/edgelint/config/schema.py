@@ -29,6 +29,7 @@ class Budgets(_Table):
     delegate_calls: Count | str | None = None
     cpu_operators: Count | str | None = None
     sqnr: float | str | None = None
+    agreement: float | str | None = None
 
     def __post_init__(self) -> None:
         for key in self.__struct_fields__:
@@ -49,6 +50,7 @@ class PerModel(_Table):
     verify: bool | None = None
     as_edge: bool | None = None
     lower: bool | None = None
+    profile: bool | None = None
     inputs: str | None = None
     will_quantize: bool | None = None
     since: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from edgelint.config.budgets import budget_of
-from edgelint.results import Silence
+from edgelint.results import Runnable, Silence
 from edgelint_passes.editing.fix import Grade
 from edgelint_passes.engine import selection
 from edgelint_passes.lowering.releases import RELEASES
@@ -45,6 +45,9 @@ class Settings(NamedTuple):
     verify: bool | None = None  # None verifies where torch is installed
     as_edge: bool = False
     lower: bool = False
+    profile: bool = False
+    profile_from: str | None = None  # an ETDump
+    earlier_runnables: Mapping[tuple[str, str], Runnable] = {}  # by target and program
     named_release: str | None = None  # of ExecuTorch, as the user wrote it
     inputs: str | None = None  # a file of real inputs
     since: str | None = None
@@ -60,7 +63,14 @@ class Settings(NamedTuple):
     @property
     def active_rules(self) -> list[Rule]:
         """The selected rules that could fire in this run."""
-        return [rule for rule in self.rules if rule.could_have_fired(self.lower, bool(self.since))]
+        return [
+            rule for rule in self.rules if rule.could_have_fired(self.runs_it, bool(self.since))
+        ]
+
+    @property
+    def runs_it(self) -> bool:
+        """Whether the check lowers or runs the model, and so needs torch."""
+        return self.lower or (self.profile and not self.profile_from)
 
     @property
     def targets(self) -> tuple[Target, ...]:
@@ -164,6 +174,8 @@ def _apply(settings: Settings, layer: Layer) -> Settings:
         since=layer.get("since", settings.since) or None,
         wants_page=layer.get("wants-page", settings.wants_page),
         lower=layer.get("lower", settings.lower),
+        profile=layer.get("profile", settings.profile),
+        profile_from=layer.get("profile-from", settings.profile_from),
         named_release=str(layer["executorch"]) if "executorch" in layer else settings.named_release,
         inputs=layer.get("inputs", settings.inputs) or None,
         baseline=layer.get("baseline", settings.baseline) or None,

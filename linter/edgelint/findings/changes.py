@@ -54,6 +54,32 @@ def compare(old: Outcome, new: Outcome, comparison: Comparison) -> None:
     )
 
 
+def without_noise(measured: Outcome, estimated: Outcome) -> None:
+    """Tells the new findings about time by the estimates, which are the same in every run.
+
+    One that only the profile shows is new if the model is slower beyond the noise.
+    """
+    assert measured.comparison and estimated.comparison
+    both = (facts.side_by_side for facts in measured.deployments)
+    is_slower = any(runs and runs.speedup and runs.speedup < 1 for runs in both)
+    changes = {finding.fingerprint: finding.change for finding in estimated.findings}
+    otherwise = "new" if is_slower else "unchanged"
+
+    def is_about_time(finding: Finding) -> bool:
+        return RULES[finding.rule].impact.is_time and finding.rank < Severity.ERROR
+
+    for index, finding in enumerate(measured.by_target):
+        if is_about_time(finding) and not finding.is_old:
+            change = changes.get(finding.fingerprint, otherwise)
+            measured.by_target[index] = replace(finding, change=change)
+    measured.findings = across_targets(measured.by_target)
+    sides = (measured.comparison, False), (estimated.comparison, True)
+    measured.comparison = measured.comparison._replace(
+        gone=[n for side, time in sides for n in side.gone if is_about_time(n) == time],
+        counts=[n for side, time in sides for n in side.counts if is_about_time(n[0]) == time],
+    )
+
+
 def _on_their_new_lines(findings: list[Finding], old: Outcome, new: Outcome) -> list[Finding]:
     """Gives an old finding its new fingerprint, if its line was edited and nothing else changed."""
     before, after = ({finding.fingerprint for finding in side.by_target} for side in (old, new))

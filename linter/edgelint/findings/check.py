@@ -10,6 +10,7 @@ from edgelint.disk import paths
 from edgelint.findings.baseline import Baseline
 from edgelint.findings.deployments import deployment
 from edgelint.findings.groups import across_targets, group
+from edgelint.findings.measurements import with_its_times, with_measurements
 from edgelint.findings.recipes import recipes_for
 from edgelint.findings.silencer import Silencer
 from edgelint.project.repository import Repository
@@ -94,7 +95,10 @@ class Check:
             (target.name, name): lowered.deployment
             for (target, name), lowered in lowered_results.items()
         }
-        outcome.deployments = [real.get(forecast[:2], forecast) for forecast in outcome.deployments]
+        outcome.deployments = [
+            with_its_times(real[facts[:2]], facts) if facts[:2] in real else facts
+            for facts in outcome.deployments
+        ]
         return outcome
 
     def fix(self, wanted: Callable[[Match], bool]) -> None:
@@ -126,7 +130,9 @@ class Check:
             grouped = group(kept, self._path, self._model, settings, self._repository, recipes)
             findings += [self.silencer.with_growth(finding, target) for finding in grouped]
             silenced.append(len(found) - len(kept))
-            outcome.deployments += [] if self.faults else _deployments(engine, kept)
+            outcome.deployments += (
+                [] if self.faults else _deployments(engine, kept, self._repository)
+            )
             if not self.faults and settings.options.budgets != Budgets():
                 for program, graph in engine.graphs.items():
                     outcome.figures[target.name, program.name] = uses(graph)
@@ -143,18 +149,24 @@ class Check:
         outcome.getters = [program.name for program in self._model.programs if program.is_getter]
         outcome.sources = {p: self._repository.stamp_of(p) for p in self.silencer.source_paths}
         outcome.project_notices, outcome.problems = self.silencer.notices, self.faults
-        if self._settings.options.budgets.sqnr is not None and not self._settings.lower:
-            notice = "the budget sqnr counts only with --lower"
-            outcome.project_notices = [*outcome.project_notices, notice]
+        budgets, settings = self._settings.options.budgets, self._settings
+        idle = ["sqnr counts only with --lower"] * (
+            budgets.sqnr is not None and not settings.runs_it
+        )
+        if budgets.agreement is not None and settings.since and not settings.profile:
+            idle.append("agreement counts only with --profile")
+        notices = (f"the budget {notice}" for notice in idle)
+        outcome.project_notices = [*outcome.project_notices, *notices]
         return outcome
 
 
-def _deployments(engine: Engine, found: list[Located]) -> list[Deployment]:
+def _deployments(engine: Engine, found: list[Located], repository: Repository) -> list[Deployment]:
     deployments = []
     for program, graph in engine.graphs.items():
         if not program.is_getter:
             matches = (item.match for item in found if item.program in (program, None))
-            deployments.append(deployment(graph, (match.variant.outcome for match in matches)))
+            facts = deployment(graph, (match.variant.outcome for match in matches))
+            deployments.append(with_measurements(facts, graph, repository))
     return deployments
 
 

@@ -70,9 +70,17 @@ def _with_figures(facts: Deployment, graph: Context, outcomes: set[Outcome]) -> 
         needs=needs_of(forecast),
         milliseconds=forecast.nanoseconds and forecast.nanoseconds / 1e6,
         unknown=forecast.unknown if outcome is Outcome.UNKNOWN else None,
-        timings=list(_timings(graph)) if forecast.nanoseconds else [],
+        timings=list(_timings(graph)) if forecast.estimate else [],
+        time_shares=forecast.time_shares,
+        timed_shapes=_shapes_if_dynamic(graph),
         is_a_decoder=takes_tokens(graph.program) and bool(cache_writes(graph.ir)),
     )
+
+
+def _shapes_if_dynamic(graph: Context) -> list[list[int]]:
+    given = [value for value in graph.program.user_inputs if value and value.is_tensor]
+    is_dynamic = any(not value.type.is_static for value in given)
+    return [list(map(sizes.example, value.shape)) for value in given if is_dynamic]
 
 
 def _timings(graph: Context) -> Iterator[Timing]:
@@ -89,5 +97,5 @@ def _timings(graph: Context) -> Iterator[Timing]:
         choices += [{atom.name: int(n)} for n in lengths if n != atom.example]
     for chosen in choices if given else ():
         shape = tuple(sizes.example(size, chosen) for size in given[0].shape)
-        time = graph.forecast.nanoseconds_at(chosen) if chosen else graph.forecast.nanoseconds
+        time = graph.forecast.nanoseconds_at(chosen) if chosen else graph.forecast.estimate
         yield Timing(shape, (time or 0) / 1e6)

@@ -82,7 +82,7 @@ class Call(NamedTuple):
     sources: tuple[str, ...]
 
 
-class Profile(NamedTuple):
+class Outline(NamedTuple):
     """All that a comparison needs, so that the model need not stay open."""
 
     facts: Facts
@@ -90,9 +90,9 @@ class Profile(NamedTuple):
     methods: dict[str, Method]
 
 
-def profile_of(model: Model) -> Profile:
+def outline_of(model: Model) -> Outline:
     methods = {program.name: _method(program) for program in model.programs}
-    return Profile(model_facts(model), model.weights_checksum, methods)
+    return Outline(model_facts(model), model.weights_checksum, methods)
 
 
 def _method(program: Program) -> Method:
@@ -121,7 +121,7 @@ def _call(node: Node) -> Call:
     return Call(node.name, node.operator.full_name, node.module, signature, (name, *producers))
 
 
-def differences(old: Profile, new: Profile) -> list[str]:
+def differences(old: Outline, new: Outline) -> list[str]:
     lines = list(_changes(old.facts, new.facts))
     if not lines and old.checksum != new.checksum:
         lines.append("weights: the same size, with other contents")
@@ -131,7 +131,7 @@ def differences(old: Profile, new: Profile) -> list[str]:
     return lines
 
 
-def _pairs(old: Profile, new: Profile) -> Iterator[tuple[str, Method, Method]]:
+def _pairs(old: Outline, new: Outline) -> Iterator[tuple[str, Method, Method]]:
     """Pairs the old and new methods by name, or regardless of it if each file has just one."""
     is_alone = len(old.methods) == len(new.methods) == 1
     for name, method in new.methods.items():
@@ -139,7 +139,7 @@ def _pairs(old: Profile, new: Profile) -> Iterator[tuple[str, Method, Method]]:
             yield name, counterpart, method
 
 
-def marks_between(old: Profile, new: Profile) -> dict[str, Marks]:
+def marks_between(old: Outline, new: Outline) -> dict[str, Marks]:
     marks = {}
     for name, before, after in _pairs(old, new):
         nodes, modules = defaultdict(list), defaultdict(list)

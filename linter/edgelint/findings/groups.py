@@ -165,6 +165,7 @@ def _merge(
         is_among_targets=bool(settings.options.other_targets),
         is_minor=cost.severity is Severity.NOTE and is_cheap,
         is_about_size=RULES[worst.rule].family == "size",
+        is_measured=any(found.is_measured for found, _ in members),
         recipe=recipe,
     )
 

@@ -92,7 +92,7 @@ def _line(node: Node, repository: Repository) -> str:
 
 
 def _noise(graph: Context) -> list[dict[str, Any]]:
-    measured = graph.options.fidelity.get(graph.program.name)
+    measured = graph.measured.fidelity
     rows = []
     for layer in measured.worst_layers if measured else ():
         label = f"{layer.operator} in {layer.module or layer.node}"[:_MAX_TEXT]

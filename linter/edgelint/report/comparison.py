@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from textwrap import shorten
 
-from edgelint.report import times
+from edgelint.report import profiles, times
 from edgelint.results import Comparison, Deployment, Finding, Outcome, Report
 from edgelint_passes.phrases import counted, in_bytes
 
@@ -43,6 +43,8 @@ def _forecast_lines(comparison: Comparison) -> Iterator[str]:
         if changed := changed_figures(before, after):
             yield f"{after.program} on {after.shown.target} ({after.basis})"
             yield from (f"  {name}: {cell}" for name, cell in changed)
+            if after.side_by_side:
+                yield f"  outputs: {profiles.agreement(after.side_by_side)}"
 
 
 def finding_changes(outcome: Outcome) -> list[tuple[Finding, str]]:

@@ -4,8 +4,10 @@ import msgspec
 
 from edgelint import results
 from edgelint.report.escapes import json_text
+from edgelint.report.profiles import shares_by
 from edgelint_passes.analysis import signatures
 from edgelint_passes.forecast import needs
+from edgelint_passes.rules import options
 
 VERSION = 1
 
@@ -86,6 +88,38 @@ class Needs(msgspec.Struct):
     oldest_release: str | None
 
 
+class NodeTime(msgspec.Struct):
+    node: str
+    operator: str
+    backend: str | None
+    module: str
+    source: Place | None
+    share: float
+
+
+class LineTime(Place):
+    share: float
+
+
+class Profile(msgspec.Struct):
+    inputs: str
+    shapes: list[list[int]]
+    etdump: str | None
+    load_milliseconds: float | None
+    peak_memory_bytes: int | None
+    nodes: list[NodeTime]
+    modules: dict[str, float]
+    lines: list[LineTime]
+
+
+class SideBySide(msgspec.Struct):
+    inputs: str
+    milliseconds_before: float
+    milliseconds_after: float
+    speedup: float | None
+    agreement_db: list[float | None]
+
+
 class Forecast(msgspec.Struct):
     target: str
     program: str
@@ -109,6 +143,13 @@ class Forecast(msgspec.Struct):
     method_pool_bytes: int | None
     delegate_persistent_bytes: int | None
     delegate_workspace_bytes: int | None
+    time_basis: str | None
+    time_shares: dict[str, float] | None
+    time_shares_basis: str | None
+    timed_shapes: list[list[int]] | None
+    sqnr_basis: str | None
+    profile: Profile | None
+    side_by_side: SideBySide | None
 
 
 class Comparison(msgspec.Struct):
@@ -236,7 +277,7 @@ def _comparison(comparison: results.Comparison) -> Comparison:
 
 
 def _forecast(deployment: results.Deployment) -> Forecast:
-    fidelity = deployment.fidelity
+    fidelity, shares, both = deployment.fidelity, deployment.time_shares, deployment.side_by_side
     inputs, outputs = (list(map(_port, side)) for side in deployment.signature or ((), ()))
     return Forecast(
         target=deployment.target,
@@ -261,7 +302,49 @@ def _forecast(deployment: results.Deployment) -> Forecast:
         method_pool_bytes=deployment.method_pool_bytes,
         delegate_persistent_bytes=deployment.delegate_persistent_bytes,
         delegate_workspace_bytes=deployment.delegate_workspace_bytes,
+        time_basis=_basis(deployment.is_measured) if deployment.milliseconds or shares else None,
+        time_shares={name: round(share, 6) for name, share in shares.items()} or None,
+        time_shares_basis=_basis(bool(deployment.node_times)) if shares else None,
+        timed_shapes=list(map(list, deployment.timed_shapes)) or None,
+        sqnr_basis=fidelity and ("runtime" if fidelity.in_torch else "torch"),
+        profile=_profile(deployment),
+        side_by_side=both and _side_by_side(both),
     )
+
+
+def _basis(is_measured: bool) -> str:
+    return "measured" if is_measured else "estimated"
+
+
+def _profile(deployment: results.Deployment) -> Profile | None:
+    profile, times = deployment.profile, deployment.node_times
+    if profile is None:
+        return None
+    places = [time.source and Place(*time.source[:2]) for time in times]
+    lines = shares_by(times, lambda time: time.source)
+    return Profile(
+        inputs=profile.tried,
+        shapes=list(map(list, profile.shapes)),
+        etdump=profile.dump,
+        load_milliseconds=profile.load_nanoseconds and round(profile.load_nanoseconds / 1e6, 3),
+        peak_memory_bytes=profile.peak_bytes,
+        nodes=[
+            NodeTime(
+                time.node, time.operator, time.backend, time.module, place, round(time.share, 6)
+            )
+            for time, place in zip(times, places, strict=True)
+        ],
+        modules={
+            name: round(n, 6) for name, n in shares_by(times, lambda time: time.module).items()
+        },
+        lines=[LineTime(line.path, line.line, round(n, 6)) for line, n in lines.items() if line],
+    )
+
+
+def _side_by_side(both: options.SideBySide) -> SideBySide:
+    before, after = (round(time, 4) for time in both.milliseconds)
+    speedup = both.speedup and round(both.speedup, 3)
+    return SideBySide(both.tried, before, after, speedup, list(both.decibels))
 
 
 def _port(port: signatures.Port) -> Port:

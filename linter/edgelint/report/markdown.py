@@ -1,11 +1,12 @@
 """A job summary, or a comment for a pull request."""
 
-from edgelint.report import sentences
+from edgelint.report import profiles, sentences
 from edgelint.report.comparison import diff_lines, table_of_changes
 from edgelint.report.escapes import code_span, markdown, printable
 from edgelint.results import Finding, Report
 
 MAX_BYTES = 1_000_000  # GitHub refuses a step's summary above 1 MiB
+_PROFILE_HEAD = ["time", "operator", "runs on", "nodes", "where"]
 _TABLE_HEAD = ["", "| Severity | Rule | Where | Finding |", "|---|---|---|---|"]
 
 
@@ -23,6 +24,10 @@ def render(report: Report, max_bytes: int = MAX_BYTES) -> str:
         if outcome.targets[1:]:
             body += [code_span(outcome.path), "", *table(sentences.target_table(outcome)), ""]
     body += [f"- {line}" for line in lines]
+    for outcome in report.outcomes:
+        for sentence, rows in profiles.sections(outcome):
+            body += ["", f"{code_span(outcome.path)}: {markdown(sentence)}"]
+            body += ["", *table([_PROFILE_HEAD, *rows])] if rows else []
     for outcome in report.outcomes:
         comparison = outcome.comparison
         if comparison and comparison.status != "added" and (lines := diff_lines(outcome)):

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
+from edgelint.report.times import in_milliseconds
 from edgelint.results import Relowered
 from edgelint_passes.lowering.build_lines import title_of
 from edgelint_passes.phrases import in_bytes
@@ -19,7 +20,7 @@ def rows(done: Relowered) -> list[list[str]]:
     if done.milliseconds and done.speedup:
         size = f" for an input of {list(done.shape)}" if done.shape else ""
         ratio = f"{done.speedup:.3g}x as fast, measured on one core here{size}"
-        table.append(["time", *(f"{float(f'{n:.3g}'):g} ms" for n in done.milliseconds), ratio])
+        table.append(["time", *map(in_milliseconds, done.milliseconds), ratio])
     table.append(["delegate calls", *(f"{count:,}" for count in done.delegate_calls), ""])
     table.append(["CPU operators", *(f"{count:,}" for count in done.cpu_operators), ""])
     table.append(["arena", *map(in_bytes, done.arena_bytes), ""])

@@ -92,13 +92,20 @@ def in_a_few_words(needs: Needs) -> str:
 
 def noise_lines(outcome: Outcome) -> Iterator[str]:
     """What `--lower` measured of the quantization."""
-    measured = {item.program: item.fidelity for item in outcome.deployments if item.fidelity}
-    for name, fidelity in measured.items():
+    measured = {
+        (n.program, bool(n.fidelity.in_torch) and n.target): n
+        for n in outcome.deployments
+        if n.fidelity
+    }
+    for deployment in measured.values():
+        fidelity = deployment.fidelity
+        assert fidelity
         outputs = enumerate(fidelity.outputs)
         levels = [f"{sqnr:.1f} dB at output {index}" for index, sqnr in outputs if sqnr is not None]
-        subject = name if outcome.has_several_programs else "it"
+        subject = deployment.program if outcome.has_several_programs else "it"
         kept = ", ".join(levels[:8]) or "no float output"
-        yield f"Beside its float reference, on {fidelity.tried}, {subject} keeps {kept}."
+        where = f"run on {deployment.target}" if fidelity.in_torch else "run in torch"
+        yield f"Beside its float reference, on {fidelity.tried}, {subject} keeps {kept} ({where})."
         if fidelity.dequantized:
             lacking = counted(fidelity.dequantized, "float weight")
             yield (
@@ -110,7 +117,7 @@ def noise_lines(outcome: Outcome) -> Iterator[str]:
             where = f"in {layer.module}" if layer.module else f"at {layer.node}"
             places.append(f"{layer.operator} {where} ({layer})")
         if places:
-            yield f"Most is lost by {', '.join(places)}."
+            yield f"In torch, most is lost by {', '.join(places)}."
 
 
 def target_table(outcome: Outcome) -> list[list[str]]:
@@ -153,14 +160,19 @@ def _figures(deployment: Deployment) -> str:
     text += f" and {in_bytes(state)} for the delegate's state" if state else ""
     is_notable = inside >= max(_NOTABLE_WORKSPACE, deployment.arena_bytes / 10)
     text += f" and about {in_bytes(inside)} inside XNNPACK" if is_notable else ""
-    is_measured = deployment.is_measured and deployment.milliseconds is not None
-    return f"{text}, {deployment.milliseconds:.3g} ms on one core here" if is_measured else text
+    if not (deployment.is_measured and deployment.milliseconds):
+        return text
+    where = (
+        "on the device" if deployment.profile and deployment.profile.dump else "on one core here"
+    )
+    return f"{text}, {times.in_milliseconds(deployment.milliseconds)} {where}"
 
 
 def with_share(finding: Finding, names_the_targets: bool = True) -> str:
     """The finding's message, with its share of the time where that is worth a mention."""
     share = finding.time_share
-    text = f", about {share:.0%} of the time" if share and share >= TRIVIAL else ""
+    about = "" if finding.is_measured else "about "
+    text = f", {about}{share:.0%} of the time" if share and share >= TRIVIAL else ""
     if finding.is_among_targets and names_the_targets:
         text += f" [on {', '.join(finding.targets)}]"
     return finding.message + text

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from click import style
 
-from edgelint.report import sentences
+from edgelint.report import profiles, sentences
 from edgelint.report.comparison import deleted_lines, since_lines
 from edgelint.report.escapes import printable
 from edgelint.results import Finding, Outcome, Relowered, Report
@@ -20,6 +20,8 @@ def render(report: Report) -> str:
         lines += _summary(outcome)
         lines += map(printable, sentences.needs_lines(outcome))
         lines += map(printable, sentences.noise_lines(outcome))
+        for sentence, times in profiles.sections(outcome):
+            lines += [printable(sentence), *_table(times)]
         lines += map(printable, since_lines(outcome))
         lines += [""] if outcome.deployments else []
         minor = [

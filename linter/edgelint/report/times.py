@@ -5,11 +5,16 @@ import math
 from edgelint.results import Deployment
 
 _NOTABLE_RATIO = 1.01
+_NOISE = 1.25  # of two times that were measured one after the other, and not in turns
 THE_SAME = "the same"
 
 
 def compared(before: Deployment, after: Deployment) -> str | None:
     """Describes the change in time, as in "1.20x as fast". None if it is not known."""
+    if both := after.side_by_side:
+        times = " -> ".join(map(in_milliseconds, both.milliseconds))
+        change = _ratio(both.speedup, 1) if both.speedup else "the same within the noise"
+        return f"{times}, {change}, measured in turns"
     if not (before.milliseconds and after.milliseconds) or before.is_measured != after.is_measured:
         return None
     old, new = _by_shape(before), _by_shape(after)
@@ -18,7 +23,9 @@ def compared(before: Deployment, after: Deployment) -> str | None:
         sizes = " and ".join(_words(next(iter(times))) for times in (old, new))
         return f"not compared, as the times are for {sizes}"
     basis = "measured" if after.is_measured else "estimated"
-    if after.is_a_decoder:
+    if after.is_measured and 1 / _NOISE < old[common[0]] / new[common[0]] < _NOISE:
+        return THE_SAME
+    if after.is_a_decoder and common[0]:
         ends = dict.fromkeys((min(common, key=math.prod), max(common, key=math.prod)))
         parts = [(_ratio(old[shape], new[shape]), _as_tokens(shape)) for shape in ends]
     else:
@@ -32,16 +39,22 @@ def compared(before: Deployment, after: Deployment) -> str | None:
 
 def size_of_the_shares(deployment: Deployment) -> str | None:
     """Names the input size that the time shares are for, if the model takes several."""
-    if not deployment.timings[1:]:
+    if not (deployment.timed_shapes and deployment.time_shares):
         return None
-    shape = deployment.timings[0].shape
-    return (_as_tokens(shape) if deployment.is_a_decoder else f" for {_words(shape)}").strip()
+    shape = tuple(deployment.timed_shapes[0])
+    size = (_as_tokens(shape) if deployment.is_a_decoder else f" for {_words(shape)}").strip()
+    is_at_its_bounds = deployment.release is None and not deployment.is_measured
+    return size + ", the largest that it takes" * is_at_its_bounds
+
+
+def in_milliseconds(milliseconds: float) -> str:
+    return f"{float(f'{milliseconds:.3g}'):,g} ms"
 
 
 def _by_shape(deployment: Deployment) -> dict[tuple[int, ...], float]:
     if deployment.timings and not deployment.is_measured:
         return dict(deployment.timings)
-    return {deployment.timings[0].shape if deployment.timings else (): deployment.milliseconds or 0}
+    return {tuple(next(iter(deployment.timed_shapes), ())): deployment.milliseconds or 0}
 
 
 def _ratio(before: float, after: float) -> str:

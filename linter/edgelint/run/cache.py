@@ -36,7 +36,8 @@ class Cache:
     def get(self, job: Job) -> Outcome | None:
         """The cached outcome, if any. Call it before the check: it notes the key for `put`."""
         settings = job.settings
-        runs_more = settings.fix or settings.diff or settings.lower or settings.as_edge
+        runs_more = settings.fix or settings.diff or settings.runs_it or settings.as_edge
+        runs_more |= settings.profile_from is not None
         if runs_more or settings.since or settings.wants_page or job.python or job.problem:
             return None
         with suppress(OSError, ValueError, msgspec.DecodeError):

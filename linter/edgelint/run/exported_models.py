@@ -11,7 +11,7 @@ from edgelint.findings.check import Check, Project
 from edgelint.formats.model_file import open_model
 from edgelint.project.discovery import Job
 from edgelint.results import Finding, Outcome
-from edgelint.run.lowered_check import check_by_lowering
+from edgelint.run.measured_check import check_by_running
 from edgelint.worker.client import Worker
 from edgelint.worker.protocol import NEEDS_TORCH
 from edgelint.worker.user_interpreter import export
@@ -26,8 +26,8 @@ def check_python_model(job: Job, project: Project, python: str | None, worker: W
         export(job.python, exported, job.settings.as_edge, python)
         with _as_one_model({"model": exported}) as model:
             files = {"model": (exported, "model")}
-            if job.settings.lower:
-                outcome = check_by_lowering(job.path, model, files, job.settings, project, worker)
+            if job.settings.runs_it:
+                outcome = check_by_running(job.path, model, files, job.settings, project, worker)
             else:
                 outcome = Check(job.path, model, job.settings, project).run()
     if outcome.findings and (job.settings.fix or job.settings.diff):
@@ -50,7 +50,7 @@ def add_edge_findings(job: Job, outcome: Outcome, project: Project, worker: Work
             worker.save_as_edge(job.path, name, converted)
         with _as_one_model(files) as model:
             edge = Check(job.path, model, job.settings, project).run()
-    if job.settings.lower:  # then the errors are known, and need no predicting
+    if job.settings.runs_it:  # then the errors are known, and need no predicting
         edge.findings = _with_errors_of(outcome.findings, edge.findings)
         edge.by_target = _with_errors_of(outcome.by_target, edge.by_target)
     outcome.by_target = edge.by_target

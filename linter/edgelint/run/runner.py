@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from edgelint.config.settings import Settings
+from edgelint.disk.scratch import Scratch
 from edgelint.errors import EdgelintError, ModelError, describe
 from edgelint.findings.check import Check, Project, internal_error
 from edgelint.formats.model_file import open_model
@@ -48,53 +49,75 @@ class Runner:
             problem = internal_error(describe(error))
         return Outcome(job.path, job.settings.fail_on, problems=[problem])
 
+    def use_inputs(self, path: str, settings: Settings, is_python: bool = False) -> None:
+        """Gives the worker the real inputs for the model at `path`, if it may be run."""
+        if settings.runs_it or settings.fix:
+            may_verify = settings.verify is not False or settings.relower
+            is_run = not is_python and (settings.runs_it or may_verify) and find_spec("torch")
+            self._worker.use_inputs(settings.inputs if is_run else None, path)
+
+    def check(
+        self, path: str, file: str, settings: Settings, keep_in: Scratch | None = None
+    ) -> Outcome:
+        """Checks `file` under the name `path`, and fixes nothing."""
+        with open_model(file, only_to_check=not settings.runs_it) as (model, _):
+            if settings.profile_from:
+                from edgelint.run.profiles import from_a_dump
+
+                measured, notices = from_a_dump(settings.profile_from, model)
+                settings = settings._replace(options=settings.options._replace(measured=measured))
+                outcome = Check(path, model, settings, self.project).run()
+                outcome.notices += notices
+                return outcome
+            if not settings.runs_it:
+                return Check(path, model, settings, self.project).run()
+            from edgelint.run.measured_check import check_by_running
+
+            files = {program.name: (file, program.name) for program in model.programs}
+            return check_by_running(
+                path, model, files, settings, self.project, self._worker, keep_in
+            )
+
     def _lint(self, job: Job) -> Outcome:
+        self.use_inputs(job.path, job.settings, bool(job.python))
         if job.settings.since is None:
             return self._lint_as_it_is(job, job.settings)
         from edgelint.run.comparison import check_since
 
-        return check_since(job, self.project, partial(self._lint_as_it_is, job))
+        return check_since(job, self, partial(self._lint_as_it_is, job))
 
     def _lint_as_it_is(self, job: Job, settings: Settings) -> Outcome:
-        if settings.lower or settings.fix:
-            may_verify = settings.verify is not False or settings.relower
-            is_run = not job.python and (settings.lower or (may_verify and find_spec("torch")))
-            self._worker.use_inputs(settings.inputs if is_run else None, job.path)
-        if not (job.python or settings.as_edge or settings.lower):
+        if not (job.python or settings.as_edge or settings.runs_it):
             return self._lint_file(job.path, settings)
         from edgelint.run import exported_models
 
         if job.python:
             return exported_models.check_python_model(job, self.project, self._python, self._worker)
-        lint = self._lint_by_lowering if settings.lower else self._lint_file
+        lint = self._lint_by_running if settings.runs_it else self._lint_file
         outcome = lint(job.path, settings)
         if settings.as_edge and not outcome.problems:
             exported_models.add_edge_findings(job, outcome, self.project, self._worker)
         return outcome
 
-    def _lint_by_lowering(self, path: str, settings: Settings) -> Outcome:
-        from edgelint.run.lowered_check import check_by_lowering
+    def _lint_by_running(self, path: str, settings: Settings) -> Outcome:
         from edgelint.worker.protocol import for_the_installed_release
 
-        def check(file: str) -> Outcome:
-            with open_model(file) as (model, _):
-                files = {program.name: (file, program.name) for program in model.programs}
-                return check_by_lowering(path, model, files, settings, self.project, self._worker)
-
-        truth = before = check(path)
+        truth = before = after = self.check(path, path, settings)
         if not (settings.fix or settings.diff):
             return before
-        fixing = for_the_installed_release(settings)
+        is_lowered_here = any(facts.release for facts in before.deployments)
+        fixing = for_the_installed_release(settings) if is_lowered_here else settings
         outcome = self._lint_file(path, fixing)
         if outcome.all_fixed:
-            truth = after = check(path)
-        elif outcome.diff and not outcome.problems:
+            truth = after = self.check(path, path, settings)
+        elif outcome.diff and not outcome.problems and is_lowered_here:
             with self._fixed_copy(path, fixing) as copy:
-                after = check(copy)
-        if outcome.after:
+                after = self.check(path, copy, settings)
+        if outcome.after and after is not before:
             outcome.before, outcome.after = before.deployments, after.deployments
         outcome.findings, outcome.by_target = truth.findings, truth.by_target
         outcome.deployments = truth.deployments
+        outcome.page_graphs = truth.page_graphs
         outcome.notices += truth.notices
         outcome.project_notices += truth.project_notices
         return outcome
@@ -124,8 +147,7 @@ class Runner:
 
                 return relower_file(path, settings, self.project, self._worker)
             return driver.fix_file(path, settings, self.project, self._worker)
-        with open_model(path, only_to_check=True) as file:
-            return Check(path, file.model, settings, self.project).run()
+        return self.check(path, path, settings)
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def outcomes_of(jobs: list[Job], runner: Runner, in_parallel: bool) -> Iterator[
 
 
 def _is_worth_a_pool(jobs: list[Job]) -> bool:
-    needs_torch = (job.python or job.settings.as_edge or job.settings.lower for job in jobs)
+    needs_torch = (job.python or job.settings.as_edge or job.settings.runs_it for job in jobs)
     fixing = (job.settings for job in jobs if job.settings.fix)
     verifies = (settings.relower or settings.verify is not False for settings in fixing)
     if len(jobs) < _LARGE_FILES_FOR_A_POOL or _cores() < 2 or any(needs_torch) or any(verifies):

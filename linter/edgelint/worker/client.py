@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from edgelint.errors import ModelError
-from edgelint.results import Attempt
+from edgelint.results import Attempt, Runnable
 from edgelint.worker import requests
 from edgelint.worker.journal import Journal
 from edgelint.worker.protocol import (
@@ -24,10 +24,11 @@ from edgelint.worker.protocol import (
     Times,
     time_limit,
 )
+from edgelint_passes.forecast.profile import Profile
 from edgelint_passes.ir.model import Boundary
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.lowering.runtime import Recipe
-from edgelint_passes.rules.options import Fidelity
+from edgelint_passes.rules.options import Fidelity, SideBySide
 
 # The working directory may be an untrusted checkout, so it must stay off the worker's sys.path.
 _START = (
@@ -64,9 +65,21 @@ class Worker:
         except ModelError as error:
             raise ModelError(f"cannot use the inputs in {file}: {error}") from None
 
-    def measure(self, path: str, program: str) -> Fidelity:
-        request = requests.Measure(_absolute(path), program, self._inputs)
+    def measure(self, path: str, program: str, lowered: str | None = None) -> Fidelity:
+        request = requests.Measure(_absolute(path), program, self._inputs, lowered)
         return msgspec.convert(self._ask(request, "measuring the quantization"), Fidelity)
+
+    def profile(self, runnable: Runnable) -> Profile:
+        self.close()  # memory that an earlier request has freed would hide what this one takes
+        request = requests.ProfileMethod(*self._described(runnable))
+        return msgspec.convert(self._ask(request, f"profiling {runnable.method}"), Profile)
+
+    def run_side_by_side(self, earlier: Runnable, runnable: Runnable) -> SideBySide:
+        request = requests.RunSideBySide(*self._described(runnable), *self._described(earlier)[:2])
+        return msgspec.convert(self._ask(request, "running it beside its base"), SideBySide)
+
+    def _described(self, runnable: Runnable) -> tuple[bytes, str, str | None]:
+        return _absolute(runnable.pte), runnable.method, self._inputs or runnable.samples
 
     def quantize_samples(self, path: str, program: str, inputs: list[Boundary]) -> bytes:
         request = requests.QuantizeSamples(_absolute(path), program, inputs)

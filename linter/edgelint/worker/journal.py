@@ -19,7 +19,7 @@ class _Notes(msgspec.Struct):
     error: str = ""
     node: str | None = None
     by_operator: dict[str, str] = {}
-    by_instruction: dict[int, str] = {}
+    by_instruction: dict[int, list[str]] = {}
     is_at_another_size: bool = False
     milliseconds: float | None = None
     errors: list[float] = []
@@ -28,8 +28,11 @@ class _Notes(msgspec.Struct):
 
 
 class Journal:
+    SAMPLES = "edgelint-samples.safetensors"
+
     def __init__(self, folder: str) -> None:
         self.pte = os.path.join(folder, "model.pte")
+        self.samples = os.path.join(folder, self.SAMPLES)  # the inputs that it ran on
         self.log = os.path.join(folder, "log")
         self._path = os.path.join(folder, "notes")
         self._notes = _Notes()
@@ -45,6 +48,11 @@ class Journal:
     @property
     def last_call(self) -> str:
         return self._written().call
+
+    @property
+    def origins(self) -> dict[int, list[str]]:
+        """The names of the program's nodes that each instruction of the .pte comes from."""
+        return self._written().by_instruction
 
     def _written(self) -> _Notes:
         return msgspec.json.decode(Path(self._path).read_bytes(), type=_Notes)
@@ -66,6 +74,6 @@ class Journal:
 
 def _blamed(notes: _Notes, text: str) -> str | None:
     if instruction := re.search(r"at instruction (?:\d+:)?(\d+)", text):
-        return notes.by_instruction.get(int(instruction[1]))
+        return next(iter(notes.by_instruction.get(int(instruction[1]), ())), None)
     named = re.findall(r"\w+::\w+", text) + [f"aten::{n}" for n in re.findall(r"\[op_(\w+)", text)]
     return next(filter(None, map(notes.by_operator.get, named)), None)

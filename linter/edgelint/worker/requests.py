@@ -51,6 +51,17 @@ class CheckInputs(_Request):
 class Measure(_Request):
     program: str
     inputs: str | None
+    lowered: str | None  # a .pte of it that runs here
+
+
+class ProfileMethod(_Request):
+    method: str
+    inputs: str | None
+
+
+class RunSideBySide(ProfileMethod):
+    earlier: bytes  # its path
+    earlier_method: str
 
 
 class QuantizeSamples(_Request):
@@ -83,6 +94,8 @@ Request = (
     | TimeBoth
     | CheckInputs
     | Measure
+    | ProfileMethod
+    | RunSideBySide
     | QuantizeSamples
     | SaveAsEdge
     | Deploy

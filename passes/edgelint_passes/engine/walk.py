@@ -29,6 +29,7 @@ class Located(NamedTuple):
     program: Program | None  # None for a fact about the file
     share: float | None = None  # of the program's time
     nanoseconds: float = 0  # the same share, as a time
+    is_measured: bool = False
 
 
 class Engine:
@@ -79,18 +80,19 @@ class Engine:
         self.faults[rule] = f"the fixes of {rule} do not settle"
         return [Located(match, program) for match in remaining]
 
-    def _time(self, match: Match, graph: Context) -> tuple[float | None, float]:
+    def _time(self, match: Match, graph: Context) -> tuple[float | None, float, bool]:
         rule = RULES[match.rule]
         is_timed = graph.has_own_forecast or graph.target is GENERIC
         if not (is_timed and rule.impact.is_time) or match.variant.outcome or self.faults:
-            return None, 0
+            return None, 0, False
         try:
             total = graph.forecast.nanoseconds
             lost = 0 if total is None else rule.time_lost(match, graph)
         except Exception as error:
             self._record(rule.name, None, error)
-            return None, 0
-        return None if total is None else min(lost / max(total, 1), 1), lost
+            return None, 0, False
+        is_measured = bool((profile := graph.forecast.profile) and profile.instructions)
+        return None if total is None else min(lost / max(total, 1), 1), lost, is_measured
 
     def _apply(self, match: Match, edits: Iterable[Edit], editor: Editor) -> None:
         try:

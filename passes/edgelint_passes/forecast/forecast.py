@@ -1,7 +1,7 @@
 """One program on one target: whether it runs, what stays on the CPU, and where its time goes."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,12 +10,15 @@ from edgelint_passes.analysis.kernels import cpu_operators
 from edgelint_passes.editing.edits import Edit
 from edgelint_passes.editing.preview import changed_nodes
 from edgelint_passes.forecast.arena import Arena
+from edgelint_passes.forecast.profile import Instruction, Profile, divided
 from edgelint_passes.forecast.workspace import workspace_bytes
-from edgelint_passes.ir import Graph, Node, Op, Value
+from edgelint_passes.ir import Graph, Node, Op, Value, sizes
 from edgelint_passes.lowering import cost_model, linking
 from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Refusal
 from edgelint_passes.lowering.runtime import Runtime
+from edgelint_passes.lowering.work.units import Chosen
+from edgelint_passes.lowering.work.xnnpack import will_be_fused
 from edgelint_passes.targets.target import Target
 
 _STAGES = list(Outcome)
@@ -37,6 +40,7 @@ class Forecast:
     def __init__(self, source: AnalysedGraph, target: Target, runtime: Runtime) -> None:
         self.source, self.target, self.runtime = source, target, runtime
         self.backends = target.backends(runtime)
+        self.profile: Profile | None = None  # then times are measured, and not estimated
         self._problems: dict[Node, Problem] = {}
         self._times: dict[Hashable, float] = {}
 
@@ -163,13 +167,19 @@ class Forecast:
         )
         return max(map(workspace_bytes, filter(None, own)), default=None)
 
-    @cached_property
+    # The time
+
+    @property
     def nanoseconds(self) -> float | None:
+        return self.profile.nanoseconds if self.profile else self.estimate
+
+    @cached_property
+    def estimate(self) -> float | None:
         """The time of a call, at the sample's sizes or, in a .pte, at the upper bounds."""
         return self.nanoseconds_at(None)
 
-    def nanoseconds_at(self, chosen: cost_model.Chosen) -> float | None:
-        """The time at the chosen sizes. None if the target's speed or a blob's work is unknown."""
+    def nanoseconds_at(self, chosen: Chosen) -> float | None:
+        """The estimate at these sizes. None if the target's speed or a blob's work is unknown."""
         speeds, graphs = self.target.speeds, [call.delegated for call in self.delegates]
         if speeds is None or None in graphs:
             return None
@@ -177,19 +187,85 @@ class Forecast:
         outside = sum(self._time(n, False, chosen) for n in self.nodes if n.operator.is_kernel)
         return inside + outside + speeds.call * len(graphs)
 
+    @property
+    def time_shares(self) -> dict[str, float]:
+        """By kernel and by backend, the largest first."""
+        times: dict[str, float] = defaultdict(float)
+        if self.profile and self.profile.instructions:
+            for instruction in self.profile.instructions:
+                times[instruction.kernel] += instruction.nanoseconds
+        elif self.estimate:
+            for node in self.nodes:
+                if node.op is Op.DELEGATE:
+                    times[node.args["delegate"].backend] += self.call_time(node)
+                elif node.operator.is_kernel:
+                    times[node.operator.runtime_name] += self.kernel_time(node)
+        total, ranked = sum(times.values()), sorted(times.items(), key=lambda pair: -pair[1])
+        return {name: time / total for name, time in ranked if time}
+
     def cpu_time_of(self, nodes: Iterable[Node]) -> float:
         return sum(self.kernel_time(kernel) for node in nodes for kernel in self.on_cpu(node))
 
     def kernel_time(self, kernel: Node) -> float:
-        return self._time(kernel, False)
+        return self._spent(kernel, False)
+
+    def call_time(self, call: Node) -> float:
+        """Of a delegate call, with all that it runs."""
+        inside = sum(self._spent(node, True) for node in call.delegated or ())
+        if self.profile and self.profile.instructions:
+            return inside + self.measured_time(call)
+        return inside + (self.target.speeds.call if self.target.speeds else 0) * self._scale
 
     def time_of(self, nodes: Iterable[Node]) -> float:
         nodes = list(nodes)
-        inside = (self._time(inner, True) for node in nodes for inner in self.in_delegates(node))
+        inside = (self._spent(inner, True) for node in nodes for inner in self.in_delegates(node))
         return sum(inside) + self.cpu_time_of(nodes)
 
-    def _time(self, node: Node, is_delegated: bool, chosen: cost_model.Chosen = None) -> float:
-        key = getattr(node, "like", node), is_delegated, chosen and tuple(chosen.values())
+    def measured_time(self, node: Node) -> float:
+        return self._measured.get(node, 0)
+
+    def _spent(self, node: Node, is_delegated: bool) -> float:
+        if self.profile is None:
+            return self._time(node, is_delegated)
+        if self.profile.instructions:
+            return self.measured_time(node)
+        return self._time(node, is_delegated, self._profiled_sizes) * self._scale
+
+    @cached_property
+    def _scale(self) -> float:
+        """What brings the estimates to a measured total."""
+        estimate = self.profile and self.nanoseconds_at(self._profiled_sizes)
+        return self.profile.nanoseconds / estimate if self.profile and estimate else 1
+
+    @cached_property
+    def _profiled_sizes(self) -> Chosen:
+        given = (value for value in self.source.program.user_inputs if value and value.is_tensor)
+        shapes = zip(given, self.profile.shapes if self.profile else (), strict=False)
+        pairs = (pair for value, shape in shapes for pair in zip(value.shape, shape, strict=False))
+        dynamic = ((list(size.atoms), n) for size, n in pairs if isinstance(size, sizes.Symbolic))
+        return {atoms[0].name: n for atoms, n in dynamic if len(atoms) == 1} or None
+
+    @cached_property
+    def _measured(self) -> dict[Node, float]:
+        """By kernel, by operator inside a delegate, and by call whose inside is not known."""
+
+        def estimate(node: Node) -> float:
+            return self._time(node, node.delegate_call is not None, self._profiled_sizes)
+
+        times: dict[Node, float] = defaultdict(float)
+        for instruction, nodes in self._run_by(self.profile.instructions if self.profile else ()):
+            for node, time in divided(instruction, nodes, estimate):
+                times[node] += time
+        return times
+
+    def _run_by(self, ran: Sequence[Instruction]) -> Iterator[tuple[Instruction, Sequence[Node]]]:
+        """Each instruction, with the nodes of `graph` or of its delegates that it ran."""
+        raise NotImplementedError
+
+    def _time(self, node: Node, is_delegated: bool, chosen: Chosen = None) -> float:
+        if is_delegated and not self.is_lowered and will_be_fused(node):
+            return 0
+        key = getattr(node, "like", node), is_delegated, chosen and tuple(chosen.items())
         if key not in self._times and not is_delegated:
             self._times[key] = cost_model.on_the_cpu(node, chosen)
         elif key not in self._times:
@@ -198,9 +274,15 @@ class Forecast:
         return self._times[key]
 
     def gain_of(self, edits: Sequence[Edit]) -> float:
-        """The nanoseconds that a fix would save."""
+        """The nanoseconds that a fix would save. Always an estimate, so no fix depends on a run."""
         added, removed = changed_nodes(edits)
         return sum(map(self._estimate, removed)) - sum(map(self._estimate, added))
+
+    def time_saved_by(self, edits: Sequence[Edit]) -> float:
+        """The gain, as a part of what the nodes that the fix removes were measured to take."""
+        gain, removed = self.gain_of(edits), changed_nodes(edits)[1]
+        estimate = sum(map(self._estimate, removed))
+        return gain * self.time_of(removed) / estimate if self.profile and estimate else gain
 
     def would_stay_on_cpu(self, node: Node) -> bool:
         """Whether a node that a fix would add would run on the CPU."""
@@ -211,4 +293,4 @@ class Forecast:
         return False
 
     def _estimate(self, node: Node) -> float:
-        return self.kernel_time(node)
+        return self._time(node, False)

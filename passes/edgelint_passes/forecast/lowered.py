@@ -1,11 +1,12 @@
 """The forecast of a program that is lowered already."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
+from edgelint_passes.forecast.profile import Instruction
 from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering import linking
 from edgelint_passes.lowering.backend import Backend
@@ -61,6 +62,12 @@ class Lowered(Forecast):
 
     def refusal_of(self, kernel: Node) -> Refusal | None:
         return self.backends[-1].refusal(kernel)
+
+    def _run_by(self, ran: Sequence[Instruction]) -> Iterator[tuple[Instruction, Sequence[Node]]]:
+        nodes = {node.name: node for node in self.all_nodes}
+        for instruction in ran:
+            node = nodes[instruction.nodes[0]]
+            yield instruction, list(node.delegated or ()) or [node]
 
     @cached_property
     def arena(self) -> Arena:

@@ -1,13 +1,14 @@
 """The forecast of a program that has yet to be lowered."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
+from edgelint_passes.forecast.profile import Instruction
 from edgelint_passes.ir import Node, Op
 from edgelint_passes.lowering.edge import EdgeGraph
 from edgelint_passes.lowering.edge_node import EdgeNode
@@ -45,6 +46,28 @@ class Predicted(Forecast):
 
     def refusal_of(self, kernel: Node) -> Refusal | None:
         return self._lowering.refusals.get(kernel)
+
+    def _run_by(self, ran: Sequence[Instruction]) -> Iterator[tuple[Instruction, Sequence[Node]]]:
+        """Real and predicted instructions are paired by the nodes that they come from."""
+        origins = {node.name: node for node in self.source.program.nodes}
+        calls = {call: {self.origin_of(n) for n in call.delegated or ()} for call in self.delegates}
+        taken: set[Node] = set()
+        for instruction in ran:
+            own = [origins[name] for name in instruction.nodes if name in origins]
+            kernels = [kernel for origin in own for kernel in self.on_cpu(origin)]
+            alike = (n for n in kernels if n.operator.runtime_name == instruction.kernel)
+            inside = [inner for origin in own for inner in self.in_delegates(origin)]
+            if inside and "::" not in instruction.kernel and calls:
+                call = max(calls, key=lambda n: len(calls[n] & {*own}) / len(calls[n] | {*own}))
+                yield (
+                    instruction,
+                    list(call.delegated or ()) if calls.pop(call) & {*own} else inside,
+                )
+            elif kernel := next((n for n in alike if n not in taken), None):
+                taken.add(kernel)
+                yield instruction, [kernel]
+            else:
+                yield instruction, kernels or inside
 
     @property
     def unknown(self) -> str | None:

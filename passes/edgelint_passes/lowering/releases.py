@@ -24,6 +24,7 @@ class Release(NamedTuple):
 TORCH_FOR = {Release(1, 4): "2.13", Release(1, 5): "2.14", Release(1, 6): "2.15"}
 PYTHON_FOR = {Release(1, 4): ">=3.10,<3.15", Release(1, 6): ">=3.11,<3.16"}  # from that release on
 RELEASES = tuple(sorted(TORCH_FOR))
+FIRST_WITH_A_TRACER = Release(1, 5)  # in its wheel
 # Of these, only what the runtime loads is known, and not how they lower.
 OLDER_RUNTIMES = (*(Release(0, n) for n in range(4, 8)), *(Release(1, n) for n in range(4)))
 RUNTIMES = (*OLDER_RUNTIMES, *RELEASES)

@@ -16,7 +16,7 @@ from edgelint_passes.ir.inference import CannotBuildError
 from edgelint_passes.lowering.releases import Release
 from edgelint_passes.rules.kinds import FixKind
 from edgelint_passes.rules.match import Match
-from edgelint_passes.rules.options import Options
+from edgelint_passes.rules.options import ANY_TARGET, Measured, Options
 from edgelint_passes.targets.catalogue import CPU, GENERIC, forecaster_for
 from edgelint_passes.targets.target import Target
 
@@ -63,12 +63,22 @@ class Context(AnalysedGraph):
         """The forecast for the whole program, as the program was on first use."""
         if isinstance(self._parent, Context):
             return self._parent.forecast
+        forecast = self._new_forecast()
+        forecast.profile = self.measured.profile
+        return forecast
+
+    def _new_forecast(self) -> Forecast:
         if not self.program.is_lowered:
             return Predicted(self, forecaster_for(self.target), self.options.runtime)
         target = CPU if self.target is GENERIC else forecaster_for(self.target)
         from edgelint_passes.forecast.lowered import Lowered
 
         return Lowered(self, target, self.options.runtime, is_named=target is self.target)
+
+    @property
+    def measured(self) -> Measured:
+        known, name = self.options.measured, self.program.name
+        return known.get((self.target.name, name)) or known.get((ANY_TARGET, name), Measured())
 
     @property
     def has_own_forecast(self) -> bool:
@@ -119,7 +129,7 @@ class Context(AnalysedGraph):
         """Whether the cost model expects a fix to make the model faster, beyond its own error."""
         if self.program.is_lowered or not self.has_own_forecast or self.aliasing.switches_mode:
             return False
-        return self.forecast.gain_of(edits) > _WORTH_A_FIX * (self.forecast.nanoseconds or 0)
+        return self.forecast.gain_of(edits) > _WORTH_A_FIX * (self.forecast.estimate or 0)
 
     def planned(self, key: Hashable, plan: Callable[[], T]) -> T:
         """Calls a costly `plan`. If no fix will be applied, equal keys share one result."""

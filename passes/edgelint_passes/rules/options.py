@@ -4,10 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from edgelint_passes.analysis.signatures import Signature
+from edgelint_passes.forecast.profile import Profile
 from edgelint_passes.ir import Quantization
 from edgelint_passes.lowering.runtime import Runtime
 from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.target import Target
+
+EXACT_DB = 150  # stands for no noise at all
+ANY_TARGET = ""  # a .pte runs as it is, whatever it is checked for
 
 
 class Growth(NamedTuple):
@@ -28,6 +32,7 @@ class Budgets(NamedTuple):
     delegate_calls: int | Growth | None = None
     cpu_operators: int | Growth | None = None
     sqnr: float | None = None  # the least, in dB
+    agreement: float | None = None  # the same, beside the revision that the model is compared with
 
 
 class LayerLoss(NamedTuple):
@@ -53,6 +58,7 @@ class Fidelity(NamedTuple):
     layers: Sequence[LayerLoss]  # in the program's order
     tried: str  # the inputs, in words
     dequantized: int  # the weights whose float originals the file lacks
+    in_torch: Sequence[float | None] | None = None  # set where `outputs` are the runtime's
 
     @property
     def worst_layers(self) -> list[LayerLoss]:
@@ -61,8 +67,31 @@ class Fidelity(NamedTuple):
 
     @property
     def worst(self) -> tuple[int, float] | None:
-        known = [(place, sqnr) for place, sqnr in enumerate(self.outputs) if sqnr is not None]
-        return min(known, key=lambda pair: pair[1], default=None)
+        return worst_of(self.outputs)
+
+
+def worst_of(decibels: Sequence[float | None]) -> tuple[int, float] | None:
+    """The output with the lowest figure, and that figure."""
+    known = [(place, figure) for place, figure in enumerate(decibels) if figure is not None]
+    return min(known, key=lambda pair: pair[1], default=None)
+
+
+class SideBySide(NamedTuple):
+    """A method and its earlier version, run on the same inputs."""
+
+    decibels: Sequence[float | None]  # of each earlier output, to its difference from the new one
+    tried: str  # the inputs, in words
+    milliseconds: tuple[float, float]  # earlier, and now
+    speedup: float | None  # None within the noise of the measurement
+
+
+class Measured(NamedTuple):
+    """What running one program on one target showed."""
+
+    fidelity: Fidelity | None = None
+    profile: Profile | None = None
+    uses: Sequence[int | None] | None = None  # of each budget, by the .pte that lowering made
+    side_by_side: SideBySide | None = None
 
 
 Scales = Mapping[tuple[object, ...], Sequence[Quantization]]
@@ -77,5 +106,5 @@ class Options(NamedTuple):
     earlier: Mapping[tuple[str, str], Sequence[int | None]] = {}
     earlier_scales: Mapping[str, Scales] = {}  # at that revision, by program
     earlier_signatures: Mapping[str, Signature] = {}  # the same
-    fidelity: Mapping[str, Fidelity] = {}  # by program, where it was measured
+    measured: Mapping[tuple[str, str], Measured] = {}  # by target and program
     will_quantize: bool = False

@@ -45,6 +45,7 @@ class Inputs:
             relower=bool(flag("RELOWER")),
             verify=bool(flag("VERIFY")),
             lower=bool(flag("LOWER")),
+            profile=bool(flag("PROFILE")),
             inputs=text("INPUTS"),
             will_quantize=flag("WILL_QUANTIZE"),
             as_edge=flag("AS_EDGE"),

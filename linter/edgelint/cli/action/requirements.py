@@ -21,7 +21,7 @@ def requirements(environment: Mapping[str, str]) -> list[str]:
     due = [
         job
         for job in every
-        if job.lower or job.as_edge or (job.fix and (job.verify or job.relower))
+        if job.runs_it or job.as_edge or (job.fix and (job.verify or job.relower))
     ]
     if not due:
         return []

@@ -38,9 +38,15 @@ class LoadedPte:
     """A .pte that is loaded on its first call. Its methods share arenas, as they can in an app."""
 
     def __init__(
-        self, path: str, model: Model, data_file: str | None, may_share: bool = True
+        self,
+        path: str,
+        model: Model,
+        data_file: str | None,
+        may_share: bool = True,
+        traces: bool = False,
     ) -> None:
         self._path, self._data_file = path, data_file
+        self._options = {"enable_etdump": True} if traces else {}
         self._names = [method.name for method in model.programs]
         # Only the loader that gives each method arenas of its own can read a .ptd.
         self.shares_state = may_share and model.can_share_arenas and not data_file
@@ -52,8 +58,7 @@ class LoadedPte:
 
     def call(self, name: str, arguments: list[Any]) -> list[Any]:
         """Runs a method on copies of the arguments, and returns copies of its results."""
-        if self._program is None:
-            self._load()
+        self.load()
         if name not in self._methods:
             if self.shares_state:
                 self._methods[name] = self._program.load_method(name).execute
@@ -61,22 +66,29 @@ class LoadedPte:
                 self._methods[name] = partial(self._program.run_method, name)
         return _copies(self._methods[name](_copies(arguments)))
 
-    def _load(self) -> None:
+    def write_etdump(self, path: str) -> None:
+        self._program.write_etdump_result_to_file(path, os.devnull)
+
+    def load(self) -> None:
+        if self._program is not None:
+            return
         portable_lib._unsafe_reset_threadpool(1)
         with open(self._path, "rb") as file:
             start, size = read_mapped(file, ".pte", locate_program)
             file.seek(start)
             bundled = file.read(size) if start else None
         if self.shares_state:
-            self._program = Runtime.get().load_program(bundled or self._path)
+            self._program = Runtime.get().load_program(bundled or self._path, **self._options)
             # Loading a method writes the first contents of its state, which another may share.
             for name in self._names:
                 with suppress(RuntimeError):  # its own call then fails
                     self._methods[name] = self._program.load_method(name).execute
         elif bundled:
-            self._program = portable_lib._load_for_executorch_from_buffer(bundled)
+            self._program = portable_lib._load_for_executorch_from_buffer(bundled, **self._options)
         else:
-            self._program = portable_lib._load_for_executorch(self._path, self._data_file)
+            self._program = portable_lib._load_for_executorch(
+                self._path, self._data_file, **self._options
+            )
 
 
 def _copies(values: list[Any]) -> list[Any]:

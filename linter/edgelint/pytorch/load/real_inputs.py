@@ -37,6 +37,14 @@ def real_inputs(file: str | None, program: Program, stored: list[Any] | None) ->
         return []
 
 
+def save_inputs(arguments: list[Any], file: str) -> None:
+    from safetensors.torch import save_file
+
+    tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
+    if not any(x.is_complex() for x in tensors):  # which the format lacks
+        save_file({f"arr_{place}": x.contiguous() for place, x in enumerate(tensors)}, file)
+
+
 def _read(file: str) -> Arrays:
     try:
         status = os.stat(file)

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from edgelint.errors import ModelError
+from edgelint.pytorch.load.real_inputs import save_inputs
 from edgelint.pytorch.load.stored_program import deserialize, read_stored
 from edgelint.pytorch.lower.backends import Lowering
 from edgelint.pytorch.lower.expectations import (
@@ -33,6 +34,7 @@ def deploy(
     expected = list(expectations(program, exported, samples, inputs))
     if not expected:
         raise ModelError("it does not run in PyTorch itself")
+    save_inputs(expected[0].arguments, journal.samples)
     with noting_failure(journal):
         lower(exported, lowering, journal)
         if target_named(target).runs_on_the_host:

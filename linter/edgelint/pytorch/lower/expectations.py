@@ -39,7 +39,7 @@ def expectations(
         with suppress(Exception):  # then the model does not take these inputs
             results = outputs_of(exported, arguments) if may_run else None
             results = results and [None if n in random else x for n, x in enumerate(results)]
-            passed = list(map(_in_runtime_layout, arguments))
+            passed = list(map(in_runtime_layout, arguments))
             yield Expectation(passed, results, place >= len(usual))
 
 
@@ -63,7 +63,7 @@ def _at_another_size(program: Program, arguments: list[Any]) -> Iterator[list[An
         yield list(map(resized, program.user_inputs, arguments))
 
 
-def _in_runtime_layout(argument: Any) -> Any:
+def in_runtime_layout(argument: Any) -> Any:
     """A copy that is contiguous or channels-last, the only layouts that the runtime takes."""
     if not isinstance(argument, torch.Tensor):
         return argument

@@ -49,15 +49,15 @@ def origins_by_operator(program: Any) -> dict[str, str]:
     return origins
 
 
-def origins_by_instruction(pte: Any) -> dict[int, str]:
-    """The original node of each instruction. Emitting sets a debug handle to that index."""
-    module, origins = pte.exported_program().graph_module, {}
-    for node in module.graph.nodes:
-        source, is_emitted = node, isinstance(node.target, torch._ops.OpOverload)
-        if node.target is torch.ops.higher_order.executorch_call_delegate:
-            inner = getattr(module, node.args[0].target).original_module.graph
-            source, is_emitted = next(filter(origin_of, inner.nodes), node), True
-        index, origin = node.meta.get("debug_handle"), origin_of(source)
-        if is_emitted and origin and index is not None:
-            origins[index] = origin
+def origins_by_instruction(pte: Any) -> dict[int, list[str]]:
+    """The original nodes of each instruction. Emitting sets a debug handle to that index."""
+    origins, modules = {}, pte.exported_program().graph_module.modules()
+    for module in (module for module in modules if isinstance(module, torch.fx.GraphModule)):
+        for node in module.graph.nodes:
+            sources = [node] if isinstance(node.target, torch._ops.OpOverload) else []
+            if node.target is torch.ops.higher_order.executorch_call_delegate:
+                sources = getattr(module, node.args[0].target).original_module.graph.nodes
+            names = list(dict.fromkeys(filter(None, map(origin_of, sources))))
+            if names and (index := node.meta.get("debug_handle")) is not None:
+                origins[index] = names
     return origins

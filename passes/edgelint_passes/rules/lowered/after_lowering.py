@@ -5,7 +5,7 @@ from edgelint_passes.analysis.delegates import work_on_weights
 from edgelint_passes.analysis.grouped_heads import copies_of_heads
 from edgelint_passes.ir import CONVERSIONS, FLOAT16, FLOAT32, RESHAPES, Node, Op
 from edgelint_passes.lowering import cost_model
-from edgelint_passes.lowering.cost_model import Chosen
+from edgelint_passes.lowering.work.units import Chosen
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.rewrite_fixes import faster_forms
 from edgelint_passes.targets.target import Target

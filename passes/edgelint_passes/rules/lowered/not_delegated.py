@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from edgelint_passes.analysis.weights import HEAVY
 from edgelint_passes.ir import Model, Op
-from edgelint_passes.lowering.cost_model import multiply_adds
+from edgelint_passes.lowering.work.units import multiply_adds
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.options import Options
 from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant

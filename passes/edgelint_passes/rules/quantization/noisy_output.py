@@ -11,7 +11,8 @@ class NoisyOutput(Rule):
     """An output that is under 12 dB beside the float model's, as `--lower` measures it.
 
     The line is that of the layer which loses most. The sample inputs are used, unless `--inputs`
-    gives real ones. For a limit of your own, set the budget `sqnr`.
+    gives real ones. On `portable` and `xnnpack` the figure is the runtime's, and elsewhere torch's.
+    For a limit of your own, set the budget `sqnr`.
     """
 
     name = "noisy-output"
@@ -23,7 +24,7 @@ class NoisyOutput(Rule):
         return was_lowered
 
     def check_program(self, graph: Context) -> Iterator[Match]:
-        measured = graph.options.fidelity.get(graph.program.name)
+        measured = graph.measured.fidelity
         if measured is None or measured.worst is None or measured.worst[1] >= _RUINED_DB:
             return
         place, decibels = measured.worst

@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 
 from edgelint_passes.analysis.delegates import definition
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir import CONVERSIONS, INT8, Node, Op, Role, Value, sizes
+from edgelint_passes.ir import CONVERSIONS, INT8, UINT8, Node, Op, Role, Value, sizes
 from edgelint_passes.lowering.outcomes import Outcome
 from edgelint_passes.patterns.expressions import ANY, Expression, Var, call, dequantize, maybe
 from edgelint_passes.patterns.matcher import lookthrough
@@ -17,7 +17,14 @@ _ROUNDED = ", so they were rounded with a scale of 1, and most became 0"
 _RUN_ONCE = "call prepared(*inputs) once before convert_pt2e, also for dynamic quantization"
 _FINITE = "calibrate on finite inputs, and leave the parameters as the quantizer set them"
 _MAX_READ = 2**14
-_LEAST_SCALE = 2**-12  # what the backends' quantizers give for a range of nothing
+# The least scale of each quantizer's observers, which is what a range of nothing gets.
+_LEAST_SCALES = (
+    2**-23,  # torchao's own, and Cortex-M's
+    2**-12,  # XNNPACK's, and Arm's at 16 bits
+    2**-16,  # Arm's at 8 bits
+    1e-4 / 255,  # Qualcomm's at 8 bits
+    1e-4 / 65535,  # and at 16
+)
 
 
 class UncalibratedQuantization(Rule):
@@ -32,7 +39,9 @@ class UncalibratedQuantization(Rule):
 
     It takes a layer's result with those two numbers, or the activations of a whole model, since a
     single input may well hold whole numbers. XNNPACK's blob in a .pte is read too. Dynamic
-    quantization needs one call as well, since that is when the weights are observed.
+    quantization needs one call as well, since that is when the weights are observed. An input
+    that was calibrated on zeros gets its quantizer's least scale: those of XNNPACK, Arm, Cortex-M
+    and Qualcomm are known, at 8 and 16 bits.
     """
 
     name = "uncalibrated-quantization"
@@ -57,7 +66,7 @@ class UncalibratedQuantization(Rule):
         made = [n for n in conversions if n.op is Op.QUANTIZE and n.input not in graph.constants]
         unset = [n for n in made if (n.args.get("scale"), n.args.get("zero_point")) == _UNSET]
         is_all = len(unset) == len(made) > 1 and any(not _is_an_input(n.input) for n in unset)
-        if unset and any(n.output.dtype is INT8 and (is_all or _follows_a_layer(n)) for n in unset):
+        if unset and any(_is_unlikely(n, is_all) for n in unset):
             calls = list(dict.fromkeys(n.delegate_call for n in unset if n.delegate_call))
             message = f"the quantization of {len(unset)} tensors {_NEVER_SET}"
             yield self.match(calls or unset, message)
@@ -68,6 +77,13 @@ class UncalibratedQuantization(Rule):
         for node in filter(_has_seen_only_zeros, made):
             message = f"{definition(node.input).name} is quantized as if it were always zero"
             yield self.match(node, message, variant=self.on_zeros, topic="zeros")
+
+
+def _is_unlikely(quantize: Node, is_one_of_all: bool) -> bool:
+    """Whether calibration would hardly give it a scale of 1. Pixels from 0 to 255 do get that."""
+    if quantize.output.dtype is UINT8:
+        return _follows_a_layer(quantize)
+    return is_one_of_all or _follows_a_layer(quantize)
 
 
 def _is_a_weight_never_seen(node: Node, graph: Context) -> bool:
@@ -102,8 +118,11 @@ def _follows_a_layer(quantize: Node) -> bool:
 
 def _has_seen_only_zeros(quantize: Node) -> bool:
     scale, args = quantize.args.get("scale"), quantize.args
-    is_least = isinstance(scale, float) and scale in (_LEAST_SCALE, 2**-23)
-    return is_least and _is_an_input(quantize.input) and args["zero_point"] == args["quant_min"]
+    if not isinstance(scale, float) or not _is_an_input(quantize.input):
+        return False
+    is_least = any(math.isclose(scale, least, rel_tol=1e-6) for least in _LEAST_SCALES)
+    middle = (args["quant_min"] + args["quant_max"] + 1) // 2  # where a symmetric range has zero
+    return is_least and args["zero_point"] in (args["quant_min"], middle, 0)
 
 
 def _flaw_of(node: Node, graph: Context) -> str | None:

@@ -132,7 +132,7 @@ class _Budget:
             return False
         growth = value.type.nbytes - bytes_freed_by(value)
         gain = graph.forecast.gain_of([Precompute(value)])
-        if growth > 0 and gain < _WORTH_ANY_ROOM * (graph.forecast.nanoseconds or 0):
+        if growth > 0 and gain < _WORTH_ANY_ROOM * (graph.forecast.estimate or 0):
             if growth > self._room or gain < growth * _NANOSECONDS_A_BYTE:
                 return False
             self._room -= growth

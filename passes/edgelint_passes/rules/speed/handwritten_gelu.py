@@ -67,7 +67,7 @@ class HandwrittenGelu(Rule):
         return self.match(nodes, message, Fix.rounding(edits))
 
     def time_lost(self, match: Match, graph: Context) -> float:
-        return graph.forecast.gain_of(match.fix.edits) if match.fix else 0
+        return graph.forecast.time_saved_by(match.fix.edits) if match.fix else 0
 
 
 def _earlier(value: Value) -> Iterator[Value]:

@@ -4,7 +4,6 @@ The reference is the same graph, in which each quantize and dequantize does noth
 is the float one that `convert_pt2e` left in the file.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,39 +12,50 @@ from torch import fx
 from torch.utils import _pytree as pytree
 
 from edgelint.errors import ModelError, describe
+from edgelint.pytorch.load.loaded_pte import loaded_as_planned
 from edgelint.pytorch.load.real_inputs import real_inputs
 from edgelint.pytorch.load.stored_program import deserialize, read_stored
+from edgelint.pytorch.lower.expectations import in_runtime_layout
+from edgelint.pytorch.measure.noise import Noise
 from edgelint.pytorch.verify.observations import graph_inputs
 from edgelint.pytorch.verify.trials import trials
 from edgelint_passes.ir import CONVERSIONS, MOVES, Node, Op, Program, Role
 from edgelint_passes.phrases import counted
 from edgelint_passes.rules.options import Fidelity, LayerLoss
 
-_EXACT_DB = 150  # reported for no noise at all
 _CLEAN_DB = 60  # a layer above this is not listed
 _BEST_DB = 40  # what 8 bits keep of an ordinary tensor
 _SAMPLED_ELEMENTS = 4096  # of a weight, to find its float original
 _ALIKE = 0.5  # the relative error from which a float weight is not the original
 
 
-def measure(path: str, name: str, inputs: str | None) -> Fidelity:
+def measure(path: str, name: str, inputs: str | None, lowered: str | None) -> Fidelity:
+    """With `lowered`, the outputs are the runtime's, whose kernels may quantize otherwise."""
     program, graph, state, samples = read_stored(path, name)
     exported = deserialize(graph, state)
     flat = samples and pytree.tree_leaves(samples)
     real, (description, first) = real_inputs(inputs, program, flat), next(trials(program, samples))
-    pair = _Pair(program, exported, state)
+    pair, file = _Pair(program, exported, state), loaded_as_planned(lowered) if lowered else None
     try:
         for arguments in real or [first]:
             with torch.no_grad():
-                pair.run(arguments)
+                expected = pair.run(arguments)
+            if file:
+                results = file.call("forward", list(map(in_runtime_layout, arguments)))
+                for place in program.user_outputs:  # counted from the end, as state comes first
+                    pair.noise.add(place, expected[place], results[place - len(expected)])
+                if len(expected) > len(program.user_outputs):
+                    file.unload()  # the reference starts each call with fresh state too
     except MemoryError:
         raise
     except Exception as error:
         raise ModelError(f"it does not run beside its float reference: {describe(error)}") from None
     names = [getattr(program.graph.outputs[place], "name", "") for place in program.user_outputs]
-    outputs = [pair.decibels(name) for name in names]
+    outputs = list(map(pair.noise.decibels, names))
     tried = counted(len(real), "real input") if real else description
-    return Fidelity(outputs, list(_losses(program, pair)), tried, pair.dequantized)
+    found = Fidelity(outputs, list(_losses(program, pair)), tried, pair.dequantized)
+    on_the_runtime = list(map(pair.noise.decibels, program.user_outputs))
+    return found._replace(outputs=on_the_runtime, in_torch=outputs) if file else found
 
 
 class _Pair:
@@ -55,17 +65,11 @@ class _Pair:
         used = {value.state_name for value in program.state if value.users}
         self._spare = [x for n, x in state.items() if n not in used and x.is_floating_point()]
         self._weights: dict[str, Any] = {}
-        self._energies: dict[str, tuple[float, float]] = {}  # of the signal, and of the noise
+        self.noise = Noise()
         self.dequantized = 0
 
-    def decibels(self, name: str) -> float | None:
-        signal, noise = self._energies.get(name, (None, 0))
-        if signal is None:
-            return None
-        ratio = 10 * (math.log10(signal) - math.log10(noise)) if signal and noise else math.inf
-        return round(max(min(-ratio if noise and not signal else ratio, _EXACT_DB), -_EXACT_DB), 1)
-
-    def run(self, arguments: list[Any]) -> None:
+    def run(self, arguments: list[Any]) -> list[Any]:
+        """Returns the outputs of the reference's graph."""
         module = self._exported.graph_module
         quantized, reference = fx.Interpreter(module), fx.Interpreter(module)
         for interpreter in (quantized, reference):
@@ -73,9 +77,10 @@ class _Pair:
         for node in (node for node in module.graph.nodes if node.op != "output"):
             actual = quantized.env[node] = quantized.run_node(node)
             reference.env[node] = expected = self._in_floats(node, actual, reference)
-            self._note(node.name, expected, actual)
+            self.noise.add(node.name, expected, actual)
             for done in quantized.user_to_last_uses.get(node, ()):
                 del quantized.env[done], reference.env[done]
+        return list(reference.run_node(module.graph.output_node()))
 
     def _in_floats(self, node: Any, actual: Any, reference: Any) -> Any:
         ours = self._ours.get(node.name)
@@ -108,30 +113,22 @@ class _Pair:
         is_match = best is not None and (error(best) < _ALIKE or not (alike[1:] or seen.any()))
         return best if is_match else None
 
-    def _note(self, name: str, expected: Any, actual: Any) -> None:
-        pair = (expected, actual)
-        are_floats = all(isinstance(x, torch.Tensor) and x.is_floating_point() for x in pair)
-        if are_floats and expected.shape == actual.shape:
-            is_finite = expected.isfinite()
-            error = (actual.double() - expected).nan_to_num(1e30, 1e30, -1e30)
-            own = [float(x.where(is_finite, 0).square().sum()) for x in (expected.double(), error)]
-            signal, noise = self._energies.get(name, (0, 0))
-            self._energies[name] = signal + own[0], noise + own[1]
-
 
 def _losses(program: Program, pair: _Pair) -> Iterator[LayerLoss]:
     for node in program.graph:
         if node.op in (Op.QUANTIZE, Op.DEQUANTIZE, *MOVES) or not node.outputs:
             continue
-        result = pair.decibels(_after_rounding(node).output.name)
-        given = [pair.decibels(value.name) for value in node.inputs if not _is_a_weight(value)]
+        result = pair.noise.decibels(_after_rounding(node).output.name)
+        given = [
+            pair.noise.decibels(value.name) for value in node.inputs if not _is_a_weight(value)
+        ]
         before = min([max(_BEST_DB, result or 0), *(db for db in given if db is not None)])
         if result is not None and result < _CLEAN_DB and not all(map(_is_a_weight, node.inputs)):
             loss = round(before - result, 1)
             yield LayerLoss(node.name, node.operator.title, node.module, result, loss)
     for value in filter(None, program.user_inputs):
         for node in (user for user in value.users if user.op is Op.QUANTIZE):
-            result = pair.decibels(_after_rounding(node).output.name)
+            result = pair.noise.decibels(_after_rounding(node).output.name)
             if result is not None and result < _CLEAN_DB:
                 loss = round(max(_BEST_DB - result, 0), 1)
                 yield LayerLoss(node.name, f"input {value.name}", "", result, loss)

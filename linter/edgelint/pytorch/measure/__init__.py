@@ -1,0 +1,1 @@
+"""Time, memory and noise, measured where the model runs."""

@@ -1,0 +1,1 @@
+"""The calls that scripts/calibrate.py times."""
