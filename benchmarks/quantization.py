@@ -22,6 +22,7 @@ import transformers as hf
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+from executorch.runtime import Runtime
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from sklearn.datasets import load_sample_images
@@ -124,7 +125,7 @@ def measure(name: str, way: str, folder: Path) -> None:
     expected = torch.cat([model.eval()(*example) for example in held_out])
     program = quantized(model, examples, way, path)
     module = program.module()
-    error = torch.cat([module(*example) for example in held_out]) - expected
+    in_torch = torch.cat([module(*example) for example in held_out])
     torch.export.save(program, path)
     np.savez(
         folder / f"{name}.npz",
@@ -137,8 +138,14 @@ def measure(name: str, way: str, folder: Path) -> None:
         for file in (path, path.with_suffix(".pte"))
     )
     cells = (", ".join(sorted({finding.rule for finding in own})) or "None" for own in found)
-    decibels = 20 * torch.log10(expected.norm() / error.norm())
-    print(f"| {name} | {way} | {decibels:.1f} dB | {' | '.join(cells)} |", flush=True)
+    loaded = Runtime.get().load_program(path.with_suffix(".pte"))
+    method = loaded.load_method("forward")
+    on_xnnpack = torch.cat([method.execute(list(example))[0].clone() for example in held_out])
+    decibels = (
+        20 * torch.log10(expected.norm() / (x - expected).norm()) for x in (on_xnnpack, in_torch)
+    )
+    figures = " | ".join(f"{figure:.1f} dB" for figure in decibels)
+    print(f"| {name} | {way} | {figures} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -148,11 +155,12 @@ def main() -> None:
     parser.add_argument("--ways", nargs="+", default=[*_CONFIGS, "4-bit"])
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
+    import executorch.kernels.quantized  # noqa: F401  (after the runtime, which it links to)
+
     warnings.filterwarnings("ignore")
     logging.disable(logging.WARNING)
-    print(
-        "| Model | Quantized | Signal to noise | In the .pt2 | In the .pte |\n|---|---|---|---|---|"
-    )
+    print("| Model | Quantized | On XNNPACK | In torch | In the .pt2 | In the .pte |")
+    print("|---" * 6 + "|")
     with torch.no_grad():
         for name, way in product(options.models, options.ways):
             measure(name, way, options.folder)

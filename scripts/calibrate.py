@@ -5,6 +5,7 @@ already is kept. The rates go to passes/edgelint_passes/lowering/tables/*-speeds
 It takes a quarter of an hour, and needs a quiet machine.
 """
 
+import glob
 import json
 import logging
 import os
@@ -13,7 +14,8 @@ import subprocess
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +24,20 @@ from scipy.optimize import nnls
 
 import releases
 from calibration import cpu_samples, xnnpack_samples
-from calibration.sample import Sample, SideBySide
+from calibration.sample import TINY, Sample, SideBySide
 from edgelint.formats.etdump import profile_of, read_dump
 from edgelint.formats.model_file import open_model
-from edgelint_passes.forecast.profile import paired
+from edgelint_passes.forecast.profile import Instruction, paired
+from edgelint_passes.ir import Node
 from edgelint_passes.lowering import cost_model
 from edgelint_passes.lowering.release_table import FOLDER
 from edgelint_passes.lowering.work.units import Amounts, Work
 from probes.forks import in_a_fork
 
 SAMPLES = {"portable": cpu_samples.samples, "xnnpack": xnnpack_samples.samples}
-_RUNS = 7
+_PASSES, _RUNS = 4, 5  # the least time counts, and a busy host stays so for seconds
 _LEAST_NANOSECONDS = 2000  # shorter times count less, as XNNPACK's come in microseconds
+_COLD_START = "start"  # fitted and dropped: it counts only beside far larger kernels
 Observation = tuple[Amounts, float]
 
 
@@ -73,7 +77,7 @@ def _lowered(module: Any, inputs: tuple[Any, ...], target: str) -> bytes:
     return bytes(edge.to_executorch().buffer)
 
 
-def trace(sample: Sample, target: str, file: Path) -> None:
+def trace(sample: Sample, target: str, file: Path, dump: Path) -> None:
     import torch
     from executorch.runtime import Runtime
 
@@ -87,10 +91,10 @@ def trace(sample: Sample, target: str, file: Path) -> None:
     method = program.load_method("forward")
     for _ in range(_RUNS):
         method.execute([x for own in inputs for x in own])
-    program.write_etdump_result_to_file(str(file.with_suffix(".etdump")), os.devnull)
+    program.write_etdump_result_to_file(str(dump), os.devnull)
 
 
-def trace_all(folder: Path) -> None:
+def trace_all(folder: Path, passes: Sequence[int] = range(_PASSES)) -> None:
     import torch
     from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
     from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
@@ -101,47 +105,51 @@ def trace_all(folder: Path) -> None:
     logging.disable(logging.WARNING)
     torch.set_num_threads(1)
     _unsafe_reset_threadpool(1)
-    for target, samples in SAMPLES.items():
+    for number, (target, samples) in product(passes, SAMPLES.items()):
         (folder / target).mkdir(parents=True, exist_ok=True)
         _lowered(torch.nn.ReLU(), (torch.ones(1),), target)  # so that no fork imports anything
         for sample in samples():
             file = folder / target / f"{sample.name}.pte"
-            if not file.with_suffix(".etdump").exists():
-                facts = in_a_fork(lambda _: trace(sample, target, file))  # noqa: B023
-                if not file.with_suffix(".etdump").exists():
+            if not (dump := file.with_suffix(f".{number}.etdump")).exists():
+                facts = in_a_fork(lambda _: trace(sample, target, file, dump))  # noqa: B023
+                if not dump.exists():
                     print(f"left out {sample.name}: {facts}"[:300], flush=True)
 
 
+def traced(files: Iterable[Path]) -> Iterator[tuple[Node, Instruction]]:
+    for file in sorted(files):
+        dumps = file.parent.glob(f"{glob.escape(file.stem)}.*.etdump")
+        calls = [call for dump in dumps for call in read_dump(str(dump)).calls]
+        with open_model(str(file)) as (model, _):
+            nodes = {node.name: node for node in model.programs[0].graph}
+            ran = profile_of(calls, model.programs[0], min).instructions if calls else ()
+            yield from ((nodes[instruction.nodes[0]], instruction) for instruction in ran)
+
+
 def observed(folder: Path) -> Iterator[tuple[str, Work, float]]:
-    """Yields each kernel's work and time. What a call takes beside its operators is `delegate`."""
-    for dump in sorted(folder.glob("*/*.etdump")):
-        with open_model(str(dump.with_suffix(".pte"))) as (model, _):
-            method = model.programs[0]
-            nodes = {node.name: node for node in method.graph}
-            for instruction in profile_of(read_dump(str(dump)).calls, method, min).instructions:
-                node, time = nodes[instruction.nodes[0]], instruction.nanoseconds
-                if work := cost_model.work_on_the_cpu(node):
-                    yield "portable", work, time
-                works = {
-                    n: work
-                    for n in node.delegated or ()
-                    if (work := cost_model.work_in_a_delegate(n))
-                }
-                groups = paired(instruction.operators, list(works))
-                yield from (
-                    ("xnnpack", works[own[0]], spent) for spent, own in groups if not own[1:]
-                )
-                if groups:
-                    rest = time - sum(spent for _, spent in instruction.operators)
-                    yield "xnnpack", Work({"operator": len(works)}, kernel="delegate"), rest
+    """Yields each kernel's target, work and time."""
+    for node, instruction in traced(folder.glob("*/*.pte")):
+        if work := cost_model.work_on_the_cpu(node):
+            yield "portable", work, instruction.nanoseconds
+        inside = ((inner, cost_model.work_in_a_delegate(inner)) for inner in node.delegated or ())
+        works = {inner: work for inner, work in inside if work}
+        groups = paired(instruction.operators, list(works))
+        yield from (("xnnpack", works[own[0]], time) for time, own in groups if not own[1:])
+
+
+def overheads(folder: Path, target: str) -> tuple[float, float]:
+    """What a delegate call and an operator take beside their work, where the caches are warm."""
+    ran = list(traced((folder / target).glob(f"{TINY}*.pte")))
+    if target == "portable":
+        return 0, round(statistics.median(instruction.nanoseconds for _, instruction in ran))
+    calls = [(len(step.operators), step.nanoseconds) for node, step in ran if node.delegated]
+    operator, call = statistics.linear_regression(*zip(*calls, strict=True))
+    return round(max(call, 0)), round(operator)
 
 
 def fitted(observations: Sequence[Observation]) -> Amounts:
     """The rates, none of them negative, with the least relative error."""
-    units = [
-        cost_model.CALL,
-        *dict.fromkeys(unit for amounts, _ in observations for unit in amounts),
-    ]
+    units = [_COLD_START, *dict.fromkeys(unit for amounts, _ in observations for unit in amounts)]
     counts = np.array([[1, *(own.get(unit, 0) for unit in units[1:])] for own, _ in observations])
     times, scales = np.array([time for _, time in observations]), counts.max(0) + 1e-9
     weights = 1 / (times + _LEAST_NANOSECONDS)
@@ -151,23 +159,21 @@ def fitted(observations: Sequence[Observation]) -> Amounts:
     return {unit: float(f"{rate:.3g}") for unit, rate in zip(units, rates, strict=True) if rate}
 
 
-def write_rates(target: str, by_kernel: dict[str, list[Observation]]) -> None:
-    rates = {kernel: fitted(own) or {cost_model.CALL: 1} for kernel, own in by_kernel.items()}
-    delegate = rates.pop("delegate", {})
+def write_rates(folder: Path, target: str, by_kernel: dict[str, list[Observation]]) -> None:
+    rates = {kernel: fitted(own) for kernel, own in by_kernel.items()}
     for own in rates.values():
-        own[cost_model.CALL] = round(own.get(cost_model.CALL, 0) + delegate.get("operator", 0))
+        own.pop(_COLD_START, None)
     for kernel in sorted(rates, key=len):  # one that was measured on some paths only
         rates.setdefault(kernel.partition(",")[0], rates[kernel])
     if target == "portable":
         rates |= {
             name: rates[other] for name, other in cpu_samples.ALIKE.items() if name not in rates
         }
-    plain = [own for own in rates.values() if own.keys() == {cost_model.CALL, "element"}]
-    rates[cost_model.OTHERWISE] = {
-        unit: statistics.median_low(own[unit] for own in plain) for unit in plain[0]
-    }
+    plain = (own["element"] for own in rates.values() if own.keys() == {"element"})
+    rates[cost_model.OTHERWISE] = {"element": statistics.median_low(plain)}
     lines = (f"{json.dumps(kernel)}: {json.dumps(rates[kernel])}" for kernel in sorted(rates))
-    text = f'{{"call": {delegate.get(cost_model.CALL, 0)}, "rates": {{\n' + ",\n".join(lines)
+    call, operator = overheads(folder, target)
+    text = f'{{"call": {call}, "operator": {operator}, "rates": {{\n' + ",\n".join(lines)
     Path(FOLDER, f"{target}-speeds.json").write_text(text + "\n}}\n")
 
 
@@ -182,4 +188,4 @@ if __name__ == "__main__":
     for target, work, time in observed(folder):
         found[target][cost_model.keys_of(work)[0]].append((work.amounts, time))
     for target, by_kernel in found.items():
-        write_rates(target, by_kernel)
+        write_rates(folder, target, by_kernel)

@@ -38,8 +38,15 @@ _REDUCTIONS = "sum mean amax amin max min argmax argmin prod var var_mean"
 
 
 def samples() -> Iterator[Sample]:
+    yield from at_all_sizes(sample.TINY, _tiny_steps, [F32], shapes=[(1, 4)])
     for family in (_elementwise, _copies, _along_dimensions, _images, _products, _quantized):
         yield from family()
+
+
+def _tiny_steps(x: Any) -> Any:
+    for _ in range(20):
+        x = torch.cat([x.sigmoid() * x, x.tanh() + x], 1)[:, :4]
+    return x
 
 
 def _two(x: Any) -> list[Any]:
@@ -78,7 +85,7 @@ def _elementwise() -> Iterator[Sample]:
     for how, cut in {"": slice(None), " broadcast": slice(1)}.items():
 
         def masked(x: Any, cut: slice = cut) -> list[Any]:
-            return [tensor(x.shape, BOOL)[..., cut].clone(), *_two(x)]
+            return [~tensor(x.shape, BOOL)[..., cut], *_two(x)]
 
         yield from at_all_sizes(f"where{how}", torch.where, NUMBERS, masked)
         yield from at_all_sizes(
@@ -87,7 +94,7 @@ def _elementwise() -> Iterator[Sample]:
     functions = {
         "gelu tanh": partial(F.gelu, approximate="tanh"),
         "square": lambda x: x**2,
-        "cube": lambda x: x**3,
+        "cube": lambda x: (x - 0.5) ** 3,
         "clamp": lambda x: x.clamp(0.2, 0.8),
         "rsub": lambda x: aten.rsub.Scalar(x, 1),
         "glu": F.glu,
@@ -189,7 +196,7 @@ def _along_dimensions() -> Iterator[Sample]:
     for name in (*_REDUCTIONS.split(), "any"):
         function, dtypes = getattr(torch, name), [BOOL] if name == "any" else [F32, F16]
         several = None if name in ("max", "min", "argmax", "argmin", "prod") else [2, 3]
-        for dim in (3, 1, several):
+        for dim in (3, 1, several, *([[1, 2], [0, 1]] if several else [])):
             call = partial(function, dim=dim) if dim else function
             yield from at_all_sizes(f"{name} along {dim}", call, dtypes)
     for dim in (3, 1):
@@ -255,12 +262,18 @@ def _attention(tokens: int, context: int, heads: int) -> sample.Call:
     return attend, [tensor((1, tokens, heads, 64)), tensor((1, context, heads, 64))]
 
 
+def _padded_convolution_1d(channels: int, length: int, taps: int) -> sample.Call:
+    layer = torch.nn.Conv1d(channels, channels, taps, padding=taps // 2)
+    return layer, [tensor((1, channels, length))]
+
+
 def _products() -> Iterator[Sample]:
     images = [(3, 8, 8, 3), (3, 16, 64, 3, 2), (16, 24, 32, 3), (48, 48, 14, 3), (1, 16, 28, 5)]
     images += [(3, 16, 64, 7, 2), (3, 48, 64, 4, 4), (3, 64, 96, 16, 16), (16, 48, 40, 1)]
     images += [(128, 64, 14, 1), (32, 32, 56, 3, 1, 32), (48, 48, 28, 7, 1, 48), (32, 32, 4, 9)]
     yield from layers("convolution", images, sample.convolution, (F32, F16))
     sounds = [(1, 32, 4000, 10, 5), (32, 32, 800, 3, 2), (8, 32, 200, 5, 1), (64, 64, 200, 2, 2)]
+    yield from layers("padded 1d", [(32, 60, 64), (16, 200, 31)], _padded_convolution_1d, [F32])
     yield from layers("convolution 1d", sounds, sample.convolution_1d, [F32])
     larger = [
         (4, 4, 8, 2, 2),
@@ -280,14 +293,17 @@ def _products() -> Iterator[Sample]:
     ]
     matrices += [(100, 64, 192), (100, 64, 256), (100, 256, 64), (50, 384, 384), (32, 384, 1536)]
     matrices += [(32, 1536, 384), (64, 96, 96), (32, 768, 768)]
-    yield from layers("addmm", matrices, sample.linear, (F32, F16))
-    for name, function in (("mm", torch.mm), ("linear", lambda x, w: F.linear(x, w.t()))):
+    large = [(128, 600, 1500), (1, 2048, 4096), (32, 512, 512), (32, 128, 2048), (16, 2048, 512)]
+    large += [(32, 300, 1024), (32, 1000, 256), (64, 200, 256), (64, 128, 512)]
+    large += [(64, 256, 512), (64, 256, 256), (32, 512, 256), (32, 384, 768)]
+    products = {"mm": torch.mm, "linear": lambda x, w: F.linear(x, w.t())}
+    for name, function in (products | {"addmm": lambda x, w: torch.addmm(w[0], x, w)}).items():
 
         def product(rows: int, inner: int, columns: int, function: Any = function) -> sample.Call:
             return function, [tensor((rows, inner)), tensor((inner, columns))]
 
         yield from layers(name, matrices, product, (F32, F16))
-        yield from layers(f"large {name}", [(256, 600, 1500), (1, 2048, 4096)], product, [F32])
+        yield from layers(f"large {name}", large, product, [F32])
     yield from layers("bmm", sample.BATCHES, sample.bmm, (F32, F16))
     steps = [(1, 16, 2), (1, 256, 8), (1, 1024, 16), (32, 256, 8), (128, 512, 8), (256, 256, 12)]
     yield from layers("attention", steps, _attention, [F32])

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils import _pytree as pytree
 
 F32, F16, I64, BOOL = torch.float32, torch.float16, torch.int64, torch.bool
 SHAPES = [(1, 2, 8, 16), (1, 8, 48, 48), (1, 64, 56, 24), (1, 4, 128, 256), (1, 12, 256, 256)]
+TINY = "tiny"  # the samples that show what a kernel costs beside its work
 Call = tuple[Any, Sequence[Any]]  # a function or a module, and its inputs
 
 
@@ -25,7 +27,8 @@ class SideBySide(torch.nn.Module):  # type: ignore[misc]
         )
 
     def forward(self, *inputs: Any) -> list[Any]:
-        return [function(*own) for function, own in zip(self.functions, inputs, strict=True)]
+        pairs = zip(self.functions, inputs, strict=True)
+        return list(pytree.tree_leaves([function(*own) for function, own in pairs]))
 
 
 def tensor(shape: Sequence[int], dtype: Any = F32) -> Any:

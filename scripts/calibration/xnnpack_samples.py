@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -15,8 +16,27 @@ _UNARY = (
 
 
 def samples() -> Iterator[Sample]:
-    yield from _without_weights()
+    for count in (1, 30):
+        steps = partial(_tiny_steps, count=count)
+        yield from at_all_sizes(f"{sample.TINY} {count}", steps, [F32], shapes=[(1, 4)] * 4)
+    for cold in _without_weights():
+        yield cold._replace(calls=partial(_on_fresh_results, cold))
     yield from _products()
+
+
+def _tiny_steps(x: Any, count: int) -> Any:
+    for _ in range(count):
+        x = x.sigmoid() * x
+    return x.erf()  # which ends the delegate call
+
+
+def _on_fresh_results(cold: Sample) -> Iterator[sample.Call]:
+    """In a model, the operator before has left the input in the cache."""
+
+    def after_another(function: Any, *inputs: Any) -> Any:
+        return function(*(x.abs() for x in inputs))
+
+    return ((partial(after_another, function), inputs) for function, inputs in cold.calls())
 
 
 def _without_weights() -> Iterator[Sample]:
@@ -30,8 +50,8 @@ def _without_weights() -> Iterator[Sample]:
         "pad": lambda x: F.pad(x, (1, 1, 1, 1)),
         "slice": lambda x: x[..., 1:],
         "slice channels": lambda x: x[:, 1:],
-        "cat": lambda x: torch.cat([x, x], 1),
-        "cat rows": lambda x: torch.cat([x, x], 3),
+        "cat": lambda x: torch.cat([x, -x], 1),
+        "cat rows": lambda x: torch.cat([x, -x], 3),
         "view": lambda x: x.flatten(1, 2),
         "chain": lambda x: (x.abs().flatten(1, 2).neg().view(x.shape) + x).abs().flatten(2).neg(),
     }

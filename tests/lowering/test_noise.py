@@ -14,6 +14,7 @@ from deployments import INSTALLED
 from exports import export, load, noise, save
 from helpers import assert_one_line_error, edgelint, findings, git, report
 from quantized_models import IMAGE, attention, conv, decibels, linear, quantized, seeded, ship
+from toolchain import lower, run
 
 pytestmark = pytest.mark.usefixtures("shared_worker")
 LOWER = ("--lower", "--target", "xnnpack")
@@ -28,15 +29,38 @@ def measured(*options):
     return report("model.pt2", *LOWER, *options)["models"][0]["forecasts"][0]
 
 
+def on_the_runtime(model, program):
+    inputs = program.example_inputs[0]
+    expected, (found,) = model(*inputs), run(lower(program, "xnnpack").to_executorch(), *inputs)
+    return (20 * torch.log10(expected.norm() / (found - expected).norm())).item()
+
+
+def test_dynamic_quantization_is_judged_where_each_row_has_its_own_scale():
+    rows = noise(1, 12, 16) * torch.logspace(-3, 2, 12)[:, None]
+    layers = {"a": lambda: nn.Linear(16, 16, bias=False)}
+    model = seeded(lambda m, x: nn.functional.normalize(m.a(x), dim=-1), **layers)
+    program = quantized(model, rows, is_dynamic=True)
+    assert decibels(model, program) < 6
+    result = report("model.pt2", *LOWER)
+    (found,) = result["models"][0]["forecasts"]
+    assert found["sqnr_db"] == [pytest.approx(on_the_runtime(model, program), abs=0.1)]
+    assert (found["sqnr_db"][0] > 30, found["sqnr_basis"], found["outcome"]) == (
+        True,
+        "runtime",
+        "runs",
+    )
+    assert "noisy-output" not in [finding["rule"] for finding in result["findings"]]
+
+
 def test_the_reference_is_the_float_model_and_the_mask_loses_most():
     model, *inputs = attention(-1e4)
-    truth = decibels(model, quantized(model, *inputs))
+    truth = on_the_runtime(model, quantized(model, *inputs))
     found = measured()
     assert found["sqnr_db"] == [pytest.approx(truth, abs=0.1)]
     assert max(found["layer_losses"], key=lambda layer: layer["loss_db"])["operator"] == "softmax"
     text = edgelint("model.pt2", *LOWER).out
     assert f"on the stored sample inputs, it keeps {truth:.1f} dB at output 0" in text
-    assert "warning[noisy-output]" in text and "Most is lost by softmax" in text
+    assert "warning[noisy-output]" in text and "most is lost by softmax" in text
     assert "dequantized" not in text
     assert report("model.pt2")["models"][0]["forecasts"][0]["sqnr_db"] is None
 
@@ -135,8 +159,8 @@ def test_a_scale_that_moved_far_fails_the_review(suffix, calibrated_on, is_far):
     git("add", check_in())
     git("commit", "-m", "first")
     options = (check_in(calibrated_on=calibrated_on), "--since", "HEAD", "--select", "moved-scale")
-    run = edgelint(*options, "--output-format", "markdown")
-    assert (run.code, "moved far |" in run.out) == (int(is_far), is_far)
+    done = edgelint(*options, "--output-format", "markdown")
+    assert (done.code, "moved far |" in done.out) == (int(is_far), is_far)
     assert ("first that of input of [1, 4, 12, 12]" in edgelint(*options).out) == is_far
 
 
@@ -147,9 +171,9 @@ def test_fixing_a_ruined_model_passes_the_review():
         ("sound.pt2", "ruined.pt2", "warning"),
         ("ruined.pt2", "sound.pt2", "note"),
     ):
-        run = edgelint("diff", *files, "--output-format", "json")
+        done = edgelint("diff", *files, "--output-format", "json")
         moved = [
-            n["severity"] for n in json.loads(run.out)["findings"] if n["rule"] == "moved-scale"
+            n["severity"] for n in json.loads(done.out)["findings"] if n["rule"] == "moved-scale"
         ]
         assert moved == [severity]
 

@@ -1,6 +1,6 @@
 """Models as each backend's own quantizer makes them."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -14,7 +14,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from edgelint.pytorch.lower.backends import BACKENDS, quantized
 from exports import Function, dequantize, export, noise, quantize, save, saved
-from helpers import only, rules
+from helpers import findings, only, rules
 from toolchain import lower
 
 IMAGE = noise(1, 4, 8, 8).to(memory_format=torch.channels_last)
@@ -59,6 +59,47 @@ def test_calibration_that_never_ran(quantizer):
     prepared = prepare_pt2e(net().module(check_guards=False), BACKENDS[quantizer].quantizer())
     program = torch.export.export(convert_pt2e(prepared), (IMAGE,))
     assert only("uncalibrated-quantization", save(program))["severity"] == "error"
+
+
+def arm_at_16_bits():
+    from executorch.backends.arm.quantizer import arm_quantizer
+
+    quantizer = BACKENDS["ethos-u"].quantizer()
+    return quantizer.set_global(arm_quantizer.get_symmetric_a16w8_quantization_config())
+
+
+def qualcomm(kind):
+    import probes.qualcomm  # noqa: F401  (imports the backend without its SDK)
+    from executorch.backends.qualcomm.quantizer.quantizer import QnnQuantizer, QuantDtype  # isort: skip
+
+    quantizer = QnnQuantizer()
+    quantizer.set_default_quant_config(getattr(QuantDtype, f"use_{kind}"))
+    return quantizer
+
+
+MAKERS = {name: BACKENDS[name].quantizer for name in QUANTIZERS} | {"arm 16": arm_at_16_bits}
+MAKERS |= {f"qualcomm {kind}": partial(qualcomm, kind) for kind in ("8a8w", "16a8w", "16a16w")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("quantizer", MAKERS)
+@pytest.mark.parametrize(
+    ("calibration", "severity"),
+    [
+        (None, "error"),
+        (IMAGE * 0, "warning"),
+        (IMAGE, None),
+        ((IMAGE.sigmoid() * 99).clamp(0, 255), None),
+    ],
+    ids=["none", "zeros", "real", "pixels"],
+)
+def test_the_defaults_of_each_quantizer(quantizer, calibration, severity):
+    prepared = prepare_pt2e(net().module(check_guards=False), MAKERS[quantizer]())
+    if calibration is not None:
+        prepared(calibration)
+    path = save(torch.export.export(convert_pt2e(prepared), (IMAGE,)))
+    found = findings(path, "--select", "uncalibrated-quantization")
+    assert [finding["severity"] for finding in found] == [severity] * bool(severity)
 
 
 @pytest.mark.slow

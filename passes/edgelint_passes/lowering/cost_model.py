@@ -5,13 +5,13 @@ import os
 from functools import cache
 from typing import NamedTuple
 
-from edgelint_passes.ir import Node, Op
+from edgelint_passes.ir import Node, Op, Operator
 from edgelint_passes.ir.graph import FUSED
 from edgelint_passes.lowering.release_table import FOLDER
 from edgelint_passes.lowering.work import cpu, xnnpack
 from edgelint_passes.lowering.work.units import Amounts, Chosen, Work, kind_of_dtype
 
-CALL, OTHERWISE = "call", "otherwise"
+OTHERWISE = "otherwise"
 _FREE = (Op.ELIDED_VIEW, Op.POINTING_VIEW, Op.JUMP, Op.LABEL, Op.MOVE, Op.DELEGATE)
 
 
@@ -19,14 +19,12 @@ class Speeds(NamedTuple):
     """Nanoseconds on one core. scripts/calibrate.py writes them."""
 
     call: float  # of a delegate, beside its operators
-    rates: dict[str, Amounts]  # by kernel, for each unit of its work and for a call
+    operator: float  # of any kernel, beside its work
+    rates: dict[str, Amounts]  # by kernel, for each unit of its work
 
     def time_of(self, work: Work) -> float:
-        rates = next(filter(None, map(self.rates.get, (*keys_of(work), OTHERWISE))))
-        time = rates.get(CALL, 0)
-        for unit, amount in work.amounts.items():
-            time += amount * rates.get(unit, 0)
-        return time
+        rates = self.rates[next((key for key in keys_of(work) if key in self.rates), OTHERWISE)]
+        return self.operator + sum(n * rates.get(unit, 0) for unit, n in work.amounts.items())
 
 
 def keys_of(work: Work) -> list[str]:
@@ -58,7 +56,12 @@ def work_in_a_delegate(node: Node, at: Chosen = None) -> Work | None:
 
 def _completed(work: Work, node: Node) -> Work:
     dtype = kind_of_dtype((node.inputs or node.outputs)[0]) if work.dtype is None else work.dtype
-    return Work(work.amounts, work.path, work.kernel or node.operator.name, dtype)
+    return Work(work.amounts, work.path, work.kernel or name_of(node.operator), dtype)
+
+
+def name_of(operator: Operator) -> str:
+    """Its name in the tables. The operator table lacks a few of the runtime's kernels."""
+    return operator.title if operator.name.startswith("?") else operator.name
 
 
 def on_the_cpu(node: Node, at: Chosen = None) -> float:

@@ -90,7 +90,7 @@ def _for_the_earlier(
 
 
 def _times(files: list[tuple[LoadedPte, Calls]]) -> tuple[tuple[float, float], float | None]:
-    """Each file's milliseconds, and the speedup if it is beyond the noise after every loading."""
+    """Each file's milliseconds, and the speedup unless it is within the noise."""
     turns, ratios = [], []
     for number in range(_LOADS):
         for file, _ in files:
@@ -100,5 +100,9 @@ def _times(files: list[tuple[LoadedPte, Calls]]) -> tuple[tuple[float, float], f
         turns += own
         ratios.append(statistics.median(old / max(new, 1e-9) for old, new in own))
     before, after = (statistics.median(times) * 1000 for times in zip(*turns, strict=True))
-    is_beyond_the_noise = min(ratios) > _NOISE or max(ratios) < 1 / _NOISE
-    return (before, after), statistics.median(ratios) if is_beyond_the_noise else None
+    return (before, after), speedup_beyond_the_noise(ratios)
+
+
+def speedup_beyond_the_noise(ratios: list[float]) -> float | None:
+    """`ratios` has one for each time that the files were loaded."""
+    return statistics.median(ratios) if min(ratios) > _NOISE or max(ratios) < 1 / _NOISE else None

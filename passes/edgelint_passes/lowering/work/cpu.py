@@ -24,12 +24,13 @@ from edgelint_passes.lowering.work.units import (
 
 Count = Callable[[Node, Chosen], Work]
 _COUNTS: dict[str, Count] = {}
+_MASKING = (Op.WHERE, Op.MASKED_FILL)
 _VECTORIZED = (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.LE)
-_CACHE_BYTES = 2**19  # beyond this, a column of a matrix comes from further away
+_CACHE_LINES = (2**10, 2**13, 2**15)  # of 16 floats each
 
 
 def work_of(node: Node, at: Chosen) -> Work:
-    has_a_tensor = node.args and isinstance(node.input, Value | list)
+    has_a_tensor = node.inputs and isinstance(node.input, Value | list)
     return (_COUNTS.get(node.operator.name, _elementwise) if has_a_tensor else _elementwise)(
         node, at
     )
@@ -45,7 +46,7 @@ def _counts(names: str) -> Callable[[Count], Count]:
 
 def _elementwise(node: Node, at: Chosen) -> Work:
     tensors = [value for value in node.inputs if value.is_tensor]
-    operands = tensors[1:] if node.op is Op.WHERE else tensors
+    operands = [x for x in tensors if node.op not in _MASKING or x.dtype.kind != "bool"]
     amounts: dict[str, float] = {"element": largest(node, at)}
     dtype = kind_of_dtype(operands[0] if operands else node.output)
     if len({value.dtype for value in operands if value.shape}) > 1:
@@ -91,7 +92,8 @@ def _conversion(node: Node, at: Chosen) -> Work:
     if node.op is Op.CLONE:
         return _whole_copy(node, at)
     dtype = max(kind_of_dtype(source), kind_of_dtype(result), key="half".__eq__)
-    return Work({"element": elements(result, at), "row": rows(result, at)}, dtype=dtype)
+    amounts = {"element": elements(result, at), "row": rows(result, at)}
+    return Work(dict(amounts), "plain" * (node.operator.title == "_to_copy"), dtype=dtype)
 
 
 @_counts("slice narrow select split split_with_sizes unbind")
@@ -159,8 +161,9 @@ def _by_coordinates(node: Node, at: Chosen) -> Work:
 @_counts("sum mean amax amin max min argmax argmin any prod var var_mean")
 def _reduction(node: Node, at: Chosen) -> Work:
     dims, last = dims_in(node.args.get("dim"), node.input), max(len(node.input.shape) - 1, 0)
-    path = "several" if dims[1:] else "" if dims == [last] else "strided"
-    return Work({"element": elements(node.input, at), "result": elements(node.output, at)}, path)
+    path = " ".join(["several"] * bool(dims[1:]) + ["strided"] * (last not in dims))
+    results = {} if dims[1:] else {"result": elements(node.output, at)}
+    return Work({"element": elements(node.input, at), **results}, path)
 
 
 @_counts("softmax _log_softmax cumsum cummin topk")
@@ -184,7 +187,7 @@ def _pool(node: Node, at: Chosen) -> Work:
     return Work({"result": count, "tap": count * window_of(node)})
 
 
-@_counts("_fft_r2c _fft_c2r")
+@_counts("_fft_r2c _fft_c2r ?aten._fft_r2c.out ?aten._fft_c2r.out")
 def _fourier(node: Node, at: Chosen) -> Work:
     count, length = largest(node, at), max([2, *shape_of(node.input, at)[-1:]])
     return Work({"element": count, "butterfly": count * math.log2(length)}, dtype="")
@@ -208,6 +211,7 @@ def _quantization(node: Node, at: Chosen) -> Work:
 
 
 @_counts("embedding_byte embedding_4bit embedding_2bit full_like")
+@_counts("upsample_nearest2d upsample_bilinear2d")
 def _by_its_result(node: Node, at: Chosen) -> Work:
     return Work({"element": elements(node.output, at)}, dtype="")
 
@@ -219,12 +223,10 @@ def _by_its_result(node: Node, at: Chosen) -> Work:
 def _convolution(node: Node, at: Chosen) -> Work:
     source, weight, _ = weights.operands_of(node)
     count, window = multiply_adds(node, at), shape_of(weight, at)[2:] or [1]
-    # Of a filter that is larger than its input, the rest lies in the padding and is skipped.
-    pairs = zip(shape_of(source, at)[2:], window, strict=False)
-    inside = math.prod(min(side / max(taps, 1), 1) for side, taps in pairs)
+    # Of a filter that is taller than its input, the rows that lie in the padding are skipped.
+    height = shape_of(source, at)[2] if window[1:] and not is_transposed(node) else window[0]
     amounts = {
-        "multiply_add": count * (1 if is_transposed(node) else inside),
-        "tap": count,
+        "multiply_add": count * min(height / max(window[0], 1), 1),
         "filter_row": count / max(window[-1], 1),
         "filter": count / max(math.prod(window), 1),
         "result": elements(node.output, at),
@@ -239,7 +241,10 @@ def _product(node: Node, at: Chosen) -> Work:
     amounts = {"multiply_add": count, "result": results, "weight_byte": bytes_of(weight, at)}
     if node.op is Op.ADDMM:  # a plain loop, which waits for each sum and reads down a column
         amounts["long_sum"] = max(count - 64 * results, 0)
-        amounts["far_read"] = count * (bytes_of(weight, at) > _CACHE_BYTES)
+        length, columns = (math.prod(shape_of(x, at)[-1:]) for x in (source, node.output))
+        # Rows that lie a power of two apart share few of a cache's sets.
+        lines = length * (1 if columns % 16 else math.gcd(columns // 16, 1024))
+        amounts |= {f"past_{limit}_lines": count * (lines >= limit) for limit in _CACHE_LINES}
     else:
         amounts["input"] = elements(source, at)
     return Work(amounts, dtype=kind_of_dtype(node.output))
@@ -251,10 +256,18 @@ def _distances(node: Node, at: Chosen) -> Work:
     return Work({"multiply_add": elements(node.output, at) * length})
 
 
-@_counts("convolution_backward")
+@_counts("?aten.convolution_backward.out")
 def _convolution_backward(node: Node, at: Chosen) -> Work:
-    window = math.prod(shape_of(node.args["weight"], at)[1:])
-    return Work({"multiply_add": elements(node.input, at) * window})
+    window = math.prod(shape_of(node.inputs[:3][-1], at)[1:])
+    return Work({"multiply_add": elements(node.inputs[0], at) * window})
+
+
+@_counts("?aten.linear.out")
+def _optimized_linear(node: Node, at: Chosen) -> Work:
+    source, weight = (node.inputs * 2)[:2]
+    results, length = elements(node.output, at), math.prod(shape_of(source, at)[-1:])
+    amounts = {"multiply_add": results * length, "weight_byte": bytes_of(weight, at)}
+    return Work(amounts | {"result": results, "input": elements(source, at)}, kernel="linear")
 
 
 @_counts("custom_sdpa custom_quantized_sdpa sdpa_with_kv_cache")

@@ -14,14 +14,13 @@ from edgelint_passes.lowering.work.units import (
     kind_of_dtype,
     largest,
     multiply_adds,
-    rows,
     shape_of,
     window_of,
 )
 
 _TILE = 32  # a product's kernel computes this many output channels at once, wanted or not
 _MOST_DEPTHWISE_TAPS = 25  # a larger filter is run as a convolution of many groups
-_COPIES = RESHAPES | {Op.CLONE, Op.SLICE, Op.CAT, Op.PAD}
+_FEW = 8  # a transpose works on tiles of about this side
 _FUSED = (Op.BATCH_NORM, Op.RELU, Op.HARDTANH)
 _FUSING = weights.HEAVY | {Op.BATCH_NORM, Op.ADD}
 
@@ -32,10 +31,13 @@ def work_of(node: Node, at: Chosen) -> Work:
         return _product(node, at)
     if is_a_transpose(node):
         return _transpose(node, at)
-    if node.op in _COPIES:
-        name = "view" if node.op in RESHAPES or node.op is Op.CLONE else ""
-        amounts = {"byte": bytes_of(result, at)} | ({} if name else {"row": rows(result, at)})
-        return Work(amounts, kernel=name, dtype="")
+    if node.op in RESHAPES or node.op is Op.CLONE:
+        source = node.input  # it is done in place, unless the call's own memory is at one end
+        is_copied = result.is_output or source.producer is None or len(source.users) > 1
+        return Work({"byte": bytes_of(result, at) * is_copied}, kernel="view", dtype="")
+    if node.op in (Op.SLICE, Op.CAT, Op.PAD):
+        count = elements(result, at) / _innermost(result, at)
+        return Work({"byte": bytes_of(result, at), "row": count}, dtype="")
     if node.op in CONVERSIONS:
         is_dynamic = "per_tensor.default" not in node.operator.full_name
         return Work({"element": elements(result, at)}, "dynamic" * is_dynamic, dtype="")
@@ -82,7 +84,8 @@ def _transpose(node: Node, at: Chosen) -> Work:
     if dims and dims[inner[1]] % len(dims) == inner[0]:
         amounts["row"] = elements(result, at) / _innermost(result, at)
         return Work(amounts, "rows", "permute", "")
-    return Work(amounts | {"element": elements(result, at)}, "", "permute", "")
+    is_narrow = min(_innermost(source, at), _innermost(result, at)) < _FEW
+    return Work({"element": elements(result, at)}, "narrow" * is_narrow, "permute", "")
 
 
 def _dequantize_of(value: Value) -> Node | None:
