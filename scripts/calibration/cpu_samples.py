@@ -26,7 +26,7 @@ aten = torch.ops.aten
 NUMBERS, SMALL = (F32, F16, I64), SHAPES[:4]
 # These cannot be exported on their own, or are the same code under another name.
 ALIKE = {"detach": "alias", "copy_": "copy", "_h2d_copy": "copy", "_d2h_copy": "copy"}
-ALIKE |= {"_conj_physical": "neg", "view_as_real": "neg", "_empty_dim_order": "empty"}
+ALIKE |= {"_conj_physical": "neg", "view_as_real": "neg", "empty": "_empty_dim_order"}
 ALIKE |= {"index_put_": "index_put"}
 
 _UNARY = """acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor isinf isnan log log10

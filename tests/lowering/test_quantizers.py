@@ -99,6 +99,8 @@ def test_the_defaults_of_each_quantizer(quantizer, calibration, severity):
         prepared(calibration)
     path = save(torch.export.export(convert_pt2e(prepared), (IMAGE,)))
     found = findings(path, "--select", "uncalibrated-quantization")
+    if (quantizer, severity) == ("arm 16", "warning"):
+        severity = None  # its least scale is that of every input under 8
     assert [finding["severity"] for finding in found] == [severity] * bool(severity)
 
 

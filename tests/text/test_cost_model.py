@@ -12,13 +12,13 @@ from edgelint_passes.lowering.release_table import FOLDER
 from textual import model_of
 
 LAYERS = """
-input x: float32[4, 8]
-parameter w: float32[8, 8]
-a: float32[4, 8] = linear(x, w)
-b: float32[4, 8] = sigmoid(a)
-c: float32[4, 8] = tanh(b)
-d: float32[4, 8] = linear(c, w)
-return d
+input %x: float32[4, 8]
+parameter %w: float32[8, 8]
+%a: float32[4, 8] = aten.linear.default(%x, %w)
+%b: float32[4, 8] = aten.sigmoid.default(%a)
+%c: float32[4, 8] = aten.tanh.default(%b)
+%d: float32[4, 8] = aten.linear.default(%c, %w)
+return %d
 """
 PRODUCT = "Fully Connected (NC, F32) GEMM"
 

@@ -10,6 +10,7 @@ from edgelint_passes.editing.fix import Fix, Grade
 from edgelint_passes.editing.forbidden_edits import is_allowed
 from edgelint_passes.engine.other_targets import blocker_for_another_target
 from edgelint_passes.ir import Medium, Model, Node, Op, Program
+from edgelint_passes.lowering.work.xnnpack import is_a_view
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.kinds import Impact
@@ -168,7 +169,8 @@ def _inside_a_delegate(match: Match, graph: Context) -> Match | None:
     rule = RULES[match.rule]
     if match.needs_lowering:  # the rule knows that it is in a .pte
         return match
-    if rule.impact is Impact.TIME and not graph.forecast.time_of(match.nodes):
+    working = (node for node in match.nodes if not is_a_view(node))
+    if rule.impact is Impact.TIME and not graph.forecast.time_of(working):
         return None
     advice = f"a delegate has no fix in place: {match.advice or rule.advice}"
     is_fixed_by_lowering = bool(match.fix and match.fix.grade is not Grade.UNSAFE)

@@ -31,7 +31,7 @@ def work_of(node: Node, at: Chosen) -> Work:
         return _product(node, at)
     if is_a_transpose(node):
         return _transpose(node, at)
-    if node.op in RESHAPES or node.op is Op.CLONE:
+    if is_a_view(node):
         source = node.input  # it is done in place, unless the call's own memory is at one end
         is_copied = result.is_output or source.producer is None or len(source.users) > 1
         return Work({"byte": bytes_of(result, at) * is_copied}, kernel="view", dtype="")
@@ -63,6 +63,10 @@ def will_be_fused(node: Node) -> bool:
         return before is not None and "per_tensor.default" in node.operator.full_name
     follows_a_layer = bool(before and before.op in _FUSING and len(before.output.users) == 1)
     return "choose_qparams" in node.operator.name or (node.op in _FUSED and follows_a_layer)
+
+
+def is_a_view(node: Node) -> bool:
+    return node.op in RESHAPES or (node.op is Op.CLONE and not is_a_transpose(node))
 
 
 def is_a_transpose(node: Node) -> bool:

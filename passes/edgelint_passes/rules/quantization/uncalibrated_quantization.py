@@ -16,11 +16,11 @@ _NEVER_SET = "has scale 1.0 and zero point 0, which an observer gives that has s
 _ROUNDED = ", so they were rounded with a scale of 1, and most became 0"
 _RUN_ONCE = "call prepared(*inputs) once before convert_pt2e, also for dynamic quantization"
 _FINITE = "calibrate on finite inputs, and leave the parameters as the quantizer set them"
-_MAX_READ = 2**14
+_MAX_READ, _TINY_RANGE = 2**14, 0.01
 # The least scale of each quantizer's observers, which is what a range of nothing gets.
 _LEAST_SCALES = (
     2**-23,  # torchao's own, and Cortex-M's
-    2**-12,  # XNNPACK's, and Arm's at 16 bits
+    2**-12,  # XNNPACK's
     2**-16,  # Arm's at 8 bits
     1e-4 / 255,  # Qualcomm's at 8 bits
     1e-4 / 65535,  # and at 16
@@ -41,7 +41,7 @@ class UncalibratedQuantization(Rule):
     single input may well hold whole numbers. XNNPACK's blob in a .pte is read too. Dynamic
     quantization needs one call as well, since that is when the weights are observed. An input
     that was calibrated on zeros gets its quantizer's least scale: those of XNNPACK, Arm, Cortex-M
-    and Qualcomm are known, at 8 and 16 bits.
+    and Qualcomm are known, at 8 and 16 bits. Arm's at 16 bits is also that of ordinary inputs.
     """
 
     name = "uncalibrated-quantization"
@@ -121,8 +121,9 @@ def _has_seen_only_zeros(quantize: Node) -> bool:
     if not isinstance(scale, float) or not _is_an_input(quantize.input):
         return False
     is_least = any(math.isclose(scale, least, rel_tol=1e-6) for least in _LEAST_SCALES)
-    middle = (args["quant_min"] + args["quant_max"] + 1) // 2  # where a symmetric range has zero
-    return is_least and args["zero_point"] in (args["quant_min"], middle, 0)
+    # A symmetric range has no such zero point, and Arm's least one at 16 bits reaches to 8.
+    is_tiny = scale * (args["quant_max"] - args["quant_min"]) < _TINY_RANGE
+    return is_least and (args["zero_point"] == args["quant_min"] or is_tiny)
 
 
 def _flaw_of(node: Node, graph: Context) -> str | None:
