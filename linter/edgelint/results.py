@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from edgelint.page_graph import PageGraph
 from edgelint_passes.analysis.signatures import Signature
 from edgelint_passes.forecast.needs import Needs
 from edgelint_passes.forecast.profile import Profile
@@ -83,6 +84,7 @@ class Finding(Struct, frozen=True):
     is_minor: bool = False  # a note that costs next to nothing
     is_about_size: bool = False  # such a warning sorts as if it took a tenth of the time
     is_a_figure: bool = False  # `amount` is a measured figure, and not `count`
+    inner_nodes: tuple[str, ...] = ()  # by `Node.path`, where `nodes` has only their delegate calls
     is_measured: bool = False  # its `time_share`, which is otherwise an estimate
     recipe: Relowering | None = None  # also quoted at the end of `help`
 
@@ -283,7 +285,7 @@ class Outcome(Struct):
     comparison: Comparison | None = None
     figures: dict[tuple[str, str], Sequence[int | None]] = {}  # budgeted
     runnables: dict[tuple[str, str], Runnable] = {}  # by target and program, with --profile
-    page_graphs: list[dict[str, Any]] = []  # for the page
+    page_graphs: list[PageGraph] = []
     getters: list[str] = []  # the methods that only return constants
     diff: list[str] = []
     silenced: int = 0

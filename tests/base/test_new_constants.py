@@ -4,6 +4,7 @@ import errno
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -104,7 +105,7 @@ def test_the_gain_is_shown_by_fix_and_by_diff(computed):
     assert "+  constant %precomputed_1: float32[4, 4, 3]" in preview.out
     assert computed.read_bytes() == original
     for text in (preview.err, edgelint(computed, *ROUNDING).out):
-        assert "Before the fix, on xnnpack (predicted): wrong results, with 4 delegate" in text
+        assert re.search(r"outcome +wrong results +runs", text)
         assert "x as fast, estimated." in text
 
 

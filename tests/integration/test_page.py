@@ -8,43 +8,15 @@ from pathlib import Path
 import pytest
 import torch
 from executorch import exir
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from torch import nn
 
 from edgelint_passes.phrases import in_bytes
 from exports import Function, export, noise, saved
-from helpers import DATA, FIX, ROOT, edgelint, edit, report, set_metadata, tool
+from helpers import DATA, FIX, ROOT, edgelint, edit, report, set_metadata
 from quantized_models import attention, quantized
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!--@@SCRIPT@@"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("google-chrome") or tool("chromium")
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def opened(browser):
-    """No page may fail, ask the network for anything, or open a dialog."""
-    page, troubles = browser.new_page(), []
-    page.on("pageerror", lambda error: troubles.append(error))
-    page.on("dialog", lambda dialog: troubles.append(dialog))
-    page.on("console", lambda message: troubles.append(message.text))
-    page.on(
-        "request", lambda request: request.url.endswith("/page.html") or troubles.append(request)
-    )
-
-    def open_page(*arguments):
-        edgelint(*arguments, "--output-format", "html", "--output-file", "page.html")
-        page.goto(Path("page.html").absolute().as_uri())
-        return page
-
-    yield open_page
-    page.close()
-    assert troubles == []
 
 
 class Block(nn.Module):
@@ -112,7 +84,7 @@ def test_a_comparison_says_what_changed(opened, model):
     expect(page.locator(".box.chosen")).to_contain_text("clone")
     page.locator("#changes a", has_text="[cast-chain]").click()
     expect(page.locator("#details h2")).to_contain_text("cast-chain")
-    assert page.locator("#changes li").count() == page.locator("#changes li a").count()
+    expect(page.locator("#changes h2")).to_have_text("Since old.pt2, it is changed")
 
 
 def test_a_name_from_a_model_stays_text(opened, model):
@@ -135,6 +107,7 @@ def test_a_page_without_a_model_says_so(opened):
 
 
 @pytest.mark.usefixtures("shared_worker")
+@pytest.mark.slow
 def test_the_loss_by_layer_leads_to_the_layer(opened):
     quantized(*attention(-1e4))
     page = opened("model.pt2", "--lower")
@@ -157,7 +130,7 @@ def test_it_opens_on_the_worst_and_keeps_its_place_in_the_address(opened, model)
     page.reload()
     shows("model.pt2 · model on xnnpack", "error[backend-failure]")
     for chart in ("#time", "#arena"):  # it does not lower
-        expect(page.locator(chart)).to_be_empty()
+        expect(page.locator(chart)).to_have_count(0)
     page.select_option("#view", label="a fine one & more.pt2 · model on portable")
     expect(page.locator("#summary")).to_contain_text("a fine one & more.pt2 on portable")
     page.go_back()
@@ -196,8 +169,6 @@ def test_every_figure_is_that_of_the_json(opened, name):
         assert sum(map(int, in_boxes)) == count
         own = [n for n in result["findings"] if n["programs"] in ([], [forecast["program"]])]
         expect(page.locator(".entry")).to_have_count(len(own))
-    counts = [999, 1000, 1999, 2_097_152, 12_349_999, 1_234_567_890_123]
-    assert page.evaluate("(counts) => counts.map(inBytes)", counts) == list(map(in_bytes, counts))
 
 
 class Masked(nn.Module):
@@ -264,10 +235,10 @@ def test_on_a_phone_the_details_are_in_sight_and_the_command_is_whole(opened, mo
     page.set_viewport_size({"width": 360, "height": 640})
     page.locator(".entry").click()
     expect(page.locator("#details h2")).to_be_in_viewport()
-    expect(page.locator(".command")).to_have_text("edgelint --fix model.pt2")
-    for whole in (".command", "#details .whole"):
+    expect(page.locator("#details .command")).to_have_text("edgelint --fix model.pt2")
+    for whole in ("#details .command", "#details .whole"):
         assert page.locator(whole).bounding_box()["height"] < 32
-    page.get_by_role("button", name="Copy").click()
+    page.locator("#details").get_by_role("button", name="Copy").click()
     assert page.evaluate("getSelection().toString()").strip() == "edgelint --fix model.pt2"
 
 

@@ -12,7 +12,8 @@ from edgelint.config.settings import layer_of
 from edgelint.findings import baseline
 from edgelint.report import render
 from edgelint.report.escapes import printable
-from edgelint.report.sentences import notices, what_was_done
+from edgelint.report.fixes import what_was_done
+from edgelint.report.sentences import notices
 from edgelint.report.text import render_statistics
 from edgelint.results import Report
 from edgelint.run import command

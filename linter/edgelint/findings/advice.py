@@ -10,6 +10,13 @@ from edgelint_passes.ir import Medium, Model
 from edgelint_passes.phrases import lower_with_passes
 from edgelint_passes.rules.catalogue import RULES
 from edgelint_passes.rules.match import Match
+from edgelint_passes.targets.catalogue import GENERIC
+
+
+def _command(targets: str, grade: Grade, rule: str, path: str) -> str:
+    words = ["edgelint", "--fix", *(["--target", targets] if targets != GENERIC.name else [])]
+    words += ([], ["--rounding-fixes"], ["--extend-safe-fixes", rule])[grade]
+    return shlex.join([*words, f"./{path}" if path.startswith("-") else path])
 
 
 def offer_and_help(
@@ -19,6 +26,12 @@ def offer_and_help(
     fix, target, is_safe = match.fix, settings.options.target.name, settings.counts_as_safe(match)
     if recipe:
         return None, f"{advice}, or {recipe.promise}: {recipe.in_one_line}"
+    if match.fix_with_a_target is not None:
+        grade, usual = match.fix_with_a_target, GENERIC.most_used.name
+        if model.medium is not Medium.ARCHIVE:
+            return None, f"{advice}, or {lower_with_passes(usual, match.opt_in)}"
+        command = _command(usual, grade, match.rule, path)
+        return None, f"{advice}, or use the {grade.name.lower()} fix for {usual}: {command}"
     if fix is None:
         why = f"; the fix is held back, as {match.held_back}" if match.held_back else ""
         return None, advice + why
@@ -26,16 +39,13 @@ def offer_and_help(
     is_rounding = fix.grade is Grade.ROUNDING
     offer = FixOffer("safe" if is_safe else "unsafe", fix.risk, "rounding" if is_rounding else None)
     if model.medium in (Medium.ARCHIVE, Medium.PTE) and not match.needs_lowering:
-        command = ["edgelint", "--fix", *(["--target", names] if names != "generic" else [])]
-        if fix.risk:
-            command += ["--rounding-fixes"] if is_rounding else ["--extend-safe-fixes", match.rule]
-        command.append(f"./{path}" if path.startswith("-") else path)
+        command = _command(names, fix.grade if fix.risk else Grade.SAFE, match.rule, path)
         if offer.label == "rounding":
-            return offer, f"{advice}, or use the rounding fix: {shlex.join(command)}"
+            return offer, f"{advice}, or use the rounding fix: {command}"
         label = "safe fix" if is_safe else f"unsafe fix, since {fix.risk}"
         says_more = match.advice and (not is_safe or match.variant.outcome)
         label = f"{match.advice}, or use the {label}" if says_more else label
-        return offer, f"{label}: {shlex.join(command)}"
+        return offer, f"{label}: {command}"
     if not any(isinstance(edit, Record) for edit in fix.edits):
         advice += f", or {lower_with_passes(target, match.opt_in)}"
         advice += f", which is unsafe since {fix.risk}" if fix.grade is Grade.UNSAFE else ""

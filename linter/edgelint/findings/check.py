@@ -141,11 +141,11 @@ class Check:
         outcome.findings, outcome.by_target = across_targets(findings), findings
         outcome.silenced, outcome.silences = max(silenced), self.silencer.silences
         if self._settings.wants_page and not self.faults:
-            from edgelint.findings.page_data import picture
+            from edgelint.findings.page_data import page_graph
 
             graphs = (graph for engine in self.engines.values() for graph in engine.graphs.values())
             drawn = (graph for graph in graphs if not graph.program.is_getter)
-            outcome.page_graphs = [picture(graph, self._repository) for graph in drawn]
+            outcome.page_graphs = [page_graph(graph, self._repository) for graph in drawn]
         outcome.getters = [program.name for program in self._model.programs if program.is_getter]
         outcome.sources = {p: self._repository.stamp_of(p) for p in self.silencer.source_paths}
         outcome.project_notices, outcome.problems = self.silencer.notices, self.faults

@@ -99,13 +99,14 @@ def _method(program: Program) -> Method:
     nodes, facts = program.nodes, program_facts(program)
     if program.is_getter:
         facts["value"] = ", ".join(map(repr, program.graph.outputs))[:80]
-    calls = [_call(node) for node in nodes]
+    # Views, moves and jumps of a .pte are no operators that a user would know.
+    calls = [_call(node) for node in nodes if node.operator.namespace != "pte"]
     delegated = (inner for node in nodes for inner in node.delegated or ())
     activations = (node for node in delegated if node.op is Op.QUANTIZE)
     used = filter(None, map(quantization.parameters, (*nodes, *activations)))
     return Method(
         facts,
-        Counter(node.operator.full_name for node in nodes),
+        Counter(call.full_name for call in calls),
         Counter(call.signature for call in calls),
         Counter(call.sources for call in calls),
         [using[:2] for using in used],

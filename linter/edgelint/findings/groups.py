@@ -10,6 +10,7 @@ from edgelint import results
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.findings.advice import offer_and_help
+from edgelint.findings.layers import alike_modules
 from edgelint.findings.recipes import Recipes
 from edgelint.project.repository import Origin, Repository
 from edgelint.project.traces import code_of, trace_of
@@ -121,7 +122,7 @@ def _merge(
     cost, worst, origin = max(costs, key=lambda member: member[0].severity)
     matches = [found.match for found, _ in members]
     nodes = [node for match in matches for node in match.nodes]
-    modules = module_patterns(node.module for node in nodes)
+    modules = list(alike_modules(nodes))
     details = []
     if len(matches) > 1:
         are_alike = all(match.message == worst.message for match in matches)
@@ -151,6 +152,7 @@ def _merge(
         cost=cost.sentence,
         help=help,
         nodes=tuple((node.delegate_call or node).name for node in nodes),
+        inner_nodes=tuple(node.path for node in nodes if node.delegate_call and model.is_lowered),
         modules=tuple(modules),
         programs=tuple(dict.fromkeys(found.program.name for found, _ in members if found.program)),
         count=count,
@@ -168,17 +170,3 @@ def _merge(
         is_measured=any(found.is_measured for found, _ in members),
         recipe=recipe,
     )
-
-
-def module_patterns(modules: Iterable[str]) -> list[str]:
-    """`layers.0.mlp` and `layers.1.mlp` become `layers.*.mlp`."""
-    families: dict[tuple[str, ...], list[list[str]]] = {}
-    for module in dict.fromkeys(filter(None, modules)):
-        parts = module.split(".")
-        pattern = tuple("*" if part.isdigit() else part for part in parts)
-        families.setdefault(pattern, []).append(parts)
-    by_column = (zip(*family, strict=True) for family in families.values())
-    return [
-        ".".join(column[0] if len(set(column)) == 1 else "*" for column in columns)
-        for columns in by_column
-    ]

@@ -7,6 +7,7 @@ from edgelint.project.repository import Repository
 from edgelint.project.traces import trace_of
 from edgelint.results import Deployment, NodeTime, Source
 from edgelint_passes.ir import Node, Op
+from edgelint_passes.lowering.work.xnnpack import is_a_transpose
 from edgelint_passes.rules.context import Context
 
 _MAX_TEXT = 160
@@ -46,14 +47,20 @@ def _node_times(graph: Context, repository: Repository) -> Iterator[NodeTime]:
             key = forecast.origin_of(part), backend
             times[key] = times.get(key, 0) + forecast.measured_time(part)
     for (node, backend), time in times.items():
-        call = node.delegate_call if graph.program.is_lowered else None
-        name = f"{call.name}/{node.name}" if call else node.name
-        title = "delegate call" if node.op is Op.DELEGATE else node.operator.title
         if share := time / max(forecast.nanoseconds or 0, 1):
-            yield NodeTime(name, title, backend, node.module, _line_of(node, repository), share)
+            line = line_of(node, repository)
+            yield NodeTime(node.path, title_of_node(node), backend, node.module, line, share)
 
 
-def _line_of(node: Node, repository: Repository) -> Source | None:
+def title_of_node(node: Node) -> str:
+    if node.op is Op.DELEGATE:
+        return "delegate call"
+    if node.delegate_call and node.op is Op.CLONE:
+        return "change of layout" if is_a_transpose(node) else "copy"
+    return node.operator.title
+
+
+def line_of(node: Node, repository: Repository) -> Source | None:
     frame, file, line, _ = repository.origin(trace_of(node))
     if file:
         return Source(paths.for_display(file.path), line, file.lines[line - 1].strip()[:_MAX_TEXT])

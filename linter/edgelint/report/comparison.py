@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from textwrap import shorten
 
 from edgelint.report import profiles, times
+from edgelint.report.sentences import outcome_in_words
 from edgelint.results import Comparison, Deployment, Finding, Outcome, Report
 from edgelint_passes.phrases import counted, in_bytes
 
@@ -16,7 +17,11 @@ def _figures(deployment: Deployment) -> list[str]:
     counts = ["-", "-"]
     if calls is not None:
         counts = [f"{calls:,}", f"{sum(deployment.cpu_operators.values()):,}"]
-    return [deployment.outcome, *counts, *("-" if n is None else in_bytes(n) for n in sizes)]
+    return [
+        outcome_in_words(deployment),
+        *counts,
+        *("-" if n is None else in_bytes(n) for n in sizes),
+    ]
 
 
 def cells(before: Deployment | None, after: Deployment) -> list[str]:

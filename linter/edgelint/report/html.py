@@ -5,24 +5,17 @@ import hashlib
 import json
 from importlib import resources
 
-from edgelint.report.sentences import notices, tally
-from edgelint.report.views import overview, views_of
+from edgelint.report.views.document import document
 from edgelint.results import Report
 
 _ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&#\x7f"}
-_SCRIPTS = "dagre.min dom address folding graph canvas details list charts overview page"
+_SCRIPTS = "dagre.min dom address boxes graph canvas details list charts overview page"
 
 
 def render(report: Report) -> str:
-    document = {
-        "tally": tally(report),
-        "notices": [*(f"{path}: {text}" for path, text in report.problems), *notices(report)],
-        "overview": overview(report),
-        "views": [view for outcome in report.outcomes for view in views_of(outcome)],
-    }
     scripts = [_asset(f"{name}.js") for name in _SCRIPTS.split()]
     script = "\n".join([f"/* dagre\n{_asset('dagre.LICENSE')}*/", *scripts])
-    data = json.dumps(document, separators=(",", ":"))
+    data = json.dumps(document(report), separators=(",", ":"))
     parts = {
         "HASH": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "STYLE": _asset("page.css"),

@@ -1,6 +1,6 @@
 """A job summary, or a comment for a pull request."""
 
-from edgelint.report import profiles, sentences
+from edgelint.report import fixes, profiles, sentences
 from edgelint.report.comparison import diff_lines, table_of_changes
 from edgelint.report.escapes import code_span, markdown, printable
 from edgelint.results import Finding, Report
@@ -16,7 +16,7 @@ def render(report: Report, max_bytes: int = MAX_BYTES) -> str:
         if not outcome.targets[1:]:
             lines += map(markdown, sentences.headlines(outcome))
             lines += map(markdown, sentences.needs_lines(outcome))
-        lines += map(markdown, [*sentences.noise_lines(outcome), *sentences.what_was_done(outcome)])
+        lines += map(markdown, [*sentences.noise_lines(outcome), *fixes.what_was_done(outcome)])
     lines += map(markdown, sentences.notices(report))
     changes = table_of_changes(report)
     body = [*table(changes), ""] if changes else []

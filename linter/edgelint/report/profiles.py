@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from edgelint.findings.groups import module_patterns
 from edgelint.report.times import in_milliseconds
 from edgelint.results import Deployment, NodeTime, Outcome
 from edgelint_passes.lowering.build_lines import title_of
@@ -20,21 +19,21 @@ def sections(outcome: Outcome) -> Iterator[tuple[str, list[list[str]]]]:
     for deployment in shown.values():
         subject = deployment.program if outcome.has_several_programs else "it"
         subject += f" for {deployment.target}" if outcome.targets[1:] and deployment.release else ""
-        yield _sentence(deployment, subject), _rows(deployment)
+        yield sentence(deployment, subject), _rows(deployment)
 
 
-def _sentence(deployment: Deployment, subject: str) -> str:
+def sentence(deployment: Deployment, subject: str) -> str:
     profile = deployment.profile
     assert profile
     facts = [f"a call takes {in_milliseconds(profile.nanoseconds / 1e6)}"]
     if profile.counts_cycles:
         facts = [f"a call takes {profile.nanoseconds:,.0f} cycles"]
     if profile.load_nanoseconds is not None:
-        facts.append(f"loading {in_milliseconds(profile.load_nanoseconds / 1e6)}")
+        facts.append(f"loading takes {in_milliseconds(profile.load_nanoseconds / 1e6)}")
     if profile.peak_bytes:
-        facts.append(f"and the process grows by {in_bytes(profile.peak_bytes)} at its peak")
+        facts.append(f"memory grows by {in_bytes(profile.peak_bytes)} at the peak")
     if profile.dump:
-        return f"By {profile.tried} of {subject} in {profile.dump}, {', '.join(facts)}."
+        return f"{profile.dump} has {profile.tried} of {subject}: {', '.join(facts)}."
     shapes = ", ".join(str(list(shape)) for shape in profile.shapes)
     given = f"{profile.tried} of {shapes}" if shapes else "no input"
     return f"Profiled {subject} on {given}: {', '.join(facts)}."
@@ -57,7 +56,7 @@ def _rows(deployment: Deployment) -> list[list[str]]:
     rows, shares = [], shares_by(deployment.node_times, key)
     for kind, share in list(shares.items())[:_MAX_ROWS]:
         first, *others = (time for time in deployment.node_times if key(time) == kind)
-        modules = module_patterns(time.module for time in (first, *others))
+        modules = list(dict.fromkeys(filter(None, (time.module for time in (first, *others)))))
         places = [f"{first.source.path}:{first.source.line}"] if first.source else []
         places += [f"in {modules[0]}{' and elsewhere' * bool(modules[1:])}"] if modules else []
         where = ", ".join(places) or f"{'most ' * bool(others)}at {first.node}"

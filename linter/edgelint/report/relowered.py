@@ -47,10 +47,3 @@ def consequences(path: str, done: Relowered) -> Iterator[str]:
         yield f"If your app links only some kernels, it now also needs {kernels}."
     if not (done.new_backends or kernels):
         yield "Your app has nothing new to link."
-
-
-def as_sentences(path: str, done: Relowered) -> Iterator[str]:
-    yield title(path, done)
-    changes = (f"{n} {a} to {b}" + f" ({c})" * bool(c) for n, a, b, c in rows(done)[1:])
-    yield f"Before and after: {'; '.join(changes)}."
-    yield from consequences(path, done)

@@ -18,12 +18,6 @@ _HOW_TO_FIX = {
     "rounding": "with --fix --rounding-fixes",
     "unsafe": "with --fix --unsafe-fixes",
 }
-_VERDICTS = {
-    "matched": "Verified",
-    "close": "Verified",
-    "replayed": "Not verified",
-    "changed": "Compared",
-}
 _WORST_LAYERS, _NOTABLE_WORKSPACE = 3, 10**5
 MINOR = "Minor, at under 1% each (--verbose shows them)"
 
@@ -53,21 +47,29 @@ def by_severity(findings: Iterable[Finding]) -> str:
     return ", ".join(kinds) or "no findings"
 
 
-def headlines(outcome: Outcome) -> Iterator[str]:
+def headlines(outcome: Outcome, has_figures: bool = True) -> Iterator[str]:
     """One line for each program: will it deploy?"""
-    return (headline(outcome, deployment) for deployment in outcome.deployments)
+    return (headline(outcome, deployment, has_figures) for deployment in outcome.deployments)
 
 
-def headline(outcome: Outcome, deployment: Deployment) -> str:
+def headline(outcome: Outcome, deployment: Deployment, has_figures: bool = True) -> str:
     # In an Actions log, a line that starts with two colons is a command.
     path = f"./{outcome.path}" if outcome.path.lstrip().startswith("::") else outcome.path
     subject = outcome.with_method(path, deployment)
     if deployment.nearest and deployment.outcome == "unknown":
         deployment, subject = deployment.nearest, f"{subject} has no target;"
     size = times.size_of_the_shares(deployment)
-    shares = f". Shares of time are {size}" if size else ""
-    figures = in_figures(deployment)
-    return f"{subject} on {deployment.target} ({_basis(deployment)}): {figures}{shares}"
+    parts = [_figures(deployment) if has_figures else outcome_in_words(deployment)]
+    parts += [f"Not known is {deployment.unknown}"] if deployment.unknown else []
+    parts += ["Only a device can run it"] if deployment.outcome == "lowers" else []
+    parts += [f"Shares of time are {size}"] if size else []
+    return f"{subject} on {deployment.target} ({_basis(deployment)}): {'. '.join(parts)}"
+
+
+def outcome_in_words(deployment: Deployment) -> str:
+    """That a file lowers says nothing, once it is lowered."""
+    is_lowered = deployment.outcome == "lowers" and deployment.release is None
+    return "no failure found" if is_lowered else deployment.outcome
 
 
 def needs_lines(outcome: Outcome) -> Iterator[str]:
@@ -77,7 +79,7 @@ def needs_lines(outcome: Outcome) -> Iterator[str]:
         return
     needs = together(filter(None, (method.needs for method in methods)))
     pool = in_bytes(max(method.method_pool_bytes or 0 for method in methods))
-    yield f"It needs {in_a_few_words(needs)}. The method allocator's pool takes {pool}."
+    yield f"It needs {in_a_few_words(needs)}. Loading takes {pool} from the method allocator."
 
 
 def in_a_few_words(needs: Needs) -> str:
@@ -86,7 +88,9 @@ def in_a_few_words(needs: Needs) -> str:
         [f"the {' and '.join(map(title_of, needs.libraries))} kernels"] if needs.libraries else []
     )
     parts += [counted(len(needs.custom_kernels), "custom kernel")] if needs.custom_kernels else []
-    release = f"ExecuTorch {needs.oldest_release} or later"
+    release = (
+        f"ExecuTorch {needs.oldest_release} or later" if needs.oldest_release else "ExecuTorch"
+    )
     return f"{release}, with {' and '.join(parts)}" if parts else release
 
 
@@ -127,7 +131,7 @@ def target_table(outcome: Outcome) -> list[list[str]]:
         name = outcome.with_method(deployment.target, deployment)
         counts = [deployment.delegate_calls, sum(deployment.cpu_operators.values())]
         figures = ["-" if deployment.delegate_calls is None else str(count) for count in counts]
-        rows.append([name, deployment.outcome, *figures, _basis(deployment)])
+        rows.append([name, outcome_in_words(deployment), *figures, _basis(deployment)])
     return rows
 
 
@@ -139,17 +143,12 @@ def _basis(deployment: Deployment) -> str:
     return deployment.basis + release + (", not run" if is_unseen else "")
 
 
-def in_figures(deployment: Deployment) -> str:
-    text = _figures(deployment)
-    return f"{text}. Not known is {deployment.unknown}" if deployment.unknown else text
-
-
 def _figures(deployment: Deployment) -> str:
     if deployment.delegate_calls is None:
-        return deployment.outcome
+        return outcome_in_words(deployment)
     calls = counted(deployment.delegate_calls, "delegate call")
     kernels = counted(sum(deployment.cpu_operators.values()), "CPU operator")
-    text = f"{deployment.outcome}, with {calls} and {kernels}"
+    text = f"{outcome_in_words(deployment)}, with {calls} and {kernels}"
     if deployment.file_bytes is None or deployment.arena_bytes is None:
         return text
     about = "about " if deployment.basis == "predicted" else ""
@@ -172,7 +171,7 @@ def with_share(finding: Finding, names_the_targets: bool = True) -> str:
     """The finding's message, with its share of the time where that is worth a mention."""
     share = finding.time_share
     about = "" if finding.is_measured else "about "
-    text = f", {about}{share:.0%} of the time" if share and share >= TRIVIAL else ""
+    text = f"; {about}{share:.0%} of the run time" if share and share >= TRIVIAL else ""
     if finding.is_among_targets and names_the_targets:
         text += f" [on {', '.join(finding.targets)}]"
     return finding.message + text
@@ -190,39 +189,6 @@ def minor_lines(findings: Iterable[Finding]) -> Iterator[tuple[str, str]]:
             text += ", which lowering removes"
         fixes = sorted({finding.fix.label for finding in alike if finding.fix})
         yield rule, text + (f"; {' and '.join(fixes)} fix" if fixes else "")
-
-
-def what_was_done(outcome: Outcome) -> Iterator[str]:
-    if outcome.relowered:
-        from edgelint.report.relowered import as_sentences
-
-        yield from as_sentences(outcome.path, outcome.relowered)
-    yield from what_was_fixed(outcome)
-
-
-def what_was_fixed(outcome: Outcome) -> Iterator[str]:
-    if outcome.fixed:
-        rules = ", ".join(f"{count} {rule}" for rule, count in sorted(outcome.fixed.items()))
-        yield f"Fixed {outcome.path}: {rules}."
-        if verification := outcome.verification:
-            lead = _VERDICTS.get(verification.outcome, "Not verified, could not check")
-            yield f"{lead}: {verification.detail}."
-    for before, after in zip(
-        () if outcome.relowered else outcome.before, outcome.after, strict=False
-    ):
-        yield from _gain(before.nearest or before, after.nearest or after, outcome)
-    yield from (f"In {outcome.path}: {notice}." for notice in outcome.notices)
-
-
-def _gain(before: Deployment, after: Deployment, outcome: Outcome) -> Iterator[str]:
-    if before.outcome == after.outcome == "unknown" and before.delegate_calls is None:
-        return
-    subject = f"{before.program} " if outcome.has_several_programs else ""
-    yield f"Before the fix, {subject}on {before.target} ({before.basis}): {in_figures(before)}."
-    line = f"After the fix, {subject}on {after.target} ({after.basis}): {in_figures(after)}"
-    if gain := times.compared(before, after):
-        line += f"; {'as fast' if gain == times.THE_SAME else gain}"
-    yield f"{line}."
 
 
 def notices(report: Report) -> list[str]:

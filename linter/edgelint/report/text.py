@@ -6,7 +6,7 @@ from itertools import groupby
 
 from click import style
 
-from edgelint.report import profiles, sentences
+from edgelint.report import fixes, profiles, sentences
 from edgelint.report.comparison import deleted_lines, since_lines
 from edgelint.report.escapes import printable
 from edgelint.results import Finding, Outcome, Relowered, Report
@@ -41,13 +41,13 @@ def render(report: Report) -> str:
             rows = (f"  {_label('note', rule)}: {text}" for rule, text in counts)
             lines += [f"{sentences.MINOR}:", *rows, ""]
         lines += _relowered(outcome.path, outcome.relowered) if outcome.relowered else []
-        lines += map(printable, sentences.what_was_fixed(outcome))
+        lines += _fixed(outcome)
         recipes = [finding.recipe for finding in major if finding.recipe]
         # They share their code. One without a command has been promised "as below".
         for recipe in sorted(recipes, key=lambda recipe: bool(recipe.command))[:1]:
             lead = f"To {recipe.promise}, put this into the script that exports `program`:"
             if recipe.command:
-                lead = "Or, if you have the script that exports `program`, put this into it:"
+                lead = "To do what --relower does in the script that exports `program`, add this:"
             lines += [""] if lines[-1] else []
             lines += [lead, "", *(f"    {line}" for line in recipe.code), ""]
     lines += map(printable, deleted_lines(report))
@@ -67,7 +67,9 @@ def _help(finding: Finding) -> str:
 
 def _summary(outcome: Outcome) -> list[str]:
     if len(outcome.targets) < 2:
-        return [style(printable(line), bold=True) for line in sentences.headlines(outcome)]
+        has_a_table = bool(outcome.all_fixed and outcome.after)  # which has the figures
+        headlines = sentences.headlines(outcome, has_figures=not has_a_table)
+        return [style(printable(line), bold=True) for line in headlines]
     title = style(printable(f"Forecast for {outcome.path}:"), bold=True)
     return [title, *_table(sentences.target_table(outcome))]
 
@@ -78,6 +80,13 @@ def _relowered(path: str, done: Relowered) -> list[str]:
     title = style(printable(relowered.title(path, done)), bold=True)
     after = map(printable, relowered.consequences(path, done))
     return [title, "", *_table(relowered.rows(done)), "", *after]
+
+
+def _fixed(outcome: Outcome) -> list[str]:
+    lines = [style(printable(line), bold=True) for line in fixes.title(outcome)]
+    for table in fixes.tables(outcome):
+        lines += [*([""] if lines[-1:] != [""] else []), *_table(table), ""]
+    return [*lines, *map(printable, fixes.verdict_and_notices(outcome))]
 
 
 def _table(cells: list[list[str]]) -> list[str]:
@@ -96,7 +105,7 @@ def render_statistics(report: Report) -> str:
         for (rule, severity, fix), n in counts.most_common()
     ]
     for outcome in report.outcomes:
-        rows += map(printable, sentences.what_was_done(outcome))
+        rows += map(printable, fixes.what_was_done(outcome))
     return "".join(f"{row}\n" for row in [*rows, sentences.tally(report)])
 
 

@@ -23,6 +23,9 @@ def assess(
     """A match's cost on a target. `share` and `nanoseconds` are its whole finding's time."""
     cost = _cost_naming_target(match.variant, target)
     rule = RULES[match.rule]
+    if model.is_lowered and target is GENERIC:  # it is on none of the backends that are known
+        own = match.variant.cost_on(CPU)
+        cost = cost._replace(sentence=own.sentence) if own and own not in (FREE, UNKNOWN) else cost
     if model.is_lowered and rule.fix_kind.removes_kernels:
         is_delegated = any(node.delegate_call for node in match.nodes)
         cost = _LEFT_IN_A_DELEGATE if is_delegated else _LEFT_ON_CPU

@@ -71,6 +71,9 @@ class Forecast:
         node, name = near and self.origin_of(near), value.state_name or value.name
         if node and not name and not any(output.shape == value.shape for output in node.outputs):
             return node, f"the work inside {node.operator.title}"
+        if self.source.program.pte and not value.state_name:  # there, a tensor has only a number
+            name = f"the result of {value.producer.name}" if value.producer else "an input"
+            name = "a buffer" if value.is_stored else name
         return node, f"{name or (node and node.name)}, {value.type},"
 
     # The outcome

@@ -238,6 +238,11 @@ class Node:
         return path[:_MAX_MODULE_PATH]
 
     @property
+    def path(self) -> str:
+        """Its name, after that of the delegate call that runs it."""
+        return f"{self.delegate_call.name}/{self.name}" if self.delegate_call else self.name
+
+    @property
     def literals(self) -> list[Any]:
         """The arguments that hold no value and no graph."""
         return [arg for arg in self.args.values() if type(arg) is not Graph and not values_in(arg)]

@@ -38,10 +38,11 @@ class Match(NamedTuple):
     topic: str = ""  # matches of one rule and line are grouped unless this differs
     amount: int | None = None  # the size to compare, instead of the node count
     held_back: str | None = None  # why its fix is withheld, for the sake of another target
+    fix_with_a_target: Grade | None = None  # the grade of a fix that `generic` cannot choose
     needs_lowering: bool = False  # in a lowered model, only lowering it again fixes this
 
     @property
     def opt_in(self) -> str:
         """The argument of `transform_passes` that enables its fix, or "" if none is needed."""
         ways = ("", "rounding_fixes=True", f'extend_safe_fixes=["{self.rule}"]')
-        return ways[self.fix.grade if self.fix else Grade.SAFE]
+        return ways[self.fix.grade if self.fix else self.fix_with_a_target or Grade.SAFE]

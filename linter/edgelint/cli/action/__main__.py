@@ -16,7 +16,8 @@ from edgelint.disk.atomic_files import write_text
 from edgelint.errors import EdgelintError
 from edgelint.report import render
 from edgelint.report.escapes import printable
-from edgelint.report.sentences import notices, what_was_done
+from edgelint.report.fixes import what_was_done
+from edgelint.report.sentences import notices
 from edgelint.results import Outcome, Report
 from edgelint.run import command
 from edgelint_passes.targets.costs import Severity

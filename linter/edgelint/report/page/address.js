@@ -1,4 +1,4 @@
-// What is shown is in the address, so that links, Reload, Back and Forward all work.
+// What is selected is in the address, and what is open in its entry of the history, so that links, Reload, Back and Forward all work.
 
 const WHERE = ["model", "method", "target"];
 
@@ -10,6 +10,6 @@ function linkTo({ model, method, target }, selection = {}) {
 
 // Stepping through a list would otherwise fill the history.
 function replaceAddress(link) {
-  history.replaceState(null, "", link);
+  history.replaceState(history.state, "", link);
   dispatchEvent(new HashChangeEvent("hashchange"));
 }

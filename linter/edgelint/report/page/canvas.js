@@ -1,29 +1,37 @@
 // The drawing as the reader has it: what is open, selected and in view. Only opening and folding lay it out anew.
 
-const LEAST_FITTED_ZOOM = 0.6;
-
 class Canvas {
   constructor(view, select) {
-    Object.assign(this, { view, select, zoom: 1, chosen: new Set(), peeked: new Set(), drawn: null });
-    this.fold();
+    Object.assign(this, { view, select, zoom: 1, chosen: new Set(), peeked: new Set(), drawn: null, current: view.root });
+    this.opened = new Set(view.groups.filter((group) => group.isOpenAtFirst));
+    this.draw();
+    this.reveal(this.boxes()[0], "start");
   }
 
-  // Opens the outermost modules, as far as it takes to show more than a wrapper.
-  fold() {
-    this.opened = new Set();
-    this.peeked = new Set();
-    for (let item = this.view.root; item?.children; ) {
-      this.opened.add(item);
-      const whole = item.nodes.length;
-      item = item.children.find((child) => child.nodes?.length > whole * 0.6 && !child.isRepeats);
-    }
+  get state() {
+    return { open: [...this.opened].map((group) => group.id) };
+  }
+
+  // Back and Forward bring what was open then.
+  restore({ open }) {
+    const wanted = new Set(this.view.groups.filter((group) => open.includes(group.id)));
+    const other = this.view.groups.findLast((group) => wanted.has(group) !== this.opened.has(group));
+    this.opened = wanted;
+    return other;
+  }
+
+  foldAll() {
+    this.opened = new Set(this.view.groups.filter((group) => group.isOpenAtFirst));
+    Object.assign(this, { peeked: new Set(), current: this.view.root });
+    history.pushState(this.state, "", linkTo(this.view));
     this.draw();
     this.reveal(this.boxes()[0], "start");
   }
 
   draw() {
     const open = new Set([...this.opened, ...this.peeked]);
-    const key = [...open].map((each) => each.id).sort().join();
+    const key = [...open].map((group) => group.id).sort().join();
+    const focused = $("canvas").contains(document.activeElement) && this.items?.get(document.activeElement.id);
     if (key !== this.drawn) {
       this.drawn = key;
       this.items = new Map();
@@ -33,6 +41,21 @@ class Canvas {
     const isChosen = (item) => (item.nodes ?? [item]).some((node) => this.chosen.has(node));
     this.boxes().forEach((box) => box.classList.toggle("chosen", isChosen(this.items.get(box.id))));
     this.stopAt($("canvas").querySelector(".chosen") ?? this.boxes()[0]);
+    if (focused) this.focus(focused);
+    // These stay in view, however far the reader has scrolled into a long module.
+    const around = [...ancestorsOf(this.current), this.current].filter((group) => open.has(group) && !group.isOpenAtFirst && $(group.id));
+    show("open", around.map((group) =>
+      html("button", { type: "button", "aria-label": `Fold ${group.label}`, click: () => this.act(group) }, foldLabelOf(group))));
+  }
+
+  // What stands for an item in the drawing: itself, or the folded group that it is in.
+  elementOf(item) {
+    return [...ancestorsOf(item), item].map((part) => $(part.id)).findLast(Boolean) ?? this.boxes()[0];
+  }
+
+  focus(item) {
+    this.stopAt(this.elementOf(item));
+    this.elementOf(item)?.focus({ preventScroll: true });
   }
 
   boxes() {
@@ -59,21 +82,18 @@ class Canvas {
     const wasOpen = [this.opened.delete(item), this.peeked.delete(item)].includes(true);
     ancestorsOf(item).forEach((group) => this.opened.add(group));
     if (!wasOpen) this.opened.add(item);
-    this.draw();
-    if (wasOpen) this.reveal($(item.id), "center");
-    else this.fit(item);
-    this.stopAt($(item.id));
-    $(item.id).focus({ preventScroll: true });
+    history.pushState(this.state, "");
+    this.showGroup(item);
   }
 
-  fit(group) {
-    const { width, height } = $(`frame-${group.id}`).getBBox();
-    const fitted = Math.min(($("canvas").clientWidth - 24) / width, ($("canvas").clientHeight - 24) / height);
-    this.zoom = Math.min(this.zoom, Math.max(fitted, LEAST_FITTED_ZOOM));
-    this.resize();
-    const first = this.boxes().find((box) => ancestorsOf(this.items.get(box.id)).includes(group));
-    if (fitted >= LEAST_FITTED_ZOOM) this.reveal($(`frame-${group.id}`), "center");
-    else this.reveal(first, "start");
+  // The zoom is the reader's alone. An open group is shown from its top, where its button is.
+  showGroup(group) {
+    this.current = group;
+    this.draw();
+    const frame = $(`frame-${group.id}`);
+    const fits = frame?.getBoundingClientRect().width <= $("canvas").clientWidth;
+    this.reveal(fits ? frame : this.elementOf(group), frame ? "start" : "center");
+    this.focus(group);
   }
 
   // What an earlier selection opened is folded again. A module that is selected whole stays one box.
@@ -81,17 +101,18 @@ class Canvas {
     this.chosen = new Set(nodes);
     const around = nodes.length ? ancestorsOf(nodes[0]) : [];
     this.peeked = new Set(around.filter((group, depth) => !depth || showsTheNode || group.nodes.some((node) => !this.chosen.has(node))));
+    this.current = nodes[0] ?? this.current;
     this.draw();
-    const item = nodes.length && [...around, nodes[0]].find((each) => $(each.id)?.matches(".box"));
-    if (!item) return;
-    this.stopAt($(item.id));
-    this.reveal($(item.id), document.activeElement === $(item.id) ? "nearest" : "center");
+    if (!nodes.length) return;
+    const element = this.elementOf(nodes[0]);
+    this.stopAt(element);
+    this.reveal(element, document.activeElement === element ? "nearest" : "center");
   }
 
   // Only the canvas scrolls, so that the page stays where it is.
   reveal(element, where) {
     if (!element) return;
-    const [box, frame] = [element, $("canvas")].map((each) => each.getBoundingClientRect());
+    const [box, frame] = [element, $("canvas")].map((part) => part.getBoundingClientRect());
     const isInside = box.top >= frame.top && box.bottom <= frame.bottom && box.left >= frame.left && box.right <= frame.right;
     if (where === "nearest" && isInside) return;
     const down = where === "start" ? box.top - frame.top - 48 : (box.top + box.bottom - frame.top - frame.bottom) / 2;
@@ -104,7 +125,7 @@ class Canvas {
     const middle = [canvas.scrollLeft + canvas.clientWidth / 2, canvas.scrollTop + canvas.clientHeight / 2];
     this.zoom = Math.min(Math.max(before * by, 0.1), 3);
     this.resize();
-    const [x, y] = middle.map((each) => (each * this.zoom) / before);
+    const [x, y] = middle.map((place) => (place * this.zoom) / before);
     canvas.scrollTo(x - canvas.clientWidth / 2, y - canvas.clientHeight / 2);
   }
 

@@ -1,32 +1,12 @@
 // Lays the open part of the tree out with dagre, and draws it.
 
 const MARKS = { delegate: "▣", cpu: "◇", mixed: "◧", free: "·", unknown: "?" };
-const MOST_CHARACTERS = 34;
 
-function placeOf(nodes) {
-  const places = new Set(nodes.map((node) => node.place));
-  places.delete("free");
-  return places.size > 1 ? "mixed" : ([...places][0] ?? "free");
-}
+const titleOf = (item) => item.caption.title + (item.nodes ? " ▸" : "");
+const foldLabelOf = (group) => `▾ ${group.caption.title}`;
+const widthOfFoldButton = (group) => foldLabelOf(group).length * 7.4 + 12;
 
-function captionOf(item, total) {
-  const nodes = item.nodes ?? [item];
-  const onCpu = sum(nodes, (node) => node.kernels);
-  const share = total ? sum(nodes, (node) => node.time) / total : 0;
-  const facts = [onCpu && `${onCpu} CPU`, item.nodes ? counted(nodes.length, "node") : item.outputs];
-  const isChanged = nodes.some((node) => node.isChanged || (item.nodes && node.isBesideALoss));
-  const clipped = (text) => (text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text);
-  const findings = new Set(nodes.flatMap((node) => node.findings).filter((each) => !each.isMinor));
-  return {
-    place: placeOf(nodes),
-    title: clipped(item.owner ? `${item.label} (${item.owner})` : item.label) + (item.nodes ? " ▸" : ""),
-    note: clipped([...facts, share >= 0.01 && percent(share)].filter(Boolean).join(" · ")),
-    flag: (isChanged ? "✱" : "") + (findings.size ? `▲${findings.size}` : ""),
-    isChanged,
-  };
-}
-
-function layOut({ root, nodes, total }, open) {
+function layOut({ root, nodes }, open) {
   const graph = new dagre.graphlib.Graph({ compound: true });
   graph.setGraph({ nodesep: 16, ranksep: 40, edgesep: 8, marginx: 16, marginy: 16 });
   const boxOf = new Map();
@@ -35,8 +15,8 @@ function layOut({ root, nodes, total }, open) {
       graph.setNode(item.id, { item, isFrame: true });
       item.children.forEach(add);
     } else {
-      const caption = captionOf(item, total);
-      const width = Math.max((caption.title.length + caption.flag.length) * (item.nodes ? 8.4 : 7.6) + 22, caption.note.length * 6) + 20;
+      const { caption } = item;
+      const width = Math.max((titleOf(item).length + caption.flag.length) * (item.nodes ? 8.4 : 7.6) + 22, caption.note.length * 6) + 20;
       graph.setNode(item.id, { item, caption, width, height: 42 });
       (item.nodes ?? [item]).forEach((node) => boxOf.set(node, item.id));
     }
@@ -68,15 +48,16 @@ function button(item, label, top, act) {
 }
 
 function drawFrame({ item, x, y, width, height }) {
-  const isChanged = item.nodes.some((node) => node.isChanged || node.isBesideALoss);
-  return svg("rect", { id: `frame-${item.id}`, class: `frame${isChanged ? " changed" : ""}`, x: x - width / 2, y: y - height / 2, width, height });
+  return svg("rect", { id: `frame-${item.id}`, class: `frame${item.caption.isChanged ? " changed" : ""}`, x: x - width / 2, y: y - height / 2, width, height });
 }
 
-function drawFoldButton({ item, x, y, width, height }, act) {
-  const [label, top] = [`▾ ${item.label.slice(0, 60)}`, y - height / 2 - 9];
-  const attributes = { class: "fold", transform: `translate(${x - width / 2 + 6} ${top})`, "aria-expanded": true };
+// It stands above the group's first box, as the corner of a wide frame may be far out of view.
+function drawFoldButton({ item, x, y, width, height }, first, act) {
+  const [top, own] = [y - height / 2 - 9, widthOfFoldButton(item)];
+  const left = Math.max(Math.min(first.x - own / 2, x + width / 2 - own), x - width / 2);
+  const attributes = { class: "fold", transform: `translate(${left} ${top})`, "aria-expanded": true };
   return svg("g", { ...attributes, ...button(item, `Fold ${item.label}`, top, act) },
-    svg("rect", { width: label.length * 7.4 + 12, height: 19 }), svg("text", { x: 6, y: 14 }, label));
+    svg("rect", { width: own, height: 19 }), svg("text", { x: 6, y: 14 }, foldLabelOf(item)));
 }
 
 function drawBox({ item, caption, x, y, width, height }, act) {
@@ -87,7 +68,7 @@ function drawBox({ item, caption, x, y, width, height }, act) {
   };
   return svg("g", attributes,
     svg("rect", { width, height }),
-    svg("text", { x: 9, y: 18 }, `${MARKS[caption.place]} ${caption.title}`),
+    svg("text", { x: 9, y: 18 }, `${MARKS[caption.place]} ${titleOf(item)}`),
     svg("text", { x: 9, y: 34, class: "note" }, caption.note),
     svg("text", { x: width - 7, y: 18, class: "flag", "text-anchor": "end" }, caption.flag));
 }
@@ -98,14 +79,14 @@ function drawGraph(view, open, items, act) {
   const graph = layOut(view, open);
   const placed = graph.nodes().map((id) => graph.node(id)).sort((a, b) => a.y - b.y);
   placed.forEach(({ item }) => items.set(item.id, item));
-  const frames = placed.filter((each) => each.isFrame);
-  const width = Math.max(graph.graph().width, ...frames.map((each) => each.x - each.width / 2 + each.item.label.length * 7.4 + 40));
+  const [frames, boxes] = [true, false].map((wanted) => placed.filter((part) => Boolean(part.isFrame) === wanted));
+  const width = Math.max(graph.graph().width, ...frames.map((frame) => frame.x - frame.width / 2 + widthOfFoldButton(frame.item) + 16));
   const route = (edge) => `M${graph.edge(edge).points.map(({ x, y }) => `${x} ${y}`).join("L")}`;
   const arrow = { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" };
   return svg("svg", { viewBox: `0 0 ${width} ${graph.graph().height}` },
     svg("marker", arrow, svg("path", { d: "M0 0L8 4L0 8z" })),
     frames.map(drawFrame),
     graph.edges().map((edge) => svg("path", { class: "edge", d: route(edge) })),
-    placed.filter((each) => !each.isFrame).map((each) => drawBox(each, act)),
-    frames.map((each) => drawFoldButton(each, act)));
+    boxes.map((box) => drawBox(box, act)),
+    frames.map((frame) => drawFoldButton(frame, boxes.find((box) => ancestorsOf(box.item).includes(frame.item)), act)));
 }

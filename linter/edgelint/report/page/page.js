@@ -7,57 +7,41 @@ const nameOf = ({ model, method, target }) => model + (method ? ` · ${method} o
 const paragraphs = (lines) => lines.filter(Boolean).map((line) => html("p", {}, line));
 
 function openView(given) {
-  const nodes = nodesOf(given);
-  const byName = new Map(nodes.map((node) => [node.name, node]));
-  const named = (names) => names.map((name) => byName.get(name)).filter(Boolean);
-  const findings = given.findings.map((finding) => ({ ...finding, nodes: named(finding.nodes) }));
-  findings.forEach((finding) => finding.nodes.forEach((node) => node.findings.push(finding)));
-  named(given.changedNodes).forEach((node) => (node.isChanged = true));
-  const shrunk = new Set(given.shrunkModules);
-  nodes.forEach((node) => (node.isBesideALoss = shrunk.has(node.module)));
-  view = { ...given, given, nodes, named, findings, root: foldByModule(nodes), total: given.nanoseconds };
+  view = { ...given, given, ...boxesOf(given), findings: new Map(given.findings.map((finding) => [finding.id, finding])) };
   $("search").value = "";
-  $("changed-key").hidden = !given.changes.length;
+  $("changed-key").hidden = !given.sections.some(({ id }) => id === "changes");
   show("summary", paragraphs([...given.summary, ...report.notices]));
-  show("changes", changeList(view));
-  show("noise", noiseChart(view));
-  show("time", timeChart(view));
-  show("bytes", bytesChart(view));
-  show("arena", arenaChart(view));
+  show("charts", given.sections.map((section) => sectionOf(view, section)));
   show("list", listOf(view, ""));
   canvas = new Canvas(view, (node) => (location.hash = linkTo(view, { node: node.name })));
 }
 
-function within(pattern) {
-  const wanted = pattern.split(".");
-  return view.nodes.filter(({ module }) => {
-    const parts = module.split(".");
-    return wanted.every((part, depth) => part === parts[depth] || (part === "*" && /^\d+$/.test(parts[depth])));
-  });
-}
-
 function select(asked) {
-  const finding = view.findings.find((each) => each.id === asked.finding);
-  const [node] = view.named([asked.node]);
-  const change = Object.hasOwn(view.changes, asked.change ?? "") && view.changes[asked.change];
-  const lostFrom = new Set(change?.modules);
-  const nodes = finding?.nodes ?? (node ? [node] : asked.module ? within(asked.module) : change?.nodes
-    ? [...view.named(change.nodes), ...view.nodes.filter((each) => lostFrom.has(each.module))] : []);
-  const details = finding ? ofFinding(finding) : node ? ofNode(node, view) : nodes.length ? ofNodes(asked.module ?? change.text, nodes, view) : null;
+  const finding = view.findings.get(asked.finding);
+  const node = view.nodes.find(({ name }) => name === asked.node);
+  const selection = view.selections.find(({ kind, key }) => asked[kind] === key);
+  const section = view.sections.find(({ id }) => id === asked.section);
+  const nodes = node ? [node] : ((finding ?? selection)?.nodes ?? []).map((number) => view.nodes[number]);
+  const title = finding?.title ?? (node ? `${node.label} (${node.name})` : selection?.title);
+  const details = finding ? ofFinding(finding) : title && ofNodes(title, node ?? selection, view);
   const close = html("a", { class: "close", href: linkTo(view), "aria-label": "Close the details" }, "×");
   show("details", details ? [close, ...details] : html("p", { class: "faint" }, KEYS));
   $("details").classList.toggle("filled", Boolean(details));
   $("details").scrollTop = 0;
-  canvas.choose(nodes, Boolean(finding || node || change?.nodes?.length));
+  const toggled = history.state && canvas.restore(history.state);
+  history.replaceState(canvas.state, "");
+  canvas.choose(nodes, !["module", "group"].includes(selection?.kind));
+  if (toggled) canvas.showGroup(toggled);
   markCurrent();
-  if (change?.chart) $(change.chart).scrollIntoView({ block: "nearest" });
-  document.title = [finding && titleOf(finding), node?.name, asked.module, nameOf(view), "edgelint"].filter(Boolean).join(" – ");
+  for (const { id } of view.sections) $(id).classList.toggle("chosen", id === section?.id);
+  if (section) $(section.id).scrollIntoView({ block: "nearest" });
+  document.title = [title ?? section?.title, nameOf(view), "edgelint"].filter(Boolean).join(" – ");
 }
 
 function navigate() {
   const asked = address();
   const isAlone = !location.hash && report.overview.rows.length === 1;
-  const index = isAlone ? report.views.length - 1 : report.views.findIndex((each) => WHERE.every((key) => each[key] === asked[key]));
+  const index = isAlone ? report.views.length - 1 : report.views.findIndex((given) => WHERE.every((key) => given[key] === asked[key]));
   $("view").selectedIndex = index + 1;
   $("model").hidden = $("search").hidden = index < 0;
   $("models").hidden = index >= 0;
@@ -100,14 +84,15 @@ function switchTheme() {
   style.colorScheme = isDark ? "light" : "dark";
 }
 
-const links = ["#overview", ...report.views.map((each) => linkTo(each))];
+const links = ["#overview", ...report.views.map((given) => linkTo(given))];
 fill($("view"), { change: () => (location.hash = links[$("view").selectedIndex]) },
   ["Overview", ...report.views.map(nameOf)].map((name) => html("option", {}, name)));
 fill($("search"), { input: () => (show("list", listOf(view, $("search").value)), markCurrent()) }, []);
 fill($("theme"), { click: switchTheme }, []);
-fill($("fold"), { click: () => (canvas.fold(), replaceAddress(linkTo(view))) }, []);
+fill($("fold"), { click: () => (canvas.foldAll(), navigate()) }, []);
 fill($("smaller"), { click: () => canvas.scale(0.8) }, []);
 fill($("larger"), { click: () => canvas.scale(1.25) }, []);
 addEventListener("keydown", onKey);
 addEventListener("hashchange", navigate);
+addEventListener("popstate", navigate);
 navigate();

@@ -30,4 +30,7 @@ class LossyCastChain(Rule):
         is_narrowed = middle.kind == result.kind and middle.bits >= result.bits
         if is_narrowed and (middle.is_integer or middle.holds(result)):
             return None  # the last cast loses all that the first one does
-        return self.match(node, f"relies on the loss in {source} to {middle} to {result}")
+        return self.match(
+            node,
+            f"relies on what is lost by casting {source} to {middle} to {result}",
+        )

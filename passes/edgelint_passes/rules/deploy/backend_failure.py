@@ -25,7 +25,7 @@ class BackendFailure(ForecastRule):
 
     name = "backend-failure"
     cause = Cause.BACKEND
-    advice = "lower without this backend, or keep this line out of its partitioner's reach"
+    advice = "lower without this backend, or have its partitioner skip this operator"
 
     def has_its_own_rule(self, problem: Problem, graph: Context) -> bool:
         has_its_rule = Pattern.REFUSED_MAXPOOL in graph.target.costs

@@ -35,7 +35,7 @@ class InlineConstants(Rule):
     def check_program(self, graph: Context) -> Iterator[Match]:
         if all(method.pte and method.pte.has_inline_constants for method in graph.model.programs):
             fix, variant = Fix.safe([MoveConstants()]), self._variant(graph.options.runtime)
-            message = "the file keeps its constants inline, which ExecuTorch has given up"
+            message = "the file keeps its constants inline, as only old releases wrote them"
             yield self.match(None, message, fix, variant=variant)
 
     def _variant(self, runtime: Runtime) -> Variant:

@@ -10,8 +10,8 @@ class LoweringFailure(FailureRule):
 
     name = "lowering-failure"
     advice = (
-        "try --target portable: if that works, keep this line out of the partitioner's reach, and "
-        "if not, move it out of forward() and into the app; ExecuTorch's tracker wants the message"
+        "try --target portable: if that works, have the partitioner skip this operator, and "
+        "if not, move it out of forward() and into the app; report the message to ExecuTorch"
     )
 
     def could_have_fired(self, was_lowered: bool, was_compared: bool) -> bool:

@@ -10,6 +10,7 @@ from edgelint_passes.rules.rule import Context, Match, Rule, Variant
 from edgelint_passes.targets.costs import note, warning
 
 _COST = "each split is one more delegate call, and its tensors go through the arena"
+_NO_WAY = "and no faster equivalent is known; unless the model can do without it, leave it"
 
 
 class DelegateSplit(Rule):
@@ -26,7 +27,7 @@ class DelegateSplit(Rule):
     name = "delegate-split"
     usual = Variant(warning(_COST), "Another rule's fix closes it")
     without_a_fix = Variant(note(_COST), "No fix is known")
-    advice = "the backend lacks this operator for these dtypes; an equivalent one may be delegated"
+    advice = f"the backend lacks this operator for these dtypes, {_NO_WAY}"
 
     def check_program(self, graph: Context) -> Iterator[Match]:
         forecast = graph.forecast
@@ -60,7 +61,7 @@ class DelegateSplit(Rule):
         rules = sorted({gone[node].rule for node in nodes if node in gone})
         if not rules:
             refusal = graph.forecast.refusal_of(nodes[0])
-            advice = refusal and (refusal.advice or f"write it another way: {refusal.reason}")
+            advice = refusal and (refusal.advice or f"{refusal.reason}, {_NO_WAY}")
             origins = list(dict.fromkeys(map(graph.forecast.origin_of, nodes)))
             variant = self.without_a_fix
             return self.match(origins, message, variant=variant, advice=advice, topic=title)
@@ -93,7 +94,8 @@ def _explained(splits: list[Split], gone: dict[Node, Match], graph: Context) -> 
         # A fix also takes away what only its nodes read.
         causes = {node: gone[node].nodes[0] if node in gone else node for node in kernels}
         fixed = {n for n in kernels if graph.is_rewritten(n) or graph.is_rewritten(causes[n])}
-        return covered | fixed
+        slow = {n for n in kernels if n in graph.reported and graph.reported[n].needs_lowering}
+        return covered | fixed | slow
     origins = {forecast.origin_of(node) for node in kernels if node not in covered}
     reported = {node for node in origins if _is_reported(node, graph)}
     near = {n for node in origins - reported for out in node.outputs for n in (node, *out.readers)}

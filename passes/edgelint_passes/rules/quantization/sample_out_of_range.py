@@ -24,7 +24,7 @@ class SampleOutOfRange(ScaleRule):
     """
 
     name = "sample-out-of-range"
-    usual = Variant(warning("if real inputs are like the sample, most of them is lost"), "A sample")
+    usual = Variant(warning("if real inputs are like the sample, clipping ruins them"), "A sample")
     of_noise = Variant(note("that is harmless if the sample is a placeholder"), "Noise for pixels")
     advice = (
         "calibrate with the app's preprocessing, as in prepared(preprocess(x)), "

@@ -81,9 +81,10 @@ class UncalibratedQuantization(Rule):
 
 def _is_unlikely(quantize: Node, is_one_of_all: bool) -> bool:
     """Whether calibration would hardly give it a scale of 1. Pixels from 0 to 255 do get that."""
-    if quantize.output.dtype is UINT8:
-        return _follows_a_layer(quantize)
-    return is_one_of_all or _follows_a_layer(quantize)
+    found = _layer_and_activation.of(quantize.input)
+    if found and found.node("weight").args.get("scale") != 1:
+        return True
+    return is_one_of_all and (bool(found) or quantize.output.dtype is not UINT8)
 
 
 def _is_a_weight_never_seen(node: Node, graph: Context) -> bool:
@@ -109,11 +110,6 @@ def _is_an_input(value: Value) -> bool:
 @lookthrough
 def _layer_and_activation(weight: Var) -> Expression:
     return maybe(Op.RELU, Op.HARDTANH)(call(*HEAVY)(ANY, weight & dequantize(ANY)))
-
-
-def _follows_a_layer(quantize: Node) -> bool:
-    found = _layer_and_activation.of(quantize.input)
-    return bool(found and found.node("weight").args.get("scale") != 1)
 
 
 def _has_seen_only_zeros(quantize: Node) -> bool:

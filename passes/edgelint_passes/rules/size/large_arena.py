@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from edgelint_passes.ir import Value, sizes
+from edgelint_passes.ir import Program, Value, sizes
 from edgelint_passes.phrases import in_bytes
 from edgelint_passes.rules.rule import Context, Impact, Match, Rule, Variant
 from edgelint_passes.targets.costs import warning
@@ -33,19 +33,34 @@ class LargeArena(Rule):
         if not named:
             yield self.match(None, whole)._replace(amount=total)
         for holder, nbytes in named:
-            (node, what), bounds = graph.forecast.holder_of(holder), _bounds_of(holder)
+            node, what = graph.forecast.holder_of(holder)
             message = f"{whole}, of which {what} takes {in_bytes(nbytes)} at the peak"
-            advice = bounds and f"it is planned for {bounds}: export with a lower Dim(max=...)"
-            yield self.match(node, message, advice=advice or None)._replace(amount=total)
+            advice = _how_to_bound(holder, graph.program)
+            yield self.match(node, message, advice=advice)._replace(amount=total)
 
 
-def _bounds_of(value: Value) -> str:
-    """The upper bounds that decide its size."""
-    dynamic = (n for n in value.shape if isinstance(n, sizes.Symbolic))
-    atoms = {atom.name: atom.bounds[1] for size in dynamic for atom in size.atoms}
-    bounds = (
-        f"{'a dynamic size' if name.startswith('<=') else name} of up to {high:,.0f}"
-        for name, high in atoms.items()
-        if 1 < high < 2**62
+def _how_to_bound(value: Value, program: Program) -> str | None:
+    """Names the inputs whose upper bounds decide its size. No other size is the user's to bound."""
+    own = _dynamic_sizes(value)
+    inputs = [given for given in program.user_inputs if given and _dynamic_sizes(given)]
+    if program.pte:  # which marks whole tensors as dynamic, and does not say how sizes are related
+        largest = (list(map(sizes.largest, given.shape)) for given in inputs if own)
+        bounds = [f"an input of up to {shape}" for shape in largest]
+    else:
+        dims = ((given, *pair) for given in inputs for pair in enumerate(given.shape))
+        bounds = [
+            f"dimension {dim} of {given.name} of up to {sizes.largest(size):,}"
+            for given, dim, size in dims
+            if isinstance(size, sizes.Symbolic) and own.intersection(size.atoms)
+        ]
+    if bounds:
+        named = " and ".join(list(dict.fromkeys(bounds))[:_MAX_NAMED])
+        return f"it is planned for {named}: export with a lower Dim(max=...)"
+    return (
+        "its size depends on data: bound it with torch._check" if own and not program.pte else None
     )
-    return " and ".join(bounds)
+
+
+def _dynamic_sizes(value: Value) -> set[sizes.Atom]:
+    dynamic = (size for size in value.shape if isinstance(size, sizes.Symbolic))
+    return {atom for size in dynamic for atom in size.atoms if 1 < atom.bounds[1] < 2**62}

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from edgelint_passes.analysis.caches import cache_writes
 from edgelint_passes.analysis.weights import PRODUCTS
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import MOVES, Dialect, Node, Op, Value
 from edgelint_passes.rules.rule import Context, Fix, Impact, Match, Rule, Variant
 from edgelint_passes.targets.catalogue import GENERIC
@@ -11,9 +12,6 @@ from edgelint_passes.targets.target import Target
 _RISK = (
     "the app has to link the llm kernels, the script that loads the file has to import "
     "executorch.extension.llm.custom_ops.custom_ops, and a call's positions have to be consecutive"
-)
-_NEEDS_A_TARGET = (
-    f"name your target to get the fix, as in --fix --unsafe-fixes --target {GENERIC.most_used.name}"
 )
 _ATTENTION = Op.SCALED_DOT_PRODUCT_ATTENTION
 _ON_THE_WAY = MOVES.union(
@@ -65,7 +63,7 @@ class KvCache(Rule):
         nodes, edits = [node, *keys.nodes, *values.nodes], None
         message = _message(keys.nodes[0])
         if graph.target is GENERIC:
-            return self.match(nodes, message, advice=f"{_NEEDS_A_TARGET}; or {self.advice}")
+            return self.match(nodes, message)._replace(fix_with_a_target=Grade.UNSAFE)
         with graph.builder(like=node) as build:
             edits = fused_attention.fused(node, keys, values, build, graph)
         return self.match(nodes, message, Fix.unsafe(edits, _RISK)) if edits else None

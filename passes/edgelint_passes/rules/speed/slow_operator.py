@@ -1,7 +1,7 @@
 import math
 
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir import Node
+from edgelint_passes.ir import Node, Op
 from edgelint_passes.rules.rewrite_fixes import (
     FASTER_REWRITE_OPS,
     fix_for_speed,
@@ -12,6 +12,25 @@ from edgelint_passes.targets.costs import note
 from edgelint_passes.targets.target import Target
 
 _NOTABLE_SHARE = 0.005  # of a .pte's time, for one kernel
+_BY_REPEATS = (
+    "for a factor of 2, view it as [-1, 1, W, 1], multiply by ones of [2, 1, 2], and reshape"
+)
+_BY_MEANS = "write it with x.mean((2, 3), keepdim=True), arithmetic and rsqrt"
+_BY_BMM = "reshape the operands to three dimensions, and call torch.bmm"
+_WAYS = {
+    Op.POW: "write it with x * x and divisions",
+    Op.RECIPROCAL: "divide a tensor of ones by it",
+    Op.SOFTPLUS: "write it with exp, log and clamp",
+    Op.MISH: "write it with exp and arithmetic",
+    Op.SOFTMAX: "move that dimension to the end first",
+    Op.WHERE: "mask with torch.minimum and torch.maximum",
+    Op.AVG_POOL2D: "pad with F.pad first, and pool with count_include_pad=False",
+    Op.ADAPTIVE_AVG_POOL2D: "use F.avg_pool2d with the window that the sizes give",
+    Op.PAD: "join slices of the edges with torch.cat",
+}
+_WAYS |= dict.fromkeys((Op.UPSAMPLE_NEAREST2D, Op.INDEX), _BY_REPEATS)
+_WAYS |= dict.fromkeys((Op.INSTANCE_NORM, Op.BATCH_NORM), _BY_MEANS)
+_WAYS |= dict.fromkeys((Op.MATMUL, Op.MM, Op.ADDMM, Op.LINEAR), _BY_BMM)
 
 
 class SlowOperator(Rule):
@@ -52,7 +71,7 @@ class SlowOperator(Rule):
         fix = fix_for_speed(node, graph)
         slowest = max(kernels, key=graph.forecast.kernel_time).operator.title
         message = f"{node.operator.title} of {node.output.type} runs {slowest} on the CPU"
-        return self.match(node, message, fix) if fix else None
+        return self.match(node, message, fix, advice=_WAYS[node.op]) if fix else None
 
     def _in_a_pte(self, node: Node, graph: Context) -> Match | None:
         from edgelint_passes.rules.lowered.after_lowering import AfterLowering
@@ -65,7 +84,7 @@ class SlowOperator(Rule):
         if AfterLowering(graph, target).rewritten(node) >= before:
             return None
         message = f"{node.operator.title} of {node.output.type} runs on the CPU"
-        return self.match(node, message)._replace(needs_lowering=True)
+        return self.match(node, message, advice=_WAYS[node.op])._replace(needs_lowering=True)
 
     def time_lost(self, match: Match, graph: Context) -> float:
         return graph.forecast.cpu_time_of(match.nodes)

@@ -7,6 +7,7 @@ from edgelint_passes.analysis.softmax_guards import condition_nodes, guard_nodes
 from edgelint_passes.editing.attention import OpenMask, attend, causal, opened
 from edgelint_passes.editing.builder import Builder
 from edgelint_passes.editing.edits import Edit, Redirect, Remove
+from edgelint_passes.editing.fix import Grade
 from edgelint_passes.ir import FLOAT32, Node, Op, Value, sizes
 from edgelint_passes.patterns.expressions import Expression, Var, call, chain
 from edgelint_passes.patterns.matcher import can_look_through, lookthrough
@@ -15,10 +16,6 @@ from edgelint_passes.targets.catalogue import GENERIC
 from edgelint_passes.targets.costs import Pattern, note
 
 _GUARD = note("the guard is six kernels over tensors as large as the scores")
-_NEEDS_A_TARGET = (
-    "name your target to get the fix, as in --fix --rounding-fixes "
-    f"--target {GENERIC.most_used.name}"
-)
 _KEEPS_ROWS = (Op.VIEW, Op.EXPAND, Op.CLONE)
 
 
@@ -106,8 +103,9 @@ class SoftmaxGuard(Rule):
         reason = ", which its mask can produce" if is_needed else ", and there can be none"
         fix = Fix.rounding(edits) if edits else None
         variant = self.needed if is_needed else otherwise
-        advice = _NEEDS_A_TARGET if graph.target is GENERIC and not edits else None
-        return self.match(node, subject + reason, fix, variant=variant, advice=advice)
+        match = self.match(node, subject + reason, fix, variant=variant)
+        needs_a_target = graph.target is GENERIC and not edits
+        return match._replace(fix_with_a_target=Grade.ROUNDING if needs_a_target else None)
 
     def time_lost(self, match: Match, graph: Context) -> float:
         (node,) = match.nodes

@@ -1,0 +1,1 @@
+"""Every word and figure of the page. Its script only draws them."""
