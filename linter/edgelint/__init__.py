@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from edgelint.errors import EdgelintError
     from edgelint.results import Finding
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["EdgelintError", "Finding", "__version__", "check"]
 
 _MODULE_OF = {"check": "api", "EdgelintError": "errors", "Finding": "results"}

@@ -22,14 +22,28 @@ def alike_modules(nodes: Iterable[Node]) -> dict[str, list[Node]]:
         families.setdefault(key, []).append(module)
     named = {}
     for family in families.values():
-        columns = zip(*(module.split(".") for module in family), strict=True)
-        name = ".".join(column[0] if len(set(column)) == 1 else "*" for column in columns)
-        is_repeated = family[1:] and len({_likeness(by_module[module]) for module in family}) == 1
-        if is_repeated and not name.startswith("*"):
-            named[name] = [node for module in family for node in by_module[module]]
-        else:
-            named |= {module: by_module[module] for module in family}
+        alike: dict[object, list[str]] = {}
+        for module in family:
+            alike.setdefault(_likeness(by_module[module]) if len(family) > 1 else None, []).append(
+                module
+            )
+        for modules in alike.values():
+            if name := _common_name(modules, family):
+                named[name] = [node for module in modules for node in by_module[module]]
+            else:
+                named |= {module: by_module[module] for module in modules}
     return named
+
+
+def _common_name(modules: list[str], family: list[str]) -> str | None:
+    """None if it would also stand for another of the family, or begin with a star."""
+    if not modules[1:]:
+        return None
+    columns = zip(*(module.split(".") for module in modules), strict=True)
+    parts = [column[0] if len(set(column)) == 1 else "*" for column in columns]
+    pairs = (zip(parts, module.split("."), strict=True) for module in family)
+    matching = sum(all(part in ("*", own) for part, own in pair) for pair in pairs)
+    return ".".join(parts) if parts[0] != "*" and matching == len(modules) else None
 
 
 def _likeness(nodes: list[Node]) -> Any:

@@ -65,7 +65,8 @@ def diff_lines(outcome: Outcome) -> list[str]:
     comparison = outcome.comparison
     assert comparison
     counts = [f"  {text}" for _, text in finding_changes(outcome)]
-    lines = [*_forecast_lines(comparison), *comparison.changes]
+    lines = list(_forecast_lines(comparison))
+    lines += [line for line in comparison.changes if line not in lines]
     return [*lines, "findings", *counts] if counts else lines
 
 

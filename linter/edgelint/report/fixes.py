@@ -36,8 +36,9 @@ def _rows(before: Deployment, after: Deployment) -> Iterator[list[str]]:
     if before.outcome != after.outcome or after.delegate_calls is None:
         yield ["outcome", *map(outcome_in_words, both), ""]
     if gain := times.compared(before, after):
-        spans = (times.in_milliseconds(n.milliseconds or 0) if n.is_measured else "" for n in both)
-        yield ["time", *spans, gain]
+        basis = "measured" if after.is_measured else "estimated"
+        spans = (times.in_milliseconds(side.milliseconds or 0) for side in both)
+        yield ["time", *spans, f"{gain}, {basis}" if gain == times.THE_SAME else gain]
     figures = {
         "delegate calls": [n.delegate_calls for n in both],
         "CPU operators": [
@@ -59,7 +60,7 @@ def _rows(before: Deployment, after: Deployment) -> Iterator[list[str]]:
 def in_one_sentence(table: Table) -> str:
     (subject, *_), *rows = table
     changes = (
-        f"{name} {old} to {new}" + f" ({comment})" * bool(comment) if old else f"{name} {comment}"
+        f"{name} {old} to {new}" + f" ({comment})" * bool(comment)
         for name, old, new, comment in rows
     )
     return f"Before and after{f', {subject}' * bool(subject)}: {'; '.join(changes)}."

@@ -18,6 +18,9 @@ def aten_defaults(*names: str) -> frozenset[str]:
     return frozenset(f"aten.{name}.default" for name in names)
 
 
+_AS_A_TENSOR = "call torch.{}(x, number), which exports as the Tensor overload that it takes"
+
+
 class Backend:
     """Members are listed in the order that lowering uses them. This base delegates nothing."""
 
@@ -63,9 +66,12 @@ class Backend:
         if full_name not in self._lacks:
             is_known = self.knows(functional_name(full_name, self.release))
             reason = f"{self.title} has no {node.operator.title}"
+            refusal = Refusal(reason)
             if full_name.endswith((".Scalar", ".Scalar_out")):
-                reason += " with a number"
-            self._lacks[full_name] = None if is_known else Refusal(reason)
+                refusal = Refusal(f"{reason} with a number")
+                if self.knows(f"aten.{node.operator.title}.Tensor"):
+                    refusal = refusal._replace(advice=_AS_A_TENSOR.format(node.operator.title))
+            self._lacks[full_name] = None if is_known else refusal
         return self._lacks[full_name] or self._refusal(node, like)
 
     def regroup(self, graph: Graph, refusals: Refusals) -> Iterable[Sequence[Node]]:

@@ -26,6 +26,7 @@ def boxes_of(view: View) -> Json:
     nodes = []
     for number, node in enumerate(view.graph.nodes):
         owner = tree.owners.get(number)
+        owner = title_of(view.graph.backends[node.call]) if owner and node.call else owner
         title = f"{node.operator} ({owner})" if owner else node.operator
         caption = _caption(view, title, node.outputs, [number], is_a_group=False)
         facts = [text(words) for fact in _facts(view, number) for words in fact]

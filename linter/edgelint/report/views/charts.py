@@ -40,19 +40,15 @@ def _time(view: View) -> Iterator[Json]:
         loose.setdefault(node.operator + backend, []).extend([] if node.module else [number])
     groups |= {f"{name}, {counted(len(own), 'node')}": own for name, own in loose.items() if own}
     ranked = sorted(groups.items(), key=lambda pair: -view.share_of(pair[1]))
-    bars, rest = [], 1.0
-    for label, own in ranked[:_MOST_BARS]:
+    others = [number for _, own in ranked[_MOST_BARS:] for number in own]
+    bars = []
+    for label, own in (*ranked[:_MOST_BARS], ("all others", others)):
         if share := view.share_of(own):
             on_the_cpu = sum(nodes[n].cpu_nanoseconds for n in own) / view.nanoseconds / share
-            bars.append(
-                _bar(label, percent(share), share, view.select("time", label, own), on_the_cpu)
-            )
-            rest -= share
-    if rest >= 0.01:
-        others = view.select(
-            "time", "all others", (n for _, own in ranked[_MOST_BARS:] for n in own)
-        )
-        bars.append(_bar("all others", percent(rest), rest, others))
+            link = view.select("time", label, own)
+            bars.append(_bar(label, percent(share), share, link, on_the_cpu))
+    if (rest := 1 - view.share_of(range(len(nodes)))) >= 0.01:
+        bars.append(_bar("the runtime's own work", percent(rest), rest, None))
     size = size_of_the_shares(view.deployment.shown)
     caption = (
         ("Measured" if view.deployment.node_times else "Estimated") + f" {size}" * bool(size) + "."

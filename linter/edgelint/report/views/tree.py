@@ -69,7 +69,7 @@ class Tree:
         if not isinstance(item, Group):
             return item
         only, *others = children = self._settled_children(item)
-        if others or not item.is_a_module:
+        if others or (isinstance(only, Group) and not item.is_a_module):
             return Group(item.label, children, item.is_a_module)
         # A module that holds one thing takes no click of its own.
         if isinstance(only, Group):

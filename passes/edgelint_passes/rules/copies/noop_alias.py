@@ -6,7 +6,7 @@ from edgelint_passes.targets.costs import Pattern
 
 
 class NoopAlias(Rule):
-    """A node that passes its input on: `alias`, dropout in eval mode, or an idle `detach`.
+    """A node that passes its input on: `alias`, dropout in eval mode, or a no-op `detach`.
 
         y = F.dropout(x, 0.1, training=False)  # y = x
 

@@ -10,7 +10,7 @@ from edgelint_passes.rules.rule import Context, Match, Rule, Variant
 from edgelint_passes.targets.costs import note, warning
 
 _COST = "each split is one more delegate call, and its tensors go through the arena"
-_NO_WAY = "and no faster equivalent is known; unless the model can do without it, leave it"
+_NO_WAY = "and edgelint has no rewrite for it: leave it, unless the model can do without it"
 
 
 class DelegateSplit(Rule):
