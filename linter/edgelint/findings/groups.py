@@ -10,7 +10,7 @@ from edgelint import results
 from edgelint.config.settings import Settings
 from edgelint.disk import paths
 from edgelint.findings.advice import offer_and_help
-from edgelint.findings.layers import alike_modules
+from edgelint.findings.layers import alike_modules, in_modules
 from edgelint.findings.recipes import Recipes
 from edgelint.project.repository import Origin, Repository
 from edgelint.project.traces import code_of, trace_of
@@ -128,7 +128,7 @@ def _merge(
         are_alike = all(match.message == worst.message for match in matches)
         details.append(f"{len(matches)} times" if are_alike else f"and {len(matches) - 1} more")
     if modules:
-        details.append(f"in {modules[0]}" + (" and elsewhere" if modules[1:] else ""))
+        details.append(in_modules(modules))
     if origin.library and all(other.library == origin.library for _, other in members):
         details.append(f"made inside {origin.library}")
     message = worst.message + (f" ({', '.join(details)})" if details else "")

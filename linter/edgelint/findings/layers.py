@@ -1,6 +1,6 @@
 """Names modules, with one name for the repeated layers of a model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from edgelint_passes.ir import Node
@@ -33,6 +33,12 @@ def alike_modules(nodes: Iterable[Node]) -> dict[str, list[Node]]:
             else:
                 named |= {module: by_module[module] for module in modules}
     return named
+
+
+def in_modules(modules: Sequence[str]) -> str:
+    """Says where something is. The modules of an outermost `nn.Sequential` have only numbers."""
+    noun = "module " * modules[0][0].isdigit()
+    return f"in {noun}{modules[0]}" + " and elsewhere" * bool(modules[1:])
 
 
 def _common_name(modules: list[str], family: list[str]) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
+from edgelint.findings.layers import in_modules
 from edgelint.report.times import in_milliseconds
 from edgelint.results import Deployment, NodeTime, Outcome
 from edgelint_passes.lowering.build_lines import title_of
@@ -58,7 +59,7 @@ def _rows(deployment: Deployment) -> list[list[str]]:
         first, *others = (time for time in deployment.node_times if key(time) == kind)
         modules = list(dict.fromkeys(filter(None, (time.module for time in (first, *others)))))
         places = [f"{first.source.path}:{first.source.line}"] if first.source else []
-        places += [f"in {modules[0]}{' and elsewhere' * bool(modules[1:])}"] if modules else []
+        places += [in_modules(modules)] if modules else []
         where = ", ".join(places) or f"{'most ' * bool(others)}at {first.node}"
         backend = title_of(first.backend) if first.backend else "CPU"
         row = [f"{share:4.0%}", first.operator, backend, counted(1 + len(others), "node"), where]

@@ -15,23 +15,24 @@ from edgelint_passes.ir import Model, Program
 from edgelint_passes.lowering.recovery import usual_lengths
 from edgelint_passes.phrases import counted
 
+Inputs = tuple[list[list[Any]], str]  # the arguments of each call, and what they are in words
+
 
 def method_named(model: Model, name: str) -> Program:
     return next(method for method in model.programs if method.name == name)
 
 
-def calls_for(method: Program, file: LoadedPte, inputs: str | None) -> tuple[list[list[Any]], str]:
-    """The arguments of each call, and what they are in words. The first has been seen to run."""
+def inputs_to_try(method: Program, inputs: str | None) -> list[Inputs]:
     import executorch.kernels.quantized  # noqa: F401  (after the runtime, which it links to)
 
-    options = [
-        ([trials.random_arguments(method, None, n, None)], "seeded inputs") for n in _sizes(method)
-    ]
     if given := real_inputs(inputs, method, None):
         are_samples = inputs and inputs.endswith(Journal.SAMPLES)
-        options = [
-            (given, "the sample inputs" if are_samples else counted(len(given), "real input"))
-        ]
+        return [(given, "the sample inputs" if are_samples else counted(len(given), "real input"))]
+    seeded = (trials.random_arguments(method, None, chosen, None) for chosen in _sizes(method))
+    return [([arguments], "seeded inputs") for arguments in seeded]
+
+
+def first_that_runs(options: list[Inputs], method: Program, file: LoadedPte) -> Inputs:
     for calls, tried in options:
         calls = [with_its_numbers(method, arguments) for arguments in calls]
         try:

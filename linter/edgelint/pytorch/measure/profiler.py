@@ -13,7 +13,7 @@ from edgelint.errors import ModelError
 from edgelint.formats.etdump import mismatch, profile_of, read_dump
 from edgelint.formats.model_file import open_model
 from edgelint.pytorch.load.loaded_pte import LoadedPte, data_file_for
-from edgelint.pytorch.measure.calls import calls_for, method_named, shapes_of
+from edgelint.pytorch.measure.calls import first_that_runs, inputs_to_try, method_named, shapes_of
 from edgelint.pytorch.measure.stopwatch import seconds_of
 from edgelint_passes.forecast.profile import Profile
 from edgelint_passes.ir import Program
@@ -25,8 +25,8 @@ def profile(path: str, name: str, inputs: str | None) -> Profile:
     with open_model(path) as (model, _):
         method = method_named(model, name)
         file = LoadedPte(path, model, data_file_for(model, path), traces=True)
-        memory = _peak_bytes()
-        calls, tried = calls_for(method, file, inputs)
+        options, memory = inputs_to_try(method, inputs), _peak_bytes()
+        calls, tried = first_that_runs(options, method, file)
         peak = _peak_bytes() - memory
     file.unload()
     start = time.perf_counter()

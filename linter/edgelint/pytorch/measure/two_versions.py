@@ -10,7 +10,7 @@ from edgelint.errors import ModelError
 from edgelint.formats.model_file import open_model
 from edgelint.pytorch.load.loaded_pte import LoadedPte, loaded_as_planned
 from edgelint.pytorch.lower.stages import innermost_cause
-from edgelint.pytorch.measure.calls import calls_for, method_named, shapes_of
+from edgelint.pytorch.measure.calls import first_that_runs, inputs_to_try, method_named, shapes_of
 from edgelint.pytorch.measure.noise import Noise
 from edgelint.pytorch.measure.stopwatch import Calls, in_turns
 from edgelint.pytorch.verify.on_the_runtime import with_its_numbers
@@ -35,7 +35,7 @@ def run_side_by_side(
     if len(ports[0].inputs) != len(ports[1].inputs):
         raise ModelError("the two take other inputs")
     old, new = map(loaded_as_planned, paths)
-    calls, tried = calls_for(methods[1], new, inputs)
+    calls, tried = first_that_runs(inputs_to_try(methods[1], inputs), methods[1], new)
     new.unload()  # so that both start with fresh state
     old_calls = [
         _for_the_earlier(call, ports[1].inputs, ports[0].inputs, methods[0]) for call in calls
