@@ -90,7 +90,7 @@ def test_a_finding_says_where_what_it_costs_and_the_way_out(model, source):
         "model.pt2 has no target; on xnnpack (predicted, ExecuTorch 1.6): runs, with 2 delegate "
         "calls and 2 CPU operators; about 2.6 kB, arena 1.7 kB\n"
         "\n"
-        "warning[noop-clone]: copies float32[1, 4, 6, 6] for nothing\n"
+        "warning[noop-clone]: copies float32[1, 4, 6, 6] for nothing; about 6% of the run time\n"
         "   --> models/net.py:11, in model.pt2\n"
         "  11 | y = F.conv2d(x, self.weight).clone()\n"
         "     = on portable each one is a kernel that copies the tensor\n"

@@ -83,7 +83,7 @@ def test_diff_shows_the_graph_and_the_arena_and_writes_nothing():
     path = copy_of("xnnpack-1.6.pte")
     run = edgelint(path, "--diff")
     assert "dim_order_ops._to_dim_order_copy.out" in run.out
-    assert "0 CPU operators; 3.7 kB, arena 1.4 kB" in run.err
+    assert "CPU operators 2 to 0; arena 1.7 kB to 1.4 kB; size 4.4 kB to 3.7 kB" in run.err
     assert path.read_bytes() == (DATA / "xnnpack-1.6.pte").read_bytes()
 
 

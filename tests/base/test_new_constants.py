@@ -105,8 +105,8 @@ def test_the_gain_is_shown_by_fix_and_by_diff(computed):
     assert "+  constant %precomputed_1: float32[4, 4, 3]" in preview.out
     assert computed.read_bytes() == original
     for text in (preview.err, edgelint(computed, *ROUNDING).out):
-        assert re.search(r"outcome +wrong results +runs", text)
-        assert "x as fast, estimated." in text
+        assert re.search(r"(?s)outcome +wrong results.*delegate calls +4 +(to )?3", text)
+        assert "x as fast, estimated" in text
 
 
 def test_numpy_is_imported_only_to_compute(computed):

@@ -131,7 +131,8 @@ def test_markdown(model, source):
     ).out
     assert summary.splitlines()[-1].startswith(
         "| warning | `noop-clone` | `my_model.pt2`<br>`models/net.py:11` "
-        r"| copies float32\[1, 4, 6, 6\] for nothing<br>`y = F.conv2d(x, self.weight).clone()`<br>"
+        r"| copies float32\[1, 4, 6, 6\] for nothing; about 6% of the run time<br>"
+        "`y = F.conv2d(x, self.weight).clone()`<br>"
     )
 
 

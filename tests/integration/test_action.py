@@ -133,7 +133,7 @@ def test_the_action_under_act(checkout, model, source, api, tmp_path_factory):
     assert [path.name for path in results.glob("*.sarif")] == ["uploaded-mobile.sarif"]
     assert "models/net.py" in (results / "uploaded-mobile.sarif").read_text()
     assert not rules(results / "fix.pt2")
-    assert "What changed" in (results / "page.html").read_text(encoding="utf-8")
+    assert ", it is changed" in (results / "page.html").read_text(encoding="utf-8")
     assert ["| model.pt2 | changed |" in comment["body"] for comment in api.comments] == [True]
 
 

@@ -12,6 +12,8 @@ from rounding_cases import left, rewritten, verdicts
 
 torch.manual_seed(0)
 X, IMAGE = noise(4, 32, 64) * 3, noise(1, 4, 24, 24)
+# On a small tensor, ten delegated operators take longer than one kernel.
+PHOTO, SOUND = noise(1, 16, 64, 64), noise(2, 32, 1000) * 3
 EXTREME = torch.tensor([0, -0.0, 1e-30, -1e-12, 30, -30, 100, -100, 1e10, -1e10] * 820)[
     : X.numel()
 ].view_as(X)
@@ -68,9 +70,9 @@ test_slow_operator = verdicts(
     replication=rewritten(lambda x: F.pad(x, (0, 2, 1, 1), "replicate"), IMAGE),
     wide_reflection=left(lambda x: F.pad(x, (9, 9, 9, 9), "reflect"), IMAGE),
     instance_norm=rewritten(
-        lambda x: F.instance_norm(x, None, None, x[0, :, 0, 0], x[0, :, 0, 1]), IMAGE, forms=FORMS
+        lambda x: F.instance_norm(x, None, None, x[0, :, 0, 0], x[0, :, 0, 1]), PHOTO, forms=FORMS
     ),
-    instance_norm_of_rows=rewritten(F.instance_norm, X, also=[(X + 30,)]),
+    instance_norm_of_rows=rewritten(F.instance_norm, SOUND, also=[(SOUND + 30,)]),
     standardized_weight=rewritten(
         Function(standardized, weight=nn.Parameter(noise(6, 4, 3, 3))), IMAGE, forms=FORMS
     ),

@@ -203,7 +203,7 @@ def test_an_aten_file_without_a_target_asks_for_one(mask):
     model, extra = (OPEN_ROWS | BLANK_ROWS)[mask]
     finding = only("softmax-guard", saved(model, *QKV, *extra))
     assert (finding["nodes"], finding["fix"]) == (["scaled_dot_product_attention"], None)
-    assert "--rounding-fixes --target xnnpack" in finding["help"]
+    assert "edgelint --fix --target xnnpack --rounding-fixes model.pt2" in finding["help"]
     assert ("there can be none" in finding["message"]) == (mask in OPEN_ROWS)
 
 

@@ -74,16 +74,16 @@ CLAMPED = "input %a: int32[3]\n%x: int32[3] = aten.clamp.default(%a, min=0, max=
 
 test_lossy_cast_chain = cases(
     "lossy-cast-chain",
-    truncates=reports(CAST_CHAIN.format("float32", "int32", "float32"), "loss", target="qnn"),
+    truncates=reports(CAST_CHAIN.format("float32", "int32", "float32"), "is lost", target="qnn"),
     other_target=is_silent(CAST_CHAIN.format("float32", "int32", "float32"), target="xnnpack"),
     middle_holds_it=is_silent(CAST_CHAIN.format("float32", "float64", "float32"), target="qnn"),
     last_loses_more=is_silent(CAST_CHAIN.format("float32", "int32", "int8"), target="qnn"),
-    last_is_wider=reports(CAST_CHAIN.format("int32", "int8", "int16"), "loss", target="qnn"),
+    last_is_wider=reports(CAST_CHAIN.format("int32", "int8", "int16"), "is lost", target="qnn"),
     float_in_the_middle_holds_it=is_silent(
         CAST_CHAIN.format("int8", "float32", "int32"), target="qnn"
     ),
     two_half_types=reports(
-        CAST_CHAIN.format("float32", "float16", "bfloat16"), "loss", target="qnn"
+        CAST_CHAIN.format("float32", "float16", "bfloat16"), "is lost", target="qnn"
     ),
     values_fit=is_silent(
         edited(CAST_CHAIN.format("int32", "int8", "int16"), ("input %x: int32[3]", CLAMPED)),

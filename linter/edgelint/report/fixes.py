@@ -33,7 +33,7 @@ def tables(outcome: Outcome) -> Iterator[Table]:
 
 def _rows(before: Deployment, after: Deployment) -> Iterator[list[str]]:
     both = before, after
-    if before.outcome != after.outcome or after.delegate_calls is None:
+    if {before.outcome, after.outcome} - {"runs", "lowers"} or after.delegate_calls is None:
         yield ["outcome", *map(outcome_in_words, both), ""]
     if gain := times.compared(before, after):
         basis = "measured" if after.is_measured else "estimated"

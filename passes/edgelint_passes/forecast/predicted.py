@@ -6,10 +6,13 @@ from functools import cached_property
 
 from edgelint_passes.analysis.analysed_graph import AnalysedGraph
 from edgelint_passes.analysis.weights import HEAVY
+from edgelint_passes.editing.edits import Edit
+from edgelint_passes.editing.preview import changed_nodes
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.forecast import Forecast
 from edgelint_passes.forecast.profile import Instruction
 from edgelint_passes.ir import Node, Op
+from edgelint_passes.lowering import cost_model
 from edgelint_passes.lowering.edge import EdgeGraph
 from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.outcomes import Refusal
@@ -93,6 +96,23 @@ class Predicted(Forecast):
         saved = sum(value.type.nbytes // 2 for value in four_bit & packed)
         overhead = _HEADER_BYTES + _BYTES_PER_NODE * (len(self.nodes) + len(taken))
         return overhead + sum(value.type.nbytes for value in stored) - saved
+
+    def gain_of(self, edits: Sequence[Edit]) -> float:
+        """Where the new nodes join the delegate, the split around the old ones goes too."""
+        gain, (added, removed), speeds = (
+            super().gain_of(edits),
+            changed_nodes(edits),
+            self.target.speeds,
+        )
+        splitting = [node for node in removed if self.on_cpu(node) and self._is_between_calls(node)]
+        if speeds and splitting and added and not any(map(self.would_stay_on_cpu, added)):
+            gain += cost_model.of_a_split(splitting[0].inputs[0], speeds)
+        return gain
+
+    def _is_between_calls(self, node: Node) -> bool:
+        before = node.inputs[0].producer if node.inputs else None
+        after = (user for value in node.outputs for user in value.users)
+        return bool(before and self.is_delegated(before)) and any(map(self.is_delegated, after))
 
     def would_stay_on_cpu(self, node: Node) -> bool:
         return not all(map(self._takes, EdgeGraph.nodes_for(node, self._lowering.templates)))

@@ -5,11 +5,11 @@ import os
 from functools import cache
 from typing import NamedTuple
 
-from edgelint_passes.ir import Node, Op, Operator
+from edgelint_passes.ir import Node, Op, Operator, Value
 from edgelint_passes.ir.graph import FUSED
 from edgelint_passes.lowering.release_table import FOLDER
 from edgelint_passes.lowering.work import cpu, xnnpack
-from edgelint_passes.lowering.work.units import Amounts, Chosen, Work, kind_of_dtype
+from edgelint_passes.lowering.work.units import Amounts, Chosen, Work, elements, kind_of_dtype
 
 OTHERWISE = "otherwise"
 _FREE = (Op.ELIDED_VIEW, Op.POINTING_VIEW, Op.JUMP, Op.LABEL, Op.MOVE, Op.DELEGATE)
@@ -72,3 +72,9 @@ def on_the_cpu(node: Node, at: Chosen = None) -> float:
 def in_a_delegate(node: Node, speeds: Speeds, at: Chosen = None) -> float:
     work = work_in_a_delegate(node, at)
     return speeds.time_of(work) if work else 0
+
+
+def of_a_split(value: Value, speeds: Speeds) -> float:
+    """One more delegate call. An image also leaves XNNPACK's layout, and enters it again."""
+    transpose = Work({"element": elements(value)}, kernel="permute")
+    return speeds.call + 2 * speeds.time_of(transpose) * (len(value.shape) == 4)

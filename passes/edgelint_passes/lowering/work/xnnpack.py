@@ -47,7 +47,9 @@ def work_of(node: Node, at: Chosen) -> Work:
         count = elements(result, at)
         return Work({"result": count, "tap": count * window_of(node)}, dtype=dtype)
     amounts = {"element": float(largest(node, at))}
-    if node.op is Op.SOFTMAX or is_broadcast([x for x in tensors if x.type.numel != 1], result):
+    if node.op is Op.MEAN and len(node.input.shape) == 4:  # a predicted one is channels-last too
+        amounts["row"] = amounts["element"] / max(shape_of(node.input, at)[1], 1)
+    elif node.op is Op.SOFTMAX or is_broadcast([x for x in tensors if x.type.numel != 1], result):
         amounts["row"] = amounts["element"] / _innermost(tensors[0], at)
     return Work(amounts, dtype=dtype)
 
@@ -75,8 +77,9 @@ def is_a_transpose(node: Node) -> bool:
 
 
 def _innermost(value: Value, at: Chosen) -> int:
-    shape = shape_of(value, at) or [1]
-    return max(shape[1 if value.is_channels_last else -1], 1)
+    shape = shape_of(value, at)
+    stored = shape[1:2] if value.is_channels_last else shape
+    return next((size for size in reversed(stored) if size > 1), 1)
 
 
 def _transpose(node: Node, at: Chosen) -> Work:
