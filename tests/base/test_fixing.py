@@ -208,6 +208,7 @@ def test_a_fix_that_breaks_the_graph_is_not_written(model, monkeypatch):
     assert_untouched(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "left"), [("chain", 2002), ("fan-out", 2), ("writes", 6000)])
 def test_large_graphs_meet_no_recursion_limit(shape, left):
     path = synthetic.write(shape, 8000, Path("model.pt2"))

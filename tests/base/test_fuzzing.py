@@ -29,6 +29,7 @@ def test_damage_gives_a_report_or_one_line(seed):
     assert len(outcomes) > 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", sorted(DATA.glob("computed-*.pt2")), ids=lambda path: path.name)
 def test_a_damaged_file_is_fixed_or_left_as_it_is(seed, project):
     outcomes = set()
@@ -48,6 +49,7 @@ def test_state_that_is_no_tensor_is_refused(model):
     assert "lists a parameter that is not a tensor" in edgelint(edit(model, disguise)).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["portable-1.6.pte", "xnnpack-1.6.pte", "attention-1.4.pte"])
 def test_a_damaged_pte_is_fixed_or_left_as_it_is(name, project):
     outcomes = set()

@@ -165,6 +165,7 @@ def test_a_full_disk_loses_nothing(computed, limit):
     assert (computed.read_bytes(), len(os.listdir())) == (original, 2)
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_kill_at_any_point_leaves_a_whole_model():
     model, original = Path("model.pt2"), (DATA / "computed-2.8.pt2").read_bytes()

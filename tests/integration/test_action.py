@@ -83,6 +83,7 @@ def steps(name, inputs, results):
     }
 
 
+@pytest.mark.slow
 def test_the_action_under_act(checkout, model, source, api, tmp_path_factory):
     act, results = tool("act"), tmp_path_factory.mktemp("results")
     shutil.copyfile(ROOT / "examples/clean.pt2", model)

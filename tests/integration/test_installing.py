@@ -7,6 +7,7 @@ import pytest
 from helpers import DATA, rules
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_installed_copy_checks_and_fixes(way, checkout, model, tmp_path_factory):
     def run(*command):

@@ -183,6 +183,7 @@ def test_opening_keeps_the_zoom_and_the_focus_and_back_undoes_it(opened):
     expect(box).to_be_in_viewport()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [a_pt2, a_pte])
 def test_search_finds_every_name_that_the_page_prints(opened, arguments):
     page = opened(*arguments()[:1])

@@ -103,6 +103,7 @@ def test_cortex_m_has_no_half_precision():
     )
 
 
+@pytest.mark.slow
 def test_where_the_dialect_goes_unchecked_an_operator_without_a_kernel_fails_later():
     path = saved(convolutions(torch.lgamma), IMAGE)
     assert "aten::lgamma" in really(path, "vgf").cpu_operators

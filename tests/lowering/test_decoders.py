@@ -122,6 +122,7 @@ def test_on_the_runtime_the_fix_changes_no_answer_at_any_position(options, is_fu
     torch.testing.assert_close(*answers, rtol=1e-4, atol=1e-4, equal_nan=True)
 
 
+@pytest.mark.slow
 def test_verification_sees_a_mask_that_was_taken_for_causal(monkeypatch):
     path = decoder(windowed)
     before = path.read_bytes()
@@ -145,6 +146,7 @@ def test_rounding_fixes_alone_still_rewrite_the_attention():
     assert ("softmax-guard" in fixed, "kv-cache" in fixed) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_pte_has_the_finding_until_it_is_lowered_from_the_fixed_file(project):
     path = decoder()
     for name in ("stock.pte", "fixed.pte"):

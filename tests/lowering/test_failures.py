@@ -333,6 +333,7 @@ def test_a_training_pte_is_no_error(project):
     assert {forecast["outcome"] for forecast in result["models"][0]["forecasts"]} == {"runs"}
 
 
+@pytest.mark.slow
 def test_as_edge_takes_the_weights_of_torchao():
     assert report(saved_as_given(in_groups(torch.int4, 32), {}), "--as-edge")["errors"] == []
 
@@ -362,6 +363,7 @@ def test_a_quantized_convolution_cannot_be_called_twice():
         assert predicted(path, "xnnpack")[0].outcome == really(path, "xnnpack").outcome == expected
 
 
+@pytest.mark.slow
 def test_a_1d_convolution_takes_one_dynamic_size():
     batch, length = Dim("batch", max=8), Dim("length", min=4, max=16)
     for sizes, outcome in (({0: batch, 2: length}, "fails to lower"), ({2: length}, "runs")):

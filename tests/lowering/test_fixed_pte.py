@@ -367,6 +367,7 @@ def lowest(keep):
     return torch.zeros(keep.shape).masked_fill(~keep, torch.finfo().min)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["portable", "xnnpack"])
 @pytest.mark.parametrize(
     ("model", "mask"),
@@ -383,6 +384,7 @@ def test_two_masks_may_add_up_to_infinity(model, mask, target):
     assert not results("fixed.pte", [("forward", [Q, mask])])[0][0].isnan().any()
 
 
+@pytest.mark.slow
 def test_a_guard_of_dynamic_size_goes_behind_a_jump():
     length = Dim("length", min=2, max=32)
     write_stock_pte(

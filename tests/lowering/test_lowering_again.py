@@ -56,7 +56,7 @@ def test_one_recipe_fixes_all_that_the_file_cannot(name):
     assert text.count("transform_passes(") == 1
     (gain,) = re.findall(r"to be about ([\d.]+)x as fast", text)
     assert float(gain) > 1.5
-    code = textwrap.dedent(text.partition("put this into it:\n\n")[2].partition("\n\n")[0])
+    code = textwrap.dedent(text.partition("add this:\n\n")[2].partition("\n\n")[0])
     command = ["edgelint", "--fix", "--relower", "stock.pte"]
     helps = [finding["help"] for finding in findings("stock.pte", *options)]
     assert {text.partition("as fast: ")[2] for text in helps} - {""} == {shlex.join(command)}

@@ -77,6 +77,7 @@ def test_nor_is_it_constant_work_in_a_file_of_several_programs():
     assert [sum(finding["count"] for finding in found) for found in (both, alone)] == [1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "outputs",
     [

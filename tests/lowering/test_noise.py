@@ -35,6 +35,7 @@ def on_the_runtime(model, program):
     return (20 * torch.log10(expected.norm() / (found - expected).norm())).item()
 
 
+@pytest.mark.slow
 def test_dynamic_quantization_is_judged_where_each_row_has_its_own_scale():
     rows = noise(1, 12, 16) * torch.logspace(-3, 2, 12)[:, None]
     layers = {"a": lambda: nn.Linear(16, 16, bias=False)}
@@ -164,6 +165,7 @@ def test_a_scale_that_moved_far_fails_the_review(suffix, calibrated_on, is_far):
     assert ("first that of input of [1, 4, 12, 12]" in edgelint(*options).out) == is_far
 
 
+@pytest.mark.slow
 def test_fixing_a_ruined_model_passes_the_review():
     quantized(*attention(-1e4), path="ruined.pt2")
     quantized(*attention(-20.0), path="sound.pt2")

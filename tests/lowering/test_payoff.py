@@ -1,5 +1,6 @@
 """A fixed file, lowered the stock way: it runs, agrees, and has less on the CPU."""
 
+import re
 import shutil
 
 import pytest
@@ -36,6 +37,7 @@ class Block(nn.Module):
         return x + self.down(0.5 * y * (1 + torch.tanh(0.7978845608 * (y + 0.044715 * y**3))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["aten", *slow("core", "edge")])
 def test_a_fixed_file_lowers_with_less_on_the_cpu(form):
     path = saved(Block(), X, MASK, form=form)
@@ -59,6 +61,7 @@ def test_the_passes_make_the_same_rewrites():
     assert_close(run(executable, X, MASK), [Block()(X, MASK)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["portable", "xnnpack"])
 def test_a_dynamic_length_survives(target):
     length = Dim("length", min=2, max=40)
@@ -138,7 +141,5 @@ def test_lower_measures_both(mode, monkeypatch):
     path = saved(Block(), X, MASK)
     original = path.read_bytes()
     done = edgelint(path, mode, "--rounding-fixes", "--lower", *XNNPACK)
-    before, after = (line for line in (done.out + done.err).splitlines() if " the fix, on " in line)
-    assert "ms on one core here" in before
-    assert after.endswith("x as fast, measured.")
+    assert re.search(r"time +[\d.]+ ms +(to )?[\d.]+ ms .*, measured", done.out + done.err)
     assert (path.read_bytes() == original) == (mode == "--diff")

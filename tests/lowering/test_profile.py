@@ -134,6 +134,7 @@ def network(gain=1):
     return model
 
 
+@pytest.mark.slow
 def test_a_swapped_model_fails_only_the_budget_of_agreement():
     programs = [export(network(gain), IMAGE) for gain in (1, 0.3)]
     old, new = (run(lower(n, "xnnpack").to_executorch(), IMAGE)[0] for n in programs)
@@ -159,8 +160,11 @@ def test_diff_runs_a_pt2_beside_a_pte_and_a_float_model_beside_a_quantized_one()
         in edgelint("diff", "old.pt2", "same.pte", "--profile").out
     )
     quantized(network(), IMAGE)
-    done = edgelint("diff", "old.pt2", "model.pt2", "--profile", "--output-format", "json")
+    np.savez("real.npz", torch.cat([IMAGE, IMAGE / 2]))
+    options = ("--profile", "--inputs", "real.npz", "--output-format", "json")
+    done = edgelint("diff", "old.pt2", "model.pt2", *options)
     (found,) = json.loads(done.out)["models"][0]["forecasts"]
+    assert found["side_by_side"]["inputs"].startswith("2 real inputs")
     assert found["side_by_side"]["agreement_db"] == [pytest.approx(found["sqnr_db"][0], abs=0.2)]
 
 

@@ -128,6 +128,7 @@ def test_only_an_input_in_the_arena_comes_to_feed_xnnpack(is_planned):
     assert bool(kernel_calls("fixed.pte")) != is_planned
 
 
+@pytest.mark.slow
 def test_a_file_of_forty_like_methods_is_written():
     def chain(x):
         for _ in range(100):

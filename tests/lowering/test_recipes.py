@@ -29,6 +29,7 @@ def test_the_forecast_is_what_lowering_gives(recipe):
     assert ("aten::expand_copy" in real["cpu_operators"]) == (recipe != "backend")
 
 
+@pytest.mark.slow
 def test_an_error_that_the_backends_recipe_fixes_says_so(project):
     path = saved(lambda x: torch.var_mean(x, 1), IMAGE)
     (error,) = predicted(path, "xnnpack")[1]
@@ -45,6 +46,7 @@ def test_an_unknown_recipe_is_refused():
     assert (run.code, "did you mean 'llm'?" in run.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_cortex_m_gets_its_documented_configuration():
     image = IMAGE.to(memory_format=torch.channels_last)
     model = Function(lambda m, x: F.silu(m.conv(x)), conv=nn.Conv2d(4, 4, 1))

@@ -112,6 +112,7 @@ def test_a_linear_of_transposed_rows_comes_back_as_a_linear():
     assert_same_results(lowered_again(programs, "xnnpack"), [[ROWS]])
 
 
+@pytest.mark.slow
 @BOTH
 def test_the_program_can_be_quantized(target):
     write_stock_pte(export(network(), IMAGE), target)
@@ -160,6 +161,7 @@ def integer_weights(program):
     return sorted(x.flatten().tolist() for x in found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*list(QUANTIZED_MODELS)[:3], *slow(*list(QUANTIZED_MODELS)[3:])])
 def test_a_quantized_model_keeps_its_integers_and_its_scales(name):
     original, x = QUANTIZED_MODELS[name]()
@@ -167,6 +169,7 @@ def test_a_quantized_model_keeps_its_integers_and_its_scales(name):
     assert integer_weights(program) == integer_weights(original.run_decompositions({})) != []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rows", *slow("per channel", "dynamic")])
 def test_quantized_kernels_come_back_as_layers_that_xnnpack_takes(name):
     original, x = QUANTIZED_MODELS[name]()
@@ -214,6 +217,7 @@ DYNAMIC_MODELS = {
 }
 
 
+@pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize("name", [next(iter(DYNAMIC_MODELS)), *slow(*list(DYNAMIC_MODELS)[1:])])
 def test_dynamic_sizes_keep_their_bounds(name, target):
@@ -278,6 +282,7 @@ def methods_with_one_table():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_named", [True, False])
 def test_methods_share_their_state_and_one_copy_of_a_weight(is_named, shared_worker):
     x, methods = methods_with_one_table()
@@ -356,6 +361,7 @@ def gated(m, x, gate):
     return m.linear(first) + second
 
 
+@pytest.mark.slow
 @BOTH
 def test_branches(target):
     model = Function(gated, linear=nn.Linear(8, 8), gain=nn.Parameter(noise(8)))

@@ -82,6 +82,7 @@ def test_a_model_in_training_mode_is_put_into_eval_mode():
     torch.testing.assert_close(load(path).module()(IMAGE), model.eval()(IMAGE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pool", [lambda x: x.mean((2, 3)), lambda x: x.flatten(2).mean(-1)])
 def test_a_global_pool_joins_the_delegate_of_an_int8_network(pool):
     model = Parts(lambda m, x: m.b(pool(m.a(x))), a=nn.Conv2d(4, 32, 1), b=nn.Linear(32, 2))

@@ -71,6 +71,7 @@ GATES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GATES)
 def test_a_later_branch_overwrites_a_result(name):
     function, fails = GATES[name]
@@ -91,6 +92,7 @@ VIEWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", VIEWS)
 def test_a_view_of_a_branchs_result(name):
     function, fails = VIEWS[name]
@@ -181,6 +183,7 @@ def test_xnnpack_cuts_the_batch_of_a_convolution(batch, stride, severity):
     assert plan.values[plan.inputs[0]].val.sizes[0] == (15 if severity else 64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dim", "fails"), [(1, True), (0, False)])
 def test_a_recurrent_layer_keeps_its_batch_and_not_its_length(dim, fails):
     model = Function(lambda m, x: m.lstm(x)[0], lstm=nn.LSTM(4, 6, batch_first=True))

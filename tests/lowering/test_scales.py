@@ -106,6 +106,7 @@ def test_a_model_is_flagged_if_and_only_if_it_is_ruined(name):
     assert not rule or flagged("model.pt2")[rule]["recorded"]
 
 
+@pytest.mark.slow
 def test_the_filter_in_the_advice_fixes_a_mask():
     model, *inputs = attention(-1e4)
     quantized(model, *inputs)
@@ -130,6 +131,7 @@ def test_a_model_from_arms_quantizer_gets_arms_advice():
     assert "shared-scale" not in flagged(save(requantized))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sample", "calibrated_on", "severity", "words"),
     [

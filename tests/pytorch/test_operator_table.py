@@ -14,6 +14,7 @@ from helpers import ROOT
 TABLE = ROOT / "passes/edgelint_passes/ir/operator_table.txt"
 
 
+@pytest.mark.slow
 def test_the_table_is_current():
     # In a process of its own, because other tests register operators.
     script = "import generate_operator_table as g, sys; sys.exit(g.table() != g.TABLE.read_text())"

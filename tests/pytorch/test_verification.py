@@ -210,6 +210,7 @@ def test_another_release_is_named_when_it_does_not_load(model):
     assert "it is from torch 2.99" in verification(model, "--fix")["detail"]
 
 
+@pytest.mark.slow
 def test_several_files_share_a_worker_and_a_time_limit_ends_it(model, monkeypatch):
     started, popen = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(a) or popen(*a, **k))

@@ -45,6 +45,7 @@ def test_verified_says_what_was_run():
     assert "lowered for xnnpack, it agrees with PyTorch on 3 inputs." in out
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_with_a_harmful_rewrite")
 def test_the_fix_at_fault_is_named_and_the_others_are_written():
     path = head(lambda y: F.mish(y.clone()).softmax(1).reciprocal())

@@ -70,7 +70,9 @@ test_slow_operator = verdicts(
     replication=rewritten(lambda x: F.pad(x, (0, 2, 1, 1), "replicate"), IMAGE),
     wide_reflection=left(lambda x: F.pad(x, (9, 9, 9, 9), "reflect"), IMAGE),
     instance_norm=rewritten(
-        lambda x: F.instance_norm(x, None, None, x[0, :, 0, 0], x[0, :, 0, 1]), PHOTO, forms=FORMS
+        lambda x: F.instance_norm(x.abs(), None, None, x[0, :, 0, 0], x[0, :, 0, 1]).neg(),
+        PHOTO,
+        forms=FORMS,
     ),
     instance_norm_of_rows=rewritten(F.instance_norm, SOUND, also=[(SOUND + 30,)]),
     standardized_weight=rewritten(

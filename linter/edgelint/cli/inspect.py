@@ -96,6 +96,8 @@ def diff(
                 return runner.check(path, new_file, settings)
 
         settings = Configs(layer, config, isolated).settings(path)
+        with _naming(new):
+            runner.use_inputs(new_file, settings)
         files, both = (old_file, new_file), (settings, settings)
         outcome = compared(path, files, Comparison(old, "changed", old), both, runner, lint)
     for notice in (*outcome.notices, *outcome.project_notices):

@@ -105,7 +105,8 @@ class Predicted(Forecast):
             self.target.speeds,
         )
         splitting = [node for node in removed if self.on_cpu(node) and self._is_between_calls(node)]
-        if speeds and splitting and added and not any(map(self.would_stay_on_cpu, added)):
+        working = [node for node in added if node.inputs]  # a constant splits nothing
+        if speeds and splitting and working and not any(map(self.would_stay_on_cpu, working)):
             gain += cost_model.of_a_split(splitting[0].inputs[0], speeds)
         return gain
 
