@@ -37,7 +37,6 @@ class Block(nn.Module):
         return x + self.down(0.5 * y * (1 + torch.tanh(0.7978845608 * (y + 0.044715 * y**3))))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("form", ["aten", *slow("core", "edge")])
 def test_a_fixed_file_lowers_with_less_on_the_cpu(form):
     path = saved(Block(), X, MASK, form=form)

@@ -161,7 +161,6 @@ def integer_weights(program):
     return sorted(x.flatten().tolist() for x in found)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", [*list(QUANTIZED_MODELS)[:3], *slow(*list(QUANTIZED_MODELS)[3:])])
 def test_a_quantized_model_keeps_its_integers_and_its_scales(name):
     original, x = QUANTIZED_MODELS[name]()
@@ -169,7 +168,6 @@ def test_a_quantized_model_keeps_its_integers_and_its_scales(name):
     assert integer_weights(program) == integer_weights(original.run_decompositions({})) != []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rows", *slow("per channel", "dynamic")])
 def test_quantized_kernels_come_back_as_layers_that_xnnpack_takes(name):
     original, x = QUANTIZED_MODELS[name]()
@@ -217,7 +215,6 @@ DYNAMIC_MODELS = {
 }
 
 
-@pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize("name", [next(iter(DYNAMIC_MODELS)), *slow(*list(DYNAMIC_MODELS)[1:])])
 def test_dynamic_sizes_keep_their_bounds(name, target):

@@ -1,6 +1,8 @@
 """Types and settings that the command and the worker process share."""
 
 import os
+import threading
+from contextlib import suppress
 from typing import NamedTuple
 
 from edgelint.config.settings import Settings
@@ -59,10 +61,11 @@ class Times(NamedTuple):
 
 
 def time_limit() -> float:
-    try:
-        return float(os.environ.get(TIME_LIMIT_VARIABLE) or DEFAULT_TIME_LIMIT)
-    except ValueError:
-        raise EdgelintError(f"{TIME_LIMIT_VARIABLE} is not a number of seconds") from None
+    with suppress(ValueError):
+        seconds = float(os.environ.get(TIME_LIMIT_VARIABLE) or DEFAULT_TIME_LIMIT)
+        if seconds > 0:
+            return min(seconds, threading.TIMEOUT_MAX)
+    raise EdgelintError(f"{TIME_LIMIT_VARIABLE} is not a positive number of seconds")
 
 
 def installed_version() -> str | None:

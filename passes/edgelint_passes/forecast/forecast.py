@@ -12,7 +12,7 @@ from edgelint_passes.editing.preview import changed_nodes
 from edgelint_passes.forecast.arena import Arena
 from edgelint_passes.forecast.profile import Instruction, Profile, divided
 from edgelint_passes.forecast.workspace import workspace_bytes
-from edgelint_passes.ir import Graph, Node, Op, Value, sizes
+from edgelint_passes.ir import Graph, Node, Op, Value
 from edgelint_passes.lowering import cost_model, linking
 from edgelint_passes.lowering.edge_node import EdgeNode
 from edgelint_passes.lowering.outcomes import Cause, Failure, Outcome, Refusal
@@ -242,11 +242,7 @@ class Forecast:
 
     @cached_property
     def _profiled_sizes(self) -> Chosen:
-        given = (value for value in self.source.program.user_inputs if value and value.is_tensor)
-        shapes = zip(given, self.profile.shapes if self.profile else (), strict=False)
-        pairs = (pair for value, shape in shapes for pair in zip(value.shape, shape, strict=False))
-        dynamic = ((list(size.atoms), n) for size, n in pairs if isinstance(size, sizes.Symbolic))
-        return {atoms[0].name: n for atoms, n in dynamic if len(atoms) == 1} or None
+        return self.profile.sizes_of(self.source.program) if self.profile else None
 
     @cached_property
     def _measured(self) -> dict[Node, float]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from edgelint_passes.analysis.weights import HEAVY
-from edgelint_passes.ir import Node
+from edgelint_passes.ir import Node, Program, sizes
 
 T = TypeVar("T")
 _PRODUCTS = ("Convolution", "Deconvolution", "Fully Connected", "Batch Matrix", "Dynamic Fully")
@@ -27,6 +27,14 @@ class Profile(NamedTuple):
     load_nanoseconds: float | None = None
     peak_bytes: int | None = None
     counts_cycles: bool = False  # a microcontroller's dump has those, and no nanoseconds
+
+    def sizes_of(self, program: Program) -> dict[str, int]:
+        """What the program's dynamic sizes were."""
+        given = (value for value in program.user_inputs if value and value.is_tensor)
+        shapes = zip(given, self.shapes, strict=False)
+        pairs = (pair for value, shape in shapes for pair in zip(value.shape, shape, strict=False))
+        dynamic = ((list(size.atoms), n) for size, n in pairs if isinstance(size, sizes.Symbolic))
+        return {atoms[0].name: n for atoms, n in dynamic if len(atoms) == 1}
 
 
 def divided(
