@@ -264,7 +264,7 @@ class Forecast:
     def _time(self, node: Node, is_delegated: bool, chosen: Chosen = None) -> float:
         if is_delegated and not self.is_lowered and will_be_fused(node):
             return 0
-        key = getattr(node, "like", node), is_delegated, chosen and tuple(chosen.items())
+        key = getattr(node, "like", node), is_delegated, tuple(chosen.items()) if chosen else ()
         if key not in self._times and not is_delegated:
             self._times[key] = cost_model.on_the_cpu(node, chosen)
         elif key not in self._times:
