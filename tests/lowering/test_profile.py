@@ -92,6 +92,14 @@ def test_each_method_is_run_and_the_peak_has_the_arena():
 
 
 @pytest.mark.slow
+def test_xnnpack_takes_at_least_the_memory_that_is_estimated():
+    ship(export(lambda x: torch.bmm(x, x.transpose(1, 2)).softmax(-1) @ x, noise(8, 1000, 8)))
+    found = forecast_of("model.pte")
+    beside_the_arena = found["profile"]["peak_memory_bytes"] - found["arena_bytes"]
+    assert 8 * 1000 * 1000 * 4 <= found["delegate_workspace_bytes"] <= beside_the_arena
+
+
+@pytest.mark.slow
 def test_weights_in_a_ptd_are_traced_too():
     write_stock_pte(export(conv(), IMAGE), external_constants=True)
     (found,) = with_the_tracer("stock.pte")["models"][0]["forecasts"]

@@ -37,10 +37,15 @@ def workspace_bytes(graph: Graph) -> int:
 
 
 def _is_done_in_place(node: Node) -> bool:
-    if node.raw is FUSED or node.op is Op.VIEW:
+    """Nothing is done in the call's own inputs and outputs, so there even a view is a copy."""
+    if node.raw is FUSED:
         return True
     if isinstance(node, EdgeNode) and (node.op in CONVERSIONS or node.op in _FUSED_INTO_A_LAYER):
         return True
+    if node.output.is_output:
+        return False
+    if node.op is Op.VIEW:
+        return node.input.producer is not None
     source = node.inputs[0] if node.inputs else None
     is_its_last_use = source and source.producer and len(source.users) == 1
     is_elementwise = "pointwise" in node.operator.flags or node.op is Op.SOFTMAX
