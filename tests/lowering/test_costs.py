@@ -128,7 +128,7 @@ def test_the_softmax_guard_is_six_kernels(target):
     program = export(lambda x: F.scaled_dot_product_attention(x, x, x), IMAGE)
     both = (transform_passes(target, extend_safe_fixes=rules) for rules in ([], ["softmax-guard"]))
     guarded, bare = (lowered_cost(program, target, passes) for passes in both)
-    assert guarded.cpu_operators - bare.cpu_operators == 6 - 1, "the passes fold its zeros"
+    assert guarded.cpu_operators - bare.cpu_operators == 6
     assert guarded.delegate_calls - bare.delegate_calls == (target == "xnnpack")
 
 

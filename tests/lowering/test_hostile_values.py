@@ -40,7 +40,10 @@ def surrounded(build, how):
     """The model with its results divided into 1, or with gradients for its inputs."""
     model, *inputs = build()
     if how == "gradients":
-        return model, *(x.clone().requires_grad_(x.is_floating_point()) for x in inputs)
+        copies = [x.clone().requires_grad_(x.is_floating_point()) for x in inputs]
+        for copy, x in zip(copies, inputs, strict=True):
+            vars(copy).update(vars(x))  # which has its dynamic dimensions
+        return model, *copies
     if how == "plain":
         return model, *inputs
 

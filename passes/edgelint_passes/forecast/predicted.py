@@ -105,10 +105,15 @@ class Predicted(Forecast):
             self.target.speeds,
         )
         splitting = [node for node in removed if self.on_cpu(node) and self._is_between_calls(node)]
-        working = [node for node in added if node.inputs]  # a constant splits nothing
+        working = [node for node in added if node.inputs and not self._only_restores_strides(node)]
         if speeds and splitting and working and not any(map(self.would_stay_on_cpu, working)):
             gain += cost_model.of_a_split(splitting[0].inputs[0], speeds)
         return gain
+
+    def _only_restores_strides(self, node: Node) -> bool:
+        """Whether it is a fix's copy of its own new tensor, which lowering makes contiguous."""
+        before = node.input.producer if node.op is Op.CLONE and not node.name else None
+        return bool(before and not before.name and node.output.type.is_contiguous)
 
     def _is_between_calls(self, node: Node) -> bool:
         before = node.inputs[0].producer if node.inputs else None
@@ -131,6 +136,8 @@ class Predicted(Forecast):
 
     def _estimate(self, node: Node) -> float:
         """The time of the node on its own, so that new and old nodes are measured alike."""
+        if self._only_restores_strides(node):
+            return 0
         total, is_inside = 0.0, self.is_delegated(node) and not self.on_cpu(node)
         for edge_node in EdgeGraph.nodes_for(node, self._lowering.templates):
             is_taken = self._takes(edge_node) or (is_inside and edge_node.op not in HEAVY)
