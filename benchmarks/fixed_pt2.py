@@ -71,9 +71,9 @@ def latencies(
     while time.perf_counter() < deadline or len(found[order[0]]) < 7:
         shuffle(order)  # a run finds in the caches what the one before it left
         for name in order:
-            start = time.process_time()
+            start = time.thread_time()
             ways[name].method.execute(inputs)
-            found[name].append(time.process_time() - start)
+            found[name].append(time.thread_time() - start)
     return found
 
 

@@ -1,7 +1,6 @@
 """Takes one program through lowering, loading and running, for `--lower`."""
 
 import statistics
-import time
 from typing import Any
 
 from edgelint.errors import ModelError
@@ -15,6 +14,7 @@ from edgelint.pytorch.lower.expectations import (
     largest_noise,
 )
 from edgelint.pytorch.lower.stages import first_call, lower, noting_failure
+from edgelint.pytorch.measure.stopwatch import clock
 from edgelint.worker.journal import Journal
 from edgelint_passes.engine.selection import target_named
 from edgelint_passes.ir import Program
@@ -57,7 +57,7 @@ def _run(program: Program, expected: list[Expectation], journal: Journal) -> Non
 def _latency(method: Any, arguments: list[Any]) -> float:
     times: list[float] = []
     while len(times) < _TIMED_RUNS and sum(times) < _TIMED_SECONDS:
-        start = time.process_time()
+        start = clock()
         method.execute(arguments)
-        times.append(time.process_time() - start)
+        times.append(clock() - start)
     return statistics.median(times) * 1000

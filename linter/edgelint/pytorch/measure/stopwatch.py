@@ -16,7 +16,7 @@ from edgelint.worker.protocol import Times
 
 Calls = dict[str, list[Any]]  # the arguments of each method
 _LEAST_TURNS, _MOST_TURNS, _SECONDS = 7, 201, 2
-_clock = time.perf_counter if sys.platform == "win32" else time.thread_time  # coarse there
+clock = time.perf_counter if sys.platform == "win32" else time.thread_time  # coarse there
 
 
 def time_both(path: str, new: str, recovered: str, inputs: str | None) -> Times:
@@ -53,7 +53,7 @@ def in_turns(
 
 
 def seconds_of(file: LoadedPte, calls: Calls) -> float:
-    start = _clock()
+    start = clock()
     for name, arguments in calls.items():
         file.call(name, arguments)
-    return _clock() - start
+    return clock() - start
