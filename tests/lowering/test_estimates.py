@@ -3,16 +3,13 @@
 Each figure is a ratio within one run, so the speed of the machine does not count.
 """
 
-import json
-import statistics
-
 import pytest
 import torch
 from torch import nn
 
 import releases
 from exports import export, noise
-from helpers import in_subprocess, report
+from profiled import accuracies
 from toolchain import lower
 
 
@@ -39,18 +36,7 @@ def test_times_and_shares_answer_to_the_profile(project):
             model, sample = build()
             lowered = lower(export(model.eval(), sample), target).to_executorch()
             (project / f"{build.__name__}.{target}.pte").write_bytes(lowered.buffer)
-    environment = releases.environment_for(releases.NAMES[-1])
-    done = in_subprocess("--profile", "--output-format", "json", env=environment)
-    pairs = zip(report()["models"], json.loads(done.out)["models"], strict=True)
-    ratios, overlaps = [], []
-    for (estimated,), (measured,) in ((a["forecasts"], b["forecasts"]) for a, b in pairs):
-        assert measured["time_shares_basis"] == "measured"
-        ratios.append(estimated["milliseconds"] / measured["milliseconds"])
-        shares = estimated["time_shares"]
-        overlaps.append(
-            sum(min(n, shares.get(name, 0)) for name, n in measured["time_shares"].items())
-        )
-    host = statistics.median(ratios)
+    models = accuracies([str(project)], releases.environment_for(releases.NAMES[-1]))
     # Wider than the benchmark's limits, as other tests run on the other core.
-    assert sum(1 / 2 <= ratio / host <= 2 for ratio in ratios) >= 5, ratios
-    assert sum(overlap >= 0.75 for overlap in overlaps) >= 5, overlaps
+    assert sum(1 / 2 <= model.ratio <= 2 for model in models) >= 5, models
+    assert sum(model.overlap >= 0.75 for model in models) >= 5, models
