@@ -51,9 +51,9 @@ def report(model: Path, scratch: Path) -> None:
     times: dict[str, list[float]] = {name: [] for name in modules}
     for _ in range(_TURNS):
         for name in random.sample(list(modules), len(modules)):
-            start = time.perf_counter()
+            start = time.thread_time()
             modules[name].forward(inputs)
-            times[name].append(time.perf_counter() - start)
+            times[name].append(time.thread_time() - start)
     for name, seconds in times.items():
         ratios = (old / new for old, new in zip(times["as lowered"], seconds, strict=True))
         low, middle, high = statistics.quantiles(ratios)

@@ -90,7 +90,7 @@ def test_it_goes_with_one_pte_and_no_fix(model):
     assert_one_line_error(edgelint(model, "--profile-from", DUMP), "needs the .pte")
     assert "one .pte" in edgelint(".", "--profile-from", DUMP).err
     shutil.copyfile(MODEL, "model.pte")
-    assert "neither --fix" in edgelint("model.pte", "--profile-from", DUMP, "--fix").err
+    assert "none of --fix" in edgelint("model.pte", "--profile-from", DUMP, "--fix").err
     Path("edgelint.toml").write_text("fix = true\nprofile = true")
     assert forecast_of("model.pte", "--profile-from", DUMP)["profile"]["etdump"] == str(DUMP)
     assert Path("model.pte").read_bytes() == MODEL.read_bytes()

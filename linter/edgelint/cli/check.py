@@ -121,10 +121,10 @@ def check(
     if statistics and output_format != "text":
         raise click.UsageError("--statistics goes with the text format")
     if choices["profile_from"]:
-        if len(named) != 1 or os.path.isdir(named[0]):
+        if len(named) != 1 or not os.path.isfile(named[0]):
             raise click.UsageError("--profile-from goes with one .pte, the one that the device ran")
-        if choices["fix"] or choices["profile"]:
-            raise click.UsageError("--profile-from goes with neither --fix nor --profile")
+        if choices["fix"] or choices["diff"] or choices["profile"]:
+            raise click.UsageError("--profile-from goes with none of --fix, --diff and --profile")
         choices["fix"] = False
     for destination in filter(None, (output_file, write_baseline)):
         refuse_to_overwrite_a_model(destination, named)

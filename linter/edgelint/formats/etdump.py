@@ -13,7 +13,7 @@ from edgelint_passes.forecast.profile import Instruction, Profile, paired
 from edgelint_passes.ir import Node, Op, Program
 
 _KERNEL, _DELEGATE, _ANY_KERNEL = "native_call_", "DELEGATE_CALL", "OPERATOR_CALL"
-_MAX_CALLS = 64  # the last ones are read, as the first are not warm
+_FIRST_RUNS, _LAST_RUNS = 8, 24  # loading and a prefill come first, and the last are warm
 
 
 class _ProfileEvent(Table):
@@ -59,7 +59,7 @@ def read_dump(path: str) -> Dump:
 
 def _read(source: Source, start: int) -> Dump:
     dump, runs = Dump([], []), source.root(_ETDump, start).run_data
-    for run in [*runs[:1], *runs[1:][-_MAX_CALLS:]]:
+    for run in [*runs[:_FIRST_RUNS], *runs[_FIRST_RUNS:][-_LAST_RUNS:]]:
         call = Call({}, {}, {})
         for event in filter(None, (entry.profile_event for entry in run.events)):
             name, index = event.name, event.instruction_id
