@@ -212,7 +212,7 @@ def test_a_search_says_how_much_it_lists_and_leaves_nothing_unfolded(opened, dee
     page.keyboard.press("Tab")
     expect(page.locator(".box.chosen")).to_be_focused()
     page.click(".more")
-    expect(page.locator("#list .entry", has_text=re.compile("^erf"))).to_have_count(56)
+    expect(page.locator('#list .entry[href*="node=erf"]')).to_have_count(56)
 
 
 def test_selecting_and_zooming_keep_the_layout(opened, model):
