@@ -3,8 +3,7 @@
 from edgelint_passes.ir import CONVERSIONS, Graph, Node, Op, Value, sizes
 from edgelint_passes.ir.graph import FUSED
 from edgelint_passes.lowering.edge_node import EdgeNode
-
-_FUSED_INTO_A_LAYER = (Op.RELU, Op.HARDTANH, Op.BATCH_NORM)
+from edgelint_passes.lowering.work.xnnpack import FUSED_INTO_A_LAYER
 
 
 def workspace_bytes(graph: Graph) -> int:
@@ -40,7 +39,7 @@ def _is_done_in_place(node: Node) -> bool:
     """Nothing is done in the call's own inputs and outputs, so there even a view is a copy."""
     if node.raw is FUSED:
         return True
-    if isinstance(node, EdgeNode) and (node.op in CONVERSIONS or node.op in _FUSED_INTO_A_LAYER):
+    if isinstance(node, EdgeNode) and (node.op in CONVERSIONS or node.op in FUSED_INTO_A_LAYER):
         return True
     if node.output.is_output:
         return False

@@ -21,7 +21,7 @@ from edgelint_passes.lowering.work.units import (
 _TILE = 32  # a product's kernel computes this many output channels at once, wanted or not
 _MOST_DEPTHWISE_TAPS = 25  # a larger filter is run as a convolution of many groups
 _FEW = 8  # a transpose works on tiles of about this side
-_FUSED = (Op.BATCH_NORM, Op.RELU, Op.HARDTANH)
+FUSED_INTO_A_LAYER = (Op.BATCH_NORM, Op.RELU, Op.HARDTANH)
 _FUSING = weights.HEAVY | {Op.BATCH_NORM, Op.ADD}
 
 
@@ -64,7 +64,9 @@ def will_be_fused(node: Node) -> bool:
     if node.op is Op.QUANTIZE:
         return before is not None and "per_tensor.default" in node.operator.full_name
     follows_a_layer = bool(before and before.op in _FUSING and len(before.output.users) == 1)
-    return "choose_qparams" in node.operator.name or (node.op in _FUSED and follows_a_layer)
+    return "choose_qparams" in node.operator.name or (
+        node.op in FUSED_INTO_A_LAYER and follows_a_layer
+    )
 
 
 def is_a_view(node: Node) -> bool:

@@ -6,6 +6,7 @@ from edgelint_passes.analysis.grouped_heads import copies_of_heads
 from edgelint_passes.ir import CONVERSIONS, FLOAT16, FLOAT32, RESHAPES, Node, Op
 from edgelint_passes.lowering import cost_model
 from edgelint_passes.lowering.work.units import Chosen
+from edgelint_passes.lowering.work.xnnpack import FUSED_INTO_A_LAYER
 from edgelint_passes.rules.context import Context
 from edgelint_passes.rules.rewrite_fixes import faster_forms
 from edgelint_passes.targets.target import Target
@@ -68,5 +69,5 @@ class AfterLowering:
         follows_a_layer = any(
             x.producer and x.producer.op in weights.HEAVY for x in node.inputs[:1]
         )
-        is_fusable = node.op in (Op.BATCH_NORM, Op.RELU, Op.HARDTANH)
+        is_fusable = node.op in FUSED_INTO_A_LAYER
         return node.op in CONVERSIONS or (is_fusable and follows_a_layer)
